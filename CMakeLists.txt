@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.21)
+
+include(cmake/Version.cmake)
+project(Roundel VERSION ${ROUNDEL_VERSION} LANGUAGES C
+        DESCRIPTION "Collective communication for data-parallel training")
+
+option(ROUNDEL_BUILD_CLI "Build the roundel program" ON)
+option(ROUNDEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(ROUNDEL_BUILD_TESTS "Build the tests" OFF)
+option(ROUNDEL_BUILD_BENCHMARKS "Build the comparison with Open MPI" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv>=1.40)
+
+# Each layer sees only the headers of the targets that it links, so dependencies run one way.
+add_library(roundel_headers INTERFACE)
+target_include_directories(roundel_headers INTERFACE include)
+
+add_subdirectory(support)

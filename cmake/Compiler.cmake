@@ -1,0 +1,29 @@
+# Settings shared by everything that this project compiles.
+option(ROUNDEL_WERROR "Treat warnings as errors" OFF)
+set(ROUNDEL_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
+# A fused multiply-add rounds once where the other instruction sets round twice.
+add_compile_options(-ffp-contract=off)
+
+if(ROUNDEL_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(ROUNDEL_SANITIZE)
+    add_compile_options(-fsanitize=${ROUNDEL_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${ROUNDEL_SANITIZE})
+endif()

@@ -1,0 +1,215 @@
+/* Roundel: collective communication for data-parallel training.
+ *
+ * Every rank hands in named tensors, from any thread and in any order. A tensor is reduced once
+ * all ranks have handed in its name.
+ *
+ * A struct that starts with `struct_size` grows only at its end. Set that field to sizeof the
+ * struct and leave the fields that you do not need at zero, which selects their defaults. */
+#ifndef ROUNDEL_H
+#define ROUNDEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ROUNDEL_API __attribute__((visibility("default")))
+
+#define ROUNDEL_VERSION_MAJOR 0
+#define ROUNDEL_VERSION_MINOR 1
+#define ROUNDEL_VERSION_PATCH 0
+
+#define ROUNDEL_MAX_RANKS 65536
+#define ROUNDEL_MAX_NAME_LENGTH 4096
+#define ROUNDEL_MAX_DIMENSIONS 32
+
+/* Errors */
+
+typedef enum roundel_status {
+    ROUNDEL_OK = 0,
+    ROUNDEL_ERROR_INVALID = 1,   /* A bad argument, option or launcher variable. */
+    ROUNDEL_ERROR_MISMATCH = 2,  /* Ranks disagree about one tensor. The group carries on. */
+    ROUNDEL_ERROR_DUPLICATE = 3, /* The name is still pending here. The group carries on. */
+    ROUNDEL_ERROR_PEER_LOST = 4, /* A rank died or cannot be reached. The group has failed. */
+    ROUNDEL_ERROR_SHUTDOWN = 5,  /* A rank has shut the group down. */
+    ROUNDEL_ERROR_TIMEOUT = 6,   /* Other ranks did not answer in time. */
+    ROUNDEL_ERROR_NO_MEMORY = 7,
+    ROUNDEL_ERROR_SYSTEM = 8,  /* A system call failed. */
+    ROUNDEL_ERROR_PROTOCOL = 9 /* A peer sent something that this version cannot accept. */
+} roundel_status;
+
+/* Explains the last failure that a Roundel function returned on this thread. The text is one
+ * line, and stays valid until the next failure on this thread. */
+ROUNDEL_API const char *roundel_last_error(void);
+
+/* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
+ROUNDEL_API const char *roundel_version(void);
+
+/* Groups */
+
+/* This process's membership of a job. A process may hold several. */
+typedef struct roundel_group roundel_group;
+
+typedef struct roundel_config {
+    size_t struct_size;
+    /* With `size` at zero, both come from the launcher's variables. */
+    int rank;
+    int size;
+    /* Where rank 0 listens while the job forms. The defaults are MASTER_ADDR and MASTER_PORT. */
+    const char *master_addr;
+    int master_port;
+    /* "ROUNDEL_NAME=value" strings, ending in NULL. They take precedence over the environment. */
+    const char *const *options;
+} roundel_config;
+
+/* Joins the job, and returns once all ranks have. `config` may be NULL. A process that no launcher
+ * started is a job of one. On failure `*out` is NULL and nothing is left to release. */
+ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_group **out);
+
+/* Ends the group for every rank, and frees it whatever the result. Operations that all ranks have
+ * handed in finish first; the rest fail with ROUNDEL_ERROR_SHUTDOWN. Threads in roundel_wait()
+ * return, and requests remain valid until they are waited for. No other call may use `group`
+ * during or after this one. NULL is ignored. From a callback, it fails and frees nothing. */
+ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);
+
+/* This rank's place in the job, and among the ranks on its host. -1 for NULL. Any thread. */
+ROUNDEL_API int roundel_rank(const roundel_group *group);
+ROUNDEL_API int roundel_size(const roundel_group *group);
+ROUNDEL_API int roundel_local_rank(const roundel_group *group);
+ROUNDEL_API int roundel_local_size(const roundel_group *group);
+
+/* Operations */
+
+typedef enum roundel_collective {
+    ROUNDEL_ALLREDUCE = 1,
+    ROUNDEL_BROADCAST = 2,
+    ROUNDEL_BARRIER = 3
+} roundel_collective;
+
+/* X(constant, value, name, bytes) */
+#define ROUNDEL_DTYPE_MAP(X)                                                                       \
+    X(ROUNDEL_INT8, 1, "int8", 1)                                                                  \
+    X(ROUNDEL_UINT8, 2, "uint8", 1)                                                                \
+    X(ROUNDEL_INT16, 3, "int16", 2)                                                                \
+    X(ROUNDEL_UINT16, 4, "uint16", 2)                                                              \
+    X(ROUNDEL_INT32, 5, "int32", 4)                                                                \
+    X(ROUNDEL_UINT32, 6, "uint32", 4)                                                              \
+    X(ROUNDEL_INT64, 7, "int64", 8)                                                                \
+    X(ROUNDEL_UINT64, 8, "uint64", 8)                                                              \
+    X(ROUNDEL_FLOAT16, 9, "float16", 2)                                                            \
+    X(ROUNDEL_BFLOAT16, 10, "bfloat16", 2)                                                         \
+    X(ROUNDEL_FLOAT32, 11, "float32", 4)                                                           \
+    X(ROUNDEL_FLOAT64, 12, "float64", 8)                                                           \
+    X(ROUNDEL_BOOL, 13, "bool", 1)
+
+/* X(constant, value, name) */
+#define ROUNDEL_REDUCTION_MAP(X)                                                                   \
+    X(ROUNDEL_SUM, 0, "sum")                                                                       \
+    X(ROUNDEL_AVERAGE, 1, "average")                                                               \
+    X(ROUNDEL_MIN, 2, "min")                                                                       \
+    X(ROUNDEL_MAX, 3, "max")                                                                       \
+    X(ROUNDEL_PRODUCT, 4, "product")
+
+#define ROUNDEL_ENUMERATOR(constant, value, ...) constant = (value),
+typedef enum roundel_dtype {
+    ROUNDEL_DTYPE_MAP(ROUNDEL_ENUMERATOR)
+} roundel_dtype;
+typedef enum roundel_reduction {
+    ROUNDEL_REDUCTION_MAP(ROUNDEL_ENUMERATOR)
+} roundel_reduction;
+#undef ROUNDEL_ENUMERATOR
+
+/* Runs once, when nothing touches the operation's buffers any more, on the coordinator thread or
+ * on a thread inside a blocking Roundel call. `message` is "" on success and lives until the
+ * callback returns. It may submit; it must not block, and Roundel's blocking calls refuse to. */
+typedef void (*roundel_callback)(roundel_status status, const char *message, void *user);
+
+typedef struct roundel_op {
+    size_t struct_size;
+    roundel_collective collective;
+    /* Matches this operation with the other ranks'. Those with NULL or "" match by their order. */
+    const char *name;
+    /* The same pointer for work in place; otherwise they must not overlap. Any alignment will do.
+     * A broadcast reads `input` on the root alone. */
+    const void *input;
+    void *output;
+    /* Elements. With a shape, it may be left at zero. */
+    int64_t count;
+    /* Optional, and compared across ranks. Without it the shape is [count]. */
+    const int64_t *shape;
+    int dimensions;
+    roundel_dtype dtype;
+    roundel_reduction reduction;
+    /* The rank that a broadcast copies from. */
+    int root;
+    /* Factors for each rank's input and for the result of an all-reduce. Zero means 1. */
+    double prescale;
+    double postscale;
+    roundel_callback callback;
+    void *user;
+} roundel_op;
+
+/* An operation in flight. */
+typedef struct roundel_request roundel_request;
+
+/* Starts a collective and returns at once. `op`, its name and its shape are copied; the buffers
+ * are the runtime's until the operation completes. `out` may be NULL if there is a callback. On
+ * failure nothing was started and the callback never runs. Any thread. */
+ROUNDEL_API roundel_status roundel_submit(roundel_group *group, const roundel_op *op,
+                                          roundel_request **out);
+
+/* Nonzero once roundel_wait() would return at once. Any thread. */
+ROUNDEL_API int roundel_test(const roundel_request *request);
+
+/* Blocks until the operation has completed and its callback has returned, gives its result and
+ * frees the request. Call it exactly once for each request, on any thread. After a failure other
+ * than a mismatch or a duplicate, the output holds unspecified values. From a callback, it refuses
+ * a request that is incomplete and leaves it valid. */
+ROUNDEL_API roundel_status roundel_wait(roundel_request *request);
+
+/* Submits and waits, without waking another thread on the way. Any thread. */
+ROUNDEL_API roundel_status roundel_execute(roundel_group *group, const roundel_op *op);
+
+/* Shorthands for roundel_execute(). */
+ROUNDEL_API roundel_status roundel_allreduce(roundel_group *group, const char *name,
+                                             const void *input, void *output, int64_t count,
+                                             roundel_dtype dtype, roundel_reduction reduction);
+ROUNDEL_API roundel_status roundel_broadcast(roundel_group *group, const char *name, void *buffer,
+                                             int64_t count, roundel_dtype dtype, int root);
+ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *name);
+
+/* Introspection */
+
+typedef struct roundel_counters {
+    size_t struct_size;
+    uint64_t operations;    /* Completed without error on this rank. */
+    uint64_t batches;       /* What those operations were fused into. */
+    uint64_t bytes;         /* The size of their outputs. */
+    uint64_t scratch_bytes; /* This rank's staging memory, shared memory included. */
+} roundel_counters;
+
+/* Fills in `counters`, whose `struct_size` the caller has set. Any thread. */
+ROUNDEL_API roundel_status roundel_read_counters(const roundel_group *group,
+                                                 roundel_counters *counters);
+
+/* One fact about the library. The strings live until the callback returns. */
+typedef void (*roundel_fact_callback)(const char *topic, const char *name, const char *value,
+                                      const char *note, void *user);
+
+/* Reports facts on the calling thread, one topic after another:
+ *
+ *   "transport"  each transport: "in use", "available" or "unavailable", with the reason
+ *   "kernels"    each instruction set, likewise
+ *   "option"     each option with its value; the note is its help
+ *
+ * With a NULL group, it describes what the environment would give, and no transport is in use. */
+ROUNDEL_API roundel_status roundel_inspect(const roundel_group *group,
+                                           roundel_fact_callback callback, void *user);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

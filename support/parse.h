@@ -1,0 +1,21 @@
+/* Values as people type them. Letter case and surrounding white space never matter, nor does the
+ * locale. Each returns false for anything else, and then leaves `*out` alone. */
+#ifndef SUPPORT_PARSE_H
+#define SUPPORT_PARSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A decimal integer from `min` to `max`. */
+bool parse_integer(const char *string, int64_t min, int64_t max, int64_t *out);
+
+/* Bytes: "4096", "64K", "1.5 MiB", "2gb". Every unit is a power of 1024. */
+bool parse_size(const char *string, int64_t *out);
+
+/* Seconds: "30", "0.5", "250ms", "10 s", "5min", "2h". */
+bool parse_seconds(const char *string, double *out);
+
+bool parse_is_word(const char *string, const char *word);
+bool parse_is_blank(const char *string);
+
+#endif
