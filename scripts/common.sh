@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# What demo, test and lint share. They source it from the root of the repository.
+
+# The system's own Python, which is the one that sees Debian's python3-* packages.
+export SYSTEM_PYTHON=/usr/bin/python3
+
+DEMO_PACKAGES=(
+    build-essential cmake ninja-build pkg-config
+    libuv1-dev libjansson-dev zlib1g-dev dataset-fashion-mnist
+)
+
+TEST_PACKAGES=(
+    "${DEMO_PACKAGES[@]}"
+    libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
+)
+# The Arm kernels are tested under emulation, which an Arm machine has no need of.
+if [[ $(uname -m) == x86_64 ]]; then
+    TEST_PACKAGES+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+fi
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+warn() {
+    printf 'scripts/%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+    warn "$@"
+    exit 1
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    if ! output=$("$@" 2>&1); then
+        printf '%s\n' "$output" >&2
+        die "this failed: $*"
+    fi
+}
+
+is_installed() {
+    # A package that exists for several architectures gives a line for each.
+    grep -qx installed <<<"$(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>&1)"
+}
+
+# Installs those of the named Debian packages that are missing. If none is, it needs neither root
+# nor the network.
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        warn "there is no apt-get here, so going on as if you had the equivalents of: $*"
+        return
+    fi
+
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            die "there is no sudo here; as root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+
+    heading "Installing ${missing[*]}"
+    # One broken source fails the update, though the others may hold all that is needed.
+    "${apt[@]}" update || warn "apt-get update failed; trying the package lists as they are"
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" ||
+        die "could not install ${missing[*]}"
+}
+
+# Builds a preset of CMakePresets.json in build/PRESET.
+build_preset() {
+    heading "Building build/$1"
+    quietly cmake --preset "$1"
+    cmake --build --preset "$1"
+}
+
+failed_checks=()
+
+# check NAME COMMAND... notes a failure and goes on, so that one run shows all that is wrong.
+check() {
+    heading "$1"
+    "${@:2}" || failed_checks+=("$1")
+}
+
+finish_checks() {
+    ((${#failed_checks[@]} == 0)) || die "failed:$(printf ' [%s]' "${failed_checks[@]}")"
+    heading "Passed in $SECONDS s"
+}
+
+# A script's help is the comment at its top.
+show_help() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "scripts/${0##*/}"
+}
+
+refuse_argument() {
+    warn "unknown argument \"$1\"; --help lists the ones that there are"
+    exit 2
+}
+
+# For a script that takes no argument but --help.
+take_no_arguments() {
+    (($# > 0)) || return 0
+    [[ $1 == -h || $1 == --help ]] || refuse_argument "$1"
+    show_help
+    exit
+}
