@@ -1,0 +1,45 @@
+# Installs the headers, the libraries, the roundel program, a CMake package and a pkg-config file.
+# Each finds the others by a relative path, so the prefix can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_destination "${CMAKE_INSTALL_LIBDIR}/cmake/Roundel")
+set(generated "${PROJECT_BINARY_DIR}/package")
+
+# In the build tree the libraries pass on internal targets, which an installation does not have.
+foreach(library roundel roundel_static)
+    foreach(property INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
+        get_property(value TARGET ${library} PROPERTY ${property})
+        set_property(TARGET ${library} PROPERTY ${property} "$<BUILD_INTERFACE:${value}>")
+    endforeach()
+endforeach()
+foreach(dependency PkgConfig::ROUNDEL_LIBUV Threads::Threads m)
+    target_link_libraries(roundel_static INTERFACE "$<INSTALL_INTERFACE:${dependency}>")
+endforeach()
+
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/roundel" TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
+install(TARGETS roundel roundel_static EXPORT RoundelTargets
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+
+if(TARGET roundel_cli)
+    file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+    set_property(TARGET roundel_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+    install(TARGETS roundel_cli)
+endif()
+
+configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/RoundelConfig.cmake.in"
+    "${generated}/RoundelConfig.cmake" INSTALL_DESTINATION "${package_destination}"
+    NO_SET_AND_CHECK_MACRO)
+# The public interface only ever grows, so a later minor version serves for an earlier one.
+write_basic_package_version_file("${generated}/RoundelConfigVersion.cmake"
+    COMPATIBILITY SameMajorVersion)
+install(EXPORT RoundelTargets NAMESPACE Roundel:: DESTINATION "${package_destination}")
+install(FILES "${generated}/RoundelConfig.cmake" "${generated}/RoundelConfigVersion.cmake"
+        DESTINATION "${package_destination}")
+
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX
+           BASE_DIRECTORY "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" OUTPUT_VARIABLE pc_to_prefix)
+# Appending leaves a folder as it is if it was given as an absolute path.
+cmake_path(APPEND pc_libdir "\${prefix}" "${CMAKE_INSTALL_LIBDIR}")
+cmake_path(APPEND pc_includedir "\${prefix}" "${CMAKE_INSTALL_INCLUDEDIR}")
+configure_file("${CMAKE_CURRENT_LIST_DIR}/roundel.pc.in" "${generated}/roundel.pc" @ONLY)
+install(FILES "${generated}/roundel.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
