@@ -24,37 +24,27 @@ typedef struct idx_file {
     char path[FILENAME_MAX];
 } idx_file;
 
-static bool is_intact(idx_file *file)
+/* Asks for up to `room` bytes, and expects to get exactly `size`. */
+static bool read_bytes(idx_file *file, uint8_t *bytes, int size, int room)
 {
+    int got = gzread(file->stream, bytes, (unsigned)room);
     int code;
-    const char *message = gzerror(file->stream, &code);
+    const char *path_and_reason = gzerror(file->stream, &code);
 
-    /* zlib's message starts with the path. */
-    return code == Z_OK || complain("cannot read %s\n", message);
-}
-
-static bool read_bytes(idx_file *file, uint8_t *bytes, int size)
-{
-    if (gzread(file->stream, bytes, (unsigned)size) == size)
-        return true;
-    return is_intact(file) && complain("%s is cut short\n", file->path);
-}
-
-/* Reading up to the end is also what makes zlib verify the checksum. */
-static bool read_end(idx_file *file)
-{
-    uint8_t extra;
-
-    if (gzread(file->stream, &extra, 1) > 0)
+    if (code != Z_OK)
+        return complain("cannot read %s\n", path_and_reason);
+    if (got < size)
+        return complain("%s is cut short\n", file->path);
+    if (got > size)
         return complain("%s is longer than its header says\n", file->path);
-    return is_intact(file);
+    return true;
 }
 
 static bool read_word(idx_file *file, uint32_t *word)
 {
     uint8_t bytes[4];
 
-    if (!read_bytes(file, bytes, sizeof bytes))
+    if (!read_bytes(file, bytes, sizeof bytes, sizeof bytes))
         return false;
     *word = 0;
     for (size_t i = 0; i < sizeof bytes; i++)
@@ -96,10 +86,13 @@ static bool read_items(idx_file *file, int dimensions, uint8_t **items, int *cou
 
     if (!read_header(file, dimensions, count, &item_size))
         return false;
-    *items = calloc((size_t)*count, (size_t)item_size);
+
+    /* Asking for a byte too many takes zlib to the end of the file, where the checksum is. */
+    int size = *count * item_size;
+    *items = malloc((size_t)size + 1);
     if (!*items)
         return complain("out of memory for %s\n", file->path);
-    return read_bytes(file, *items, *count * item_size) && read_end(file);
+    return read_bytes(file, *items, size, size + 1);
 }
 
 static bool load_file(const char *folder, const char *part, const char *kind, int dimensions,
