@@ -1,0 +1,158 @@
+"""What README.md and docs/ show must work.
+
+A fenced block marked `sh` is run, and one marked `c` is compiled. Mark a block `text` or `console`
+to show output, or a command that cannot run on one machine.
+"""
+
+import os
+import re
+import shutil
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
+
+pytestmark = pytest.mark.unsanitized
+
+PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
+FENCED = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?)\1``` *$", re.MULTILINE)
+
+# Commands that build or install, or that use what such commands leave behind.
+SETS_UP = re.compile(
+    r"scripts/|\.ci/run|\bbuild/|(?<![\w./-])(cmake|ctest|pkg-config|apt-get|pip)\s"
+)
+# The docs show `scripts/test --full`, which comes back to this file.
+NESTED = "TEST_INSIDE_DOCS"
+SET_UP_TIMEOUT = 3600
+
+COMPILER = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE / 'include'}"]
+FRAGMENT_HEADERS = ["roundel/transport.h", "stdbool.h", "stdio.h", "stdlib.h", "string.h"]
+# What a fragment may use without declaring it.
+FRAGMENT_CONTEXT = """
+extern roundel_group *group;
+extern roundel_request *request;
+extern roundel_status status;
+"""
+
+
+class Block(NamedTuple):
+    page: Path
+    line: int
+    code: str
+
+
+def name_of(page):
+    return str(page.relative_to(SOURCE))
+
+
+def find_blocks(language):
+    for page in PAGES:
+        text = page.read_text()
+        for match in FENCED.finditer(text):
+            if match[2] == language:
+                yield Block(page, text.count("\n", 0, match.start()) + 2, textwrap.dedent(match[3]))
+
+
+def each(blocks):
+    return pytest.mark.parametrize(
+        "block", blocks, ids=[f"{name_of(block.page)}:{block.line}" for block in blocks]
+    )
+
+
+COMMANDS = [block for block in find_blocks("sh") if not SETS_UP.search(block.code)]
+SET_UPS = [block for block in find_blocks("sh") if block not in COMMANDS]
+PROGRAMS = [block for block in find_blocks("c") if re.search(r"\bmain\(", block.code)]
+FRAGMENTS = [block for block in find_blocks("c") if block not in PROGRAMS]
+
+
+def run_shell(block, folder, **keywords):
+    path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    succeed("bash", "-euxo", "pipefail", "-c", block.code, cwd=folder, PATH=path, **keywords)
+
+
+def with_location(block):
+    """The code, such that the compiler's messages point into the page."""
+    return f'#line {block.line} "{name_of(block.page)}"\n{block.code}'
+
+
+def prose_of(page):
+    return FENCED.sub("", page.read_text())
+
+
+def links_of(page):
+    prose = re.sub(r"`[^`]*`", "", prose_of(page))
+    return re.findall(r"\]\(([^)\s]+)", prose) + re.findall(r"(?m)^\[[^]]+\]: +(\S+)", prose)
+
+
+def anchors_of(page):
+    """The anchors that GitHub gives to the headings."""
+    headings = re.findall(r"(?m)^#+ +(.*?) *$", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(page, link):
+    parts = urlsplit(link)
+    if parts.scheme:
+        return True
+    target = (page.parent / unquote(parts.path)).resolve() if parts.path else page
+    if not (target.exists() and target.is_relative_to(SOURCE)):
+        return False
+    return not parts.fragment or target.suffix != ".md" or parts.fragment in anchors_of(target)
+
+
+def test_the_readme_shows_commands():
+    assert SOURCE / "README.md" in {block.page for block in COMMANDS + SET_UPS}
+
+
+@each(COMMANDS)
+def test_a_command_succeeds(block):
+    run_shell(block, SOURCE)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(NESTED in os.environ, reason="a command in the docs started this run")
+@pytest.mark.parametrize("page", sorted({block.page for block in SET_UPS}), ids=name_of)
+def test_the_set_up_commands_of_a_page_succeed_in_order_in_a_fresh_tree(page, tmp_path):
+    tree, home = tmp_path / "roundel", tmp_path / "home"
+    shutil.copytree(SOURCE, tree, symlinks=True, ignore=shutil.ignore_patterns("build"))
+    home.mkdir()
+
+    for block in (block for block in SET_UPS if block.page == page):
+        variables = {NESTED: 1, "HOME": home}
+        # Keeps an installation in the default prefix out of the real /usr/local.
+        if "--install" in block.code and not re.search("--prefix|INSTALL_PREFIX", block.code):
+            variables["DESTDIR"] = tmp_path / "root"
+        run_shell(block, tree, timeout=SET_UP_TIMEOUT, **variables)
+
+
+@each(PROGRAMS)
+def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
+    source, program, libraries = tmp_path / "program.c", tmp_path / "program", BUILD / "lib"
+    source.write_text(with_location(block))
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lroundel", "-lm", "-pthread"]
+    succeed(*COMPILER, source, "-o", program, *link)
+    succeed(ROUNDEL, "run", "-np", 3, program, cwd=tmp_path)
+
+
+@each(FRAGMENTS)
+def test_a_fragment_compiles_as_statements_or_as_declarations(block, tmp_path):
+    preamble = "".join(f"#include <{header}>\n" for header in FRAGMENT_HEADERS) + FRAGMENT_CONTEXT
+    code = with_location(block)
+    source = tmp_path / "fragment.c"
+    errors = []
+
+    for text in f"int fragment(void) {{\n{code}\nreturn 0; }}", code:
+        source.write_text(preamble + text)
+        result = run(*COMPILER, "-fsyntax-only", "-Wno-unused", "-Wno-unused-parameter", source)
+        if result.returncode == 0:
+            return
+        errors.append(result.stderr)
+    pytest.fail("Inside a function:\n{}\nAt file scope:\n{}".format(*errors), pytrace=False)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_relative_links_resolve(page):
+    assert [link for link in links_of(page) if not resolves(page, link)] == []
