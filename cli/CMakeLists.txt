@@ -1,0 +1,14 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+
+add_executable(roundel_cli
+    command.c flags.c info.c main.c
+    bench/bench.c bench/collectives.c bench/elements.c bench/models.c bench/pattern.c
+    bench/report.c bench/settings.c bench/step.c bench/sweep.c bench/workload.c
+    run/blame.c run/child.c run/console.c run/crew.c run/descendants.c run/launch.c run/relay.c
+    run/rendezvous.c run/run.c run/signals.c run/supervisor.c)
+set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
+target_include_directories(roundel_cli PRIVATE .)
+target_link_libraries(roundel_cli PRIVATE
+    roundel_static roundel_support PkgConfig::LIBUV PkgConfig::JANSSON m)
+
+install(TARGETS roundel_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,0 +1,145 @@
+/* `roundel bench` */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "benchmarks.h"
+#include "command.h"
+#include "run/launch.h"
+#include "workload.h"
+
+static const char command_name[] = "roundel bench";
+
+static roundel_status measure_roots(report *out, trial test, roundel_fault *fault)
+{
+    const settings *chosen = out->chosen;
+
+    if (chosen->model)
+        return step_measure(out, &test, fault);
+    if (!test.kind->has_root)
+        return sweep_measure(out, &test, fault);
+    for (test.root = 0; test.root < test.ranks; test.root++)
+        if ((chosen->root == EVERY_ROOT || chosen->root == test.root) &&
+            sweep_measure(out, &test, fault) != ROUNDEL_OK)
+            return fault->status;
+    return ROUNDEL_OK;
+}
+
+/* "all" leaves out what the library refuses. Asked for by name, it gets the library's error. */
+static bool is_wanted(const settings *chosen, const trial *test)
+{
+    if (chosen->reduction && chosen->reduction != test->reduction)
+        return false;
+    return (chosen->type && chosen->reduction) || test->type->dtype != ROUNDEL_BOOL ||
+           test->reduction->reduction != ROUNDEL_AVERAGE;
+}
+
+static roundel_status measure_reductions(report *out, trial test, roundel_fault *fault)
+{
+    if (!test.kind->has_reduction)
+        return measure_roots(out, test, fault);
+    for (size_t i = 0; (test.reduction = element_reduction_at(i)); i++)
+        if (is_wanted(out->chosen, &test) && measure_roots(out, test, fault) != ROUNDEL_OK)
+            return fault->status;
+    return ROUNDEL_OK;
+}
+
+static roundel_status measure_types(report *out, roundel_fault *fault)
+{
+    const settings *chosen = out->chosen;
+    trial test = {
+        .kind = chosen->kind,
+        .root = -1,
+        .ranks = roundel_size(out->group),
+        .seed = chosen->seed,
+    };
+
+    for (size_t i = 0; (test.type = element_type_at(i)); i++)
+        if ((!chosen->type || chosen->type == test.type) &&
+            measure_reductions(out, test, fault) != ROUNDEL_OK)
+            return fault->status;
+    return ROUNDEL_OK;
+}
+
+static int measure_and_report(roundel_group *group, const settings *chosen)
+{
+    roundel_fault fault;
+    report out;
+
+    if (settings_check_ranks(chosen, roundel_size(group), &fault) != ROUNDEL_OK)
+        return refuse_usage(command_name, &fault);
+
+    roundel_status status = report_open(&out, group, chosen, &fault);
+    if (status == ROUNDEL_OK) {
+        (chosen->model ? step_print_heading : sweep_print_heading)(&out);
+        status = measure_types(&out, &fault);
+    }
+    if (status == ROUNDEL_OK)
+        status = report_finish(&out, &fault);
+    report_close(&out);
+    if (status != ROUNDEL_OK)
+        complain("%s", fault.message);
+    return status == ROUNDEL_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int be_rank(const settings *chosen)
+{
+    roundel_group *group;
+
+    if (roundel_init(NULL, &group) != ROUNDEL_OK) {
+        complain("%s", roundel_last_error());
+        return EXIT_FAILURE;
+    }
+
+    int status = measure_and_report(group, chosen);
+    if (roundel_shutdown(group) != ROUNDEL_OK && status == EXIT_SUCCESS) {
+        complain("%s", roundel_last_error());
+        return EXIT_FAILURE;
+    }
+    return status;
+}
+
+/* Only rank 0 prints results, and they go untagged so that nccl-tests' parsers can read them. */
+static int start_ranks(int ranks, char **words)
+{
+    char program[PATH_MAX];
+    size_t length = sizeof program;
+    size_t count = 0;
+    int error = uv_exepath(program, &length);
+
+    while (words[count])
+        count++;
+
+    char **command = error == 0 ? calloc(count + 3, sizeof *command) : NULL;
+    if (!command) {
+        complain("cannot start the ranks: %s", uv_strerror(error != 0 ? error : UV_ENOMEM));
+        return EXIT_FAILURE;
+    }
+    command[0] = program;
+    command[1] = "bench";
+    memcpy(command + 2, words, count * sizeof *words);
+
+    int status =
+        launch(&(job_plan){.command = command, .size = ranks, .grace = DEFAULT_GRACE_SECONDS});
+    free(command);
+    return status;
+}
+
+int bench_command(char **words)
+{
+    roundel_fault fault;
+    settings chosen;
+
+    if (settings_read(words, &chosen, &fault) != ROUNDEL_OK)
+        return refuse_usage(command_name, &fault);
+    if (chosen.wants_help) {
+        settings_print_help();
+        return EXIT_SUCCESS;
+    }
+    if (chosen.ranks_to_start == 0)
+        return be_rank(&chosen);
+    if (settings_check_ranks(&chosen, chosen.ranks_to_start, &fault) != ROUNDEL_OK)
+        return refuse_usage(command_name, &fault);
+    return start_ranks(chosen.ranks_to_start, words);
+}

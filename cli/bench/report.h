@@ -1,0 +1,54 @@
+/* Gathers the ranks' measurements. Rank 0 prints them as a table, and writes them as JSON. */
+#ifndef CLI_BENCH_REPORT_H
+#define CLI_BENCH_REPORT_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "settings.h"
+
+typedef struct report {
+    roundel_group *group;
+    const settings *chosen;
+    bool prints_table;
+    FILE *json_file; /* NULL, like the document, on a rank that writes no JSON. */
+    json_t *document;
+    bool is_incomplete; /* Memory ran out while the document was being built. */
+    int64_t wrong;
+    double bus_bandwidth_sum;
+    int64_t measurement_count;
+} report;
+
+/* One timed and checked workload, over all ranks. Bandwidths are in 10^9 bytes a second. */
+typedef struct measurement {
+    double microseconds;
+    double algorithm_bandwidth;
+    double bus_bandwidth;
+    int64_t wrong;
+} measurement;
+
+/* Prints what is being measured. Close the report whatever the result. */
+roundel_status report_open(report *out, roundel_group *group, const settings *chosen,
+                           roundel_fault *fault);
+
+/* Every rank calls it, with its own time for moving `bytes` and its own count of wrong elements. */
+roundel_status report_gather(report *out, int64_t bytes, double seconds, int64_t wrong,
+                             measurement *result, roundel_fault *fault);
+
+/* Adds to the table. */
+PRINTF_LIKE(2) void report_print(const report *out, const char *format, ...);
+
+/* Adds the columns time, algbw, busbw and #wrong. */
+void report_print_measurement(const report *out, const measurement *result);
+
+/* NULL without memory, which json_pack() passes on. */
+json_t *report_encode_measurement(const report *out, const measurement *result);
+
+/* Takes over `row`. NULL makes report_finish() fail. */
+void report_add_row(report *out, json_t *row);
+
+/* Prints the totals and writes the JSON. Fails if any element was wrong. */
+roundel_status report_finish(report *out, roundel_fault *fault);
+void report_close(report *out);
+
+#endif

@@ -1,0 +1,40 @@
+/* The benchmark's command line. */
+#ifndef CLI_BENCH_SETTINGS_H
+#define CLI_BENCH_SETTINGS_H
+
+#include "collectives.h"
+#include "fault.h"
+
+enum {
+    EVERY_ROOT = -1
+};
+
+typedef struct settings {
+    bool wants_help;
+    int ranks_to_start; /* 0 when this process is itself a rank. */
+    const collective *kind;
+    const char *model;                  /* NULL for a sweep over sizes. */
+    const element_type *type;           /* NULL for all. */
+    const element_reduction *reduction; /* NULL for all. */
+    int root;
+    int64_t min_bytes;
+    int64_t max_bytes;
+    int64_t step_bytes;
+    int step_factor; /* 1 to step by `step_bytes`. */
+    int iterations;
+    int warmups;
+    int checks;
+    int aggregated;
+    int seed;
+    const char *json_path; /* NULL for none, and "-" for standard output. */
+} settings;
+
+/* Removes -np from `words`, which leaves the command line that each rank should get. */
+roundel_status settings_read(char **words, settings *out, roundel_fault *fault);
+
+/* The checks that need the size of the job. */
+roundel_status settings_check_ranks(const settings *chosen, int ranks, roundel_fault *fault);
+
+void settings_print_help(void);
+
+#endif

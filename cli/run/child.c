@@ -1,0 +1,136 @@
+#include "child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "signals.h"
+#include "text.h"
+
+enum {
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+    /* Above what most programs open, and within the usual limit of 1024. */
+    HIGH_DESCRIPTOR = 1000
+};
+
+enum {
+    READ_END,
+    WRITE_END
+};
+
+typedef struct pipes {
+    int output[2];
+    int errors[2];
+    int exec_failure[2]; /* Carries errno, or is closed by a successful exec. */
+} pipes;
+
+static bool reset_signals(void)
+{
+    sigset_t none;
+
+    for (int i = 0; i < WATCHED_SIGNAL_COUNT; i++)
+        if (!signal_stays_ignored(watched_signals[i]) &&
+            signal(watched_signals[i], SIG_DFL) == SIG_ERR)
+            return false;
+    sigemptyset(&none);
+    return signal(SIGPIPE, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+static bool redirect(const child_plan *plan, const pipes *ends)
+{
+    if (!plan->inherits_stdin &&
+        (close(STDIN_FILENO) != 0 || open("/dev/null", O_RDONLY) != STDIN_FILENO))
+        return false;
+    return dup2(ends->output[WRITE_END], STDOUT_FILENO) >= 0 &&
+           dup2(ends->errors[WRITE_END], STDERR_FILENO) >= 0;
+}
+
+/* Linux releases a dying process's files from the highest descriptor down. With a copy of standard
+ * error up there, the supervisor hears of a death before the peers see their sockets close. Where
+ * the limit forbids it, the order of deaths is merely less exact. */
+static bool announce_death_early(void)
+{
+    return fcntl(STDERR_FILENO, F_DUPFD, HIGH_DESCRIPTOR) >= 0 || errno == EINVAL ||
+           errno == EMFILE;
+}
+
+static _Noreturn void become_command(const child_plan *plan, const pipes *ends, pid_t parent)
+{
+    if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+        redirect(plan, ends) && setrlimit(RLIMIT_NOFILE, &plan->file_limit) == 0 &&
+        announce_death_early() && reset_signals())
+        execvp(plan->command[0], plan->command);
+
+    int code = errno;
+    bool is_reported = write(ends->exec_failure[WRITE_END], &code, sizeof code) > 0;
+    _exit(is_reported ? EXIT_FAILURE : EXIT_CANNOT_EXECUTE);
+}
+
+/* With signals blocked, so that the child never runs the supervisor's handlers. */
+static pid_t fork_command(const child_plan *plan, const pipes *ends)
+{
+    pid_t parent = getpid();
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, &before) != 0)
+        return -1;
+
+    pid_t id = fork();
+    if (id == 0)
+        become_command(plan, ends, parent);
+    return sigprocmask(SIG_SETMASK, &before, NULL) == 0 ? id : -1;
+}
+
+static int take(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
+static void close_pipe(int ends[2])
+{
+    for (int i = READ_END; i <= WRITE_END; i++)
+        if (ends[i] >= 0)
+            close(ends[i]);
+}
+
+static int await_exec(const child_plan *plan, pipes *ends, roundel_fault *fault)
+{
+    int code;
+
+    close(take(&ends->exec_failure[WRITE_END]));
+    if (TEMP_FAILURE_RETRY(read(ends->exec_failure[READ_END], &code, sizeof code)) != sizeof code)
+        return 0;
+    errno = code;
+    fault_set_from_errno(fault, "cannot run %s", quote(plan->command[0]).string);
+    return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
+
+int child_start(const child_plan *plan, child *out, roundel_fault *fault)
+{
+    pipes ends = {{-1, -1}, {-1, -1}, {-1, -1}};
+    int status = EXIT_FAILURE;
+    pid_t id = -1;
+
+    if (pipe2(ends.output, O_CLOEXEC) == 0 && pipe2(ends.errors, O_CLOEXEC) == 0 &&
+        pipe2(ends.exec_failure, O_CLOEXEC) == 0)
+        id = fork_command(plan, &ends);
+    if (id < 0)
+        fault_set_from_errno(fault, "cannot start another rank");
+    else
+        status = await_exec(plan, &ends, fault);
+    if (status == 0)
+        *out = (child){id, take(&ends.output[READ_END]), take(&ends.errors[READ_END])};
+
+    close_pipe(ends.output);
+    close_pipe(ends.errors);
+    close_pipe(ends.exec_failure);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* Starts one process with its output on pipes.
+ *
+ * uv_spawn() cannot tie a child's life to its parent's, and its own reaping would fight the
+ * supervisor's, which has adopted processes to collect as well. */
+#ifndef CLI_RUN_CHILD_H
+#define CLI_RUN_CHILD_H
+
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "fault.h"
+
+typedef struct child_plan {
+    char **command;
+    bool inherits_stdin;
+    struct rlimit file_limit;
+} child_plan;
+
+typedef struct child {
+    pid_t id; /* Also its process group. */
+    int stdout_pipe;
+    int stderr_pipe;
+} child;
+
+/* Returns 0 once the command is running, and the pipes are then the caller's. Otherwise it fills in
+ * `fault` and returns the exit status that a shell would give. The caller must have one thread. */
+int child_start(const child_plan *plan, child *out, roundel_fault *fault);
+
+#endif

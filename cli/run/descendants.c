@@ -1,0 +1,147 @@
+#include "descendants.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "parse.h"
+
+typedef struct process {
+    pid_t id;
+    pid_t parent;
+    pid_t session;
+    bool is_zombie;
+} process;
+
+typedef struct process_list {
+    process *items;
+    size_t count;
+    size_t capacity;
+} process_list;
+
+/* In a PID namespace that has not mounted its own /proc, the numbers there mean other processes. */
+static bool proc_is_ours(void)
+{
+    char link[32] = "";
+    int64_t id;
+
+    return readlink("/proc/self", link, sizeof link - 1) > 0 &&
+           parse_integer(link, 1, INT_MAX, &id) && id == getpid();
+}
+
+/* The line reads "id (name) state parent group session ...", and the name may hold anything. */
+static bool parse_stat(char *line, process *out)
+{
+    char *name_end = strrchr(line, ')');
+    char *fields[4];
+    char *rest = NULL;
+    int64_t parent;
+    int64_t session;
+
+    if (!name_end)
+        return false;
+    for (int i = 0; i < 4; i++) {
+        fields[i] = strtok_r(i == 0 ? name_end + 1 : NULL, " ", &rest);
+        if (!fields[i])
+            return false;
+    }
+    if (!parse_integer(fields[1], 0, INT_MAX, &parent) ||
+        !parse_integer(fields[3], 0, INT_MAX, &session))
+        return false;
+    out->is_zombie = fields[0][0] == 'Z';
+    out->parent = (pid_t)parent;
+    out->session = (pid_t)session;
+    return true;
+}
+
+/* False for an entry that is no process, or one that has just gone. */
+static bool read_process(const char *entry, process *out)
+{
+    char path[32];
+    char line[256] = "";
+    int64_t id;
+
+    if (!parse_integer(entry, 1, INT_MAX, &id))
+        return false;
+    out->id = (pid_t)id;
+    snprintf(path, sizeof path, "/proc/%d/stat", out->id);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, line, sizeof line - 1);
+    close(fd);
+    return length > 0 && parse_stat(line, out);
+}
+
+static bool append(process_list *list, const process *item)
+{
+    if (list->count == list->capacity) {
+        size_t capacity = list->capacity * 2 + 256;
+        process *items = realloc(list->items, capacity * sizeof *items);
+
+        if (!items)
+            return false;
+        list->items = items;
+        list->capacity = capacity;
+    }
+    list->items[list->count++] = *item;
+    return true;
+}
+
+static bool list_processes(process_list *list)
+{
+    DIR *folder = proc_is_ours() ? opendir("/proc") : NULL;
+    bool is_complete = true;
+
+    if (!folder)
+        return false;
+    for (struct dirent *entry; is_complete && (entry = readdir(folder));) {
+        process item;
+
+        if (read_process(entry->d_name, &item))
+            is_complete = append(list, &item);
+    }
+    closedir(folder);
+    return is_complete;
+}
+
+/* Moves the children of `parent` up behind the first `found` items, and returns the new total. */
+static size_t gather_children(process_list *list, size_t found, pid_t parent, pid_t spared_session)
+{
+    for (size_t i = found; i < list->count; i++) {
+        process item = list->items[i];
+
+        if (item.parent == parent && item.session != spared_session) {
+            list->items[i] = list->items[found];
+            list->items[found++] = item;
+        }
+    }
+    return found;
+}
+
+int descendants_signal(int number, pid_t spared_session)
+{
+    process_list list = {0};
+    int living = -1;
+
+    if (list_processes(&list)) {
+        size_t found = gather_children(&list, 0, getpid(), spared_session);
+
+        living = 0;
+        for (size_t i = 0; i < found; i++) {
+            /* A zombie gets the signal too: its other threads may still be running. */
+            if (kill(list.items[i].id, number) == 0 && !list.items[i].is_zombie)
+                living++;
+            found = gather_children(&list, found, list.items[i].id, spared_session);
+        }
+    }
+    free(list.items);
+    return living;
+}
