@@ -1,4 +1,4 @@
-# Installs the headers, the libraries, the roundel program, a CMake package and a pkg-config file.
+# Installs the headers, the libraries, a CMake package and a pkg-config file.
 # Each finds the others by a relative path, so the prefix can be moved.
 include(CMakePackageConfigHelpers)
 
@@ -19,12 +19,6 @@ endforeach()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/roundel" TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
 install(TARGETS roundel roundel_static EXPORT RoundelTargets
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-
-if(TARGET roundel_cli)
-    file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-    set_property(TARGET roundel_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-    install(TARGETS roundel_cli)
-endif()
 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/RoundelConfig.cmake.in"
     "${generated}/RoundelConfig.cmake" INSTALL_DESTINATION "${package_destination}"
