@@ -5,20 +5,8 @@ include(CMakePackageConfigHelpers)
 set(package_destination "${CMAKE_INSTALL_LIBDIR}/cmake/Roundel")
 set(generated "${PROJECT_BINARY_DIR}/package")
 
-# In the build tree the libraries pass on internal targets, which an installation does not have.
-foreach(library roundel roundel_static)
-    foreach(property INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
-        get_property(value TARGET ${library} PROPERTY ${property})
-        set_property(TARGET ${library} PROPERTY ${property} "$<BUILD_INTERFACE:${value}>")
-    endforeach()
-endforeach()
-foreach(dependency PkgConfig::ROUNDEL_LIBUV Threads::Threads m)
-    target_link_libraries(roundel_static INTERFACE "$<INSTALL_INTERFACE:${dependency}>")
-endforeach()
-
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/roundel" TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
-install(TARGETS roundel roundel_static EXPORT RoundelTargets
-        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS roundel roundel_static EXPORT RoundelTargets)
 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/RoundelConfig.cmake.in"
     "${generated}/RoundelConfig.cmake" INSTALL_DESTINATION "${package_destination}"
