@@ -56,7 +56,11 @@ def find_blocks(language):
                 yield Block(page, text.count("\n", 0, match.start()) + 2, textwrap.dedent(match[3]))
 
 
-def each(blocks):
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=[name_of(page) for page in pages])
+
+
+def each_block(blocks):
     return pytest.mark.parametrize(
         "block", blocks, ids=[f"{name_of(block.page)}:{block.line}" for block in blocks]
     )
@@ -107,14 +111,14 @@ def test_the_readme_shows_commands():
     assert SOURCE / "README.md" in {block.page for block in COMMANDS + SET_UPS}
 
 
-@each(COMMANDS)
+@each_block(COMMANDS)
 def test_a_command_succeeds(block):
     run_shell(block, SOURCE)
 
 
 @pytest.mark.full
 @pytest.mark.skipif(NESTED in os.environ, reason="a command in the docs started this run")
-@pytest.mark.parametrize("page", sorted({block.page for block in SET_UPS}), ids=name_of)
+@each_page(sorted({block.page for block in SET_UPS}))
 def test_the_set_up_commands_of_a_page_succeed_in_order_in_a_fresh_tree(page, tmp_path):
     tree, home = tmp_path / "roundel", tmp_path / "home"
     shutil.copytree(SOURCE, tree, symlinks=True, ignore=shutil.ignore_patterns("build"))
@@ -128,7 +132,7 @@ def test_the_set_up_commands_of_a_page_succeed_in_order_in_a_fresh_tree(page, tm
         run_shell(block, tree, timeout=SET_UP_TIMEOUT, **variables)
 
 
-@each(PROGRAMS)
+@each_block(PROGRAMS)
 def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
     source, program, libraries = tmp_path / "program.c", tmp_path / "program", BUILD / "lib"
     source.write_text(with_location(block))
@@ -137,7 +141,7 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
     succeed(ROUNDEL, "run", "-np", 3, program, cwd=tmp_path)
 
 
-@each(FRAGMENTS)
+@each_block(FRAGMENTS)
 def test_a_fragment_compiles_as_statements_or_as_declarations(block, tmp_path):
     preamble = "".join(f"#include <{header}>\n" for header in FRAGMENT_HEADERS) + FRAGMENT_CONTEXT
     code = with_location(block)
@@ -153,6 +157,6 @@ def test_a_fragment_compiles_as_statements_or_as_declarations(block, tmp_path):
     pytest.fail("Inside a function:\n{}\nAt file scope:\n{}".format(*errors), pytrace=False)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@each_page(PAGES)
 def test_relative_links_resolve(page):
     assert [link for link in links_of(page) if not resolves(page, link)] == []
