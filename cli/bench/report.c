@@ -25,8 +25,7 @@ void report_print(const report *out, const char *format, ...)
     va_end(arguments);
     /* Under a launcher the table goes to a pipe, and each row should still appear when it is done.
      * An error stays on the stream, where main() finds it. */
-    if (strchr(format, '\n'))
-        fflush(stdout);
+    fflush(stdout);
 }
 
 /* JSON is UTF-8, and the environment need not be. */

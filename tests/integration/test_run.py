@@ -388,6 +388,18 @@ def test_a_crash_is_blamed_even_if_its_peers_exit_first(start):
     assert job.finish() == (137, "", "roundel: rank 2 was killed by signal 9 (Killed)\n")
 
 
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_rank_killed_in_a_real_allreduce_is_the_one_reported(start, victim):
+    script = 'echo $$ >&2; exec "$0" bench allreduce -e 1M -n 1000000'
+    job = start(launcher("sh", "-c", script, ROUNDEL))
+    pids = sorted(job.read_until(stream=job.process.stderr).split() for _ in range(RANKS))
+    job.read_until(b"(GB/s)\n")
+    os.kill(int(pids[victim][1]), signal.SIGKILL)
+    status, _, errors = job.finish()
+    assert status == 137
+    assert errors.endswith(f"roundel: rank {victim} was killed by signal 9 (Killed)\n")
+
+
 def test_a_rank_that_ignores_sigterm_is_killed_after_the_grace_period(start):
     program = """
         signal.signal(signal.SIGTERM, lambda *_: print("ignored"))
