@@ -1,8 +1,12 @@
 #include "command.h"
 
+#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "text.h"
+
+static const char prefix[] = "roundel: ";
 
 void complain(const char *format, ...)
 {
@@ -13,7 +17,10 @@ void complain(const char *format, ...)
     va_start(arguments, format);
     text_add_list(&line, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "roundel: %s\n", buffer);
+
+    /* The library's errors have the prefix already. */
+    bool has_prefix = strncmp(buffer, prefix, strlen(prefix)) == 0;
+    fprintf(stderr, "%s%s\n", has_prefix ? "" : prefix, buffer);
 }
 
 int refuse_usage(const char *command, const roundel_fault *fault)

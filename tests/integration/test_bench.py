@@ -165,7 +165,7 @@ def test_under_a_launcher_only_rank_zero_prints():
 def test_an_error_from_the_library_is_shown():
     result = under_launcher("bench allreduce -e $((RANK == 2 ? 8 : 16))")
     assert result.returncode == 1
-    assert '"bench.0"' in result.stderr
+    assert '[1] roundel: allreduce "bench.0"' in result.stderr
 
 
 def test_a_rank_that_gives_up_is_blamed_and_not_the_peers_that_it_shut_down():
