@@ -9,7 +9,7 @@
 #include "complain.h"
 
 static const options defaults = {
-    .epochs = 5,
+    .epochs = 3,
     .batch = 128,
     .seed = 1,
     .data = "/usr/share/datasets/fashion-mnist",
