@@ -15,7 +15,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
+add_compile_options(-Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
+# A variable may take the name of its type, which GCC's plain -Wshadow objects to.
+add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 # A fused multiply-add rounds once where the other instruction sets round twice.
 add_compile_options(-ffp-contract=off)
 

@@ -29,16 +29,15 @@ typedef struct roundel_card {
     unsigned char bytes[64];
 } roundel_card;
 
-/* Each pair of ranks has two channels, ordered separately, so control never queues behind data. */
-typedef enum roundel_channel {
-    ROUNDEL_CHANNEL_CONTROL = 0,
-    ROUNDEL_CHANNEL_DATA = 1
-} roundel_channel;
+/* Each pair of ranks has several channels, ordered separately, so that control never queues behind
+ * data. All but this one carry data. */
+#define ROUNDEL_CONTROL_CHANNEL 0
 
 typedef struct roundel_link_config {
     size_t struct_size;
     int rank;
     int size;
+    int channels;
     /* Each rank's host, numbered from 0 in order of their lowest ranks. */
     const int *hosts;
     /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job's ranks from any other's. */
@@ -73,28 +72,33 @@ typedef struct roundel_transport {
     int connect_rounds;
     /* Frees the link. Peers still get what was written, and then find this rank lost. */
     void (*close)(roundel_link *link);
-    /* The bytes of data that a rank should have under way at once. It sets the chunk size. */
+    /* The bytes of data that a rank should have under way on a channel. It sets the chunk size. */
     size_t (*window)(const roundel_link *link);
+    /* The bytes of staging memory that this rank holds. May be NULL. */
+    size_t (*footprint)(const roundel_link *link);
 
     /* Ordered bytes. Each returns how many it moved, 0 if it would have to wait, or -1 with a
-     * fault. A lost peer is reported by read() only after everything that it sent. */
+     * fault. A lost peer is reported by read() only after everything that it sent. The core
+     * adds the peer's rank and host to a fault's message. */
 
-    int64_t (*write)(roundel_link *link, int peer, roundel_channel channel,
-                     const struct iovec *parts, int count, roundel_fault *fault);
-    int64_t (*read)(roundel_link *link, int peer, roundel_channel channel,
-                    const struct iovec *parts, int count, roundel_fault *fault);
+    int64_t (*write)(roundel_link *link, int peer, int channel, const struct iovec *parts,
+                     int count, roundel_fault *fault);
+    int64_t (*read)(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
+                    roundel_fault *fault);
 
     /* Mapped messages, for a transport whose peers can see its memory; otherwise all NULL. They
-     * replace read() and write() on the data channel, so that the core computes straight from and
+     * replace read() and write() on the data channels, so that the core computes straight from and
      * into that memory. Those that return int give 1 if done, 0 to try later, -1 with a fault. */
 
-    /* Finds room for one message to all of `peers`. Until commit(), it has no effect. */
-    int (*reserve)(roundel_link *link, const int *peers, int count, size_t bytes, void **message,
-                   roundel_fault *fault);
-    void (*commit)(roundel_link *link, const int *peers, int count, size_t bytes);
+    /* Finds room for one message to all of `peers`. Until commit(), it has no effect. There is
+     * room for a window of unreleased messages, each of at most half a window. */
+    int (*reserve)(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
+                   void **message, roundel_fault *fault);
+    void (*commit)(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
     /* Finds the oldest message from `peer`, which stays in place until release(). */
-    int (*peek)(roundel_link *link, int peer, const void **message, roundel_fault *fault);
-    void (*release)(roundel_link *link, int peer);
+    int (*peek)(roundel_link *link, int peer, int channel, const void **message,
+                roundel_fault *fault);
+    void (*release)(roundel_link *link, int peer, int channel);
 
     /* Waiting. To sleep, the core calls arm(), tries all its work once more, calls poll(), and
      * blocks on the descriptor if none of that made progress. It calls disarm() afterwards. */

@@ -1,0 +1,142 @@
+#include "group.h"
+
+#include <stdlib.h>
+
+#include "bootstrap/bootstrap.h"
+#include "coordinator/pump.h"
+#include "error.h"
+
+roundel_status load_settings(options *options, instruction_set *instructions,
+                             const char *const *overrides, roundel_fault *fault)
+{
+    if (options_load(options, overrides, fault) != ROUNDEL_OK)
+        return fault->status;
+
+    *instructions = kernels_choose((instruction_set)options->kernels);
+    if (kernels_for(*instructions) == NULL)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "ROUNDEL_KERNELS=%s: this processor cannot run them; its best is %s",
+                    instruction_set_names[*instructions],
+                    instruction_set_names[kernels_choose(INSTRUCTIONS_AUTO)]);
+    return ROUNDEL_OK;
+}
+
+static void free_group(roundel_group *self)
+{
+    engine_free(&self->engine);
+    roster_free(&self->roster);
+    free(self);
+}
+
+void group_retain(roundel_group *group)
+{
+    atomic_fetch_add_explicit(&group->references, 1, memory_order_relaxed);
+}
+
+void group_release(roundel_group *group)
+{
+    if (atomic_fetch_sub(&group->references, 1) > 1)
+        return;
+    driver_free(&group->driver);
+    free_group(group);
+}
+
+static void note_placement(roundel_group *self)
+{
+    const team *everyone = &self->engine.everyone;
+    const route *routes = self->engine.routes.by;
+    char links[64];
+    text out = TEXT_IN(links);
+
+    self->rank = everyone->rank;
+    self->local_rank = everyone->seat.local;
+    self->local_size = team_host_size(everyone, everyone->seat.host);
+    for (int i = 0; i < ROUTE_COUNT; i++) {
+        self->uses[i] = routes[i].link != NULL;
+        if (self->uses[i])
+            text_add(&out, "%s%s", out.length > 0 ? " and " : "", routes[i].transport->name);
+    }
+    log_line(&self->options, LOG_INFO,
+             "%s has joined: ranks %d, hosts %d, transport %s, kernels %s",
+             roster_label(&self->roster, self->rank).string, everyone->size, everyone->host_count,
+             out.length > 0 ? links : "none", instruction_set_names[self->instructions]);
+}
+
+static roundel_status start(roundel_group *self, const roundel_config *config, roundel_fault *fault)
+{
+    options *options = &self->options;
+    routes routes;
+    elbow_room room;
+
+    if (load_settings(options, &self->instructions, config->options, fault) != ROUNDEL_OK ||
+        bootstrap(config, options, &self->roster, &routes, &room, fault) != ROUNDEL_OK)
+        return fault->status;
+
+    policy policy = {(algorithm)options->algorithm, options->fusion_threshold};
+    if (!engine_init(&self->engine, &routes, kernels_for(self->instructions), policy))
+        return fail_no_memory(fault);
+    note_placement(self);
+    self->references = 1;
+    return driver_start(&self->driver, &self->engine, room, options->timeout, fault);
+}
+
+roundel_status roundel_init(const roundel_config *config, roundel_group **out)
+{
+    roundel_config adopted = {0};
+    roundel_fault fault;
+
+    if (out == NULL)
+        return refuse("roundel_init: out is NULL");
+    *out = NULL;
+    if (config != NULL &&
+        adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, options), config,
+                     "roundel_config", &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
+
+    roundel_group *self = calloc(1, sizeof *self);
+    if (self == NULL) {
+        (void)fail_no_memory(&fault);
+        return report_fault(&fault);
+    }
+    if (start(self, &adopted, &fault) != ROUNDEL_OK) {
+        free_group(self);
+        return report_fault(&fault);
+    }
+    *out = self;
+    return ROUNDEL_OK;
+}
+
+roundel_status roundel_shutdown(roundel_group *group)
+{
+    request farewell = {.group = group};
+
+    if (group == NULL)
+        return ROUNDEL_OK;
+    if (pump_is_in_callback())
+        return refuse("roundel_shutdown blocks, so a callback cannot call it");
+
+    driver_execute(&group->driver, &farewell);
+    driver_stop(&group->driver);
+    group_release(group);
+    return report_result(&farewell);
+}
+
+int roundel_rank(const roundel_group *group)
+{
+    return group != NULL ? group->rank : -1;
+}
+
+int roundel_size(const roundel_group *group)
+{
+    return group != NULL ? group->roster.size : -1;
+}
+
+int roundel_local_rank(const roundel_group *group)
+{
+    return group != NULL ? group->local_rank : -1;
+}
+
+int roundel_local_size(const roundel_group *group)
+{
+    return group != NULL ? group->local_size : -1;
+}

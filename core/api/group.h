@@ -1,0 +1,34 @@
+#ifndef API_GROUP_H
+#define API_GROUP_H
+
+#include "coordinator/driver.h"
+#include "options/options.h"
+
+/* The size of a public struct in the first release that had it, which ended with `field`. */
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
+struct roundel_group {
+    /* One until shutdown, and one for each request that a caller may still wait for. */
+    atomic_int references;
+
+    /* These never change, so any thread may read them. */
+    options options;
+    instruction_set instructions;
+    roster roster;
+    int rank;
+    int local_rank;
+    int local_size;
+    bool uses[ROUTE_COUNT];
+
+    engine engine;
+    driver driver;
+};
+
+void group_retain(roundel_group *group);
+void group_release(roundel_group *group);
+
+/* Loads the options, and the instruction set that they come to on this processor. */
+roundel_status load_settings(options *options, instruction_set *instructions,
+                             const char *const *overrides, roundel_fault *fault);
+
+#endif

@@ -1,0 +1,42 @@
+/* How the star forms: each rank dials rank 0 and says hello, and rank 0 answers with a verdict. */
+#ifndef BOOTSTRAP_ADMISSION_H
+#define BOOTSTRAP_ADMISSION_H
+
+#include "rendezvous.h"
+
+#define HELLO_MAGIC "roundel"
+
+/* It covers everything that ranks send each other. */
+enum {
+    PROTOCOL_VERSION = 1
+};
+
+/* No version may change this layout, so that any two can refuse each other in words. */
+typedef struct hello {
+    char magic[sizeof HELLO_MAGIC];
+    int32_t version;
+    int32_t rank;
+    int32_t size;
+} hello;
+
+/* Rank 0's side, and every other rank's. */
+roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault *fault);
+roundel_status seek_admission(rendezvous *self, const launch *launch, roundel_fault *fault);
+
+enum {
+    MAX_MEETING_POINTS = 8
+};
+
+/* The addresses that the launch's meeting place stands for. */
+typedef struct meeting_points {
+    endpoint items[MAX_MEETING_POINTS];
+    int count;
+} meeting_points;
+
+roundel_status find_meeting_points(meeting_points *out, const launch *launch, roundel_fault *fault);
+
+/* A verdict is a status and, unless that is ROUNDEL_OK, a message. False as in blocking.h. */
+bool send_verdict(int socket, roundel_status status, const roundel_fault *why, double deadline);
+bool receive_verdict(int socket, roundel_fault *verdict, double deadline);
+
+#endif

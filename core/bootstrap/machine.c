@@ -1,0 +1,142 @@
+#include "machine.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "descriptor.h"
+#include "hash.h"
+#include "macros.h"
+
+/* Leaves an empty string if the file cannot be read. */
+static void read_file(const char *folder, const char *name, char *content, size_t capacity)
+{
+    char path[PATH_MAX];
+    text out = TEXT_IN(path);
+
+    text_add(&out, "%s/%s", folder, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file >= 0 ? read(file, content, capacity - 1) : 0;
+
+    content[MAX(length, 0)] = '\0';
+    descriptor_close(&file);
+}
+
+static int32_t quota_in_cores(const char *time, const char *period)
+{
+    long long allowed = strtoll(time, NULL, 10);
+    long long each = strtoll(period, NULL, 10);
+
+    return allowed > 0 && each > 0 ? (int32_t)MIN(DIVIDE_UP(allowed, each), INT32_MAX) : INT32_MAX;
+}
+
+/* The tightest limit on this process's control group and those above it, in either version. */
+static int32_t cpu_quota(void)
+{
+    static const char top[] = "/sys/fs/cgroup";
+    char groups[PATH_MAX];
+    char folder[PATH_MAX];
+    char limit[64];
+    char period[64];
+    text out = TEXT_IN(folder);
+
+    read_file(top, "cpu/cpu.cfs_quota_us", limit, sizeof limit);
+    read_file(top, "cpu/cpu.cfs_period_us", period, sizeof period);
+    int32_t quota = quota_in_cores(limit, period);
+
+    read_file("/proc/self", "cgroup", groups, sizeof groups);
+    const char *unified = strstr(groups, "0::/");
+    const char *group = unified != NULL ? unified + strlen("0::") : "";
+
+    text_add(&out, "%s%.*s", top, (int)strcspn(group, "\n"), group);
+    for (; strlen(folder) >= strlen(top); *strrchr(folder, '/') = '\0') {
+        read_file(folder, "cpu.max", limit, sizeof limit);
+        int32_t here = quota_in_cores(limit, limit + strcspn(limit, " "));
+        quota = MIN(quota, here);
+    }
+    return quota;
+}
+
+void machine_describe(machine *self)
+{
+    char boot[64];
+    struct stat network;
+    cpu_set_t allowed;
+
+    memset(self, 0, sizeof *self);
+    (void)gethostname(self->name.string, sizeof self->name.string - 1);
+
+    read_file("/proc/sys/kernel/random", "boot_id", boot, sizeof boot);
+    const char *identity = boot[0] != '\0' ? boot : self->name.string;
+    self->kernel = hash_bytes(0, identity, strlen(identity));
+    if (stat("/proc/thread-self/ns/net", &network) == 0)
+        self->network = network.st_ino;
+
+    self->quota = cpu_quota();
+    self->cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        self->affinity = hash_bytes(0, &allowed, sizeof allowed);
+        self->cores = CPU_COUNT(&allowed);
+    }
+}
+
+static elbow_room room_for(int cores, int ranks)
+{
+    if (cores < ranks)
+        return CROWDED;
+    return cores / 2 < ranks ? SNUG : ROOMY;
+}
+
+elbow_room machine_elbow_room(const machine *machines, int size, int rank)
+{
+    const machine *own = &machines[rank];
+    int on_kernel = 0;
+    int on_cores = 0;
+
+    /* A launcher that binds ranks gives them either the same cores or different ones. */
+    for (const machine *each = machines; each < machines + size; each++) {
+        on_kernel += each->kernel == own->kernel;
+        on_cores += each->kernel == own->kernel && each->affinity == own->affinity;
+    }
+
+    elbow_room by_cores = room_for(own->cores, on_cores);
+    elbow_room by_quota = room_for(own->quota, on_kernel);
+    return MIN(by_cores, by_quota);
+}
+
+static bool same_host(const machine *a, const machine *b)
+{
+    return a->kernel == b->kernel && a->network == b->network;
+}
+
+static void copy_printable(host_name *to, const host_name *from)
+{
+    for (size_t i = 0; i + 1 < sizeof to->string && from->string[i] != '\0'; i++)
+        to->string[i] =
+            (char)(from->string[i] >= ' ' && from->string[i] <= '~' ? from->string[i] : '?');
+}
+
+bool machines_to_roster(const machine *machines, int size, roster *out)
+{
+    *out = (roster){
+        .size = size,
+        .hosts = calloc((size_t)size, sizeof(int)),
+        .host_names = calloc((size_t)size, sizeof(host_name)),
+    };
+    if (out->hosts == NULL || out->host_names == NULL)
+        return false;
+
+    for (int rank = 0; rank < size; rank++) {
+        int earlier = rank - 1;
+
+        while (earlier >= 0 && !same_host(&machines[earlier], &machines[rank]))
+            earlier--;
+        out->hosts[rank] = earlier >= 0 ? out->hosts[earlier] : out->host_count++;
+        if (earlier < 0)
+            copy_printable(&out->host_names[out->hosts[rank]], &machines[rank].name);
+    }
+    return true;
+}

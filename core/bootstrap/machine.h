@@ -1,0 +1,38 @@
+/* What a rank knows about where it runs. */
+#ifndef BOOTSTRAP_MACHINE_H
+#define BOOTSTRAP_MACHINE_H
+
+#include <stdbool.h>
+
+#include "model/roster.h"
+
+/* It travels between ranks as it is. */
+typedef struct machine {
+    /* Ranks with the same kernel compete for cores. Those that also have the same network
+     * namespace can reach each other's local sockets, and count as one host. */
+    uint64_t kernel;
+    uint64_t network;
+    /* A fingerprint of the cores that it may run on, and their number. */
+    uint64_t affinity;
+    int32_t cores;
+    /* The cores' worth of time that its control group allows. */
+    int32_t quota;
+    host_name name;
+} machine;
+
+/* Usable cores against the ranks that compete for them. */
+typedef enum elbow_room {
+    CROWDED, /* Fewer than one each. */
+    SNUG,
+    ROOMY /* Two or more each: one for the trainer and one for the coordinator. */
+} elbow_room;
+
+void machine_describe(machine *self);
+
+/* `machines` has one for each rank. */
+elbow_room machine_elbow_room(const machine *machines, int size, int rank);
+
+/* False if memory ran out. */
+bool machines_to_roster(const machine *machines, int size, roster *out);
+
+#endif

@@ -1,0 +1,108 @@
+#include "rendezvous.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "admission.h"
+#include "blocking.h"
+#include "clock.h"
+#include "descriptor.h"
+
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, double timeout,
+                               roundel_fault *fault)
+{
+    *self = (rendezvous){.rank = launch->rank, .size = launch->size, .timeout = timeout};
+    self->sockets = malloc((size_t)self->size * sizeof(int));
+    if (self->sockets == NULL)
+        return fail_no_memory(fault);
+    for (int rank = 0; rank < self->size; rank++)
+        self->sockets[rank] = -1;
+
+    if (self->size == 1)
+        return ROUNDEL_OK;
+    return self->rank == 0 ? admit_ranks(self, launch, fault) : seek_admission(self, launch, fault);
+}
+
+void rendezvous_close(rendezvous *self)
+{
+    for (int rank = 0; self->sockets != NULL && rank < self->size; rank++)
+        descriptor_close(&self->sockets[rank]);
+    free(self->sockets);
+}
+
+static roundel_status lose(rendezvous *self, int rank, roundel_fault *fault)
+{
+    int code = errno;
+    text out = TEXT_IN(fault->message);
+
+    text_add(&out, "lost %s while the job was forming", roster_label(self->roster, rank).string);
+    text_add_errno(&out, code);
+    self->broken = true;
+    return fault->status = ROUNDEL_ERROR_PEER_LOST;
+}
+
+static roundel_status collect(rendezvous *self, roundel_status result, size_t bytes, char *records,
+                              roundel_fault *fault)
+{
+    double deadline = clock_now() + self->timeout;
+    roundel_fault theirs;
+
+    for (int rank = 1; rank < self->size; rank++) {
+        int socket = self->sockets[rank];
+
+        if (!receive_verdict(socket, &theirs, deadline) ||
+            (bytes > 0 && !receive_all(socket, records + (size_t)rank * bytes, bytes, deadline)))
+            return lose(self, rank, fault);
+        if (result == ROUNDEL_OK && theirs.status != ROUNDEL_OK) {
+            *fault = theirs;
+            result = theirs.status;
+        }
+    }
+    return result;
+}
+
+static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes, char *records,
+                           roundel_fault *fault)
+{
+    result = collect(self, result, bytes, records, fault);
+
+    /* A rank that has gone meanwhile is found by the next exchange, or by its links. */
+    double deadline = clock_now() + self->timeout;
+    for (int rank = 1; rank < self->size; rank++) {
+        if (send_verdict(self->sockets[rank], result, fault, deadline) && result == ROUNDEL_OK)
+            send_all(self->sockets[rank], records, bytes * (size_t)self->size, deadline);
+    }
+    return result;
+}
+
+static roundel_status follow(rendezvous *self, roundel_status result, const void *record,
+                             size_t bytes, void *records, roundel_fault *fault)
+{
+    /* Longer than rank 0 waits, since it knows whom to blame. */
+    double deadline = clock_now() + 2 * self->timeout;
+    int socket = self->sockets[0];
+
+    /* If rank 0 has given up, sending fails, and its reason is there to be read. */
+    if (send_verdict(socket, result, fault, deadline))
+        send_all(socket, record, bytes, deadline);
+    if (!receive_verdict(socket, fault, deadline) ||
+        (fault->status == ROUNDEL_OK &&
+         !receive_all(socket, records, bytes * (size_t)self->size, deadline)))
+        return lose(self, 0, fault);
+
+    self->broken = fault->status == ROUNDEL_ERROR_PEER_LOST;
+    return fault->status;
+}
+
+roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, const void *record,
+                                   size_t bytes, void *records, roundel_fault *fault)
+{
+    if (result != ROUNDEL_OK)
+        fault_set(fault, result, "%s: %s", roster_label(self->roster, self->rank).string,
+                  fault->message);
+    if (self->rank != 0)
+        return follow(self, result, record, bytes, records, fault);
+    if (bytes > 0)
+        memcpy(records, record, bytes);
+    return lead(self, result, bytes, records, fault);
+}

@@ -1,0 +1,37 @@
+/* The star of connections to rank 0 over which a job forms. It is closed once the links are up. */
+#ifndef BOOTSTRAP_RENDEZVOUS_H
+#define BOOTSTRAP_RENDEZVOUS_H
+
+#include "endpoint.h"
+#include "launch.h"
+#include "model/roster.h"
+
+typedef struct rendezvous {
+    int rank;
+    int size;
+    double timeout;
+    /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
+    int *sockets;
+    /* Names hosts in messages. NULL until it is known. */
+    const roster *roster;
+    /* A connection has failed, so there can be no more exchanges. */
+    bool broken;
+} rendezvous;
+
+/* Returns once all ranks are there. Close it whatever the result. */
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, double timeout,
+                               roundel_fault *fault);
+void rendezvous_close(rendezvous *self);
+
+/* Every rank brings the result of its last piece of work, with `fault` if it failed, and a record.
+ * If any failed, all get the lowest such rank's fault. Otherwise all get every record, by rank. */
+roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, const void *record,
+                                   size_t bytes, void *records, roundel_fault *fault);
+
+static inline roundel_status rendezvous_agree(rendezvous *self, roundel_status result,
+                                              roundel_fault *fault)
+{
+    return rendezvous_exchange(self, result, NULL, 0, NULL, fault);
+}
+
+#endif

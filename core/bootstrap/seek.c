@@ -1,0 +1,71 @@
+/* The other ranks' side of admission. Ranks start in any order, so it keeps trying. */
+#include <poll.h>
+
+#include "admission.h"
+#include "blocking.h"
+#include "clock.h"
+#include "descriptor.h"
+#include "macros.h"
+
+enum {
+    FIRST_PAUSE_MILLISECONDS = 1,
+    LONGEST_PAUSE_MILLISECONDS = 250,
+    /* An address that swallows packets must leave time for the host's others. */
+    DIAL_SECONDS = 5,
+    /* Rank 0's own deadline comes first, since it can say who is missing. */
+    GRACE_SECONDS = 2
+};
+
+/* False, with errno, if rank 0 gave no verdict. */
+static bool knock(rendezvous *self, const endpoint *point, roundel_fault *verdict)
+{
+    hello greeting = {HELLO_MAGIC, PROTOCOL_VERSION, self->rank, self->size};
+    double deadline = clock_now() + MIN(self->timeout, DIAL_SECONDS);
+    int socket = endpoint_dial(point);
+
+    if (socket >= 0 && wait_for_socket(socket, POLLOUT, deadline) &&
+        endpoint_is_connected(socket) && send_all(socket, &greeting, sizeof greeting, deadline) &&
+        receive_verdict(socket, verdict, clock_now() + self->timeout + GRACE_SECONDS)) {
+        self->sockets[0] = socket;
+        return true;
+    }
+    descriptor_close(&socket);
+    return false;
+}
+
+/* False, with `fault` saying why, if no address gave a verdict. Otherwise `fault` is the verdict.
+ */
+static bool try_each_address(rendezvous *self, const launch *launch, roundel_fault *fault)
+{
+    meeting_points points;
+
+    /* A name may come to exist only once rank 0's container has started. */
+    if (find_meeting_points(&points, launch, fault) != ROUNDEL_OK)
+        return false;
+    for (int i = 0; i < points.count; i++) {
+        if (knock(self, &points.items[i], fault))
+            return true;
+
+        int code = errno;
+        endpoint_text place = endpoint_describe(&points.items[i]);
+        errno = code;
+        fault_set_from_errno(fault, "%s", place.string);
+    }
+    return false;
+}
+
+roundel_status seek_admission(rendezvous *self, const launch *launch, roundel_fault *fault)
+{
+    double deadline = clock_now() + self->timeout;
+    int pause = FIRST_PAUSE_MILLISECONDS;
+
+    while (!try_each_address(self, launch, fault)) {
+        if (clock_now() >= deadline)
+            return fail(fault, ROUNDEL_ERROR_TIMEOUT,
+                        "rank %d did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",
+                        self->rank, self->timeout, fault->message);
+        poll(NULL, 0, pause);
+        pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
+    }
+    return fault->status;
+}

@@ -1,0 +1,64 @@
+#include "control.h"
+
+/* A few hundred messages. A buffer that fills up doubles, so a burst is read in few calls. */
+enum {
+    READ_BYTES = 4096
+};
+
+static bool receive_from(neighbour *peer, const routes *routes)
+{
+    const route *route = routes_to(routes, peer->rank);
+    buffer *in = &peer->incoming;
+    roundel_fault fault;
+
+    if (peer->lost || !buffer_reserve(in, READ_BYTES))
+        return false;
+
+    struct iovec room = {in->data + in->end, in->capacity - in->end};
+    int64_t got =
+        route->transport->read(route->link, peer->rank, ROUNDEL_CONTROL_CHANNEL, &room, 1, &fault);
+    if (got < 0) {
+        routes_blame(routes, peer->rank, &fault);
+        negotiator_lose(peer, &fault);
+    } else {
+        in->end += (size_t)got;
+    }
+    return got != 0;
+}
+
+static bool send_to(neighbour *peer, const routes *routes)
+{
+    buffer *out = &peer->outgoing;
+    roundel_fault fault;
+
+    if (buffer_length(out) == 0)
+        return false;
+
+    const route *route = routes_to(routes, peer->rank);
+    struct iovec bytes = {out->data + out->begin, buffer_length(out)};
+    int64_t sent = peer->lost ? -1
+                              : route->transport->write(route->link, peer->rank,
+                                                        ROUNDEL_CONTROL_CHANNEL, &bytes, 1, &fault);
+
+    /* Reading reports the loss, after the peer's last words, which may be the real cause. */
+    buffer_consume(out, sent < 0 ? bytes.iov_len : (size_t)sent);
+    return sent != 0;
+}
+
+bool control_receive(negotiator *negotiator, const routes *routes)
+{
+    bool moved = false;
+
+    for (int i = 0; i < negotiator->neighbour_count; i++)
+        moved |= receive_from(&negotiator->neighbours[i], routes);
+    return moved;
+}
+
+bool control_send(negotiator *negotiator, const routes *routes)
+{
+    bool moved = false;
+
+    for (int i = 0; i < negotiator->neighbour_count; i++)
+        moved |= send_to(&negotiator->neighbours[i], routes);
+    return moved;
+}

@@ -1,0 +1,261 @@
+#include "driver.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "clock.h"
+#include "descriptor.h"
+#include "pump.h"
+
+/* While blocking calls follow one another, the coordinator keeps off the links and looks again
+ * after this long. That spares each call the system call that would put it back on watch. */
+enum {
+    STANDBY_MILLISECONDS = 10,
+    FOREVER = -1
+};
+
+static void ring(int bell)
+{
+    (void)eventfd_write(bell, 1);
+}
+
+/* Releases the mutex meanwhile. False if the time ran out. */
+static bool sleep_on(driver *self, int bell, const int *links, int count, int milliseconds)
+{
+    struct pollfd watched[1 + ROUTE_COUNT] = {{.fd = bell, .events = POLLIN}};
+    eventfd_t rings;
+
+    for (int i = 0; i < count; i++)
+        watched[1 + i] = (struct pollfd){.fd = links[i], .events = POLLIN};
+
+    pthread_mutex_unlock(&self->mutex);
+    int ready = poll(watched, 1 + (nfds_t)count, milliseconds);
+    if (watched[0].revents != 0)
+        (void)eventfd_read(bell, &rings);
+    pthread_mutex_lock(&self->mutex);
+    return ready != 0;
+}
+
+/* Holds the engine for one pump_run(), with the mutex released. */
+static bool pump(driver *self, const request *awaited, int *links, int *count)
+{
+    self->engine_held = true;
+    pthread_mutex_unlock(&self->mutex);
+    bool reached = pump_run(self, awaited, links, count);
+    pthread_mutex_lock(&self->mutex);
+    return reached;
+}
+
+/* The coordinator */
+
+static void serve(driver *self)
+{
+    int links[ROUTE_COUNT];
+    int count = 0;
+
+    bool interrupted = pump(self, NULL, links, &count);
+    self->engine_held = false;
+    self->departures_seen = self->departures;
+    if (self->waiters > 0)
+        pthread_cond_broadcast(&self->changed);
+    else if (interrupted || self->inbox.head != NULL)
+        self->coordinator_called = true;
+    else if (!self->dismissed)
+        sleep_on(self, self->coordinator_bell, links, count, FOREVER);
+}
+
+static void *coordinate(void *argument)
+{
+    driver *self = argument;
+
+    pthread_setname_np(pthread_self(), "roundel");
+    pthread_mutex_lock(&self->mutex);
+    while (!self->dismissed) {
+        bool calls_are_streaming = self->departures != self->departures_seen;
+        bool called = self->coordinator_called;
+
+        self->departures_seen = self->departures;
+        self->coordinator_called = false;
+        self->coordinator_will_look = false;
+        if (self->waiters == 0 && (called || !calls_are_streaming)) {
+            serve(self);
+        } else {
+            self->coordinator_will_look = calls_are_streaming;
+            sleep_on(self, self->coordinator_bell, NULL, 0,
+                     calls_are_streaming ? STANDBY_MILLISECONDS : FOREVER);
+        }
+    }
+    pthread_mutex_unlock(&self->mutex);
+    return NULL;
+}
+
+/* Each of these notes under the mutex whether the coordinator's bell must be rung after it. */
+
+static bool call_coordinator(driver *self)
+{
+    bool ringing = !self->coordinator_called;
+
+    self->coordinator_called = true;
+    self->coordinator_will_look = true;
+    return ringing;
+}
+
+static bool remind_coordinator(driver *self)
+{
+    bool ringing = !self->coordinator_will_look;
+
+    self->coordinator_will_look = true;
+    return ringing;
+}
+
+/* Submitters and waiters */
+
+static void post(driver *self, request *request)
+{
+    queue_push(&self->inbox, request);
+    atomic_store_explicit(&self->has_mail, true, memory_order_relaxed);
+    if (self->waiter_asleep) {
+        self->waiter_asleep = false;
+        ring(self->waiter_bell);
+    }
+}
+
+void driver_submit(driver *self, request *request)
+{
+    pthread_mutex_lock(&self->mutex);
+    post(self, request);
+    bool ringing = !self->engine_held && self->waiters == 0 && call_coordinator(self);
+    pthread_mutex_unlock(&self->mutex);
+
+    if (ringing)
+        ring(self->coordinator_bell);
+}
+
+static void give_up_on_peers(driver *self)
+{
+    roundel_fault why;
+
+    fault_set(&why, ROUNDEL_ERROR_TIMEOUT,
+              "shutdown: the other ranks did nothing for %g s (ROUNDEL_TIMEOUT)", self->timeout);
+    engine_abandon(self->engine, &why);
+}
+
+static void drive(driver *self, const request *awaited)
+{
+    int links[ROUTE_COUNT];
+    int count = 0;
+
+    while (!pump(self, awaited, links, &count)) {
+        int limit = self->engine->farewell != NULL
+                        ? clock_milliseconds_until(clock_now() + self->timeout)
+                        : FOREVER;
+
+        self->waiter_asleep = self->inbox.head == NULL;
+        if (self->waiter_asleep && !sleep_on(self, self->waiter_bell, links, count, limit))
+            give_up_on_peers(self);
+        self->waiter_asleep = false;
+    }
+    self->engine_held = false;
+}
+
+/* The last waiter to leave makes sure that the engine is not left unattended. */
+static bool depart(driver *self)
+{
+    self->departures++;
+    if (--self->waiters > 0) {
+        pthread_cond_broadcast(&self->changed);
+        return false;
+    }
+    if (self->engine_held)
+        return false;
+    if (self->inbox.head != NULL || engine_is_busy(self->engine))
+        return call_coordinator(self);
+    return remind_coordinator(self);
+}
+
+static void wait_and_unlock(driver *self, request *awaited)
+{
+    self->waiters++;
+    while (!atomic_load(&awaited->done)) {
+        if (self->engine_held)
+            pthread_cond_wait(&self->changed, &self->mutex);
+        else
+            drive(self, awaited);
+    }
+    bool ringing = depart(self);
+    pthread_mutex_unlock(&self->mutex);
+
+    if (ringing)
+        ring(self->coordinator_bell);
+}
+
+void driver_wait(driver *self, request *request)
+{
+    pthread_mutex_lock(&self->mutex);
+    wait_and_unlock(self, request);
+}
+
+void driver_execute(driver *self, request *request)
+{
+    pthread_mutex_lock(&self->mutex);
+    post(self, request);
+    wait_and_unlock(self, request);
+}
+
+/* Starting and stopping */
+
+/* The thread inherits a full mask, so that the host's signals go to the host's own threads. */
+static int start_coordinator(driver *self)
+{
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(&self->coordinator, NULL, coordinate, self);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}
+
+roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room, double timeout,
+                            roundel_fault *fault)
+{
+    *self = (driver){
+        .engine = engine,
+        .elbow_room = elbow_room,
+        .timeout = timeout,
+        .coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .scratch_bytes = engine_scratch_bytes(engine),
+    };
+
+    if (self->coordinator_bell >= 0 && self->waiter_bell >= 0) {
+        errno = start_coordinator(self);
+        if (errno == 0)
+            return ROUNDEL_OK;
+    }
+    roundel_status status = fail_errno(fault, "cannot start the coordinator thread");
+    driver_free(self);
+    return status;
+}
+
+void driver_stop(driver *self)
+{
+    pthread_mutex_lock(&self->mutex);
+    self->dismissed = true;
+    pthread_mutex_unlock(&self->mutex);
+    ring(self->coordinator_bell);
+    pthread_join(self->coordinator, NULL);
+}
+
+void driver_free(driver *self)
+{
+    descriptor_close(&self->coordinator_bell);
+    descriptor_close(&self->waiter_bell);
+    pthread_cond_destroy(&self->changed);
+    pthread_mutex_destroy(&self->mutex);
+}

@@ -1,0 +1,62 @@
+/* Shares the engine between the coordinator thread and the threads that wait for requests.
+ *
+ * A waiter takes the engine and drives it itself, so a blocking call costs no hand-off between
+ * threads. The coordinator drives it when nobody waits, and sleeps on the links when there is
+ * nothing to do. */
+#ifndef COORDINATOR_DRIVER_H
+#define COORDINATOR_DRIVER_H
+
+#include <pthread.h>
+
+#include "bootstrap/machine.h"
+#include "engine.h"
+
+typedef struct driver {
+    engine *engine;
+    elbow_room elbow_room;
+    /* Seconds that a farewell waits for peers that do nothing. */
+    double timeout;
+    pthread_t coordinator;
+    /* Event descriptors that end a sleep. */
+    int coordinator_bell;
+    int waiter_bell;
+
+    pthread_mutex_t mutex;
+    /* A request is done, or the engine is free. */
+    pthread_cond_t changed;
+
+    /* Written under the mutex. */
+    request_queue inbox;
+    atomic_bool has_mail;
+    atomic_int waiters;
+    bool engine_held;
+    bool waiter_asleep;
+    /* How often a waiter has left, now and when the coordinator last looked. */
+    uint64_t departures;
+    uint64_t departures_seen;
+    bool coordinator_called;
+    bool coordinator_will_look;
+    bool dismissed;
+
+    /* Written by the engine's holder. */
+    bool armed;
+    _Atomic uint64_t operations;
+    _Atomic uint64_t batches;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t scratch_bytes;
+} driver;
+
+/* Starts the coordinator. A failure leaves nothing to release. */
+roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room, double timeout,
+                            roundel_fault *fault);
+
+/* Ends the coordinator, after a farewell has completed. Threads may still be leaving a wait. */
+void driver_stop(driver *self);
+void driver_free(driver *self);
+
+/* These are for any thread. driver_execute() submits and waits. */
+void driver_submit(driver *self, request *request);
+void driver_wait(driver *self, request *request);
+void driver_execute(driver *self, request *request);
+
+#endif

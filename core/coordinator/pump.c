@@ -1,0 +1,163 @@
+#include "pump.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#include "clock.h"
+
+static _Thread_local int callback_depth;
+
+bool pump_is_in_callback(void)
+{
+    return callback_depth > 0;
+}
+
+static bool take_mail(driver *self)
+{
+    request_queue mail = {0};
+    request *each;
+
+    if (!atomic_load_explicit(&self->has_mail, memory_order_relaxed))
+        return false;
+
+    pthread_mutex_lock(&self->mutex);
+    queue_splice(&mail, &self->inbox);
+    atomic_store_explicit(&self->has_mail, false, memory_order_relaxed);
+    pthread_mutex_unlock(&self->mutex);
+
+    while ((each = queue_pop(&mail)) != NULL)
+        engine_submit(self->engine, each);
+    return true;
+}
+
+/* Only the engine's holder writes a counter, so it needs no locked instruction. */
+static void publish(_Atomic uint64_t *counter, uint64_t value)
+{
+    atomic_store_explicit(counter, value, memory_order_relaxed);
+}
+
+static void complete(driver *self, request *request)
+{
+    if (request->status == ROUNDEL_OK) {
+        publish(&self->operations, self->operations + 1);
+        publish(&self->bytes, self->bytes + (uint64_t)request_bytes(request));
+    }
+    if (request->callback != NULL) {
+        callback_depth++;
+        request->callback(request->status, request_message(request), request->user);
+        callback_depth--;
+    }
+
+    if (request->group != NULL) {
+        atomic_store_explicit(&request->done, true, memory_order_release);
+    } else {
+        free(request->message);
+        free(request);
+    }
+}
+
+static bool deliver(driver *self)
+{
+    request *completed = engine_take_completed(self->engine);
+
+    if (completed == NULL)
+        return false;
+
+    publish(&self->batches, self->engine->lane.batches_done);
+    publish(&self->scratch_bytes, engine_scratch_bytes(self->engine));
+    for (; completed != NULL; completed = engine_take_completed(self->engine))
+        complete(self, completed);
+    return true;
+}
+
+static void wake_other_waiters(driver *self, bool is_waiter)
+{
+    /* One that comes after this check finds its request done: the increment orders the two. */
+    if (atomic_fetch_add(&self->waiters, 0) == is_waiter)
+        return;
+    pthread_mutex_lock(&self->mutex);
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+static bool turn(driver *self, bool is_waiter)
+{
+    bool moved = take_mail(self);
+
+    moved |= engine_turn(self->engine);
+    if (!deliver(self))
+        return moved;
+    wake_other_waiters(self, is_waiter);
+    return true;
+}
+
+/* Waking from sleep takes tens of microseconds, so a waiter with a core of its own spins for far
+ * longer than that. The coordinator's core is often the trainer's: it never yields there, which
+ * would cost it a whole time slice, and stays only while an answer is imminent. */
+static patience patience_of(const driver *self, bool is_waiter)
+{
+    if (is_waiter)
+        return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){4e-6, 2e-3};
+    if (self->elbow_room == ROOMY)
+        return (patience){20e-6, 200e-6};
+    if (self->elbow_room == SNUG && engine_is_transferring(self->engine))
+        return (patience){20e-6, 20e-6};
+    return (patience){0, 0};
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* False once patience has run out. */
+static bool linger(patience patience, double *idle_since)
+{
+    double now = clock_now();
+
+    if (*idle_since == 0)
+        *idle_since = now;
+    if (now - *idle_since >= patience.yielding)
+        return false;
+    if (now - *idle_since < patience.busy)
+        relax();
+    else
+        sched_yield();
+    return true;
+}
+
+static void disarm(driver *self)
+{
+    if (self->armed)
+        routes_disarm(&self->engine->routes);
+    self->armed = false;
+}
+
+bool pump_run(driver *self, const request *awaited, int descriptors[ROUTE_COUNT], int *count)
+{
+    bool is_waiter = awaited != NULL;
+    double idle_since = 0;
+
+    disarm(self);
+    for (;;) {
+        bool moved = turn(self, is_waiter);
+
+        if (is_waiter ? atomic_load(&awaited->done) : atomic_load(&self->waiters) > 0)
+            break;
+        if (moved) {
+            disarm(self);
+            idle_since = 0;
+        } else if (self->armed) {
+            return false;
+        } else if (!linger(patience_of(self, is_waiter), &idle_since)) {
+            *count = routes_arm(&self->engine->routes, descriptors);
+            self->armed = true;
+        }
+    }
+    disarm(self);
+    return true;
+}

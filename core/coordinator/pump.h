@@ -1,0 +1,22 @@
+/* What a thread does while it holds the engine: it feeds in submissions, gives the engine turns,
+ * runs callbacks, and decides between spinning and sleeping. */
+#ifndef COORDINATOR_PUMP_H
+#define COORDINATOR_PUMP_H
+
+#include "driver.h"
+
+/* How long to keep trying when nothing moves, in seconds. */
+typedef struct patience {
+    double busy;     /* Without leaving the core. */
+    double yielding; /* In all, offering the core to others between tries. */
+} patience;
+
+/* Works until `awaited` is done or, if that is NULL, until a waiter wants the engine; then it
+ * returns true. False means that there is nothing to do: the links are armed, and `descriptors`
+ * has `*count` to sleep on. */
+bool pump_run(driver *driver, const request *awaited, int descriptors[ROUTE_COUNT], int *count);
+
+/* Whether this thread is inside a callback. */
+bool pump_is_in_callback(void);
+
+#endif

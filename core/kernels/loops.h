@@ -1,0 +1,44 @@
+/* Macros that stamp out kernels from an expression for one element. */
+#ifndef KERNELS_LOOPS_H
+#define KERNELS_LOOPS_H
+
+#include <stddef.h>
+
+/* A view of users' memory, which has any alignment and any declared type. */
+#define LOOSE __attribute__((aligned(1), may_alias))
+
+/* The pragma spares the compiler an overlap check that would reject work in place. */
+#define EACH_ELEMENT(index, count)                                                                 \
+    _Pragma("omp simd") for (size_t index = 0; index < (count); index++)
+
+/* `result` is an expression in `a` and `b`. */
+#define COMBINE_KERNEL(name, type, result)                                                         \
+    static void name(void *out, const void *left, const void *right, size_t count)                 \
+    {                                                                                              \
+        typedef type LOOSE element;                                                                \
+        EACH_ELEMENT (i, count) {                                                                  \
+            type a = ((const element *)left)[i];                                                   \
+            type b = ((const element *)right)[i];                                                  \
+            ((element *)out)[i] = (type)(result);                                                  \
+        }                                                                                          \
+    }
+
+/* `result` is an expression in `a`. */
+#define CONVERT_KERNEL(name, to, from, result)                                                     \
+    static void name(void *out, const void *in, size_t count)                                      \
+    {                                                                                              \
+        typedef to LOOSE target;                                                                   \
+        typedef from LOOSE source;                                                                 \
+        EACH_ELEMENT (i, count) {                                                                  \
+            from a = ((const source *)in)[i];                                                      \
+            ((target *)out)[i] = (to)(result);                                                     \
+        }                                                                                          \
+    }
+
+#define COMBINERS(sum, min, max, product)                                                          \
+    {                                                                                              \
+        [ROUNDEL_SUM] = (sum), [ROUNDEL_AVERAGE] = (sum), [ROUNDEL_MIN] = (min),                   \
+        [ROUNDEL_MAX] = (max), [ROUNDEL_PRODUCT] = (product)                                       \
+    }
+
+#endif

@@ -1,0 +1,123 @@
+/* The build compiles this file once for each instruction set, and names the result KERNEL_SET. */
+#include <math.h>
+
+#include "half.h"
+#include "kernels.h"
+#include "loops.h"
+
+/* Integers. Sums and products wrap round, so the unsigned loops serve both signs. */
+
+#define INTEGER_KERNELS(bits)                                                                      \
+    COMBINE_KERNEL(sum_##bits, uint##bits##_t, a + b)                                              \
+    COMBINE_KERNEL(product_##bits, uint##bits##_t, 1U * a * b)                                     \
+    COMBINE_KERNEL(min_int##bits, int##bits##_t, b < a ? b : a)                                    \
+    COMBINE_KERNEL(max_int##bits, int##bits##_t, b > a ? b : a)                                    \
+    COMBINE_KERNEL(min_uint##bits, uint##bits##_t, b < a ? b : a)                                  \
+    COMBINE_KERNEL(max_uint##bits, uint##bits##_t, b > a ? b : a)
+
+INTEGER_KERNELS(8)
+INTEGER_KERNELS(16)
+INTEGER_KERNELS(32)
+INTEGER_KERNELS(64)
+
+COMBINE_KERNEL(either, uint8_t, (a | b) != 0)
+COMBINE_KERNEL(both, uint8_t, (a != 0) & (b != 0))
+
+/* Floating point. Which NaN an instruction returns depends on the processor and on the order in
+ * which the compiler put the operands, so every NaN is replaced by the same one. */
+
+#define FLOAT_KERNELS(type)                                                                        \
+    static inline type canonical_##type(type value)                                                \
+    {                                                                                              \
+        return isnan(value) ? (type)NAN : value;                                                   \
+    }                                                                                              \
+    static inline type ordered_##type(type a, type b, type value)                                  \
+    {                                                                                              \
+        return isunordered(a, b) ? (type)NAN : value;                                              \
+    }                                                                                              \
+    COMBINE_KERNEL(sum_##type, type, canonical_##type(a + b))                                      \
+    COMBINE_KERNEL(product_##type, type, canonical_##type((a) * (b)))                              \
+    COMBINE_KERNEL(min_##type, type, ordered_##type(a, b, b < a ? b : a))                          \
+    COMBINE_KERNEL(max_##type, type, ordered_##type(a, b, b > a ? b : a))                          \
+    static void scale_##type(void *out, const void *in, size_t count, int divisor, double factor)  \
+    {                                                                                              \
+        typedef type LOOSE element;                                                                \
+        element *to = out;                                                                         \
+        const element *from = in;                                                                  \
+        if (divisor == 1) {                                                                        \
+            EACH_ELEMENT (i, count)                                                                \
+                to[i] = canonical_##type(from[i] * (type)factor);                                  \
+        } else {                                                                                   \
+            EACH_ELEMENT (i, count)                                                                \
+                to[i] = canonical_##type(from[i] / (type)divisor * (type)factor);                  \
+        }                                                                                          \
+    }
+
+FLOAT_KERNELS(float)
+FLOAT_KERNELS(double)
+
+CONVERT_KERNEL(widen_brain, float, uint16_t, brain_to_float(a))
+CONVERT_KERNEL(narrow_brain, uint16_t, float, float_to_brain(a))
+CONVERT_KERNEL(widen_half_in_software, float, uint16_t, half_to_float(a))
+CONVERT_KERNEL(narrow_half_in_software, uint16_t, float, float_to_half(a))
+
+#ifdef __F16C__
+#include <immintrin.h>
+
+enum {
+    F16C_LANES = 8
+};
+
+static void widen_half(void *out, const void *in, size_t count)
+{
+    char *to = out;
+    const char *from = in;
+
+    for (; count >= F16C_LANES; count -= F16C_LANES) {
+        *(__m256_u *)to = _mm256_cvtph_ps(*(const __m128i_u *)from);
+        to += sizeof(__m256);
+        from += sizeof(__m128i);
+    }
+    widen_half_in_software(to, from, count);
+}
+
+static void narrow_half(void *out, const void *in, size_t count)
+{
+    char *to = out;
+    const char *from = in;
+
+    for (; count >= F16C_LANES; count -= F16C_LANES) {
+        *(__m128i_u *)to = _mm256_cvtps_ph(*(const __m256_u *)from, _MM_FROUND_TO_NEAREST_INT);
+        to += sizeof(__m128i);
+        from += sizeof(__m256);
+    }
+    narrow_half_in_software(to, from, count);
+}
+#else
+#define widen_half widen_half_in_software
+#define narrow_half narrow_half_in_software
+#endif
+
+#define INTEGER(sign, bits)                                                                        \
+    .accumulator_bytes = (bits) / 8,                                                               \
+    .combine = COMBINERS(sum_##bits, min_##sign##bits, max_##sign##bits, product_##bits)
+
+#define FLOAT(type)                                                                                \
+    .accumulator_bytes = sizeof(type), .scale = scale_##type,                                      \
+    .combine = COMBINERS(sum_##type, min_##type, max_##type, product_##type)
+
+const kernel_set KERNEL_SET = {{
+    [ROUNDEL_INT8] = {INTEGER(int, 8)},
+    [ROUNDEL_UINT8] = {INTEGER(uint, 8)},
+    [ROUNDEL_INT16] = {INTEGER(int, 16)},
+    [ROUNDEL_UINT16] = {INTEGER(uint, 16)},
+    [ROUNDEL_INT32] = {INTEGER(int, 32)},
+    [ROUNDEL_UINT32] = {INTEGER(uint, 32)},
+    [ROUNDEL_INT64] = {INTEGER(int, 64)},
+    [ROUNDEL_UINT64] = {INTEGER(uint, 64)},
+    [ROUNDEL_FLOAT16] = {FLOAT(float), .widen = widen_half, .narrow = narrow_half},
+    [ROUNDEL_BFLOAT16] = {FLOAT(float), .widen = widen_brain, .narrow = narrow_brain},
+    [ROUNDEL_FLOAT32] = {FLOAT(float)},
+    [ROUNDEL_FLOAT64] = {FLOAT(double)},
+    [ROUNDEL_BOOL] = {.accumulator_bytes = 1, .combine = COMBINERS(either, both, either, both)},
+}};

@@ -1,0 +1,53 @@
+#include "routes.h"
+
+#define EACH_OPEN_ROUTE(each, self)                                                                \
+    for (const route *each = (self)->by; each < (self)->by + ROUTE_COUNT; each++)                  \
+        if (each->link != NULL)
+
+void routes_blame(const routes *self, int peer, roundel_fault *fault)
+{
+    fault_set(fault, fault->status, "%s %s: %s",
+              fault->status == ROUNDEL_ERROR_PEER_LOST ? "lost" : "cannot talk to",
+              roster_label(self->roster, peer).string, fault->message);
+}
+
+bool routes_poll(const routes *self)
+{
+    bool news = false;
+
+    EACH_OPEN_ROUTE (each, self)
+        news |= each->transport->poll != NULL && each->transport->poll(each->link) != 0;
+    return news;
+}
+
+int routes_arm(const routes *self, int descriptors[ROUTE_COUNT])
+{
+    int count = 0;
+
+    EACH_OPEN_ROUTE (each, self)
+        descriptors[count++] = each->transport->arm(each->link);
+    return count;
+}
+
+void routes_disarm(const routes *self)
+{
+    EACH_OPEN_ROUTE (each, self)
+        each->transport->disarm(each->link);
+}
+
+size_t routes_footprint(const routes *self)
+{
+    size_t bytes = 0;
+
+    EACH_OPEN_ROUTE (each, self)
+        bytes += each->transport->footprint != NULL ? each->transport->footprint(each->link) : 0;
+    return bytes;
+}
+
+void routes_close(routes *self)
+{
+    EACH_OPEN_ROUTE (each, self)
+        each->transport->close(each->link);
+    for (int i = 0; i < ROUTE_COUNT; i++)
+        self->by[i].link = NULL;
+}

@@ -1,0 +1,56 @@
+/* The links of one rank, and which of them reaches each peer. */
+#ifndef LANE_ROUTES_H
+#define LANE_ROUTES_H
+
+#include <stdbool.h>
+
+#include "model/roster.h"
+
+enum {
+    CHANNEL_BULK = ROUNDEL_CONTROL_CHANNEL + 1,
+    CHANNEL_COUNT
+};
+
+typedef struct route {
+    const roundel_transport *transport;
+    roundel_link *link; /* NULL unless it is open. */
+} route;
+
+enum {
+    ROUTE_LOCAL,  /* To this host's ranks. Only this one may be mapped. */
+    ROUTE_REMOTE, /* To every rank that the other does not reach. */
+    ROUTE_COUNT
+};
+
+typedef struct routes {
+    const roster *roster;
+    int rank;
+    route by[ROUTE_COUNT];
+    /* The smallest window of any rank's links, so that all cut the same chunks. */
+    size_t window;
+} routes;
+
+static inline const route *routes_to(const routes *self, int peer)
+{
+    bool near = self->roster->hosts[peer] == self->roster->hosts[self->rank];
+
+    return &self->by[near && self->by[ROUTE_LOCAL].link != NULL ? ROUTE_LOCAL : ROUTE_REMOTE];
+}
+
+static inline bool route_is_mapped(const route *self)
+{
+    return self->transport->reserve != NULL;
+}
+
+/* Adds the peer's rank and host to a fault that a link reported. */
+void routes_blame(const routes *self, int peer, roundel_fault *fault);
+
+/* The transport calls of the same names, on every open link. routes_arm() returns how many
+ * descriptors it wrote. */
+bool routes_poll(const routes *self);
+int routes_arm(const routes *self, int descriptors[ROUTE_COUNT]);
+void routes_disarm(const routes *self);
+size_t routes_footprint(const routes *self);
+void routes_close(routes *self);
+
+#endif

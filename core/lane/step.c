@@ -1,0 +1,269 @@
+/* Data is touched as few times as it can be. Shared memory is computed from and into directly, and
+ * a stream reads and writes the tensors themselves wherever their bytes are what travels. */
+#include "step.h"
+
+#include "macros.h"
+
+/* One step, on one chunk. */
+typedef struct job {
+    transfer *transfer;
+    pass *pass;
+    const step *step;
+    const source *sources;
+    const fitting *fitting;
+    int64_t chunk;
+    span span;
+} job;
+
+static parcel in_memory(const job *job, const char *data, form form)
+{
+    return (parcel){NULL, (char *)data, 0,
+                    job->span.count * (int64_t)job->pass->reducer.bytes[form]};
+}
+
+static parcel in_view(const job *job, view *view, form form)
+{
+    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+
+    return (parcel){view, NULL, job->span.start * width,
+                    (job->span.start + job->span.count) * width};
+}
+
+static bool is_scattered(parcel whole)
+{
+    return whole.view != NULL &&
+           view_is_scattered(whole.view, whole.position, whole.end - whole.position);
+}
+
+static char *buffer_of(const job *job, const fitting *owner)
+{
+    return job->transfer->scratch + owner->buffer_offset +
+           (size_t)(job->chunk & 1) * owner->buffer_bytes;
+}
+
+static bool only_forwards(const job *job)
+{
+    return job->step->source_count == 1 && job->sources[0].form == job->step->result;
+}
+
+/* Sources */
+
+static parcel held_by_step(const job *job, source from)
+{
+    const step *holder = &job->pass->schedule.steps.items[from.index];
+    int64_t skipped = job->step->stripe.first.start - holder->stripe.first.start;
+    const char *buffer = buffer_of(job, &job->transfer->fittings.items[from.index]);
+
+    return in_memory(job, buffer + (size_t)skipped * job->pass->reducer.bytes[from.form],
+                     from.form);
+}
+
+static arrival expect_from_peer(const job *job, source from, size_t *scratch_used)
+{
+    if (route_is_mapped(routes_to(job->transfer->routes, from.index)))
+        return (arrival){in_memory(job, NULL, from.form), .mapped = true};
+
+    parcel direct = in_view(job, &job->pass->output, from.form);
+    if (only_forwards(job) && job->step->to_output && !is_scattered(direct))
+        return (arrival){.parcel = direct};
+
+    parcel staged = in_memory(job, job->transfer->scratch + *scratch_used, from.form);
+    *scratch_used += ROUND_UP((size_t)staged.end, CACHE_LINE);
+    return (arrival){.parcel = staged};
+}
+
+static void locate_sources(const job *job)
+{
+    size_t scratch_used = 0;
+
+    for (int i = 0; i < job->step->source_count; i++) {
+        source from = job->sources[i];
+        arrival *to = &job->transfer->arrivals.items[i];
+
+        if (from.origin == FROM_PEER)
+            *to = expect_from_peer(job, from, &scratch_used);
+        else if (from.origin == FROM_STEP)
+            *to = (arrival){.parcel = held_by_step(job, from)};
+        else if (from.origin == FROM_INPUT)
+            *to = (arrival){.parcel = in_view(job, &job->pass->input, from.form)};
+        else
+            *to = (arrival){.parcel = in_view(job, &job->pass->output, from.form)};
+    }
+}
+
+static outcome receive(transfer *transfer, arrival *to, int peer, roundel_fault *fault)
+{
+    if (!to->mapped) {
+        int64_t moved =
+            parcel_move(&to->parcel, RECEIVING, transfer->routes, peer, transfer->channel, fault);
+
+        transfer->moved |= moved > 0;
+        return moved < 0 ? OUTCOME_BROKEN : (outcome)parcel_is_done(&to->parcel);
+    }
+    if (to->parcel.data != NULL)
+        return OUTCOME_DONE;
+
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    const void *message = NULL;
+    outcome result = local->transport->peek(local->link, peer, transfer->channel, &message, fault);
+    if (result == OUTCOME_BROKEN)
+        routes_blame(transfer->routes, peer, fault);
+    to->parcel.data = (char *)message;
+    return result;
+}
+
+/* Tries every peer, so that a late one does not hold back the others' streams. */
+static outcome receive_all(const job *job, roundel_fault *fault)
+{
+    outcome worst = OUTCOME_DONE;
+
+    for (int i = 0; i < job->step->source_count && worst != OUTCOME_BROKEN; i++) {
+        if (job->sources[i].origin == FROM_PEER) {
+            outcome result = receive(job->transfer, &job->transfer->arrivals.items[i],
+                                     job->sources[i].index, fault);
+            worst = MIN(worst, result);
+        }
+    }
+    return worst;
+}
+
+static void release_sources(const job *job)
+{
+    const route *local = &job->transfer->routes->by[ROUTE_LOCAL];
+
+    for (int i = 0; i < job->step->source_count; i++) {
+        if (job->transfer->arrivals.items[i].mapped)
+            local->transport->release(local->link, job->sources[i].index, job->transfer->channel);
+    }
+}
+
+/* The result */
+
+/* The element `done` places into the span. Lowers `*count` to what is contiguous there. */
+static char *element_of(const job *job, const parcel *where, form form, int64_t done,
+                        int64_t *count)
+{
+    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+
+    if (where->view == NULL)
+        return where->data + done * width;
+
+    int64_t bytes = *count * width;
+    char *data = view_find(where->view, (job->span.start + done) * width, &bytes);
+    if (bytes < *count * width)
+        *count = bytes / width;
+    return data;
+}
+
+/* The output, the step's buffer and a mapped message. */
+enum {
+    MAX_DESTINATIONS = 3
+};
+
+static void compute(const job *job, const parcel *destinations, int destination_count)
+{
+    const step *step = job->step;
+    operand *operands = job->transfer->operands.items;
+    char *outputs[MAX_DESTINATIONS];
+    int64_t count;
+
+    for (int64_t done = 0; done < job->span.count; done += count) {
+        count = job->span.count - done;
+        for (int i = 0; i < step->source_count; i++) {
+            const parcel *where = &job->transfer->arrivals.items[i].parcel;
+            form form = job->sources[i].form;
+
+            operands[i] = (operand){element_of(job, where, form, done, &count), form};
+        }
+        for (int i = 0; i < destination_count; i++)
+            outputs[i] = element_of(job, &destinations[i], step->result, done, &count);
+        reducer_run(&job->pass->reducer, operands, step->source_count, step->result, outputs,
+                    destination_count, (size_t)count);
+    }
+}
+
+/* Finds the result in memory that stays as it is until the streams have taken it. */
+static bool find_lendable(const job *job, parcel *out)
+{
+    const step *step = job->step;
+    source from = job->sources[0];
+
+    if (step->to_output)
+        *out = in_view(job, &job->pass->output, step->result);
+    else if (only_forwards(job) && from.origin != FROM_PEER && !step->snapshot)
+        *out = job->transfer->arrivals.items[0].parcel;
+    else
+        return false;
+
+    if (!step->to_output && from.origin == FROM_STEP)
+        return job->pass->schedule.steps.items[from.index].lag == step->lag;
+    return !is_scattered(*out);
+}
+
+static outcome deliver(const job *job, roundel_fault *fault)
+{
+    transfer *transfer = job->transfer;
+    const step *step = job->step;
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    const int *targets =
+        step->target_count > 0 ? &job->pass->schedule.targets.items[step->first_target] : NULL;
+    int mapped = job->fitting->mapped_targets;
+    size_t bytes = (size_t)job->span.count * job->pass->reducer.bytes[step->result];
+    parcel destinations[MAX_DESTINATIONS];
+    parcel streamed = {0};
+    int count = 0;
+
+    if (step->to_output)
+        destinations[count++] = in_view(job, &job->pass->output, step->result);
+    if (step->held || (mapped < step->target_count && !find_lendable(job, &streamed)))
+        destinations[count++] = streamed =
+            in_memory(job, buffer_of(job, job->fitting), step->result);
+    if (mapped > 0) {
+        void *message;
+        outcome result = local->transport->reserve(local->link, targets, mapped, transfer->channel,
+                                                   bytes, &message, fault);
+        if (result != OUTCOME_DONE)
+            return result;
+        destinations[count++] = in_memory(job, message, step->result);
+    }
+
+    if (count > 0)
+        compute(job, destinations, count);
+    if (mapped > 0)
+        local->transport->commit(local->link, targets, mapped, transfer->channel, bytes);
+    for (int i = mapped; i < step->target_count; i++) {
+        transfer->outbound.items[transfer->outbound.count++] =
+            (consignment){streamed, targets[i], transfer->tick};
+    }
+    return OUTCOME_DONE;
+}
+
+outcome step_run(transfer *transfer, int index, roundel_fault *fault)
+{
+    const step *step = &transfer->pass.schedule.steps.items[index];
+    job job = {
+        .transfer = transfer,
+        .pass = &transfer->pass,
+        .step = step,
+        .sources = &transfer->pass.schedule.sources.items[step->first_source],
+        .fitting = &transfer->fittings.items[index],
+        .chunk = transfer->tick - step->lag,
+        .span = stripe_at(&step->stripe, transfer->tick - step->lag),
+    };
+
+    if (job.span.count == 0)
+        return OUTCOME_DONE;
+    if (!transfer->step_begun)
+        locate_sources(&job);
+    transfer->step_begun = true;
+
+    outcome result = receive_all(&job, fault);
+    if (result == OUTCOME_DONE)
+        result = deliver(&job, fault);
+    if (result == OUTCOME_DONE) {
+        release_sources(&job);
+        transfer->step_begun = false;
+        transfer->moved = true;
+    }
+    return result;
+}

@@ -1,0 +1,91 @@
+#include "view.h"
+
+#include <stdlib.h>
+
+#include "macros.h"
+
+/* The kernel's work for each part of an iovec is about that of copying this many bytes. */
+enum {
+    PART_COST_BYTES = 1024
+};
+
+void view_reset(view *self)
+{
+    self->segments.count = 0;
+    self->hint = 0;
+}
+
+void view_free(view *self)
+{
+    free(self->segments.items);
+}
+
+bool view_add(view *self, int64_t start, const void *data, int64_t bytes)
+{
+    if (bytes == 0)
+        return true;
+
+    if (self->segments.count > 0) {
+        segment *last = array_last(&self->segments);
+
+        if (last->end == start && last->data + (start - last->start) == data) {
+            last->end += bytes;
+            return true;
+        }
+    }
+    return array_push(&self->segments, (segment){start, start + bytes, (char *)data});
+}
+
+static size_t search(const view *self, int64_t position)
+{
+    const segment *segments = self->segments.items;
+    size_t low = 0;
+    size_t high = self->segments.count - 1;
+
+    if (position >= segments[self->hint].start) {
+        if (position < segments[self->hint].end)
+            return self->hint;
+        if (position < segments[self->hint + 1].end)
+            return self->hint + 1;
+    }
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (position < segments[middle].end)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+char *view_find(view *self, int64_t position, int64_t *bytes)
+{
+    self->hint = search(self, position);
+
+    const segment *found = &self->segments.items[self->hint];
+    *bytes = MIN(*bytes, found->end - position);
+    return found->data + (position - found->start);
+}
+
+int view_gather(view *self, int64_t position, int64_t bytes, struct iovec *parts, int capacity)
+{
+    int count = 0;
+
+    while (bytes > 0 && count < capacity) {
+        int64_t length = bytes;
+        char *data = view_find(self, position, &length);
+
+        parts[count++] = (struct iovec){data, (size_t)length};
+        position += length;
+        bytes -= length;
+    }
+    return count;
+}
+
+bool view_is_scattered(view *self, int64_t position, int64_t bytes)
+{
+    size_t breaks = search(self, position + bytes - 1) - search(self, position);
+
+    return (int64_t)breaks * PART_COST_BYTES > bytes;
+}

@@ -1,0 +1,38 @@
+/* Tensors that are addressed as if they lay in one buffer. This is all that fusion amounts to:
+ * nothing is copied to make a batch. Positions are in bytes. */
+#ifndef LANE_VIEW_H
+#define LANE_VIEW_H
+
+#include <stdint.h>
+#include <sys/uio.h>
+
+#include "array.h"
+
+typedef struct segment {
+    int64_t start;
+    int64_t end;
+    char *data;
+} segment;
+
+typedef struct view {
+    ARRAY(segment) segments;
+    /* The segment found last. Work moves forwards, so the next is usually this or its successor. */
+    size_t hint;
+} view;
+
+void view_reset(view *self);
+void view_free(view *self);
+
+/* Segments are added in ascending order, and may leave gaps. False if memory ran out. */
+bool view_add(view *self, int64_t start, const void *data, int64_t bytes);
+
+/* The memory at `position`. Lowers `*bytes` to what is contiguous there. */
+char *view_find(view *self, int64_t position, int64_t *bytes);
+
+/* Describes as much of a range as fits in `capacity` parts, and returns how many it used. */
+int view_gather(view *self, int64_t position, int64_t bytes, struct iovec *parts, int capacity);
+
+/* Whether a range lies in so many pieces that a copy costs less than scatter/gather I/O. */
+bool view_is_scattered(view *self, int64_t position, int64_t bytes);
+
+#endif

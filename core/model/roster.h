@@ -1,0 +1,38 @@
+/* Where every rank of the job runs. It is the same on all ranks, and never changes. */
+#ifndef MODEL_ROSTER_H
+#define MODEL_ROSTER_H
+
+#include "text.h"
+
+typedef struct host_name {
+    char string[65];
+} host_name;
+
+typedef struct roster {
+    int size;
+    int host_count;
+    /* Each rank's host. Hosts are numbered in order of their lowest ranks. */
+    int *hosts;
+    host_name *host_names;
+} roster;
+
+void roster_free(roster *self);
+
+/* `rank 2 (node7)`, as a value for a "%s". */
+typedef struct rank_label {
+    char string[96];
+} rank_label;
+
+rank_label roster_label(const roster *self, int rank);
+
+/* Consecutive ranks. */
+typedef struct rank_run {
+    int first;
+    int count;
+} rank_run;
+
+/* Adds `ranks 0-1, 3`, from runs in ascending order, and stays short however many there are. A lone
+ * rank gets its host too, unless `self` is NULL. */
+void roster_describe(const roster *self, text *out, const rank_run *runs, size_t count);
+
+#endif

@@ -1,0 +1,44 @@
+/* The ranks that take part in a collective, arranged by host, as one of them sees it. */
+#ifndef MODEL_TEAM_H
+#define MODEL_TEAM_H
+
+#include <stdbool.h>
+
+#include "roster.h"
+
+/* Where a rank stands in a team. */
+typedef struct seat {
+    int host;
+    int local;
+} seat;
+
+typedef struct team {
+    int size;
+    int host_count;
+    int largest_host;
+    /* Host by host, each in ascending order. Hosts are in order of their lowest members. */
+    int *ranks;
+    /* Where each host begins in `ranks`, and then `size`. */
+    int *host_starts;
+    int rank;
+    seat seat;
+} team;
+
+/* `members` ascend and include `rank`; NULL means every rank. False if memory ran out. */
+bool team_init(team *self, const roster *roster, const int *members, int count, int rank);
+void team_free(team *self);
+
+/* `rank` must be a member. */
+seat team_seat_of(const team *self, int rank);
+
+static inline int team_host_size(const team *self, int host)
+{
+    return self->host_starts[host + 1] - self->host_starts[host];
+}
+
+static inline int team_rank_at(const team *self, int host, int local)
+{
+    return self->ranks[self->host_starts[host] + local];
+}
+
+#endif

@@ -1,0 +1,41 @@
+#include "vocabulary.h"
+
+const char *const algorithm_names[] = {"auto", "latency", "bandwidth", "ring", NULL};
+
+const collective_traits *collective_traits_of(roundel_collective collective)
+{
+    static const collective_traits traits[COLLECTIVE_LIMIT] = {
+        [ROUNDEL_ALLREDUCE] = {"allreduce", .has_tensor = true, .reduces = true},
+        [ROUNDEL_BROADCAST] = {"broadcast", .has_tensor = true, .has_root = true},
+        [ROUNDEL_BARRIER] = {"barrier", .has_tensor = false},
+    };
+
+    return collective != 0 && (unsigned)collective < COLLECTIVE_LIMIT ? &traits[collective] : NULL;
+}
+
+const char *dtype_name(roundel_dtype dtype)
+{
+#define NAME(constant, value, name, bytes) [constant] = (name),
+    static const char *const names[DTYPE_LIMIT] = {ROUNDEL_DTYPE_MAP(NAME)};
+#undef NAME
+
+    return (unsigned)dtype < DTYPE_LIMIT ? names[dtype] : NULL;
+}
+
+size_t dtype_bytes(roundel_dtype dtype)
+{
+#define BYTES(constant, value, name, bytes) [constant] = (bytes),
+    static const unsigned char sizes[DTYPE_LIMIT] = {ROUNDEL_DTYPE_MAP(BYTES)};
+#undef BYTES
+
+    return sizes[dtype];
+}
+
+const char *reduction_name(roundel_reduction reduction)
+{
+#define NAME(constant, value, name) [constant] = (name),
+    static const char *const names[REDUCTION_LIMIT] = {ROUNDEL_REDUCTION_MAP(NAME)};
+#undef NAME
+
+    return (unsigned)reduction < REDUCTION_LIMIT ? names[reduction] : NULL;
+}

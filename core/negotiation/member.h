@@ -1,0 +1,52 @@
+/* Every rank's part in negotiation: it announces its own requests and carries out the verdicts. */
+#ifndef NEGOTIATION_MEMBER_H
+#define NEGOTIATION_MEMBER_H
+
+#include "messages.h"
+
+typedef struct member {
+    const roster *roster;
+    int rank;
+    buffer *upwards;
+
+    /* A name has one reference while it is pending, and its holder is the request until the
+     * verdict comes. */
+    name_table names;
+    size_t eviction_hand;
+    size_t pending;
+    uint64_t unnamed;
+    buffer signature;
+
+    request_queue forming;
+    size_t forming_length;
+
+    /* For the caller to take: whole batches in the order to run them, and requests that failed. */
+    request_queue planned;
+    request_queue failed;
+
+    bool asked_to_close;
+    /* Why the group has ended. Its status is ROUNDEL_OK until then. */
+    roundel_fault cause;
+} member;
+
+void member_free(member *self);
+
+void member_submit(member *self, request *request);
+
+/* Frees a completed request's name for another use. */
+void member_retire(member *self, request *request);
+
+void member_ask_to_close(member *self, const roundel_fault *why);
+
+/* Fails every request that is not planned, and every later one. Only the first cause counts. */
+void member_close(member *self, const roundel_fault *why);
+
+static inline bool member_is_closed(const member *self)
+{
+    return self->cause.status != ROUNDEL_OK;
+}
+
+/* Handles one message from above. Marks `body` bad if it makes no sense. */
+void member_receive(member *self, int type, reader *body);
+
+#endif

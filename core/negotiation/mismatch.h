@@ -1,0 +1,13 @@
+#ifndef NEGOTIATION_MISMATCH_H
+#define NEGOTIATION_MISMATCH_H
+
+#include "tally.h"
+
+/* Says how the ranks of a complete tally disagree, the fewest first:
+ *
+ *   allreduce "w": rank 2 (node7) gave shape [512, 10]; ranks 0-1, 3 gave [256, 10]
+ *
+ * It reorders the tally's claims. */
+void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why);
+
+#endif

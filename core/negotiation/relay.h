@@ -1,0 +1,19 @@
+/* A hub that is not the root speaks for everything below it, with one message for each key. */
+#ifndef NEGOTIATION_RELAY_H
+#define NEGOTIATION_RELAY_H
+
+#include "hub.h"
+
+typedef struct relay {
+    hub *hub;
+    buffer *upwards;
+    bool complained;
+} relay;
+
+/* Passes up what the hub has gathered. */
+void relay_report(relay *self);
+
+/* Passes down one message from above. Marks `body` bad if it makes no sense. */
+void relay_receive(relay *self, int type, reader *body);
+
+#endif

@@ -1,0 +1,201 @@
+#include "options.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "kernels/kernels.h"
+#include "macros.h"
+#include "parse.h"
+
+const char *const transport_names[] = {"auto", "shm", "tcp", NULL};
+static const char *const log_level_names[] = {"off", "warning", "info", NULL};
+
+typedef struct option option;
+
+typedef struct option_kind {
+    bool (*parse)(const option *option, const char *string, void *value);
+    void (*show)(const option *option, const void *value, text *out);
+    /* What it takes. The option's choices follow. */
+    const char *expected;
+} option_kind;
+
+struct option {
+    const char *name;
+    const option_kind *kind;
+    size_t offset;
+    const char *const *choices;
+    const char *fallback;
+    const char *help;
+};
+
+static bool read_choice(const option *option, const char *string, void *value)
+{
+    for (int i = 0; option->choices[i] != NULL; i++) {
+        if (parse_is_word(string, option->choices[i])) {
+            *(option_choice *)value = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void show_choice(const option *option, const void *value, text *out)
+{
+    text_add(out, "%s", option->choices[*(const option_choice *)value]);
+}
+
+static bool read_size(const option *option, const char *string, void *value)
+{
+    (void)option;
+    return parse_size(string, value);
+}
+
+static void show_size(const option *option, const void *value, text *out)
+{
+    (void)option;
+    text_add(out, "%" PRId64, *(const option_size *)value);
+}
+
+static bool read_seconds(const option *option, const char *string, void *value)
+{
+    (void)option;
+    return parse_seconds(string, value) && *(option_seconds *)value > 0;
+}
+
+static void show_seconds(const option *option, const void *value, text *out)
+{
+    (void)option;
+    text_add(out, "%g", *(const option_seconds *)value);
+}
+
+static const option_kind choice_kind = {read_choice, show_choice, "one of "};
+static const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
+static const option_kind seconds_kind = {read_seconds, show_seconds,
+                                         "a time above zero, such as 30 or 5min"};
+
+#define ROW(field, name, kind, choices, fallback, help)                                            \
+    {name, &kind##_kind, offsetof(options, field), choices, fallback, help},
+static const option table[] = {OPTION_MAP(ROW)};
+
+static void add_choices(text *out, const option *option)
+{
+    for (int i = 0; option->choices != NULL && option->choices[i] != NULL; i++)
+        text_add(out, "%s%s", i > 0 ? ", " : "", option->choices[i]);
+}
+
+/* The option that "NAME=value" sets, or NULL. */
+static const option *option_set_by(const char *assignment)
+{
+    const char *name = assignment + strspn(assignment, " \t");
+    size_t length = strcspn(name, "= \t");
+
+    for (const option *each = table; each < table + COUNT_OF(table); each++) {
+        if (strlen(each->name) == length && strncasecmp(each->name, name, length) == 0)
+            return each;
+    }
+    return NULL;
+}
+
+static roundel_status set(options *self, const option *option, const char *string,
+                          roundel_fault *fault)
+{
+    if (string == NULL || parse_is_blank(string))
+        string = option->fallback;
+    if (option->kind->parse(option, string, (char *)self + option->offset))
+        return ROUNDEL_OK;
+
+    text out = TEXT_IN(fault->message);
+    text_add(&out, "%s=%s: expected %s", option->name, quote(string).string,
+             option->kind->expected);
+    add_choices(&out, option);
+    return fault->status = ROUNDEL_ERROR_INVALID;
+}
+
+static roundel_status refuse_override(const char *assignment, roundel_fault *fault)
+{
+    text out = TEXT_IN(fault->message);
+
+    text_add(&out, "config.options: %s is not NAME=value with a known name; the names are",
+             quote(assignment).string);
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        text_add(&out, "%s %s", i > 0 ? "," : "", table[i].name);
+    return fault->status = ROUNDEL_ERROR_INVALID;
+}
+
+roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault)
+{
+    const char *values[COUNT_OF(table)];
+
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        values[i] = getenv(table[i].name);
+    for (; overrides != NULL && *overrides != NULL; overrides++) {
+        const option *option = option_set_by(*overrides);
+        const char *equals = strchr(*overrides, '=');
+
+        if (option == NULL || equals == NULL)
+            return refuse_override(*overrides, fault);
+        values[option - table] = equals + 1;
+    }
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (set(self, &table[i], values[i], fault) != ROUNDEL_OK)
+            return fault->status;
+    }
+    return ROUNDEL_OK;
+}
+
+void options_report(const options *self, roundel_fact_callback callback, void *user)
+{
+    for (const option *each = table; each < table + COUNT_OF(table); each++) {
+        char value[64];
+        char help[512];
+        text out = TEXT_IN(value);
+
+        each->kind->show(each, (const char *)self + each->offset, &out);
+        out = TEXT_IN(help);
+        text_add(&out, "%s", each->help);
+        if (each->choices != NULL) {
+            text_add(&out, " One of: ");
+            add_choices(&out, each);
+            text_add(&out, ".");
+        }
+        text_add(&out, " Default: %s.", each->fallback);
+        callback("option", each->name, value, help, user);
+    }
+}
+
+/* Whether at most `edits` letters, wrong, missing or extra, lie between a name and a variable. */
+static bool resembles(const char *name, const char *variable, int edits)
+{
+    while (*name != '\0' && strncasecmp(name, variable, 1) == 0) {
+        name++;
+        variable++;
+    }
+
+    bool name_goes_on = *name != '\0';
+    bool variable_goes_on = *variable != '=' && *variable != '\0';
+    if (edits == 0 || (!name_goes_on && !variable_goes_on))
+        return !name_goes_on && !variable_goes_on;
+    return (name_goes_on && resembles(name + 1, variable, edits - 1)) ||
+           (variable_goes_on && resembles(name, variable + 1, edits - 1)) ||
+           (name_goes_on && variable_goes_on && resembles(name + 1, variable + 1, edits - 1));
+}
+
+void options_warn_of_typos(const options *self)
+{
+    for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
+        size_t length = strcspn(*variable, "=");
+
+        for (const option *each = table; each < table + COUNT_OF(table); each++) {
+            bool exact =
+                strlen(each->name) == length && strncmp(each->name, *variable, length) == 0;
+
+            if (!exact && resembles(each->name, *variable, 2))
+                log_line(self, LOG_WARNING, "%.*s is not an option; did you mean %s?", (int)length,
+                         *variable, each->name);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+/* Every option, declared once. Parsing, `roundel info` and the reference page come from here. */
+#ifndef OPTIONS_OPTIONS_H
+#define OPTIONS_OPTIONS_H
+
+#include "text.h"
+
+typedef enum transport_choice {
+    TRANSPORT_AUTO,
+    TRANSPORT_SHM,
+    TRANSPORT_TCP
+} transport_choice;
+
+typedef enum log_level {
+    LOG_OFF,
+    LOG_WARNING,
+    LOG_INFO
+} log_level;
+
+/* X(field, name, kind, choices, default, help) */
+#define OPTION_MAP(X)                                                                              \
+    X(transport, "ROUNDEL_TRANSPORT", choice, transport_names, "auto",                             \
+      "What moves the data. auto uses shared memory within a host and TCP between hosts.")         \
+    X(algorithm, "ROUNDEL_ALGORITHM", choice, algorithm_names, "auto",                             \
+      "How a batch travels. auto chooses by its size. ring changes the order of sums.")            \
+    X(fusion_threshold, "ROUNDEL_FUSION_THRESHOLD", size, NULL, "16M",                             \
+      "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
+    X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
+      "The instruction set for reductions. All give the same bits.")                               \
+    X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, "30",                                             \
+      "Seconds until a host that does not answer is lost, and until shutdown stops waiting.")      \
+    X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, "300",                                \
+      "Seconds to wait for all ranks to join.")                                                    \
+    X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
+      "What the library writes to standard error.")
+
+typedef int option_choice;
+typedef int64_t option_size;
+typedef double option_seconds;
+
+typedef struct options {
+#define FIELD(field, name, kind, ...) option_##kind field;
+    OPTION_MAP(FIELD)
+#undef FIELD
+} options;
+
+extern const char *const transport_names[];
+
+/* Reads the environment, and then `overrides`: "NAME=value" strings that end in NULL, or NULL. A
+ * blank value means the default. */
+roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault);
+
+/* Reports each option under the topic "option". */
+void options_report(const options *self, roundel_fact_callback callback, void *user);
+
+/* Warns of any variable that looks like a misspelt option. */
+void options_warn_of_typos(const options *self);
+
+/* Writes one line to standard error, if the options ask for that level. */
+PRINTF_LIKE(3) void log_line(const options *options, log_level level, const char *format, ...);
+
+#endif

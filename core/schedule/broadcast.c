@@ -1,0 +1,38 @@
+/* Broadcast down a tree of hosts. One rank speaks for each host, and passes every chunk on to the
+ * hosts below and to the rest of its own, so a rank's whole schedule is one step. */
+#include "algorithms.h"
+
+/* Hosts are counted from the root's. */
+static int speaker(const team *team, seat root, int distance)
+{
+    int host = (root.host + distance) % team->host_count;
+
+    return team_rank_at(team, host, distance == 0 ? root.local : 0);
+}
+
+void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_out)
+{
+    const team *team = work->team;
+    seat top = team_seat_of(team, root);
+    int host = team->seat.host;
+    int distance = (host - top.host + team->host_count) % team->host_count;
+
+    schedule_step(out, (step){.stripe = workload_chunks(work, FORM_FINAL, 1),
+                              .result = FORM_FINAL,
+                              .to_output = true});
+    if (speaker(team, top, distance) != team->rank) {
+        schedule_source(out, from_peer(speaker(team, top, distance), FORM_FINAL));
+        return;
+    }
+
+    if (distance == 0)
+        schedule_source(out, from_input(FORM_FINAL));
+    else
+        schedule_source(out, from_peer(speaker(team, top, (distance - 1) / fan_out), FORM_FINAL));
+    for (int i = 1; i <= fan_out && distance * fan_out + i < team->host_count; i++)
+        schedule_target(out, speaker(team, top, distance * fan_out + i));
+    for (int local = 0; local < team_host_size(team, host); local++) {
+        if (local != team->seat.local)
+            schedule_target(out, team_rank_at(team, host, local));
+    }
+}

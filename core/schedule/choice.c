@@ -1,0 +1,25 @@
+#include "algorithms.h"
+#include "macros.h"
+
+enum {
+    /* Doubling sends the whole batch to each neighbour, and saves a hop. This is about what a hop
+     * is worth in extra bytes. */
+    HOP_BYTES = 64 * 1024,
+    DOUBLING_NEIGHBOURS = 3,
+    /* A chain sends each byte once from each host, but takes a hop for each host to fill. */
+    LONGEST_CHAIN = 16
+};
+
+algorithm algorithm_for(const team *team, int64_t bytes)
+{
+    int neighbours = MIN(team->size - 1, DOUBLING_NEIGHBOURS);
+
+    return bytes * neighbours * neighbours <= HOP_BYTES ? ALGORITHM_LATENCY : ALGORITHM_BANDWIDTH;
+}
+
+int broadcast_fan_out(const team *team, algorithm algorithm)
+{
+    if (algorithm == ALGORITHM_LATENCY)
+        return DOUBLING_NEIGHBOURS + 1;
+    return algorithm == ALGORITHM_RING || team->host_count <= LONGEST_CHAIN ? 1 : 2;
+}

@@ -1,0 +1,106 @@
+/* TCP, with one connection for each pair of ranks and channel, opened on first use.
+ *
+ * libuv says which sockets are ready, and the transport then reads and writes them itself. That way
+ * data goes straight between the kernel and the tensors, and nothing is queued in between. */
+#ifndef TCP_LINK_H
+#define TCP_LINK_H
+
+#include <uv.h>
+
+#include "endpoint.h"
+#include "fault.h"
+
+typedef struct greeting {
+    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
+    int32_t from;
+    int32_t channel;
+} greeting;
+
+typedef enum connection_state {
+    DIALLING,
+    AWAITING_ANSWER,
+    AWAITING_GREETING,
+    HELD, /* A lower rank's dial, which carries nothing. See handshake.c. */
+    OPEN
+} connection_state;
+
+typedef struct connection {
+    uv_poll_t watcher;
+    roundel_link *link;
+    struct connection *newer;
+    struct connection *older;
+    int socket;
+    connection_state state;
+    /* The slot that it was dialled for or serves, if any. */
+    struct slot *slot;
+
+    greeting heard;
+    size_t heard_bytes;
+
+    /* What the watcher waits for, and what is worth a system call. */
+    int events;
+    bool readable;
+    bool writable;
+} connection;
+
+/* One channel to one peer. */
+typedef struct slot {
+    /* This rank's dial, until the connection that carries the channel replaces it. */
+    connection *connection;
+    /* The errno that ended it, or 0. */
+    int error;
+} slot;
+
+struct roundel_link {
+    int rank;
+    int size;
+    int channels;
+    double timeout;
+    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
+    endpoint *endpoints;
+    slot *slots;
+
+    uv_loop_t loop;
+    int listener;
+    uv_poll_t listener_watcher;
+    /* The errno that stopped it accepting, or 0. */
+    int listener_error;
+
+    connection *newest;
+    int strangers;
+    bool armed;
+    bool news;
+};
+
+static inline slot *tcp_slot(const roundel_link *link, int peer, int channel)
+{
+    return &link->slots[(size_t)peer * (size_t)link->channels + (size_t)channel];
+}
+
+static inline int tcp_peer_of(const roundel_link *link, const slot *slot)
+{
+    return (int)((slot - link->slots) / link->channels);
+}
+
+static inline int tcp_channel_of(const roundel_link *link, const slot *slot)
+{
+    return (int)((slot - link->slots) % link->channels);
+}
+
+/* connection.c. connection_new() takes the socket, and gives NULL with errno if it fails. */
+connection *connection_new(roundel_link *link, int socket, connection_state state, int events);
+void connection_watch(connection *self, int events);
+void connection_close(connection *self);
+
+/* handshake.c */
+void tcp_dial(roundel_link *link, slot *slot);
+void tcp_on_caller(uv_poll_t *watcher, int status, int events);
+void tcp_continue_handshake(connection *self);
+
+/* stream.c */
+int64_t tcp_write(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
+                  roundel_fault *fault);
+int64_t tcp_read(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
+                 roundel_fault *fault);
+
+#endif

@@ -1,0 +1,178 @@
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "clock.h"
+#include "descriptor.h"
+#include "link.h"
+#include "macros.h"
+
+_Static_assert(sizeof(endpoint) <= sizeof(roundel_card), "a card holds an endpoint");
+
+enum {
+    /* A window holds two ticks, so a message is half of this: large enough to make a system call
+     * cheap, and small enough to be reduced while it is still in the cache. */
+    WINDOW_PER_RANK = 512 << 10,
+    LARGEST_WINDOW = 8 << 20,
+    LINGER_SECONDS = 2
+};
+
+static roundel_status tcp_probe(roundel_fault *fault)
+{
+    int trial = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (trial < 0)
+        return fail_errno(fault, "cannot create a socket");
+    descriptor_close(&trial);
+    return ROUNDEL_OK;
+}
+
+static bool has_undelivered_bytes(const connection *self)
+{
+    struct pollfd ended = {.fd = self->socket};
+    int bytes = 0;
+
+    return ioctl(self->socket, SIOCOUTQ, &bytes) == 0 && bytes > 0 && poll(&ended, 1, 0) == 0;
+}
+
+/* The kernel delivers what a closed socket still holds, unless more arrives on it: then it resets
+ * the connection. Only control messages arrive unasked, so only those need waiting for. */
+static void linger(const roundel_link *link)
+{
+    double deadline = clock_now() + MIN(link->timeout, LINGER_SECONDS);
+
+    for (const connection *each = link->newest; each != NULL; each = each->older) {
+        if (each->state != OPEN || tcp_channel_of(link, each->slot) != ROUNDEL_CONTROL_CHANNEL)
+            continue;
+        while (has_undelivered_bytes(each) && clock_now() < deadline)
+            poll(NULL, 0, 1);
+    }
+}
+
+static void free_link(roundel_link *link)
+{
+    descriptor_close(&link->listener);
+    free(link->endpoints);
+    free(link->slots);
+    free(link);
+}
+
+static void tcp_close(roundel_link *link)
+{
+    linger(link);
+    while (link->newest != NULL)
+        connection_close(link->newest);
+    uv_close((uv_handle_t *)&link->listener_watcher, NULL);
+    uv_run(&link->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&link->loop);
+    free_link(link);
+}
+
+static bool start_loop(roundel_link *link)
+{
+    int code = uv_loop_init(&link->loop);
+
+    if (code == 0) {
+        code = uv_poll_init(&link->loop, &link->listener_watcher, link->listener);
+        if (code != 0)
+            uv_loop_close(&link->loop);
+    }
+    if (code == 0) {
+        link->listener_watcher.data = link;
+        uv_poll_start(&link->listener_watcher, UV_READABLE, tcp_on_caller);
+    }
+    errno = -code;
+    return code == 0;
+}
+
+static roundel_status start_listening(roundel_link *link, const char *address, roundel_card *card,
+                                      roundel_fault *fault)
+{
+    endpoint place;
+
+    if (endpoint_parse(&place, address, 0))
+        link->listener = endpoint_listen(&place);
+    if (link->listener < 0 || !endpoint_of_socket(link->listener, &place))
+        return fail_errno(fault, "cannot listen on %s", address);
+    memcpy(card->bytes, &place, sizeof place);
+    return start_loop(link) ? ROUNDEL_OK : fail_errno(fault, "cannot start an event loop");
+}
+
+static roundel_status tcp_open(const roundel_link_config *config, roundel_card *card,
+                               roundel_link **out, roundel_fault *fault)
+{
+    roundel_link *link = calloc(1, sizeof *link);
+
+    if (link == NULL)
+        return fail_no_memory(fault);
+    link->rank = config->rank;
+    link->size = config->size;
+    link->channels = config->channels;
+    link->timeout = config->timeout;
+    link->listener = -1;
+    link->endpoints = calloc((size_t)link->size, sizeof(endpoint));
+    link->slots = calloc((size_t)link->size * (size_t)link->channels, sizeof(slot));
+    memcpy(link->job_id, config->job_id, sizeof link->job_id);
+
+    roundel_status status = link->endpoints != NULL && link->slots != NULL
+                                ? start_listening(link, config->address, card, fault)
+                                : fail_no_memory(fault);
+    if (status == ROUNDEL_OK)
+        *out = link;
+    else
+        free_link(link);
+    return status;
+}
+
+static roundel_status tcp_connect(roundel_link *link, const roundel_card *cards, int round,
+                                  roundel_fault *fault)
+{
+    (void)round;
+    (void)fault;
+    for (int rank = 0; rank < link->size; rank++)
+        memcpy(&link->endpoints[rank], cards[rank].bytes, sizeof(endpoint));
+    return ROUNDEL_OK;
+}
+
+static size_t tcp_window(const roundel_link *link)
+{
+    return MIN((size_t)link->size * WINDOW_PER_RANK, LARGEST_WINDOW);
+}
+
+static int tcp_poll(roundel_link *link)
+{
+    link->news = false;
+    uv_run(&link->loop, UV_RUN_NOWAIT);
+    return link->news;
+}
+
+static int tcp_arm(roundel_link *link)
+{
+    link->armed = true;
+    return uv_backend_fd(&link->loop);
+}
+
+static void tcp_disarm(roundel_link *link)
+{
+    link->armed = false;
+}
+
+const roundel_transport tcp_transport = {
+    .struct_size = sizeof(roundel_transport),
+    .abi = ROUNDEL_TRANSPORT_ABI,
+    .name = "tcp",
+    .probe = tcp_probe,
+    .open = tcp_open,
+    .connect = tcp_connect,
+    .connect_rounds = 1,
+    .close = tcp_close,
+    .window = tcp_window,
+    .write = tcp_write,
+    .read = tcp_read,
+    .poll = tcp_poll,
+    .arm = tcp_arm,
+    .disarm = tcp_disarm,
+};
