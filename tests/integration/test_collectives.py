@@ -1,0 +1,68 @@
+"""Results, against a reference that knows nothing of timing, fusion, algorithms or links."""
+
+import itertools
+
+import pytest
+from ranks import each_transport, run_job
+
+ALGORITHMS = ["auto", "latency", "bandwidth", "ring"]
+THRESHOLDS = ["0", "100", "20K", "16M"]
+
+
+def conform(size, seed=0, **variables):
+    for output in run_job(size, "conformance", seed, **variables):
+        assert output.endswith("operations conform")
+
+
+def same_bits_cases():
+    """Every combination. The quick ones have each threshold once with each of the other settings."""
+    axes = [[3, 4, 5, 7], ALGORITHMS, THRESHOLDS, ["shm", "tcp"]]
+    for seed, places in enumerate(itertools.product(*(range(len(axis)) for axis in axes))):
+        quick = (places[0] + places[1] + places[3]) % len(THRESHOLDS) == places[2]
+        values = [axis[place] for axis, place in zip(axes, places)]
+        yield pytest.param(*values, seed, marks=[] if quick else [pytest.mark.full])
+
+
+@pytest.mark.parametrize("size, algorithm, threshold, transport, seed", list(same_bits_cases()))
+def test_the_bits_are_those_of_the_reference(size, algorithm, threshold, transport, seed):
+    conform(
+        size,
+        seed,
+        ROUNDEL_ALGORITHM=algorithm,
+        ROUNDEL_FUSION_THRESHOLD=threshold,
+        ROUNDEL_TRANSPORT=transport,
+    )
+
+
+@each_transport
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_smallest_jobs_conform(size, transport):
+    conform(size, ROUNDEL_TRANSPORT=transport)
+
+
+def test_the_portable_kernels_conform():
+    conform(3, ROUNDEL_KERNELS="portable")
+
+
+@each_transport
+@pytest.mark.parametrize("scenario", ["threads", "callbacks", "unnamed", "barrier"])
+def test_every_way_of_calling_works(scenario, transport):
+    assert run_job(3, "scenario", scenario, ROUNDEL_TRANSPORT=transport) == [""] * 3
+
+
+@pytest.mark.parametrize("threshold, batches", [("16M", 2), ("25K", 6), ("0", 150)])
+def test_tensors_that_are_ready_together_fuse_by_dtype(threshold, batches):
+    outputs = run_job(3, "scenario", "fusion", ROUNDEL_FUSION_THRESHOLD=threshold)
+    assert outputs == [str(batches)] * 3
+
+
+def test_a_float16_average_does_not_overflow():
+    assert run_job(4, "scenario", "half_average") == ["40000"] * 4
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+@each_transport
+def test_more_than_two_to_the_31_elements_in_bounded_scratch(transport):
+    for mebibytes in run_job(3, "scenario", "huge", ROUNDEL_TRANSPORT=transport):
+        assert int(mebibytes) < 64

@@ -1,0 +1,173 @@
+"""Forming a job, and the resources that it holds."""
+
+import contextlib
+import os
+import re
+import socket
+import time
+from pathlib import Path
+
+import pytest
+from harness import BIN, TIMEOUT, run, succeed
+from ranks import HOST, Job, each_transport, reserve_port, run_job
+
+JOIN = (BIN / "scenario", "join")
+
+
+def test_without_a_launcher_it_is_a_job_of_one():
+    assert succeed(*JOIN) == "0/1 0/1\n"
+
+
+@pytest.mark.parametrize("asked, used", [("", "shm"), ("auto", "shm"), (" TCP\r", "tcp")])
+def test_one_host_uses_shared_memory_unless_told_otherwise(asked, used):
+    outputs = run_job(3, "scenario", "join", ROUNDEL_TRANSPORT=asked)
+    assert outputs == [f"{rank}/3 {rank}/3 {used}" for rank in range(3)]
+
+
+@pytest.mark.unsanitized
+def test_mpirun_on_one_host_needs_no_settings():
+    flags = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
+    lines = succeed("mpirun", *flags, "-np", 3, *JOIN).splitlines()
+    assert sorted(lines) == [f"{rank}/3 {rank}/3 shm" for rank in range(3)]
+
+
+@pytest.mark.parametrize(
+    "variables, words",
+    [
+        ({"RANK": 1, "WORLD_SIZE": 4}, "rank 1 of 4, but it has no way to meet the others"),
+        ({"PMI_RANK": 0, "PMI_SIZE": 4}, "set MASTER_ADDR"),
+        ({"SLURM_PROCID": 2, "SLURM_STEP_NUM_TASKS": 3}, "rank 2 of 3"),
+        ({"WORLD_SIZE": 4}, "WORLD_SIZE is set, but RANK is not"),
+        ({"RANK": 2}, "RANK is set, but WORLD_SIZE is not"),
+        ({"RANK": 4, "WORLD_SIZE": 4}, 'RANK="4": expected a whole number from 0 to 3'),
+        ({"RANK": 0, "WORLD_SIZE": "many"}, 'WORLD_SIZE="many"'),
+        ({"RANK": 0, "WORLD_SIZE": 2, "MASTER_PORT": 99999}, 'MASTER_PORT="99999"'),
+        ({"ROUNDEL_KERNELS": "mmx"}, 'ROUNDEL_KERNELS="mmx": expected one of auto, portable'),
+    ],
+)
+def test_a_bad_variable_is_named(variables, words):
+    assert words in succeed(*JOIN, **variables)
+
+
+def test_a_misspelt_option_gets_a_warning():
+    errors = run(*JOIN, ROUNDEL_FUSION_TRESHOLD="1M", ROUNDEL_OF_MY_OWN="1").stderr
+    assert errors == (
+        "roundel: ROUNDEL_FUSION_TRESHOLD is not an option; did you mean ROUNDEL_FUSION_THRESHOLD?\n"
+    )
+
+
+def test_missing_ranks_are_listed():
+    with Job(5, "scenario", "join", ROUNDEL_START_TIMEOUT=2) as job:
+        job.start(2, ROUNDEL_START_TIMEOUT=60)
+        job.start(0)
+        wanted = "roundel: ranks 1, 3-4 of 5 did not join within 2 s (ROUNDEL_START_TIMEOUT)"
+        assert job.finish() == [wanted] * 2
+
+
+def test_a_missing_rank_0_is_named_with_its_address():
+    with Job(3, "scenario", "join", ROUNDEL_START_TIMEOUT=0.2) as job:
+        output = job.start(1).finish()
+        assert "did not reach rank 0" in output
+        assert f"127.0.0.1 port {job.port}: Connection refused" in output
+
+
+def test_a_port_that_is_taken_is_named():
+    with Job(3, "scenario", "join") as job:
+        job.holder.listen()
+        assert f"cannot listen on 127.0.0.1 port {job.port}" in job.start(0).finish()
+
+
+def test_a_process_of_another_job_is_turned_away_and_the_job_goes_on():
+    with Job(3, "scenario", "join") as job:
+        first = job.start(0)
+        assert "the job has 8 ranks, but rank 0 was told 3" in job.start(1, WORLD_SIZE=8).finish()
+        rest = [job.start(1), job.start(2)]
+        assert [rank.finish()[:3] for rank in [first, *rest]] == ["0/3", "1/3", "2/3"]
+
+
+def test_ranks_must_agree_on_the_transport():
+    with Job(3, "scenario", "join") as job:
+        for rank, transport in enumerate(["auto", "auto", "tcp"]):
+            job.start(rank, ROUNDEL_TRANSPORT=transport)
+        for output in job.finish():
+            assert f"is auto on rank 0 ({HOST}) but tcp on rank 2 ({HOST})" in output
+
+
+def test_ranks_may_differ_in_other_options():
+    settings = [("auto", "1K"), ("latency", "0"), ("bandwidth", "1G")]
+    with Job(3, "conformance") as job:
+        for rank, (algorithm, threshold) in enumerate(settings):
+            job.start(rank, ROUNDEL_ALGORITHM=algorithm, ROUNDEL_FUSION_THRESHOLD=threshold)
+        assert all(output.endswith("conform") for output in job.finish())
+
+
+def listening_addresses(pid):
+    """The (address, port) of each TCP socket that a process listens on, as the kernel has them."""
+    links = []
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links.append(os.readlink(entry))
+    inodes = set(re.findall(r"socket:\[(\d+)\]", " ".join(links)))
+    tables = Path(f"/proc/{pid}/net").glob("tcp*")
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
+    found = [row[1].split(":") for row in rows if row[3] == "0A" and row[9] in inodes]
+    return [(address, int(port, 16)) for address, port in found]
+
+
+def wait_for_listener(rank):
+    deadline = time.monotonic() + TIMEOUT
+    while not (addresses := listening_addresses(rank.process.pid)):
+        assert time.monotonic() < deadline, rank.errors()
+        time.sleep(0.005)
+    return addresses
+
+
+def pester(stack, port):
+    """A health check that closes, one that stays silent, and one that speaks another protocol."""
+    socket.create_connection(("127.0.0.1", port)).close()
+    stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+    talker = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+    talker.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+
+
+def test_one_host_listens_on_loopback_alone_and_ignores_stray_connections():
+    variables = {"ROUNDEL_TRANSPORT": "tcp", "LOCAL_WORLD_SIZE": 3, "MASTER_ADDR": HOST}
+    with Job(3, "scenario", "join", "pause", **variables) as job, contextlib.ExitStack() as stack:
+        assert wait_for_listener(job.start(0)) == [("0100007F", job.port)]
+        pester(stack, job.port)
+        job.start(1)
+        job.start(2)
+        for rank in job.ranks:
+            assert rank.read_line() == "joined"
+            [(address, port)] = listening_addresses(rank.process.pid)
+            assert address == "0100007F"
+            pester(stack, port)
+        for rank in job.ranks:
+            rank.resume()
+        assert [output[:3] for output in job.finish()] == ["0/3", "1/3", "2/3"]
+
+
+def test_a_process_can_hold_two_groups():
+    with reserve_port() as second:
+        assert run_job(3, "scenario", "two_groups", second.getsockname()[1]) == [""] * 3
+
+
+@each_transport
+def test_joining_and_leaving_200_times_leaks_no_descriptor(transport):
+    assert run_job(3, "scenario", "cycles", 200, ROUNDEL_TRANSPORT=transport) == [""] * 3
+
+
+@pytest.mark.unsanitized
+@each_transport
+def test_an_idle_job_does_not_wake(transport):
+    for output in run_job(3, "scenario", "idle", 2, ROUNDEL_TRANSPORT=transport):
+        switches, cpu_seconds = output.split()
+        assert int(switches) < 20
+        assert float(cpu_seconds) < 0.02
+
+
+@pytest.mark.unsanitized
+def test_memory_stays_flat_when_every_name_is_new():
+    for output in run_job(3, "scenario", "new_names"):
+        heaps = [int(line) for line in output.splitlines()]
+        assert heaps[-1] < heaps[1] * 1.1

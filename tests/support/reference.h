@@ -1,0 +1,50 @@
+/* Test data, and what reducing it must give. It shares no code with the library: it works on one
+ * element at a time, by recursion, and rounds with the C library. */
+#ifndef TESTS_REFERENCE_H
+#define TESTS_REFERENCE_H
+
+#include <roundel/roundel.h>
+
+#include <stdbool.h>
+
+typedef enum flavour {
+    /* Floats of mixed magnitude, whose sum depends on its order. Integers of their full range. */
+    MIXED,
+    /* Small whole numbers, which give the same result in any order. */
+    EXACT,
+    /* Any bits at all, and often infinities, NaNs, signed zeros and subnormals. */
+    HOSTILE
+} flavour;
+
+/* Names a tensor's values on every rank. */
+typedef struct sample {
+    roundel_dtype dtype;
+    flavour flavour;
+    uint64_t seed;
+} sample;
+
+typedef struct recipe {
+    roundel_reduction reduction;
+    double prescale;
+    double postscale;
+    /* The ranks that take part, in ascending order, and each one's host. NULL means 0 to count - 1,
+     * and one host. */
+    int count;
+    const int *ranks;
+    const int *hosts;
+} recipe;
+
+/* The next of a seeded sequence. */
+uint64_t random_next(uint64_t *state);
+
+size_t reference_bytes(roundel_dtype dtype);
+
+/* Each writes the elements from position `first` on. */
+void reference_fill(void *out, sample sample, int rank, int64_t first, int64_t count);
+void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count);
+
+/* For float16 and bfloat16. */
+double reference_from_short_float(roundel_dtype dtype, unsigned bits);
+unsigned reference_to_short_float(roundel_dtype dtype, double value);
+
+#endif

@@ -1,0 +1,155 @@
+/* Every instruction set against the reference. It needs no test library, so that it can also be
+ * cross-compiled. It prints one line for each set: "passed" or "skipped". */
+#include <fenv.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/float_mode.h"
+#include "kernels/half.h"
+#include "kernels/reducer.h"
+#include "macros.h"
+#include "reference.h"
+
+enum {
+    MAX_OPERANDS = 13,
+    /* Several blocks of the widest type and one of the narrowest, and no multiple of any vector. */
+    LONGEST = 2177
+};
+
+static bool differs(const char *what, const void *got, const void *wanted, size_t bytes)
+{
+    if (memcmp(got, wanted, bytes) == 0)
+        return false;
+    printf("%s differs from the reference\n", what);
+    return true;
+}
+
+/* Sets the modes that frameworks and numerical libraries leave behind. */
+static void disturb_float_mode(void)
+{
+    fesetround(FE_UPWARD);
+#ifdef __x86_64__
+    float_mode_set(float_mode_get() | 0x8040);
+#else
+    float_mode_set(float_mode_get() | 1 << 24);
+#endif
+}
+
+static bool check_reduction(const kernel_set *kernels, sample sample, const recipe *recipe,
+                            size_t count)
+{
+    static char inputs[MAX_OPERANDS][LONGEST * 8 + 8];
+    static char copy[LONGEST * 8 + 8];
+    static char wanted[LONGEST * 8];
+    treatment treatment = {.dtype = sample.dtype,
+                           .reduction = recipe->reduction,
+                           .prescale = recipe->prescale,
+                           .postscale = recipe->postscale};
+    reducer reducer = reducer_for(kernels, &treatment, recipe->count);
+    size_t bytes = count * reference_bytes(sample.dtype);
+    operand operands[MAX_OPERANDS];
+    char what[128];
+
+    for (int i = 0; i < recipe->count; i++) {
+        reference_fill(inputs[i] + i % 8, sample, i, 0, (int64_t)count);
+        operands[i] = (operand){inputs[i] + i % 8, FORM_RAW};
+    }
+    reference_reduce(wanted, sample, recipe, 0, (int64_t)count);
+
+    /* In place over one of the operands, and into a second place. */
+    char *outputs[] = {(char *)operands[sample.seed % (uint64_t)recipe->count].data, copy + 3};
+    disturb_float_mode();
+    uint64_t disturbed = float_mode_get();
+    reducer_run(&reducer, operands, recipe->count, FORM_FINAL, outputs, 2, count);
+    bool restored = float_mode_get() == disturbed;
+    fesetenv(FE_DFL_ENV);
+
+    (void)snprintf(what, sizeof what, "the %s of %d times %zu %s (flavour %d, scales %g and %g)",
+                   reduction_name(recipe->reduction), recipe->count, count, dtype_name(sample.dtype),
+                   sample.flavour, recipe->prescale, recipe->postscale);
+    return restored && !differs(what, outputs[0], wanted, bytes) &&
+           !differs(what, outputs[1], wanted, bytes);
+}
+
+static bool check_reductions(const kernel_set *kernels)
+{
+    static const double scales[][2] = {{1, 1}, {0.3, 1}, {1, -2.5}, {1e-3, 7}};
+    uint64_t random = 1;
+    bool passed = true;
+
+    for (roundel_dtype dtype = ROUNDEL_INT8; dtype <= ROUNDEL_BOOL; dtype++) {
+        for (int i = 0; i < REDUCTION_LIMIT * (int)COUNT_OF(scales) * 4; i++) {
+            const double *scale = scales[i / 4 % (int)COUNT_OF(scales)];
+            sample sample = {dtype, i % 2 ? HOSTILE : MIXED, random_next(&random)};
+            recipe recipe = {.reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),
+                             .prescale = scale[0],
+                             .postscale = scale[1],
+                             .count = 2 + (int)(random_next(&random) % (MAX_OPERANDS - 1))};
+
+            if (dtype != ROUNDEL_BOOL || (scale == scales[0] && recipe.reduction != ROUNDEL_AVERAGE))
+                passed &= check_reduction(kernels, sample, &recipe,
+                                          i % 4 < 2 ? LONGEST : 1 + random_next(&random) % 70);
+        }
+    }
+    return passed;
+}
+
+/* Every value that the type has, and the floats on and around the midpoint above each. */
+static bool check_conversions(const kernel_set *kernels, roundel_dtype dtype)
+{
+    enum {
+        VALUES = 1 << 16,
+        NEARBY = 4
+    };
+    static uint16_t shorts[VALUES * NEARBY];
+    static uint16_t wanted[VALUES * NEARBY];
+    static float floats[VALUES * NEARBY];
+    const arithmetic *math = &kernels->of[dtype];
+    size_t count = 0;
+
+    for (unsigned bits = 0; bits < VALUES; bits++)
+        shorts[bits] = (uint16_t)bits;
+    math->widen(floats, shorts, VALUES);
+    for (unsigned bits = 0; bits < VALUES; bits++) {
+        float exact = (float)reference_from_short_float(dtype, bits);
+
+        if (isnan(exact) ? !isnan(floats[bits]) : differs("widening", &floats[bits], &exact, 4))
+            return false;
+    }
+
+    uint32_t half_step = dtype == ROUNDEL_FLOAT16 ? 1 << 12 : 1 << 15;
+    for (unsigned bits = 0; bits < VALUES; bits++) {
+        double value = reference_from_short_float(dtype, bits);
+        double next = reference_from_short_float(dtype, bits + 1);
+        uint32_t middle =
+            isinf(next) ? bits_of((float)value) + half_step : bits_of((float)((value + next) / 2));
+
+        floats[count++] = isnan(value) ? NAN : (float)value;
+        for (uint32_t nearby = middle - 1; isfinite(value) && nearby <= middle + 1; nearby++)
+            floats[count++] = float_of(nearby);
+    }
+    for (size_t i = 0; i < count; i++)
+        wanted[i] = (uint16_t)reference_to_short_float(dtype, floats[i]);
+    math->narrow(shorts, floats, count);
+    return !differs("narrowing", shorts, wanted, count * sizeof *shorts);
+}
+
+int main(void)
+{
+    int failures = 0;
+
+    for (instruction_set each = INSTRUCTIONS_PORTABLE; each < INSTRUCTIONS_LIMIT; each++) {
+        const kernel_set *kernels = kernels_for(each);
+
+        if (kernels == NULL) {
+            printf("%s skipped\n", instruction_set_names[each]);
+            continue;
+        }
+        bool passed = check_reductions(kernels) && check_conversions(kernels, ROUNDEL_FLOAT16) &&
+                      check_conversions(kernels, ROUNDEL_BFLOAT16);
+        printf("%s %s\n", instruction_set_names[each], passed ? "passed" : "failed");
+        failures += !passed;
+    }
+    return failures;
+}
