@@ -35,6 +35,9 @@ static bool send_to(neighbour *peer, const routes *routes)
         return false;
 
     const route *route = routes_to(routes, peer->rank);
+    if (!route_is_mapped(route))
+        put_padding(out, STREAM_ALIGNMENT);
+
     struct iovec bytes = {out->data + out->begin, buffer_length(out)};
     int64_t sent = peer->lost ? -1
                               : route->transport->write(route->link, peer->rank,

@@ -2,15 +2,17 @@
 #ifndef LANE_PARCEL_H
 #define LANE_PARCEL_H
 
+#include "macros.h"
 #include "routes.h"
 #include "view.h"
 
 typedef struct parcel {
     view *view; /* NULL for plain memory. */
     char *data;
-    /* What is still to move, as positions in the view or from `data`. */
-    int64_t position;
+    /* Positions in the view, or from `data`. Padding follows `end`. */
+    int64_t start;
     int64_t end;
+    int64_t moved;
 } parcel;
 
 typedef enum direction {
@@ -20,7 +22,7 @@ typedef enum direction {
 
 static inline bool parcel_is_done(const parcel *self)
 {
-    return self->position == self->end;
+    return self->moved == ROUND_UP(self->end - self->start, STREAM_ALIGNMENT);
 }
 
 /* Moves what the link takes or has now. Returns the bytes moved, or -1 with a fault. */

@@ -11,6 +11,13 @@ enum {
     CHANNEL_COUNT
 };
 
+/* Whatever goes into a stream is padded to a multiple of this. The kernel packs all that a thread
+ * sends into the same pages, so one odd length misaligns every later copy, and on AMD processors
+ * that makes a third of the receives several times slower. */
+enum {
+    STREAM_ALIGNMENT = 64
+};
+
 typedef struct route {
     const roundel_transport *transport;
     roundel_link *link; /* NULL unless it is open. */

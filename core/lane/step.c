@@ -17,22 +17,23 @@ typedef struct job {
 
 static parcel in_memory(const job *job, const char *data, form form)
 {
-    return (parcel){NULL, (char *)data, 0,
-                    job->span.count * (int64_t)job->pass->reducer.bytes[form]};
+    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+
+    return (parcel){.data = (char *)data, .end = job->span.count * width};
 }
 
 static parcel in_view(const job *job, view *view, form form)
 {
     int64_t width = (int64_t)job->pass->reducer.bytes[form];
 
-    return (parcel){view, NULL, job->span.start * width,
-                    (job->span.start + job->span.count) * width};
+    return (parcel){.view = view,
+                    .start = job->span.start * width,
+                    .end = (job->span.start + job->span.count) * width};
 }
 
 static bool is_scattered(parcel whole)
 {
-    return whole.view != NULL &&
-           view_is_scattered(whole.view, whole.position, whole.end - whole.position);
+    return whole.view != NULL && view_is_scattered(whole.view, whole.start, whole.end - whole.start);
 }
 
 static char *buffer_of(const job *job, const fitting *owner)
@@ -190,7 +191,7 @@ static bool find_lendable(const job *job, parcel *out)
 
     if (step->to_output)
         *out = in_view(job, &job->pass->output, step->result);
-    else if (only_forwards(job) && from.origin != FROM_PEER && !step->snapshot)
+    else if (only_forwards(job) && from.origin != FROM_PEER)
         *out = job->transfer->arrivals.items[0].parcel;
     else
         return false;
@@ -258,6 +259,8 @@ outcome step_run(transfer *transfer, int index, roundel_fault *fault)
     transfer->step_begun = true;
 
     outcome result = receive_all(&job, fault);
+    if (result == OUTCOME_DONE && step->overwrites_sent && transfer->outbound.count > 0)
+        result = OUTCOME_WAITING;
     if (result == OUTCOME_DONE)
         result = deliver(&job, fault);
     if (result == OUTCOME_DONE) {

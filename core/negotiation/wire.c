@@ -32,6 +32,7 @@ bool buffer_reserve(buffer *self, size_t bytes)
 
 void buffer_consume(buffer *self, size_t bytes)
 {
+    self->consumed += bytes;
     self->begin += bytes;
     if (self->begin == self->end)
         self->begin = self->end = 0;
@@ -63,6 +64,16 @@ void put_blob(buffer *out, blob bytes)
 {
     put_number(out, bytes.length);
     put_bytes(out, bytes);
+}
+
+void put_padding(buffer *out, size_t alignment)
+{
+    size_t bytes = (alignment - (out->consumed + buffer_length(out)) % alignment) % alignment;
+
+    if (bytes == 0 || !buffer_reserve(out, bytes))
+        return;
+    memset(out->data + out->end, 0, bytes);
+    out->end += bytes;
 }
 
 size_t begin_message(buffer *out, int type)
@@ -122,6 +133,8 @@ blob get_blob(reader *in, size_t max_length)
 
 bool next_message(buffer *in, int *type, reader *body)
 {
+    while (buffer_length(in) > 0 && in->data[in->begin] == 0)
+        buffer_consume(in, 1);
     if (buffer_length(in) < HEADER_BYTES || in->failed)
         return false;
 

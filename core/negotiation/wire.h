@@ -1,7 +1,8 @@
 /* The bytes of the control channel.
  *
  * A message is a type byte, a 24-bit length and a body of numbers and blobs. A number has seven
- * bits in each byte, lowest first, and a blob is a number and then that many bytes. */
+ * bits in each byte, lowest first, and a blob is a number and then that many bytes. Zero bytes
+ * between messages are padding. */
 #ifndef NEGOTIATION_WIRE_H
 #define NEGOTIATION_WIRE_H
 
@@ -15,6 +16,8 @@ typedef struct buffer {
     size_t begin;
     size_t end;
     size_t capacity;
+    /* The bytes consumed so far. */
+    size_t consumed;
     /* Something could not be added. Writers carry on, and the owner checks once. */
     bool failed;
 } buffer;
@@ -37,6 +40,9 @@ static inline size_t buffer_length(const buffer *self)
 void put_number(buffer *out, uint64_t number);
 void put_bytes(buffer *out, blob bytes);
 void put_blob(buffer *out, blob bytes);
+
+/* Pads until the bytes ever put are a multiple of `alignment`. */
+void put_padding(buffer *out, size_t alignment);
 
 /* Pass what begin_message() returned to end_message(), once the body has been put. */
 size_t begin_message(buffer *out, int type);

@@ -58,7 +58,7 @@ static source exchange(schedule *out, const circle *circle, int width, stripe ch
 
     source merged = schedule_step(
         out,
-        (step){.stripe = chunks, .result = last ? FORM_FINAL : FORM_PARTIAL, .to_output = last});
+        (step){.stripe = chunks, .result = last ? FORM_FINAL : FORM_PARTIAL, .to_output = last, .overwrites_sent = last});
     for (int block = begin; block < end; block += width) {
         int size = MIN(width, end - block);
         form theirs = size == 1 ? circle->single : FORM_PARTIAL;
@@ -81,7 +81,7 @@ static void exchange_all(schedule *out, const circle *circle, stripe chunks, sou
 
 static void offer_input(schedule *out, stripe chunks)
 {
-    schedule_step(out, (step){.stripe = chunks, .result = FORM_RAW, .snapshot = true});
+    schedule_step(out, (step){.stripe = chunks, .result = FORM_RAW});
     schedule_source(out, from_input(FORM_RAW));
 }
 

@@ -53,8 +53,9 @@ typedef struct step {
     bool to_output;
     /* A later step uses the result. */
     bool held;
-    /* What it sends may be overwritten before the peers have it, so it must send a copy. */
-    bool snapshot;
+    /* Work in place overwrites input that an earlier step of this tick may still be sending. Once
+     * it has received everything itself, it waits for that to go. */
+    bool overwrites_sent;
 } step;
 
 typedef struct schedule {
