@@ -16,7 +16,8 @@
  * out, and then the array is as it was. */
 #define array_reserve(array, wanted)                                                               \
     ((size_t)(wanted) <= (array)->capacity ||                                                      \
-     array_grow(&(array)->items, &(array)->capacity, (size_t)(wanted), sizeof *(array)->items))
+     array_grow(&(array)->items, &(array)->capacity, (size_t)(wanted),                             \
+                sizeof(__typeof__(*(array)->items))))
 
 #define array_push(array, ...)                                                                     \
     (array_reserve(array, (array)->count + 1) &&                                                   \

@@ -8,15 +8,14 @@
 #define LOOSE __attribute__((aligned(1), may_alias))
 
 /* The pragma spares the compiler an overlap check that would reject work in place. */
-#define EACH_ELEMENT(index, count)                                                                 \
-    _Pragma("omp simd") for (size_t index = 0; index < (count); index++)
+#define EACH_ELEMENT(count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
 /* `result` is an expression in `a` and `b`. */
 #define COMBINE_KERNEL(name, type, result)                                                         \
     static void name(void *out, const void *left, const void *right, size_t count)                 \
     {                                                                                              \
         typedef type LOOSE element;                                                                \
-        EACH_ELEMENT (i, count) {                                                                  \
+        EACH_ELEMENT (count) {                                                                     \
             type a = ((const element *)left)[i];                                                   \
             type b = ((const element *)right)[i];                                                  \
             ((element *)out)[i] = (type)(result);                                                  \
@@ -29,7 +28,7 @@
     {                                                                                              \
         typedef to LOOSE target;                                                                   \
         typedef from LOOSE source;                                                                 \
-        EACH_ELEMENT (i, count) {                                                                  \
+        EACH_ELEMENT (count) {                                                                     \
             from a = ((const source *)in)[i];                                                      \
             ((target *)out)[i] = (to)(result);                                                     \
         }                                                                                          \

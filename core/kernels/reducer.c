@@ -5,6 +5,7 @@
 
 #include "float_mode.h"
 #include "macros.h"
+#include "uncached.h"
 
 enum {
     /* Small enough that every stage after the first finds its input in the first-level cache. */
@@ -15,6 +16,7 @@ enum {
 
 typedef struct workspace {
     alignas(CACHE_LINE) char slots[MAX_DEPTH][BLOCK_BYTES];
+    char result[BLOCK_BYTES];
 } workspace;
 
 /* The elements that are being worked on. */
@@ -119,13 +121,14 @@ static const char *reduce_block(const reducer *self, const operand *operands, in
     return value;
 }
 
-static void spread(const char *value, char *const *destinations, int count, size_t offset,
-                   size_t bytes)
+static void spread(const char *value, const sinks *sinks, size_t offset, size_t bytes)
 {
-    for (int i = 0; i < count; i++) {
-        if (destinations[i] + offset != value)
-            memcpy(destinations[i] + offset, value, bytes);
+    for (int i = 0; i < sinks->count; i++) {
+        if (sinks->cached[i] + offset != value)
+            memcpy(sinks->cached[i] + offset, value, bytes);
     }
+    if (sinks->uncached != NULL)
+        uncached_copy(sinks->uncached + offset, value, bytes);
 }
 
 static bool only_copies(const reducer *self, const operand *operands, int count, form result)
@@ -137,12 +140,12 @@ static bool only_copies(const reducer *self, const operand *operands, int count,
 }
 
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
-                 char *const *destinations, int destination_count, size_t count)
+                 const sinks *sinks, size_t count)
 {
     size_t width = self->bytes[result];
 
     if (only_copies(self, operands, operand_count, result)) {
-        spread(operands[0].data, destinations, destination_count, 0, count * width);
+        spread(operands[0].data, sinks, 0, count * width);
         return;
     }
 
@@ -152,10 +155,10 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
 
     for (size_t first = 0; first < count; first += block_count) {
         block at = {first, MIN(block_count, count - first)};
-        const char *value = reduce_block(self, operands, operand_count, result, at, &space,
-                                         destinations[0] + first * width);
+        char *out = sinks->count > 0 ? sinks->cached[0] + first * width : space.result;
 
-        spread(value, destinations, destination_count, first * width, at.count * width);
+        spread(reduce_block(self, operands, operand_count, result, at, &space, out), sinks,
+               first * width, at.count * width);
     }
     float_mode_leave(mode);
 }

@@ -35,9 +35,17 @@ reducer reducer_for(const kernel_set *kernels, const treatment *treatment, int r
 /* For collectives that only move bytes: one operand, in any form, is copied. */
 reducer reducer_for_bytes(void);
 
-/* Writes `count` elements in the form `result` to every destination. The first is written first
- * and read back. A destination may be exactly an operand. */
+/* Everywhere that a result goes. */
+typedef struct sinks {
+    /* Each may be exactly an operand. The first is written first and read back. */
+    char *cached[3];
+    int count;
+    /* NULL, or one more that is written with uncached_copy(). */
+    char *uncached;
+} sinks;
+
+/* Writes `count` elements in the form `result`. */
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
-                 char *const *destinations, int destination_count, size_t count);
+                 const sinks *sinks, size_t count);
 
 #endif

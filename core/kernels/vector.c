@@ -45,10 +45,10 @@ COMBINE_KERNEL(both, uint8_t, (a != 0) & (b != 0))
         element *to = out;                                                                         \
         const element *from = in;                                                                  \
         if (divisor == 1) {                                                                        \
-            EACH_ELEMENT (i, count)                                                                \
+            EACH_ELEMENT (count)                                                                   \
                 to[i] = canonical_##type(from[i] * (type)factor);                                  \
         } else {                                                                                   \
-            EACH_ELEMENT (i, count)                                                                \
+            EACH_ELEMENT (count)                                                                   \
                 to[i] = canonical_##type(from[i] / (type)divisor * (type)factor);                  \
         }                                                                                          \
     }

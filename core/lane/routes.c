@@ -1,6 +1,6 @@
 #include "routes.h"
 
-#define EACH_OPEN_ROUTE(each, self)                                                                \
+#define EACH_OPEN_ROUTE(self)                                                                      \
     for (const route *each = (self)->by; each < (self)->by + ROUTE_COUNT; each++)                  \
         if (each->link != NULL)
 
@@ -15,7 +15,7 @@ bool routes_poll(const routes *self)
 {
     bool news = false;
 
-    EACH_OPEN_ROUTE (each, self)
+    EACH_OPEN_ROUTE (self)
         news |= each->transport->poll != NULL && each->transport->poll(each->link) != 0;
     return news;
 }
@@ -24,14 +24,14 @@ int routes_arm(const routes *self, int descriptors[ROUTE_COUNT])
 {
     int count = 0;
 
-    EACH_OPEN_ROUTE (each, self)
+    EACH_OPEN_ROUTE (self)
         descriptors[count++] = each->transport->arm(each->link);
     return count;
 }
 
 void routes_disarm(const routes *self)
 {
-    EACH_OPEN_ROUTE (each, self)
+    EACH_OPEN_ROUTE (self)
         each->transport->disarm(each->link);
 }
 
@@ -39,14 +39,14 @@ size_t routes_footprint(const routes *self)
 {
     size_t bytes = 0;
 
-    EACH_OPEN_ROUTE (each, self)
+    EACH_OPEN_ROUTE (self)
         bytes += each->transport->footprint != NULL ? each->transport->footprint(each->link) : 0;
     return bytes;
 }
 
 void routes_close(routes *self)
 {
-    EACH_OPEN_ROUTE (each, self)
+    EACH_OPEN_ROUTE (self)
         each->transport->close(each->link);
     for (int i = 0; i < ROUTE_COUNT; i++)
         self->by[i].link = NULL;

@@ -3,6 +3,7 @@
 #include "step.h"
 
 #include "macros.h"
+#include "uncached.h"
 
 /* One step, on one chunk. */
 typedef struct job {
@@ -33,7 +34,8 @@ static parcel in_view(const job *job, view *view, form form)
 
 static bool is_scattered(parcel whole)
 {
-    return whole.view != NULL && view_is_scattered(whole.view, whole.start, whole.end - whole.start);
+    return whole.view != NULL &&
+           view_is_scattered(whole.view, whole.start, whole.end - whole.start);
 }
 
 static char *buffer_of(const job *job, const fitting *owner)
@@ -156,16 +158,18 @@ static char *element_of(const job *job, const parcel *where, form form, int64_t 
     return data;
 }
 
-/* The output, the step's buffer and a mapped message. */
-enum {
-    MAX_DESTINATIONS = 3
-};
+/* The output, the step's buffer and a mapped message, or some of them. */
+typedef struct destinations {
+    parcel items[3];
+    int count;
+    bool last_is_uncached;
+} destinations;
 
-static void compute(const job *job, const parcel *destinations, int destination_count)
+static void compute(const job *job, const destinations *to)
 {
     const step *step = job->step;
     operand *operands = job->transfer->operands.items;
-    char *outputs[MAX_DESTINATIONS];
+    sinks sinks = {.count = to->count - to->last_is_uncached};
     int64_t count;
 
     for (int64_t done = 0; done < job->span.count; done += count) {
@@ -176,11 +180,15 @@ static void compute(const job *job, const parcel *destinations, int destination_
 
             operands[i] = (operand){element_of(job, where, form, done, &count), form};
         }
-        for (int i = 0; i < destination_count; i++)
-            outputs[i] = element_of(job, &destinations[i], step->result, done, &count);
-        reducer_run(&job->pass->reducer, operands, step->source_count, step->result, outputs,
-                    destination_count, (size_t)count);
+        for (int i = 0; i < to->count; i++) {
+            *(i < sinks.count ? &sinks.cached[i] : &sinks.uncached) =
+                element_of(job, &to->items[i], step->result, done, &count);
+        }
+        reducer_run(&job->pass->reducer, operands, step->source_count, step->result, &sinks,
+                    (size_t)count);
     }
+    if (to->last_is_uncached)
+        uncached_finish();
 }
 
 /* Finds the result in memory that stays as it is until the streams have taken it. */
@@ -206,30 +214,29 @@ static outcome deliver(const job *job, roundel_fault *fault)
     transfer *transfer = job->transfer;
     const step *step = job->step;
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
-    const int *targets =
-        step->target_count > 0 ? &job->pass->schedule.targets.items[step->first_target] : NULL;
+    const int *targets = &job->pass->schedule.targets.items[step->first_target];
     int mapped = job->fitting->mapped_targets;
     size_t bytes = (size_t)job->span.count * job->pass->reducer.bytes[step->result];
-    parcel destinations[MAX_DESTINATIONS];
+    destinations to = {0};
     parcel streamed = {0};
-    int count = 0;
 
     if (step->to_output)
-        destinations[count++] = in_view(job, &job->pass->output, step->result);
+        to.items[to.count++] = in_view(job, &job->pass->output, step->result);
     if (step->held || (mapped < step->target_count && !find_lendable(job, &streamed)))
-        destinations[count++] = streamed =
+        to.items[to.count++] = streamed =
             in_memory(job, buffer_of(job, job->fitting), step->result);
     if (mapped > 0) {
-        void *message;
+        roundel_room room;
         outcome result = local->transport->reserve(local->link, targets, mapped, transfer->channel,
-                                                   bytes, &message, fault);
+                                                   bytes, &room, fault);
         if (result != OUTCOME_DONE)
             return result;
-        destinations[count++] = in_memory(job, message, step->result);
+        to.items[to.count++] = in_memory(job, room.data, step->result);
+        to.last_is_uncached = room.uncached != 0;
     }
 
-    if (count > 0)
-        compute(job, destinations, count);
+    if (to.count > 0)
+        compute(job, &to);
     if (mapped > 0)
         local->transport->commit(local->link, targets, mapped, transfer->channel, bytes);
     for (int i = mapped; i < step->target_count; i++) {

@@ -100,7 +100,8 @@ bool transfer_start(transfer *self)
     self->tick = 0;
     self->position = 0;
     self->step_begun = false;
-    return schedule_seal(schedule) && array_reserve(&self->fittings, schedule->steps.count) &&
+    return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
+           array_reserve(&self->fittings, schedule->steps.count) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
            array_reserve(&self->outbound, 2 * schedule->targets.count) &&

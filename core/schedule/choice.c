@@ -6,8 +6,8 @@ enum {
      * is worth in extra bytes. */
     HOP_BYTES = 64 * 1024,
     DOUBLING_NEIGHBOURS = 3,
-    /* Two ranks move the same bytes either way. Parts win once there are chunks enough to fill
-     * their pipeline. */
+    /* Two ranks move the same bytes either way. Across a network, parts win once there are chunks
+     * enough to fill their pipeline. */
     PAIR_BYTES = 2 << 20,
     /* A chain sends each byte once from each host, but takes a hop for each host to fill. */
     LONGEST_CHAIN = 16
@@ -15,7 +15,7 @@ enum {
 
 algorithm algorithm_for(const team *team, int64_t bytes)
 {
-    if (team->size == 2 && bytes <= PAIR_BYTES)
+    if (team->size == 2 && (team->host_count == 1 || bytes <= PAIR_BYTES))
         return ALGORITHM_LATENCY;
 
     int neighbours = MIN(team->size - 1, DOUBLING_NEIGHBOURS);

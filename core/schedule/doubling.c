@@ -56,9 +56,10 @@ static source exchange(schedule *out, const circle *circle, int width, stripe ch
             schedule_target(out, rank_in(circle, i));
     }
 
-    source merged = schedule_step(
-        out,
-        (step){.stripe = chunks, .result = last ? FORM_FINAL : FORM_PARTIAL, .to_output = last, .overwrites_sent = last});
+    source merged = schedule_step(out, (step){.stripe = chunks,
+                                              .result = last ? FORM_FINAL : FORM_PARTIAL,
+                                              .to_output = last,
+                                              .overwrites_sent = last});
     for (int block = begin; block < end; block += width) {
         int size = MIN(width, end - block);
         form theirs = size == 1 ? circle->single : FORM_PARTIAL;

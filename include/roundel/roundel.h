@@ -42,7 +42,7 @@ typedef enum roundel_status {
 } roundel_status;
 
 /* Explains the last failure that a Roundel function returned on this thread. The text is one
- * line, and stays valid until the next failure on this thread. */
+ * line that starts with "roundel: ", and stays valid until the next failure on this thread. */
 ROUNDEL_API const char *roundel_last_error(void);
 
 /* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
@@ -69,8 +69,8 @@ typedef struct roundel_config {
  * started is a job of one. On failure `*out` is NULL and nothing is left to release. */
 ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_group **out);
 
-/* Ends the group for every rank, and frees it whatever the result. Operations that all ranks have
- * handed in finish first; the rest fail with ROUNDEL_ERROR_SHUTDOWN. Threads in roundel_wait()
+/* Ends the group for every rank, and frees it whatever the result. Operations that are under way
+ * finish first; the rest fail with ROUNDEL_ERROR_SHUTDOWN. Threads in roundel_wait()
  * return, and requests remain valid until they are waited for. No other call may use `group`
  * during or after this one. NULL is ignored. From a callback, it fails and frees nothing. */
 ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);

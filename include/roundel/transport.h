@@ -48,6 +48,13 @@ typedef struct roundel_link_config {
     double timeout;
 } roundel_link_config;
 
+/* Where to write a mapped message. */
+typedef struct roundel_room {
+    void *data;
+    /* Nonzero if it is best written with stores that bypass the caches. */
+    int uncached;
+} roundel_room;
+
 /* Defined by each transport. */
 typedef struct roundel_link roundel_link;
 
@@ -78,8 +85,8 @@ typedef struct roundel_transport {
     size_t (*footprint)(const roundel_link *link);
 
     /* Ordered bytes. Each returns how many it moved, 0 if it would have to wait, or -1 with a
-     * fault. A lost peer is reported by read() only after everything that it sent. The core
-     * adds the peer's rank and host to a fault's message. */
+     * fault. A lost peer is reported by read() only after everything that it sent, and then every
+     * time. The core adds the peer's rank and host to a fault's message. */
 
     int64_t (*write)(roundel_link *link, int peer, int channel, const struct iovec *parts,
                      int count, roundel_fault *fault);
@@ -93,7 +100,7 @@ typedef struct roundel_transport {
     /* Finds room for one message to all of `peers`. Until commit(), it has no effect. There is
      * room for a window of unreleased messages, each of at most half a window. */
     int (*reserve)(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                   void **message, roundel_fault *fault);
+                   roundel_room *room, roundel_fault *fault);
     void (*commit)(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
     /* Finds the oldest message from `peer`, which stays in place until release(). */
     int (*peek)(roundel_link *link, int peer, int channel, const void **message,

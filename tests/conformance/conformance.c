@@ -97,7 +97,8 @@ static void add_reductions(suite *self, roundel_op op)
 static void add_large(suite *self, roundel_op op, int64_t bytes)
 {
     for (int i = 0; i < 3; i++) {
-        op.count = (i == 1 ? bytes / (int64_t)reference_bytes(op.dtype) : 0) + (int64_t)pick(self, 999);
+        op.count =
+            (i == 1 ? bytes / (int64_t)reference_bytes(op.dtype) : 0) + (int64_t)pick(self, 999);
         add(self, op);
     }
 }
@@ -115,7 +116,8 @@ int main(int argc, char **argv)
         int root = (int)pick(&self, (uint64_t)self.job.size);
 
         add_reductions(&self, (roundel_op){.collective = ROUNDEL_ALLREDUCE, .dtype = dtype});
-        add_small_sizes(&self, (roundel_op){.collective = ROUNDEL_BROADCAST, .dtype = dtype, .root = root});
+        add_small_sizes(
+            &self, (roundel_op){.collective = ROUNDEL_BROADCAST, .dtype = dtype, .root = root});
     }
 
     roundel_op large = {.collective = ROUNDEL_ALLREDUCE, .dtype = ROUNDEL_FLOAT64};
@@ -125,7 +127,8 @@ int main(int argc, char **argv)
     add_large(&self, large, 100 << 10);
     large.dtype = ROUNDEL_INT8;
     add_large(&self, large, 70 << 10);
-    large = (roundel_op){.collective = ROUNDEL_BROADCAST, .dtype = ROUNDEL_INT64, .root = self.job.size - 1};
+    large = (roundel_op){
+        .collective = ROUNDEL_BROADCAST, .dtype = ROUNDEL_INT64, .root = self.job.size - 1};
     add_large(&self, large, 5 << 20);
     run_round(&self);
 

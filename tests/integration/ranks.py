@@ -64,7 +64,9 @@ class Job:
         self.ranks = []
 
     def start(self, rank, prefix=(), **variables):
-        self.ranks.append(Rank((*prefix, *self.command), self.variables | {"RANK": rank} | variables))
+        self.ranks.append(
+            Rank((*prefix, *self.command), self.variables | {"RANK": rank} | variables)
+        )
         return self.ranks[-1]
 
     def start_all(self):

@@ -15,7 +15,7 @@ def conform(size, seed=0, **variables):
 
 
 def same_bits_cases():
-    """Every combination. The quick ones have each threshold once with each of the other settings."""
+    """Every combination. The quick ones take the thresholds in rotation."""
     axes = [[3, 4, 5, 7], ALGORITHMS, THRESHOLDS, ["shm", "tcp"]]
     for seed, places in enumerate(itertools.product(*(range(len(axis)) for axis in axes))):
         quick = (places[0] + places[1] + places[3]) % len(THRESHOLDS) == places[2]

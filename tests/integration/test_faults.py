@@ -16,7 +16,8 @@ MISMATCHES = {
     "reduction": f"{SUBJECT}: {ODD} reduction max; {REST} sum",
     "prescale": f"{SUBJECT}: {ODD} prescale 1.0000000000000002; {REST} 1",
     "root": f'roundel: broadcast "dense_1/kernel": {ODD} root 1; {REST} 0',
-    "collective": f'roundel: operation "dense_1/kernel": {ODD} collective barrier; {REST} allreduce',
+    "collective": f'roundel: operation "dense_1/kernel": {ODD} collective barrier; '
+    f"{REST} allreduce",
     "dtype+shape": f"{SUBJECT}: {ODD} dtype int32 and shape [512, 10]; "
     f"{REST} dtype float32 and shape [256, 10]",
 }
@@ -38,7 +39,9 @@ def test_a_mismatch_among_all_ranks_stays_short():
 
 def test_a_name_that_is_still_pending_fails_the_second_call_alone():
     outputs = run_job(3, "scenario", "duplicate")
-    assert outputs[1].startswith(f'roundel: allreduce "trial/5": rank 1 ({HOST}) submitted this name')
+    assert outputs[1].startswith(
+        f'roundel: allreduce "trial/5": rank 1 ({HOST}) submitted this name'
+    )
     assert outputs[0] == outputs[2] == ""
 
 
@@ -51,7 +54,9 @@ def test_every_survivor_names_a_rank_that_was_killed(count, victim, transport):
         assert [rank.read_line() for rank in ranks] == ["running"] * 4
         ranks.pop(victim).process.kill()
         for rank in ranks:
-            assert rank.finish().startswith(f'roundel: allreduce "big": lost rank {victim} ({HOST}): ')
+            assert rank.finish().startswith(
+                f'roundel: allreduce "big": lost rank {victim} ({HOST}): '
+            )
 
 
 @each_transport

@@ -36,7 +36,12 @@ def test_portable_kernels_vectorise_on_arm_and_give_the_same_bits(tmp_path):
     )
     assert "portable passed" in succeed(*(["qemu-aarch64"] if cross else []), program)
 
-    conversions = ["widen_brain", "narrow_brain", "widen_half_in_software", "narrow_half_in_software"]
+    conversions = [
+        "widen_brain",
+        "narrow_brain",
+        "widen_half_in_software",
+        "narrow_half_in_software",
+    ]
     arithmetic = ["sum_float", "sum_double", "min_float", "scale_float", "sum_8", "max_int32"]
     for kernel in conversions + arithmetic:
         code = succeed(f"{prefix}objdump", f"--disassemble={kernel}", program)

@@ -52,7 +52,8 @@ def test_a_bad_variable_is_named(variables, words):
 def test_a_misspelt_option_gets_a_warning():
     errors = run(*JOIN, ROUNDEL_FUSION_TRESHOLD="1M", ROUNDEL_OF_MY_OWN="1").stderr
     assert errors == (
-        "roundel: ROUNDEL_FUSION_TRESHOLD is not an option; did you mean ROUNDEL_FUSION_THRESHOLD?\n"
+        "roundel: ROUNDEL_FUSION_TRESHOLD is not an option; "
+        "did you mean ROUNDEL_FUSION_THRESHOLD?\n"
     )
 
 

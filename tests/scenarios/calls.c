@@ -173,7 +173,8 @@ SCENARIO(half_average)
     job job = job_join();
     uint16_t value = (uint16_t)reference_to_short_float(ROUNDEL_FLOAT16, 40000);
 
-    EXPECT_OK(roundel_allreduce(job.group, "x", &value, &value, 1, ROUNDEL_FLOAT16, ROUNDEL_AVERAGE));
+    EXPECT_OK(
+        roundel_allreduce(job.group, "x", &value, &value, 1, ROUNDEL_FLOAT16, ROUNDEL_AVERAGE));
     printf("%g\n", reference_from_short_float(ROUNDEL_FLOAT16, value));
     job_leave(&job);
 }

@@ -12,7 +12,8 @@ SCENARIO(mismatch)
     int64_t shape[] = {256, 10};
     trial beside = trial_sum(1, 1000);
     roundel_op op = {.struct_size = sizeof op,
-                     .collective = strcmp(argument, "root") == 0 ? ROUNDEL_BROADCAST : ROUNDEL_ALLREDUCE,
+                     .collective =
+                         strcmp(argument, "root") == 0 ? ROUNDEL_BROADCAST : ROUNDEL_ALLREDUCE,
                      .name = "dense_1/kernel",
                      .input = data,
                      .output = data,
@@ -77,7 +78,8 @@ SCENARIO(endless)
     for (int step = 0; status == ROUNDEL_OK; step++) {
         if (step == 3)
             puts("running");
-        status = roundel_allreduce(job.group, "big", data, data, count, ROUNDEL_FLOAT32, ROUNDEL_SUM);
+        status =
+            roundel_allreduce(job.group, "big", data, data, count, ROUNDEL_FLOAT32, ROUNDEL_SUM);
     }
     expect_group_to_have_failed(&job, status);
     free(data);

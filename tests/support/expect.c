@@ -36,8 +36,8 @@ void expect_elements(const char *what, const void *got, const void *wanted, int6
         memcpy(&a, (const char *)got + (size_t)i * element_bytes, element_bytes);
         memcpy(&b, (const char *)wanted + (size_t)i * element_bytes, element_bytes);
         if (a != b)
-            FAIL("%s: element %" PRId64 " of %" PRId64 " has bits %#" PRIx64 ", not %#" PRIx64, what,
-                 i, count, a, b);
+            FAIL("%s: element %" PRId64 " of %" PRId64 " has bits %#" PRIx64 ", not %#" PRIx64,
+                 what, i, count, a, b);
     }
 }
 

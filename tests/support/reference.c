@@ -150,7 +150,8 @@ static uint64_t bits_at(sample sample, int rank, int64_t position)
     if (sample.flavour == EXACT)
         return encode(sample.dtype, (number){small, small});
     if (is_real(sample.dtype))
-        return encode(sample.dtype, (number){(double)((int64_t)bits >> (choice % 13)) * 0x1p-58, 0});
+        return encode(sample.dtype,
+                      (number){(double)((int64_t)bits >> (choice % 13)) * 0x1p-58, 0});
     return bits;
 }
 
@@ -159,7 +160,8 @@ void reference_fill(void *out, sample sample, int rank, int64_t first, int64_t c
     size_t bytes = reference_bytes(sample.dtype);
 
     for (int64_t i = 0; i < count; i++)
-        memcpy((char *)out + (size_t)i * bytes, &(uint64_t){bits_at(sample, rank, first + i)}, bytes);
+        memcpy((char *)out + (size_t)i * bytes, &(uint64_t){bits_at(sample, rank, first + i)},
+               bytes);
 }
 
 /* A double holds the sum, product or quotient of two floats closely enough that rounding it to
@@ -189,7 +191,7 @@ static whole multiply(const context *at, whole a, whole b)
     double estimate = (double)a * (double)b;
 
     if (!at->saturating)
-        return (whole)((uint64_t)a * (uint64_t)b);
+        return (whole)((__uint128_t)a * (__uint128_t)b & UINT64_MAX);
     return fabs(estimate) > 0x1p100 ? limited(estimate) : a * b;
 }
 

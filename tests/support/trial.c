@@ -100,7 +100,8 @@ void trial_run(trial *self, const job *job)
 
 trial trial_sum(uint64_t seed, int64_t count)
 {
-    return (trial){.op = {.collective = ROUNDEL_ALLREDUCE, .dtype = ROUNDEL_FLOAT32, .count = count},
-                   .seed = seed,
-                   .in_place = seed % 2};
+    return (trial){
+        .op = {.collective = ROUNDEL_ALLREDUCE, .dtype = ROUNDEL_FLOAT32, .count = count},
+        .seed = seed,
+        .in_place = seed % 2};
 }

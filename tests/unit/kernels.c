@@ -58,18 +58,18 @@ static bool check_reduction(const kernel_set *kernels, sample sample, const reci
     reference_reduce(wanted, sample, recipe, 0, (int64_t)count);
 
     /* In place over one of the operands, and into a second place. */
-    char *outputs[] = {(char *)operands[sample.seed % (uint64_t)recipe->count].data, copy + 3};
+    sinks sinks = {{(char *)operands[sample.seed % (uint64_t)recipe->count].data}, 1, copy + 3};
     disturb_float_mode();
     uint64_t disturbed = float_mode_get();
-    reducer_run(&reducer, operands, recipe->count, FORM_FINAL, outputs, 2, count);
+    reducer_run(&reducer, operands, recipe->count, FORM_FINAL, &sinks, count);
     bool restored = float_mode_get() == disturbed;
     fesetenv(FE_DFL_ENV);
 
     (void)snprintf(what, sizeof what, "the %s of %d times %zu %s (flavour %d, scales %g and %g)",
-                   reduction_name(recipe->reduction), recipe->count, count, dtype_name(sample.dtype),
-                   sample.flavour, recipe->prescale, recipe->postscale);
-    return restored && !differs(what, outputs[0], wanted, bytes) &&
-           !differs(what, outputs[1], wanted, bytes);
+                   reduction_name(recipe->reduction), recipe->count, count,
+                   dtype_name(sample.dtype), sample.flavour, recipe->prescale, recipe->postscale);
+    return restored && !differs(what, sinks.cached[0], wanted, bytes) &&
+           !differs(what, sinks.uncached, wanted, bytes);
 }
 
 static bool check_reductions(const kernel_set *kernels)
@@ -87,7 +87,8 @@ static bool check_reductions(const kernel_set *kernels)
                              .postscale = scale[1],
                              .count = 2 + (int)(random_next(&random) % (MAX_OPERANDS - 1))};
 
-            if (dtype != ROUNDEL_BOOL || (scale == scales[0] && recipe.reduction != ROUNDEL_AVERAGE))
+            if (dtype != ROUNDEL_BOOL ||
+                (scale == scales[0] && recipe.reduction != ROUNDEL_AVERAGE))
                 passed &= check_reduction(kernels, sample, &recipe,
                                           i % 4 < 2 ? LONGEST : 1 + random_next(&random) % 70);
         }

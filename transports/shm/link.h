@@ -87,6 +87,10 @@ typedef struct outbox {
     loan *loans;
     uint64_t loans_made;
     uint64_t loans_repaid;
+
+    uint64_t sampled_at;
+    bool last_sample;
+    bool readers_are_far;
 } outbox;
 
 struct roundel_link {
@@ -141,10 +145,13 @@ int64_t shm_write(roundel_link *link, int peer, int channel, const struct iovec 
 int64_t shm_read(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
                  roundel_fault *fault);
 int shm_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                void **message, roundel_fault *fault);
+                roundel_room *room, roundel_fault *fault);
 void shm_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
 int shm_peek(roundel_link *link, int peer, int channel, const void **message, roundel_fault *fault);
 void shm_release(roundel_link *link, int peer, int channel);
+
+/* distance.c */
+bool shm_readers_are_far(outbox *outbox, char *message, size_t bytes);
 
 /* doorbell.c */
 void shm_wake(neighbour *peer);

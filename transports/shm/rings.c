@@ -182,18 +182,21 @@ static bool has_room(roundel_link *link, const int *peers, int count, int channe
 }
 
 int shm_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                void **message, roundel_fault *fault)
+                roundel_room *room, roundel_fault *fault)
 {
+    outbox *outbox = &link->outboxes[channel];
+
     (void)fault;
     if (!has_room(link, peers, count, channel, bytes) &&
         !(declare_starvation(link) && has_room(link, peers, count, channel, bytes)))
         return 0;
 
     if (fits_in_cell(count, bytes))
-        *message = next_free_cell(&shm_neighbour(link, peers[0])->ducts[channel])->payload;
+        room->data = next_free_cell(&shm_neighbour(link, peers[0])->ducts[channel])->payload;
     else
-        *message = outbox_memory(link, link->own, channel) +
-                   next_start(link, &link->outboxes[channel], bytes) % link->outbox_bytes;
+        room->data = outbox_memory(link, link->own, channel) +
+                     next_start(link, outbox, bytes) % link->outbox_bytes;
+    room->uncached = shm_readers_are_far(outbox, room->data, bytes);
     return 1;
 }
 
