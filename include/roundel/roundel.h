@@ -25,6 +25,7 @@ extern "C" {
 #define ROUNDEL_MAX_NAME_LENGTH 4096
 #define ROUNDEL_MAX_DIMENSIONS 32
 #define ROUNDEL_MAX_PENDING 1048576
+#define ROUNDEL_MAX_GROUPED 16384
 
 /* Errors */
 
@@ -81,12 +82,44 @@ ROUNDEL_API int roundel_size(const roundel_group *group);
 ROUNDEL_API int roundel_local_rank(const roundel_group *group);
 ROUNDEL_API int roundel_local_size(const roundel_group *group);
 
+/* Process sets */
+
+/* The set of all ranks, which always exists. */
+#define ROUNDEL_ALL_RANKS 0
+
+/* Makes a set of `count` different ranks, given in any order, and writes its id, which is the same
+ * on all ranks and is never used again. Every rank of the job calls it, member or not, and all add
+ * and remove sets in the same order. It blocks until they have. */
+ROUNDEL_API roundel_status roundel_add_process_set(roundel_group *group, const int *ranks,
+                                                   int count, int *id);
+
+/* Likewise for every rank. Operations on the set that are not yet under way fail. */
+ROUNDEL_API roundel_status roundel_remove_process_set(roundel_group *group, int id);
+
 /* Operations */
 
+/* A row is one step along a tensor's first dimension. The members are the ranks of the operation's
+ * process set, in ascending order. */
 typedef enum roundel_collective {
     ROUNDEL_ALLREDUCE = 1,
     ROUNDEL_BROADCAST = 2,
-    ROUNDEL_BARRIER = 3
+    ROUNDEL_BARRIER = 3,
+    /* Every member gets all members' rows. They may give different numbers of them. */
+    ROUNDEL_ALLGATHER = 4,
+    /* Each member deals out its rows by `splits`, and gets those that were dealt to it. */
+    ROUNDEL_ALLTOALL = 5,
+    /* Each member gets its share of the reduced rows. The first `rows % members` get one more. */
+    ROUNDEL_REDUCE_SCATTER = 6,
+    /* Only `root` gets the result, and needs an output. */
+    ROUNDEL_REDUCE = 7,
+    /* A send of `input` matches its peer's receive into `output` of the same name and shape. */
+    ROUNDEL_SEND = 8,
+    ROUNDEL_RECEIVE = 9,
+    /* Sums or averages the rows of a table that `indices` names. Needs `allocate`. */
+    ROUNDEL_SPARSE_ALLREDUCE = 10,
+    /* Stands in for this rank in the others' operations, and completes when all members have
+     * joined. `output` is NULL, or an int that gets the last rank to join. */
+    ROUNDEL_JOIN = 11
 } roundel_collective;
 
 /* X(constant, value, name, bytes) */
@@ -111,7 +144,8 @@ typedef enum roundel_collective {
     X(ROUNDEL_AVERAGE, 1, "average")                                                               \
     X(ROUNDEL_MIN, 2, "min")                                                                       \
     X(ROUNDEL_MAX, 3, "max")                                                                       \
-    X(ROUNDEL_PRODUCT, 4, "product")
+    X(ROUNDEL_PRODUCT, 4, "product")                                                               \
+    X(ROUNDEL_ADASUM, 5, "adasum")
 
 #define ROUNDEL_ENUMERATOR(constant, value, ...) constant = (value),
 typedef enum roundel_dtype {
@@ -126,6 +160,18 @@ typedef enum roundel_reduction {
  * on a thread inside a blocking Roundel call. `message` is "" on success and lives until the
  * callback returns. It may submit; it must not block, and Roundel's blocking calls refuse to. */
 typedef void (*roundel_callback)(roundel_status status, const char *message, void *user);
+
+typedef enum roundel_result {
+    ROUNDEL_RESULT_VALUES = 0,
+    /* A sparse all-reduce's row numbers: int64, ascending, each once. */
+    ROUNDEL_RESULT_INDICES = 1
+} roundel_result;
+
+/* Provides memory for a result, once its shape is known. It runs at most once for each result,
+ * under the same rules as a callback, and the memory stays the caller's whatever happens. NULL
+ * fails the operation on this rank alone, unless `bytes` is 0. */
+typedef void *(*roundel_allocator)(roundel_result result, const int64_t *shape, int dimensions,
+                                   size_t bytes, void *user);
 
 typedef struct roundel_op {
     size_t struct_size;
@@ -143,13 +189,41 @@ typedef struct roundel_op {
     int dimensions;
     roundel_dtype dtype;
     roundel_reduction reduction;
-    /* The rank that a broadcast copies from. */
+    /* The rank, in the whole job, that a broadcast copies from or a reduce delivers to. */
     int root;
-    /* Factors for each rank's input and for the result of an all-reduce. Zero means 1. */
+    /* Factors for each rank's input and for the result of a reduction. Zero means 1. */
     double prescale;
     double postscale;
     roundel_callback callback;
+    /* For the callback and the allocator. */
     void *user;
+
+    int process_set;
+    /* The other end of a send or a receive. These ignore `process_set`. */
+    int peer;
+    /* Higher goes first among those that wait. Above zero, it also overtakes any at zero or below
+     * that is already in flight. All ranks give the same. */
+    int priority;
+    /* Nonzero promises that the members submit their ordered operations in the same order, which
+     * skips negotiation. One that differs from the others' in its place still fails. */
+    int ordered;
+    /* float16 or bfloat16, for a sum or average of float32 to travel as. */
+    roundel_dtype wire_dtype;
+
+    /* Replaces `output` for an all-gather, all-to-all, reduce-scatter or sparse all-reduce. Without
+     * it, an all-gather must bring `members` times this rank's rows, and an all-to-all as many as
+     * it sends. */
+    roundel_allocator allocate;
+    /* The next three arrays are buffers: they are not copied. */
+    /* An all-to-all's rows for each member, and how many entries that is. NULL deals evenly. */
+    const int64_t *splits;
+    int split_count;
+    /* Optional. An all-gather or all-to-all writes how many rows came from each member. */
+    int64_t *received_splits;
+    /* For each row of a sparse all-reduce's input, its number in a table of `table_rows`. They may
+     * repeat, and come in any order. */
+    const int64_t *indices;
+    int64_t table_rows;
 } roundel_op;
 
 /* An operation in flight. */
@@ -160,6 +234,12 @@ typedef struct roundel_request roundel_request;
  * failure nothing was started and the callback never runs. Any thread. */
 ROUNDEL_API roundel_status roundel_submit(roundel_group *group, const roundel_op *op,
                                           roundel_request **out);
+
+/* Submits `count` operations as one unit, which the other ranks submit in the same order: all are
+ * accepted or none is, and a mismatch in one fails all. They share their process set, priority and
+ * `ordered`, and none is a send, a receive or a join. `out` has room for `count` requests. */
+ROUNDEL_API roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops,
+                                                  int count, roundel_request **out);
 
 /* Nonzero once roundel_wait() would return at once. Any thread. */
 ROUNDEL_API int roundel_test(const roundel_request *request);
@@ -187,8 +267,10 @@ typedef struct roundel_counters {
     size_t struct_size;
     uint64_t operations;    /* Completed without error on this rank. */
     uint64_t batches;       /* What those operations were fused into. */
-    uint64_t bytes;         /* The size of their outputs. */
+    uint64_t bytes;         /* The size of the tensors that they were given. */
     uint64_t scratch_bytes; /* This rank's staging memory, shared memory included. */
+    uint64_t sent_bytes;    /* Data sent to other ranks, counted once for each that gets it. */
+    uint64_t network_bytes; /* The part of that which went to other hosts. */
 } roundel_counters;
 
 /* Fills in `counters`, whose `struct_size` the caller has set. Any thread. */
