@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "bootstrap/bootstrap.h"
-#include "coordinator/pump.h"
 #include "error.h"
 
 roundel_status load_settings(options *options, instruction_set *instructions,
@@ -88,6 +87,8 @@ roundel_status roundel_init(const roundel_config *config, roundel_group **out)
     if (out == NULL)
         return refuse("roundel_init: out is NULL");
     *out = NULL;
+    if (thread_is_in_callback())
+        return refuse("roundel_init blocks, so a callback cannot call it");
     if (config != NULL &&
         adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, options), config,
                      "roundel_config", &fault) != ROUNDEL_OK)
@@ -112,7 +113,7 @@ roundel_status roundel_shutdown(roundel_group *group)
 
     if (group == NULL)
         return ROUNDEL_OK;
-    if (pump_is_in_callback())
+    if (thread_is_in_callback())
         return refuse("roundel_shutdown blocks, so a callback cannot call it");
 
     driver_execute(&group->driver, &farewell);

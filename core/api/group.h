@@ -27,6 +27,9 @@ struct roundel_group {
 void group_retain(roundel_group *group);
 void group_release(roundel_group *group);
 
+/* Submits a request that lives on the caller's stack, waits for it and reports its result. */
+roundel_status group_execute(roundel_group *group, request *request);
+
 /* Loads the options, and the instruction set that they come to on this processor. */
 roundel_status load_settings(options *options, instruction_set *instructions,
                              const char *const *overrides, roundel_fault *fault);

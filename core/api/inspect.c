@@ -28,6 +28,8 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
         .batches = driver->batches,
         .bytes = driver->bytes,
         .scratch_bytes = driver->scratch_bytes,
+        .sent_bytes = driver->sent_bytes,
+        .network_bytes = driver->network_bytes,
     };
     memcpy(counters, &now, MIN(now.struct_size, sizeof now));
     return ROUNDEL_OK;

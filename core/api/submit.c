@@ -1,7 +1,5 @@
 #include <stdlib.h>
-#include <string.h>
 
-#include "coordinator/pump.h"
 #include "error.h"
 #include "group.h"
 #include "validate.h"
@@ -18,45 +16,97 @@ static roundel_status describe(request *out, const char *function, const roundel
     return ROUNDEL_OK;
 }
 
-/* One allocation holds the request, its shape and its name. NULL if memory ran out. */
-static request *make_own_copy(const request *borrowed)
+static roundel_status check_grouping(const request *first, const request *other, int index)
 {
-    size_t shape_bytes = (size_t)borrowed->signature.dimensions * sizeof(int64_t);
-    request *copy = malloc(sizeof *copy + shape_bytes + borrowed->key.length + 1);
+    roundel_collective collective = other->signature.treatment.collective;
 
-    if (copy == NULL)
-        return NULL;
-    memcpy(copy, borrowed, sizeof *copy);
-    copy->signature.shape = memcpy(copy + 1, borrowed->signature.shape, shape_bytes);
-    copy->key.name =
-        memcpy((char *)(copy + 1) + shape_bytes, borrowed->key.name, borrowed->key.length + 1);
-    return copy;
+    if (collective == ROUNDEL_JOIN || traits_of(&other->signature)->has_peer)
+        return refuse("roundel_submit_grouped: ops[%d] is a %s, which cannot be grouped", index,
+                      traits_of(&other->signature)->name);
+    if (other->key.scope != first->key.scope || other->ordered != first->ordered ||
+        other->signature.treatment.priority != first->signature.treatment.priority)
+        return refuse("roundel_submit_grouped: ops[%d] differs from ops[0] in process_set, "
+                      "priority or ordered",
+                      index);
+    return ROUNDEL_OK;
+}
+
+/* Adds the operations to `unit`, as far as they are in order. */
+static roundel_status gather_unit(request_queue *unit, const char *function, roundel_group *group,
+                                  const roundel_op *ops, int count, bool has_handles)
+{
+    for (int i = 0; i < count; i++) {
+        /* The caller's structs may be of another version's size. */
+        const void *op =
+            i == 0 ? (const void *)ops : (const char *)ops + (size_t)i * ops->struct_size;
+        request borrowed;
+
+        if (describe(&borrowed, function, group, op) != ROUNDEL_OK ||
+            (count > 1 &&
+             check_grouping(i > 0 ? unit->head : &borrowed, &borrowed, i) != ROUNDEL_OK))
+            return ROUNDEL_ERROR_INVALID;
+        if (!has_handles && borrowed.callback == NULL)
+            return refuse("%s: out and op.callback are both NULL, so nothing would tell when the "
+                          "buffers are free again",
+                          function);
+
+        borrowed.group = has_handles ? group : NULL;
+        borrowed.unit_length = (size_t)count;
+        request *copy = request_clone(&borrowed);
+        if (copy == NULL) {
+            request_fail(&borrowed, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
+            return report_result(&borrowed);
+        }
+        queue_push(unit, copy);
+    }
+    return ROUNDEL_OK;
+}
+
+static roundel_status hand_in(request_queue *unit, roundel_group *group, int count,
+                              roundel_request **out)
+{
+    request *each = unit->head;
+
+    for (int i = 0; out != NULL && i < count; i++, each = each->next) {
+        group_retain(group);
+        out[i] = each;
+    }
+    if (driver_submit(&group->driver, unit))
+        return ROUNDEL_OK;
+
+    for (int i = 0; out != NULL && i < count; i++)
+        group_release(group);
+    request_fail(unit->head, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
+    return report_result(unit->head);
+}
+
+static roundel_status submit(const char *function, roundel_group *group, const roundel_op *ops,
+                             int count, roundel_request **out)
+{
+    request_queue unit = {0};
+    roundel_status status = gather_unit(&unit, function, group, ops, count, out != NULL);
+
+    if (status == ROUNDEL_OK)
+        status = hand_in(&unit, group, count, out);
+    while (unit.head != NULL)
+        free(queue_pop(&unit));
+    for (int i = 0; status != ROUNDEL_OK && out != NULL && i < count; i++)
+        out[i] = NULL;
+    return status;
 }
 
 roundel_status roundel_submit(roundel_group *group, const roundel_op *op, roundel_request **out)
 {
-    request borrowed;
+    return submit("roundel_submit", group, op, 1, out);
+}
 
-    if (out != NULL)
-        *out = NULL;
-    if (describe(&borrowed, "roundel_submit", group, op) != ROUNDEL_OK)
-        return ROUNDEL_ERROR_INVALID;
-    if (out == NULL && borrowed.callback == NULL)
-        return refuse("roundel_submit: out and op.callback are both NULL, so nothing would tell "
-                      "when the buffers are free again");
-
-    request *submitted = make_own_copy(&borrowed);
-    if (submitted == NULL) {
-        request_fail(&borrowed, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
-        return report_result(&borrowed);
-    }
-    if (out != NULL) {
-        group_retain(group);
-        submitted->group = group;
-        *out = submitted;
-    }
-    driver_submit(&group->driver, submitted);
-    return ROUNDEL_OK;
+roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops, int count,
+                                      roundel_request **out)
+{
+    if (count < 1 || count > ROUNDEL_MAX_GROUPED)
+        return refuse("roundel_submit_grouped: count is %d; it must be from 1 to %d", count,
+                      ROUNDEL_MAX_GROUPED);
+    return submit("roundel_submit_grouped", group, ops, count, out);
 }
 
 int roundel_test(const roundel_request *request)
@@ -69,7 +119,7 @@ roundel_status roundel_wait(roundel_request *request)
     if (request == NULL)
         return refuse("roundel_wait: request is NULL");
     if (!roundel_test(request)) {
-        if (pump_is_in_callback())
+        if (thread_is_in_callback())
             return refuse("roundel_wait would block, so a callback cannot call it yet");
         driver_wait(&request->group->driver, request);
     }
@@ -80,21 +130,29 @@ roundel_status roundel_wait(roundel_request *request)
     return status;
 }
 
+roundel_status group_execute(roundel_group *group, request *request)
+{
+    if (thread_is_in_callback()) {
+        free(request->message);
+        return refuse("a callback cannot make a blocking call; use roundel_submit");
+    }
+
+    /* Another thread may shut the group down while this one waits. */
+    group_retain(group);
+    request->group = group;
+    request->unit_length = 1;
+    driver_execute(&group->driver, request);
+    group_release(group);
+    return report_result(request);
+}
+
 roundel_status roundel_execute(roundel_group *group, const roundel_op *op)
 {
     request executed;
 
     if (describe(&executed, "roundel_execute", group, op) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (pump_is_in_callback())
-        return refuse("a callback cannot make a blocking call; use roundel_submit");
-
-    /* Another thread may shut the group down while this one waits. */
-    group_retain(group);
-    executed.group = group;
-    driver_execute(&group->driver, &executed);
-    group_release(group);
-    return report_result(&executed);
+    return group_execute(group, &executed);
 }
 
 roundel_status roundel_allreduce(roundel_group *group, const char *name, const void *input,

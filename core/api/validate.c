@@ -16,6 +16,11 @@ static roundel_status take_shape(request *out, const roundel_op *op, roundel_fau
                        ROUNDEL_MAX_DIMENSIONS);
     if (op->shape == NULL && op->dimensions > 0)
         return invalid(fault, "dimensions is %d, but shape is NULL", op->dimensions);
+    if (op->shape != NULL && op->dimensions == 0 && op->count != 1)
+        return invalid(fault,
+                       "shape is set, but dimensions is 0; for a scalar, set count to 1 too");
+    if (op->shape != NULL && op->dimensions == 0 && traits_of(&out->signature)->reshapes)
+        return invalid(fault, "a scalar has no rows; give it the shape [1]");
     if (op->count < 0)
         return invalid(fault, "count is %" PRId64 "; it cannot be negative", op->count);
     for (int i = 0; i < op->dimensions; i++) {
@@ -56,25 +61,110 @@ static roundel_status take_reduction(treatment *out, const roundel_op *op, round
     if (op->dtype == ROUNDEL_BOOL &&
         (op->reduction == ROUNDEL_AVERAGE || out->prescale != 1 || out->postscale != 1))
         return invalid(fault, "dtype bool cannot be averaged or scaled");
+    if (op->reduction == ROUNDEL_ADASUM &&
+        (op->collective != ROUNDEL_ALLREDUCE || !dtype_is_float(op->dtype)))
+        return invalid(fault, "reduction adasum is for an allreduce of a floating-point dtype");
+    if (op->collective == ROUNDEL_SPARSE_ALLREDUCE && !reduction_adds(op->reduction))
+        return invalid(fault, "reduction is %s, but sparse rows can only be summed or averaged",
+                       reduction_name(op->reduction));
     return ROUNDEL_OK;
 }
 
-static roundel_status take_buffers(request *out, const roundel_op *op, bool reads_input,
+static roundel_status take_wire_dtype(treatment *out, const roundel_op *op, roundel_fault *fault)
+{
+    if (op->wire_dtype == 0 || op->wire_dtype == op->dtype)
+        return ROUNDEL_OK;
+    if (op->wire_dtype != ROUNDEL_FLOAT16 && op->wire_dtype != ROUNDEL_BFLOAT16)
+        return invalid(fault, "wire_dtype must be float16, bfloat16 or 0");
+    if (!collective_traits_of(op->collective)->reduces ||
+        op->collective == ROUNDEL_SPARSE_ALLREDUCE || op->dtype != ROUNDEL_FLOAT32 ||
+        !reduction_adds(op->reduction))
+        return invalid(fault, "wire_dtype is only for a dense sum or average of float32");
+    out->wire_dtype = op->wire_dtype;
+    return ROUNDEL_OK;
+}
+
+static roundel_status take_ranks(request *out, const roundel_op *op, int rank, int size,
+                                 roundel_fault *fault)
+{
+    const collective_traits *traits = traits_of(&out->signature);
+    treatment *treatment = &out->signature.treatment;
+
+    if (traits->has_peer) {
+        bool sends = op->collective == ROUNDEL_SEND;
+
+        if (op->peer < 0 || op->peer >= size)
+            return invalid(fault, "peer is %d, but the ranks are 0 to %d", op->peer, size - 1);
+        if (op->peer == rank)
+            return invalid(fault, "peer is %d, which is this rank itself", op->peer);
+        treatment->root = sends ? rank : op->peer;
+        out->key.scope = scope_of_pair(treatment->root, sends ? op->peer : rank);
+        return ROUNDEL_OK;
+    }
+
+    if (op->process_set < 0)
+        return invalid(fault, "process_set is %d, which is no set's id", op->process_set);
+    out->key.scope = (scope_id)op->process_set;
+    if (traits->has_root && (op->root < 0 || op->root >= size))
+        return invalid(fault, "root is %d, but the ranks are 0 to %d", op->root, size - 1);
+    treatment->root = traits->has_root ? op->root : 0;
+    return ROUNDEL_OK;
+}
+
+/* What depends on the process set, such as the size of these outputs, is checked in negotiation. */
+static roundel_status take_rows(request *out, const roundel_op *op, roundel_fault *fault)
+{
+    out->allocate = op->allocate;
+    if (op->collective == ROUNDEL_ALLGATHER || op->collective == ROUNDEL_ALLTOALL)
+        out->received_splits = op->received_splits;
+    if (op->collective == ROUNDEL_ALLTOALL) {
+        out->splits = op->splits;
+        out->split_count = op->split_count;
+    }
+    if (op->collective != ROUNDEL_SPARSE_ALLREDUCE)
+        return ROUNDEL_OK;
+
+    if (op->allocate == NULL)
+        return invalid(fault, "allocate is NULL, and the result's size is not known beforehand");
+    if (op->table_rows < 0)
+        return invalid(fault, "table_rows is %" PRId64 "; it cannot be negative", op->table_rows);
+    if (op->indices == NULL && out->signature.shape[0] > 0)
+        return invalid(fault, "indices is NULL");
+    out->indices = op->indices;
+    out->signature.table_rows = op->table_rows;
+    return ROUNDEL_OK;
+}
+
+/* The request gets NULL for a buffer that this rank has no use for. */
+static roundel_status take_buffers(request *out, const roundel_op *op, int rank,
                                    roundel_fault *fault)
 {
+    bool is_root = out->signature.treatment.root == rank;
+    bool reads =
+        is_root || (op->collective != ROUNDEL_BROADCAST && op->collective != ROUNDEL_RECEIVE);
+    bool writes = op->collective != ROUNDEL_SEND && (is_root || op->collective != ROUNDEL_REDUCE);
     uintptr_t bytes = (uintptr_t)request_bytes(out);
     uintptr_t input = (uintptr_t)op->input;
     uintptr_t output = (uintptr_t)op->output;
 
-    if (bytes > 0 && reads_input && op->input == NULL)
+    out->input = reads ? op->input : NULL;
+    out->output = writes ? op->output : NULL;
+    if (bytes > 0 && reads && op->input == NULL)
         return invalid(fault, "input is NULL");
-    if (bytes > 0 && op->output == NULL)
+    if (traits_of(&out->signature)->reshapes)
+        return take_rows(out, op, fault);
+    if (bytes > 0 && writes && op->output == NULL)
         return invalid(fault, "output is NULL");
-    if (reads_input && input != output && input < output + bytes && output < input + bytes)
+    if (reads && writes && input != output && input < output + bytes && output < input + bytes)
         return invalid(fault, "input and output overlap; they must be the same or apart");
-    out->input = op->input;
-    out->output = op->output;
     return ROUNDEL_OK;
+}
+
+static roundel_status refuse_enumerator(const char *field, int value, roundel_fault *fault)
+{
+    if (value == 0)
+        return invalid(fault, "%s is 0: it is not set, and has no default", field);
+    return invalid(fault, "%s is %d, which is not a roundel_%s", field, value, field);
 }
 
 static roundel_status take_op(request *out, const roundel_op *op, int rank, int size,
@@ -83,25 +173,30 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
     const collective_traits *traits = collective_traits_of(op->collective);
     treatment *treatment = &out->signature.treatment;
 
-    if (traits == NULL)
-        return invalid(fault, "collective is %d, which is not a roundel_collective",
-                       (int)op->collective);
+    if (traits == NULL || traits->changes_sets)
+        return refuse_enumerator("collective", (int)op->collective, fault);
     if (out->key.length > ROUNDEL_MAX_NAME_LENGTH)
         return invalid(fault, "name is longer than the limit of %d bytes", ROUNDEL_MAX_NAME_LENGTH);
+    if (take_ranks(out, op, rank, size, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (op->collective == ROUNDEL_JOIN) {
+        out->output = op->output;
+        return ROUNDEL_OK;
+    }
+
+    out->ordered = op->ordered != 0;
+    treatment->priority = out->ordered ? 0 : op->priority;
     if (!traits->has_tensor)
         return ROUNDEL_OK;
 
     if (dtype_name(op->dtype) == NULL)
-        return invalid(fault, "dtype is %d, which is not a roundel_dtype", (int)op->dtype);
+        return refuse_enumerator("dtype", (int)op->dtype, fault);
     treatment->dtype = op->dtype;
-    if (traits->has_root && (op->root < 0 || op->root >= size))
-        return invalid(fault, "root is %d, but the ranks are 0 to %d", op->root, size - 1);
-    treatment->root = traits->has_root ? op->root : 0;
-
     if (take_shape(out, op, fault) != ROUNDEL_OK ||
-        (traits->reduces && take_reduction(treatment, op, fault) != ROUNDEL_OK))
+        (traits->reduces && take_reduction(treatment, op, fault) != ROUNDEL_OK) ||
+        take_wire_dtype(treatment, op, fault) != ROUNDEL_OK)
         return fault->status;
-    return take_buffers(out, op, op->collective != ROUNDEL_BROADCAST || op->root == rank, fault);
+    return take_buffers(out, op, rank, fault);
 }
 
 roundel_status request_from_op(request *out, const roundel_op *op, int rank, int size,
@@ -115,7 +210,7 @@ roundel_status request_from_op(request *out, const roundel_op *op, int rank, int
 
     const char *name = adopted.name != NULL ? adopted.name : "";
     *out = (request){
-        .key = {name, strnlen(name, ROUNDEL_MAX_NAME_LENGTH + 1), 0},
+        .key = {.name = name, .length = strnlen(name, ROUNDEL_MAX_NAME_LENGTH + 1)},
         .signature = {{adopted.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
                       .dimensions = 1,
                       .shape = &out->count},
@@ -125,7 +220,7 @@ roundel_status request_from_op(request *out, const roundel_op *op, int rank, int
     if (take_op(out, &adopted, rank, size, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
 
-    char subject[sizeof(quoted) + 32];
+    char subject[sizeof(quoted) + 80];
     text described = TEXT_IN(subject);
     describe_operation(&described, adopted.collective, &out->key);
     return invalid(fault, "%s: %s", subject, fault->message);

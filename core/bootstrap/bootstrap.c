@@ -11,12 +11,13 @@ typedef struct introduction {
     /* Rank 0's is the job's. */
     unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
     int32_t transport;
+    int32_t algorithm;
     /* The address at which it reached rank 0. */
     endpoint master;
 } introduction;
 
 typedef struct forming {
-    const options *options;
+    options *options;
     rendezvous star;
     machine *machines;
     introduction *introductions;
@@ -29,6 +30,7 @@ static roundel_status introduce(forming *self, roundel_fault *fault)
     roundel_status status = ROUNDEL_OK;
 
     memset(&own, 0, sizeof own);
+    own.algorithm = self->options->algorithm;
     own.transport = self->options->transport;
     if (getrandom(own.job_id, sizeof own.job_id, 0) != sizeof own.job_id)
         status = fail_errno(fault, "cannot get random bytes");
@@ -89,6 +91,8 @@ static roundel_status form_job(forming *self, roster *roster, routes *routes, ro
     if (introduce(self, fault) != ROUNDEL_OK || compare_transports(self, fault) != ROUNDEL_OK)
         return fault->status;
 
+    self->options->algorithm = self->introductions[0].algorithm;
+
     endpoint_text address = choose_address(self, roster);
     roundel_link_config config = {
         .struct_size = sizeof config,
@@ -103,7 +107,7 @@ static roundel_status form_job(forming *self, roster *roster, routes *routes, ro
     return links_connect(routes, star, &config, self->options, fault);
 }
 
-roundel_status bootstrap(const roundel_config *config, const options *options, roster *roster,
+roundel_status bootstrap(const roundel_config *config, options *options, roster *roster,
                          routes *routes, elbow_room *room, roundel_fault *fault)
 {
     forming self = {.options = options};

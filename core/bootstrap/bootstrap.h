@@ -6,8 +6,9 @@
 #include "machine.h"
 #include "options/options.h"
 
-/* `routes` refers to `roster`. On failure, only the roster is left to free. */
-roundel_status bootstrap(const roundel_config *config, const options *options, roster *roster,
+/* The options take on rank 0's algorithm. `routes` refers to `roster`. On failure, only the roster
+ * is left to free. */
+roundel_status bootstrap(const roundel_config *config, options *options, roster *roster,
                          routes *routes, elbow_room *room, roundel_fault *fault);
 
 #endif

@@ -1,67 +1,83 @@
 #include "batch.h"
 
-#include "schedule/algorithms.h"
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* Returns the bytes in all, or -1 if memory ran out. */
-static int64_t lay_end_to_end(const batch *self, pass *out, bool reads_input)
+void batch_begin(batch *self, phase *first)
 {
-    const request *each = self->first;
-    int64_t position = 0;
+    self->team = self->requests.head->team;
+    self->next = first;
+    self->length = 0;
+    EACH_REQUEST (self)
+        self->length++;
+}
 
-    for (size_t left = self->first->batch_length; left > 0; left--, each = each->next) {
-        int64_t bytes = request_bytes(each);
+void batch_end(batch *self, request_queue *out)
+{
+    queue_splice(out, &self->requests);
+    while (self->allocations.count > 0)
+        free(self->allocations.items[--self->allocations.count]);
+}
 
-        if ((reads_input && !view_add(&out->input, position, each->input, bytes)) ||
-            !view_add(&out->output, position, each->output, bytes))
-            return -1;
-        position += bytes;
+void batch_free(batch *self)
+{
+    free(self->allocations.items);
+}
+
+void *batch_allocate(batch *self, int64_t count, size_t item_bytes)
+{
+    void *memory = calloc(MAX((size_t)count, 1), MAX(item_bytes, 1));
+
+    if (memory != NULL && array_push(&self->allocations, memory))
+        return memory;
+    free(memory);
+    return NULL;
+}
+
+static char *ask_allocator(request *owner, roundel_result result, int64_t rows, size_t bytes)
+{
+    int dimensions = result == ROUNDEL_RESULT_INDICES ? 1 : owner->signature.dimensions;
+    int64_t shape[ROUNDEL_MAX_DIMENSIONS];
+    roundel_fault why;
+
+    memcpy(shape, owner->signature.shape, (size_t)dimensions * sizeof *shape);
+    shape[0] = rows;
+
+    char *memory = request_allocate(owner, result, shape, dimensions, bytes);
+    if (memory == NULL && bytes > 0) {
+        fault_set(&why, ROUNDEL_ERROR_NO_MEMORY, "the allocator gave no memory for %zu bytes",
+                  bytes);
+        request_fail(owner, why.status, why.message);
     }
-    return position;
+    return memory;
 }
 
-static bool lay_out_allreduce(const batch *self, pass *out)
+static char *use_output(request *owner, int64_t rows, int64_t expected_rows)
 {
-    const treatment *treatment = &self->first->signature.treatment;
-    int64_t bytes = lay_end_to_end(self, out, true);
-    span elements = {0, bytes / (int64_t)dtype_bytes(treatment->dtype)};
-    workload work = {self->team, elements, out->reducer.bytes, self->tick_bytes};
+    roundel_fault why;
 
-    if (bytes <= 0)
-        return bytes == 0;
-    out->reducer = reducer_for(self->kernels, treatment, self->team->size);
-    if (self->first->algorithm == ALGORITHM_LATENCY)
-        allreduce_by_doubling(&out->schedule, &work);
-    else if (self->first->algorithm == ALGORITHM_RING)
-        allreduce_by_ring(&out->schedule, &work);
-    else
-        allreduce_by_parts(&out->schedule, &work);
-    return true;
+    if (rows == expected_rows)
+        return owner->output;
+    fault_set(&why, ROUNDEL_ERROR_INVALID,
+              "the result has %" PRId64 " rows, but without an allocator it must have %" PRId64
+              "; set op.allocate",
+              rows, expected_rows);
+    request_fail(owner, why.status, why.message);
+    return NULL;
 }
 
-static bool lay_out_broadcast(const batch *self, pass *out)
+char *batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
+                   int64_t expected_rows)
 {
-    int root = self->first->signature.treatment.root;
-    int64_t bytes = lay_end_to_end(self, out, root == self->team->rank);
-    workload work = {self->team, {0, bytes}, out->reducer.bytes, self->tick_bytes};
+    size_t row_bytes = result == ROUNDEL_RESULT_INDICES
+                           ? sizeof(int64_t)
+                           : (size_t)signature_row_bytes(&owner->signature);
+    char *memory = NULL;
 
-    if (bytes <= 0)
-        return bytes == 0;
-    out->reducer = reducer_for_bytes();
-    broadcast_by_tree(&out->schedule, &work, root,
-                      broadcast_fan_out(self->team, self->first->algorithm));
-    return true;
-}
-
-bool batch_lay_out(const batch *self, pass *out)
-{
-    switch (self->first->signature.treatment.collective) {
-    case ROUNDEL_ALLREDUCE:
-        return lay_out_allreduce(self, out);
-    case ROUNDEL_BROADCAST:
-        return lay_out_broadcast(self, out);
-    case ROUNDEL_BARRIER:
-        /* That it was planned shows that every rank has arrived. */
-        break;
-    }
-    return true;
+    if (!owner->ghost && owner->status == ROUNDEL_OK)
+        memory = owner->allocate != NULL
+                     ? ask_allocator(owner, result, rows, (size_t)rows * row_bytes)
+                     : use_output(owner, rows, expected_rows);
+    return memory != NULL ? memory : batch_allocate(self, rows, row_bytes);
 }

@@ -31,7 +31,10 @@ static bool sleep_on(driver *self, int bell, const int *links, int count, int mi
         watched[1 + i] = (struct pollfd){.fd = links[i], .events = POLLIN};
 
     pthread_mutex_unlock(&self->mutex);
+    double deadline = milliseconds > 0 ? clock_now() + milliseconds * 1e-3 : 0;
     int ready = poll(watched, 1 + (nfds_t)count, milliseconds);
+    while (ready < 0 && errno == EINTR && milliseconds > 0)
+        ready = poll(watched, 1 + (nfds_t)count, clock_milliseconds_until(deadline));
     if (watched[0].revents != 0)
         (void)eventfd_read(bell, &rings);
     pthread_mutex_lock(&self->mutex);
@@ -112,9 +115,10 @@ static bool remind_coordinator(driver *self)
 
 /* Submitters and waiters */
 
-static void post(driver *self, request *request)
+static void post(driver *self, request_queue *unit)
 {
-    queue_push(&self->inbox, request);
+    self->leaving |= unit->head->signature.treatment.collective == 0;
+    queue_splice(&self->inbox, unit);
     atomic_store_explicit(&self->has_mail, true, memory_order_relaxed);
     if (self->waiter_asleep) {
         self->waiter_asleep = false;
@@ -122,15 +126,18 @@ static void post(driver *self, request *request)
     }
 }
 
-void driver_submit(driver *self, request *request)
+bool driver_submit(driver *self, request_queue *unit)
 {
     pthread_mutex_lock(&self->mutex);
-    post(self, request);
-    bool ringing = !self->engine_held && self->waiters == 0 && call_coordinator(self);
+    bool accepted = !self->leaving;
+    if (accepted)
+        post(self, unit);
+    bool ringing = accepted && !self->engine_held && self->waiters == 0 && call_coordinator(self);
     pthread_mutex_unlock(&self->mutex);
 
     if (ringing)
         ring(self->coordinator_bell);
+    return accepted;
 }
 
 static void give_up_on_peers(driver *self)
@@ -200,7 +207,7 @@ void driver_wait(driver *self, request *request)
 void driver_execute(driver *self, request *request)
 {
     pthread_mutex_lock(&self->mutex);
-    post(self, request);
+    post(self, &(request_queue){request, request});
     wait_and_unlock(self, request);
 }
 
@@ -230,8 +237,8 @@ roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
         .waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .scratch_bytes = engine_scratch_bytes(engine),
     };
+    pump_publish_counters(self);
 
     if (self->coordinator_bell >= 0 && self->waiter_bell >= 0) {
         errno = start_coordinator(self);

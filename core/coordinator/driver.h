@@ -36,6 +36,7 @@ typedef struct driver {
     uint64_t departures_seen;
     bool coordinator_called;
     bool coordinator_will_look;
+    bool leaving;
     bool dismissed;
 
     /* Written by the engine's holder. */
@@ -44,6 +45,8 @@ typedef struct driver {
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;
     _Atomic uint64_t scratch_bytes;
+    _Atomic uint64_t sent_bytes;
+    _Atomic uint64_t network_bytes;
 } driver;
 
 /* Starts the coordinator. A failure leaves nothing to release. */
@@ -54,8 +57,9 @@ roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
 void driver_stop(driver *self);
 void driver_free(driver *self);
 
-/* These are for any thread. driver_execute() submits and waits. */
-void driver_submit(driver *self, request *request);
+/* These are for any thread. driver_submit() takes one unit, unless a farewell has come before it.
+ * driver_execute() submits one request and waits. */
+bool driver_submit(driver *self, request_queue *unit);
 void driver_wait(driver *self, request *request);
 void driver_execute(driver *self, request *request);
 

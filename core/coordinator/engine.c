@@ -11,15 +11,17 @@ bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, 
     const roster *roster = routes->roster;
 
     *self = (engine){.routes = *routes};
-    lane_init(&self->lane, &self->routes, CHANNEL_BULK, &self->everyone, kernels);
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        lane_init(&self->lanes[kind], &self->routes, kind, kernels, policy.algorithm);
     return team_init(&self->everyone, roster, NULL, roster->size, routes->rank) &&
-           negotiator_init(&self->negotiator, roster, &self->everyone, policy);
+           negotiator_init(&self->negotiator, roster, &self->everyone, policy.fusion_threshold);
 }
 
 void engine_free(engine *self)
 {
     routes_close(&self->routes);
-    lane_free(&self->lane);
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        lane_free(&self->lanes[kind]);
     negotiator_free(&self->negotiator);
     team_free(&self->everyone);
 }
@@ -29,18 +31,25 @@ static rank_label own_label(const engine *self)
     return roster_label(self->routes.roster, self->routes.rank);
 }
 
-void engine_submit(engine *self, request *request)
+void engine_submit(engine *self, request_queue *mail)
 {
     member *member = &self->negotiator.member;
     roundel_fault why;
 
-    if (request->signature.treatment.collective != 0) {
-        member_submit(member, request);
-        return;
+    while (mail->head != NULL) {
+        if (mail->head->signature.treatment.collective != 0) {
+            member_submit(member, mail);
+            continue;
+        }
+        self->farewell = queue_pop(mail);
+        fault_set(&why, ROUNDEL_ERROR_SHUTDOWN, "%s has shut down", own_label(self).string);
+        member_ask_to_close(member, &why);
     }
-    self->farewell = request;
-    fault_set(&why, ROUNDEL_ERROR_SHUTDOWN, "%s has shut down", own_label(self).string);
-    member_ask_to_close(member, &why);
+}
+
+static bool is_idle(const engine *self, lane_kind kind)
+{
+    return lane_is_idle(&self->lanes[kind]) && self->negotiator.member.planned[kind].head == NULL;
 }
 
 static bool is_broken(const engine *self)
@@ -48,14 +57,15 @@ static bool is_broken(const engine *self)
     return self->breakage.status != ROUNDEL_OK;
 }
 
-static bool advance_lane(engine *self)
+static bool advance_lane(engine *self, lane_kind kind)
 {
     roundel_fault *why = &self->breakage;
 
+    queue_splice(&self->lanes[kind].queue, &self->negotiator.member.planned[kind]);
     if (is_broken(self))
         return false;
 
-    outcome result = lane_advance(&self->lane, &self->completed, why);
+    outcome result = lane_advance(&self->lanes[kind], &self->completed, why);
     if (result == OUTCOME_BROKEN) {
         if (why->status != ROUNDEL_ERROR_PEER_LOST)
             fault_set(why, why->status, "%s failed: %s", own_label(self).string, why->message);
@@ -64,12 +74,25 @@ static bool advance_lane(engine *self)
     return result != OUTCOME_WAITING;
 }
 
+/* Bulk stands aside for urgent work, which cannot deadlock: every peer puts that first too. */
+static bool advance_lanes(engine *self)
+{
+    bool moved = advance_lane(self, LANE_URGENT);
+
+    moved |= advance_lane(self, LANE_ORDERED);
+    if (lane_is_idle(&self->lanes[LANE_URGENT]))
+        moved |= advance_lane(self, LANE_BULK);
+    return moved;
+}
+
 static void fail_planned(engine *self, const roundel_fault *why)
 {
     request_queue aborted = {0};
 
-    lane_abort(&self->lane, &aborted);
-    queue_splice(&aborted, &self->negotiator.member.planned);
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++) {
+        lane_abort(&self->lanes[kind], &aborted);
+        queue_splice(&aborted, &self->negotiator.member.planned[kind]);
+    }
     for (request *each = aborted.head; each != NULL; each = each->next)
         request_fail(each, why->status, why->message);
     queue_splice(&self->completed, &aborted);
@@ -88,12 +111,15 @@ static bool wind_down(engine *self)
 
     if (cause->status == ROUNDEL_OK)
         return false;
-    if (is_broken(self) && !lane_is_idle(&self->lane)) {
-        /* An orderly shutdown breaks nothing, so it cannot be the reason. */
-        fail_planned(self, cause->status == ROUNDEL_ERROR_SHUTDOWN ? &self->breakage : cause);
+    if (is_broken(self) && engine_is_transferring(self)) {
+        /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
+        bool explains =
+            cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);
+
+        fail_planned(self, explains ? cause : &self->breakage);
         return true;
     }
-    if (!lane_is_idle(&self->lane) || negotiator_owes_children(&self->negotiator))
+    if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator))
         return false;
     if (self->completed.head == NULL)
         finish(self);
@@ -108,15 +134,17 @@ bool engine_turn(engine *self)
     if (self->finished)
         return false;
 
+    bool idle[LANE_COUNT];
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        idle[kind] = is_idle(self, kind);
+
     bool moved = control_receive(negotiator, &self->routes);
-    if (negotiator_turn(negotiator, lane_is_idle(&self->lane), &fault) != ROUNDEL_OK) {
+    if (negotiator_turn(negotiator, idle, &fault) != ROUNDEL_OK) {
         engine_abandon(self, &fault);
         return true;
     }
     moved |= control_send(negotiator, &self->routes);
-
-    queue_splice(&self->lane.queue, &negotiator->member.planned);
-    moved |= advance_lane(self);
+    moved |= advance_lanes(self);
     moved |= wind_down(self);
     return routes_poll(&self->routes) || moved;
 }
@@ -155,15 +183,23 @@ bool engine_is_busy(const engine *self)
     const member *member = &self->negotiator.member;
 
     return member->pending > 0 || self->completed.head != NULL || member->failed.head != NULL ||
-           self->farewell != NULL || (member_is_closed(member) && !self->finished);
+           self->farewell != NULL ||
+           (!self->finished && (member_is_closed(member) || self->negotiator.scopes.serves_others));
 }
 
 bool engine_is_transferring(const engine *self)
 {
-    return !lane_is_idle(&self->lane);
+    return !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) || !is_idle(self, LANE_ORDERED);
 }
 
-size_t engine_scratch_bytes(const engine *self)
+void engine_count(const engine *self, roundel_counters *counters)
 {
-    return self->lane.transfer.scratch_bytes + routes_footprint(&self->routes);
+    counters->batches = counters->sent_bytes = counters->network_bytes = 0;
+    counters->scratch_bytes = routes_footprint(&self->routes);
+    for (const lane *each = self->lanes; each < self->lanes + LANE_COUNT; each++) {
+        counters->batches += each->batches_done;
+        counters->scratch_bytes += each->transfer.scratch_bytes;
+        counters->sent_bytes += each->transfer.sent_bytes;
+        counters->network_bytes += each->transfer.network_bytes;
+    }
 }

@@ -1,4 +1,4 @@
-/* One rank's protocol state: negotiation, the lane and the links. It has no thread and no clock,
+/* One rank's protocol state: negotiation, the lanes and the links. It has no thread and no clock,
  * and makes progress only when it is given a turn. One thread at a time. */
 #ifndef COORDINATOR_ENGINE_H
 #define COORDINATOR_ENGINE_H
@@ -6,14 +6,21 @@
 #include "lane/lane.h"
 #include "negotiation/negotiator.h"
 
+typedef struct policy {
+    /* The same on every rank. */
+    algorithm algorithm;
+    /* Only the sequencer's counts. */
+    int64_t fusion_threshold;
+} policy;
+
 typedef struct engine {
     routes routes;
     team everyone;
     negotiator negotiator;
-    lane lane;
+    lane lanes[LANE_COUNT];
 
     request_queue completed;
-    /* Why the lane cannot go on. Its status is ROUNDEL_OK while it can. */
+    /* Why the lanes cannot go on. Its status is ROUNDEL_OK while they can. */
     roundel_fault breakage;
     request *farewell;
     /* The group has ended, and the links are closed. */
@@ -25,8 +32,9 @@ typedef struct engine {
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy);
 void engine_free(engine *self);
 
-/* A request without a collective is a farewell: it ends the group, and completes after the rest. */
-void engine_submit(engine *self, request *request);
+/* Takes all of `mail`, which is whole units. A request without a collective is a farewell: it ends
+ * the group, and completes after the rest. */
+void engine_submit(engine *self, request_queue *mail);
 
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
@@ -43,6 +51,7 @@ bool engine_is_busy(const engine *self);
 /* Whether peers are exchanging data with this rank at the moment. */
 bool engine_is_transferring(const engine *self);
 
-size_t engine_scratch_bytes(const engine *self);
+/* Fills in the counters that concern batches, memory and links. */
+void engine_count(const engine *self, roundel_counters *counters);
 
 #endif

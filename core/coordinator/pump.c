@@ -5,17 +5,9 @@
 
 #include "clock.h"
 
-static _Thread_local int callback_depth;
-
-bool pump_is_in_callback(void)
-{
-    return callback_depth > 0;
-}
-
 static bool take_mail(driver *self)
 {
     request_queue mail = {0};
-    request *each;
 
     if (!atomic_load_explicit(&self->has_mail, memory_order_relaxed))
         return false;
@@ -25,8 +17,7 @@ static bool take_mail(driver *self)
     atomic_store_explicit(&self->has_mail, false, memory_order_relaxed);
     pthread_mutex_unlock(&self->mutex);
 
-    while ((each = queue_pop(&mail)) != NULL)
-        engine_submit(self->engine, each);
+    engine_submit(self->engine, &mail);
     return true;
 }
 
@@ -36,17 +27,28 @@ static void publish(_Atomic uint64_t *counter, uint64_t value)
     atomic_store_explicit(counter, value, memory_order_relaxed);
 }
 
+void pump_publish_counters(driver *self)
+{
+    roundel_counters now;
+
+    engine_count(self->engine, &now);
+    publish(&self->batches, now.batches);
+    publish(&self->scratch_bytes, now.scratch_bytes);
+    publish(&self->sent_bytes, now.sent_bytes);
+    publish(&self->network_bytes, now.network_bytes);
+}
+
 static void complete(driver *self, request *request)
 {
-    if (request->status == ROUNDEL_OK) {
+    if (request->status == ROUNDEL_OK && !request->ghost) {
+        const collective_traits *traits = traits_of(&request->signature);
+        bool has_tensor = traits != NULL && traits->has_tensor;
+
         publish(&self->operations, self->operations + 1);
-        publish(&self->bytes, self->bytes + (uint64_t)request_bytes(request));
+        publish(&self->bytes, self->bytes + (has_tensor ? (uint64_t)request_bytes(request) : 0));
     }
-    if (request->callback != NULL) {
-        callback_depth++;
-        request->callback(request->status, request_message(request), request->user);
-        callback_depth--;
-    }
+    if (request->callback != NULL)
+        request_call_back(request);
 
     if (request->group != NULL) {
         atomic_store_explicit(&request->done, true, memory_order_release);
@@ -63,8 +65,7 @@ static bool deliver(driver *self)
     if (completed == NULL)
         return false;
 
-    publish(&self->batches, self->engine->lane.batches_done);
-    publish(&self->scratch_bytes, engine_scratch_bytes(self->engine));
+    pump_publish_counters(self);
     for (; completed != NULL; completed = engine_take_completed(self->engine))
         complete(self, completed);
     return true;

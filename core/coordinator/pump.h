@@ -16,7 +16,6 @@ typedef struct patience {
  * has `*count` to sleep on. */
 bool pump_run(driver *driver, const request *awaited, int descriptors[ROUTE_COUNT], int *count);
 
-/* Whether this thread is inside a callback. */
-bool pump_is_in_callback(void);
+void pump_publish_counters(driver *driver);
 
 #endif

@@ -25,55 +25,37 @@ typedef struct block {
     size_t count;
 } block;
 
-static bool finishes_by_scaling(const reducer *self)
-{
-    return self->divisor != 1 || self->postscale != 1;
-}
-
-static bool scales(const reducer *self)
-{
-    return self->prescale != 1 || finishes_by_scaling(self);
-}
-
-reducer reducer_for(const kernel_set *kernels, const treatment *treatment, int ranks)
-{
-    reducer self = {
-        .math = &kernels->of[treatment->dtype],
-        .prescale = treatment->prescale,
-        .postscale = treatment->postscale,
-        .divisor = treatment->reduction == ROUNDEL_AVERAGE ? ranks : 1,
-    };
-
-    if (self.math->scale == NULL && scales(&self))
-        self.math = &wide_integer_kernels.of[treatment->dtype];
-    self.combine = self.math->combine[treatment->reduction];
-    self.bytes[FORM_RAW] = dtype_bytes(treatment->dtype);
-    self.bytes[FORM_PARTIAL] = self.math->accumulator_bytes;
-    self.bytes[FORM_FINAL] = dtype_bytes(treatment->dtype);
-    return self;
-}
-
-reducer reducer_for_bytes(void)
-{
-    return (reducer){.bytes = {1, 1, 1}, .prescale = 1, .postscale = 1, .divisor = 1};
-}
-
 /* Gives an operand as a partial value: where it lies if it is one already, or else in `slot`. */
 static const char *load(const reducer *self, operand source, block at, char *slot)
 {
-    const char *value = source.data + at.first * self->bytes[source.form];
+    const encoding *from = &self->forms[source.form];
+    double factor = source.form == FORM_RAW ? self->treatment.prescale : from->headroom;
 
-    if (source.form == FORM_PARTIAL)
-        return value;
-    if (self->math->widen != NULL) {
-        self->math->widen(slot, value, at.count);
+    if (source.data == NULL)
+        return NULL;
+
+    const char *value = source.data + at.first * from->bytes;
+    if (from->widen != NULL) {
+        from->widen(slot, value, at.count);
         value = slot;
     }
-    if (self->prescale != 1) {
-        self->math->scale(slot, value, at.count, 1, self->prescale);
+    if (factor != 1) {
+        self->math->scale(slot, value, at.count, 1, factor);
         value = slot;
     }
     return value;
+}
+
+static const char *merge(const reducer *self, const char *left, const char *right, block at,
+                         char *out)
+{
+    if (right == NULL)
+        return left;
+    /* The right subtree's slot is about to be used again. */
+    if (left == NULL)
+        return memmove(out, right, at.count * self->forms[FORM_PARTIAL].bytes);
+    self->math->combine[self->treatment.reduction](out, left, right, at.count);
+    return out;
 }
 
 /* Counts in binary: each carry merges two subtrees of the same height, and the last operand
@@ -91,31 +73,49 @@ static const char *fold(const reducer *self, const operand *operands, int count,
         value = load(self, operands[i], at, space->slots[depth]);
         for (int carry = i; depth > 0 && (last || carry & 1); carry >>= 1) {
             depth--;
-            char *merged = last && depth == 0 ? root : space->slots[depth];
-            self->combine(merged, subtrees[depth], value, at.count);
-            value = merged;
+            value = merge(self, subtrees[depth], value, at,
+                          last && depth == 0 ? root : space->slots[depth]);
         }
         subtrees[depth++] = value;
     }
-    return value;
+    if (value != NULL)
+        return value;
+    reducer_fill_neutral(self, root, at.count);
+    return root;
+}
+
+/* What happens to the root of the tree. */
+typedef struct finish {
+    int divisor;
+    double factor;
+    convert_kernel *narrow;
+} finish;
+
+static finish finish_for(const reducer *self, form from, form result)
+{
+    const encoding *to = &self->forms[result];
+
+    if (result >= FORM_PACKED_FINAL && from < FORM_PACKED_FINAL)
+        return (finish){self->divisor, self->treatment.postscale / to->headroom, to->narrow};
+    return (finish){1, 1 / to->headroom, to->narrow};
 }
 
 /* Returns where the block's result lies. The last stage that has work writes it to `out`. */
 static const char *reduce_block(const reducer *self, const operand *operands, int count,
-                                form result, block at, workspace *space, char *out)
+                                const finish *finish, block at, workspace *space, char *out)
 {
-    bool scaling = result == FORM_FINAL && finishes_by_scaling(self);
-    bool narrowing = result == FORM_FINAL && self->math->narrow != NULL;
+    bool scaling = finish->divisor != 1 || finish->factor != 1;
+    bool narrowing = finish->narrow != NULL;
     char *spare = space->slots[0];
     const char *value = fold(self, operands, count, at, space, scaling || narrowing ? spare : out);
 
     if (scaling) {
         char *scaled = narrowing ? spare : out;
-        self->math->scale(scaled, value, at.count, self->divisor, self->postscale);
+        self->math->scale(scaled, value, at.count, finish->divisor, finish->factor);
         value = scaled;
     }
     if (narrowing) {
-        self->math->narrow(out, value, at.count);
+        finish->narrow(out, value, at.count);
         value = out;
     }
     return value;
@@ -135,21 +135,22 @@ static bool only_copies(const reducer *self, const operand *operands, int count,
 {
     form from = operands[0].form;
 
-    return count == 1 &&
-           (from == result || (from == FORM_RAW && result == FORM_FINAL && !scales(self)));
+    return count == 1 && operands[0].data != NULL &&
+           (from == result || (from == FORM_RAW && result == FORM_FINAL && !reducer_scales(self)));
 }
 
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
                  const sinks *sinks, size_t count)
 {
-    size_t width = self->bytes[result];
+    size_t width = self->forms[result].bytes;
 
     if (only_copies(self, operands, operand_count, result)) {
         spread(operands[0].data, sinks, 0, count * width);
         return;
     }
 
-    size_t block_count = BLOCK_BYTES / self->bytes[FORM_PARTIAL];
+    size_t block_count = BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
+    finish finish = finish_for(self, operands[0].form, result);
     uint64_t mode = float_mode_enter();
     workspace space;
 
@@ -157,7 +158,7 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
         block at = {first, MIN(block_count, count - first)};
         char *out = sinks->count > 0 ? sinks->cached[0] + first * width : space.result;
 
-        spread(reduce_block(self, operands, operand_count, result, at, &space, out), sinks,
+        spread(reduce_block(self, operands, operand_count, &finish, at, &space, out), sinks,
                first * width, at.count * width);
     }
     float_mode_leave(mode);

@@ -7,33 +7,59 @@
 
 #include "kernels.h"
 #include "model/signature.h"
+#include "model/team.h"
 
 /* How far along a value is. */
 typedef enum form {
-    FORM_RAW,     /* One rank's input. */
-    FORM_PARTIAL, /* Prescaled and in the accumulator type; perhaps several ranks' inputs. */
-    FORM_FINAL,   /* The result. */
+    FORM_RAW,        /* One rank's input. */
+    FORM_PARTIAL,    /* Prescaled and in the accumulator type; perhaps several ranks' inputs. */
+    FORM_PACKED_RAW, /* In the wire type: one prescaled input, one host's sum, the result. */
+    FORM_PACKED_HOST,
+    FORM_PACKED_FINAL,
+    FORM_FINAL, /* The result. */
     FORM_LIMIT
 } form;
 
 typedef struct operand {
+    /* NULL leaves a gap in the tree. If all do, the result is the reduction's neutral value. */
     const char *data;
     form form;
 } operand;
 
+/* How a form turns into a partial value and back. NULL means that there is nothing to convert. */
+typedef struct encoding {
+    size_t bytes;
+    convert_kernel *widen;
+    convert_kernel *narrow;
+    /* A power of two that it is divided by, to fit a narrow type. */
+    double headroom;
+} encoding;
+
 typedef struct reducer {
-    size_t bytes[FORM_LIMIT];
+    encoding forms[FORM_LIMIT];
+    /* The forms in which an input, a host's part of the reduction, and the result travel. */
+    form first_hop;
+    form host_hop;
+    form last_hop;
+
+    treatment treatment;
     const arithmetic *math;
-    combine_kernel *combine;
-    double prescale;
-    double postscale;
     int divisor;
 } reducer;
 
-reducer reducer_for(const kernel_set *kernels, const treatment *treatment, int ranks);
+void reducer_init(reducer *self, const kernel_set *kernels, const treatment *treatment,
+                  const team *team);
 
-/* For collectives that only move bytes: one operand, in any form, is copied. */
-reducer reducer_for_bytes(void);
+/* For collectives that only move bytes: one operand in FORM_FINAL is copied. */
+void reducer_init_for_bytes(reducer *self);
+
+/* Writes partial values that leave any other unchanged. */
+void reducer_fill_neutral(const reducer *self, char *out, size_t count);
+
+static inline bool reducer_scales(const reducer *self)
+{
+    return self->treatment.prescale != 1 || self->treatment.postscale != 1 || self->divisor != 1;
+}
 
 /* Everywhere that a result goes. */
 typedef struct sinks {

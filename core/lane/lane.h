@@ -2,25 +2,29 @@
 #ifndef LANE_LANE_H
 #define LANE_LANE_H
 
-#include "collectives/batch.h"
+#include "collectives/collectives.h"
 #include "transfer.h"
 
 typedef struct lane {
-    /* The running batch's requests stay at the head until it has finished. */
+    /* Units, as they were planned. Each is cut into batches of operations that fuse. */
     request_queue queue;
+    /* The rest of the unit that has begun. */
+    request_queue unit;
     batch batch;
-    bool running;
     transfer transfer;
+    bool transferring;
+    /* The batch only compares an ordered unit with the other ranks'. */
+    bool comparing;
     uint64_t batches_done;
 } lane;
 
-void lane_init(lane *self, const routes *routes, int channel, const team *team,
-               const kernel_set *kernels);
+void lane_init(lane *self, const routes *routes, lane_kind kind, const kernel_set *kernels,
+               algorithm algorithm);
 void lane_free(lane *self);
 
 static inline bool lane_is_idle(const lane *self)
 {
-    return self->queue.head == NULL;
+    return self->queue.head == NULL && self->unit.head == NULL && self->batch.requests.head == NULL;
 }
 
 /* Does a bounded amount of work, and moves a batch that finishes to `completed`. OUTCOME_DONE means

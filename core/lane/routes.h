@@ -4,11 +4,12 @@
 
 #include <stdbool.h>
 
-#include "model/roster.h"
+#include "model/request.h"
 
+/* Control, and then one for each lane. */
 enum {
-    CHANNEL_BULK = ROUNDEL_CONTROL_CHANNEL + 1,
-    CHANNEL_COUNT
+    FIRST_LANE_CHANNEL = ROUNDEL_CONTROL_CHANNEL + 1,
+    CHANNEL_COUNT = FIRST_LANE_CHANNEL + LANE_COUNT
 };
 
 /* Whatever goes into a stream is padded to a multiple of this. The kernel packs all that a thread
@@ -37,9 +38,14 @@ typedef struct routes {
     size_t window;
 } routes;
 
+static inline bool routes_is_near(const routes *self, int peer)
+{
+    return self->roster->hosts[peer] == self->roster->hosts[self->rank];
+}
+
 static inline const route *routes_to(const routes *self, int peer)
 {
-    bool near = self->roster->hosts[peer] == self->roster->hosts[self->rank];
+    bool near = routes_is_near(self, peer);
 
     return &self->by[near && self->by[ROUTE_LOCAL].link != NULL ? ROUTE_LOCAL : ROUTE_REMOTE];
 }

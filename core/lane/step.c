@@ -18,14 +18,14 @@ typedef struct job {
 
 static parcel in_memory(const job *job, const char *data, form form)
 {
-    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+    int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
 
     return (parcel){.data = (char *)data, .end = job->span.count * width};
 }
 
 static parcel in_view(const job *job, view *view, form form)
 {
-    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+    int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
 
     return (parcel){.view = view,
                     .start = job->span.start * width,
@@ -57,7 +57,7 @@ static parcel held_by_step(const job *job, source from)
     int64_t skipped = job->step->stripe.first.start - holder->stripe.first.start;
     const char *buffer = buffer_of(job, &job->transfer->fittings.items[from.index]);
 
-    return in_memory(job, buffer + (size_t)skipped * job->pass->reducer.bytes[from.form],
+    return in_memory(job, buffer + (size_t)skipped * job->pass->reducer.forms[from.form].bytes,
                      from.form);
 }
 
@@ -146,7 +146,7 @@ static void release_sources(const job *job)
 static char *element_of(const job *job, const parcel *where, form form, int64_t done,
                         int64_t *count)
 {
-    int64_t width = (int64_t)job->pass->reducer.bytes[form];
+    int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
 
     if (where->view == NULL)
         return where->data + done * width;
@@ -209,6 +209,14 @@ static bool find_lendable(const job *job, parcel *out)
     return !is_scattered(*out);
 }
 
+static void count_sent(transfer *transfer, const int *targets, int count, size_t bytes)
+{
+    for (int i = 0; i < count; i++) {
+        transfer->sent_bytes += bytes;
+        transfer->network_bytes += routes_is_near(transfer->routes, targets[i]) ? 0 : bytes;
+    }
+}
+
 static outcome deliver(const job *job, roundel_fault *fault)
 {
     transfer *transfer = job->transfer;
@@ -216,7 +224,7 @@ static outcome deliver(const job *job, roundel_fault *fault)
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
     const int *targets = &job->pass->schedule.targets.items[step->first_target];
     int mapped = job->fitting->mapped_targets;
-    size_t bytes = (size_t)job->span.count * job->pass->reducer.bytes[step->result];
+    size_t bytes = (size_t)job->span.count * job->pass->reducer.forms[step->result].bytes;
     destinations to = {0};
     parcel streamed = {0};
 
@@ -239,6 +247,7 @@ static outcome deliver(const job *job, roundel_fault *fault)
         compute(job, &to);
     if (mapped > 0)
         local->transport->commit(local->link, targets, mapped, transfer->channel, bytes);
+    count_sent(transfer, targets, step->target_count, bytes);
     for (int i = mapped; i < step->target_count; i++) {
         transfer->outbound.items[transfer->outbound.count++] =
             (consignment){streamed, targets[i], transfer->tick};

@@ -27,7 +27,8 @@ pass *transfer_prepare(transfer *self)
 
 static size_t room_for(const transfer *self, const step *step, form form)
 {
-    return ROUND_UP((size_t)step->stripe.first.count * self->pass.reducer.bytes[form], CACHE_LINE);
+    return ROUND_UP((size_t)step->stripe.first.count * self->pass.reducer.forms[form].bytes,
+                    CACHE_LINE);
 }
 
 /* Returns how many are mapped. */
@@ -93,6 +94,29 @@ static bool reserve_scratch(transfer *self, size_t bytes)
     return self->scratch != NULL;
 }
 
+/* What a step writes is read within the schedule's reach, and is sent two ticks later at most. */
+static size_t spill_needed(const pass *pass)
+{
+    if (!pass->output.has_holes)
+        return 0;
+    return ROUND_UP(3 * (size_t)pass->schedule.reach * pass->reducer.forms[FORM_FINAL].bytes,
+                    CACHE_LINE);
+}
+
+static bool lay_out_scratch(transfer *self)
+{
+    size_t buffers = fit_steps(self);
+    size_t spill = spill_needed(&self->pass);
+
+    if (!reserve_scratch(self, buffers + spill))
+        return false;
+    if (spill > 0) {
+        self->pass.output.spill = self->scratch + buffers;
+        self->pass.output.spill_bytes = (int64_t)spill;
+    }
+    return true;
+}
+
 bool transfer_start(transfer *self)
 {
     schedule *schedule = &self->pass.schedule;
@@ -104,8 +128,7 @@ bool transfer_start(transfer *self)
            array_reserve(&self->fittings, schedule->steps.count) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
-           array_reserve(&self->outbound, 2 * schedule->targets.count) &&
-           reserve_scratch(self, fit_steps(self));
+           array_reserve(&self->outbound, 2 * schedule->targets.count) && lay_out_scratch(self);
 }
 
 static bool flush(transfer *self, roundel_fault *fault)

@@ -53,6 +53,9 @@ typedef struct transfer {
     bool step_begun;
     /* Set whenever anything moves. The caller clears it. */
     bool moved;
+
+    uint64_t sent_bytes;
+    uint64_t network_bytes;
 } transfer;
 
 void transfer_free(transfer *self);

@@ -13,6 +13,8 @@ void view_reset(view *self)
 {
     self->segments.count = 0;
     self->hint = 0;
+    self->has_holes = false;
+    self->spill = NULL;
 }
 
 void view_free(view *self)
@@ -25,10 +27,13 @@ bool view_add(view *self, int64_t start, const void *data, int64_t bytes)
     if (bytes == 0)
         return true;
 
+    self->has_holes |= data == NULL;
     if (self->segments.count > 0) {
         segment *last = array_last(&self->segments);
 
-        if (last->end == start && last->data + (start - last->start) == data) {
+        const char *following = last->data != NULL ? last->data + (last->end - last->start) : NULL;
+
+        if (last->end == start && following == data) {
             last->end += bytes;
             return true;
         }
@@ -65,7 +70,12 @@ char *view_find(view *self, int64_t position, int64_t *bytes)
 
     const segment *found = &self->segments.items[self->hint];
     *bytes = MIN(*bytes, found->end - position);
-    return found->data + (position - found->start);
+    if (found->data != NULL)
+        return found->data + (position - found->start);
+    if (self->spill == NULL)
+        return NULL;
+    *bytes = MIN(*bytes, self->spill_bytes - position % self->spill_bytes);
+    return self->spill + position % self->spill_bytes;
 }
 
 int view_gather(view *self, int64_t position, int64_t bytes, struct iovec *parts, int capacity)
@@ -87,5 +97,5 @@ bool view_is_scattered(view *self, int64_t position, int64_t bytes)
 {
     size_t breaks = search(self, position + bytes - 1) - search(self, position);
 
-    return (int64_t)breaks * PART_COST_BYTES > bytes;
+    return (self->has_holes && self->spill == NULL) || (int64_t)breaks * PART_COST_BYTES > bytes;
 }

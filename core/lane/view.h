@@ -18,6 +18,12 @@ typedef struct view {
     ARRAY(segment) segments;
     /* The segment found last. Work moves forwards, so the next is usually this or its successor. */
     size_t hint;
+
+    /* Some segment has no memory. As input it stands for the neutral value. As output it is backed
+     * by `spill`, used round and round, which keeps data for as long as it may be passed on. */
+    bool has_holes;
+    char *spill;
+    int64_t spill_bytes;
 } view;
 
 void view_reset(view *self);
@@ -26,13 +32,15 @@ void view_free(view *self);
 /* Segments are added in ascending order, and may leave gaps. False if memory ran out. */
 bool view_add(view *self, int64_t start, const void *data, int64_t bytes);
 
-/* The memory at `position`. Lowers `*bytes` to what is contiguous there. */
+/* The memory at `position`, or NULL in a hole without a spill. Lowers `*bytes` to what is
+ * contiguous there. */
 char *view_find(view *self, int64_t position, int64_t *bytes);
 
 /* Describes as much of a range as fits in `capacity` parts, and returns how many it used. */
 int view_gather(view *self, int64_t position, int64_t bytes, struct iovec *parts, int capacity);
 
-/* Whether a range lies in so many pieces that a copy costs less than scatter/gather I/O. */
+/* Whether a range is unfit for scatter/gather I/O: it may have holes, or lies in so many pieces
+ * that a copy costs less. */
 bool view_is_scattered(view *self, int64_t position, int64_t bytes);
 
 #endif

@@ -2,6 +2,26 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PREFIX "roundel: "
+
+static _Thread_local int callback_depth;
+
+request *request_clone(const request *borrowed)
+{
+    size_t shape_bytes = (size_t)borrowed->signature.dimensions * sizeof(int64_t);
+    request *copy = malloc(sizeof *copy + shape_bytes + borrowed->key.length + 1);
+
+    if (copy == NULL)
+        return NULL;
+    memcpy(copy, borrowed, sizeof *copy);
+    copy->signature.shape = memcpy(copy + 1, borrowed->signature.shape, shape_bytes);
+    copy->key.name =
+        memcpy((char *)(copy + 1) + shape_bytes, borrowed->key.name, borrowed->key.length + 1);
+    return copy;
+}
 
 void describe_operation(text *out, roundel_collective collective, const key *key)
 {
@@ -10,10 +30,19 @@ void describe_operation(text *out, roundel_collective collective, const key *key
 
     if (key->length > 0)
         text_add(out, "%s %s", kind, quote(key->name).string);
+    else if (key->ordinal == ORDINAL_OF_SET_CHANGE || collective == ROUNDEL_JOIN)
+        text_add(out, "%s", traits != NULL ? kind : "a change to the process sets");
     else if (key->ordinal > 0)
         text_add(out, "unnamed %s #%" PRIu64, kind, key->ordinal);
     else
         text_add(out, "unnamed %s", kind);
+
+    if (key->scope >= SCOPE_PAIRS)
+        text_add(out, " from rank %d to rank %d",
+                 (int)((key->scope - SCOPE_PAIRS) / ROUNDEL_MAX_RANKS),
+                 (int)(key->scope % ROUNDEL_MAX_RANKS));
+    else if (key->scope != ROUNDEL_ALL_RANKS)
+        text_add(out, " in process set %d", (int)key->scope);
 }
 
 void request_fail(request *self, roundel_status status, const char *cause)
@@ -31,7 +60,7 @@ void request_fail_verbatim(request *self, roundel_status status, const char *mes
     if (self->status != ROUNDEL_OK)
         return;
     self->status = status;
-    if (asprintf(&self->message, "roundel: %s", message) < 0)
+    if (asprintf(&self->message, PREFIX "%s", message) < 0)
         self->message = NULL;
 }
 
@@ -39,5 +68,31 @@ const char *request_message(const request *self)
 {
     if (self->message != NULL)
         return self->message;
-    return self->status == ROUNDEL_OK ? "" : "roundel: out of memory while describing a failure";
+    return self->status == ROUNDEL_OK ? "" : PREFIX "out of memory while describing a failure";
+}
+
+const char *request_complaint(const request *self)
+{
+    return request_message(self) + strlen(PREFIX);
+}
+
+void request_call_back(const request *self)
+{
+    callback_depth++;
+    self->callback(self->status, request_message(self), self->user);
+    callback_depth--;
+}
+
+void *request_allocate(const request *self, roundel_result result, const int64_t *shape,
+                       int dimensions, size_t bytes)
+{
+    callback_depth++;
+    void *memory = self->allocate(result, shape, dimensions, bytes, self->user);
+    callback_depth--;
+    return memory;
+}
+
+bool thread_is_in_callback(void)
+{
+    return callback_depth > 0;
 }

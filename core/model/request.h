@@ -5,32 +5,72 @@
 #include <stdatomic.h>
 
 #include "signature.h"
-#include "text.h"
+#include "team.h"
+
+/* The ranks among which operations match: a process set's id, or a sender and a receiver. */
+typedef uint64_t scope_id;
+
+#define SCOPE_PAIRS ((scope_id)1 << 32)
+
+static inline scope_id scope_of_pair(int sender, int receiver)
+{
+    return SCOPE_PAIRS + (scope_id)sender * ROUNDEL_MAX_RANKS + (scope_id)receiver;
+}
 
 /* What matches an operation with the other ranks'. */
 typedef struct key {
+    scope_id scope;
     const char *name; /* Ends in a zero byte. */
     size_t length;
-    uint64_t ordinal; /* For an empty name: 1 for this rank's first such operation, and so on. */
+    /* For an empty name: 1 for this rank's first such operation in the scope, and so on. */
+    uint64_t ordinal;
 } key;
+
+/* The ordinal of a change to the process sets, of which there is one at a time. */
+#define ORDINAL_OF_SET_CHANGE UINT64_MAX
+
+/* Each lane runs its batches in order, on a channel of its own. */
+typedef enum lane_kind {
+    LANE_BULK,
+    LANE_URGENT,
+    LANE_ORDERED,
+    LANE_COUNT
+} lane_kind;
+
+static inline lane_kind lane_for_priority(int priority)
+{
+    return priority > 0 ? LANE_URGENT : LANE_BULK;
+}
 
 typedef struct roundel_request request;
 
 struct roundel_request {
     /* A request is in one queue at a time, which shows how far it has come. */
     request *next;
+    /* On the first of several that go together, how many they are: a grouped submit until it is
+     * planned, and then everything that was planned with it. */
+    size_t unit_length;
 
     key key;
     signature signature;
     int64_t count;
     const void *input;
     void *output;
+    roundel_allocator allocate;
+    const int64_t *splits;
+    int split_count;
+    int64_t *received_splits;
+    const int64_t *indices;
+    bool ordered;
+    /* It stands in for this rank, which has joined. It has no buffers and no caller. */
+    bool ghost;
 
-    /* Negotiation's record of the key, while the name counts as pending. */
+    /* What negotiation holds for it until it completes. */
     struct name *name;
-    /* Set on the first request of a batch. The rest follow it in the queue. */
-    size_t batch_length;
-    algorithm algorithm;
+    struct scope *scope;
+    const team *team;
+    /* Of an ordered unit's names and signatures. */
+    uint64_t digest;
 
     roundel_status status;
     char *message;
@@ -41,6 +81,9 @@ struct roundel_request {
     /* Once this is set, only the caller touches the request. */
     atomic_bool done;
 };
+
+/* A copy on the heap that has its own shape and name. NULL if memory ran out. */
+request *request_clone(const request *borrowed);
 
 typedef struct request_queue {
     request *head;
@@ -86,7 +129,14 @@ void describe_operation(text *out, roundel_collective collective, const key *key
 void request_fail(request *self, roundel_status status, const char *cause);
 void request_fail_verbatim(request *self, roundel_status status, const char *message);
 
-/* "" on success. */
+/* "" on success. The second is for a failure, and leaves out the "roundel: ". */
 const char *request_message(const request *self);
+const char *request_complaint(const request *self);
+
+/* Calls the request's own functions. While one runs, this thread counts as inside a callback. */
+void request_call_back(const request *self);
+void *request_allocate(const request *self, roundel_result result, const int64_t *shape,
+                       int dimensions, size_t bytes);
+bool thread_is_in_callback(void);
 
 #endif

@@ -4,28 +4,37 @@ int64_t signature_count(const signature *self)
 {
     int64_t bytes = (int64_t)dtype_bytes(self->treatment.dtype);
     int64_t count = 1;
-    bool empty = false;
-    bool overflowed = false;
 
     for (int i = 0; i < self->dimensions; i++) {
-        if (self->shape[i] < 0)
+        int64_t extent = self->shape[i];
+
+        if (extent < 0 || __builtin_mul_overflow(bytes, extent > 0 ? extent : 1, &bytes) ||
+            bytes > MAX_TENSOR_BYTES)
             return -1;
-        empty |= self->shape[i] == 0;
-        overflowed |= __builtin_mul_overflow(count, self->shape[i], &count);
+        count *= extent;
     }
-    if (empty)
-        return 0;
-    overflowed |= __builtin_mul_overflow(count, bytes, &bytes);
-    return overflowed || bytes > MAX_TENSOR_BYTES ? -1 : count;
+    return count;
+}
+
+int64_t signature_row_bytes(const signature *self)
+{
+    int64_t bytes = (int64_t)dtype_bytes(self->treatment.dtype);
+
+    for (int i = 1; i < self->dimensions; i++)
+        bytes *= self->shape[i];
+    return bytes;
 }
 
 bool treatments_fuse(const treatment *a, const treatment *b)
 {
-    if (a->collective != b->collective || a->root != b->root)
+    const collective_traits *traits = collective_traits_of(a->collective);
+
+    if (!traits->fuses || a->collective != b->collective || a->root != b->root ||
+        a->priority != b->priority)
         return false;
     /* Bytes that are only moved have no use for a dtype. */
-    if (!collective_traits_of(a->collective)->reduces)
+    if (!traits->reduces)
         return true;
-    return a->dtype == b->dtype && a->reduction == b->reduction && a->prescale == b->prescale &&
-           a->postscale == b->postscale;
+    return a->dtype == b->dtype && a->wire_dtype == b->wire_dtype && a->reduction == b->reduction &&
+           a->prescale == b->prescale && a->postscale == b->postscale;
 }

@@ -2,6 +2,7 @@
 #ifndef MODEL_SIGNATURE_H
 #define MODEL_SIGNATURE_H
 
+#include "text.h"
 #include "vocabulary.h"
 
 /* 128 TiB: past any machine's memory, and far from overflow when sizes are added up. */
@@ -11,8 +12,11 @@
 typedef struct treatment {
     roundel_collective collective;
     roundel_dtype dtype;
+    roundel_dtype wire_dtype; /* 0 if it travels as it is. */
     roundel_reduction reduction;
+    /* For a send or a receive, the sender. */
     int root;
+    int priority;
     double prescale;
     double postscale;
 } treatment;
@@ -21,12 +25,36 @@ typedef struct signature {
     treatment treatment;
     int dimensions;
     const int64_t *shape;
+    int64_t table_rows;
+    /* For a change to the process sets: its argument in words, not ending in a zero. */
+    const char *subject;
+    size_t subject_length;
 } signature;
 
-/* The product of the shape. -1 if an extent is negative, or if it exceeds MAX_TENSOR_BYTES. */
+static inline const collective_traits *traits_of(const signature *self)
+{
+    return collective_traits_of(self->treatment.collective);
+}
+
+/* The product of the shape. -1 if an extent is negative, or if the tensor would exceed
+ * MAX_TENSOR_BYTES even with no extent at zero. */
 int64_t signature_count(const signature *self);
+
+/* It must have a dimension. */
+int64_t signature_row_bytes(const signature *self);
 
 /* Whether two operations can share a batch. */
 bool treatments_fuse(const treatment *a, const treatment *b);
+
+/* The parts of a signature, as messages name and show them. The first is the collective. */
+typedef struct signature_field {
+    const char *label;
+    void (*add)(text *out, const signature *given);
+} signature_field;
+
+enum {
+    SIGNATURE_FIELDS = 11
+};
+extern const signature_field signature_fields[SIGNATURE_FIELDS];
 
 #endif

@@ -26,7 +26,8 @@ static void seat_members(team *self, const roster *roster, const int *members, p
         int *start = &self->host_starts[here->host];
 
         start[1] = start[0] + here->members;
-        self->ranks[start[0] + here->seated++] = rank;
+        self->members[i] = rank;
+        self->seating[start[0] + here->seated++] = i;
     }
 }
 
@@ -37,12 +38,15 @@ bool team_init(team *self, const roster *roster, const int *members, int count, 
     *self = (team){
         .size = count,
         .rank = rank,
-        .ranks = calloc((size_t)count, sizeof(int)),
+        .members = calloc((size_t)count, sizeof(int)),
+        .seating = calloc((size_t)count, sizeof(int)),
         .host_starts = calloc((size_t)roster->host_count + 1, sizeof(int)),
     };
-    bool allocated = presences != NULL && self->ranks != NULL && self->host_starts != NULL;
+    bool allocated = presences != NULL && self->members != NULL && self->seating != NULL &&
+                     self->host_starts != NULL;
     if (allocated) {
         seat_members(self, roster, members, presences);
+        self->index = find_rank(self->members, count, rank);
         self->seat = team_seat_of(self, rank);
     } else {
         team_free(self);
@@ -53,7 +57,8 @@ bool team_init(team *self, const roster *roster, const int *members, int count, 
 
 void team_free(team *self)
 {
-    free(self->ranks);
+    free(self->members);
+    free(self->seating);
     free(self->host_starts);
     *self = (team){0};
 }
@@ -67,4 +72,19 @@ seat team_seat_of(const team *self, int rank)
             found = (seat){found.host + 1, 0};
     }
     return found;
+}
+
+int find_rank(const int *ranks, int count, int rank)
+{
+    int low = 0;
+
+    for (int high = count; low < high;) {
+        int middle = low + (high - low) / 2;
+
+        if (ranks[middle] < rank)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && ranks[low] == rank ? low : -1;
 }

@@ -16,11 +16,15 @@ typedef struct team {
     int size;
     int host_count;
     int largest_host;
-    /* Host by host, each in ascending order. Hosts are in order of their lowest members. */
-    int *ranks;
-    /* Where each host begins in `ranks`, and then `size`. */
+    /* In ascending order. */
+    int *members;
+    /* Indices into `members`, host by host. Hosts are in order of their lowest members. */
+    int *seating;
+    /* Where each host begins in `seating`, and then `size`. */
     int *host_starts;
+
     int rank;
+    int index;
     seat seat;
 } team;
 
@@ -36,9 +40,23 @@ static inline int team_host_size(const team *self, int host)
     return self->host_starts[host + 1] - self->host_starts[host];
 }
 
+static inline int team_index_at(const team *self, int host, int local)
+{
+    return self->seating[self->host_starts[host] + local];
+}
+
 static inline int team_rank_at(const team *self, int host, int local)
 {
-    return self->ranks[self->host_starts[host] + local];
+    return self->members[team_index_at(self, host, local)];
 }
+
+/* Whether it has a tree of ranks within hosts below a tree of hosts, or just one of the two. */
+static inline bool team_has_two_tiers(const team *self)
+{
+    return self->host_count > 1 && self->largest_host > 1;
+}
+
+/* The place of `rank` among ascending ranks, or -1. */
+int find_rank(const int *ranks, int count, int rank);
 
 #endif

@@ -6,19 +6,29 @@
 
 #include <stdbool.h>
 
+/* The operations behind the functions for process sets. */
+#define COLLECTIVE_ADD_SET ((roundel_collective)30)
+#define COLLECTIVE_REMOVE_SET ((roundel_collective)31)
+
 /* One past the highest value of each. */
 enum {
-    COLLECTIVE_LIMIT = ROUNDEL_BARRIER + 1,
+    COLLECTIVE_LIMIT = COLLECTIVE_REMOVE_SET + 1,
     DTYPE_LIMIT = ROUNDEL_BOOL + 1,
-    REDUCTION_LIMIT = ROUNDEL_PRODUCT + 1
+    REDUCTION_LIMIT = ROUNDEL_ADASUM + 1
 };
 
-/* Which of an operation's fields a collective looks at. */
 typedef struct collective_traits {
     const char *name;
     bool has_tensor;
     bool reduces;
     bool has_root;
+    bool has_peer;
+    /* Its output has another number of rows than its input, and may come from an allocator. */
+    bool reshapes;
+    /* Ranks may give different numbers of rows. */
+    bool ragged;
+    bool fuses;
+    bool changes_sets;
 } collective_traits;
 
 /* Each gives NULL for a value that is not valid. */
@@ -27,6 +37,16 @@ const char *dtype_name(roundel_dtype dtype);
 const char *reduction_name(roundel_reduction reduction);
 
 size_t dtype_bytes(roundel_dtype dtype);
+
+static inline bool dtype_is_float(roundel_dtype dtype)
+{
+    return dtype >= ROUNDEL_FLOAT16 && dtype <= ROUNDEL_FLOAT64;
+}
+
+static inline bool reduction_adds(roundel_reduction reduction)
+{
+    return reduction == ROUNDEL_SUM || reduction == ROUNDEL_AVERAGE;
+}
 
 typedef enum algorithm {
     ALGORITHM_AUTO,

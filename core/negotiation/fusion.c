@@ -1,31 +1,52 @@
 #include "fusion.h"
 
+#include <stdlib.h>
+
 /* More than a model has kinds of gradient. It keeps the cost of an operation constant. */
 enum {
     BINS_SEARCHED = 16
 };
 
-static bin *find_room(fusion *self, const treatment *treatment, int64_t bytes)
+static bin *find_room(fusion *self, const scope *scope, const treatment *treatment, int64_t most)
 {
     for (size_t back = 1; back <= self->bins.count && back <= BINS_SEARCHED; back++) {
         bin *each = &self->bins.items[self->bins.count - back];
 
-        if (each->bytes + bytes <= self->threshold && treatments_fuse(&each->treatment, treatment))
+        if (each->scope == scope && each->bytes <= most &&
+            treatments_fuse(&each->treatment, treatment))
             return each;
     }
     return NULL;
 }
 
-bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes)
+bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes,
+                int64_t threshold)
 {
-    bin *chosen = self->threshold > 0 ? find_room(self, treatment, bytes) : NULL;
+    const scope *scope = threshold > 0 ? tally->scope : NULL;
+    bin *chosen = scope != NULL ? find_room(self, scope, treatment, threshold - bytes) : NULL;
 
     if (chosen == NULL) {
-        if (!array_push(&self->bins, (bin){.treatment = *treatment}))
+        if (!array_push(&self->bins, (bin){scope, *treatment, .age = self->bins.count}))
             return false;
         chosen = array_last(&self->bins);
     }
     chosen->bytes += bytes;
     tally_push(&chosen->tallies, tally);
     return true;
+}
+
+static int compare_bins(const void *left, const void *right)
+{
+    const bin *a = left;
+    const bin *b = right;
+
+    if (a->treatment.priority != b->treatment.priority)
+        return a->treatment.priority > b->treatment.priority ? -1 : 1;
+    return a->age < b->age ? -1 : 1;
+}
+
+void fusion_sort(fusion *self)
+{
+    if (self->bins.count > 1)
+        qsort(self->bins.items, self->bins.count, sizeof(bin), compare_bins);
 }

@@ -5,19 +5,25 @@
 #include "tally.h"
 
 typedef struct bin {
+    /* NULL if it takes no more. */
+    const scope *scope;
     treatment treatment;
     int64_t bytes;
+    size_t age;
     tally_queue tallies;
 } bin;
 
 typedef struct fusion {
-    /* A batch grows to at most this many bytes. 0 turns fusion off. */
-    int64_t threshold;
-    /* In the order of their first operations. The caller empties it. */
+    /* The caller empties it. */
     ARRAY(bin) bins;
 } fusion;
 
-/* False if memory ran out. */
-bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes);
+/* A batch grows to at most `threshold` bytes; with 0, the tally stays alone. False if memory ran
+ * out. */
+bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes,
+                int64_t threshold);
+
+/* Orders the bins by priority, and then by their first operations. */
+void fusion_sort(fusion *self);
 
 #endif

@@ -2,21 +2,30 @@
 
 #include <stdlib.h>
 
+#include "macros.h"
+
+/* NULL if the id has none. */
+static tally *tally_at(const hub *self, size_t id)
+{
+    const name *name = names_find(&self->names, id);
+
+    return name != NULL ? name->holder : NULL;
+}
+
 void hub_free(hub *self)
 {
-    tally *spare;
+    tally *each;
 
     for (size_t id = 0; id < self->names.by_id.count; id++) {
-        const name *each = names_find(&self->names, id);
-
-        if (each != NULL && each->holder != NULL)
-            tally_free(each->holder);
+        if ((each = tally_at(self, id)) != NULL)
+            hub_end_tally(self, each);
     }
-    while ((spare = tally_pop(&self->spare)) != NULL)
-        tally_free(spare);
+    while ((each = tally_pop(&self->spare)) != NULL)
+        tally_free(each);
     for (int i = 0; i < self->child_count; i++)
         free(self->children[i].names.items);
     free(self->children);
+    free(self->joined.items);
     names_free(&self->names);
 }
 
@@ -36,32 +45,52 @@ static name *learn_name(hub *self, child *from, uint32_t id, const key *key)
         release_name(self, from->names.items[id]);
         from->names.items[id] = learned;
     }
+    self->out_of_memory |= learned == NULL;
     return learned;
 }
 
-/* NULL if memory ran out. */
+/* NULL if its set has been removed, or if memory ran out. */
 static tally *tally_for(hub *self, name *name)
 {
     if (name->holder != NULL)
         return name->holder;
 
+    scope *scope = scopes_open(self->scopes, name->key.scope);
+    if (scope == NULL)
+        return NULL;
+
     tally *opened =
         self->spare.head != NULL ? tally_pop(&self->spare) : tally_new(self->child_count);
-    if (opened != NULL) {
-        opened->name = name;
-        opened->missing = self->child_count;
-        name->holder = opened;
-        name->references++;
+    if (opened == NULL) {
+        scopes_release(self->scopes, scope);
+        self->out_of_memory = true;
+        return NULL;
     }
+    opened->name = name;
+    opened->scope = scope;
+    opened->missing = scope->active_children;
+    name->holder = opened;
+    name->references++;
     return opened;
 }
 
-static void end_tally(hub *self, tally *tally)
+void hub_end_tally(hub *self, tally *tally)
 {
     tally->name->holder = NULL;
     release_name(self, tally->name);
+    scopes_release(self->scopes, tally->scope);
     tally_clear(tally, self->child_count);
     tally_push(&self->spare, tally);
+}
+
+void hub_purge(hub *self)
+{
+    for (size_t id = 0; id < self->names.by_id.count; id++) {
+        tally *each = tally_at(self, id);
+
+        if (each != NULL && each->scope->entry == NULL)
+            hub_end_tally(self, each);
+    }
 }
 
 static void add_claims(hub *self, tally *tally, reader *body)
@@ -69,13 +98,20 @@ static void add_claims(hub *self, tally *tally, reader *body)
     bool first = true;
 
     do {
-        blob signature;
-        rank_run ranks = get_claim(body, self->job_size, &signature);
+        blob unit;
+        rank_run ranks = get_claim(body, self->job_size, &unit);
 
-        body->bad |= first && signature.length == 0;
-        self->out_of_memory |= !body->bad && !tally_add(tally, ranks, signature);
+        body->bad |= first && unit.length == 0;
+        self->out_of_memory |= !body->bad && !tally_add(tally, ranks, unit);
         first = false;
     } while (reader_has_more(body) && !self->out_of_memory);
+}
+
+/* A mismatch waits for the last rank too, so that a late rank hears the same verdict. */
+static void count_arrival(hub *self, tally *tally)
+{
+    if (--tally->missing == 0)
+        tally_push(&self->complete, tally);
 }
 
 static void on_ready(hub *self, int index, reader *body)
@@ -91,17 +127,41 @@ static void on_ready(hub *self, int index, reader *body)
     name *name = key.name != NULL ? learn_name(self, from, id, &key) : from->names.items[id];
     tally *tally = name != NULL ? tally_for(self, name) : NULL;
     if (tally == NULL) {
-        self->out_of_memory = true;
+        body->at = body->end;
         return;
     }
 
-    body->bad |= tally->tickets[index] != 0;
+    body->bad |= tally->tickets[index] != 0 || tally->scope->standings[index] != ACTIVE;
     tally->tickets[index] = id + 1;
     add_claims(self, tally, body);
+    if (!body->bad && !self->out_of_memory)
+        count_arrival(self, tally);
+}
 
-    /* A mismatch waits for the last rank too, so that a late rank hears the same verdict. */
-    if (!body->bad && !self->out_of_memory && --tally->missing == 0)
-        tally_push(&self->complete, tally);
+static void admit_join(hub *self, int index, scope *scope, join_note note)
+{
+    scope->standings[index] = JOINED;
+    scope->joins = (join_note){note.last_rank, MAX(scope->joins.unnamed, note.unnamed)};
+    for (size_t id = 0; id < self->names.by_id.count; id++) {
+        tally *each = tally_at(self, id);
+
+        if (each != NULL && each->scope == scope && each->tickets[index] == 0)
+            count_arrival(self, each);
+    }
+    if (--scope->active_children == 0)
+        self->out_of_memory |= !array_push(&self->joined, scope);
+}
+
+static void on_join(hub *self, int index, reader *body)
+{
+    join_note note;
+    scope_id id = get_join(body, self->job_size, &note);
+    scope *scope = body->bad ? NULL : scopes_open(self->scopes, id);
+
+    body->bad |= scope != NULL && scope->standings[index] != ACTIVE;
+    if (scope != NULL && !body->bad)
+        admit_join(self, index, scope, note);
+    scopes_release(self->scopes, scope);
 }
 
 static void on_close(hub *self, reader *body)
@@ -117,35 +177,10 @@ void hub_receive(hub *self, int child, int type, reader *body)
 {
     if (type == MESSAGE_READY)
         on_ready(self, child, body);
+    else if (type == MESSAGE_JOIN)
+        on_join(self, child, body);
     else if (type == MESSAGE_CLOSE)
         on_close(self, body);
     else
         body->bad = true;
-}
-
-void hub_take(hub *self, tally *tally)
-{
-    for (int i = 0; i < self->child_count; i++)
-        put_take(self->children[i].downwards, tally->tickets[i] - 1);
-    end_tally(self, tally);
-}
-
-void hub_reject(hub *self, tally *tally, const roundel_fault *why)
-{
-    for (int i = 0; i < self->child_count; i++)
-        put_reject(self->children[i].downwards, tally->tickets[i] - 1, why);
-    end_tally(self, tally);
-}
-
-void hub_run(hub *self, algorithm algorithm)
-{
-    for (int i = 0; i < self->child_count; i++)
-        put_run(self->children[i].downwards, algorithm);
-}
-
-void hub_close(hub *self, const roundel_fault *why)
-{
-    for (int i = 0; i < self->child_count && !self->closed; i++)
-        put_close(self->children[i].downwards, why);
-    self->closed = true;
 }

@@ -9,9 +9,12 @@ typedef struct child {
     buffer *downwards;
     /* What each of its ids stands for. Every entry holds a reference. */
     ARRAY(name *) names;
+    /* It has a part in the batch that is being sent down. */
+    bool in_batch;
 } child;
 
 typedef struct hub {
+    scopes *scopes;
     int job_size;
     child *children;
     int child_count;
@@ -20,8 +23,10 @@ typedef struct hub {
     name_table names;
     tally_queue spare;
 
-    /* For the caller to take: keys that every child has announced. */
+    /* For the caller to take: keys that no child has yet to announce, and scopes in which all have
+     * joined. */
     tally_queue complete;
+    ARRAY(scope *) joined;
     /* The first reason that a child gave for closing. Its status is ROUNDEL_OK until then. */
     roundel_fault complaint;
     bool closed;
@@ -33,10 +38,18 @@ void hub_free(hub *self);
 /* Handles one message from a child. Marks `body` bad if it makes no sense. */
 void hub_receive(hub *self, int child, int type, reader *body);
 
-/* Each sends its message down. The first two are the end of the tally. */
+void hub_end_tally(hub *self, tally *tally);
+
+/* Drops the tallies of sets that have been removed. Their members fail those requests unprompted.
+ */
+void hub_purge(hub *self);
+
+/* The rest is in dispatch.c. Each sends its message down; the first two end the tally. */
 void hub_take(hub *self, tally *tally);
 void hub_reject(hub *self, tally *tally, const roundel_fault *why);
-void hub_run(hub *self, algorithm algorithm);
+void hub_ghost(hub *self, const scope *scope, blob unit);
+void hub_run(hub *self);
+void hub_end_join(hub *self, scope *scope, join_note note);
 void hub_close(hub *self, const roundel_fault *why);
 
 #endif

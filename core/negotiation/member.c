@@ -1,5 +1,9 @@
 #include "member.h"
 
+#include "fit.h"
+#include "hash.h"
+#include "units.h"
+
 enum {
     /* More than any model has gradients. Past it, a new name pushes out an old one. */
     REMEMBERED_NAMES = 65536,
@@ -10,13 +14,12 @@ enum {
 void member_free(member *self)
 {
     names_free(&self->names);
-    buffer_free(&self->signature);
+    buffer_free(&self->unit);
 }
 
-static void refuse(member *self, request *request, const roundel_fault *why)
+static rank_label own_label(const member *self)
 {
-    request_fail(request, why->status, why->message);
-    queue_push(&self->failed, request);
+    return roster_label(self->roster, self->rank);
 }
 
 static void forget_old_names(member *self)
@@ -32,66 +35,173 @@ static void forget_old_names(member *self)
 
 static roundel_status claim_name(member *self, request *request, roundel_fault *why)
 {
-    if (self->pending == ROUNDEL_MAX_PENDING)
-        return fail(why, ROUNDEL_ERROR_INVALID, "%s already has %d operations pending, the limit",
-                    roster_label(self->roster, self->rank).string, ROUNDEL_MAX_PENDING);
-
     name *name = names_intern(&self->names, &request->key);
+
     if (name == NULL)
         return fail_no_memory(why);
     if (name->references > 0)
         return fail(why, ROUNDEL_ERROR_DUPLICATE,
                     "%s submitted this name again while it was still pending; wait for the first, "
                     "or give each its own name",
-                    roster_label(self->roster, self->rank).string);
+                    own_label(self).string);
 
     name->references = 1;
-    name->holder = request;
     request->name = name;
-    self->pending++;
     if (!name->told)
         forget_old_names(self);
     return ROUNDEL_OK;
 }
 
-static void announce(member *self, request *request)
+static roundel_status enter_scope(member *self, request *request, roundel_fault *why)
 {
-    size_t mark = begin_ready(self->upwards, request->name);
+    scope *scope = scopes_open(self->scopes, request->key.scope);
 
-    self->signature.end = 0;
-    put_signature(&self->signature, &request->signature);
-    self->upwards->failed |= self->signature.failed;
-    put_claim(self->upwards, (rank_run){self->rank, 1},
-              (blob){self->signature.data, self->signature.end});
-    end_message(self->upwards, mark);
+    if (scope == NULL && self->scopes->out_of_memory)
+        return fail_no_memory(why);
+    if (scope == NULL)
+        return fail(why, ROUNDEL_ERROR_INVALID,
+                    "there is no such set; it was never added, or has been removed");
+
+    request->scope = scope;
+    request->team = scope->team;
+    self->pending++;
+    if (scope->team == NULL)
+        return fail(why, ROUNDEL_ERROR_INVALID, "%s is not in that set", own_label(self).string);
+    if (scope->joining != NULL)
+        return fail(why, ROUNDEL_ERROR_INVALID,
+                    "%s has joined, and must wait for its join to complete",
+                    own_label(self).string);
+    if (self->pending > ROUNDEL_MAX_PENDING)
+        return fail(why, ROUNDEL_ERROR_INVALID, "%s already has %d operations pending, the limit",
+                    own_label(self).string, ROUNDEL_MAX_PENDING);
+    return ROUNDEL_OK;
 }
 
-void member_submit(member *self, request *request)
+static bool is_join(const request *request)
 {
+    return request->signature.treatment.collective == ROUNDEL_JOIN;
+}
+
+/* A failure here concerns this rank alone, and the others hear nothing of it. */
+static roundel_status admit(member *self, request *request, bool leads, roundel_fault *why)
+{
+    key *key = &request->key;
+
+    if (enter_scope(self, request, why) != ROUNDEL_OK && !member_is_closed(self))
+        return why->status;
+    if (request->scope != NULL && leads && key->length == 0 && key->ordinal == 0 &&
+        !request->ordered && !is_join(request))
+        key->ordinal = ++request->scope->unnamed;
+    if (member_is_closed(self))
+        return (*why = self->cause).status;
+    if (request->ordered || is_join(request) || (!leads && key->length == 0))
+        return ROUNDEL_OK;
+    return claim_name(self, request, why);
+}
+
+static roundel_status check_removal(member *self, const request *request, roundel_fault *why)
+{
+    scope *set = request->count > 0 ? scopes_open(self->scopes, (scope_id)request->count) : NULL;
+
+    if (set == NULL)
+        return fail(why, ROUNDEL_ERROR_INVALID, "set %d, which %s", (int)request->count,
+                    request->count == ROUNDEL_ALL_RANKS ? "cannot be removed" : "does not exist");
+    scopes_release(self->scopes, set);
+    return ROUNDEL_OK;
+}
+
+/* A failure here is announced, so that the other ranks fail too and do not wait. */
+static void vet(member *self, request *request)
+{
+    bool removes = request->signature.treatment.collective == COLLECTIVE_REMOVE_SET;
     roundel_fault why;
 
-    if (request->key.length == 0)
-        request->key.ordinal = ++self->unnamed;
+    if ((removes ? check_removal(self, request, &why) : check_fit(request, &why)) == ROUNDEL_OK)
+        return;
+    fault_set(&why, why.status, "%s gave %s", own_label(self).string, why.message);
+    request_fail(request, why.status, why.message);
+}
 
-    if (member_is_closed(self))
-        refuse(self, request, &self->cause);
-    else if (claim_name(self, request, &why) != ROUNDEL_OK)
-        refuse(self, request, &why);
+static blob encode(member *self, const request *first)
+{
+    self->unit.end = 0;
+    put_unit(&self->unit, first);
+    self->out_of_memory |= self->unit.failed;
+    return (blob){self->unit.data, self->unit.end};
+}
+
+static void announce(member *self, request *first)
+{
+    blob unit = encode(self, first);
+    size_t mark = begin_ready(self->upwards, first->name);
+
+    put_claim(self->upwards, (rank_run){self->rank, 1}, unit);
+    end_message(self->upwards, mark);
+    first->name->holder = first;
+}
+
+static void plan_in_order(member *self, request_queue *unit)
+{
+    request *first = unit->head;
+    blob bytes = encode(self, first);
+
+    first->digest = hash_bytes(hash_bytes(first->key.scope, first->key.name, first->key.length),
+                               bytes.data, bytes.length);
+    queue_splice(&self->planned[LANE_ORDERED], unit);
+}
+
+static void join(member *self, request *request)
+{
+    request->scope->joining = request;
+    put_join(self->upwards, MESSAGE_JOIN, request->scope->id,
+             (join_note){self->rank, request->scope->unnamed});
+}
+
+static void refuse_unit(member *self, request_queue *unit, request *culprit,
+                        const roundel_fault *why)
+{
+    request_fail(culprit, why->status, why->message);
+    for (request *each = unit->head; each != NULL; each = each->next)
+        request_fail_verbatim(each, culprit->status, request_complaint(culprit));
+    queue_splice(&self->failed, unit);
+}
+
+void member_submit(member *self, request_queue *mail)
+{
+    request *first = mail->head;
+    request_queue unit = {0};
+    roundel_fault why;
+
+    for (size_t left = first->unit_length; left > 0; left--)
+        queue_push(&unit, queue_pop(mail));
+    for (request *each = first; each != NULL; each = each->next) {
+        if (admit(self, each, each == first, &why) != ROUNDEL_OK) {
+            refuse_unit(self, &unit, each, &why);
+            return;
+        }
+    }
+    for (request *each = first; each != NULL; each = each->next)
+        vet(self, each);
+
+    if (is_join(first))
+        join(self, first);
+    else if (first->ordered)
+        plan_in_order(self, &unit);
     else
-        announce(self, request);
+        announce(self, first);
 }
 
 void member_retire(member *self, request *request)
 {
     name *name = request->name;
 
-    if (name == NULL)
-        return;
-    request->name = NULL;
-    name->references = 0;
-    self->pending--;
-    if (name->key.length == 0)
-        names_remove(&self->names, name);
+    if (name != NULL) {
+        name->references = 0;
+        if (name->key.length == 0)
+            names_remove(&self->names, name);
+    }
+    self->pending -= request->scope != NULL;
+    scopes_release(self->scopes, request->scope);
 }
 
 void member_ask_to_close(member *self, const roundel_fault *why)
@@ -99,97 +209,4 @@ void member_ask_to_close(member *self, const roundel_fault *why)
     if (!self->asked_to_close && !member_is_closed(self))
         put_close(self->upwards, why);
     self->asked_to_close = true;
-}
-
-/* NULL if no request waits for a verdict under that id. */
-static request *take_waiting(member *self, uint64_t id)
-{
-    name *name = names_find(&self->names, id);
-
-    if (name == NULL)
-        return NULL;
-
-    request *waiting = name->holder;
-    name->holder = NULL;
-    return waiting;
-}
-
-void member_close(member *self, const roundel_fault *why)
-{
-    request *waiting;
-
-    if (member_is_closed(self))
-        return;
-    self->cause = *why;
-    while ((waiting = queue_pop(&self->forming)) != NULL)
-        refuse(self, waiting, why);
-    for (size_t id = 0; id < self->names.by_id.count; id++) {
-        if ((waiting = take_waiting(self, id)) != NULL)
-            refuse(self, waiting, why);
-    }
-}
-
-static void on_take(member *self, reader *body)
-{
-    uint64_t id = get_number(body, MAX_ID);
-    request *taken = body->bad ? NULL : take_waiting(self, id);
-
-    if (taken == NULL) {
-        body->bad = true;
-        return;
-    }
-    queue_push(&self->forming, taken);
-    self->forming_length++;
-}
-
-static void on_run(member *self, reader *body)
-{
-    algorithm chosen = (algorithm)get_number(body, ALGORITHM_LIMIT - 1);
-    request *first = self->forming.head;
-
-    body->bad |= first == NULL;
-    if (body->bad)
-        return;
-    first->algorithm = chosen;
-    first->batch_length = self->forming_length;
-    self->forming_length = 0;
-    queue_splice(&self->planned, &self->forming);
-}
-
-static void on_reject(member *self, reader *body)
-{
-    uint64_t id = get_number(body, MAX_ID);
-    roundel_fault why;
-
-    get_fault(body, &why);
-    request *rejected = body->bad ? NULL : take_waiting(self, id);
-    if (rejected == NULL) {
-        body->bad = true;
-        return;
-    }
-    request_fail_verbatim(rejected, why.status, why.message);
-    queue_push(&self->failed, rejected);
-}
-
-static void on_close(member *self, reader *body)
-{
-    roundel_fault why;
-
-    get_fault(body, &why);
-    if (!body->bad)
-        member_close(self, &why);
-}
-
-void member_receive(member *self, int type, reader *body)
-{
-    if (type == MESSAGE_TAKE)
-        on_take(self, body);
-    else if (type == MESSAGE_RUN)
-        on_run(self, body);
-    else if (type == MESSAGE_REJECT)
-        on_reject(self, body);
-    else if (type == MESSAGE_CLOSE)
-        on_close(self, body);
-    else
-        body->bad = true;
 }

@@ -7,23 +7,24 @@
 typedef struct member {
     const roster *roster;
     int rank;
+    scopes *scopes;
     buffer *upwards;
 
-    /* A name has one reference while it is pending, and its holder is the request until the
-     * verdict comes. */
+    /* A name has one reference while it is pending. Until the verdict comes, the holder of a unit's
+     * first name is its first request. */
     name_table names;
     size_t eviction_hand;
     size_t pending;
-    uint64_t unnamed;
-    buffer signature;
+    buffer unit;
 
     request_queue forming;
     size_t forming_length;
 
-    /* For the caller to take: whole batches in the order to run them, and requests that failed. */
-    request_queue planned;
+    /* For the caller to take: whole units in the order to run them, and requests that failed. */
+    request_queue planned[LANE_COUNT];
     request_queue failed;
 
+    bool out_of_memory;
     bool asked_to_close;
     /* Why the group has ended. Its status is ROUNDEL_OK until then. */
     roundel_fault cause;
@@ -31,20 +32,23 @@ typedef struct member {
 
 void member_free(member *self);
 
-void member_submit(member *self, request *request);
+/* Takes one unit from the head of `mail`. */
+void member_submit(member *self, request_queue *mail);
 
-/* Frees a completed request's name for another use. */
+/* Lets go of a completed request, so that its name can be used again. */
 void member_retire(member *self, request *request);
 
 void member_ask_to_close(member *self, const roundel_fault *why);
-
-/* Fails every request that is not planned, and every later one. Only the first cause counts. */
-void member_close(member *self, const roundel_fault *why);
 
 static inline bool member_is_closed(const member *self)
 {
     return self->cause.status != ROUNDEL_OK;
 }
+
+/* The rest is in verdicts.c. */
+
+/* Fails every request that is not planned, and every later one. Only the first cause counts. */
+void member_close(member *self, const roundel_fault *why);
 
 /* Handles one message from above. Marks `body` bad if it makes no sense. */
 void member_receive(member *self, int type, reader *body);

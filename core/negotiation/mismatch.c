@@ -1,122 +1,79 @@
 #include "mismatch.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "macros.h"
+#include "units.h"
 
 enum {
     MAX_SIDES_SHOWN = 4,
     FIELD_TEXT_BYTES = 768
 };
 
-/* The ranks that gave one signature: a range of the sorted claims. */
+/* The ranks that gave one unit: a range of the sorted claims. */
 typedef struct side {
     size_t first;
     size_t count;
     int ranks;
-    signature signature;
-    int64_t shape[ROUNDEL_MAX_DIMENSIONS];
+
+    reader unit;
+    size_t length;
+    /* The operation that is being compared. */
+    entry entry;
 } side;
 
-/* The fields of a signature, in the order in which a message lists them. */
-
-static void add_collective(text *out, const signature *given)
-{
-    text_add(out, "%s", collective_traits_of(given->treatment.collective)->name);
-}
-
-static void add_dtype(text *out, const signature *given)
-{
-    text_add(out, "%s", dtype_name(given->treatment.dtype));
-}
-
-static void add_shape(text *out, const signature *given)
-{
-    text_add(out, "[");
-    for (int i = 0; i < given->dimensions; i++)
-        text_add(out, "%s%" PRId64, i > 0 ? ", " : "", given->shape[i]);
-    text_add(out, "]");
-}
-
-static void add_reduction(text *out, const signature *given)
-{
-    text_add(out, "%s", reduction_name(given->treatment.reduction));
-}
-
-static void add_root(text *out, const signature *given)
-{
-    text_add(out, "%d", given->treatment.root);
-}
-
-/* Briefly if that is exact, so that two factors never look alike. */
-static void add_factor(text *out, double factor)
-{
-    char brief[32];
-    text attempt = TEXT_IN(brief);
-
-    text_add(&attempt, "%g", factor);
-    text_add(out, strtod(brief, NULL) == factor ? "%g" : "%.17g", factor);
-}
-
-static void add_prescale(text *out, const signature *given)
-{
-    add_factor(out, given->treatment.prescale);
-}
-
-static void add_postscale(text *out, const signature *given)
-{
-    add_factor(out, given->treatment.postscale);
-}
-
-static const struct field {
-    const char *label;
-    void (*add)(text *out, const signature *given);
-} fields[] = {
-    {"collective", add_collective}, {"dtype", add_dtype}, {"shape", add_shape},
-    {"reduction", add_reduction},   {"root", add_root},   {"prescale", add_prescale},
-    {"postscale", add_postscale},
-};
-
-static bool differs(const struct field *field, const side *sides, size_t count)
+static bool differs(const signature_field *field, const side *sides, size_t count)
 {
     char first[FIELD_TEXT_BYTES];
     char other[FIELD_TEXT_BYTES];
     text out = TEXT_IN(first);
 
-    field->add(&out, &sides[0].signature);
+    field->add(&out, &sides[0].entry.signature);
     for (size_t i = 1; i < count; i++) {
         out = TEXT_IN(other);
-        field->add(&out, &sides[i].signature);
+        field->add(&out, &sides[i].entry.signature);
         if (strcmp(first, other) != 0)
             return true;
     }
     return false;
 }
 
-/* A bit for each field to show. Between different collectives, the rest are beside the point. */
-static unsigned differing_fields(const side *sides, size_t count)
+/* What the sides differ in: a bit for each field of a signature, or one of these. */
+enum {
+    IN_COLLECTIVE = 1,
+    IN_NAME = 1 << SIGNATURE_FIELDS,
+    IN_LENGTH = IN_NAME << 1
+};
+
+/* Between different names or collectives, the other fields are beside the point. */
+static unsigned differences(const side *sides, size_t count)
 {
     unsigned found = 0;
 
-    for (size_t i = 0; i < COUNT_OF(fields) && found != 1; i++)
-        found |= (unsigned)differs(&fields[i], sides, count) << i;
+    for (size_t i = 1; i < count; i++) {
+        if (sides[i].length != sides[0].length)
+            return IN_LENGTH;
+        if (sides[i].entry.name_hash != sides[0].entry.name_hash)
+            return IN_NAME;
+    }
+    for (size_t i = 0; i < SIGNATURE_FIELDS && found != IN_COLLECTIVE; i++)
+        found |= (unsigned)differs(&signature_fields[i], sides, count) << i;
     return found;
 }
 
-static int compare_signatures(const tally *tally, const claim *a, const claim *b)
+static int compare_units(const tally *tally, const claim *a, const claim *b)
 {
     if (a->length != b->length)
         return a->length < b->length ? -1 : 1;
-    return memcmp(tally_signature(tally, a).data, tally_signature(tally, b).data, a->length);
+    return memcmp(tally_unit(tally, a).data, tally_unit(tally, b).data, a->length);
 }
 
 static int compare_claims(const void *left, const void *right, void *tally)
 {
     const claim *a = left;
     const claim *b = right;
-    int order = compare_signatures(tally, a, b);
+    int order = compare_units(tally, a, b);
 
     return order != 0 ? order : a->ranks.first - b->ranks.first;
 }
@@ -127,7 +84,7 @@ static side side_at(const tally *tally, size_t first)
     side found = {.first = first};
 
     while (first + found.count < tally->claims.count &&
-           compare_signatures(tally, &claims[first], &claims[first + found.count]) == 0)
+           compare_units(tally, &claims[first], &claims[first + found.count]) == 0)
         found.ranks += claims[first + found.count++].ranks.count;
     return found;
 }
@@ -166,48 +123,89 @@ static void add_ranks(text *out, const tally *tally, const roster *roster, const
     free(runs);
 }
 
-static void add_values(text *out, const side *side, unsigned shown, bool labelled)
+static void add_values(text *out, const side *side, unsigned shown, bool is_first)
 {
     const char *separator = " gave ";
 
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+    if (shown == IN_LENGTH)
+        text_add(out, " gave %s%zu", is_first ? "a group of " : "", side->length);
+    if (shown == IN_NAME)
+        text_add(out, " gave %s", is_first ? "it one name" : "another");
+    for (size_t i = 0; i < SIGNATURE_FIELDS; i++) {
         if ((shown >> i & 1) == 0)
             continue;
         text_add(out, "%s", separator);
-        if (labelled)
-            text_add(out, "%s ", fields[i].label);
-        fields[i].add(out, &side->signature);
+        if (is_first || shown != 1U << i)
+            text_add(out, "%s ", signature_fields[i].label);
+        signature_fields[i].add(out, &side->entry.signature);
         separator = " and ";
     }
+}
+
+/* The lowest rank's, if any rank refused its own operation. */
+static bool find_refusal(tally *tally, roundel_fault *why)
+{
+    tally_merge(tally);
+    for (size_t i = 0; i < tally->claims.count; i++) {
+        reader unit = reader_of(tally_unit(tally, &tally->claims.items[i]));
+
+        if (get_unit_length(&unit) > 0)
+            continue;
+        get_fault(&unit, why);
+        if (reader_is_spent(&unit))
+            return true;
+    }
+    return false;
+}
+
+/* Reads on to the first operation in which the sides differ. 0 if they cannot be read. */
+static unsigned find_differences(const tally *tally, side *sides, size_t count, size_t *position)
+{
+    unsigned found = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        sides[i].unit = reader_of(tally_unit(tally, &tally->claims.items[sides[i].first]));
+        sides[i].length = get_unit_length(&sides[i].unit);
+    }
+    for (*position = 0; found == 0 && *position < sides[0].length; ++*position) {
+        for (size_t i = 0; i < count; i++) {
+            if (!get_entry(&sides[i].unit, &sides[i].entry))
+                return 0;
+        }
+        found = differences(sides, count);
+    }
+    return found;
 }
 
 void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why)
 {
     side sides[MAX_SIDES_SHOWN + 1] = {0};
+    size_t position;
+
+    if (find_refusal(tally, why))
+        return;
+
     size_t total = find_sides(tally, sides);
     size_t count = MIN(total, MAX_SIDES_SHOWN);
+    unsigned shown = find_differences(tally, sides, count, &position);
+    bool in_group = sides[0].length > 1 && shown != IN_LENGTH;
+    bool one_collective = shown > IN_COLLECTIVE && !in_group;
     text out = TEXT_IN(why->message);
 
-    for (size_t i = 0; i < count; i++) {
-        const claim *first = &tally->claims.items[sides[i].first];
-
-        if (!decode_signature(tally_signature(tally, first), &sides[i].signature, sides[i].shape)) {
-            why->status = ROUNDEL_ERROR_PROTOCOL;
-            describe_operation(&out, 0, &tally->name->key);
-            text_add(&out, ": %s described it in a way that this version cannot read",
-                     roster_label(roster, first->ranks.first).string);
-            return;
-        }
+    why->status = shown != 0 ? ROUNDEL_ERROR_MISMATCH : ROUNDEL_ERROR_PROTOCOL;
+    if (in_group)
+        text_add(&out, "ops[%zu] of the group that starts with ", position - 1);
+    describe_operation(&out, one_collective ? sides[0].entry.signature.treatment.collective : 0,
+                       &tally->name->key);
+    if (shown == 0) {
+        text_add(&out, ": a rank described it in a way that this version cannot read");
+        return;
     }
 
-    unsigned shown = differing_fields(sides, count);
-    why->status = ROUNDEL_ERROR_MISMATCH;
-    describe_operation(&out, shown == 1 ? 0 : sides[0].signature.treatment.collective,
-                       &tally->name->key);
     for (size_t i = 0; i < count; i++) {
         text_add(&out, i == 0 ? ": " : "; ");
         add_ranks(&out, tally, roster, &sides[i]);
-        add_values(&out, &sides[i], shown, i == 0 || (shown & (shown - 1)) != 0);
+        add_values(&out, &sides[i], shown, i == 0);
     }
     if (total > count)
         text_add(&out, "; other ranks differ in %zu more ways", total - count);

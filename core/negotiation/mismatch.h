@@ -7,7 +7,8 @@
  *
  *   allreduce "w": rank 2 (node7) gave shape [512, 10]; ranks 0-1, 3 gave [256, 10]
  *
- * It reorders the tally's claims. */
+ * If a rank refused its own operation, that is the reason instead. It reorders the tally's claims.
+ */
 void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why);
 
 #endif

@@ -65,21 +65,38 @@ static name *add(name_table *self, const key *key, uint64_t hash)
 
 static bool keys_equal(const key *a, const key *b)
 {
-    return a->ordinal == b->ordinal && a->length == b->length &&
+    return a->scope == b->scope && a->ordinal == b->ordinal && a->length == b->length &&
            memcmp(a->name, b->name, a->length) == 0;
 }
 
-name *names_intern(name_table *self, const key *key)
+static uint64_t hash_of(const key *key)
 {
-    uint64_t hash = hash_bytes(key->ordinal, key->name, key->length);
+    return hash_bytes(hash_word(key->scope, 0) ^ key->ordinal, key->name, key->length);
+}
 
-    if (2 * self->count >= self->bucket_count && !double_buckets(self))
-        return NULL;
+static name *search(const name_table *self, const key *key, uint64_t hash)
+{
     for (name *each = *bucket_of(self, hash); each != NULL; each = each->next_in_bucket) {
         if (each->hash == hash && keys_equal(&each->key, key))
             return each;
     }
-    return add(self, key, hash);
+    return NULL;
+}
+
+name *names_look_up(const name_table *self, const key *key)
+{
+    return self->count > 0 ? search(self, key, hash_of(key)) : NULL;
+}
+
+name *names_intern(name_table *self, const key *key)
+{
+    uint64_t hash = hash_of(key);
+
+    if (2 * self->count >= self->bucket_count && !double_buckets(self))
+        return NULL;
+
+    name *found = search(self, key, hash);
+    return found != NULL ? found : add(self, key, hash);
 }
 
 void names_remove(name_table *self, name *name)

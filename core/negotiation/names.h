@@ -29,6 +29,9 @@ typedef struct name_table {
     size_t count;
 } name_table;
 
+/* NULL if it is not there. */
+name *names_look_up(const name_table *self, const key *key);
+
 /* Finds a key, or adds a copy of it. NULL if memory ran out. */
 name *names_intern(name_table *self, const key *key);
 

@@ -2,96 +2,60 @@
 
 #include <stdlib.h>
 
-#include "macros.h"
-
-/* Two levels reach a thousand hosts. */
-enum {
-    HOST_FAN_OUT = 32
-};
-
 static bool has_parent(const negotiator *self)
 {
-    return self->neighbour_count > self->child_count;
+    return self->lineage.parent >= 0;
 }
 
 static bool has_hub(const negotiator *self)
 {
-    return self->hub.child_count > 0;
+    return self->lineage.child_count > 0;
 }
 
-static void add_neighbour(negotiator *self, int rank)
-{
-    self->neighbours[self->neighbour_count++].rank = rank;
-}
-
-static bool find_neighbours(negotiator *self, const team *team)
-{
-    int host = team->seat.host;
-    int locals = team_host_size(team, host);
-    bool leads = team->seat.local == 0;
-    int first_below = host * HOST_FAN_OUT + 1;
-    int hosts_below = MIN(MAX(team->host_count - first_below, 0), HOST_FAN_OUT);
-
-    self->neighbours = calloc(leads ? (size_t)(locals + hosts_below) : 1, sizeof(neighbour));
-    if (self->neighbours == NULL)
-        return false;
-    if (!leads) {
-        add_neighbour(self, team_rank_at(team, host, 0));
-        return true;
-    }
-
-    for (int local = 1; local < locals; local++)
-        add_neighbour(self, team_rank_at(team, host, local));
-    for (int i = 0; i < hosts_below; i++)
-        add_neighbour(self, team_rank_at(team, first_below + i, 0));
-    self->child_count = self->neighbour_count;
-    if (host > 0)
-        add_neighbour(self, team_rank_at(team, (host - 1) / HOST_FAN_OUT, 0));
-    return true;
-}
-
-/* The hub's last child is this rank's own member. */
 static neighbour *child_at(negotiator *self, int index)
 {
-    return index < self->child_count ? &self->neighbours[index] : &self->own;
+    return index == 0 ? &self->own : &self->neighbours[index - 1];
 }
 
-static bool build_hub(negotiator *self, int job_size)
+static neighbour *parent_of(const negotiator *self)
 {
-    int count = self->child_count + 1;
+    return &self->neighbours[self->neighbour_count - 1];
+}
 
-    self->hub.children = calloc((size_t)count, sizeof(child));
-    if (self->hub.children == NULL)
+static bool connect_family(negotiator *self)
+{
+    int children = self->lineage.child_count;
+
+    self->neighbours = calloc((size_t)children + 1, sizeof(neighbour));
+    self->hub.children = calloc((size_t)children + 1, sizeof(child));
+    if (self->neighbours == NULL || self->hub.children == NULL)
         return false;
-    self->hub.job_size = job_size;
-    self->hub.child_count = count;
-    for (int i = 0; i < count; i++)
+
+    self->hub.child_count = children;
+    for (int i = 0; i < children; i++) {
+        child_at(self, i)->rank = lineage_child_rank(&self->lineage, i);
         self->hub.children[i].downwards = &child_at(self, i)->outgoing;
+    }
+    self->neighbour_count = children - has_hub(self) + has_parent(self);
+    if (has_parent(self)) {
+        parent_of(self)->rank = self->lineage.parent;
+        self->relay.upwards = &parent_of(self)->outgoing;
+    }
+    self->member.upwards = has_hub(self) ? &self->own.incoming : self->relay.upwards;
     return true;
 }
 
-bool negotiator_init(negotiator *self, const roster *roster, const team *everyone, policy policy)
+bool negotiator_init(negotiator *self, const roster *roster, const team *everyone,
+                     int64_t fusion_threshold)
 {
     *self = (negotiator){
-        .member = {.roster = roster, .rank = everyone->rank, .upwards = &self->own.incoming},
+        .lineage = lineage_of(roster, everyone),
+        .member = {.roster = roster, .rank = everyone->rank, .scopes = &self->scopes},
+        .hub = {.scopes = &self->scopes, .job_size = roster->size},
         .relay = {.hub = &self->hub},
-        .sequencer = {.hub = &self->hub,
-                      .roster = roster,
-                      .team = everyone,
-                      .algorithm = policy.algorithm,
-                      .fusion = {.threshold = policy.fusion_threshold}},
-        .own = {.rank = everyone->rank},
+        .sequencer = {.hub = &self->hub, .roster = roster, .fusion_threshold = fusion_threshold},
     };
-    if (!find_neighbours(self, everyone))
-        return false;
-
-    if (has_parent(self))
-        self->relay.upwards = &self->neighbours[self->child_count].outgoing;
-    if (has_parent(self) && self->child_count == 0) {
-        self->member.upwards = self->relay.upwards;
-        return true;
-    }
-    return build_hub(self, roster->size);
+    return scopes_init(&self->scopes, &self->lineage) && connect_family(self);
 }
 
 static void neighbour_free(neighbour *self)
@@ -105,6 +69,7 @@ void negotiator_free(negotiator *self)
     member_free(&self->member);
     hub_free(&self->hub);
     sequencer_free(&self->sequencer);
+    scopes_free(&self->scopes);
     for (int i = 0; i < self->neighbour_count; i++)
         neighbour_free(&self->neighbours[i]);
     neighbour_free(&self->own);
@@ -152,7 +117,8 @@ static bool neighbour_ran_out(const neighbour *self)
 
 static bool ran_out_of_memory(const negotiator *self)
 {
-    bool ran_out = self->hub.out_of_memory || neighbour_ran_out(&self->own);
+    bool ran_out = self->hub.out_of_memory || self->member.out_of_memory ||
+                   self->scopes.out_of_memory || neighbour_ran_out(&self->own);
 
     for (int i = 0; i < self->neighbour_count; i++)
         ran_out |= neighbour_ran_out(&self->neighbours[i]);
@@ -165,7 +131,7 @@ static roundel_status blame(const negotiator *self, const neighbour *sender, rou
                 roster_label(self->member.roster, sender->rank).string);
 }
 
-roundel_status negotiator_turn(negotiator *self, bool lane_is_idle, roundel_fault *fault)
+roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], roundel_fault *fault)
 {
     for (int i = 0; i < self->hub.child_count; i++) {
         if (!hear_child(self, i))
@@ -173,17 +139,20 @@ roundel_status negotiator_turn(negotiator *self, bool lane_is_idle, roundel_faul
     }
 
     if (has_parent(self)) {
-        neighbour *parent = &self->neighbours[self->child_count];
+        neighbour *parent = parent_of(self);
 
         relay_report(&self->relay);
         if (!hear_verdicts(self, &parent->incoming, has_hub(self)))
             return blame(self, parent, fault);
     } else {
-        sequencer_decide(&self->sequencer, lane_is_idle);
+        sequencer_decide(&self->sequencer, idle);
     }
 
     if (!hear_verdicts(self, &self->own.outgoing, false))
         return blame(self, &self->own, fault);
+    if (self->scopes.any_removed)
+        hub_purge(&self->hub);
+    self->scopes.any_removed = false;
     return ran_out_of_memory(self) ? fail_no_memory(fault) : ROUNDEL_OK;
 }
 
@@ -197,7 +166,7 @@ void negotiator_lose(neighbour *lost, const roundel_fault *why)
 
 bool negotiator_owes_children(const negotiator *self)
 {
-    for (int i = 0; i < self->child_count; i++) {
+    for (int i = 0; i < self->neighbour_count - has_parent(self); i++) {
         if (!self->neighbours[i].lost && buffer_length(&self->neighbours[i].outgoing) > 0)
             return true;
     }

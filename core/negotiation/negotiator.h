@@ -1,8 +1,6 @@
 /* One rank's whole part in negotiation. It is pure: bytes and requests go in, bytes and batches
  * come out, and it knows no socket, clock or thread.
- *
- * A host's lowest rank is the parent of its other ranks, and those leaders form a wide tree with
- * rank 0 at the root. So no rank hears from more than a host and a few dozen others. */
+ */
 #ifndef NEGOTIATION_NEGOTIATOR_H
 #define NEGOTIATION_NEGOTIATOR_H
 
@@ -18,33 +16,29 @@ typedef struct neighbour {
     bool lost;
 } neighbour;
 
-/* Only the sequencer's counts. */
-typedef struct policy {
-    algorithm algorithm;
-    int64_t fusion_threshold;
-} policy;
-
 typedef struct negotiator {
+    lineage lineage;
+    scopes scopes;
     member member;
-    /* A rank without children has no hub, and one with a hub is a relay or the sequencer. */
+    /* A leaf has no hub. A rank with one is a relay or the sequencer. */
     hub hub;
     relay relay;
     sequencer sequencer;
 
-    /* The children, and then any parent. */
+    /* The hub's children after the first, and then any parent. */
     neighbour *neighbours;
     int neighbour_count;
-    int child_count;
-    /* Between this rank's member and its hub, as the hub sees it. */
+    /* The first child: this rank's own member, as the hub sees it. */
     neighbour own;
 } negotiator;
 
 /* `self` must not move afterwards. False if memory ran out; free it all the same. */
-bool negotiator_init(negotiator *self, const roster *roster, const team *everyone, policy policy);
+bool negotiator_init(negotiator *self, const roster *roster, const team *everyone,
+                     int64_t fusion_threshold);
 void negotiator_free(negotiator *self);
 
 /* Handles all that has come in. After a failure, it must not be called again. */
-roundel_status negotiator_turn(negotiator *self, bool lane_is_idle, roundel_fault *fault);
+roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], roundel_fault *fault);
 
 /* Nothing more will come from a neighbour, and its last bytes have had their turn. */
 void negotiator_lose(neighbour *lost, const roundel_fault *why);

@@ -9,56 +9,82 @@ static void report_ready(relay *self, tally *tally)
         const claim *each = &tally->claims.items[i];
         bool repeats = i > 0 && each->offset == each[-1].offset;
 
-        put_claim(self->upwards, each->ranks,
-                  repeats ? (blob){"", 0} : tally_signature(tally, each));
+        put_claim(self->upwards, each->ranks, repeats ? (blob){"", 0} : tally_unit(tally, each));
     }
     end_message(self->upwards, mark);
 }
 
 void relay_report(relay *self)
 {
+    hub *hub = self->hub;
     tally *complete;
 
-    while ((complete = tally_pop(&self->hub->complete)) != NULL)
+    while ((complete = tally_pop(&hub->complete)) != NULL)
         report_ready(self, complete);
-    if (self->hub->complaint.status != ROUNDEL_OK && !self->complained) {
-        put_close(self->upwards, &self->hub->complaint);
+    for (size_t i = 0; i < hub->joined.count; i++)
+        put_join(self->upwards, MESSAGE_JOIN, hub->joined.items[i]->id,
+                 hub->joined.items[i]->joins);
+    hub->joined.count = 0;
+
+    if (hub->complaint.status != ROUNDEL_OK && !self->complained) {
+        put_close(self->upwards, &hub->complaint);
         self->complained = true;
     }
 }
 
-static tally *get_reported(relay *self, reader *body)
+static void pass_verdict(hub *hub, int type, reader *body)
 {
-    const name *name = names_find(&self->hub->names, get_number(body, MAX_ID));
+    const name *name = names_find(&hub->names, get_number(body, MAX_ID));
     tally *reported = name != NULL ? name->holder : NULL;
+    roundel_fault why;
 
-    body->bad |= reported == NULL || reported->missing > 0;
-    return reported;
+    if (type == MESSAGE_REJECT)
+        get_fault(body, &why);
+    if (body->bad || reported == NULL || reported->missing > 0)
+        body->bad = true;
+    else if (type == MESSAGE_REJECT)
+        hub_reject(hub, reported, &why);
+    else
+        hub_take(hub, reported);
+}
+
+/* For a scope in which every rank below has joined. */
+static void pass_to_joined(hub *hub, int type, reader *body)
+{
+    blob unit = {0};
+    join_note note = {0};
+    scope_id id =
+        type == MESSAGE_GHOST ? get_ghost(body, &unit) : get_join(body, hub->job_size, &note);
+    scope *scope = body->bad ? NULL : scopes_open(hub->scopes, id);
+
+    if (scope == NULL || scope->active_children > 0)
+        body->bad = true;
+    else if (type == MESSAGE_GHOST)
+        hub_ghost(hub, scope, unit);
+    else
+        hub_end_join(hub, scope, note);
+    scopes_release(hub->scopes, scope);
+}
+
+static void pass_close(hub *hub, reader *body)
+{
+    roundel_fault why;
+
+    get_fault(body, &why);
+    if (!body->bad)
+        hub_close(hub, &why);
 }
 
 void relay_receive(relay *self, int type, reader *body)
 {
-    tally *tally = NULL;
-    algorithm chosen = ALGORITHM_AUTO;
-    roundel_fault why;
-
     if (type == MESSAGE_TAKE || type == MESSAGE_REJECT)
-        tally = get_reported(self, body);
-    if (type == MESSAGE_REJECT || type == MESSAGE_CLOSE)
-        get_fault(body, &why);
-    if (type == MESSAGE_RUN)
-        chosen = (algorithm)get_number(body, ALGORITHM_LIMIT - 1);
-    if (body->bad)
-        return;
-
-    if (type == MESSAGE_TAKE)
-        hub_take(self->hub, tally);
+        pass_verdict(self->hub, type, body);
     else if (type == MESSAGE_RUN)
-        hub_run(self->hub, chosen);
-    else if (type == MESSAGE_REJECT)
-        hub_reject(self->hub, tally, &why);
+        hub_run(self->hub);
+    else if (type == MESSAGE_GHOST || type == MESSAGE_JOINED)
+        pass_to_joined(self->hub, type, body);
     else if (type == MESSAGE_CLOSE)
-        hub_close(self->hub, &why);
+        pass_close(self->hub, body);
     else
         body->bad = true;
 }

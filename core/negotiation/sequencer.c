@@ -3,61 +3,147 @@
 #include <stdlib.h>
 
 #include "mismatch.h"
-#include "schedule/algorithms.h"
+#include "units.h"
 
 void sequencer_free(sequencer *self)
 {
-    free(self->fusion.bins.items);
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        free(self->waiting[lane].bins.items);
+    free(self->foreign.bins.items);
 }
 
-static void reject(sequencer *self, tally *tally)
+static int ranks_present(const tally *tally)
 {
-    roundel_fault why;
+    int count = 0;
 
-    explain_mismatch(tally, self->roster, &why);
-    hub_reject(self->hub, tally, &why);
+    for (size_t i = 0; i < tally->claims.count; i++)
+        count += tally->claims.items[i].ranks.count;
+    return count;
 }
 
-static void admit(sequencer *self, tally *tally)
+static bool is_present(const tally *tally, int rank)
 {
-    int64_t shape[ROUNDEL_MAX_DIMENSIONS];
-    signature agreed;
+    for (size_t i = 0; i < tally->claims.count; i++) {
+        rank_run run = tally->claims.items[i].ranks;
 
-    if (tally->disputed ||
-        !decode_signature(tally_signature(tally, tally->claims.items), &agreed, shape)) {
-        reject(self, tally);
-        return;
+        if (rank >= run.first && rank < run.first + run.count)
+            return true;
     }
-
-    int64_t bytes = signature_count(&agreed) * (int64_t)dtype_bytes(agreed.treatment.dtype);
-    self->hub->out_of_memory |= !fusion_add(&self->fusion, tally, &agreed.treatment, bytes);
+    return false;
 }
 
-static void dispatch(sequencer *self, bin *batch)
+/* A rank that has joined, and that the operation cannot do without, or -1. */
+static int needed_absentee(const tally *tally, const signature *agreed)
+{
+    const collective_traits *traits = traits_of(agreed);
+    int rank = 0;
+
+    if ((!traits->has_root && !traits->changes_sets) || ranks_present(tally) == tally->scope->size)
+        return -1;
+    if (traits->has_root)
+        return is_present(tally, agreed->treatment.root) ? -1 : agreed->treatment.root;
+    while (is_present(tally, rank))
+        rank++;
+    return rank;
+}
+
+/* Returns the unit's length and its last operation, or 0 and the reason why it cannot run. */
+static size_t examine(const sequencer *self, tally *tally, entry *last, roundel_fault *why)
+{
+    reader unit = reader_of(tally_unit(tally, tally->claims.items));
+    size_t length = tally->disputed ? 0 : get_unit_length(&unit);
+
+    for (size_t i = 0; i < length && get_entry(&unit, last); i++) {
+        int absentee = needed_absentee(tally, &last->signature);
+
+        if (absentee >= 0) {
+            text out = TEXT_IN(why->message);
+
+            why->status = ROUNDEL_ERROR_INVALID;
+            describe_operation(&out, last->signature.treatment.collective, &tally->name->key);
+            text_add(&out, ": it needs %s, which has joined",
+                     roster_label(self->roster, absentee).string);
+            return 0;
+        }
+    }
+    if (length > 0 && reader_is_spent(&unit))
+        return length;
+    explain_mismatch(tally, self->roster, why);
+    return 0;
+}
+
+static int64_t bytes_for_fusion(const tally *tally, const signature *agreed)
+{
+    /* The rows are not known yet, so one from each rank stands for them. */
+    if (traits_of(agreed)->ragged)
+        return (signature_row_bytes(agreed) + (int64_t)sizeof(int64_t)) * tally->scope->size;
+    return signature_count(agreed) * (int64_t)dtype_bytes(agreed->treatment.dtype);
+}
+
+static void admit(sequencer *self, tally *tally, tally_queue *set_changes)
+{
+    entry last;
+    roundel_fault why;
+    size_t length = examine(self, tally, &last, &why);
+    const signature *agreed = &last.signature;
+
+    if (length == 0) {
+        hub_reject(self->hub, tally, &why);
+    } else if (traits_of(agreed)->changes_sets) {
+        tally_push(set_changes, tally);
+    } else {
+        lane_kind lane = lane_for_priority(agreed->treatment.priority);
+
+        self->hub->out_of_memory |=
+            !fusion_add(tally->scope->team != NULL ? &self->waiting[lane] : &self->foreign, tally,
+                        &agreed->treatment, bytes_for_fusion(tally, agreed),
+                        length == 1 ? self->fusion_threshold : 0);
+    }
+}
+
+static void dispatch(sequencer *self, tally_queue *batch)
 {
     tally *each;
 
-    while ((each = tally_pop(&batch->tallies)) != NULL)
+    if (batch->head == NULL)
+        return;
+    while ((each = tally_pop(batch)) != NULL)
         hub_take(self->hub, each);
-    hub_run(self->hub, self->algorithm != ALGORITHM_AUTO ? self->algorithm
-                                                         : algorithm_for(self->team, batch->bytes));
+    hub_run(self->hub);
 }
 
-void sequencer_decide(sequencer *self, bool lane_is_idle)
+static void dispatch_all(sequencer *self, fusion *waiting)
 {
-    bool closing = self->hub->complaint.status != ROUNDEL_OK;
+    fusion_sort(waiting);
+    for (size_t i = 0; i < waiting->bins.count; i++)
+        dispatch(self, &waiting->bins.items[i].tallies);
+    waiting->bins.count = 0;
+}
+
+void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT])
+{
+    hub *hub = self->hub;
+    tally_queue set_changes = {0};
     tally *complete;
 
-    if (self->hub->closed)
+    if (hub->closed)
         return;
-    while ((complete = tally_pop(&self->hub->complete)) != NULL)
-        admit(self, complete);
+    while ((complete = tally_pop(&hub->complete)) != NULL)
+        admit(self, complete, &set_changes);
 
-    if (lane_is_idle || closing) {
-        for (size_t i = 0; i < self->fusion.bins.count; i++)
-            dispatch(self, &self->fusion.bins.items[i]);
-        self->fusion.bins.count = 0;
+    /* Each of these ends something, and so must follow all that was agreed before it. */
+    bool closing = hub->complaint.status != ROUNDEL_OK;
+    bool flushing = closing || hub->joined.count > 0 || set_changes.head != NULL;
+
+    for (int lane = LANE_COUNT - 1; lane >= 0; lane--) {
+        if (self->waiting[lane].bins.count > 0 && (idle[lane] || flushing))
+            dispatch_all(self, &self->waiting[lane]);
     }
+    dispatch_all(self, &self->foreign);
+    for (size_t i = 0; i < hub->joined.count; i++)
+        hub_end_join(hub, hub->joined.items[i], hub->joined.items[i]->joins);
+    hub->joined.count = 0;
+    dispatch(self, &set_changes);
     if (closing)
-        hub_close(self->hub, &self->hub->complaint);
+        hub_close(hub, &hub->complaint);
 }

@@ -11,7 +11,7 @@ tally *tally_new(int children)
 void tally_clear(tally *self, int children)
 {
     self->claims.count = 0;
-    self->signatures.end = 0;
+    self->units.end = 0;
     self->disputed = false;
     memset(self->tickets, 0, (size_t)children * sizeof(uint32_t));
 }
@@ -19,30 +19,30 @@ void tally_clear(tally *self, int children)
 void tally_free(tally *self)
 {
     free(self->claims.items);
-    buffer_free(&self->signatures);
+    buffer_free(&self->units);
     free(self);
 }
 
-static bool claims_that(const tally *self, const claim *claim, blob signature)
+static bool claims_that(const tally *self, const claim *claim, blob unit)
 {
-    return claim->length == signature.length &&
-           memcmp(tally_signature(self, claim).data, signature.data, signature.length) == 0;
+    return claim->length == unit.length &&
+           memcmp(tally_unit(self, claim).data, unit.data, unit.length) == 0;
 }
 
-bool tally_add(tally *self, rank_run ranks, blob signature)
+bool tally_add(tally *self, rank_run ranks, blob unit)
 {
-    claim added = {.offset = self->signatures.end, .length = signature.length};
+    claim added = {.offset = self->units.end, .length = unit.length};
 
-    if (signature.length == 0) {
+    if (unit.length == 0) {
         added = *array_last(&self->claims);
-    } else if (self->claims.count > 0 && claims_that(self, self->claims.items, signature)) {
+    } else if (self->claims.count > 0 && claims_that(self, self->claims.items, unit)) {
         added = self->claims.items[0];
     } else {
         self->disputed = self->claims.count > 0;
-        put_bytes(&self->signatures, signature);
+        put_bytes(&self->units, unit);
     }
     added.ranks = ranks;
-    return !self->signatures.failed && array_push(&self->claims, added);
+    return !self->units.failed && array_push(&self->claims, added);
 }
 
 static int compare_ranks(const void *left, const void *right)
@@ -58,7 +58,7 @@ void tally_merge(tally *self)
     qsort(claims, self->claims.count, sizeof *claims, compare_ranks);
     for (size_t i = 1; i < self->claims.count; i++) {
         if (last->ranks.first + last->ranks.count == claims[i].ranks.first &&
-            claims_that(self, last, tally_signature(self, &claims[i])))
+            claims_that(self, last, tally_unit(self, &claims[i])))
             last->ranks.count += claims[i].ranks.count;
         else
             *++last = claims[i];

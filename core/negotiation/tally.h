@@ -1,4 +1,4 @@
-/* Who has submitted one key so far, and with which signatures. */
+/* Who has submitted one key so far, and with which units. */
 #ifndef NEGOTIATION_TALLY_H
 #define NEGOTIATION_TALLY_H
 
@@ -6,7 +6,7 @@
 
 typedef struct claim {
     rank_run ranks;
-    /* Its signature, within the tally's. */
+    /* Its unit, within the tally's. */
     size_t offset;
     size_t length;
 } claim;
@@ -14,10 +14,12 @@ typedef struct claim {
 typedef struct tally {
     struct tally *next;
     name *name;
+    scope *scope;
+    /* Children that have neither announced it nor joined. */
     int missing;
 
     ARRAY(claim) claims;
-    buffer signatures;
+    buffer units;
     /* Some claim differs from the first. */
     bool disputed;
 
@@ -35,15 +37,15 @@ tally *tally_new(int children);
 void tally_clear(tally *self, int children);
 void tally_free(tally *self);
 
-/* An empty signature repeats the last. False if memory ran out. */
-bool tally_add(tally *self, rank_run ranks, blob signature);
+/* An empty unit repeats the last. False if memory ran out. */
+bool tally_add(tally *self, rank_run ranks, blob unit);
 
 /* Puts the claims in order of rank, and joins neighbours that agree. */
 void tally_merge(tally *self);
 
-static inline blob tally_signature(const tally *self, const claim *claim)
+static inline blob tally_unit(const tally *self, const claim *claim)
 {
-    return (blob){self->signatures.data + claim->offset, claim->length};
+    return (blob){self->units.data + claim->offset, claim->length};
 }
 
 static inline void tally_push(tally_queue *queue, tally *item)

@@ -10,16 +10,16 @@ static int speaker(const team *team, seat root, int distance)
     return team_rank_at(team, host, distance == 0 ? root.local : 0);
 }
 
-void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_out)
+void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_out, bool root_keeps)
 {
     const team *team = work->team;
     seat top = team_seat_of(team, root);
     int host = team->seat.host;
     int distance = (host - top.host + team->host_count) % team->host_count;
 
-    schedule_step(out, (step){.stripe = workload_chunks(work, FORM_FINAL, 1),
+    schedule_step(out, (step){.stripe = workload_chunks(work, work->elements, FORM_FINAL, 1),
                               .result = FORM_FINAL,
-                              .to_output = true});
+                              .to_output = root_keeps || root != team->rank});
     if (speaker(team, top, distance) != team->rank) {
         schedule_source(out, from_peer(speaker(team, top, distance), FORM_FINAL));
         return;

@@ -13,9 +13,10 @@ enum {
     LONGEST_CHAIN = 16
 };
 
-algorithm algorithm_for(const team *team, int64_t bytes)
+algorithm algorithm_for(const team *team, int64_t bytes, int destination)
 {
-    if (team->size == 2 && (team->host_count == 1 || bytes <= PAIR_BYTES))
+    if (team->size == 2 && destination == EVERY_RANK &&
+        (team->host_count == 1 || bytes <= PAIR_BYTES))
         return ALGORITHM_LATENCY;
 
     int neighbours = MIN(team->size - 1, DOUBLING_NEIGHBOURS);
@@ -23,8 +24,10 @@ algorithm algorithm_for(const team *team, int64_t bytes)
     return bytes * neighbours * neighbours <= HOP_BYTES ? ALGORITHM_LATENCY : ALGORITHM_BANDWIDTH;
 }
 
-int broadcast_fan_out(const team *team, algorithm algorithm)
+int broadcast_fan_out(const team *team, int64_t bytes, algorithm algorithm)
 {
+    if (algorithm == ALGORITHM_AUTO)
+        algorithm = algorithm_for(team, bytes, EVERY_RANK);
     if (algorithm == ALGORITHM_LATENCY)
         return DOUBLING_NEIGHBOURS + 1;
     return algorithm == ALGORITHM_RING || team->host_count <= LONGEST_CHAIN ? 1 : 2;

@@ -16,6 +16,7 @@ enum {
 /* The ranks that exchange. */
 typedef struct circle {
     const team *team;
+    const reducer *reducer;
     int size;
     int index;
     /* The form of a value that stands for one of them. */
@@ -26,7 +27,7 @@ static int rank_in(const circle *circle, int index)
 {
     const team *team = circle->team;
 
-    return team->host_count > 1 ? team_rank_at(team, index, 0) : team->ranks[index];
+    return team->host_count > 1 ? team_rank_at(team, index, 0) : team->members[index];
 }
 
 static int rounds_for(int size)
@@ -56,10 +57,9 @@ static source exchange(schedule *out, const circle *circle, int width, stripe ch
             schedule_target(out, rank_in(circle, i));
     }
 
-    source merged = schedule_step(out, (step){.stripe = chunks,
-                                              .result = last ? FORM_FINAL : FORM_PARTIAL,
-                                              .to_output = last,
-                                              .overwrites_sent = last});
+    step merging = {.stripe = chunks, .result = FORM_PARTIAL, .overwrites_sent = last};
+    source merged = last ? schedule_begin_result(out, merging, circle->reducer->last_hop)
+                         : schedule_step(out, merging);
     for (int block = begin; block < end; block += width) {
         int size = MIN(width, end - block);
         form theirs = size == 1 ? circle->single : FORM_PARTIAL;
@@ -70,7 +70,7 @@ static source exchange(schedule *out, const circle *circle, int width, stripe ch
     return merged;
 }
 
-static void exchange_all(schedule *out, const circle *circle, stripe chunks, source value)
+static source exchange_all(schedule *out, const circle *circle, stripe chunks, source value)
 {
     int width = 1;
 
@@ -78,49 +78,54 @@ static void exchange_all(schedule *out, const circle *circle, stripe chunks, sou
         value = exchange(out, circle, width, chunks, value);
         width *= RADIX;
     } while (width < circle->size);
+    return value;
 }
 
-static void offer_input(schedule *out, stripe chunks)
+static void exchange_inputs(schedule *out, const workload *work, stripe chunks)
 {
-    schedule_step(out, (step){.stripe = chunks, .result = FORM_RAW});
+    const team *team = work->team;
+    form sent = work->reducer->first_hop;
+    circle all = {team, work->reducer, team->size, team->index, sent};
+    source offer = schedule_step(out, (step){.stripe = chunks, .result = sent});
+
     schedule_source(out, from_input(FORM_RAW));
+    schedule_end_result(
+        out, exchange_all(out, &all, chunks, sent == FORM_RAW ? from_input(FORM_RAW) : offer));
 }
 
-static void follow_leader(schedule *out, int leader, stripe chunks)
+static void lead_host(schedule *out, const workload *work, stripe chunks)
 {
-    offer_input(out, chunks);
-    schedule_target(out, leader);
-    schedule_step(out, (step){.stripe = chunks, .result = FORM_FINAL, .to_output = true});
-    schedule_source(out, from_peer(leader, FORM_FINAL));
-}
-
-static void lead_host(schedule *out, const team *team, stripe chunks)
-{
+    const team *team = work->team;
+    const reducer *reducer = work->reducer;
     int host = team->seat.host;
-    circle leaders = {team, team->host_count, host, FORM_PARTIAL};
-    source value = schedule_step(out, (step){.stripe = chunks, .result = FORM_PARTIAL});
+    circle leaders = {team, reducer, team->host_count, host, reducer->host_hop};
+    source own = schedule_convert(out, 0, chunks, from_input(FORM_RAW), reducer->first_hop);
+    source value = schedule_step(out, (step){.stripe = chunks, .result = reducer->host_hop});
 
-    schedule_source(out, from_input(FORM_RAW));
+    schedule_source(out, own);
     for (int local = 1; local < team_host_size(team, host); local++)
-        schedule_source(out, from_peer(team_rank_at(team, host, local), FORM_RAW));
-    exchange_all(out, &leaders, chunks, value);
+        schedule_source(out, from_peer(team_rank_at(team, host, local), reducer->first_hop));
+    value = exchange_all(out, &leaders, chunks, value);
     for (int local = 1; local < team_host_size(team, host); local++)
         schedule_target(out, team_rank_at(team, host, local));
+    schedule_end_result(out, value);
 }
 
 void allreduce_by_doubling(schedule *out, const workload *work)
 {
     const team *team = work->team;
-    stripe chunks = workload_chunks(work, FORM_PARTIAL, rounds_for(team->size));
+    int rounds = rounds_for(team->size);
+    bool sends_partials = rounds > 1 || team_has_two_tiers(team);
+    stripe chunks = workload_chunks(
+        work, work->elements, sends_partials ? FORM_PARTIAL : work->reducer->first_hop, rounds);
+    int leader = team_rank_at(team, team->seat.host, 0);
 
-    if (team->host_count == 1 || team->largest_host == 1) {
-        circle all = {team, team->size, team->seat.host + team->seat.local, FORM_RAW};
-
-        offer_input(out, chunks);
-        exchange_all(out, &all, chunks, from_input(FORM_RAW));
-    } else if (team->seat.local == 0) {
-        lead_host(out, team, chunks);
+    if (!team_has_two_tiers(team)) {
+        exchange_inputs(out, work, chunks);
+    } else if (leader == team->rank) {
+        lead_host(out, work, chunks);
     } else {
-        follow_leader(out, team_rank_at(team, team->seat.host, 0), chunks);
+        schedule_send(out, 0, chunks, from_input(FORM_RAW), work->reducer->first_hop, leader);
+        schedule_keep(out, 0, chunks, from_peer(leader, work->reducer->last_hop));
     }
 }

@@ -15,8 +15,6 @@
 #include "macros.h"
 
 enum {
-    /* A power of two, so that blocks are subtrees. */
-    HOST_RADIX = 8,
     /* One within the host, and enough for ROUNDEL_MAX_RANKS hosts. */
     MAX_LEVELS = 7
 };
@@ -32,6 +30,9 @@ typedef struct level {
 typedef struct tree {
     schedule *out;
     const team *team;
+    const reducer *reducer;
+    /* The seat of the only rank that needs the result. Its host is -1 if all do. */
+    seat destination;
     level levels[MAX_LEVELS];
     int height;
 } tree;
@@ -67,49 +68,87 @@ static int holder(const tree *self, int depth, int branch)
     return team_rank_at(self->team, host, branch);
 }
 
+/* Whether the result has to go down one branch of this rank's node at `depth`. */
+static bool needs_result(const tree *self, int depth, int branch)
+{
+    const level *at = &self->levels[depth];
+    seat wanted = self->destination;
+
+    if (wanted.host < 0)
+        return true;
+    if (at->width == 0)
+        return wanted.host == self->team->seat.host && wanted.local == branch;
+    return wanted.host / at->width == first_host(self, at) / at->width + branch;
+}
+
+static int own_branch(const tree *self, int depth)
+{
+    const level *at = &self->levels[depth];
+
+    return at->width == 0 ? self->team->seat.local : self->team->seat.host / at->width % at->radix;
+}
+
+static form form_sent(const tree *self, source value)
+{
+    return value.form == FORM_RAW ? self->reducer->first_hop : value.form;
+}
+
 static void divide(tree *self, int depth, stripe whole, source value);
 
 /* Another rank reduces this part, and sends back the result. */
 static void hand_over(tree *self, int depth, stripe part, source value, int owner)
 {
-    schedule_step(self->out, (step){.lag = depth, .stripe = part, .result = value.form});
-    schedule_source(self->out, value);
-    schedule_target(self->out, owner);
+    schedule_send(self->out, depth, part, value, form_sent(self, value), owner);
+    if (needs_result(self, depth, own_branch(self, depth)))
+        schedule_keep(self->out, 2 * self->height - depth, part,
+                      from_peer(owner, self->reducer->last_hop));
+}
 
-    schedule_step(self->out, (step){.lag = 2 * self->height - depth,
-                                    .stripe = part,
-                                    .result = FORM_FINAL,
-                                    .to_output = true});
-    schedule_source(self->out, from_peer(owner, FORM_FINAL));
+static void add_sources(tree *self, int depth, source own, int count)
+{
+    for (int branch = 0; branch < count; branch++) {
+        int rank = holder(self, depth, branch);
+
+        schedule_source(self->out, rank == self->team->rank ? own : from_peer(rank, own.form));
+    }
+}
+
+static void add_targets(tree *self, int depth, int count)
+{
+    for (int branch = 0; branch < count; branch++) {
+        int rank = holder(self, depth, branch);
+
+        if (rank != self->team->rank && needs_result(self, depth, branch))
+            schedule_target(self->out, rank);
+    }
 }
 
 /* This rank reduces the part, sees it through the levels above, and sends back the result. */
 static void take_over(tree *self, int depth, stripe part, source value, int count)
 {
-    bool top = depth == self->height - 1;
-    source reduced = schedule_step(self->out, (step){.lag = depth + 1,
-                                                     .stripe = part,
-                                                     .result = top ? FORM_FINAL : FORM_PARTIAL,
-                                                     .to_output = top});
+    schedule *out = self->out;
+    form last_hop = self->reducer->last_hop;
+    source own = schedule_convert(out, depth + 1, part, value, form_sent(self, value));
+    step reducing = {.lag = depth + 1, .stripe = part};
 
-    for (int branch = 0; branch < count; branch++) {
-        int rank = holder(self, depth, branch);
+    if (depth == self->height - 1) {
+        source result = schedule_begin_result(out, reducing, last_hop);
 
-        schedule_source(self->out, rank == self->team->rank ? value : from_peer(rank, value.form));
+        add_sources(self, depth, own, count);
+        add_targets(self, depth, count);
+        schedule_end_result(out, result);
+        return;
     }
-    if (!top) {
-        divide(self, depth + 1, part, reduced);
-        schedule_step(
-            self->out,
-            (step){.lag = 2 * self->height - depth - 1, .stripe = part, .result = FORM_FINAL});
-        schedule_source(self->out, from_output());
-    }
-    for (int branch = 0; branch < count; branch++) {
-        int rank = holder(self, depth, branch);
 
-        if (rank != self->team->rank)
-            schedule_target(self->out, rank);
-    }
+    reducing.result = self->levels[depth].width == 0 ? self->reducer->host_hop : FORM_PARTIAL;
+    source reduced = schedule_step(out, reducing);
+    add_sources(self, depth, own, count);
+    divide(self, depth + 1, part, reduced);
+
+    schedule_step(out,
+                  (step){.lag = 2 * self->height - depth - 1, .stripe = part, .result = last_hop});
+    schedule_source(out, from_output());
+    add_targets(self, depth, count);
 }
 
 static void divide(tree *self, int depth, stripe whole, source value)
@@ -130,11 +169,13 @@ static void divide(tree *self, int depth, stripe whole, source value)
     }
 }
 
-void allreduce_by_parts(schedule *out, const workload *work)
+void reduce_by_parts(schedule *out, const workload *work, int destination)
 {
     const team *team = work->team;
-    tree self = {.out = out, .team = team};
+    tree self = {.out = out, .team = team, .reducer = work->reducer, .destination = {-1, -1}};
 
+    if (destination != EVERY_RANK)
+        self.destination = team_seat_of(team, destination);
     if (team->largest_host > 1 || team->host_count == 1)
         self.levels[self.height++] = (level){.radix = team->largest_host};
     for (int width = 1; width < team->host_count; width *= HOST_RADIX) {
@@ -143,6 +184,6 @@ void allreduce_by_parts(schedule *out, const workload *work)
         self.levels[self.height++] = (level){.radix = MIN(blocks, HOST_RADIX), .width = width};
     }
 
-    form widest = self.height > 1 ? FORM_PARTIAL : FORM_RAW;
-    divide(&self, 0, workload_chunks(work, widest, 1), from_input(FORM_RAW));
+    form widest = self.height > 1 ? FORM_PARTIAL : work->reducer->first_hop;
+    divide(&self, 0, workload_chunks(work, work->elements, widest, 1), from_input(FORM_RAW));
 }

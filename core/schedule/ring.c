@@ -7,28 +7,33 @@
 void allreduce_by_ring(schedule *out, const workload *work)
 {
     const team *team = work->team;
+    const reducer *reducer = work->reducer;
     int size = team->size;
-    int index = team->host_starts[team->seat.host] + team->seat.local;
-    int next = team->ranks[(index + 1) % size];
-    int previous = team->ranks[(index + size - 1) % size];
+    int place = team->host_starts[team->seat.host] + team->seat.local;
+    int next = team->members[team->seating[(place + 1) % size]];
+    int previous = team->members[team->seating[(place + size - 1) % size]];
     int last_hop = 2 * (size - 1);
-    stripe chunks = workload_chunks(work, FORM_PARTIAL, 2);
-    form arriving = FORM_RAW;
+    stripe chunks = workload_chunks(work, work->elements, FORM_PARTIAL, 2);
+    source value = {0};
 
     for (int hop = 0; hop <= last_hop; hop++) {
-        stripe part = stripe_part(chunks, (index + 2 * size - hop) % size, size);
+        stripe part = stripe_part(chunks, (place + 2 * size - hop) % size, size);
+        step passing = {.stripe = part, .result = hop == 0 ? reducer->first_hop : FORM_PARTIAL};
+        form arriving = value.form;
         bool final = hop >= size - 1;
-        form result = hop == 0 ? FORM_RAW : FORM_PARTIAL;
+        source own = from_input(FORM_RAW);
 
-        if (final)
-            result = FORM_FINAL;
-        schedule_step(out, (step){.stripe = part, .result = result, .to_output = final});
+        if (hop < size)
+            own = schedule_convert(out, 0, part, own, reducer->first_hop);
+        value = final ? schedule_begin_result(out, passing, reducer->last_hop)
+                      : schedule_step(out, passing);
         if (hop > 0)
             schedule_source(out, from_peer(previous, arriving));
         if (hop < size)
-            schedule_source(out, from_input(FORM_RAW));
+            schedule_source(out, own);
         if (hop < last_hop)
             schedule_target(out, next);
-        arriving = result;
+        if (final)
+            schedule_end_result(out, value);
     }
 }

@@ -4,8 +4,9 @@
 
 #include "macros.h"
 
-/* Cuts fall on multiples of this many elements: a cache line of float32. */
+/* Cuts fall on multiples of this many elements: a cache line of bytes, or of float32. */
 enum {
+    CHUNK_GRAIN = 64,
     GRAIN = 16
 };
 
@@ -16,6 +17,7 @@ void schedule_reset(schedule *self)
     self->targets.count = 0;
     self->order.count = 0;
     self->ticks = 0;
+    self->reach = 0;
     self->failed = false;
 }
 
@@ -54,6 +56,46 @@ void schedule_target(schedule *self, int rank)
         array_last(&self->steps)->target_count++;
 }
 
+source schedule_convert(schedule *self, int lag, stripe stripe, source value, form form)
+{
+    if (value.form == form)
+        return value;
+
+    source converted = schedule_step(self, (step){.lag = lag, .stripe = stripe, .result = form});
+    schedule_source(self, value);
+    return converted;
+}
+
+void schedule_send(schedule *self, int lag, stripe stripe, source value, form form, int rank)
+{
+    schedule_step(self, (step){.lag = lag, .stripe = stripe, .result = form});
+    schedule_source(self, value);
+    schedule_target(self, rank);
+}
+
+void schedule_keep(schedule *self, int lag, stripe stripe, source value)
+{
+    schedule_step(self,
+                  (step){.lag = lag, .stripe = stripe, .result = FORM_FINAL, .to_output = true});
+    schedule_source(self, value);
+}
+
+source schedule_begin_result(schedule *self, step step, form last_hop)
+{
+    step.result = last_hop;
+    step.to_output = last_hop == FORM_FINAL;
+    return schedule_step(self, step);
+}
+
+void schedule_end_result(schedule *self, source result)
+{
+    if (result.form != FORM_FINAL && !self->failed) {
+        const step *holder = &self->steps.items[result.index];
+
+        schedule_keep(self, holder->lag, holder->stripe, result);
+    }
+}
+
 static int compare_steps(const void *left, const void *right, void *context)
 {
     const step *steps = context;
@@ -63,11 +105,11 @@ static int compare_steps(const void *left, const void *right, void *context)
     return steps[a].lag != steps[b].lag ? steps[a].lag - steps[b].lag : a - b;
 }
 
-static int64_t chunks_in(const stripe *stripe)
+int64_t stripe_chunks(const stripe *self)
 {
-    int64_t reach = stripe->limit - stripe->first.start;
+    int64_t left = self->limit - self->first.start;
 
-    return reach > 0 && stripe->first.count > 0 ? DIVIDE_UP(reach, stripe->stride) : 0;
+    return left > 0 && self->first.count > 0 ? DIVIDE_UP(left, self->stride) : 0;
 }
 
 bool schedule_seal(schedule *self)
@@ -78,9 +120,11 @@ bool schedule_seal(schedule *self)
     if (self->failed)
         return false;
     for (size_t i = 0; i < self->steps.count; i++) {
-        int64_t end = steps[i].lag + chunks_in(&steps[i].stripe);
+        int64_t end = steps[i].lag + stripe_chunks(&steps[i].stripe);
+        int64_t chunks_back = MIN(steps[i].lag + 1, end - steps[i].lag);
 
         self->ticks = MAX(self->ticks, end);
+        self->reach = MAX(self->reach, chunks_back * steps[i].stripe.stride);
         sorted &= i == 0 || steps[i - 1].lag <= steps[i].lag;
     }
     if (!sorted)
@@ -93,9 +137,9 @@ stripe stripe_over(span whole, int64_t most)
     int64_t chunk = whole.count;
 
     if (chunk > most) {
-        int64_t chunks = DIVIDE_UP(whole.count, MAX(most / GRAIN * GRAIN, GRAIN));
+        int64_t chunks = DIVIDE_UP(whole.count, MAX(most / CHUNK_GRAIN, 1) * CHUNK_GRAIN);
 
-        chunk = ROUND_UP(DIVIDE_UP(whole.count, chunks), GRAIN);
+        chunk = ROUND_UP(DIVIDE_UP(whole.count, chunks), CHUNK_GRAIN);
     }
     return (stripe){{whole.start, chunk}, chunk, whole.start + whole.count};
 }

@@ -65,6 +65,8 @@ typedef struct schedule {
     /* The steps as they run within a tick: by lag, and then as they were added. */
     ARRAY(int) order;
     int64_t ticks;
+    /* The elements between the newest and the oldest that any steps of one tick work on. */
+    int64_t reach;
     /* Memory ran out. Building goes on harmlessly, and schedule_seal() reports it. */
     bool failed;
 } schedule;
@@ -79,6 +81,18 @@ source schedule_step(schedule *self, step step);
 /* These add to the newest step. */
 void schedule_source(schedule *self, source from);
 void schedule_target(schedule *self, int rank);
+
+/* Gives `value` in another form, through a new step unless it has that form already. */
+source schedule_convert(schedule *self, int lag, stripe stripe, source value, form form);
+
+/* A step whose result is in the form `last_hop`. Add its sources and targets, and then call
+ * schedule_end_result(). Between them, they see that it reaches the output. */
+source schedule_begin_result(schedule *self, step step, form last_hop);
+void schedule_end_result(schedule *self, source result);
+
+/* Whole steps, which take a span from one place to another. */
+void schedule_send(schedule *self, int lag, stripe stripe, source value, form form, int rank);
+void schedule_keep(schedule *self, int lag, stripe stripe, source value);
 
 /* Makes it ready to run. False if memory ran out on the way. */
 bool schedule_seal(schedule *self);
@@ -103,6 +117,8 @@ stripe stripe_over(span whole, int64_t most);
 
 /* One of `parts` nearly equal parts of every chunk. It may be empty. */
 stripe stripe_part(stripe whole, int part, int parts);
+
+int64_t stripe_chunks(const stripe *self);
 
 /* Its count is 0 if the stripe has no such chunk. */
 static inline span stripe_at(const stripe *self, int64_t chunk)

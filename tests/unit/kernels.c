@@ -46,11 +46,12 @@ static bool check_reduction(const kernel_set *kernels, sample sample, const reci
                            .reduction = recipe->reduction,
                            .prescale = recipe->prescale,
                            .postscale = recipe->postscale};
-    reducer reducer = reducer_for(kernels, &treatment, recipe->count);
+    reducer reducer;
     size_t bytes = count * reference_bytes(sample.dtype);
     operand operands[MAX_OPERANDS];
     char what[128];
 
+    reducer_init(&reducer, kernels, &treatment, &(team){.size = recipe->count});
     for (int i = 0; i < recipe->count; i++) {
         reference_fill(inputs[i] + i % 8, sample, i, 0, (int64_t)count);
         operands[i] = (operand){inputs[i] + i % 8, FORM_RAW};
@@ -79,7 +80,7 @@ static bool check_reductions(const kernel_set *kernels)
     bool passed = true;
 
     for (roundel_dtype dtype = ROUNDEL_INT8; dtype <= ROUNDEL_BOOL; dtype++) {
-        for (int i = 0; i < REDUCTION_LIMIT * (int)COUNT_OF(scales) * 4; i++) {
+        for (int i = 0; i < (ROUNDEL_PRODUCT + 1) * (int)COUNT_OF(scales) * 4; i++) {
             const double *scale = scales[i / 4 % (int)COUNT_OF(scales)];
             sample sample = {dtype, i % 2 ? HOSTILE : MIXED, random_next(&random)};
             recipe recipe = {.reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),

@@ -1,0 +1,21 @@
+/* The first phase of each collective. */
+#ifndef COLLECTIVES_COLLECTIVES_H
+#define COLLECTIVES_COLLECTIVES_H
+
+#include "batch.h"
+
+/* NULL where being planned is all that there is to it, as for a barrier. */
+phase *first_phase_of(const treatment *treatment);
+
+phase begin_reduce;
+phase begin_reduce_scatter;
+phase begin_broadcast;
+phase begin_allgather;
+phase begin_alltoall;
+phase begin_sparse;
+phase begin_adasum;
+
+/* Fails every request of an ordered unit, on every member, unless all members have the same. */
+phase compare_order;
+
+#endif

@@ -1,0 +1,55 @@
+/* The passes that collectives are made of. Each is false if memory ran out. */
+#ifndef COLLECTIVES_MOVES_H
+#define COLLECTIVES_MOVES_H
+
+#include "batch.h"
+#include "schedule/algorithms.h"
+
+typedef struct piece {
+    const void *data;
+    int64_t bytes;
+} piece;
+
+/* A table of pieces has `width` of them for each member in turn. */
+static inline piece *pieces_new(batch *self, size_t width)
+{
+    return batch_allocate(self, self->team->size, width * sizeof(piece));
+}
+
+/* This rank's `width` pieces go to its row of every member's table. */
+bool move_gather(batch *self, pass *out, const piece *own, const piece *table, size_t width);
+
+/* The same, for `bytes` from each member that lie end to end, with this rank's already in place. */
+bool move_gather_evenly(batch *self, pass *out, void *all, size_t bytes);
+
+/* Row i of `outgoing` goes to member i, and its row for this rank fills row i of `incoming`. */
+bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
+                   size_t width);
+
+/* Reduces the first `bytes` of the pass's views, which the caller has filled in. */
+void move_reduce(batch *self, pass *out, const treatment *treatment, int64_t bytes,
+                 int destination);
+
+/* An all-reduce in place, without scales, that never takes the ring. */
+bool move_combine(batch *self, pass *out, void *data, int64_t count, roundel_dtype dtype,
+                  roundel_reduction reduction);
+
+static inline workload workload_of(const batch *self, const pass *out, int64_t elements)
+{
+    return (workload){self->team, {0, elements}, &out->reducer, self->tick_bytes};
+}
+
+/* Where member `index`'s share of `total` begins. The first `total % members` get one more. */
+static inline int64_t share_start(int64_t total, int members, int index)
+{
+    return total / members * index + MIN(total % members, index);
+}
+
+static inline span share_of(int64_t total, int members, int index)
+{
+    int64_t start = share_start(total, members, index);
+
+    return (span){start, share_start(total, members, index + 1) - start};
+}
+
+#endif

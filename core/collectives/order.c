@@ -1,0 +1,124 @@
+/* Checks the promise of ordered mode. The first pass is the same whatever was submitted, so the
+ * ranks stay in step even when they disagree. It finds the highest and the lowest of their digests,
+ * and only if those differ do they trade descriptions. */
+#include <string.h>
+
+#include "collectives.h"
+#include "moves.h"
+
+typedef struct testimony {
+    uint64_t digest;
+    /* Its operation was refused, and `words` is the whole message. */
+    roundel_status refusal;
+    char words[500];
+} testimony;
+
+static const request *first_refused(const batch *self)
+{
+    EACH_REQUEST (self) {
+        if (each->status != ROUNDEL_OK)
+            return each;
+    }
+    return NULL;
+}
+
+/* Only the fields that are not as a plain operation has them. */
+static void describe_fields(text *out, const signature *given)
+{
+    signature plain = {
+        .treatment = {given->treatment.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1}};
+    const char *separator = " with ";
+
+    for (int i = 1; i < SIGNATURE_FIELDS && traits_of(given)->has_tensor; i++) {
+        testimony own;
+        testimony usual;
+        text own_text = TEXT_IN(own.words);
+        text usual_text = TEXT_IN(usual.words);
+
+        signature_fields[i].add(&own_text, given);
+        signature_fields[i].add(&usual_text, &plain);
+        if (i == 1 || strcmp(own.words, usual.words) != 0) {
+            text_add(out, "%s%s %s", separator, signature_fields[i].label, own.words);
+            separator = ", ";
+        }
+    }
+}
+
+static void testify(const batch *self, testimony *out)
+{
+    const request *first = self->requests.head;
+    const request *refused = first_refused(self);
+    text words = TEXT_IN(out->words);
+
+    out->digest = first->digest;
+    if (refused != NULL) {
+        out->refusal = refused->status;
+        text_add(&words, "%s", request_complaint(refused));
+        return;
+    }
+    describe_operation(&words, first->signature.treatment.collective, &first->key);
+    describe_fields(&words, &first->signature);
+    if (self->length > 1)
+        text_add(&words, ", first in a group of %zu", self->length);
+}
+
+static void find_cause(const batch *self, const testimony *all, roundel_fault *why)
+{
+    const int *members = self->team->members;
+    int other = 0;
+
+    for (int i = 0; i < self->team->size; i++) {
+        if (all[i].refusal != ROUNDEL_OK) {
+            fault_set(why, all[i].refusal, "%s", all[i].words);
+            return;
+        }
+        if (other == 0 && all[i].digest != all[0].digest)
+            other = i;
+    }
+    bool alike = strcmp(all[0].words, all[other].words) == 0;
+    fault_set(why, ROUNDEL_ERROR_MISMATCH, "ordered operations differ: %s gave %s; %s gave %s",
+              roster_label(self->roster, members[0]).string, all[0].words,
+              roster_label(self->roster, members[other]).string,
+              alike ? "a group that differs further on" : all[other].words);
+}
+
+static bool fail_unit(batch *self, pass *out)
+{
+    roundel_fault why;
+
+    (void)out;
+    find_cause(self, self->state, &why);
+    EACH_REQUEST (self)
+        request_fail_verbatim(each, why.status, why.message);
+    return true;
+}
+
+static bool after_digests(batch *self, pass *out)
+{
+    const uint64_t *extremes = self->state;
+
+    if (extremes[0] == ~extremes[1])
+        return true;
+
+    testimony *all = self->state = batch_allocate(self, self->team->size, sizeof *all);
+    if (all == NULL)
+        return false;
+    testify(self, &all[self->team->index]);
+    self->next = fail_unit;
+    return move_gather_evenly(self, out, all, sizeof *all);
+}
+
+bool compare_order(batch *self, pass *out)
+{
+    uint64_t digest = self->requests.head->digest;
+    uint64_t *extremes = self->state = batch_allocate(self, 2, sizeof *extremes);
+    bool refused = first_refused(self) != NULL;
+
+    if (extremes == NULL)
+        return false;
+    /* No digest is its own complement, so a refusal always shows as a difference. */
+    extremes[0] = refused ? UINT64_MAX : digest;
+    extremes[1] = refused ? UINT64_MAX : ~digest;
+    self->next = after_digests;
+    return move_combine(self, out, extremes, 2, ROUNDEL_UINT64, ROUNDEL_MAX);
+}

@@ -1,0 +1,102 @@
+#include "adasum.h"
+
+#include "float_mode.h"
+#include "loops.h"
+#include "macros.h"
+
+enum {
+    /* Separate sums, in a fixed order, which the compiler can keep in one vector. */
+    LANES = 4,
+    BLOCK = 512
+};
+
+CONVERT_KERNEL(widen_float, double, float, a)
+CONVERT_KERNEL(narrow_double, float, double, a)
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it has adasum_combine()'s type. */
+void adasum_measure(double *left, const double *right, int64_t count, dot_products *products)
+{
+    uint64_t mode = float_mode_enter();
+    double sums[3][LANES] = {{0}};
+
+    for (int64_t first = 0; first < count; first += LANES) {
+        for (int lane = 0; lane < LANES && first + lane < count; lane++) {
+            double a = left[first + lane];
+            double b = right[first + lane];
+
+            sums[0][lane] += a * a;
+            sums[1][lane] += a * b;
+            sums[2][lane] += b * b;
+        }
+    }
+    *products = (dot_products){0, 0, 0};
+    for (int lane = 0; lane < LANES; lane++) {
+        products->left_left += sums[0][lane];
+        products->left_right += sums[1][lane];
+        products->right_right += sums[2][lane];
+    }
+    float_mode_leave(mode);
+}
+
+static double weight(double shared, double own)
+{
+    return own == 0 ? 1 : 1 - shared / (2 * own);
+}
+
+void adasum_combine(double *left, const double *right, int64_t count, dot_products *products)
+{
+    uint64_t mode = float_mode_enter();
+    double of_left = weight(products->left_right, products->left_left);
+    double of_right = weight(products->left_right, products->right_right);
+
+    for (int64_t i = 0; i < count; i++)
+        left[i] = of_left * left[i] + of_right * right[i];
+    float_mode_leave(mode);
+}
+
+void adasum_load(double *out, const void *in, int64_t count, const kernel_set *kernels,
+                 const treatment *treatment)
+{
+    convert_kernel *widen = kernels->of[treatment->dtype].widen;
+    uint64_t mode = float_mode_enter();
+    float floats[BLOCK];
+
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        size_t length = (size_t)MIN(count - first, BLOCK);
+        const void *value = (const char *)in + (size_t)first * dtype_bytes(treatment->dtype);
+
+        if (widen != NULL) {
+            widen(floats, value, length);
+            value = floats;
+        }
+        if (treatment->dtype != ROUNDEL_FLOAT64) {
+            widen_float(out + first, value, length);
+            value = out + first;
+        }
+        kernels->of[ROUNDEL_FLOAT64].scale(out + first, value, length, 1, treatment->prescale);
+    }
+    float_mode_leave(mode);
+}
+
+void adasum_store(void *out, const double *in, int64_t count, const kernel_set *kernels,
+                  const treatment *treatment)
+{
+    convert_kernel *narrow = kernels->of[treatment->dtype].narrow;
+    uint64_t mode = float_mode_enter();
+    double doubles[BLOCK];
+    float floats[BLOCK];
+
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        size_t length = (size_t)MIN(count - first, BLOCK);
+        void *to = (char *)out + (size_t)first * dtype_bytes(treatment->dtype);
+        bool is_double = treatment->dtype == ROUNDEL_FLOAT64;
+
+        kernels->of[ROUNDEL_FLOAT64].scale(is_double ? to : doubles, in + first, length, 1,
+                                           treatment->postscale);
+        if (!is_double)
+            narrow_double(narrow != NULL ? floats : to, doubles, length);
+        if (narrow != NULL)
+            narrow(to, floats, length);
+    }
+    float_mode_leave(mode);
+}

@@ -1,0 +1,101 @@
+/* Sets up a reducer: its arithmetic, and the forms in which values travel. */
+#include <math.h>
+#include <string.h>
+
+#include "reducer.h"
+
+/* Room for a sum that is up to `growth` times an input. bfloat16 has float32's range already. */
+static encoding packed(const kernel_set *kernels, roundel_dtype wire, double growth)
+{
+    encoding self = {dtype_bytes(wire), kernels->of[wire].widen, kernels->of[wire].narrow, 1};
+
+    while (wire == ROUNDEL_FLOAT16 && self.headroom < growth && self.headroom < 0x1p100)
+        self.headroom *= 2;
+    return self;
+}
+
+static void compress(reducer *self, const kernel_set *kernels, const team *team)
+{
+    roundel_dtype wire = self->treatment.wire_dtype;
+    double growth = fabs(self->treatment.postscale) * (self->divisor == 1 ? team->size : 1);
+
+    self->forms[FORM_PACKED_RAW] = packed(kernels, wire, 1);
+    self->forms[FORM_PACKED_HOST] = packed(kernels, wire, team->largest_host);
+    self->forms[FORM_PACKED_FINAL] = packed(kernels, wire, growth);
+    self->first_hop = FORM_PACKED_RAW;
+    self->host_hop = FORM_PACKED_HOST;
+    self->last_hop = FORM_PACKED_FINAL;
+}
+
+void reducer_init(reducer *self, const kernel_set *kernels, const treatment *treatment,
+                  const team *team)
+{
+    self->treatment = *treatment;
+    self->divisor = treatment->reduction == ROUNDEL_AVERAGE ? team->size : 1;
+    self->math = &kernels->of[treatment->dtype];
+    if (self->math->scale == NULL && reducer_scales(self))
+        self->math = &wide_integer_kernels.of[treatment->dtype];
+
+    encoding plain = {dtype_bytes(treatment->dtype), self->math->widen, self->math->narrow, 1};
+    self->forms[FORM_RAW] = plain;
+    self->forms[FORM_PARTIAL] = (encoding){self->math->accumulator_bytes, NULL, NULL, 1};
+    self->forms[FORM_FINAL] = plain;
+
+    /* A joined rank's 1 or infinity would not stay neutral if its receiver prescaled it. */
+    bool scaled_at_source = treatment->prescale != 1 && !reduction_adds(treatment->reduction);
+    self->first_hop = scaled_at_source ? FORM_PARTIAL : FORM_RAW;
+    self->host_hop = FORM_PARTIAL;
+    self->last_hop = FORM_FINAL;
+    if (treatment->wire_dtype != 0)
+        compress(self, kernels, team);
+}
+
+void reducer_init_for_bytes(reducer *self)
+{
+    self->forms[FORM_FINAL] = (encoding){1, NULL, NULL, 1};
+}
+
+static double neutral_float(roundel_reduction reduction)
+{
+    if (reduction == ROUNDEL_MIN || reduction == ROUNDEL_MAX)
+        return reduction == ROUNDEL_MIN ? INFINITY : -INFINITY;
+    /* Adding 0.0 would change -0.0. */
+    return reduction == ROUNDEL_PRODUCT ? 1 : -0.0;
+}
+
+static __int128_t neutral_integer(const reducer *self)
+{
+    roundel_dtype dtype = self->treatment.dtype;
+    size_t bytes = self->math->accumulator_bytes;
+    bool is_signed = bytes == sizeof(__int128_t) || dtype == ROUNDEL_INT8 ||
+                     dtype == ROUNDEL_INT16 || dtype == ROUNDEL_INT32 || dtype == ROUNDEL_INT64;
+    __int128_t highest = (__int128_t)(((__uint128_t)1 << (8 * bytes - is_signed)) - 1);
+
+    if (self->treatment.reduction == ROUNDEL_MIN)
+        return dtype == ROUNDEL_BOOL ? 1 : highest;
+    if (self->treatment.reduction == ROUNDEL_MAX)
+        return is_signed ? -highest - 1 : 0;
+    return self->treatment.reduction == ROUNDEL_PRODUCT;
+}
+
+void reducer_fill_neutral(const reducer *self, char *out, size_t count)
+{
+    size_t bytes = self->math->accumulator_bytes;
+    /* Both supported processors put the low bytes first, so a narrower integer is a prefix. */
+    union {
+        float single;
+        double twice;
+        __int128_t integer;
+    } neutral;
+
+    if (!dtype_is_float(self->treatment.dtype))
+        neutral.integer = neutral_integer(self);
+    else if (bytes == sizeof(double))
+        neutral.twice = neutral_float(self->treatment.reduction);
+    else
+        neutral.single = (float)neutral_float(self->treatment.reduction);
+
+    memcpy(out, &neutral, bytes);
+    for (size_t done = 1; done < count; done *= 2)
+        memcpy(out + done * bytes, out, (count - done < done ? count - done : done) * bytes);
+}

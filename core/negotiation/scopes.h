@@ -1,0 +1,66 @@
+/* The process sets, and the pairs that send to each other, as one rank knows them. Every rank
+ * learns of a set from the same verdict, and so before anyone below it can use the set. */
+#ifndef NEGOTIATION_SCOPES_H
+#define NEGOTIATION_SCOPES_H
+
+#include "lineage.h"
+#include "names.h"
+
+/* How the ranks below one child stand in a scope. */
+typedef enum standing {
+    OUTSIDE,
+    ACTIVE,
+    JOINED
+} standing;
+
+/* What ranks say when they join, merged on the way up. */
+typedef struct join_note {
+    int last_rank;
+    /* The most unnamed operations that any has submitted. All go on counting from there. */
+    uint64_t unnamed;
+} join_note;
+
+typedef struct scope {
+    scope_id id;
+    int references;
+    /* NULL once it has been removed. */
+    name *entry;
+    int size;
+
+    /* For the member. `team` is NULL unless this rank is in the scope. */
+    const team *team;
+    team own_team;
+    uint64_t unnamed;
+    request *joining;
+
+    /* For the hub. */
+    int active_children;
+    join_note joins;
+    unsigned char standings[];
+} scope;
+
+typedef struct scopes {
+    const lineage *lineage;
+    name_table table;
+    scope *everyone;
+    int sets_made;
+    /* Ranks below this one negotiate operations that it has no part in. */
+    bool serves_others;
+    /* A set has been removed. The caller clears it. */
+    bool any_removed;
+    bool out_of_memory;
+} scopes;
+
+/* False if memory ran out; free it all the same. */
+bool scopes_init(scopes *self, const lineage *lineage);
+void scopes_free(scopes *self);
+
+/* Returns a new reference, or NULL if there is no such scope or memory ran out. */
+scope *scopes_open(scopes *self, scope_id id);
+void scopes_release(scopes *self, scope *scope);
+
+/* `ranks` ascend. Returns the set's id. */
+int scopes_add_set(scopes *self, const int *ranks, int count);
+void scopes_remove_set(scopes *self, scope *set);
+
+#endif
