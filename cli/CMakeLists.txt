@@ -2,8 +2,9 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 
 add_executable(roundel_cli
     command.c flags.c info.c main.c
-    bench/bench.c bench/collectives.c bench/elements.c bench/models.c bench/pattern.c
-    bench/report.c bench/settings.c bench/step.c bench/sweep.c bench/workload.c
+    bench/adasum.c bench/barrier.c bench/bench.c bench/collectives.c bench/elements.c
+    bench/lookups.c bench/models.c bench/pattern.c bench/priority.c bench/report.c bench/settings.c
+    bench/sparse.c bench/step.c bench/sweep.c bench/timing.c bench/workload.c
     run/blame.c run/child.c run/console.c run/crew.c run/descendants.c run/launch.c run/relay.c
     run/rendezvous.c run/run.c run/signals.c run/supervisor.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)

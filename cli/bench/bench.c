@@ -7,23 +7,39 @@
 #include "benchmarks.h"
 #include "command.h"
 #include "run/launch.h"
-#include "workload.h"
 
 static const char command_name[] = "roundel bench";
+
+static const benchmark *const benchmarks[] = {
+    [MODE_SWEEP] = &sweep_benchmark,       [MODE_STEP] = &step_benchmark,
+    [MODE_BARRIER] = &barrier_benchmark,   [MODE_SPARSE] = &sparse_benchmark,
+    [MODE_PRIORITY] = &priority_benchmark,
+};
 
 static roundel_status measure_roots(report *out, trial test, roundel_fault *fault)
 {
     const settings *chosen = out->chosen;
+    const benchmark *method = benchmarks[chosen->mode];
 
-    if (chosen->model)
-        return step_measure(out, &test, fault);
-    if (!test.kind->has_root)
-        return sweep_measure(out, &test, fault);
+    if (!test.kind || !test.kind->has_root)
+        return method->measure(out, &test, fault);
     for (test.root = 0; test.root < test.ranks; test.root++)
         if ((chosen->root == EVERY_ROOT || chosen->root == test.root) &&
-            sweep_measure(out, &test, fault) != ROUNDEL_OK)
+            method->measure(out, &test, fault) != ROUNDEL_OK)
             return fault->status;
     return ROUNDEL_OK;
+}
+
+static bool is_supported(const trial *test)
+{
+    bool is_average = trial_reduces_by(test, ROUNDEL_AVERAGE);
+
+    if (test->wire)
+        return test->type->dtype == ROUNDEL_FLOAT32 &&
+               (is_average || trial_reduces_by(test, ROUNDEL_SUM));
+    if (trial_reduces_by(test, ROUNDEL_ADASUM))
+        return test->kind->id == ROUNDEL_ALLREDUCE && element_is_floating(test->type);
+    return !is_average || test->type->dtype != ROUNDEL_BOOL;
 }
 
 /* "all" leaves out what the library refuses. Asked for by name, it gets the library's error. */
@@ -31,13 +47,12 @@ static bool is_wanted(const settings *chosen, const trial *test)
 {
     if (chosen->reduction && chosen->reduction != test->reduction)
         return false;
-    return (chosen->type && chosen->reduction) || test->type->dtype != ROUNDEL_BOOL ||
-           test->reduction->reduction != ROUNDEL_AVERAGE;
+    return (chosen->type && chosen->reduction) || is_supported(test);
 }
 
 static roundel_status measure_reductions(report *out, trial test, roundel_fault *fault)
 {
-    if (!test.kind->has_reduction)
+    if (!test.kind || !collective_reduces(test.kind))
         return measure_roots(out, test, fault);
     for (size_t i = 0; (test.reduction = element_reduction_at(i)); i++)
         if (is_wanted(out->chosen, &test) && measure_roots(out, test, fault) != ROUNDEL_OK)
@@ -53,12 +68,19 @@ static roundel_status measure_types(report *out, roundel_fault *fault)
         .root = -1,
         .ranks = roundel_size(out->group),
         .seed = chosen->seed,
+        .wire = chosen->wire,
+        .is_ordered = chosen->is_ordered,
+        .is_grouped = chosen->is_grouped,
     };
 
     for (size_t i = 0; (test.type = element_type_at(i)); i++)
         if ((!chosen->type || chosen->type == test.type) &&
             measure_reductions(out, test, fault) != ROUNDEL_OK)
             return fault->status;
+    if (out->row_count == 0)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "%s takes none of the chosen types and reductions%s", chosen->subject,
+                    chosen->wire ? " with --wire" : "");
     return ROUNDEL_OK;
 }
 
@@ -72,7 +94,7 @@ static int measure_and_report(roundel_group *group, const settings *chosen)
 
     roundel_status status = report_open(&out, group, chosen, &fault);
     if (status == ROUNDEL_OK) {
-        (chosen->model ? step_print_heading : sweep_print_heading)(&out);
+        benchmarks[chosen->mode]->print_heading(&out);
         status = measure_types(&out, &fault);
     }
     if (status == ROUNDEL_OK)

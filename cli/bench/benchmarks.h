@@ -1,15 +1,26 @@
-/* The two kinds of benchmark. Every rank runs the same trials, in the same order. */
+/* The kinds of benchmark. Every rank runs the same trials, in the same order. */
 #ifndef CLI_BENCH_BENCHMARKS_H
 #define CLI_BENCH_BENCHMARKS_H
 
 #include "report.h"
 
+typedef struct benchmark {
+    void (*print_heading)(const report *out);
+    roundel_status (*measure)(report *out, const trial *test, roundel_fault *fault);
+} benchmark;
+
 /* One collective over a range of sizes, a row for each. */
-void sweep_print_heading(const report *out);
-roundel_status sweep_measure(report *out, const trial *test, roundel_fault *fault);
+extern const benchmark sweep_benchmark;
 
 /* One step of a model's gradients, in one row. */
-void step_print_heading(const report *out);
-roundel_status step_measure(report *out, const trial *test, roundel_fault *fault);
+extern const benchmark step_benchmark;
+
+extern const benchmark barrier_benchmark;
+
+/* The gradient of an embedding table. */
+extern const benchmark sparse_benchmark;
+
+/* A small all-reduce, alone and beside a large one. */
+extern const benchmark priority_benchmark;
 
 #endif

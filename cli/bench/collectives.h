@@ -1,4 +1,4 @@
-/* What the benchmark knows about each collective. */
+/* What the benchmark knows about each collective that it times over a range of sizes. */
 #ifndef CLI_BENCH_COLLECTIVES_H
 #define CLI_BENCH_COLLECTIVES_H
 
@@ -6,16 +6,26 @@
 
 typedef struct collective {
     const char *name;
+    /* ROUNDEL_SEND stands for a send to the next rank and a receive from the one before. */
     roundel_collective id;
-    bool has_reduction;
     bool has_root;
-    /* The bytes that the busiest link must carry for each byte of the tensor. */
+    bool works_in_place;
+    /* Whether the input has a part for each rank, and the output a part from each. If not, they
+     * are one part long. */
+    bool deals;
+    bool gathers;
+    /* The bytes that the busiest link must carry for each byte of the larger buffer. */
     double (*bus_factor)(int ranks);
-    /* The right result at one position of the pattern. */
-    double (*expect)(const trial *test, int position);
+    /* The rank of whose input that part of `rank`'s output is a copy. NULL for a reduction. */
+    int (*source)(const trial *test, int rank, int part);
 } collective;
 
 /* The entries from index 0 up, and then NULL. The all-reduce is first. */
 const collective *collective_at(size_t index);
+
+bool collective_reduces(const collective *kind);
+
+/* How many parts the larger of its buffers has. */
+int collective_parts(const collective *kind, int ranks);
 
 #endif

@@ -40,6 +40,14 @@ const element_reduction *element_reduction_at(size_t index)
     return index < COUNT_OF(reductions) ? &reductions[index] : NULL;
 }
 
+const element_type *element_type_of(roundel_dtype dtype)
+{
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (types[i].dtype == dtype)
+            return &types[i];
+    return NULL;
+}
+
 /* Zero for a type that is not floating. */
 static int fraction_bits(const element_type *type)
 {

@@ -21,6 +21,8 @@ typedef struct element_reduction {
 const element_type *element_type_at(size_t index);
 const element_reduction *element_reduction_at(size_t index);
 
+const element_type *element_type_of(roundel_dtype dtype);
+
 bool element_is_signed(const element_type *type);
 bool element_is_floating(const element_type *type);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collectives.h"
 #include "macros.h"
 
 /* Four factors of at most three fit an int8. */
@@ -14,16 +13,28 @@ enum {
 };
 
 /* Multiplications by an odd constant carry low bits up, and the shifts bring high bits down. */
-static uint64_t hash(int seed, int rank, int position)
+uint64_t pattern_scramble(uint64_t bits)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t bits = (uint64_t)seed << 32 | ((uint64_t)rank * PATTERN_PERIOD + position + 1);
 
     for (int round = 0; round < 3; round++) {
         bits *= golden_ratio;
         bits ^= bits >> 32;
     }
     return bits;
+}
+
+bool trial_reduces_by(const trial *test, roundel_reduction reduction)
+{
+    return test->reduction && test->reduction->reduction == reduction;
+}
+
+/* Every whole number up to this one survives both the type and the wire. */
+static int64_t exact_limit(const trial *test)
+{
+    int64_t limit = element_exact_limit(test->type);
+
+    return test->wire ? MIN(limit, element_exact_limit(test->wire)) : limit;
 }
 
 /* Where the type has room for only `seats` ranks' values, they take turns by position. */
@@ -34,7 +45,7 @@ static bool has_seat(const trial *test, int rank, int position, int64_t seats)
 
 static int64_t magnitude(const trial *test, int rank, int position, uint64_t random)
 {
-    int64_t limit = element_exact_limit(test->type);
+    int64_t limit = exact_limit(test);
 
     switch (test->reduction ? test->reduction->reduction : ROUNDEL_MAX) {
     case ROUNDEL_SUM:
@@ -49,6 +60,7 @@ static int64_t magnitude(const trial *test, int rank, int position, uint64_t ran
                                                             : 1;
     case ROUNDEL_MIN:
     case ROUNDEL_MAX:
+    case ROUNDEL_ADASUM:
         break;
     }
     return (int64_t)(random % (uint64_t)(limit + 1));
@@ -56,18 +68,21 @@ static int64_t magnitude(const trial *test, int rank, int position, uint64_t ran
 
 double trial_input(const trial *test, int rank, int position)
 {
-    uint64_t random = hash(test->seed, rank, position);
+    uint64_t place = (uint64_t)rank * PATTERN_PERIOD + position + 1;
+    uint64_t random = pattern_scramble((uint64_t)test->seed << 32 | place);
     int64_t size = magnitude(test, rank, position, random >> 1);
+    /* With random signs the ranks would be nearly orthogonal, and a sum could pass for Adasum. */
+    bool has_sign = element_is_signed(test->type) && !trial_reduces_by(test, ROUNDEL_ADASUM);
 
-    return (double)(element_is_signed(test->type) && (random & 1) ? -size : size);
+    return (double)(has_sign && (random & 1) ? -size : size);
 }
 
-static bool allocate(const trial *test, pattern *out)
+bool pattern_create(pattern *out, const element_type *type)
 {
     *out = (pattern){
-        .type = test->type,
+        .type = type,
         .values = calloc(PATTERN_PERIOD, sizeof *out->values),
-        .elements = calloc(PATTERN_PERIOD, test->type->bytes),
+        .elements = calloc(PATTERN_PERIOD, type->bytes),
     };
     return out->values && out->elements;
 }
@@ -78,34 +93,49 @@ static void set(pattern *out, int position, double value)
     element_store(out->type, value, out->elements + (size_t)position * out->type->bytes);
 }
 
-bool pattern_of_inputs(const trial *test, int rank, pattern *out)
+void pattern_set_inputs(pattern *out, const trial *test, int rank)
 {
-    if (!allocate(test, out))
-        return false;
     for (int position = 0; position < PATTERN_PERIOD; position++)
         set(out, position, trial_input(test, rank, position));
-    return true;
+}
+
+static double combine(roundel_reduction reduction, double left, double right)
+{
+    switch (reduction) {
+    case ROUNDEL_MIN:
+        return fmin(left, right);
+    case ROUNDEL_MAX:
+        return fmax(left, right);
+    case ROUNDEL_PRODUCT:
+        return left * right;
+    default:
+        return left + right;
+    }
 }
 
 /* Only an average is inexact. An integer may be rounded either way, and a float twice: once in the
  * reciprocal of the rank count, and once in the product. */
-static void allow_for_rounding(pattern *results)
+static void allow_for_rounding(pattern *results, const trial *test)
 {
     if (element_is_floating(results->type))
-        results->relative_slack = 3 / (double)element_exact_limit(results->type);
+        results->relative_slack = 3 / (double)exact_limit(test);
     else
         results->absolute_slack = nextafter(1, 0);
 }
 
-bool pattern_of_results(const trial *test, pattern *out)
+void pattern_set_reduced(pattern *out, const trial *test)
 {
-    if (!allocate(test, out))
-        return false;
-    for (int position = 0; position < PATTERN_PERIOD; position++)
-        set(out, position, test->kind->expect(test, position));
-    if (test->reduction && test->reduction->reduction == ROUNDEL_AVERAGE)
-        allow_for_rounding(out);
-    return true;
+    roundel_reduction reduction = test->reduction->reduction;
+
+    for (int position = 0; position < PATTERN_PERIOD; position++) {
+        double result = trial_input(test, 0, position);
+
+        for (int rank = 1; rank < test->ranks; rank++)
+            result = combine(reduction, result, trial_input(test, rank, position));
+        set(out, position, reduction == ROUNDEL_AVERAGE ? result / test->ranks : result);
+    }
+    if (reduction == ROUNDEL_AVERAGE)
+        allow_for_rounding(out, test);
 }
 
 void pattern_free(pattern *values)

@@ -13,14 +13,18 @@ enum {
     PATTERN_PERIOD = 8191
 };
 
-/* Everything that decides an operation's values, on every rank alike. */
+/* Everything that decides an operation and its values, on every rank alike. */
 typedef struct trial {
-    const struct collective *kind;
+    const struct collective *kind; /* NULL for a benchmark that needs no pattern. */
     const element_type *type;
     const element_reduction *reduction; /* NULL where the collective has none. */
     int root;                           /* -1 where the collective has none. */
+    const element_type *wire;           /* NULL to travel as `type`. */
     int ranks;
     int seed;
+    int priority;
+    bool is_ordered;
+    bool is_grouped;
 } trial;
 
 typedef struct pattern {
@@ -31,12 +35,20 @@ typedef struct pattern {
     char *elements; /* The same, in the element type. */
 } pattern;
 
+bool trial_reduces_by(const trial *test, roundel_reduction reduction);
 double trial_input(const trial *test, int rank, int position);
 
+/* Numbers that are close come out unrelated. */
+uint64_t pattern_scramble(uint64_t bits);
+
 /* False without memory. Free the pattern in either case. */
-bool pattern_of_inputs(const trial *test, int rank, pattern *out);
-bool pattern_of_results(const trial *test, pattern *out);
+bool pattern_create(pattern *out, const element_type *type);
 void pattern_free(pattern *values);
+
+void pattern_set_inputs(pattern *out, const trial *test, int rank);
+
+/* For any reduction but Adasum. */
+void pattern_set_reduced(pattern *out, const trial *test);
 
 /* Both take a buffer of `count` elements, of which the first is at `position` in the pattern. */
 void pattern_fill(const pattern *values, int64_t position, void *buffer, int64_t count);

@@ -1,12 +1,13 @@
 #include "report.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "library.h"
 #include "macros.h"
 #include "text.h"
-#include "workload.h"
 
 enum {
     /* Goes up when a field is removed or changes its meaning. */
@@ -72,12 +73,14 @@ static roundel_status start_json(report *out, roundel_fault *fault)
     out->json_file = out->prints_table ? fopen(chosen->json_path, "we") : stdout;
     if (!out->json_file)
         return fail_errno(fault, "-J %s", quote(chosen->json_path).string);
-    out->document = json_pack(
-        "{si ss ss ss? si s[] s[] s{} si si si si si s[]}", "format_version", JSON_FORMAT_VERSION,
-        "roundel_version", roundel_version(), "collective", chosen->kind->name, "model",
-        chosen->model, "ranks", roundel_size(out->group), "transport", "kernels", "options",
-        "iterations", chosen->iterations, "warmups", chosen->warmups, "checks", chosen->checks,
-        "aggregated", chosen->aggregated, "seed", chosen->seed, "results");
+    out->document =
+        json_pack("{si ss ss ss? si s[] s[] s{} si si si si si ss? sb sb s[]}", "format_version",
+                  JSON_FORMAT_VERSION, "roundel_version", roundel_version(), "collective",
+                  chosen->subject, "model", chosen->model, "ranks", roundel_size(out->group),
+                  "transport", "kernels", "options", "iterations", chosen->iterations, "warmups",
+                  chosen->warmups, "checks", chosen->checks, "aggregated", chosen->aggregated,
+                  "seed", chosen->seed, "wire", chosen->wire ? chosen->wire->name : NULL, "ordered",
+                  chosen->is_ordered, "grouped", chosen->is_grouped, "results");
     return out->document ? ROUNDEL_OK : fail_no_memory(fault);
 }
 
@@ -90,66 +93,92 @@ roundel_status report_open(report *out, roundel_group *group, const settings *ch
     if (is_first && chosen->json_path && start_json(out, fault) != ROUNDEL_OK)
         return fault->status;
 
-    report_print(out, "# roundel %s %s: ranks %d", roundel_version(), chosen->kind->name,
+    report_print(out, "# roundel %s %s: ranks %d", roundel_version(), chosen->subject,
                  roundel_size(group));
     if (from_library(roundel_inspect(group, note_fact, out), fault) != ROUNDEL_OK)
         return fault->status;
+    if (chosen->wire)
+        report_print(out, ", wire %s", chosen->wire->name);
+    report_print(out, "%s%s", chosen->is_ordered ? ", ordered" : "",
+                 chosen->is_grouped ? ", grouped" : "");
     report_print(out, "\n# warmup iters: %d iters: %d agg iters: %d validation: %d\n#\n",
                  chosen->warmups, chosen->iterations, chosen->aggregated, chosen->checks);
     return ROUNDEL_OK;
 }
 
-roundel_status report_gather(report *out, int64_t bytes, double seconds, int64_t wrong,
-                             measurement *result, roundel_fault *fault)
+roundel_status report_gather(report *out, const cost *own, int64_t wrong, measurement *result,
+                             roundel_fault *fault)
 {
     int ranks = roundel_size(out->group);
-    double sums[] = {seconds, (double)wrong};
+    double sums[] = {own->seconds, own->sent_bytes, (double)wrong};
 
-    if (from_library(roundel_allreduce(out->group, "bench.results", sums, sums, COUNT_OF(sums),
-                                       ROUNDEL_FLOAT64, ROUNDEL_SUM),
-                     fault) != ROUNDEL_OK)
+    if (library_reduce(out->group, sums, COUNT_OF(sums), ROUNDEL_SUM, fault) != ROUNDEL_OK)
         return fault->status;
-
-    double mean = sums[0] / ranks;
-    result->microseconds = mean * 1e6;
-    result->algorithm_bandwidth = mean > 0 ? (double)bytes / mean * 1e-9 : 0;
-    result->bus_bandwidth = result->algorithm_bandwidth * out->chosen->kind->bus_factor(ranks);
-    /* The sum came from the code under test, so it may add to this rank's count but not hide it. */
-    result->wrong = sums[1] > (double)wrong && sums[1] < 0x1p53 ? (int64_t)sums[1] : wrong;
-
+    *result = (measurement){
+        .microseconds = sums[0] / ranks * 1e6,
+        .sent_bytes = llround(sums[1] / ranks),
+        /* The code under test made the sum, so it may add to this rank's count but not hide it. */
+        .wrong = sums[2] > (double)wrong && sums[2] < 0x1p53 ? (int64_t)sums[2] : wrong,
+    };
     out->wrong += result->wrong;
-    out->bus_bandwidth_sum += result->bus_bandwidth;
-    out->measurement_count++;
     return ROUNDEL_OK;
 }
 
-void report_print_measurement(const report *out, const measurement *result)
+void report_rate(report *out, int64_t bytes, measurement *result)
 {
-    double time = result->microseconds;
-    int decimals = time < 100 ? 2 : time < 10000 ? 1 : 0;
+    double factor = out->chosen->kind->bus_factor(roundel_size(out->group));
 
-    report_print(out, "  %7.*f  %6.2f  %6.2f", decimals, time, result->algorithm_bandwidth,
-                 result->bus_bandwidth);
+    if (result->microseconds > 0)
+        result->algorithm_bandwidth = (double)bytes / result->microseconds * 1e-3;
+    result->bus_bandwidth = result->algorithm_bandwidth * factor;
+    out->bus_bandwidth_sum += result->bus_bandwidth;
+    out->bandwidth_count++;
+}
+
+void report_print_time(const report *out, double microseconds)
+{
+    int decimals = microseconds < 100 ? 2 : microseconds < 10000 ? 1 : 0;
+
+    report_print(out, "  %7.*f", decimals, microseconds);
+}
+
+void report_print_wrong(const report *out, int64_t wrong)
+{
     if (out->chosen->checks > 0)
-        report_print(out, " %6" PRId64, result->wrong);
+        report_print(out, " %6" PRId64, wrong);
     else
         report_print(out, " %6s", "N/A");
 }
 
-static json_t *encode_wrong(const report *out, int64_t wrong)
+void report_print_measurement(const report *out, const measurement *result)
+{
+    if (!result) {
+        report_print(out, "%9s%8s%8s%7s", "N/A", "N/A", "N/A", "N/A");
+        return;
+    }
+    report_print_time(out, result->microseconds);
+    report_print(out, "  %6.2f  %6.2f", result->algorithm_bandwidth, result->bus_bandwidth);
+    report_print_wrong(out, result->wrong);
+}
+
+json_t *report_encode_wrong(const report *out, int64_t wrong)
 {
     return out->chosen->checks > 0 ? json_integer(wrong) : json_null();
 }
 
 json_t *report_encode_measurement(const report *out, const measurement *result)
 {
-    return json_pack("{sf sf sf so}", "time_us", result->microseconds, "algbw_gb_per_s",
-                     result->algorithm_bandwidth, "busbw_gb_per_s", result->bus_bandwidth, "wrong",
-                     encode_wrong(out, result->wrong));
+    if (!result)
+        return json_null();
+    return json_pack("{sf sf sf sI so}", "time_us", result->microseconds, "algbw_gb_per_s",
+                     result->algorithm_bandwidth, "busbw_gb_per_s", result->bus_bandwidth,
+                     "sent_bytes", (json_int_t)result->sent_bytes, "wrong",
+                     report_encode_wrong(out, result->wrong));
 }
 
 void report_add_row(report *out, json_t *row)
 {
+    out->row_count++;
     if (!out->document)
         json_decref(row);
     else if (json_array_append_new(json_object_get(out->document, "results"), row) != 0)
@@ -160,8 +189,10 @@ static roundel_status write_json(report *out, double bus_bandwidth, roundel_faul
 {
     size_t style = JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS);
 
-    if (json_object_set_new(out->document, "wrong", encode_wrong(out, out->wrong)) != 0 ||
-        json_object_set_new(out->document, "mean_busbw_gb_per_s", json_real(bus_bandwidth)) != 0 ||
+    if (json_object_set_new(out->document, "wrong", report_encode_wrong(out, out->wrong)) != 0 ||
+        json_object_set_new(out->document, "mean_busbw_gb_per_s",
+                            out->bandwidth_count > 0 ? json_real(bus_bandwidth) : json_null()) !=
+            0 ||
         out->is_incomplete)
         return fail_no_memory(fault);
     if (json_dumpf(out->document, out->json_file, style) != 0 ||
@@ -172,12 +203,13 @@ static roundel_status write_json(report *out, double bus_bandwidth, roundel_faul
 
 roundel_status report_finish(report *out, roundel_fault *fault)
 {
-    double bus_bandwidth = out->bus_bandwidth_sum / (double)MAX(out->measurement_count, 1);
+    double bus_bandwidth = out->bus_bandwidth_sum / (double)MAX(out->bandwidth_count, 1);
 
     if (out->chosen->checks > 0)
         report_print(out, "# Out of bounds values : %" PRId64 " %s\n", out->wrong,
                      out->wrong == 0 ? "OK" : "FAILED");
-    report_print(out, "# Avg bus bandwidth    : %g\n", bus_bandwidth);
+    if (out->bandwidth_count > 0)
+        report_print(out, "# Avg bus bandwidth    : %g\n", bus_bandwidth);
     if (out->document && write_json(out, bus_bandwidth, fault) != ROUNDEL_OK)
         return fault->status;
     if (out->wrong > 0)

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "settings.h"
+#include "timing.h"
 
 typedef struct report {
     roundel_group *group;
@@ -16,7 +16,8 @@ typedef struct report {
     bool is_incomplete; /* Memory ran out while the document was being built. */
     int64_t wrong;
     double bus_bandwidth_sum;
-    int64_t measurement_count;
+    int64_t bandwidth_count;
+    int64_t row_count;
 } report;
 
 /* One timed and checked workload, over all ranks. Bandwidths are in 10^9 bytes a second. */
@@ -24,6 +25,7 @@ typedef struct measurement {
     double microseconds;
     double algorithm_bandwidth;
     double bus_bandwidth;
+    int64_t sent_bytes;
     int64_t wrong;
 } measurement;
 
@@ -31,18 +33,27 @@ typedef struct measurement {
 roundel_status report_open(report *out, roundel_group *group, const settings *chosen,
                            roundel_fault *fault);
 
-/* Every rank calls it, with its own time for moving `bytes` and its own count of wrong elements. */
-roundel_status report_gather(report *out, int64_t bytes, double seconds, int64_t wrong,
-                             measurement *result, roundel_fault *fault);
+/* Every rank calls it, with its own cost and its own count of wrong elements. */
+roundel_status report_gather(report *out, const cost *own, int64_t wrong, measurement *result,
+                             roundel_fault *fault);
+
+/* Fills in the bandwidths of a measurement in which the chosen collective moved `bytes`. */
+void report_rate(report *out, int64_t bytes, measurement *result);
 
 /* Adds to the table. */
 PRINTF_LIKE(2) void report_print(const report *out, const char *format, ...);
 
-/* Adds the columns time, algbw, busbw and #wrong. */
+/* Each adds one column. */
+void report_print_time(const report *out, double microseconds);
+void report_print_wrong(const report *out, int64_t wrong);
+
+/* Adds the columns time, algbw, busbw and #wrong. Here and below, a NULL `result` is one that
+ * cannot be measured. */
 void report_print_measurement(const report *out, const measurement *result);
 
 /* NULL without memory, which json_pack() passes on. */
 json_t *report_encode_measurement(const report *out, const measurement *result);
+json_t *report_encode_wrong(const report *out, int64_t wrong);
 
 /* Takes over `row`. NULL makes report_finish() fail. */
 void report_add_row(report *out, json_t *row);

@@ -4,23 +4,40 @@
 
 #include "collectives.h"
 #include "fault.h"
+#include "lookups.h"
 
 enum {
     EVERY_ROOT = -1
 };
 
+typedef enum benchmark_mode {
+    MODE_SWEEP,
+    MODE_STEP,
+    MODE_BARRIER,
+    MODE_SPARSE,
+    MODE_PRIORITY
+} benchmark_mode;
+
 typedef struct settings {
     bool wants_help;
     int ranks_to_start; /* 0 when this process is itself a rank. */
-    const collective *kind;
-    const char *model;                  /* NULL for a sweep over sizes. */
+    benchmark_mode mode;
+    const char *subject;                /* The name of the collective or the benchmark. */
+    const collective *kind;             /* NULL for a barrier or a sparse all-reduce. */
+    const char *model;                  /* NULL except for a step. */
     const element_type *type;           /* NULL for all. */
     const element_reduction *reduction; /* NULL for all. */
+    const element_type *wire;           /* NULL for none. */
+    bool is_ordered;
+    bool is_grouped;
     int root;
     int64_t min_bytes;
     int64_t max_bytes;
     int64_t step_bytes;
     int step_factor; /* 1 to step by `step_bytes`. */
+    embedding table;
+    int64_t small_bytes;
+    int64_t large_bytes;
     int iterations;
     int warmups;
     int checks;

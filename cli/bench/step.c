@@ -1,8 +1,7 @@
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "benchmarks.h"
-#include "clock.h"
+#include "library.h"
 #include "workload.h"
 
 typedef struct step_result {
@@ -11,65 +10,30 @@ typedef struct step_result {
     uint64_t scratch_bytes;
 } step_result;
 
-void step_print_heading(const report *out)
+static void print_heading(const report *out)
 {
     report_print(out, "#%11s%9s%12s%10s%8s%s%9s%9s\n", "model", "tensors", "count", "type", "redop",
                  "     time   algbw   busbw #wrong", "batches", "scratch");
     report_print(out, "#%32s%18s%s%25s\n", "(elements)", "", "     (us)  (GB/s)  (GB/s)", "(MiB)");
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    double difference = *(const double *)left - *(const double *)right;
-
-    return (difference > 0) - (difference < 0);
-}
-
-static roundel_status time_median_step(workload *work, int steps, double *seconds,
-                                       roundel_fault *fault)
-{
-    double *times = calloc((size_t)steps, sizeof *times);
-    roundel_status status = ROUNDEL_OK;
-
-    if (!times)
-        return fail_no_memory(fault);
-    for (int i = 0; i < steps && status == ROUNDEL_OK; i++) {
-        double start = clock_now();
-
-        status = workload_run(work, fault);
-        times[i] = clock_now() - start;
-    }
-    qsort(times, (size_t)steps, sizeof *times, compare_times);
-    *seconds = (times[(steps - 1) / 2] + times[steps / 2]) / 2;
-    free(times);
-    return status;
-}
-
-static roundel_status read_counters(const report *out, roundel_counters *counters,
-                                    roundel_fault *fault)
-{
-    counters->struct_size = sizeof *counters;
-    return from_library(roundel_read_counters(out->group, counters), fault);
-}
-
-static roundel_status measure(report *out, workload *work, int64_t bytes, step_result *result,
-                              roundel_fault *fault)
+static roundel_status time_and_check(report *out, workload *work, int64_t bytes,
+                                     step_result *result, roundel_fault *fault)
 {
     const settings *chosen = out->chosen;
-    roundel_counters before;
-    roundel_counters after;
-    double seconds;
+    roundel_counters counters;
+    cost each;
     int64_t wrong;
 
-    if (workload_prepare(work, true, chosen->warmups, fault) != ROUNDEL_OK ||
-        read_counters(out, &before, fault) != ROUNDEL_OK ||
-        time_median_step(work, chosen->iterations, &seconds, fault) != ROUNDEL_OK ||
-        read_counters(out, &after, fault) != ROUNDEL_OK ||
-        workload_check(work, true, chosen->checks, &wrong, fault) != ROUNDEL_OK ||
-        report_gather(out, bytes, seconds, wrong, &result->timing, fault) != ROUNDEL_OK)
+    workload_refill(work, true);
+    if (timing_repeat(out->group, chosen, MEDIAN, workload_run, work, &each, fault) != ROUNDEL_OK ||
+        library_counters(out->group, &counters, fault) != ROUNDEL_OK ||
+        workload_check(work, chosen->checks, &wrong, fault) != ROUNDEL_OK ||
+        report_gather(out, &each, wrong, &result->timing, fault) != ROUNDEL_OK)
         return fault->status;
-    result->batches = (double)(after.batches - before.batches) / chosen->iterations;
-    return from_library(roundel_allreduce(out->group, "bench.scratch", &after.scratch_bytes,
+    report_rate(out, bytes, &result->timing);
+    result->batches = each.batches;
+    return from_library(roundel_allreduce(out->group, "bench.scratch", &counters.scratch_bytes,
                                           &result->scratch_bytes, 1, ROUNDEL_UINT64, ROUNDEL_MAX),
                         fault);
 }
@@ -80,7 +44,7 @@ static roundel_status measure_row(report *out, workload *work, const trial *test
     int64_t bytes = network->element_count * (int64_t)test->type->bytes;
     step_result result = {0};
 
-    if (measure(out, work, bytes, &result, fault) != ROUNDEL_OK)
+    if (time_and_check(out, work, bytes, &result, fault) != ROUNDEL_OK)
         return fault->status;
 
     report_print(out, "%12s  %7zu  %10" PRId64 "  %8s %7s", out->chosen->model,
@@ -98,7 +62,7 @@ static roundel_status measure_row(report *out, workload *work, const trial *test
     return ROUNDEL_OK;
 }
 
-roundel_status step_measure(report *out, const trial *test, roundel_fault *fault)
+static roundel_status measure(report *out, const trial *test, roundel_fault *fault)
 {
     model network;
     workload work;
@@ -113,3 +77,5 @@ roundel_status step_measure(report *out, const trial *test, roundel_fault *fault
     model_free(&network);
     return status;
 }
+
+const benchmark step_benchmark = {print_heading, measure};

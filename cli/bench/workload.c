@@ -5,177 +5,295 @@
 #include <unistd.h>
 
 #include "collectives.h"
+#include "library.h"
 #include "macros.h"
 
-/* Fills outputs beforehand, so that an earlier run's results cannot pass for new ones. */
 enum {
-    POISON = 0xa5
+    /* Fills outputs beforehand, so that an earlier run's results cannot pass for new ones. */
+    POISON = 0xa5,
+    /* A send and a receive. */
+    MOST_OPS_FOR_A_TENSOR = 2
 };
 
-roundel_status from_library(roundel_status status, roundel_fault *fault)
-{
-    return status == ROUNDEL_OK ? status : fail(fault, status, "%s", roundel_last_error());
-}
-
 /* With overcommit, the allocations would succeed and the kernel would kill someone later. */
-static roundel_status check_memory(double bytes, int local_ranks, roundel_fault *fault)
+roundel_status workload_check_memory(const roundel_group *group, double bytes, roundel_fault *fault)
 {
     long pages = sysconf(_SC_PHYS_PAGES);
     double installed = (double)pages * (double)sysconf(_SC_PAGESIZE);
+    double needed = bytes * roundel_local_size(group);
 
-    if (pages > 0 && bytes * local_ranks > installed)
+    if (pages > 0 && needed > installed)
         return fail(fault, ROUNDEL_ERROR_NO_MEMORY,
                     "the buffers need %.1f GiB of memory, and this host has %.1f GiB",
-                    bytes * local_ranks / 0x1p30, installed / 0x1p30);
+                    needed / 0x1p30, installed / 0x1p30);
     return ROUNDEL_OK;
 }
 
-static void *allocate_buffer(const trial *test, int64_t count)
+static size_t bytes_in(const workload *work, int64_t count)
 {
-    size_t bytes = MAX((size_t)count, 1) * test->type->bytes;
+    return (size_t)count * work->test.type->bytes;
+}
+
+static int input_parts(const workload *work)
+{
+    return work->test.kind->deals ? work->test.ranks : 1;
+}
+
+static int output_parts(const workload *work)
+{
+    return work->test.kind->gathers ? work->test.ranks : 1;
+}
+
+static char *allocate_buffer(const workload *work, int64_t count)
+{
+    size_t bytes = bytes_in(work, MAX(count, 1));
 
     return aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE));
 }
 
-static roundel_op describe(const trial *test, const model_tensor *tensor)
+static roundel_status prepare_checks(workload *work, roundel_fault *fault)
 {
-    return (roundel_op){
-        .struct_size = sizeof(roundel_op),
-        .collective = test->kind->id,
-        .name = tensor->name,
-        .count = tensor->count,
-        .shape = tensor->dimensions > 0 ? tensor->shape : NULL,
-        .dimensions = tensor->dimensions,
-        .dtype = test->type->dtype,
-        .reduction = test->reduction ? test->reduction->reduction : ROUNDEL_SUM,
-        .root = MAX(test->root, 0),
-    };
+    if (!pattern_create(&work->inputs, work->test.type) ||
+        !pattern_create(&work->results, work->test.type))
+        return fail_no_memory(fault);
+    pattern_set_inputs(&work->inputs, &work->test, work->rank);
+    if (trial_reduces_by(&work->test, ROUNDEL_ADASUM))
+        return adasum_tree_create(&work->tree, work->group, fault);
+    if (work->test.reduction)
+        pattern_set_reduced(&work->results, &work->test);
+    return ROUNDEL_OK;
 }
 
 roundel_status workload_create(workload *work, roundel_group *group, const trial *test,
                                const model *network, bool only_in_place, roundel_fault *fault)
 {
-    double bytes = (double)network->element_count * (double)test->type->bytes;
+    int parts = collective_parts(test->kind, test->ranks);
+    double bytes = (double)network->element_count * parts * (double)test->type->bytes;
 
-    *work = (workload){.group = group};
-    if (check_memory(only_in_place ? bytes : 2 * bytes, roundel_local_size(group), fault) !=
-        ROUNDEL_OK)
+    *work = (workload){.group = group, .rank = roundel_rank(group), .test = *test};
+    if (workload_check_memory(group, only_in_place ? bytes : 2 * bytes, fault) != ROUNDEL_OK)
         return fault->status;
     work->tensors = calloc(network->tensor_count, sizeof *work->tensors);
-    if (!work->tensors || !pattern_of_inputs(test, roundel_rank(group), &work->inputs) ||
-        !pattern_of_results(test, &work->results))
+    work->ops = calloc(network->tensor_count * MOST_OPS_FOR_A_TENSOR, sizeof *work->ops);
+    work->requests =
+        calloc(network->tensor_count * MOST_OPS_FOR_A_TENSOR, sizeof(roundel_request *));
+    if (!work->tensors || !work->ops || !work->requests)
         return fail_no_memory(fault);
 
     work->tensor_count = network->tensor_count;
     for (size_t i = 0; i < work->tensor_count; i++) {
         workload_tensor *tensor = &work->tensors[i];
 
-        tensor->op = describe(test, &network->tensors[i]);
-        tensor->input = allocate_buffer(test, tensor->op.count);
-        tensor->output = only_in_place ? NULL : allocate_buffer(test, tensor->op.count);
-        if (!tensor->input || (!only_in_place && !tensor->output))
+        tensor->description = &network->tensors[i];
+        tensor->count = tensor->description->count;
+        tensor->buffer = allocate_buffer(work, tensor->count * parts);
+        tensor->second_buffer = only_in_place ? NULL : allocate_buffer(work, tensor->count * parts);
+        if (!tensor->buffer || (!only_in_place && !tensor->second_buffer))
             return fail_no_memory(fault);
     }
-    return ROUNDEL_OK;
+    return prepare_checks(work, fault);
+}
+
+/* Whatever was accepted is waited for, even after a failure, since its buffers are in use. */
+static void abandon(workload *work)
+{
+    roundel_fault ignored;
+
+    workload_finish(work, &ignored);
 }
 
 void workload_free(workload *work)
 {
+    abandon(work);
     for (size_t i = 0; i < work->tensor_count; i++) {
-        free(work->tensors[i].input);
-        free(work->tensors[i].output);
+        free(work->tensors[i].buffer);
+        free(work->tensors[i].second_buffer);
     }
     free(work->tensors);
+    free(work->ops);
+    free(work->requests);
     pattern_free(&work->inputs);
     pattern_free(&work->results);
+    adasum_tree_free(&work->tree);
 }
 
 void workload_resize(workload *work, int64_t count)
 {
     for (size_t i = 0; i < work->tensor_count; i++)
-        work->tensors[i].op.count = count;
+        work->tensors[i].count = count;
 }
 
-/* The tensors lie end to end in the pattern, so that two of one size cannot be mixed up unseen. */
-static void refill(workload *work, bool in_place)
+/* In place, the shorter of the input and the output is this rank's part of the longer. */
+static void place(const workload *work, workload_tensor *tensor)
+{
+    const collective *kind = work->test.kind;
+    char *own_part = tensor->buffer;
+
+    if (kind->deals || kind->gathers)
+        own_part += bytes_in(work, work->rank * tensor->count);
+    tensor->input = work->is_in_place && kind->gathers ? own_part : tensor->buffer;
+    if (kind->id == ROUNDEL_REDUCE && work->rank != work->test.root)
+        tensor->output = NULL;
+    else if (work->is_in_place)
+        tensor->output = kind->deals ? own_part : tensor->buffer;
+    else
+        tensor->output = tensor->second_buffer;
+}
+
+static void add_ops(workload *work, const workload_tensor *tensor)
+{
+    const trial *test = &work->test;
+    roundel_op op = {
+        .struct_size = sizeof op,
+        .collective = test->kind->id,
+        .name = tensor->description->name,
+        .input = tensor->input,
+        .output = tensor->output,
+        .count = tensor->count * input_parts(work),
+        .shape = tensor->description->dimensions > 0 ? tensor->description->shape : NULL,
+        .dimensions = tensor->description->dimensions,
+        .dtype = test->type->dtype,
+        .reduction = test->reduction ? test->reduction->reduction : ROUNDEL_SUM,
+        .root = MAX(test->root, 0),
+        .priority = test->priority,
+        .ordered = test->is_ordered,
+        .wire_dtype = test->wire ? test->wire->dtype : 0,
+    };
+
+    if (op.collective == ROUNDEL_SEND) {
+        roundel_op *receive = &work->ops[work->op_count++];
+
+        *receive = op;
+        receive->collective = ROUNDEL_RECEIVE;
+        receive->input = NULL;
+        receive->peer = test->kind->source(test, work->rank, 0);
+        op.output = NULL;
+        op.peer = (work->rank + 1) % test->ranks;
+    }
+    work->ops[work->op_count++] = op;
+}
+
+/* The inputs lie end to end in the pattern, so that two of one size cannot be mixed up unseen. */
+void workload_refill(workload *work, bool in_place)
 {
     int64_t position = 0;
 
+    work->is_in_place = in_place;
     for (size_t i = 0; i < work->tensor_count; i++) {
         workload_tensor *tensor = &work->tensors[i];
 
-        tensor->op.input = tensor->input;
-        tensor->op.output = in_place ? tensor->input : tensor->output;
-        pattern_fill(&work->inputs, position, tensor->input, tensor->op.count);
-        if (!in_place)
-            memset(tensor->output, POISON, (size_t)tensor->op.count * work->inputs.type->bytes);
-        position += tensor->op.count;
+        place(work, tensor);
+        if (tensor->output && (!in_place || work->test.kind->gathers))
+            memset(tensor->output, POISON, bytes_in(work, tensor->count * output_parts(work)));
+        pattern_fill(&work->inputs, position, tensor->input, tensor->count * input_parts(work));
+        position += tensor->count * input_parts(work);
     }
+    work->op_count = 0;
+    for (size_t i = work->tensor_count; i > 0; i--)
+        add_ops(work, &work->tensors[i - 1]);
 }
 
-/* An input that has changed counts as wrong too. */
-static int64_t count_wrong(const workload *work)
+static int64_t count_wrong_in_part(workload *work, int part)
 {
+    const trial *test = &work->test;
     int64_t position = 0;
     int64_t wrong = 0;
 
-    for (size_t i = 0; i < work->tensor_count; i++) {
-        const roundel_op *op = &work->tensors[i].op;
+    if (test->kind->source)
+        pattern_set_inputs(&work->results, test, test->kind->source(test, work->rank, part));
+    for (size_t i = 0; i < work->tensor_count && work->tensors[i].output; i++) {
+        const workload_tensor *tensor = &work->tensors[i];
+        const char *got = tensor->output + bytes_in(work, part * tensor->count);
+        int64_t first = position + (test->kind->deals ? work->rank * tensor->count : 0);
 
-        wrong += pattern_count_wrong(&work->results, position, op->output, op->count);
-        if (op->input != op->output)
-            wrong += pattern_count_wrong(&work->inputs, position, op->input, op->count);
-        position += op->count;
+        if (trial_reduces_by(test, ROUNDEL_ADASUM))
+            wrong += adasum_count_wrong(&work->tree, test, first, got, tensor->count);
+        else
+            wrong += pattern_count_wrong(&work->results, first, got, tensor->count);
+        position += tensor->count * input_parts(work);
     }
     return wrong;
 }
 
-/* Whatever was accepted is waited for, even after a failure, since its buffers are in use. */
-roundel_status workload_run(workload *work, roundel_fault *fault)
+/* An input that has changed counts as wrong too. */
+int64_t workload_count_wrong(workload *work)
+{
+    int64_t position = 0;
+    int64_t wrong = 0;
+
+    for (int part = 0; part < output_parts(work); part++)
+        wrong += count_wrong_in_part(work, part);
+    for (size_t i = 0; i < work->tensor_count; i++) {
+        const workload_tensor *tensor = &work->tensors[i];
+        int64_t count = tensor->count * input_parts(work);
+
+        if (!work->is_in_place || !tensor->output)
+            wrong += pattern_count_wrong(&work->inputs, position, tensor->input, count);
+        position += count;
+    }
+    return wrong;
+}
+
+roundel_status workload_start(workload *work, roundel_fault *fault)
+{
+    size_t step = work->test.is_grouped ? work->op_count : 1;
+
+    for (; work->pending_count < work->op_count; work->pending_count += step) {
+        const roundel_op *ops = &work->ops[work->pending_count];
+        roundel_request **requests = &work->requests[work->pending_count];
+        roundel_status status = work->test.is_grouped
+                                    ? roundel_submit_grouped(work->group, ops, (int)step, requests)
+                                    : roundel_submit(work->group, ops, requests);
+
+        if (from_library(status, fault) != ROUNDEL_OK) {
+            abandon(work);
+            return status;
+        }
+    }
+    return ROUNDEL_OK;
+}
+
+bool workload_is_complete(const workload *work)
+{
+    for (size_t i = 0; i < work->pending_count; i++)
+        if (!roundel_test(work->requests[i]))
+            return false;
+    return true;
+}
+
+roundel_status workload_finish(workload *work, roundel_fault *fault)
 {
     roundel_status status = ROUNDEL_OK;
-    size_t unsent = work->tensor_count;
 
-    if (work->tensor_count == 1)
-        return from_library(roundel_execute(work->group, &work->tensors[0].op), fault);
-
-    for (; unsent > 0; unsent--) {
-        workload_tensor *tensor = &work->tensors[unsent - 1];
-
-        status = from_library(roundel_submit(work->group, &tensor->op, &tensor->request), fault);
-        if (status != ROUNDEL_OK)
-            break;
-    }
-    for (size_t i = work->tensor_count; i > unsent; i--) {
-        roundel_status outcome = roundel_wait(work->tensors[i - 1].request);
+    for (size_t i = 0; i < work->pending_count; i++) {
+        roundel_status outcome = roundel_wait(work->requests[i]);
 
         if (status == ROUNDEL_OK)
             status = from_library(outcome, fault);
     }
+    work->pending_count = 0;
     return status;
 }
 
-roundel_status workload_prepare(workload *work, bool in_place, int warmups, roundel_fault *fault)
+roundel_status workload_run(void *subject, roundel_fault *fault)
 {
-    refill(work, in_place);
-    for (int i = 0; i < warmups; i++)
-        if (workload_run(work, fault) != ROUNDEL_OK)
-            return fault->status;
-    return from_library(roundel_barrier(work->group, "bench.start"), fault);
+    workload *work = subject;
+
+    if (work->op_count == 1 && !work->test.is_grouped)
+        return from_library(roundel_execute(work->group, work->ops), fault);
+    if (workload_start(work, fault) != ROUNDEL_OK)
+        return fault->status;
+    return workload_finish(work, fault);
 }
 
-roundel_status workload_check(workload *work, bool in_place, int runs, int64_t *wrong,
-                              roundel_fault *fault)
+roundel_status workload_check(workload *work, int runs, int64_t *wrong, roundel_fault *fault)
 {
     *wrong = 0;
-    /* Refilling would take a core from ranks whose clocks are still running. */
-    if (from_library(roundel_barrier(work->group, "bench.stop"), fault) != ROUNDEL_OK)
-        return fault->status;
     for (int i = 0; i < runs; i++) {
-        refill(work, in_place);
+        workload_refill(work, work->is_in_place);
         if (workload_run(work, fault) != ROUNDEL_OK)
             return fault->status;
-        *wrong += count_wrong(work);
+        *wrong += workload_count_wrong(work);
     }
     return ROUNDEL_OK;
 }

@@ -2,45 +2,67 @@
 #ifndef CLI_BENCH_WORKLOAD_H
 #define CLI_BENCH_WORKLOAD_H
 
-#include "fault.h"
+#include "adasum.h"
 #include "models.h"
-#include "pattern.h"
 
 typedef struct workload_tensor {
-    roundel_op op;
-    roundel_request *request;
-    void *input;
-    void *output; /* NULL if the work is only ever done in place. */
+    const model_tensor *description;
+    int64_t count; /* The elements in one part of it. */
+    char *buffer;
+    char *second_buffer; /* NULL if the work is only ever done in place. */
+    char *input;
+    char *output; /* NULL on a rank that gets no result. */
 } workload_tensor;
 
 typedef struct workload {
     roundel_group *group;
+    int rank;
+    trial test;
     workload_tensor *tensors;
     size_t tensor_count;
+    bool is_in_place;
+
+    /* In the order in which they are handed in. */
+    roundel_op *ops;
+    roundel_request **requests;
+    size_t op_count;
+    size_t pending_count;
+
     pattern inputs;
     pattern results;
+    adasum_tree tree;
 } workload;
 
-/* Gives each of the tensors its own buffers, as a framework would. `network` must outlive the
- * workload, which is to be freed whatever the result. */
+/* Gives each of the tensors its own buffers, as a framework would. Their counts are those of one
+ * part. `network` must outlive the workload, which is to be freed whatever the result. */
 roundel_status workload_create(workload *work, roundel_group *group, const trial *test,
                                const model *network, bool only_in_place, roundel_fault *fault);
+
+/* Waits for whatever is still pending. */
 void workload_free(workload *work);
 
-/* Uses only the first `count` elements of each tensor from now on. */
+/* Makes each part `count` elements long from the next refill on. */
 void workload_resize(workload *work, int64_t count);
 
-/* Puts fresh values in the buffers, does `warmups` runs, and waits for the other ranks. */
-roundel_status workload_prepare(workload *work, bool in_place, int warmups, roundel_fault *fault);
+/* Puts fresh values in the buffers. The first run needs it too. */
+void workload_refill(workload *work, bool in_place);
 
-/* Hands in every tensor, last to first, and then waits for them all. */
-roundel_status workload_run(workload *work, roundel_fault *fault);
+/* Hands in every tensor, last to first. After a failure nothing is pending. */
+roundel_status workload_start(workload *work, roundel_fault *fault);
+bool workload_is_complete(const workload *work);
+roundel_status workload_finish(workload *work, roundel_fault *fault);
 
-/* Does `runs` runs on fresh values, and counts the elements that came out wrong on this rank. */
-roundel_status workload_check(workload *work, bool in_place, int runs, int64_t *wrong,
-                              roundel_fault *fault);
+/* Starts and finishes the workload that is its subject. */
+roundel_status workload_run(void *subject, roundel_fault *fault);
 
-/* Passes a library call's status through, with its message in `fault`. */
-roundel_status from_library(roundel_status status, roundel_fault *fault);
+/* The elements that came out wrong on this rank, in the first run after a refill. */
+int64_t workload_count_wrong(workload *work);
+
+/* Does `runs` runs on fresh values, and counts likewise. */
+roundel_status workload_check(workload *work, int runs, int64_t *wrong, roundel_fault *fault);
+
+/* Fails if this host cannot give `bytes` to each of its ranks. */
+roundel_status workload_check_memory(const roundel_group *group, double bytes,
+                                     roundel_fault *fault);
 
 #endif

@@ -1,0 +1,26 @@
+/* What Adasum must give. Unlike other reductions, its result at one position depends on the whole
+ * tensor, and on which ranks share a host. */
+#ifndef CLI_BENCH_ADASUM_H
+#define CLI_BENCH_ADASUM_H
+
+#include "fault.h"
+#include "pattern.h"
+
+typedef struct adasum_tree {
+    /* The ranks, host by host. Host h has those from `host_starts[h]` up to the next host's. */
+    int *ranks;
+    int *host_starts;
+    int host_count;
+    /* A period of the pattern for each level of the tree. */
+    double *levels;
+} adasum_tree;
+
+/* Every rank calls it. Free the tree whatever the result. */
+roundel_status adasum_tree_create(adasum_tree *tree, roundel_group *group, roundel_fault *fault);
+void adasum_tree_free(adasum_tree *tree);
+
+/* For a tensor of `count` elements, whose inputs start at `position` in the pattern. */
+int64_t adasum_count_wrong(const adasum_tree *tree, const trial *test, int64_t position,
+                           const void *buffer, int64_t count);
+
+#endif
