@@ -1,0 +1,122 @@
+"""Hosts for a test: network namespaces with names of their own, joined by a bridge.
+
+The bridge is in one more namespace, so nothing touches the machine's network or leads out to it.
+No namespace has a file that pins it. Each lives as long as a process that reads a pipe from the
+test, and so it goes when the test does, however that ends.
+"""
+
+import contextlib
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT, run
+from ranks import Job
+
+INTERFACE = "eth0"
+
+
+def host_name(host):
+    return f"node{host}"
+
+
+def address(host):
+    return f"10.0.0.{host + 1}"
+
+
+def tool(name):
+    path = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
+    return path or pytest.skip(f"several hosts need the program {name}")
+
+
+@functools.cache
+def privilege_flags():
+    """What unshare needs to make a network here: nothing for root, or else a user namespace."""
+    probes = ["bridge0 type bridge", "near type veth peer name far"]
+    script = " && ".join(f"{tool('ip')} link add name {probe}" for probe in probes)
+    for flags in ([], ["--user", "--map-root-user"]):
+        result = run(tool("unshare"), *flags, "--net", "--uts", "sh", "-c", script)
+        if result.returncode == 0:
+            return flags
+    return pytest.skip(f"network namespaces are not allowed here: {result.stderr.strip()}")
+
+
+class Namespace:
+    def __init__(self, stack, name, outer=None):
+        start = [*outer.entry, tool("unshare")] if outer else [tool("unshare"), *privilege_flags()]
+        script = f"{tool('hostname')} {name} && echo ready && exec cat"
+        command = [*start, "--net", "--uts", "sh", "-c", script]
+        self.keeper = stack.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        # Until it answers, the keeper may still be in the machine's own namespaces.
+        assert self.keeper.stdout.readline() == b"ready\n"
+
+        user = ["--user", "--preserve-credentials"] if privilege_flags() else []
+        self.entry = [tool("nsenter"), f"--target={self.keeper.pid}", *user, "--net", "--uts"]
+
+    def configure(self, *lines):
+        command = [*self.entry, tool("ip"), "-batch", "-"]
+        subprocess.run(command, input="\n".join(lines), text=True, timeout=TIMEOUT, check=True)
+
+    def sent_bytes(self):
+        """The kernel's count of what left through the host's one link, headers included."""
+        lines = Path(f"/proc/{self.keeper.pid}/net/dev").read_text().splitlines()
+        (line,) = (line for line in lines if line.strip().startswith(f"{INTERFACE}:"))
+        return int(line.partition(":")[2].split()[8])
+
+
+@contextlib.contextmanager
+def network(host_count):
+    """Gives a list of hosts that can reach each other."""
+    with contextlib.ExitStack() as stack:
+        switch = Namespace(stack, "switch")
+        hosts = [Namespace(stack, host_name(host), switch) for host in range(host_count)]
+        switch.configure("link add name bridge0 up type bridge")
+        for index, host in enumerate(hosts):
+            far_end = f"name {INTERFACE} netns {host.keeper.pid}"
+            switch.configure(
+                f"link add name port{index} master bridge0 up type veth peer {far_end}"
+            )
+            host.configure(
+                f"address add {address(index)}/24 dev {INTERFACE}",
+                f"link set dev {INTERFACE} up",
+                "link set dev lo up",
+            )
+        yield hosts
+
+
+class SpreadJob(Job):
+    """A job whose rank r runs on `hosts[placement[r]]`."""
+
+    def __init__(self, hosts, placement, *command, **variables):
+        meeting = {
+            "MASTER_ADDR": address(placement[0]),
+            "TEST_HOSTS": ",".join(map(str, placement)),
+        }
+        super().__init__(len(placement), *command, **meeting, **variables)
+        self.places = [hosts[host] for host in placement]
+
+    def start(self, rank, prefix=(), **variables):
+        # A rank that outlived a killed test would keep its namespace alive.
+        mortal = (tool("setpriv"), "--pdeathsig=KILL")
+        return super().start(rank, (*self.places[rank].entry, *mortal, *prefix), **variables)
+
+
+def run_spread(hosts, placement, *command, code=0, **variables):
+    """Runs all ranks to their end, and returns what each printed."""
+    with SpreadJob(hosts, placement, *command, **variables) as job:
+        job.start_all()
+        return job.finish(code)
+
+
+def count_connections(process):
+    """How many established TCP connections a process holds."""
+    folder = Path(f"/proc/{process.pid}")
+    held = {os.readlink(descriptor) for descriptor in (folder / "fd").iterdir()}
+    rows = [line.split() for line in (folder / "net/tcp").read_text().splitlines()[1:]]
+    established = "01"
+    return sum(row[3] == established and f"socket:[{row[9]}]" in held for row in rows)
