@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -59,6 +60,8 @@ void text_add_errno(text *out, int code)
     char buffer[128];
 
     text_add(out, ": %s", strerror_r(code, buffer, sizeof buffer));
+    if (code == EMFILE)
+        text_add(out, " (raise `ulimit -n`)");
 }
 
 static void add_escaped(text *out, const char *begin, const char *end)

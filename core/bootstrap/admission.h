@@ -1,4 +1,5 @@
-/* How the star forms: each rank dials rank 0 and says hello, and rank 0 answers with a verdict. */
+/* How the star forms: each rank dials rank 0 and says hello, and rank 0 answers with a verdict.
+ * If that lets the rank in, a second follows once all ranks are there. */
 #ifndef BOOTSTRAP_ADMISSION_H
 #define BOOTSTRAP_ADMISSION_H
 
@@ -18,6 +19,9 @@ typedef struct hello {
     int32_t rank;
     int32_t size;
 } hello;
+
+/* Reports a connection that has failed with errno. */
+roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault);
 
 /* Rank 0's side, and every other rank's. */
 roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault *fault);

@@ -13,7 +13,9 @@
 enum {
     /* Connections that have yet to say hello. One more pushes out the oldest, which dials again if
      * it is a rank. */
-    LOBBY_SIZE = 256
+    LOBBY_SIZE = 256,
+    /* Long enough for an ordinary start, and short enough that nobody wonders what is going on. */
+    REMINDER_SECONDS = 20
 };
 
 typedef struct caller {
@@ -26,6 +28,10 @@ typedef struct lobby {
     rendezvous *star;
     int listener;
     int missing;
+    /* The listener, the callers, and then the ranks that have been let in. */
+    struct pollfd *watched;
+    /* MASTER_ADDR is a name that stands for a loopback address here. */
+    bool hidden;
     caller callers[LOBBY_SIZE];
     size_t next_seat;
     /* Why a rank was last turned away. Its status is ROUNDEL_OK if none was. */
@@ -51,8 +57,7 @@ static roundel_status open_listener(lobby *self, const launch *launch, roundel_f
         return fault->status;
     for (int i = 0; i < points.count && self->listener < 0; i++) {
         point = &points.items[i];
-        if (is_misleading(point, launch))
-            endpoint_parse(point, "0.0.0.0", launch->port);
+        self->hidden = is_misleading(point, launch);
         self->listener = endpoint_listen(point);
     }
     if (self->listener < 0)
@@ -94,6 +99,7 @@ static void hear(lobby *self, caller *from)
     if (got > 0 && memcmp(from->hello.magic, HELLO_MAGIC, sizeof HELLO_MAGIC) == 0) {
         if (vet(self->star, &from->hello, &self->refusal) == ROUNDEL_OK) {
             self->star->sockets[from->hello.rank] = from->socket;
+            send_verdict(from->socket, ROUNDEL_OK, NULL, 0);
             from->socket = -1;
             self->missing--;
         } else {
@@ -117,46 +123,95 @@ static roundel_status let_in(lobby *self, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-static roundel_status report_missing(const lobby *self, roundel_fault *fault)
+static void list_missing(const lobby *self, text *out)
 {
     ARRAY(rank_run) missing = {0};
-    text out = TEXT_IN(fault->message);
     bool listed = true;
 
     for (int rank = 1; rank < self->star->size && listed; rank++)
         listed = self->star->sockets[rank] >= 0 || array_push(&missing, (rank_run){rank, 1});
-    roster_describe(NULL, &out, missing.items, missing.count);
+    roster_describe(NULL, out, missing.items, missing.count);
     free(missing.items);
+    text_add(out, " of %d", self->star->size);
+}
 
-    text_add(&out, " of %d did not join within %g s (ROUNDEL_START_TIMEOUT)", self->star->size,
-             self->star->timeout);
+static void add_hints(const lobby *self, text *out)
+{
     if (self->refusal.status != ROUNDEL_OK)
-        text_add(&out, "; a process was turned away because %s", self->refusal.message);
+        text_add(out, "; a process was turned away because %s", self->refusal.message);
+    if (self->hidden)
+        text_add(out, "; on rank 0's host MASTER_ADDR stands for a loopback address, so if ranks "
+                      "run on other hosts, give an IP address");
+}
+
+static roundel_status report_missing(const lobby *self, roundel_fault *fault)
+{
+    text out = TEXT_IN(fault->message);
+
+    list_missing(self, &out);
+    text_add(&out, " did not join within %g s (ROUNDEL_START_TIMEOUT)", self->star->timeout);
+    add_hints(self, &out);
     return fault->status = ROUNDEL_ERROR_TIMEOUT;
+}
+
+static void remind(const lobby *self)
+{
+    roundel_fault note;
+    text out = TEXT_IN(note.message);
+
+    list_missing(self, &out);
+    add_hints(self, &out);
+    log_line(self->star->options, LOG_WARNING, "still waiting for %s", note.message);
+}
+
+static roundel_status attend(lobby *self, double until, roundel_fault *fault)
+{
+    rendezvous *star = self->star;
+    int seats = self->next_seat < LOBBY_SIZE ? (int)self->next_seat : LOBBY_SIZE;
+    struct pollfd *callers = self->watched + 1;
+    nfds_t count = 0;
+
+    /* poll() refuses more entries than the process may have descriptors, even unused ones. */
+    self->watched[count++] = (struct pollfd){.fd = self->listener, .events = POLLIN};
+    for (int i = 0; i < seats; i++) {
+        if (self->callers[i].socket >= 0)
+            self->watched[count++] =
+                (struct pollfd){.fd = self->callers[i].socket, .events = POLLIN};
+    }
+    struct pollfd *ranks = self->watched + count;
+    for (int rank = 1; rank < star->size; rank++) {
+        if (star->sockets[rank] >= 0)
+            self->watched[count++] = (struct pollfd){.fd = star->sockets[rank], .events = POLLIN};
+    }
+    if (poll(self->watched, count, clock_milliseconds_until(until)) < 0 && errno != EINTR)
+        return fail_errno(fault, "rank 0 cannot wait for the other ranks");
+
+    /* A rank that has been let in has nothing to say, so news from it is that it has gone. */
+    errno = ECONNRESET;
+    for (int rank = 1; rank < star->size; rank++) {
+        if (star->sockets[rank] >= 0 && (ranks++)->revents != 0)
+            return rendezvous_lose(star, rank, fault);
+    }
+    for (int i = 0; i < seats; i++) {
+        if (self->callers[i].socket >= 0 && (callers++)->revents != 0)
+            hear(self, &self->callers[i]);
+    }
+    return self->watched[0].revents != 0 ? let_in(self, fault) : ROUNDEL_OK;
 }
 
 static roundel_status wait_for_all(lobby *self, roundel_fault *fault)
 {
     double deadline = clock_now() + self->star->timeout;
-    struct pollfd watched[1 + LOBBY_SIZE];
+    double reminder = clock_now() + REMINDER_SECONDS;
 
     while (self->missing > 0) {
-        int seats = self->next_seat < LOBBY_SIZE ? (int)self->next_seat : LOBBY_SIZE;
-
         if (clock_now() >= deadline)
             return report_missing(self, fault);
-        watched[0] = (struct pollfd){.fd = self->listener, .events = POLLIN};
-        for (int i = 0; i < seats; i++)
-            watched[1 + i] = (struct pollfd){.fd = self->callers[i].socket, .events = POLLIN};
-        if (poll(watched, 1 + (nfds_t)seats, clock_milliseconds_until(deadline)) < 0 &&
-            errno != EINTR)
-            return fail_errno(fault, "rank 0 cannot wait for the other ranks");
-
-        for (int i = 0; i < seats; i++) {
-            if (watched[1 + i].revents != 0)
-                hear(self, &self->callers[i]);
+        if (clock_now() >= reminder) {
+            remind(self);
+            reminder = deadline;
         }
-        if (watched[0].revents != 0 && let_in(self, fault) != ROUNDEL_OK)
+        if (attend(self, reminder < deadline ? reminder : deadline, fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;
@@ -169,12 +224,15 @@ roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault
     for (int i = 0; i < LOBBY_SIZE; i++)
         lobby.callers[i].socket = -1;
 
-    roundel_status status = open_listener(&lobby, launch, fault);
+    lobby.watched = calloc((size_t)self->size + LOBBY_SIZE, sizeof *lobby.watched);
+    roundel_status status =
+        lobby.watched != NULL ? open_listener(&lobby, launch, fault) : fail_no_memory(fault);
     if (status == ROUNDEL_OK)
         status = wait_for_all(&lobby, fault);
 
     /* Before anyone goes on, lest a quick rank's next group find this listener. */
     descriptor_close(&lobby.listener);
+    free(lobby.watched);
     for (int i = 0; i < LOBBY_SIZE; i++)
         descriptor_close(&lobby.callers[i].socket);
 

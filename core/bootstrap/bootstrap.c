@@ -119,7 +119,7 @@ roundel_status bootstrap(const roundel_config *config, options *options, roster 
         options_warn_of_typos(options);
 
     *routes = (struct routes){.roster = roster, .rank = launch.rank};
-    roundel_status status = rendezvous_open(&self.star, &launch, options->start_timeout, fault);
+    roundel_status status = rendezvous_open(&self.star, &launch, options, fault);
     if (status == ROUNDEL_OK)
         status = form_job(&self, roster, routes, fault);
     if (status == ROUNDEL_OK)

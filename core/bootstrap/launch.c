@@ -57,9 +57,6 @@ static roundel_status read_launcher(launch *self, const launcher *launcher, roun
     const char *local_size = variable(launcher->local_size);
     int64_t ignored;
 
-    if (variable(launcher->rank) == NULL)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "%s is set, but %s is not", launcher->size,
-                    launcher->rank);
     if (read_integer(launcher->size, 1, ROUNDEL_MAX_RANKS, &self->size, fault) != ROUNDEL_OK ||
         read_integer(launcher->rank, 0, self->size - 1, &self->rank, fault) != ROUNDEL_OK)
         return fault->status;
@@ -87,8 +84,13 @@ static roundel_status find_identity(launch *self, const roundel_config *config,
 
     *self = (launch){.rank = config->rank, .size = MAX(config->size, 1)};
     for (size_t i = 0; config->size == 0 && i < COUNT_OF(launchers); i++) {
-        if (variable(launchers[i].size) != NULL)
+        if (variable(launchers[i].size) != NULL && variable(launchers[i].rank) != NULL)
             return read_launcher(self, &launchers[i], fault);
+    }
+    for (size_t i = 0; config->size == 0 && i < COUNT_OF(launchers); i++) {
+        if (variable(launchers[i].size) != NULL)
+            return fail(fault, ROUNDEL_ERROR_INVALID, "%s is set, but %s is not", launchers[i].size,
+                        launchers[i].rank);
     }
     if (config->size == 0 && variable("RANK") != NULL && !parse_is_word(variable("RANK"), "0"))
         return fail(fault, ROUNDEL_ERROR_INVALID, "RANK is set, but WORLD_SIZE is not");

@@ -8,10 +8,13 @@
 #include "clock.h"
 #include "descriptor.h"
 
-roundel_status rendezvous_open(rendezvous *self, const launch *launch, double timeout,
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, const options *options,
                                roundel_fault *fault)
 {
-    *self = (rendezvous){.rank = launch->rank, .size = launch->size, .timeout = timeout};
+    *self = (rendezvous){.rank = launch->rank,
+                         .size = launch->size,
+                         .timeout = options->start_timeout,
+                         .options = options};
     self->sockets = malloc((size_t)self->size * sizeof(int));
     if (self->sockets == NULL)
         return fail_no_memory(fault);
@@ -30,7 +33,7 @@ void rendezvous_close(rendezvous *self)
     free(self->sockets);
 }
 
-static roundel_status lose(rendezvous *self, int rank, roundel_fault *fault)
+roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault)
 {
     int code = errno;
     text out = TEXT_IN(fault->message);
@@ -52,7 +55,7 @@ static roundel_status collect(rendezvous *self, roundel_status result, size_t by
 
         if (!receive_verdict(socket, &theirs, deadline) ||
             (bytes > 0 && !receive_all(socket, records + (size_t)rank * bytes, bytes, deadline)))
-            return lose(self, rank, fault);
+            return rendezvous_lose(self, rank, fault);
         if (result == ROUNDEL_OK && theirs.status != ROUNDEL_OK) {
             *fault = theirs;
             result = theirs.status;
@@ -88,7 +91,7 @@ static roundel_status follow(rendezvous *self, roundel_status result, const void
     if (!receive_verdict(socket, fault, deadline) ||
         (fault->status == ROUNDEL_OK &&
          !receive_all(socket, records, bytes * (size_t)self->size, deadline)))
-        return lose(self, 0, fault);
+        return rendezvous_lose(self, 0, fault);
 
     self->broken = fault->status == ROUNDEL_ERROR_PEER_LOST;
     return fault->status;

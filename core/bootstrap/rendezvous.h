@@ -5,11 +5,13 @@
 #include "endpoint.h"
 #include "launch.h"
 #include "model/roster.h"
+#include "options/options.h"
 
 typedef struct rendezvous {
     int rank;
     int size;
     double timeout;
+    const options *options;
     /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
     int *sockets;
     /* Names hosts in messages. NULL until it is known. */
@@ -19,7 +21,7 @@ typedef struct rendezvous {
 } rendezvous;
 
 /* Returns once all ranks are there. Close it whatever the result. */
-roundel_status rendezvous_open(rendezvous *self, const launch *launch, double timeout,
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, const options *options,
                                roundel_fault *fault);
 void rendezvous_close(rendezvous *self);
 

@@ -25,7 +25,7 @@ static bool knock(rendezvous *self, const endpoint *point, roundel_fault *verdic
 
     if (socket >= 0 && wait_for_socket(socket, POLLOUT, deadline) &&
         endpoint_is_connected(socket) && send_all(socket, &greeting, sizeof greeting, deadline) &&
-        receive_verdict(socket, verdict, clock_now() + self->timeout + GRACE_SECONDS)) {
+        receive_verdict(socket, verdict, clock_now() + self->timeout)) {
         self->sockets[0] = socket;
         return true;
     }
@@ -67,5 +67,8 @@ roundel_status seek_admission(rendezvous *self, const launch *launch, roundel_fa
         poll(NULL, 0, pause);
         pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
     }
+    if (fault->status == ROUNDEL_OK &&
+        !receive_verdict(self->sockets[0], fault, clock_now() + self->timeout + GRACE_SECONDS))
+        return rendezvous_lose(self, 0, fault);
     return fault->status;
 }

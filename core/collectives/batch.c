@@ -46,8 +46,8 @@ static char *ask_allocator(request *owner, roundel_result result, int64_t rows, 
 
     char *memory = request_allocate(owner, result, shape, dimensions, bytes);
     if (memory == NULL && bytes > 0) {
-        fault_set(&why, ROUNDEL_ERROR_NO_MEMORY, "the allocator gave no memory for %zu bytes",
-                  bytes);
+        fault_set(&why, ROUNDEL_ERROR_NO_MEMORY, "the allocator gave no memory for %zu bytes%s",
+                  bytes, result == ROUNDEL_RESULT_INDICES ? " of indices" : "");
         request_fail(owner, why.status, why.message);
     }
     return memory;

@@ -5,6 +5,15 @@ enum {
     READ_BYTES = 4096
 };
 
+static void give_up_on(neighbour *peer, const routes *routes, roundel_fault *why)
+{
+    routes_blame(routes, peer->rank, why);
+    if (why->status != ROUNDEL_ERROR_PEER_LOST)
+        fault_set(why, why->status, "%s %s", roster_label(routes->roster, routes->rank).string,
+                  why->message);
+    negotiator_lose(peer, why);
+}
+
 static bool receive_from(neighbour *peer, const routes *routes)
 {
     const route *route = routes_to(routes, peer->rank);
@@ -17,12 +26,10 @@ static bool receive_from(neighbour *peer, const routes *routes)
     struct iovec room = {in->data + in->end, in->capacity - in->end};
     int64_t got =
         route->transport->read(route->link, peer->rank, ROUNDEL_CONTROL_CHANNEL, &room, 1, &fault);
-    if (got < 0) {
-        routes_blame(routes, peer->rank, &fault);
-        negotiator_lose(peer, &fault);
-    } else {
+    if (got < 0)
+        give_up_on(peer, routes, &fault);
+    else
         in->end += (size_t)got;
-    }
     return got != 0;
 }
 
@@ -43,7 +50,9 @@ static bool send_to(neighbour *peer, const routes *routes)
                               : route->transport->write(route->link, peer->rank,
                                                         ROUNDEL_CONTROL_CHANNEL, &bytes, 1, &fault);
 
-    /* Reading reports the loss, after the peer's last words, which may be the real cause. */
+    /* A loss is left for reading to report, after the peer's last words, which may be the cause. */
+    if (sent < 0 && !peer->lost && fault.status != ROUNDEL_ERROR_PEER_LOST)
+        give_up_on(peer, routes, &fault);
     buffer_consume(out, sent < 0 ? bytes.iov_len : (size_t)sent);
     return sent != 0;
 }

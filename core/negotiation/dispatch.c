@@ -23,11 +23,11 @@ void hub_take(hub *self, tally *tally)
     hub_end_tally(self, tally);
 }
 
-void hub_reject(hub *self, tally *tally, const roundel_fault *why)
+void hub_reject(hub *self, tally *tally, const rejection *rejection)
 {
     for (int i = 0; i < self->child_count; i++) {
         if (tally->tickets[i] != 0)
-            put_reject(self->children[i].downwards, tally->tickets[i] - 1, why);
+            put_reject(self->children[i].downwards, tally->tickets[i] - 1, rejection);
     }
     hub_end_tally(self, tally);
 }

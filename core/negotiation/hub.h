@@ -46,7 +46,7 @@ void hub_purge(hub *self);
 
 /* The rest is in dispatch.c. Each sends its message down; the first two end the tally. */
 void hub_take(hub *self, tally *tally);
-void hub_reject(hub *self, tally *tally, const roundel_fault *why);
+void hub_reject(hub *self, tally *tally, const rejection *rejection);
 void hub_ghost(hub *self, const scope *scope, blob unit);
 void hub_run(hub *self);
 void hub_end_join(hub *self, scope *scope, join_note note);

@@ -41,8 +41,8 @@ static roundel_status claim_name(member *self, request *request, roundel_fault *
         return fail_no_memory(why);
     if (name->references > 0)
         return fail(why, ROUNDEL_ERROR_DUPLICATE,
-                    "%s submitted this name again while it was still pending; wait for the first, "
-                    "or give each its own name",
+                    "%s submitted this name again while it was still pending; give each "
+                    "operation its own name, or wait for the first",
                     own_label(self).string);
 
     name->references = 1;
@@ -65,6 +65,7 @@ static roundel_status enter_scope(member *self, request *request, roundel_fault 
     request->scope = scope;
     request->team = scope->team;
     self->pending++;
+    scope->ordered_pending += request->ordered;
     if (scope->team == NULL)
         return fail(why, ROUNDEL_ERROR_INVALID, "%s is not in that set", own_label(self).string);
     if (scope->joining != NULL)
@@ -106,7 +107,14 @@ static roundel_status check_removal(member *self, const request *request, rounde
     if (set == NULL)
         return fail(why, ROUNDEL_ERROR_INVALID, "set %d, which %s", (int)request->count,
                     request->count == ROUNDEL_ALL_RANKS ? "cannot be removed" : "does not exist");
+
+    /* Those are under way from the start, so nothing could call them off. */
+    bool in_use = set->ordered_pending > 0;
     scopes_release(self->scopes, set);
+    if (in_use)
+        return fail(why, ROUNDEL_ERROR_INVALID,
+                    "set %d, on which it has ordered operations pending; wait for those first",
+                    (int)request->count);
     return ROUNDEL_OK;
 }
 
@@ -200,7 +208,10 @@ void member_retire(member *self, request *request)
         if (name->key.length == 0)
             names_remove(&self->names, name);
     }
-    self->pending -= request->scope != NULL;
+    if (request->scope == NULL)
+        return;
+    self->pending--;
+    request->scope->ordered_pending -= request->ordered;
     scopes_release(self->scopes, request->scope);
 }
 

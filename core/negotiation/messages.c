@@ -113,13 +113,20 @@ void get_fault(reader *in, roundel_fault *why)
     fault_set(why, status, "%.*s", (int)message.length, (const char *)message.data);
 }
 
-void put_reject(buffer *out, uint32_t id, const roundel_fault *why)
+void put_reject(buffer *out, uint32_t id, const rejection *rejection)
 {
     size_t mark = begin_message(out, MESSAGE_REJECT);
 
     put_number(out, id);
-    put_fault(out, why);
+    put_number(out, rejection->item);
+    put_fault(out, &rejection->why);
     end_message(out, mark);
+}
+
+void get_rejection(reader *in, rejection *out)
+{
+    out->item = get_number(in, ROUNDEL_MAX_GROUPED);
+    get_fault(in, &out->why);
 }
 
 void put_close(buffer *out, const roundel_fault *why)

@@ -12,7 +12,7 @@
  *   TAKE    id                  Add it to the next batch.
  *   GHOST   scope unit          Add a stand-in for this, since you have joined.
  *   RUN                         That batch is complete. Run it after the ones before.
- *   REJECT  id status text      It has failed on every rank.
+ *   REJECT  id item status text It has failed on every rank.
  *   JOINED  scope note          Everyone has joined.
  *   CLOSE   status text         No more batches will come.
  *
@@ -39,6 +39,12 @@ enum {
     MAX_ID = (1 << 24) - 1
 };
 
+typedef struct rejection {
+    roundel_fault why;
+    /* In a grouped submit, the operation at fault if that is not the first. Otherwise 0. */
+    size_t item;
+} rejection;
+
 /* Starts a READY. Add its claims, and then call end_message(). */
 size_t begin_ready(buffer *out, name *name);
 /* Returns the id. `key->name` is NULL if the key was not spelled out, and has no final zero. */
@@ -57,7 +63,9 @@ scope_id get_ghost(reader *in, blob *unit);
 
 void put_take(buffer *out, uint32_t id);
 void put_run(buffer *out);
-void put_reject(buffer *out, uint32_t id, const roundel_fault *why);
+void put_reject(buffer *out, uint32_t id, const rejection *rejection);
+/* What follows the id. */
+void get_rejection(reader *in, rejection *out);
 void put_close(buffer *out, const roundel_fault *why);
 
 void put_fault(buffer *out, const roundel_fault *why);

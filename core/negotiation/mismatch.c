@@ -177,11 +177,13 @@ static unsigned find_differences(const tally *tally, side *sides, size_t count, 
     return found;
 }
 
-void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why)
+void explain_mismatch(tally *tally, const roster *roster, rejection *rejection)
 {
+    roundel_fault *why = &rejection->why;
     side sides[MAX_SIDES_SHOWN + 1] = {0};
     size_t position;
 
+    rejection->item = 0;
     if (find_refusal(tally, why))
         return;
 
@@ -193,8 +195,11 @@ void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why)
     text out = TEXT_IN(why->message);
 
     why->status = shown != 0 ? ROUNDEL_ERROR_MISMATCH : ROUNDEL_ERROR_PROTOCOL;
-    if (in_group)
+    if (in_group && shown != 0) {
+        /* Members add its name, unless that is what they disagree about. */
+        rejection->item = shown != IN_NAME ? position - 1 : 0;
         text_add(&out, "ops[%zu] of the group that starts with ", position - 1);
+    }
     describe_operation(&out, one_collective ? sides[0].entry.signature.treatment.collective : 0,
                        &tally->name->key);
     if (shown == 0) {

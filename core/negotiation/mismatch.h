@@ -9,6 +9,6 @@
  *
  * If a rank refused its own operation, that is the reason instead. It reorders the tally's claims.
  */
-void explain_mismatch(tally *tally, const roster *roster, roundel_fault *why);
+void explain_mismatch(tally *tally, const roster *roster, rejection *rejection);
 
 #endif

@@ -36,14 +36,14 @@ static void pass_verdict(hub *hub, int type, reader *body)
 {
     const name *name = names_find(&hub->names, get_number(body, MAX_ID));
     tally *reported = name != NULL ? name->holder : NULL;
-    roundel_fault why;
+    rejection rejection;
 
     if (type == MESSAGE_REJECT)
-        get_fault(body, &why);
+        get_rejection(body, &rejection);
     if (body->bad || reported == NULL || reported->missing > 0)
         body->bad = true;
     else if (type == MESSAGE_REJECT)
-        hub_reject(hub, reported, &why);
+        hub_reject(hub, reported, &rejection);
     else
         hub_take(hub, reported);
 }

@@ -31,6 +31,7 @@ typedef struct scope {
     const team *team;
     team own_team;
     uint64_t unnamed;
+    int ordered_pending;
     request *joining;
 
     /* For the hub. */

@@ -48,7 +48,7 @@ static int needed_absentee(const tally *tally, const signature *agreed)
 }
 
 /* Returns the unit's length and its last operation, or 0 and the reason why it cannot run. */
-static size_t examine(const sequencer *self, tally *tally, entry *last, roundel_fault *why)
+static size_t examine(const sequencer *self, tally *tally, entry *last, rejection *rejection)
 {
     reader unit = reader_of(tally_unit(tally, tally->claims.items));
     size_t length = tally->disputed ? 0 : get_unit_length(&unit);
@@ -57,18 +57,20 @@ static size_t examine(const sequencer *self, tally *tally, entry *last, roundel_
         int absentee = needed_absentee(tally, &last->signature);
 
         if (absentee >= 0) {
-            text out = TEXT_IN(why->message);
+            text out = TEXT_IN(rejection->why.message);
 
-            why->status = ROUNDEL_ERROR_INVALID;
+            rejection->item = i;
+            rejection->why.status = ROUNDEL_ERROR_INVALID;
             describe_operation(&out, last->signature.treatment.collective, &tally->name->key);
-            text_add(&out, ": it needs %s, which has joined",
-                     roster_label(self->roster, absentee).string);
+            text_add(&out, ": it needs %s, which has joined%s",
+                     roster_label(self->roster, absentee).string,
+                     traits_of(&last->signature)->has_root ? " and so cannot be the root" : "");
             return 0;
         }
     }
     if (length > 0 && reader_is_spent(&unit))
         return length;
-    explain_mismatch(tally, self->roster, why);
+    explain_mismatch(tally, self->roster, rejection);
     return 0;
 }
 
@@ -83,12 +85,12 @@ static int64_t bytes_for_fusion(const tally *tally, const signature *agreed)
 static void admit(sequencer *self, tally *tally, tally_queue *set_changes)
 {
     entry last;
-    roundel_fault why;
-    size_t length = examine(self, tally, &last, &why);
+    rejection rejection;
+    size_t length = examine(self, tally, &last, &rejection);
     const signature *agreed = &last.signature;
 
     if (length == 0) {
-        hub_reject(self->hub, tally, &why);
+        hub_reject(self->hub, tally, &rejection);
     } else if (traits_of(agreed)->changes_sets) {
         tally_push(set_changes, tally);
     } else {

@@ -164,16 +164,29 @@ static void on_joined(member *self, reader *body)
     scopes_release(self->scopes, scope);
 }
 
+/* The sequencer knows only the first name of a group. */
+static void name_item(const request *first, rejection *rejection)
+{
+    const request *item = first;
+
+    for (size_t i = 0; i < rejection->item && item != NULL; i++)
+        item = item->next;
+    if (item != first && item != NULL && item->key.length > 0)
+        fault_set(&rejection->why, rejection->why.status, "%s; ops[%zu] is %s",
+                  rejection->why.message, rejection->item, quote(item->key.name).string);
+}
+
 static void on_reject(member *self, reader *body)
 {
     name *name = names_find(&self->names, get_number(body, MAX_ID));
     request_queue rejected = {0};
-    roundel_fault why;
+    rejection rejection;
 
-    get_fault(body, &why);
+    get_rejection(body, &rejection);
     body->bad = body->bad || take_waiting(name, &rejected) == 0;
+    name_item(rejected.head, &rejection);
     for (request *each = rejected.head; each != NULL; each = each->next)
-        request_fail_verbatim(each, why.status, why.message);
+        request_fail_verbatim(each, rejection.why.status, rejection.why.message);
     queue_splice(&self->failed, &rejected);
 }
 

@@ -184,18 +184,29 @@ static bool resembles(const char *name, const char *variable, int edits)
            (name_goes_on && variable_goes_on && resembles(name + 1, variable + 1, edits - 1));
 }
 
+/* Whether one of them is the start of the other, beyond "ROUNDEL_" and a few letters. */
+static bool shares_stem(const char *name, const char *variable, size_t length)
+{
+    size_t shorter = MIN(strlen(name), length);
+
+    return shorter >= strlen("ROUNDEL_LOG") && strncmp(name, variable, shorter) == 0;
+}
+
 void options_warn_of_typos(const options *self)
 {
     for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
         size_t length = strcspn(*variable, "=");
 
-        for (const option *each = table; each < table + COUNT_OF(table); each++) {
-            bool exact =
-                strlen(each->name) == length && strncmp(each->name, *variable, length) == 0;
+        const option *meant = NULL;
+        bool known = false;
 
-            if (!exact && resembles(each->name, *variable, 2))
-                log_line(self, LOG_WARNING, "%.*s is not an option; did you mean %s?", (int)length,
-                         *variable, each->name);
+        for (const option *each = table; each < table + COUNT_OF(table); each++) {
+            known |= strlen(each->name) == length && strncmp(each->name, *variable, length) == 0;
+            if (resembles(each->name, *variable, 2) || shares_stem(each->name, *variable, length))
+                meant = each;
         }
+        if (meant != NULL && !known)
+            log_line(self, LOG_WARNING, "%.*s is not an option; did you mean %s?", (int)length,
+                     *variable, meant->name);
     }
 }

@@ -4,7 +4,8 @@
  * all ranks have handed in its name.
  *
  * A struct that starts with `struct_size` grows only at its end. Set that field to sizeof the
- * struct and leave the fields that you do not need at zero, which selects their defaults. */
+ * struct and leave the fields that you do not need at zero, which selects their defaults.
+ * An operation's `collective` and `dtype` have none. */
 #ifndef ROUNDEL_H
 #define ROUNDEL_H
 
@@ -93,7 +94,8 @@ ROUNDEL_API int roundel_local_size(const roundel_group *group);
 ROUNDEL_API roundel_status roundel_add_process_set(roundel_group *group, const int *ranks,
                                                    int count, int *id);
 
-/* Likewise for every rank. Operations on the set that are not yet under way fail. */
+/* Likewise for every rank. Operations on the set that are not yet under way fail. It is
+ * refused while any rank has ordered operations pending on the set. */
 ROUNDEL_API roundel_status roundel_remove_process_set(roundel_group *group, int id);
 
 /* Operations */
@@ -186,6 +188,7 @@ typedef struct roundel_op {
     int64_t count;
     /* Optional, and compared across ranks. Without it the shape is [count]. */
     const int64_t *shape;
+    /* The entries in `shape`. A scalar has 0, and a count of 1. */
     int dimensions;
     roundel_dtype dtype;
     roundel_reduction reduction;
@@ -210,14 +213,15 @@ typedef struct roundel_op {
     /* float16 or bfloat16, for a sum or average of float32 to travel as. */
     roundel_dtype wire_dtype;
 
+    /* An all-to-all's rows for each member. NULL deals evenly. Like the other arrays below, it is a
+     * buffer, and is not copied. */
+    int split_count;
+    const int64_t *splits;
+
     /* Replaces `output` for an all-gather, all-to-all, reduce-scatter or sparse all-reduce. Without
      * it, an all-gather must bring `members` times this rank's rows, and an all-to-all as many as
      * it sends. */
     roundel_allocator allocate;
-    /* The next three arrays are buffers: they are not copied. */
-    /* An all-to-all's rows for each member, and how many entries that is. NULL deals evenly. */
-    const int64_t *splits;
-    int split_count;
     /* Optional. An all-gather or all-to-all writes how many rows came from each member. */
     int64_t *received_splits;
     /* For each row of a sparse all-reduce's input, its number in a table of `table_rows`. They may

@@ -83,6 +83,11 @@ def test_a_shutdown_ends_every_wait(leaver, transport):
 
 
 @each_transport
+def test_every_submit_that_is_accepted_around_a_shutdown_completes(transport):
+    assert run_job(3, "scenario", "submit_during_shutdown", ROUNDEL_TRANSPORT=transport) == [""] * 3
+
+
+@each_transport
 def test_shutdown_returns_though_the_sequencer_is_frozen(transport):
     variables = {"ROUNDEL_TRANSPORT": transport, "ROUNDEL_TIMEOUT": "0.5"}
     with Job(3, "scenario", "shutdown_when_told", **variables) as job:

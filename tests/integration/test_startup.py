@@ -57,12 +57,67 @@ def test_a_misspelt_option_gets_a_warning():
     )
 
 
+def test_a_complete_pair_of_variables_wins_over_a_stray_one():
+    assert succeed(*JOIN, WORLD_SIZE=3, PMI_RANK=0, PMI_SIZE=1) == "0/1 0/1\n"
+
+
 def test_missing_ranks_are_listed():
     with Job(5, "scenario", "join", ROUNDEL_START_TIMEOUT=2) as job:
         job.start(2, ROUNDEL_START_TIMEOUT=60)
         job.start(0)
         wanted = "roundel: ranks 1, 3-4 of 5 did not join within 2 s (ROUNDEL_START_TIMEOUT)"
         assert job.finish() == [wanted] * 2
+
+
+def wait_for_admission(port):
+    """Until rank 0 has answered somebody's hello, which the kernel's byte counts show."""
+    deadline = time.monotonic() + TIMEOUT
+    while "bytes_received" not in succeed("ss", "-Htni", f"dport = :{port}"):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_death_while_the_job_forms_is_noticed_at_once(victim):
+    with Job(3, "scenario", "join") as job:
+        ranks = [job.start(0), job.start(1)]
+        wait_for_admission(job.port)
+        ranks.pop(victim).process.kill()
+        assert f"lost rank {victim} while the job was forming" in ranks[0].finish()
+
+
+def shell(commands):
+    return ("sh", "-c", f'{commands}; exec "$@"', "sh")
+
+
+def test_all_fall_back_to_tcp_when_one_rank_cannot_make_shared_memory():
+    with Job(3, "scenario", "join") as job:
+        job.start(0, shell("ulimit -f 64"))
+        job.start(1)
+        job.start(2)
+        assert job.finish() == [f"{rank}/3 {rank}/3 tcp" for rank in range(3)]
+        warnings = [rank.errors() for rank in job.ranks]
+        assert "using TCP within hosts" in warnings[0] and "ulimit -f" in warnings[0]
+        assert warnings[1:] == ["", ""]
+
+
+@each_transport
+def test_the_standard_streams_may_be_closed(transport):
+    with Job(3, "scenario", "cycles", 1, ROUNDEL_TRANSPORT=transport) as job:
+        for rank in range(3):
+            job.start(rank, shell("exec <&- >&- 2>&-"))
+        job.finish()
+
+
+@pytest.mark.unsanitized
+@each_transport
+@pytest.mark.parametrize("limit", range(6, 13))
+def test_a_shortage_of_descriptors_is_an_error_and_not_a_crash(limit, transport):
+    with Job(3, "scenario", "join", ROUNDEL_TRANSPORT=transport) as job:
+        job.start(0)
+        job.start(1)
+        output = job.start(2, shell(f"ulimit -n {limit}")).finish()
+        assert "ulimit -n" in output or output.startswith("2/3")
 
 
 def test_a_missing_rank_0_is_named_with_its_address():

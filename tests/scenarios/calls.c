@@ -178,3 +178,35 @@ SCENARIO(half_average)
     printf("%g\n", reference_from_short_float(ROUNDEL_FLOAT16, value));
     job_leave(&job);
 }
+
+typedef struct insistence {
+    roundel_group *group;
+    int accepted;
+    int completed;
+} insistence;
+
+static void insist(roundel_status status, const char *message, void *user)
+{
+    insistence *self = user;
+    roundel_op op = {
+        .struct_size = sizeof op, .collective = ROUNDEL_BARRIER, .callback = insist, .user = self};
+
+    (void)status;
+    (void)message;
+    self->completed++;
+    if (roundel_submit(self->group, &op, NULL) == ROUNDEL_OK)
+        self->accepted++;
+}
+
+/* A callback submits again whatever happens, right through the shutdown. */
+SCENARIO(submit_during_shutdown)
+{
+    job job = job_join();
+    insistence self = {job.group, 1, 0};
+    roundel_op op = {
+        .struct_size = sizeof op, .collective = ROUNDEL_BARRIER, .callback = insist, .user = &self};
+
+    EXPECT_OK(roundel_submit(job.group, &op, NULL));
+    job_leave(&job);
+    EXPECT(self.completed == self.accepted);
+}

@@ -18,7 +18,7 @@
 #include "macros.h"
 
 enum {
-    /* A power of two, so that counters may wrap. A thousand announcements fit. */
+    /* A thousand announcements fit. */
     RING_CELLS = 256,
     CELL_PAYLOAD = CACHE_LINE - 8,
     /* Processors fetch cache lines in pairs. */
@@ -27,7 +27,7 @@ enum {
 
 /* A reader that finds the stamp has the payload already, in the same cache line. */
 typedef struct cell {
-    /* The number of cells ever written to the ring, this one included. */
+    /* The low bits of the number of cells ever written to the ring, this one included. */
     _Atomic uint32_t stamp;
     /* For control, the payload's length. For data, 0 if the payload is the message, or else one
      * more than the message's offset in the outbox. */
@@ -36,7 +36,7 @@ typedef struct cell {
 } cell;
 
 typedef struct ring {
-    alignas(APART) _Atomic uint32_t consumed;
+    alignas(APART) _Atomic uint64_t consumed;
     alignas(APART) cell cells[RING_CELLS];
 } ring;
 
@@ -58,10 +58,10 @@ typedef struct region {
 typedef struct duct {
     ring *out;
     ring *in;
-    uint32_t written;
+    uint64_t written;
     /* The peer's `consumed` when last read. Reading it again costs a cache miss. */
-    uint32_t acknowledged;
-    uint32_t read;
+    uint64_t acknowledged;
+    uint64_t read;
     /* How much of the next control cell has been read. */
     uint32_t offset;
 } duct;
@@ -74,11 +74,11 @@ typedef struct neighbour {
     duct *ducts;
 } neighbour;
 
-/* One peer's hold on a message in the outbox, until it has consumed the cell with this stamp. */
+/* One peer's hold on a message in the outbox, until it has consumed this many cells. */
 typedef struct loan {
     uint64_t start;
     const neighbour *borrower;
-    uint32_t stamp;
+    uint64_t cells;
 } loan;
 
 /* Positions count bytes since the start, and wrap only when they are used. */

@@ -3,6 +3,7 @@
  * it. */
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include "descriptor.h"
 #include "endpoint.h"
@@ -130,9 +131,16 @@ static roundel_status accept_higher_ranks(roundel_link *link, roundel_fault *fau
 
 static roundel_status share_file(roundel_link *link, roundel_fault *fault)
 {
+    size_t bytes = link->region_bytes * (size_t)link->count;
+    struct rlimit limit;
+
+    /* The kernel would answer with a signal that ends the process. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
+        return fail(fault, ROUNDEL_ERROR_SYSTEM,
+                    "shared memory needs %zu KiB, which is over `ulimit -f`", bytes >> 10);
+
     int file = shm_create_file();
-    bool shared = file >= 0 && ftruncate(file, (off_t)link->region_bytes * link->count) == 0 &&
-                  shm_map(link, file);
+    bool shared = file >= 0 && ftruncate(file, (off_t)bytes) == 0 && shm_map(link, file);
 
     for (int i = 1; i < link->count && shared; i++)
         shared = send_file(link->neighbours[i].socket, file);

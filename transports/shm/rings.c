@@ -23,7 +23,7 @@ static void publish_cell(duct *duct, uint32_t detail)
     cell *filled = next_free_cell(duct);
 
     filled->detail = detail;
-    atomic_store(&filled->stamp, ++duct->written);
+    atomic_store(&filled->stamp, (uint32_t)++duct->written);
 }
 
 static void announce(neighbour *peer)
@@ -37,7 +37,7 @@ static const cell *next_full_cell(const duct *duct)
 {
     cell *next = &duct->in->cells[duct->read % RING_CELLS];
 
-    return atomic_load(&next->stamp) == duct->read + 1 ? next : NULL;
+    return atomic_load(&next->stamp) == (uint32_t)(duct->read + 1) ? next : NULL;
 }
 
 static void acknowledge(neighbour *peer, duct *duct)
@@ -148,9 +148,9 @@ static bool is_repaid(const loan *loan, int channel)
 {
     duct *duct = &loan->borrower->ducts[channel];
 
-    if ((int32_t)(duct->acknowledged - loan->stamp) < 0)
+    if (duct->acknowledged < loan->cells)
         duct->acknowledged = atomic_load(&duct->out->consumed);
-    return (int32_t)(duct->acknowledged - loan->stamp) >= 0 || loan->borrower->lost;
+    return duct->acknowledged >= loan->cells || loan->borrower->lost;
 }
 
 static bool outbox_has_room(roundel_link *link, int channel, int peers, size_t bytes)

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
 #include "clock.h"
@@ -18,7 +19,9 @@ enum {
      * of a multiple of 64 KiB, so that it makes whole packets and no runt. */
     WINDOW_PER_RANK = (384 << 10) - 512,
     LARGEST_WINDOW = 8 << 20,
-    LINGER_SECONDS = 2
+    LINGER_SECONDS = 2,
+    /* What a loop opens, with libuv's one-time set-up, and the three standard streams. */
+    LOOP_DESCRIPTORS = 9
 };
 
 static roundel_status tcp_probe(roundel_fault *fault)
@@ -72,9 +75,31 @@ static void tcp_close(roundel_link *link)
     free_link(link);
 }
 
+/* libuv aborts if it runs out of descriptors at the wrong moment, or is given the number of a
+ * standard stream that the program has closed. So this tries first, and holds those numbers. */
+static int init_loop_safely(uv_loop_t *loop)
+{
+    int trials[LOOP_DESCRIPTORS];
+    int code = 0;
+
+    for (int i = 0; i < LOOP_DESCRIPTORS; i++) {
+        trials[i] = eventfd(0, EFD_CLOEXEC);
+        code = trials[i] < 0 ? -errno : code;
+    }
+    for (int i = 0; i < LOOP_DESCRIPTORS; i++) {
+        if (trials[i] > STDERR_FILENO)
+            descriptor_close(&trials[i]);
+    }
+    if (code == 0)
+        code = uv_loop_init(loop);
+    for (int i = 0; i < LOOP_DESCRIPTORS; i++)
+        descriptor_close(&trials[i]);
+    return code;
+}
+
 static bool start_loop(roundel_link *link)
 {
-    int code = uv_loop_init(&link->loop);
+    int code = init_loop_safely(&link->loop);
 
     if (code == 0) {
         code = uv_poll_init(&link->loop, &link->listener_watcher, link->listener);
