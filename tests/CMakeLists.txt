@@ -4,7 +4,8 @@ add_library(test_reference STATIC support/reference.c)
 target_include_directories(test_reference PUBLIC support)
 target_link_libraries(test_reference PUBLIC roundel_headers m)
 
-add_library(test_trials STATIC support/expect.c support/trial.c)
+add_library(test_trials STATIC support/adasum.c support/expect.c support/job.c support/outcome.c
+                               support/sparse.c support/trial.c)
 target_link_libraries(test_trials PUBLIC test_reference)
 
 # The library with its insides showing.
@@ -24,7 +25,8 @@ endforeach()
 add_executable(check_kernels unit/kernels.c)
 target_link_libraries(check_kernels PRIVATE roundel_internals test_reference)
 
-add_executable(conformance conformance/conformance.c)
+add_executable(conformance conformance/cases.c conformance/casting.c conformance/conformance.c
+                           conformance/rounds.c)
 target_link_libraries(conformance PRIVATE test_trials Roundel::roundel)
 
 file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.c)

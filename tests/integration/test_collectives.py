@@ -60,6 +60,11 @@ def test_a_float16_average_does_not_overflow():
     assert run_job(4, "scenario", "half_average") == ["40000"] * 4
 
 
+@each_transport
+def test_adasum_adds_orthogonal_tensors_and_averages_parallel_ones(transport):
+    run_job(4, "scenario", "adasum_limits", ROUNDEL_TRANSPORT=transport)
+
+
 @pytest.mark.full
 @pytest.mark.unsanitized
 @each_transport

@@ -18,7 +18,19 @@ typedef struct context {
     int64_t position;
     /* Integers are averaged or scaled, so they do not wrap. */
     bool saturating;
+    /* If set, each member's values, in place of the sample's. */
+    const void *const *values;
+    /* From reference_hosts(). */
+    int hosts;
+    int *order;
+    int *sizes;
 } context;
+
+/* A place in the tree, which is a gap unless it is `filled`. */
+typedef struct node {
+    number value;
+    bool filled;
+} node;
 
 uint64_t random_next(uint64_t *state)
 {
@@ -215,16 +227,27 @@ static number combine(const context *at, number a, number b)
     return (number){rounded(at, a.real + b.real), a.integer + b.integer};
 }
 
-/* The left subtree is the largest power of two that leaves something for the right. */
-static number tree(const context *at, const number *values, int count)
+int reference_left_leaves(int count)
 {
     int left = 1;
 
-    if (count == 1)
-        return values[0];
     while (2 * left < count)
         left *= 2;
-    return combine(at, tree(at, values, left), tree(at, values + left, count - left));
+    return left;
+}
+
+static node tree(const context *at, const node *leaves, int count)
+{
+    if (count == 1)
+        return leaves[0];
+
+    int half = reference_left_leaves(count);
+    node left = tree(at, leaves, half);
+    node right = tree(at, leaves + half, count - half);
+
+    if (!left.filled || !right.filled)
+        return left.filled ? left : right;
+    return (node){combine(at, left.value, right.value), true};
 }
 
 static int host_of(const recipe *recipe, int member)
@@ -232,29 +255,101 @@ static int host_of(const recipe *recipe, int member)
     return recipe->hosts != NULL ? recipe->hosts[member] : 0;
 }
 
-/* `space` has room for two numbers and a flag for each member. */
-static number reduce_one(const context *at, number *space)
+int reference_hosts(const recipe *recipe, int *order, int *sizes)
 {
-    const recipe *recipe = at->recipe;
-    number *of_hosts = space + recipe->count;
-    bool *counted = memset(of_hosts + recipe->count, 0, (size_t)recipe->count);
     int hosts = 0;
 
-    for (int lowest = 0; lowest < recipe->count; lowest++) {
-        int locals = 0;
+    for (int listed = 0, lowest = 0; listed < recipe->count; lowest++) {
+        int earliest = 0;
 
-        for (int i = lowest; i < recipe->count && (locals > 0 || !counted[lowest]); i++) {
-            if (host_of(recipe, i) != host_of(recipe, lowest))
-                continue;
-            uint64_t bits = bits_at(at->sample, recipe->ranks ? recipe->ranks[i] : i, at->position);
-            space[locals++] = scale(at, decode(at->sample.dtype, bits), 1, recipe->prescale);
-            counted[i] = true;
+        while (host_of(recipe, earliest) != host_of(recipe, lowest))
+            earliest++;
+        if (earliest < lowest)
+            continue;
+        sizes[hosts] = 0;
+        for (int member = lowest; member < recipe->count; member++) {
+            if (host_of(recipe, member) == host_of(recipe, lowest)) {
+                order[listed++] = member;
+                sizes[hosts]++;
+            }
         }
-        if (locals > 0)
-            of_hosts[hosts++] = tree(at, space, locals);
+        hosts++;
     }
-    return scale(at, tree(at, of_hosts, hosts),
-                 recipe->reduction == ROUNDEL_AVERAGE ? recipe->count : 1, recipe->postscale);
+    return hosts;
+}
+
+static number element_of(roundel_dtype dtype, const void *values, int64_t position)
+{
+    size_t bytes = reference_bytes(dtype);
+    uint64_t bits = 0;
+
+    memcpy(&bits, (const char *)values + (size_t)position * bytes, bytes);
+    return decode(dtype, bits);
+}
+
+static void store(roundel_dtype dtype, void *values, int64_t position, number value)
+{
+    size_t bytes = reference_bytes(dtype);
+
+    memcpy((char *)values + (size_t)position * bytes, &(uint64_t){encode(dtype, value)}, bytes);
+}
+
+double reference_real(roundel_dtype dtype, const void *values, int64_t position)
+{
+    return element_of(dtype, values, position).real;
+}
+
+/* What is left of a value that has travelled, and that may be `growth` times an input. */
+static number over_wire(const context *at, number value, double growth)
+{
+    roundel_dtype wire = at->recipe->wire_dtype;
+    double headroom = 1;
+
+    if (wire == 0)
+        return value;
+    while (wire == ROUNDEL_FLOAT16 && headroom < growth)
+        headroom *= 2;
+
+    unsigned bits = reference_to_short_float(wire, value.real / headroom);
+    return (number){reference_from_short_float(wire, bits) * headroom, 0};
+}
+
+static node leaf(const context *at, int member)
+{
+    const recipe *recipe = at->recipe;
+    roundel_dtype dtype = at->sample.dtype;
+    int rank = recipe->ranks != NULL ? recipe->ranks[member] : member;
+
+    if ((recipe->joined != NULL && recipe->joined[member]) ||
+        (at->values != NULL && at->values[member] == NULL))
+        return (node){.filled = false};
+
+    number given = at->values != NULL ? element_of(dtype, at->values[member], at->position)
+                                      : decode(dtype, bits_at(at->sample, rank, at->position));
+    return (node){over_wire(at, scale(at, given, 1, recipe->prescale), 1), true};
+}
+
+/* `space` has room for two nodes for each member. */
+static number reduce_one(const context *at, node *space)
+{
+    const recipe *recipe = at->recipe;
+    node *of_hosts = space + recipe->count;
+    const int *next = at->order;
+    int divisor = recipe->reduction == ROUNDEL_AVERAGE ? recipe->count : 1;
+    double postscale = recipe->postscale != 0 ? fabs(recipe->postscale) : 1;
+    int most = 1;
+
+    for (int host = 0; host < at->hosts; host++) {
+        for (int i = 0; i < at->sizes[host]; i++)
+            space[i] = leaf(at, *next++);
+        of_hosts[host] = tree(at, space, at->sizes[host]);
+        most = at->sizes[host] > most ? at->sizes[host] : most;
+    }
+    for (int host = 0; host < at->hosts && at->hosts > 1 && most > 1; host++)
+        of_hosts[host].value = over_wire(at, of_hosts[host].value, most);
+
+    number result = scale(at, tree(at, of_hosts, at->hosts).value, divisor, recipe->postscale);
+    return over_wire(at, result, (double)recipe->count / divisor * postscale);
 }
 
 static whole saturate(roundel_dtype dtype, whole value)
@@ -273,22 +368,52 @@ static bool is_factor(double factor)
     return factor != 0 && factor != 1;
 }
 
-void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count)
+static void reduce_all(void *out, context at, int64_t count)
 {
-    size_t bytes = reference_bytes(sample.dtype);
-    number *space = calloc((size_t)recipe->count, 3 * sizeof(number));
-    context at = {sample, recipe, first,
-                  is_factor(recipe->prescale) || is_factor(recipe->postscale) ||
-                      recipe->reduction == ROUNDEL_AVERAGE};
+    const recipe *recipe = at.recipe;
+    node *space = calloc((size_t)recipe->count, 2 * sizeof(node));
 
-    if (space == NULL)
+    at.order = calloc((size_t)recipe->count, 2 * sizeof(int));
+    if (space == NULL || at.order == NULL)
         abort();
+    at.sizes = at.order + recipe->count;
+    at.hosts = reference_hosts(recipe, at.order, at.sizes);
+    at.saturating = is_factor(recipe->prescale) || is_factor(recipe->postscale) ||
+                    recipe->reduction == ROUNDEL_AVERAGE;
+
     for (int64_t i = 0; i < count; i++, at.position++) {
         number result = reduce_one(&at, space);
 
         if (at.saturating)
-            result.integer = saturate(sample.dtype, result.integer);
-        memcpy((char *)out + (size_t)i * bytes, &(uint64_t){encode(sample.dtype, result)}, bytes);
+            result.integer = saturate(at.sample.dtype, result.integer);
+        store(at.sample.dtype, out, i, result);
     }
+    free(at.order);
     free(space);
+}
+
+void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count)
+{
+    reduce_all(out, (context){.sample = sample, .recipe = recipe, .position = first}, count);
+}
+
+void reference_combine(void *out, roundel_dtype dtype, const recipe *recipe,
+                       const void *const *values, int64_t count)
+{
+    reduce_all(out, (context){.sample.dtype = dtype, .recipe = recipe, .values = values}, count);
+}
+
+void reference_add_rows(void *out, roundel_dtype dtype, const void *rows, int64_t count,
+                        int64_t width)
+{
+    const recipe sum = {.reduction = ROUNDEL_SUM};
+    const context at = {.sample.dtype = dtype, .recipe = &sum};
+
+    for (int64_t column = 0; column < width; column++) {
+        number total = element_of(dtype, rows, column);
+
+        for (int64_t row = 1; row < count; row++)
+            total = combine(&at, total, element_of(dtype, rows, row * width + column));
+        store(dtype, out, column, total);
+    }
 }

@@ -32,6 +32,9 @@ typedef struct recipe {
     int count;
     const int *ranks;
     const int *hosts;
+    /* Optional. Those of them that have joined, and so leave a gap in the tree. */
+    const bool *joined;
+    roundel_dtype wire_dtype;
 } recipe;
 
 /* The next of a seeded sequence. */
@@ -42,6 +45,25 @@ size_t reference_bytes(roundel_dtype dtype);
 /* Each writes the elements from position `first` on. */
 void reference_fill(void *out, sample sample, int rank, int64_t first, int64_t count);
 void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count);
+
+/* Reduces the given values, of which each member has `count`. NULL leaves a gap. */
+void reference_combine(void *out, roundel_dtype dtype, const recipe *recipe,
+                       const void *const *values, int64_t count);
+
+/* Adds up a rank's rows in the order given, and rounds once. */
+void reference_add_rows(void *out, roundel_dtype dtype, const void *rows, int64_t count,
+                        int64_t width);
+
+/* Lists the members host by host in `order`, and how many each host has in `sizes`. Returns the
+ * number of hosts. */
+int reference_hosts(const recipe *recipe, int *order, int *sizes);
+
+/* How many of `count` leaves are in a tree's left half: the largest power of two that leaves
+ * something for the right. */
+int reference_left_leaves(int count);
+
+/* An element of a floating-point tensor. */
+double reference_real(roundel_dtype dtype, const void *values, int64_t position);
 
 /* For float16 and bfloat16. */
 double reference_from_short_float(roundel_dtype dtype, unsigned bits);

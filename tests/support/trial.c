@@ -5,91 +5,335 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "outcome.h"
+
 enum {
     FENCE_BYTES = 64,
-    FENCE = 0xa5
+    FENCE = 0xa5,
+    DESCRIPTION_BYTES = 320
 };
 
-job job_join(void)
+static char *fenced(size_t bytes)
 {
-    const char *algorithm = getenv("ROUNDEL_ALGORITHM");
-    char *hosts = getenv("TEST_HOSTS");
-    job self = {.flavour = algorithm != NULL && strcmp(algorithm, "ring") == 0 ? EXACT : MIXED};
-
-    EXPECT_OK(roundel_init(NULL, &self.group));
-    self.rank = roundel_rank(self.group);
-    self.size = roundel_size(self.group);
-    if (hosts != NULL) {
-        self.hosts = allocate((size_t)self.size * sizeof(int));
-        for (int rank = 0; rank < self.size; rank++)
-            self.hosts[rank] = (int)strtol(hosts + (rank > 0), &hosts, 10);
-    }
-    return self;
+    return memset(allocate(bytes), FENCE, bytes);
 }
 
-void job_leave(job *self)
+static bool is_sparse(const trial *self)
 {
-    EXPECT_OK(roundel_shutdown(self->group));
-    free(self->hosts);
+    return self->op.collective == ROUNDEL_SPARSE_ALLREDUCE;
 }
 
-static sample sample_of(const trial *self)
+static bool passes_rows(const trial *self)
 {
-    return (sample){self->op.dtype, self->job->flavour, self->seed};
+    return self->op.collective == ROUNDEL_ALLGATHER || self->op.collective == ROUNDEL_ALLTOALL;
 }
 
-static size_t bytes_of(const trial *self)
+static size_t input_bytes(const trial *self)
 {
     return (size_t)self->op.count * reference_bytes(self->op.dtype);
 }
 
-roundel_op *trial_prepare(trial *self, const job *job)
+bool trial_involves(const trial *self, const job *job)
 {
-    size_t stride = FENCE_BYTES + self->skew + bytes_of(self);
+    if (self->op.collective == ROUNDEL_SEND)
+        return job->rank == self->sender || job->rank == self->op.peer;
+    if (self->party == NULL)
+        return true;
 
-    self->job = job;
-    self->memory = memset(allocate(2 * stride + FENCE_BYTES), FENCE, 2 * stride + FENCE_BYTES);
-    (void)snprintf(self->name, sizeof self->name, "trial/%" PRIu64, self->seed);
-
-    char *input = self->memory + FENCE_BYTES + self->skew;
-    reference_fill(input, sample_of(self), job->rank, 0, self->op.count);
-    self->op.struct_size = sizeof self->op;
-    self->op.name = self->name;
-    self->op.input = input;
-    self->op.output = self->in_place ? input : input + stride;
-    return &self->op;
+    int place = party_place(self->party, job->rank);
+    return place >= 0 && !self->party->joined[place];
 }
 
-static void expect_fences(const trial *self, const unsigned char *data, size_t bytes)
+static void *provide(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
+                     void *user)
 {
-    for (size_t i = 0; i < FENCE_BYTES; i++) {
-        if (data[bytes + i] != FENCE || *(data - 1 - i) != FENCE)
-            FAIL("%s: a byte beside a buffer was overwritten", self->name);
+    trial *self = user;
+    bool values = result == ROUNDEL_RESULT_VALUES;
+
+    EXPECT(values || (result == ROUNDEL_RESULT_INDICES && is_sparse(self)));
+    EXPECT(!self->grants[result].made);
+    EXPECT(dimensions == (values ? 1 + self->row_dimensions : 1));
+    for (int i = 1; i < dimensions; i++)
+        EXPECT(shape[i] == self->row_shape[i - 1]);
+    EXPECT(bytes == (size_t)shape[0] * (values ? trial_row_bytes(self) : sizeof(int64_t)));
+
+    size_t before = FENCE_BYTES + (values ? self->skew : 0);
+    char *memory = fenced(before + bytes + FENCE_BYTES);
+    self->grants[result] = (grant){memory, memory + before, bytes, shape[0], true};
+    return bytes > 0 ? memory + before : NULL;
+}
+
+static bool needs_allocator(const trial *self)
+{
+    int64_t given = self->shape[0];
+
+    switch (self->op.collective) {
+    case ROUNDEL_ALLGATHER:
+        return self->allocated || trial_output_rows(self) != given * trial_recipe(self).count ||
+               trial_own_first_row(self) != given * trial_own_place(self);
+    case ROUNDEL_ALLTOALL:
+        return self->allocated || trial_output_rows(self) != given;
+    case ROUNDEL_REDUCE_SCATTER:
+        return self->allocated;
+    default:
+        return is_sparse(self);
     }
+}
+
+static void describe_input(trial *self)
+{
+    roundel_op *op = &self->op;
+
+    self->shape[0] = trial_input_rows(self, trial_own_place(self));
+    memcpy(self->shape + 1, self->row_shape, sizeof self->row_shape);
+    op->count = self->shape[0] * trial_width(self);
+    if (self->row_dimensions > 0) {
+        op->shape = self->shape;
+        op->dimensions = 1 + self->row_dimensions;
+    }
+}
+
+static size_t list_bytes(const trial *self)
+{
+    if (passes_rows(self))
+        return 2 * (size_t)trial_recipe(self).count * sizeof(int64_t);
+    return is_sparse(self) ? (size_t)self->shape[0] * sizeof(int64_t) : 0;
+}
+
+/* The splits or the indices, which are at the start of the trial's memory. */
+static void make_lists(trial *self)
+{
+    roundel_op *op = &self->op;
+    int64_t *list = (int64_t *)self->memory;
+    int members = trial_recipe(self).count;
+    int place = trial_own_place(self);
+
+    if (is_sparse(self)) {
+        for (int64_t row = 0; row < self->shape[0]; row++)
+            list[row] = trial_index(self, place, row);
+        op->indices = list;
+    }
+    /* It is optional, so some ranks go without. */
+    if (passes_rows(self) && (self->seed + (uint64_t)place) % 4 > 0)
+        op->received_splits = list + members;
+    if (op->collective == ROUNDEL_ALLTOALL && self->spread != EVEN) {
+        for (int to = 0; to < members; to++)
+            list[to] = trial_passed_rows(self, place, to);
+        op->splits = list;
+        op->split_count = members;
+    }
+}
+
+static void make_buffers(trial *self)
+{
+    roundel_op *op = &self->op;
+    size_t start = list_bytes(self) + FENCE_BYTES + self->skew;
+    size_t stride = input_bytes(self) + FENCE_BYTES + self->skew;
+
+    self->memory = fenced(start + stride + self->output_bytes + FENCE_BYTES);
+
+    char *input = self->memory + start;
+    char *output = input + stride;
+    size_t own_part = (size_t)trial_own_first_row(self) * trial_row_bytes(self);
+
+    if (self->in_place && op->collective == ROUNDEL_ALLGATHER)
+        input = output + own_part;
+    else if (self->in_place)
+        output = input + own_part;
+
+    bool needs_output = op->allocate == NULL && op->collective != ROUNDEL_SEND &&
+                        (op->collective != ROUNDEL_REDUCE || op->root == self->job->rank);
+    reference_fill(input, trial_sample(self), self->job->rank, 0, op->count);
+    op->input = op->collective == ROUNDEL_RECEIVE ? NULL : input;
+    op->output = needs_output || self->in_place ? output : NULL;
+}
+
+roundel_op *trial_prepare(trial *self, const job *job)
+{
+    roundel_op *op = &self->op;
+
+    self->job = job;
+    self->rows = op->count;
+    (void)snprintf(self->name, sizeof self->name, "trial/%" PRIu64, self->seed);
+    op->struct_size = sizeof *op;
+    op->name = self->name;
+    if (self->party != NULL)
+        op->process_set = self->party->process_set;
+    if (op->collective == ROUNDEL_SEND && job->rank != self->sender) {
+        op->collective = ROUNDEL_RECEIVE;
+        op->peer = self->sender;
+    }
+
+    describe_input(self);
+    if (needs_allocator(self)) {
+        op->allocate = provide;
+        op->user = self;
+    } else {
+        self->output_bytes = (size_t)trial_output_rows(self) * trial_row_bytes(self);
+    }
+    if (op->allocate != NULL || op->collective == ROUNDEL_ALLTOALL ||
+        op->collective == ROUNDEL_SEND || op->collective == ROUNDEL_RECEIVE)
+        self->in_place = false;
+    make_buffers(self);
+    make_lists(self);
+    return op;
+}
+
+static void describe(const trial *self, char *text)
+{
+    const roundel_op *op = &self->op;
+
+    (void)snprintf(text, DESCRIPTION_BYTES,
+                   "%s on rank %d (collective %d, dtype %d, reduction %d, scales %g and %g, wire "
+                   "%d, %" PRId64 " rows of %" PRId64 ", spread %d, set %d of %d, priority %d%s%s)",
+                   self->name, self->job->rank, (int)op->collective, (int)op->dtype,
+                   (int)op->reduction, op->prescale, op->postscale, (int)op->wire_dtype, self->rows,
+                   trial_width(self), (int)self->spread, op->process_set, trial_recipe(self).count,
+                   op->priority, op->ordered ? ", ordered" : "",
+                   self->in_place ? ", in place" : "");
+}
+
+static void expect_fence(const char *what, const char *start, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i++) {
+        if ((unsigned char)start[i] != FENCE)
+            FAIL("%s: a byte outside the result was overwritten", what);
+    }
+}
+
+static void expect_fences(const char *what, const char *data, size_t bytes)
+{
+    expect_fence(what, data - FENCE_BYTES, FENCE_BYTES);
+    expect_fence(what, data + bytes, FENCE_BYTES);
+}
+
+static const char *granted(const trial *self, const char *what, roundel_result result, int64_t rows)
+{
+    const grant *given = &self->grants[result];
+
+    if (!given->made)
+        FAIL("%s: the allocator was not asked for result %d", what, (int)result);
+    if (given->rows != rows)
+        FAIL("%s: the result has %" PRId64 " rows, not %" PRId64, what, given->rows, rows);
+    expect_fences(what, given->data, given->bytes);
+    return given->data;
+}
+
+static void expect_exact_result(const trial *self, const char *what)
+{
+    outcome wanted = is_sparse(self) ? sparse_outcome(self) : dense_outcome(self);
+    const void *values = self->op.output;
+
+    if (is_sparse(self))
+        expect_elements(what, granted(self, what, ROUNDEL_RESULT_INDICES, wanted.rows),
+                        wanted.indices, wanted.rows, sizeof(int64_t));
+    if (self->op.allocate != NULL)
+        values = granted(self, what, ROUNDEL_RESULT_VALUES, wanted.rows);
+    expect_elements(what, values, wanted.values, wanted.rows * trial_width(self),
+                    reference_bytes(self->op.dtype));
+    free(wanted.values);
+    free(wanted.indices);
+}
+
+static void expect_received_splits(const trial *self, const char *what)
+{
+    for (int from = 0; from < trial_recipe(self).count; from++) {
+        int64_t wanted = trial_passed_rows(self, from, trial_own_place(self));
+
+        if (self->op.received_splits[from] != wanted)
+            FAIL("%s: received_splits[%d] is %" PRId64 ", not %" PRId64, what, from,
+                 self->op.received_splits[from], wanted);
+    }
+}
+
+/* In place, `written` bytes of it are the output. */
+static void expect_input_intact(const trial *self, const char *what, size_t written)
+{
+    const roundel_op *op = &self->op;
+    char *wanted = allocate(input_bytes(self));
+
+    reference_fill(wanted, trial_sample(self), self->job->rank, 0, op->count);
+    if (self->in_place && op->collective != ROUNDEL_ALLGATHER)
+        memcpy(wanted + ((const char *)op->output - (const char *)op->input), op->output, written);
+    if (memcmp(op->input, wanted, input_bytes(self)) != 0)
+        FAIL("%s: the input was changed", what);
+    free(wanted);
+}
+
+static void expect_surroundings_intact(const trial *self, const char *what, size_t written)
+{
+    const roundel_op *op = &self->op;
+    bool input_is_inside = self->in_place && op->collective == ROUNDEL_ALLGATHER;
+
+    if (op->input != NULL)
+        expect_input_intact(self, what, written);
+    if (op->input != NULL && !input_is_inside)
+        expect_fences(what, op->input, input_bytes(self));
+    if (op->output != NULL && (input_is_inside || !self->in_place))
+        expect_fences(what, op->output, self->output_bytes);
+}
+
+static uint64_t digest_of(const unsigned char *data, size_t bytes)
+{
+    uint64_t digest = 1;
+
+    for (size_t i = 0; i < bytes; i++)
+        digest = random_next(&digest) ^ data[i];
+    return digest;
 }
 
 void trial_check(trial *self)
 {
-    const roundel_op *op = &self->op;
-    const job *job = self->job;
-    size_t width = reference_bytes(op->dtype);
-    char *wanted = allocate(bytes_of(self));
-    recipe recipe = {op->reduction, op->prescale, op->postscale, job->size, NULL, job->hosts};
+    char what[DESCRIPTION_BYTES];
 
-    if (op->collective == ROUNDEL_BROADCAST)
-        reference_fill(wanted, sample_of(self), op->root, 0, op->count);
-    else
-        reference_reduce(wanted, sample_of(self), &recipe, 0, op->count);
-    expect_elements(self->name, op->output, wanted, op->count, width);
-
-    if (!self->in_place) {
-        reference_fill(wanted, sample_of(self), job->rank, 0, op->count);
-        expect_elements("the input", op->input, wanted, op->count, width);
+    describe(self, what);
+    if (self->op.reduction == ROUNDEL_ADASUM) {
+        expect_adasum(self, self->op.output);
+        self->digest = digest_of(self->op.output, self->output_bytes);
+    } else {
+        expect_exact_result(self, what);
     }
-    expect_fences(self, op->input, bytes_of(self));
-    expect_fences(self, op->output, bytes_of(self));
-    free(wanted);
+    if (self->op.received_splits != NULL)
+        expect_received_splits(self, what);
+    expect_surroundings_intact(self, what, self->output_bytes);
+    trial_discard(self);
+}
+
+void trial_check_untouched(trial *self)
+{
+    char what[DESCRIPTION_BYTES];
+
+    describe(self, what);
+    EXPECT(!self->grants[ROUNDEL_RESULT_VALUES].made && !self->grants[ROUNDEL_RESULT_INDICES].made);
+    if (self->op.output != NULL && !self->in_place)
+        expect_fence(what, self->op.output, self->output_bytes);
+    expect_surroundings_intact(self, what, 0);
+    trial_discard(self);
+}
+
+void trial_forget_results(trial *self)
+{
+    for (int result = ROUNDEL_RESULT_VALUES; result <= ROUNDEL_RESULT_INDICES; result++) {
+        free(self->grants[result].memory);
+        self->grants[result] = (grant){.rows = self->grants[result].rows};
+    }
+}
+
+void trial_discard(trial *self)
+{
+    trial_forget_results(self);
     free(self->memory);
+}
+
+void trial_submit(trial *self, const job *job)
+{
+    EXPECT_OK(roundel_submit(job->group, trial_prepare(self, job), &self->request));
+}
+
+void trial_finish(trial *self)
+{
+    EXPECT_OK(roundel_wait(self->request));
+    trial_check(self);
 }
 
 void trial_run(trial *self, const job *job)
@@ -104,4 +348,15 @@ trial trial_sum(uint64_t seed, int64_t count)
         .op = {.collective = ROUNDEL_ALLREDUCE, .dtype = ROUNDEL_FLOAT32, .count = count},
         .seed = seed,
         .in_place = seed % 2};
+}
+
+trial trial_of(roundel_collective collective, uint64_t seed, int64_t rows, int64_t width)
+{
+    return (trial){.op = {.collective = collective,
+                          .dtype = ROUNDEL_FLOAT32,
+                          .count = rows,
+                          .table_rows = collective == ROUNDEL_SPARSE_ALLREDUCE ? 1000 : 0},
+                   .seed = seed,
+                   .row_shape = {width},
+                   .row_dimensions = 1};
 }

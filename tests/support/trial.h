@@ -19,10 +19,53 @@ typedef struct job {
 job job_join(void);
 void job_leave(job *self);
 
+/* The members of a process set. */
+typedef struct party {
+    int process_set;
+    int count;
+    /* Each member's rank and host, and whether the test has made it join. */
+    int *ranks;
+    int *hosts;
+    bool *joined;
+} party;
+
+party party_of_all(const job *job);
+
+/* These add and remove the set, so every rank calls them. `ranks` may be in any order. */
+party party_add(const job *job, const int *ranks, int count);
+void party_remove(party *self, const job *job);
+
+void party_free(party *self);
+
+/* A rank's place among the members, or -1. */
+int party_place(const party *self, int rank);
+
+/* How many rows each member gives, where members may differ. */
+typedef enum spread {
+    EVEN,
+    /* From none to twice as many. */
+    UNEVEN,
+    /* Likewise, but one member has none and the others have some. */
+    ONE_EMPTY,
+    /* An all-to-all's splits differ, but each member gets as many rows as it sends. */
+    BALANCED
+} spread;
+
+/* Memory that the allocator gave out. */
+typedef struct grant {
+    char *memory;
+    char *data;
+    size_t bytes;
+    int64_t rows;
+    bool made;
+} grant;
+
 typedef struct trial {
-    /* Set these first. `op` needs no size, name or buffers. */
+    /* Set these first. `op` needs no size, name, shape, set or buffers. Its count is in rows: for
+     * an all-to-all, those that a member deals to each. */
     roundel_op op;
     uint64_t seed;
+    /* Where the collective can. */
     bool in_place;
     /* Bytes by which the buffers miss their alignment. */
     size_t skew;
@@ -31,7 +74,32 @@ typedef struct trial {
     char name[48];
     char *memory;
     roundel_request *request;
+
+    /* These may be set first too. Without a party, all ranks take part. */
+    const party *party;
+    int64_t row_shape[2];
+    int row_dimensions;
+    spread spread;
+    /* Use an allocator even if `output` would do. The trial is then `op.user`. */
+    bool allocated;
+    /* A send goes from this rank to `op.peer`, where it is turned into a receive. */
+    int sender;
+    /* A sparse all-reduce names this many different rows at most. Zero means any in the table. */
+    int64_t hot_rows;
+    /* Replaces the even draw of those rows. It is given random bits. */
+    int64_t (*draw_index)(uint64_t bits);
+
+    /* `op.count` as it was set. */
+    int64_t rows;
+    int64_t shape[3];
+    size_t output_bytes;
+    grant grants[2];
+    /* After trial_check(), a digest of the output, for results that no reference gives exactly. */
+    uint64_t digest;
 } trial;
+
+/* Whether this rank submits the operation. */
+bool trial_involves(const trial *self, const job *job);
 
 /* Makes the buffers and a name from the seed, which must be the same on all ranks. */
 roundel_op *trial_prepare(trial *self, const job *job);
@@ -39,10 +107,28 @@ roundel_op *trial_prepare(trial *self, const job *job);
 /* Checks the output, that the input and the bytes around both are untouched, and frees them. */
 void trial_check(trial *self);
 
-/* Both of those, around roundel_execute(). */
+/* For an operation that was refused: checks that nothing was written, and frees the buffers. */
+void trial_check_untouched(trial *self);
+
+/* Frees what the allocator gave, so that the operation can run again. */
+void trial_forget_results(trial *self);
+
+/* Frees the buffers, whatever they hold. */
+void trial_discard(trial *self);
+
+/* Prepares it, and sets `request`. */
+void trial_submit(trial *self, const job *job);
+
+/* Waits for `request` to succeed, and checks it. */
+void trial_finish(trial *self);
+
+/* Prepares and checks it, around roundel_execute(). */
 void trial_run(trial *self, const job *job);
 
 /* A float32 sum. */
 trial trial_sum(uint64_t seed, int64_t count);
+
+/* Any collective on float32 rows of `width` elements. A sparse one has a table of 1,000 rows. */
+trial trial_of(roundel_collective collective, uint64_t seed, int64_t rows, int64_t width);
 
 #endif

@@ -72,6 +72,159 @@ TEST(a_bad_field_is_named_with_its_tensor)
     REFUSED("limit of 128 TiB", op.count = INT64_MAX);
 }
 
+static void *no_memory(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
+                       void *user)
+{
+    (void)result;
+    (void)shape;
+    (void)dimensions;
+    (void)bytes;
+    (void)user;
+    return NULL;
+}
+
+static roundel_op valid_sparse(void)
+{
+    static const int64_t indices[] = {3, 0, 3, 1};
+    roundel_op op = valid();
+
+    op.collective = ROUNDEL_SPARSE_ALLREDUCE;
+    op.output = NULL;
+    op.allocate = no_memory;
+    op.indices = indices;
+    op.table_rows = 4;
+    return op;
+}
+
+TEST(a_field_that_does_not_suit_the_collective_is_named)
+{
+    REFUSED("collective is 12", op.collective = ROUNDEL_JOIN + 1);
+    REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_INT8);
+    REFUSED("wire_dtype", op.wire_dtype = 99);
+    REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_FLOAT16, op.dtype = ROUNDEL_FLOAT64);
+    REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_FLOAT16, op.reduction = ROUNDEL_MAX);
+    REFUSED("wire_dtype", op = valid_sparse(), op.wire_dtype = ROUNDEL_FLOAT16);
+    REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.dtype = ROUNDEL_INT32);
+    REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE);
+    REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE_SCATTER);
+    REFUSED("root is -1", op.collective = ROUNDEL_REDUCE, op.root = -1);
+    REFUSED("peer is 1", op.collective = ROUNDEL_SEND, op.peer = 1);
+    REFUSED("peer is -1", op.collective = ROUNDEL_RECEIVE, op.peer = -1);
+    REFUSED("allocate", op = valid_sparse(), op.allocate = NULL, op.output = data);
+    REFUSED("indices is NULL", op = valid_sparse(), op.indices = NULL);
+    REFUSED("table_rows is -1", op = valid_sparse(), op.table_rows = -1);
+    REFUSED("sum", op = valid_sparse(), op.reduction = ROUNDEL_MIN);
+}
+
+static void assert_invalid(roundel_status status, const char *words)
+{
+    assert_int_equal(status, ROUNDEL_ERROR_INVALID);
+    assert_contains(roundel_last_error(), words);
+}
+
+/* For what depends on the members, and so may be found only after the submit. */
+#define FAILS(words, ...)                                                                          \
+    do {                                                                                           \
+        roundel_op op = valid();                                                                   \
+        __VA_ARGS__;                                                                               \
+        assert_invalid(roundel_execute(*state, &op), words);                                       \
+    } while (0)
+
+TEST(a_missing_or_misplaced_output_is_named)
+{
+    REFUSED("output is NULL", op.collective = ROUNDEL_REDUCE, op.output = NULL);
+    REFUSED("output is NULL", op.output = NULL, op.allocate = no_memory);
+    FAILS("neither an output", op.collective = ROUNDEL_ALLGATHER, op.output = NULL);
+    FAILS("neither an output", op.collective = ROUNDEL_REDUCE_SCATTER, op.output = NULL);
+    FAILS("overlap", op.collective = ROUNDEL_ALLGATHER, op.output = data + 1);
+    FAILS("overlap", op.collective = ROUNDEL_REDUCE_SCATTER, op.output = data + 1);
+    FAILS("in place", op.collective = ROUNDEL_ALLTOALL);
+}
+
+/* The second of two is spoilt, and then neither name may be left pending. */
+static void assert_group_refused(roundel_group *group, roundel_op second, const char *words)
+{
+    roundel_op ops[] = {valid(), second};
+    roundel_request *requests[2];
+
+    ops[0].name = "v";
+    ops[0].input = ops[0].output = data + 4;
+    ops[0].callback = ops[1].callback = never_called;
+    assert_invalid(roundel_submit_grouped(group, ops, 2, requests), words);
+
+    ops[0].callback = NULL;
+    ops[1] = valid();
+    assert_int_equal(roundel_submit_grouped(group, ops, 2, requests), ROUNDEL_OK);
+    assert_int_equal(roundel_wait(requests[0]), ROUNDEL_OK);
+    assert_int_equal(roundel_wait(requests[1]), ROUNDEL_OK);
+}
+
+#define GROUP_REFUSED(words, ...)                                                                  \
+    do {                                                                                           \
+        roundel_op op = valid();                                                                   \
+        __VA_ARGS__;                                                                               \
+        assert_group_refused(*state, op, words);                                                   \
+    } while (0)
+
+TEST(a_group_is_refused_for_any_one_item)
+{
+    roundel_op alone = valid();
+    roundel_request *request;
+
+    GROUP_REFUSED("\"w\": count is -1", op.count = -1);
+    GROUP_REFUSED("priority", op.priority = 1);
+    GROUP_REFUSED("ordered", op.ordered = 1);
+    GROUP_REFUSED("process", op.process_set = 1);
+    GROUP_REFUSED("join", op.collective = ROUNDEL_JOIN);
+    assert_invalid(roundel_submit_grouped(*state, &alone, -1, &request), "count is -1");
+    assert_invalid(roundel_submit_grouped(*state, &alone, ROUNDEL_MAX_GROUPED + 1, &request),
+                   "16384");
+    assert_invalid(roundel_submit_grouped(*state, NULL, 1, &request), "NULL");
+    assert_invalid(roundel_submit_grouped(*state, &alone, 1, NULL), "callback");
+    assert_invalid(roundel_submit_grouped(NULL, &alone, 1, &request), "group is NULL");
+}
+
+TEST(the_largest_group_completes)
+{
+    static roundel_op ops[ROUNDEL_MAX_GROUPED];
+    static roundel_request *requests[ROUNDEL_MAX_GROUPED];
+    static float values[ROUNDEL_MAX_GROUPED];
+
+    for (int i = 0; i < ROUNDEL_MAX_GROUPED; i++) {
+        values[i] = (float)i;
+        ops[i] = valid();
+        ops[i].name = NULL;
+        ops[i].input = ops[i].output = &values[i];
+        ops[i].count = 1;
+        ops[i].postscale = 2;
+    }
+    assert_int_equal(roundel_submit_grouped(*state, ops, ROUNDEL_MAX_GROUPED, requests),
+                     ROUNDEL_OK);
+    for (int i = 0; i < ROUNDEL_MAX_GROUPED; i++) {
+        assert_int_equal(roundel_wait(requests[i]), ROUNDEL_OK);
+        assert_int_equal((int)values[i], 2 * i);
+    }
+}
+
+TEST(a_bad_process_set_is_named)
+{
+    const int ranks[] = {0, 1, -1};
+    int id;
+
+    assert_invalid(roundel_add_process_set(*state, ranks, 0, &id), "count is 0");
+    assert_invalid(roundel_add_process_set(*state, ranks + 1, 1, &id), "is 1");
+    assert_invalid(roundel_add_process_set(*state, ranks + 2, 1, &id), "is -1");
+    assert_invalid(roundel_add_process_set(*state, NULL, 1, &id), "NULL");
+    assert_invalid(roundel_add_process_set(*state, ranks, 1, NULL), "NULL");
+    assert_invalid(roundel_add_process_set(NULL, ranks, 1, &id), "group is NULL");
+    assert_invalid(roundel_remove_process_set(*state, ROUNDEL_ALL_RANKS), "all ranks");
+    assert_invalid(roundel_remove_process_set(*state, 77), "77");
+
+    assert_int_equal(roundel_add_process_set(*state, ranks, 1, &id), ROUNDEL_OK);
+    assert_int_equal(roundel_remove_process_set(*state, id), ROUNDEL_OK);
+    assert_invalid(roundel_remove_process_set(*state, id), "process set");
+}
+
 TEST(null_handles_are_refused)
 {
     roundel_op op = valid();
@@ -160,6 +313,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bad_field_is_named_with_its_tensor),
+        cmocka_unit_test(a_field_that_does_not_suit_the_collective_is_named),
+        cmocka_unit_test(a_missing_or_misplaced_output_is_named),
+        cmocka_unit_test(a_group_is_refused_for_any_one_item),
+        cmocka_unit_test(the_largest_group_completes),
+        cmocka_unit_test(a_bad_process_set_is_named),
         cmocka_unit_test(null_handles_are_refused),
         cmocka_unit_test(a_newer_struct_works_until_it_uses_a_newer_field),
         cmocka_unit_test(a_bad_config_or_option_is_named),

@@ -1,0 +1,69 @@
+"""Process sets change while the job runs, and each waits for its own members alone."""
+
+import os
+import signal
+
+import pytest
+from playing import assert_all_say, assert_says, play, rank_named, stage
+from ranks import each_transport
+
+
+@each_transport
+def test_sets_come_and_go_around_pending_operations_and_ids_are_never_reused(transport):
+    outputs = play(5, transport, "sets_come_and_go")
+    assert len(set(outputs)) == 1
+    ids = outputs[0].split()
+    assert len(set(ids) - {"0"}) == len(ids) == 30
+
+
+def let_the_workers_finish(ranks):
+    for rank in ranks[1:4]:
+        rank.resume()
+    assert [rank.read_line() for rank in ranks[1:4]] == ["done"] * 3
+
+
+@each_transport
+@pytest.mark.parametrize("others", ["asleep", "busy", "stalled", "stalled:ordered"])
+def test_a_set_goes_on_whatever_the_other_ranks_do(others, transport):
+    with stage(5, transport, "set_goes_alone", others) as job:
+        ranks = job.start_all()
+        assert [rank.read_line() for rank in ranks] == ["ready"] * 5
+        let_the_workers_finish(ranks)
+        if others != "busy":
+            ranks[0].resume()
+            ranks[4].resume()
+        job.finish()
+
+
+@each_transport
+def test_a_set_goes_on_while_an_outsider_is_frozen(transport):
+    with stage(5, transport, "set_goes_alone", "asleep") as job:
+        ranks = job.start_all()
+        assert [rank.read_line() for rank in ranks] == ["ready"] * 5
+        ranks[4].process.send_signal(signal.SIGSTOP)
+        os.waitpid(ranks[4].process.pid, os.WUNTRACED)
+        let_the_workers_finish(ranks)
+        ranks[4].process.send_signal(signal.SIGCONT)
+        ranks[0].resume()
+        ranks[4].resume()
+        job.finish()
+
+
+@each_transport
+@pytest.mark.parametrize("pending", ["negotiated", "ordered", "join"])
+def test_removing_a_set_fails_what_waits_on_it_and_nothing_else(pending, transport):
+    outputs = play(4, transport, "set_removed_while_pending", pending)
+    subject = "join" if pending == "join" else '"trial/6"'
+    assert outputs[0] == outputs[3] == ""
+    for output in outputs[1:3]:
+        waiting, afterwards = output.split("\n")
+        assert_says(waiting, subject, "process set 1", "removed")
+        assert_says(afterwards, subject, "process set 1")
+
+
+@each_transport
+@pytest.mark.parametrize("change", ["add", "remove"])
+def test_ranks_that_disagree_about_a_set_change_none(change, transport):
+    assert_all_say(
+        play(3, transport, "set_mismatch", change), f"{change}_process_set", rank_named(1)
+    )

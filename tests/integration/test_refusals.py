@@ -1,0 +1,74 @@
+"""Splits, roots, peers, indices, sets and outputs that cannot work give an error with the cause.
+
+Each scenario goes on to show that the job still works.
+"""
+
+import pytest
+from playing import assert_all_say, assert_says, play, rank_named
+from ranks import each_transport
+
+BAD_LISTS = {
+    "alltoall:too_many": ["splits", "up to 7", "6 rows"],
+    "alltoall:too_few": ["splits", "up to 5", "6 rows"],
+    "alltoall:negative": ["splits[1] = -1"],
+    "alltoall:wrapping": [f"splits[0] = {2**63 - 1}"],
+    "alltoall:count": ["2 splits", "3 ranks"],
+    "alltoall:indivisible": ["5 rows", "3 ranks"],
+    "sparse:negative": ["indices[1] = -7"],
+    "sparse:beyond": ["indices[1] = 1000", "1000 rows"],
+}
+
+
+@each_transport
+@pytest.mark.parametrize("words", BAD_LISTS)
+def test_one_ranks_bad_splits_or_indices_fail_every_member(words, transport):
+    outputs = play(3, transport, "bad_list", words)
+    assert_all_say(outputs, '"trial/1"', rank_named(1), *BAD_LISTS[words])
+
+
+@each_transport
+@pytest.mark.parametrize("words", ["alltoall:negative", "sparse:beyond"])
+def test_they_do_so_in_ordered_mode_too(words, transport):
+    outputs = play(3, transport, "bad_list", f"{words}:ordered")
+    assert_all_say(outputs, '"trial/1"', rank_named(1), *BAD_LISTS[words])
+
+
+@each_transport
+@pytest.mark.parametrize("collective", ["broadcast", "reduce"])
+@pytest.mark.parametrize("givers, blamed", [("all", "rank "), ("alone", rank_named(1))])
+def test_a_root_outside_the_set_fails_every_member(collective, givers, blamed, transport):
+    *members, outsider = play(4, transport, "root_outside_set", f"{collective}:{givers}")
+    assert outsider == ""
+    for message in members:
+        assert_says(message, '"trial/1"', "process set 1", blamed, "root 3")
+
+
+@each_transport
+def test_a_bad_set_or_peer_fails_on_that_rank_alone(transport):
+    outputs = play(3, transport, "bad_address")
+    foreign, unknown, beyond, negative, repeated = outputs.pop(1).split("\n")
+    for message in repeated, *outputs:
+        assert_says(message, "add_process_set", "rank 2 twice")
+    assert_says(foreign, '"trial/1"', "process set 1", f"{rank_named(1)} is not in")
+    assert_says(unknown, '"trial/1"', "process set 77", "no such set")
+    assert_says(beyond, 'send "trial/1"', "peer is 3")
+    assert_says(negative, 'receive "trial/1"', "peer is -1")
+
+
+@each_transport
+@pytest.mark.parametrize("words", ["allgather", "allgather:empty", "alltoall", "alltoall:empty"])
+def test_a_fixed_output_of_the_wrong_size_fails_on_that_rank_alone(words, transport):
+    outputs = play(3, transport, "output_does_not_fit", words)
+    assert_says(outputs.pop(1), '"trial/', "rows", "allocate")
+    assert outputs == ["", ""]
+
+
+@each_transport
+@pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.parametrize(
+    "words", ["allgather", "alltoall", "reduce_scatter", "sparse", "sparse:indices"]
+)
+def test_an_allocator_that_gives_nothing_fails_that_result_alone(words, size, transport):
+    outputs = play(3, transport, "allocator_refuses", f"{words}:{size}")
+    assert_says(outputs.pop(1), '"trial/1"', "allocat", "bytes")
+    assert outputs == ["", ""]

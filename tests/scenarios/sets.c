@@ -1,0 +1,205 @@
+/* Process sets that come and go, and that do not wait for each other. */
+#include "scenario.h"
+#include "words.h"
+
+enum {
+    STEPS = 30
+};
+
+static trial step_on(const party *members, int step)
+{
+    static const roundel_collective kinds[] = {ROUNDEL_ALLREDUCE,      ROUNDEL_ALLGATHER,
+                                               ROUNDEL_ALLTOALL,       ROUNDEL_BROADCAST,
+                                               ROUNDEL_REDUCE_SCATTER, ROUNDEL_SPARSE_ALLREDUCE};
+    trial made = trial_of(kinds[step % 6], (uint64_t)step, 1 + step * step % 400, 9);
+
+    made.party = members;
+    made.spread = UNEVEN;
+    made.op.root = members->ranks[step % members->count];
+    return made;
+}
+
+static void submit_if_member(trial *self, const job *job)
+{
+    if (trial_involves(self, job))
+        trial_submit(self, job);
+}
+
+static void finish_if_submitted(trial *self)
+{
+    if (self->request != NULL)
+        trial_finish(self);
+}
+
+static party add_random_party(const job *job, uint64_t *random)
+{
+    uint64_t mask = 1 + random_next(random) % ((UINT64_C(1) << job->size) - 1);
+    int ranks[64];
+    int count = 0;
+
+    for (int rank = job->size - 1; rank >= 0; rank--) {
+        if (mask >> rank & 1)
+            ranks[count++] = rank;
+    }
+    return party_add(job, ranks, count);
+}
+
+/* Each set outlives the next one's birth. Operations with one name wait on both, and on the whole
+ * job, while sets change. Prints the ids. */
+SCENARIO(sets_come_and_go)
+{
+    job job = job_join();
+    uint64_t random = 1;
+    party older = add_random_party(&job, &random);
+
+    for (int step = 0; step < STEPS; step++) {
+        trial on_all = trial_sum((uint64_t)step, 20000);
+        trial on_older = step_on(&older, step);
+
+        trial_submit(&on_all, &job);
+        submit_if_member(&on_older, &job);
+
+        party newer = add_random_party(&job, &random);
+        trial on_newer = step_on(&newer, step);
+
+        if (job.rank % 2 == 0)
+            submit_if_member(&on_newer, &job);
+        finish_if_submitted(&on_older);
+        party_remove(&older, &job);
+        if (job.rank % 2 == 1)
+            submit_if_member(&on_newer, &job);
+        finish_if_submitted(&on_newer);
+        trial_finish(&on_all);
+        printf("%d\n", newer.process_set);
+        older = newer;
+    }
+    party_free(&older);
+    job_leave(&job);
+}
+
+/* Keeps a set's links full until all of its members have seen the request complete. */
+static void reduce_until(const job *job, const party *members, const roundel_request *request)
+{
+    enum {
+        COUNT = 1 << 18
+    };
+    int32_t *data = allocate(COUNT * sizeof(int32_t));
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_ALLREDUCE,
+                     .input = data,
+                     .output = data,
+                     .count = COUNT,
+                     .dtype = ROUNDEL_INT32,
+                     .reduction = ROUNDEL_MIN,
+                     .process_set = members->process_set};
+
+    while (data[0] == 0) {
+        data[0] = roundel_test(request);
+        EXPECT_OK(roundel_execute(job->group, &op));
+    }
+    free(data);
+}
+
+/* Of five ranks, 1 to 3 work on their set when the test says so. Ranks 0 and 4 are "busy" with
+ * theirs, or else wait for the test. With "stalled", ranks 0 and 1 wait for rank 4 on a third. */
+SCENARIO(set_goes_alone)
+{
+    job job = job_join();
+    party workers = party_add(&job, (const int[]){1, 2, 3}, 3);
+    party others = party_add(&job, (const int[]){0, 4}, 2);
+    party mixed = party_add(&job, (const int[]){0, 1, 4}, 3);
+    trial stalled = step_on(&mixed, 6);
+    trial end = trial_sum(STEPS, 10);
+    bool works = party_place(&workers, job.rank) >= 0;
+    bool busy = !works && mentions(argument, "busy");
+
+    stalled.op.ordered = mentions(argument, "ordered");
+    if (mentions(argument, "stalled") && job.rank != 4)
+        submit_if_member(&stalled, &job);
+    EXPECT_OK(roundel_barrier(job.group, "ready"));
+    if (busy)
+        puts("ready");
+    else
+        pause_for_test("ready");
+
+    for (int step = 0; step < STEPS && works; step++) {
+        trial each = step_on(&workers, step);
+
+        trial_run(&each, &job);
+    }
+    if (works) {
+        EXPECT(stalled.request == NULL || !roundel_test(stalled.request));
+        puts("done");
+    }
+
+    if (mentions(argument, "stalled") && job.rank == 4)
+        trial_submit(&stalled, &job);
+    trial_submit(&end, &job);
+    if (busy)
+        reduce_until(&job, &others, end.request);
+    finish_if_submitted(&stalled);
+    trial_finish(&end);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    party_free(&workers);
+    party_free(&others);
+    party_free(&mixed);
+    job_leave(&job);
+}
+
+/* Ranks 1 and 2 wait for rank 3 when the set goes, in an operation or in a "join". Then they try
+ * it again. */
+SCENARIO(set_removed_while_pending)
+{
+    job job = job_join();
+    party doomed = party_add(&job, (const int[]){1, 2, 3}, 3);
+    trial waiting = step_on(&doomed, 6);
+    trial elsewhere = trial_sum(6, 500);
+    bool waits = job.rank == 1 || job.rank == 2;
+    roundel_op op = {
+        .struct_size = sizeof op, .collective = ROUNDEL_JOIN, .process_set = doomed.process_set};
+
+    if (waits) {
+        waiting.op.ordered = mentions(argument, "ordered");
+        trial_prepare(&waiting, &job);
+        op = mentions(argument, "join") ? op : waiting.op;
+        EXPECT_OK(roundel_submit(job.group, &op, &waiting.request));
+        trial_submit(&elsewhere, &job);
+    }
+    EXPECT_OK(roundel_remove_process_set(job.group, doomed.process_set));
+    if (waits) {
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_wait(waiting.request));
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
+        trial_check_untouched(&waiting);
+    } else {
+        trial_submit(&elsewhere, &job);
+    }
+    trial_finish(&elsewhere);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    party_free(&doomed);
+    job_leave(&job);
+}
+
+/* Rank 1 lists other ranks, or removes another set. */
+SCENARIO(set_mismatch)
+{
+    job job = job_join();
+    party first = party_add(&job, (const int[]){0, 1}, 2);
+    party second = party_add(&job, (const int[]){1, 2}, 2);
+    const int ranks[] = {0, job.rank == 1 ? 1 : 2};
+    int id = job.rank == 1 ? first.process_set : second.process_set;
+
+    PRINT_FAILURE(ROUNDEL_ERROR_MISMATCH, mentions(argument, "add")
+                                              ? roundel_add_process_set(job.group, ranks, 2, &id)
+                                              : roundel_remove_process_set(job.group, id));
+
+    party third = party_add(&job, (const int[]){0, 2}, 2);
+    party *all[] = {&first, &second, &third};
+    for (int i = 0; i < 3; i++) {
+        trial each = step_on(all[i], 6);
+
+        submit_if_member(&each, &job);
+        finish_if_submitted(&each);
+        party_remove(all[i], &job);
+    }
+    job_leave(&job);
+}

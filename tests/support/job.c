@@ -1,0 +1,86 @@
+/* A rank's job, and the process sets in it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "trial.h"
+
+job job_join(void)
+{
+    const char *algorithm = getenv("ROUNDEL_ALGORITHM");
+    char *hosts = getenv("TEST_HOSTS");
+    job self = {.flavour = algorithm != NULL && strcmp(algorithm, "ring") == 0 ? EXACT : MIXED};
+
+    EXPECT_OK(roundel_init(NULL, &self.group));
+    self.rank = roundel_rank(self.group);
+    self.size = roundel_size(self.group);
+    if (hosts != NULL) {
+        self.hosts = allocate((size_t)self.size * sizeof(int));
+        for (int rank = 0; rank < self.size; rank++)
+            self.hosts[rank] = (int)strtol(hosts + (rank > 0), &hosts, 10);
+    }
+    return self;
+}
+
+void job_leave(job *self)
+{
+    EXPECT_OK(roundel_shutdown(self->group));
+    free(self->hosts);
+}
+
+static party party_with_room(int count)
+{
+    return (party){.ranks = allocate((size_t)count * sizeof(int)),
+                   .hosts = allocate((size_t)count * sizeof(int)),
+                   .joined = allocate((size_t)count * sizeof(bool))};
+}
+
+static void admit(party *self, const job *job, int rank)
+{
+    self->hosts[self->count] = job->hosts != NULL ? job->hosts[rank] : 0;
+    self->ranks[self->count++] = rank;
+}
+
+party party_of_all(const job *job)
+{
+    party self = party_with_room(job->size);
+
+    for (int rank = 0; rank < job->size; rank++)
+        admit(&self, job, rank);
+    return self;
+}
+
+party party_add(const job *job, const int *ranks, int count)
+{
+    party self = party_with_room(count);
+
+    EXPECT_OK(roundel_add_process_set(job->group, ranks, count, &self.process_set));
+    for (int rank = 0; rank < job->size; rank++) {
+        for (int i = 0; i < count; i++) {
+            if (ranks[i] == rank)
+                admit(&self, job, rank);
+        }
+    }
+    return self;
+}
+
+void party_remove(party *self, const job *job)
+{
+    EXPECT_OK(roundel_remove_process_set(job->group, self->process_set));
+    party_free(self);
+}
+
+void party_free(party *self)
+{
+    free(self->ranks);
+    free(self->hosts);
+    free(self->joined);
+}
+
+int party_place(const party *self, int rank)
+{
+    for (int place = 0; place < self->count; place++) {
+        if (self->ranks[place] == rank)
+            return place;
+    }
+    return -1;
+}
