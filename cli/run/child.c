@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -110,6 +111,9 @@ static int await_exec(const child_plan *plan, pipes *ends, roundel_fault *fault)
         return 0;
     errno = code;
     fault_set_from_errno(fault, "cannot run %s", quote(plan->command[0]).string);
+    if (code == ENOENT && !strchr(plan->command[0], '/') && access(plan->command[0], X_OK) == 0)
+        fault_set(fault, fault->status, "%s; to run the one in this folder, put ./ before it",
+                  fault->message);
     return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 

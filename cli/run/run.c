@@ -56,6 +56,8 @@ static roundel_status read_plan(char **words, job_plan *plan, bool *wants_help,
             words++;
             break;
         }
+        if (strcmp(*words, "-n") == 0)
+            return fail(fault, ROUNDEL_ERROR_INVALID, "unknown flag \"-n\"; did you mean -np?");
         if (flag_read(flags, COUNT_OF(flags), &words, &use, fault) != ROUNDEL_OK)
             return fault->status;
         *wants_help = use.index == FLAG_HELP;

@@ -22,14 +22,14 @@ static const request *first_refused(const batch *self)
     return NULL;
 }
 
-/* Only the fields that are not as a plain operation has them. */
+/* Only the fields that are not as a plain operation has them, and any reduction. */
 static void describe_fields(text *out, const signature *given)
 {
     signature plain = {
         .treatment = {given->treatment.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1}};
     const char *separator = " with ";
 
-    for (int i = 1; i < SIGNATURE_FIELDS && traits_of(given)->has_tensor; i++) {
+    for (int i = FIELD_DTYPE; i < SIGNATURE_FIELDS && traits_of(given)->has_tensor; i++) {
         testimony own;
         testimony usual;
         text own_text = TEXT_IN(own.words);
@@ -37,7 +37,8 @@ static void describe_fields(text *out, const signature *given)
 
         signature_fields[i].add(&own_text, given);
         signature_fields[i].add(&usual_text, &plain);
-        if (i == 1 || strcmp(own.words, usual.words) != 0) {
+        if (i == FIELD_DTYPE || (i == FIELD_REDUCTION && traits_of(given)->reduces) ||
+            strcmp(own.words, usual.words) != 0) {
             text_add(out, "%s%s %s", separator, signature_fields[i].label, own.words);
             separator = ", ";
         }

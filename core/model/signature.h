@@ -53,6 +53,8 @@ typedef struct signature_field {
 } signature_field;
 
 enum {
+    FIELD_DTYPE = 1,
+    FIELD_REDUCTION = 3,
     SIGNATURE_FIELDS = 11
 };
 extern const signature_field signature_fields[SIGNATURE_FIELDS];

@@ -80,9 +80,9 @@ static void add_subject(text *out, const signature *given)
 
 const signature_field signature_fields[SIGNATURE_FIELDS] = {
     {"collective", add_collective},
-    {"dtype", add_dtype},
+    [FIELD_DTYPE] = {"dtype", add_dtype},
     {"shape", add_shape},
-    {"reduction", add_reduction},
+    [FIELD_REDUCTION] = {"reduction", add_reduction},
     {"root", add_root},
     {"prescale", add_prescale},
     {"postscale", add_postscale},

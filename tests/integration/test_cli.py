@@ -53,6 +53,7 @@ def test_a_value_may_follow_its_flag_or_touch_it(spelling):
         ("run -np 3x true", '-np "3x"'),
         ("run -np 99999999999999999999 true", '-np "99999999999999999999"'),
         ("run -np 3 --grace -1 true", '--grace "-1"'),
+        ("run -n 3 true", "did you mean -np?"),
         ("run -np 3 --gracious true", 'unknown flag "--gracious"'),
         ("bench", "expected --model, or one of allreduce, broadcast"),
         ("bench gossip", 'collective "gossip": expected one of allreduce, broadcast'),

@@ -50,7 +50,7 @@ def test_a_set_goes_on_while_an_outsider_is_frozen(transport):
 
 
 @each_transport
-@pytest.mark.parametrize("pending", ["negotiated", "ordered", "join"])
+@pytest.mark.parametrize("pending", ["negotiated", "join"])
 def test_removing_a_set_fails_what_waits_on_it_and_nothing_else(pending, transport):
     outputs = play(4, transport, "set_removed_while_pending", pending)
     subject = "join" if pending == "join" else '"trial/6"'
@@ -59,6 +59,12 @@ def test_removing_a_set_fails_what_waits_on_it_and_nothing_else(pending, transpo
         waiting, afterwards = output.split("\n")
         assert_says(waiting, subject, "process set 1", "removed")
         assert_says(afterwards, subject, "process set 1")
+
+
+@each_transport
+def test_a_set_stays_while_ordered_operations_are_pending_on_it(transport):
+    for rank, output in enumerate(play(4, transport, "set_removed_while_ordered")):
+        assert_says(output, rank_named(2 if rank == 2 else 1), "ordered operations pending")
 
 
 @each_transport

@@ -167,7 +167,14 @@ def test_running_out_of_descriptors_is_one_error(start):
         launcher("sleep", 600, ranks=64),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)),
     )
-    assert job.finish() == (1, "", "roundel: cannot start another rank: Too many open files\n")
+    message = "roundel: cannot start another rank: Too many open files (raise `ulimit -n`)\n"
+    assert job.finish() == (1, "", message)
+
+
+def test_a_program_in_this_folder_gets_a_hint(tmp_path):
+    (tmp_path / "train").touch(0o755)
+    result = run(*launcher("train"), cwd=tmp_path)
+    assert (result.returncode, "put ./ before it" in result.stderr) == (127, True)
 
 
 def test_it_works_with_its_standard_streams_closed():

@@ -159,7 +159,6 @@ SCENARIO(set_removed_while_pending)
         .struct_size = sizeof op, .collective = ROUNDEL_JOIN, .process_set = doomed.process_set};
 
     if (waits) {
-        waiting.op.ordered = mentions(argument, "ordered");
         trial_prepare(&waiting, &job);
         op = mentions(argument, "join") ? op : waiting.op;
         EXPECT_OK(roundel_submit(job.group, &op, &waiting.request));
@@ -176,6 +175,24 @@ SCENARIO(set_removed_while_pending)
     trial_finish(&elsewhere);
     EXPECT_OK(roundel_barrier(job.group, NULL));
     party_free(&doomed);
+    job_leave(&job);
+}
+
+/* Ranks 1 and 2 are in an ordered operation, which rank 3 submits only after the attempt. */
+SCENARIO(set_removed_while_ordered)
+{
+    job job = job_join();
+    party kept = party_add(&job, (const int[]){1, 2, 3}, 3);
+    trial step = step_on(&kept, 6);
+
+    step.op.ordered = 1;
+    if (job.rank != 3)
+        submit_if_member(&step, &job);
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_remove_process_set(job.group, kept.process_set));
+    if (job.rank == 3)
+        submit_if_member(&step, &job);
+    finish_if_submitted(&step);
+    party_remove(&kept, &job);
     job_leave(&job);
 }
 
