@@ -73,6 +73,8 @@ SCENARIO(sets_come_and_go)
         printf("%d\n", newer.process_set);
         older = newer;
     }
+    /* A shutdown ends the group, so ranks outside the last set wait for those in it. */
+    EXPECT_OK(roundel_barrier(job.group, NULL));
     party_free(&older);
     job_leave(&job);
 }
