@@ -65,6 +65,8 @@ typedef struct roundel_config {
     int master_port;
     /* "ROUNDEL_NAME=value" strings, ending in NULL. They take precedence over the environment. */
     const char *const *options;
+    /* Points to an MPI_Comm, whose ranks then form the job. Roundel works on a duplicate. */
+    const void *mpi_comm;
 } roundel_config;
 
 /* Joins the job, and returns once all ranks have. `config` may be NULL. A process that no launcher
@@ -158,6 +160,11 @@ typedef enum roundel_reduction {
 } roundel_reduction;
 #undef ROUNDEL_ENUMERATOR
 
+typedef enum roundel_memory {
+    ROUNDEL_MEMORY_HOST = 0,
+    ROUNDEL_MEMORY_CUDA = 1
+} roundel_memory;
+
 /* Runs once, when nothing touches the operation's buffers any more, on the coordinator thread or
  * on a thread inside a blocking Roundel call. `message` is "" on success and lives until the
  * callback returns. It may submit; it must not block, and Roundel's blocking calls refuse to. */
@@ -228,6 +235,20 @@ typedef struct roundel_op {
      * repeat, and come in any order. */
     const int64_t *indices;
     int64_t table_rows;
+
+    /* Where `input`, `output` and the allocator's values are. All ranks give the same. Splits and
+     * indices are always in host memory, and the fields below are only for a device's. */
+    roundel_memory memory;
+    /* The device's ordinal. A group uses one device on each rank. */
+    int device;
+    /* A cudaStream_t. The operation follows the work that is on it at the submit. */
+    void *stream;
+    /* A cudaEvent_t that the operation follows instead. It must exist until completion. */
+    void *ready_event;
+    /* Nonzero completes the operation as soon as the device has been given it. `stream` is made to
+     * wait for it before the callback runs or, without one, in roundel_wait(). Until `stream` gets
+     * there, the buffers are only for work on that stream. */
+    int stream_ordered;
 } roundel_op;
 
 /* An operation in flight. */

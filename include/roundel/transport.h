@@ -1,8 +1,12 @@
 /* The interface between Roundel's core and whatever moves its bytes.
  *
- * A transport opens one link for each group, and the link reaches any number of peers. The core
- * calls a link from one thread at a time, though not always the same one. Only close() may block,
- * and no call keeps a pointer to the caller's memory once it has returned. */
+ * A transport opens one link for each group, and the link reaches any number of peers. It moves
+ * ordered bytes, or runs whole collectives, or both. The core calls a link from one thread at a
+ * time, though not always the same one. Unless its comment says otherwise, a call does not block,
+ * and keeps no pointer to the caller's memory once it has returned.
+ *
+ * A call that returns int and takes a fault gives 1 if it is done, 0 to be made again later, or -1
+ * with the fault. */
 #ifndef ROUNDEL_TRANSPORT_H
 #define ROUNDEL_TRANSPORT_H
 
@@ -26,12 +30,17 @@ typedef struct roundel_fault {
 
 /* What a rank publishes so that its peers can reach it. The content is the transport's own. */
 typedef struct roundel_card {
-    unsigned char bytes[64];
+    unsigned char bytes[128];
 } roundel_card;
 
 /* Each pair of ranks has several channels, ordered separately, so that control never queues behind
  * data. All but this one carry data. */
 #define ROUNDEL_CONTROL_CHANNEL 0
+
+/* Each is defined by the transport. */
+typedef struct roundel_link roundel_link;
+typedef struct roundel_meeting roundel_meeting;
+typedef struct roundel_fence roundel_fence;
 
 typedef struct roundel_link_config {
     size_t struct_size;
@@ -46,6 +55,12 @@ typedef struct roundel_link_config {
     const char *address;
     /* Seconds after which a peer that cannot be reached counts as lost. */
     double timeout;
+    /* Seconds that peers may take to set something up. */
+    double start_timeout;
+    /* If this transport formed the job. It outlives the link. */
+    roundel_meeting *meeting;
+    /* The ordinal, for a device's link. */
+    int device;
 } roundel_link_config;
 
 /* Where to write a mapped message. */
@@ -55,8 +70,95 @@ typedef struct roundel_room {
     int uncached;
 } roundel_room;
 
-/* Defined by each transport. */
-typedef struct roundel_link roundel_link;
+/* Part of a tensor. Without data, an input is the reduction's neutral value and an output is
+ * dropped. */
+typedef struct roundel_piece {
+    void *data;
+    int64_t bytes;
+} roundel_piece;
+
+/* The core's arithmetic, for a reduction in host memory. Elements are loaded as partial values,
+ * combined, and stored. Any thread, and any alignment. A target may be exactly a source. */
+typedef struct roundel_arithmetic roundel_arithmetic;
+struct roundel_arithmetic {
+    /* Of a partial value. The dtype is 0 if there is none that wide. */
+    size_t bytes;
+    roundel_dtype dtype;
+    /* Nonzero if an input is a partial value as it stands. */
+    int loads_plainly;
+    /* A NULL input gives neutral values. */
+    void (*load)(const roundel_arithmetic *self, void *partial, const void *input, int64_t count);
+    void (*combine)(const roundel_arithmetic *self, void *partial, const void *left,
+                    const void *right, int64_t count);
+    void (*store)(const roundel_arithmetic *self, void *output, const void *partial, int64_t count);
+};
+
+/* One collective over a batch of tensors. Teams that share a rank run their tasks in one order. */
+typedef struct roundel_task {
+    size_t struct_size;
+    /* An all-reduce, reduce, reduce-scatter, broadcast, all-gather or all-to-all. */
+    roundel_collective collective;
+
+    /* Stands for the same members until forget(). The whole job's is 0. */
+    uint64_t team;
+    const int *members;
+    int member_count;
+    /* Places among the members. */
+    int own;
+    int root;
+    /* For a device's team: what invite() wrote on its first member. */
+    const roundel_card *invitation;
+
+    /* Rows of `width` pieces. There is a row for each member in the inputs of a reduce-scatter and
+     * an all-to-all, and in the outputs of an all-gather and an all-to-all, and otherwise one. A
+     * piece is as long where it is sent as where it arrives. */
+    size_t width;
+    const roundel_piece *inputs;
+    const roundel_piece *outputs;
+
+    /* For reductions. Factors are never 0, and only a device's task has a wire dtype. */
+    roundel_dtype dtype;
+    roundel_dtype wire_dtype;
+    roundel_reduction reduction;
+    double prescale;
+    double postscale;
+    const roundel_arithmetic *arithmetic;
+
+    /* A device's task begins after all of these. */
+    roundel_fence *const *fences;
+    size_t fence_count;
+} roundel_task;
+
+/* What a transport for CUDA memory adds. Its link is opened when a rank first submits such a
+ * tensor, without the other ranks. Its card tells its device from every other in the job. */
+typedef struct roundel_device {
+    size_t struct_size;
+
+    /* These four are for any thread at any time. */
+
+    /* Refuses a buffer that is not in this link's device memory. */
+    roundel_status (*check)(roundel_link *link, const void *data, roundel_fault *fault);
+    /* A fence at `event` or, if that is NULL, after the work that is now on `stream`. */
+    roundel_status (*fence)(roundel_link *link, void *stream, void *event, roundel_fence **out,
+                            roundel_fault *fault);
+    void (*unfence)(roundel_link *link, roundel_fence *fence);
+    /* Makes `stream` wait for the first `tasks` tasks, all of which run() has accepted. */
+    roundel_status (*hold)(roundel_link *link, void *stream, int64_t tasks, roundel_fault *fault);
+
+    /* How many of the tasks that run() accepted have finished, or -1 with a fault. */
+    int64_t (*finished)(roundel_link *link, roundel_fault *fault);
+    /* These copy one row of inputs to one of outputs, from the device to the host and back. They
+     * are repeated as run() is, and are done when the data has arrived. */
+    int (*download)(roundel_link *link, const roundel_task *task, roundel_fault *fault);
+    int (*upload)(roundel_link *link, const roundel_task *task, roundel_fault *fault);
+
+    /* The rest is needed only beside run(). */
+
+    /* Whether run() takes tasks of this collective, dtypes, reduction and factors. */
+    int (*serves)(const roundel_task *task);
+    /* Writes what a new team's members need in order to meet. Repeated as run() is. */
+    int (*invite)(roundel_link *link, roundel_card *invitation, roundel_fault *fault);
+} roundel_device;
 
 typedef struct roundel_transport {
     size_t struct_size;
@@ -64,11 +166,26 @@ typedef struct roundel_transport {
     const char *name;
     /* Nonzero if it reaches only the ranks of its own host. */
     int local_only;
+    /* Nonzero if it can only poll for bytes. Control then takes shared memory where it can. */
+    int polls;
+    /* NULL for host memory. */
+    const roundel_device *device;
+
+    /* Forming a job, for a transport that knows its own ranks; otherwise all NULL. They block. */
+
+    /* `context` is the config's `mpi_comm`. `*size` comes in as what a launcher has said, or 0. */
+    roundel_status (*meet)(const void *context, double timeout, int *rank, int *size,
+                           roundel_meeting **out, roundel_fault *fault);
+    /* Gives every rank every rank's record. */
+    roundel_status (*share)(roundel_meeting *meeting, const void *record, size_t bytes,
+                            void *records, roundel_fault *fault);
+    void (*leave)(roundel_meeting *meeting);
 
     /* Setting up. All ranks learn the outcome of each stage before any begins the next, so a
      * stage never has to wait for a peer. */
 
-    /* Says whether the transport can work on this machine. */
+    /* Says whether the transport can work on this machine. If so, it may describe itself in the
+     * fault's message. */
     roundel_status (*probe)(roundel_fault *fault);
     /* Creates the link and writes this rank's card. A failure leaves nothing to close. */
     roundel_status (*open)(const roundel_link_config *config, roundel_card *card,
@@ -77,7 +194,8 @@ typedef struct roundel_transport {
     roundel_status (*connect)(roundel_link *link, const roundel_card *cards, int round,
                               roundel_fault *fault);
     int connect_rounds;
-    /* Frees the link. Peers still get what was written, and then find this rank lost. */
+    /* Frees the link, and may block. Peers still get what was written, and then find this rank
+     * lost. */
     void (*close)(roundel_link *link);
     /* The bytes of data that a rank should have under way on a channel. It sets the chunk size. */
     size_t (*window)(const roundel_link *link);
@@ -95,7 +213,7 @@ typedef struct roundel_transport {
 
     /* Mapped messages, for a transport whose peers can see its memory; otherwise all NULL. They
      * replace read() and write() on the data channels, so that the core computes straight from and
-     * into that memory. Those that return int give 1 if done, 0 to try later, -1 with a fault. */
+     * into that memory. */
 
     /* Finds room for one message to all of `peers`. Until commit(), it has no effect. There is
      * room for a window of unreleased messages, each of at most half a window. */
@@ -107,6 +225,17 @@ typedef struct roundel_transport {
                 roundel_fault *fault);
     void (*release)(roundel_link *link, int peer, int channel);
 
+    /* Whole collectives; otherwise all NULL. There is one task at a time, and the core repeats a
+     * call until it gives 1 or -1. Until then, the link may use the task and its buffers. */
+
+    /* Done once the outputs are written or, for a device, once the device has been given it. */
+    int (*run)(roundel_link *link, const roundel_task *task, roundel_fault *fault);
+    /* Frees what it holds for a team, if anything. */
+    int (*forget)(roundel_link *link, uint64_t team, roundel_fault *fault);
+    /* The group has failed. Blocks for up to a second, to let tasks finish or else to stop them.
+     * No call has to wait afterwards. A device's link has it too. */
+    void (*halt)(roundel_link *link);
+
     /* Waiting. To sleep, the core calls arm(), tries all its work once more, calls poll(), and
      * blocks on the descriptor if none of that made progress. It calls disarm() afterwards. */
 
@@ -116,6 +245,9 @@ typedef struct roundel_transport {
     int (*arm)(roundel_link *link);
     void (*disarm)(roundel_link *link);
 } roundel_transport;
+
+/* What a module exports. The core never unloads one. */
+ROUNDEL_API extern const roundel_transport roundel_module;
 
 #ifdef __cplusplus
 }

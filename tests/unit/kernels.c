@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "half.h"
 #include "kernels/float_mode.h"
-#include "kernels/half.h"
 #include "kernels/reducer.h"
 #include "macros.h"
 #include "reference.h"

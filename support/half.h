@@ -1,9 +1,16 @@
 /* float16 and bfloat16, to and from float32, rounding to the nearest even value. These compute
  * every case and then select one, so that loops over them vectorise. */
-#ifndef KERNELS_HALF_H
-#define KERNELS_HALF_H
+#ifndef SUPPORT_HALF_H
+#define SUPPORT_HALF_H
 
 #include <stdint.h>
+
+/* A function for the host and for CUDA kernels alike. */
+#ifdef __CUDACC__
+#define EVERYWHERE static __host__ __device__ __forceinline__
+#else
+#define EVERYWHERE static inline
+#endif
 
 enum {
     FLOAT_INFINITY = 0x7f800000,
@@ -24,24 +31,28 @@ typedef union float_bits {
     uint32_t bits;
 } float_bits;
 
-static inline uint32_t bits_of(float value)
+EVERYWHERE uint32_t bits_of(float value)
 {
-    return (float_bits){.value = value}.bits;
+    float_bits both = {.value = value};
+
+    return both.bits;
 }
 
-static inline float float_of(uint32_t bits)
+EVERYWHERE float float_of(uint32_t bits)
 {
-    return (float_bits){.bits = bits}.value;
+    float_bits both = {.bits = bits};
+
+    return both.value;
 }
 
-static inline uint32_t round_off_bits(uint32_t value, int bits)
+EVERYWHERE uint32_t round_off_bits(uint32_t value, int bits)
 {
     uint32_t odd = value >> bits & 1;
 
     return (value + (1U << (bits - 1)) - 1 + odd) >> bits;
 }
 
-static inline float half_to_float(uint32_t half)
+EVERYWHERE float half_to_float(uint32_t half)
 {
     uint32_t magnitude = half & (HALF_SIGN - 1);
     uint32_t subnormal = bits_of((float)(int32_t)magnitude * 0x1p-24F);
@@ -52,7 +63,7 @@ static inline float half_to_float(uint32_t half)
     return float_of(bits | (half & HALF_SIGN) << 16);
 }
 
-static inline uint32_t float_to_half(float value)
+EVERYWHERE uint32_t float_to_half(float value)
 {
     uint32_t magnitude = bits_of(value) & FLOAT_MAGNITUDE;
     /* Floats beside 0.5 are 2^-24 apart, as float16's subnormals are, so the sum rounds for us. */
@@ -65,12 +76,12 @@ static inline uint32_t float_to_half(float value)
     return magnitude > FLOAT_INFINITY ? HALF_NAN : half;
 }
 
-static inline float brain_to_float(uint32_t brain)
+EVERYWHERE float brain_to_float(uint32_t brain)
 {
     return float_of(brain << 16);
 }
 
-static inline uint32_t float_to_brain(float value)
+EVERYWHERE uint32_t float_to_brain(float value)
 {
     uint32_t rounded = round_off_bits(bits_of(value), 16);
 
