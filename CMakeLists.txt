@@ -20,6 +20,8 @@ pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv>=1.40)
 add_library(roundel_headers INTERFACE)
 target_include_directories(roundel_headers INTERFACE include)
 
+include(cmake/Modules.cmake)
+
 add_subdirectory(support)
 add_subdirectory(transports)
 add_subdirectory(core)

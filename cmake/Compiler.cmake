@@ -15,17 +15,19 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
+set(c_options -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
 # A variable may take the name of its type, which GCC's plain -Wshadow objects to.
-add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
+list(APPEND c_options $<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 # A fused multiply-add rounds once where the other instruction sets round twice.
-add_compile_options(-ffp-contract=off)
+list(APPEND c_options -ffp-contract=off)
 
 if(ROUNDEL_WERROR)
-    add_compile_options(-Werror)
+    list(APPEND c_options -Werror)
+    add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
 endif()
 if(ROUNDEL_SANITIZE)
-    add_compile_options(-fsanitize=${ROUNDEL_SANITIZE} -fno-sanitize-recover=all
-                        -fno-omit-frame-pointer)
+    list(APPEND c_options -fsanitize=${ROUNDEL_SANITIZE} -fno-sanitize-recover=all
+                          -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${ROUNDEL_SANITIZE})
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "bootstrap/bootstrap.h"
 #include "error.h"
 
 roundel_status load_settings(options *options, instruction_set *instructions,
@@ -23,7 +22,8 @@ roundel_status load_settings(options *options, instruction_set *instructions,
 static void free_group(roundel_group *self)
 {
     engine_free(&self->engine);
-    roster_free(&self->roster);
+    harbour_close(&self->harbour);
+    roster_free(&self->job.roster);
     free(self);
 }
 
@@ -43,40 +43,50 @@ void group_release(roundel_group *group)
 static void note_placement(roundel_group *self)
 {
     const team *everyone = &self->engine.everyone;
-    const route *routes = self->engine.routes.by;
-    char links[64];
+    const route *routes = self->job.routes.by;
+    char links[256];
     text out = TEXT_IN(links);
 
     self->rank = everyone->rank;
     self->local_rank = everyone->seat.local;
     self->local_size = team_host_size(everyone, everyone->seat.host);
     for (int i = 0; i < ROUTE_COUNT; i++) {
-        self->uses[i] = routes[i].link != NULL;
-        if (self->uses[i])
-            text_add(&out, "%s%s", out.length > 0 ? " and " : "", routes[i].transport->name);
+        if (routes[i].link != NULL)
+            text_add(&out, "%s%s (%s)", out.length > 0 ? " and " : "", routes[i].transport->name,
+                     self->job.reasons[i]);
     }
     log_line(&self->options, LOG_INFO,
-             "%s has joined: ranks %d, hosts %d, transport %s, kernels %s",
-             roster_label(&self->roster, self->rank).string, everyone->size, everyone->host_count,
-             out.length > 0 ? links : "none", instruction_set_names[self->instructions]);
+             "%s has joined: ranks %d, hosts %d, transport %s, algorithm %s, kernels %s",
+             roster_label(&self->job.roster, self->rank).string, everyone->size,
+             everyone->host_count, out.length > 0 ? links : "none",
+             algorithm_names[self->options.algorithm], instruction_set_names[self->instructions]);
+}
+
+static device_use device_use_of(const roundel_group *self)
+{
+    if (self->job.module.device != NULL)
+        return self->job.module.run != NULL ? DEVICE_ALWAYS : DEVICE_NEVER;
+    return self->options.transport.choice == TRANSPORT_AUTO ? DEVICE_WHERE_POSSIBLE : DEVICE_NEVER;
 }
 
 static roundel_status start(roundel_group *self, const roundel_config *config, roundel_fault *fault)
 {
     options *options = &self->options;
-    routes routes;
-    elbow_room room;
 
+    self->harbour = (harbour){options, &self->job, .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (load_settings(options, &self->instructions, config->options, fault) != ROUNDEL_OK ||
-        bootstrap(config, options, &self->roster, &routes, &room, fault) != ROUNDEL_OK)
+        bootstrap(config, options, &self->job, fault) != ROUNDEL_OK)
         return fault->status;
 
-    policy policy = {(algorithm)options->algorithm, options->fusion_threshold};
-    if (!engine_init(&self->engine, &routes, kernels_for(self->instructions), policy))
+    policy policy = {.algorithm = (algorithm)options->algorithm,
+                     .device_use = device_use_of(self),
+                     .fusion_threshold = options->fusion_threshold,
+                     .options = options};
+    if (!engine_init(&self->engine, &self->job.routes, kernels_for(self->instructions), policy))
         return fail_no_memory(fault);
     note_placement(self);
     self->references = 1;
-    return driver_start(&self->driver, &self->engine, room, options->timeout, fault);
+    return driver_start(&self->driver, &self->engine, self->job.room, options->timeout, fault);
 }
 
 roundel_status roundel_init(const roundel_config *config, roundel_group **out)
@@ -129,7 +139,7 @@ int roundel_rank(const roundel_group *group)
 
 int roundel_size(const roundel_group *group)
 {
-    return group != NULL ? group->roster.size : -1;
+    return group != NULL ? group->job.roster.size : -1;
 }
 
 int roundel_local_rank(const roundel_group *group)

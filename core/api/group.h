@@ -1,8 +1,9 @@
 #ifndef API_GROUP_H
 #define API_GROUP_H
 
+#include "bootstrap/bootstrap.h"
 #include "coordinator/driver.h"
-#include "options/options.h"
+#include "harbour.h"
 
 /* The size of a public struct in the first release that had it, which ended with `field`. */
 #define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
@@ -14,12 +15,13 @@ struct roundel_group {
     /* These never change, so any thread may read them. */
     options options;
     instruction_set instructions;
-    roster roster;
+    /* Its routes are as they began. The engine has taken them over. */
+    formed job;
     int rank;
     int local_rank;
     int local_size;
-    bool uses[ROUTE_COUNT];
 
+    harbour harbour;
     engine engine;
     driver driver;
 };

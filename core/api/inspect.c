@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "bootstrap/links.h"
+#include "bootstrap/modules.h"
 #include "error.h"
 #include "group.h"
 #include "macros.h"
@@ -35,20 +36,74 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
     return ROUNDEL_OK;
 }
 
-static void report_transports(const roundel_group *group, roundel_fact_callback callback,
-                              void *user)
+/* Why the group uses that transport, or NULL. */
+static const char *reason_for(const roundel_group *group, const char *name)
 {
+    if (group == NULL)
+        return NULL;
     for (int i = 0; i < ROUTE_COUNT; i++) {
-        const roundel_transport *transport = built_in_transports[i];
-        const char *reach = transport->local_only ? "within a host" : "between any ranks";
-        roundel_fault why;
+        const route *each = &group->job.routes.by[i];
 
-        if (group != NULL && group->uses[i])
-            callback("transport", transport->name, "in use", reach, user);
-        else if (transport->probe(&why) == ROUNDEL_OK)
-            callback("transport", transport->name, "available", reach, user);
-        else
-            callback("transport", transport->name, "unavailable", why.message, user);
+        if (each->link != NULL && strcmp(each->transport->name, name) == 0)
+            return group->job.reasons[i];
+    }
+    if (group->job.module.name != NULL && strcmp(group->job.module.name, name) == 0)
+        return ASKED_FOR;
+    return group->harbour.is_open && strcmp(group->harbour.transport.name, name) == 0
+               ? "for device tensors"
+               : NULL;
+}
+
+typedef struct audience {
+    const roundel_group *group;
+    roundel_fact_callback callback;
+    void *user;
+} audience;
+
+/* `probed` has the probe's words. */
+static void report_transport(audience to, const char *name, const char *use, roundel_status status,
+                             roundel_fault *probed)
+{
+    const char *reason = reason_for(to.group, name);
+    const char *value = reason != NULL         ? "in use"
+                        : status == ROUNDEL_OK ? "available"
+                                               : "unavailable";
+
+    if (status == ROUNDEL_OK || reason != NULL)
+        fault_set(probed, status, "%s%s%s", reason != NULL ? reason : use,
+                  probed->message[0] != '\0' ? "; " : "", probed->message);
+    to.callback("transport", name, value, probed->message, to.user);
+}
+
+static void report_transports(audience to, const options *options)
+{
+    static const struct {
+        const char *name;
+        const roundel_transport *built_in;
+        const char *use;
+    } known[] = {
+        {"shm", &shm_transport, "auto takes it within a host"},
+        {"tcp", &tcp_transport, "auto takes it between hosts"},
+        {"mpi", NULL, "auto takes it between hosts that meet only over MPI"},
+        {"nccl", NULL, "auto takes it for device tensors"},
+        {"cuda", NULL, "takes device tensors through host memory where nccl cannot serve"},
+    };
+    roundel_transport module;
+
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        roundel_fault probed = {0};
+        roundel_status status = known[i].built_in != NULL
+                                    ? known[i].built_in->probe(&probed)
+                                    : module_load(options, known[i].name, &module, &probed);
+
+        report_transport(to, known[i].name, known[i].use, status, &probed);
+    }
+    if (options->transport.choice == TRANSPORT_BY_PATH) {
+        roundel_fault probed = {0};
+        roundel_status status = module_load_chosen(options, &module, &probed);
+
+        report_transport(to, status == ROUNDEL_OK ? module.name : "module", ASKED_FOR, status,
+                         &probed);
     }
 }
 
@@ -82,7 +137,7 @@ roundel_status roundel_inspect(const roundel_group *group, roundel_fact_callback
         return report_fault(&fault);
     }
 
-    report_transports(group, callback, user);
+    report_transports((audience){group, callback, user}, &options);
     report_kernels(instructions, callback, user);
     options_report(&options, callback, user);
     return ROUNDEL_OK;

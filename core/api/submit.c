@@ -11,7 +11,7 @@ static roundel_status describe(request *out, const char *function, const roundel
 
     if (group == NULL || op == NULL)
         return refuse("%s: %s is NULL", function, group == NULL ? "group" : "op");
-    if (request_from_op(out, op, group->rank, group->roster.size, &fault) != ROUNDEL_OK)
+    if (request_from_op(out, op, group->rank, group->job.roster.size, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     return ROUNDEL_OK;
 }
@@ -66,7 +66,10 @@ static roundel_status hand_in(request_queue *unit, roundel_group *group, int cou
                               roundel_request **out)
 {
     request *each = unit->head;
+    roundel_fault fault;
 
+    if (harbour_admit(&group->harbour, unit->head, &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
     for (int i = 0; out != NULL && i < count; i++, each = each->next) {
         group_retain(group);
         out[i] = each;
@@ -74,6 +77,8 @@ static roundel_status hand_in(request_queue *unit, roundel_group *group, int cou
     if (driver_submit(&group->driver, unit))
         return ROUNDEL_OK;
 
+    for (each = unit->head; each != NULL; each = each->next)
+        berth_unfence(&each->berth);
     for (int i = 0; out != NULL && i < count; i++)
         group_release(group);
     request_fail(unit->head, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
@@ -124,6 +129,8 @@ roundel_status roundel_wait(roundel_request *request)
         driver_wait(&request->group->driver, request);
     }
 
+    request_hold_stream(request);
+
     roundel_status status = report_result(request);
     group_release(request->group);
     free(request);
@@ -132,16 +139,22 @@ roundel_status roundel_wait(roundel_request *request)
 
 roundel_status group_execute(roundel_group *group, request *request)
 {
+    roundel_fault fault;
+
     if (thread_is_in_callback()) {
         free(request->message);
         return refuse("a callback cannot make a blocking call; use roundel_submit");
     }
+
+    if (harbour_admit(&group->harbour, request, &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
 
     /* Another thread may shut the group down while this one waits. */
     group_retain(group);
     request->group = group;
     request->unit_length = 1;
     driver_execute(&group->driver, request);
+    request_hold_stream(request);
     group_release(group);
     return report_result(request);
 }

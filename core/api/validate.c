@@ -160,6 +160,27 @@ static roundel_status take_buffers(request *out, const roundel_op *op, int rank,
     return ROUNDEL_OK;
 }
 
+static roundel_status take_memory(request *out, const roundel_op *op, roundel_fault *fault)
+{
+    if (op->memory == ROUNDEL_MEMORY_HOST) {
+        if (op->stream != NULL || op->ready_event != NULL || op->stream_ordered || op->device != 0)
+            return invalid(fault, "it has a device, a stream or an event, but memory is host; set "
+                                  "memory to ROUNDEL_MEMORY_CUDA");
+        return ROUNDEL_OK;
+    }
+    if (op->memory != ROUNDEL_MEMORY_CUDA)
+        return invalid(fault, "memory is %d, which is not a roundel_memory", (int)op->memory);
+
+    /* Only the sequencer can give a device's work one order across all process sets. */
+    out->ordered = false;
+    out->signature.treatment.memory = op->memory;
+    out->berth = (berth){.ordinal = op->device,
+                         .stream_ordered = op->stream_ordered != 0,
+                         .stream = op->stream,
+                         .ready_event = op->ready_event};
+    return ROUNDEL_OK;
+}
+
 static roundel_status refuse_enumerator(const char *field, int value, roundel_fault *fault)
 {
     if (value == 0)
@@ -192,7 +213,7 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
     if (dtype_name(op->dtype) == NULL)
         return refuse_enumerator("dtype", (int)op->dtype, fault);
     treatment->dtype = op->dtype;
-    if (take_shape(out, op, fault) != ROUNDEL_OK ||
+    if (take_memory(out, op, fault) != ROUNDEL_OK || take_shape(out, op, fault) != ROUNDEL_OK ||
         (traits->reduces && take_reduction(treatment, op, fault) != ROUNDEL_OK) ||
         take_wire_dtype(treatment, op, fault) != ROUNDEL_OK)
         return fault->status;

@@ -5,12 +5,13 @@
 #include <sys/random.h>
 
 #include "links.h"
+#include "modules.h"
 
 /* What each rank tells the others, apart from its machine. */
 typedef struct introduction {
     /* Rank 0's is the job's. */
     unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
-    int32_t transport;
+    char transport[32];
     int32_t algorithm;
     /* The address at which it reached rank 0. */
     endpoint master;
@@ -18,23 +19,28 @@ typedef struct introduction {
 
 typedef struct forming {
     options *options;
+    formed *out;
     rendezvous star;
     machine *machines;
     introduction *introductions;
 } forming;
 
-static roundel_status introduce(forming *self, roundel_fault *fault)
+static roundel_status introduce(forming *self, roundel_status status, roundel_fault *fault)
 {
     rendezvous *star = &self->star;
+    const char *module = self->out->module.name;
+    int choice = self->options->transport.choice;
     introduction own;
-    roundel_status status = ROUNDEL_OK;
 
     memset(&own, 0, sizeof own);
     own.algorithm = self->options->algorithm;
-    own.transport = self->options->transport;
+    if (status == ROUNDEL_OK)
+        strncpy(own.transport, choice == TRANSPORT_BY_PATH ? module : transport_names[choice],
+                sizeof own.transport - 1);
     if (getrandom(own.job_id, sizeof own.job_id, 0) != sizeof own.job_id)
         status = fail_errno(fault, "cannot get random bytes");
-    else if (star->rank > 0 && !endpoint_of_peer(star->sockets[0], &own.master))
+    else if (star->rank > 0 && star->meeting == NULL &&
+             !endpoint_of_peer(star->sockets[0], &own.master))
         status = fail_errno(fault, "cannot find rank 0's address");
     return rendezvous_exchange(star, status, &own, sizeof own, self->introductions, fault);
 }
@@ -44,12 +50,11 @@ static roundel_status compare_transports(const forming *self, roundel_fault *fau
     const introduction *all = self->introductions;
 
     for (int rank = 1; rank < self->star.size; rank++) {
-        if (all[rank].transport != all[0].transport)
-            return fail(
-                fault, ROUNDEL_ERROR_INVALID,
-                "ROUNDEL_TRANSPORT is %s on %s but %s on %s; all ranks need the same",
-                transport_names[all[0].transport], roster_label(self->star.roster, 0).string,
-                transport_names[all[rank].transport], roster_label(self->star.roster, rank).string);
+        if (strcmp(all[rank].transport, all[0].transport) != 0)
+            return fail(fault, ROUNDEL_ERROR_INVALID,
+                        "ROUNDEL_TRANSPORT is %s on %s but %s on %s; all ranks need the same",
+                        all[0].transport, roster_label(self->star.roster, 0).string,
+                        all[rank].transport, roster_label(self->star.roster, rank).string);
     }
     return ROUNDEL_OK;
 }
@@ -61,6 +66,8 @@ static endpoint_text choose_address(const forming *self, const roster *roster)
     endpoint chosen = endpoint_local("");
     int elsewhere = 0;
 
+    if (self->star.meeting != NULL && roster->host_count > 1)
+        return (endpoint_text){""};
     if (roster->hosts[self->star.rank] > 0) {
         endpoint_of_socket(self->star.sockets[0], &chosen);
     } else if (roster->host_count > 1) {
@@ -71,9 +78,33 @@ static endpoint_text choose_address(const forming *self, const roster *roster)
     return endpoint_host(&chosen);
 }
 
-static roundel_status form_job(forming *self, roster *roster, routes *routes, roundel_fault *fault)
+/* An explicit choice of a transport that has collectives is a choice of those. */
+static roundel_status settle_algorithm(const forming *self, const routes *routes,
+                                       roundel_fault *fault)
+{
+    const route *remote = &routes->by[ROUTE_REMOTE];
+    bool has_own = remote->link != NULL && remote->transport->run != NULL;
+    algorithm chosen = (algorithm)self->introductions[0].algorithm;
+
+    if (chosen == ALGORITHM_AUTO && has_own && self->options->transport.choice != TRANSPORT_AUTO &&
+        self->options->transport.choice != TRANSPORT_NCCL)
+        chosen = ALGORITHM_NATIVE;
+    if (chosen == ALGORITHM_NATIVE && routes->roster->size == 1)
+        chosen = ALGORITHM_TREE;
+    if (chosen == ALGORITHM_NATIVE && !has_own)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "ROUNDEL_ALGORITHM=native needs a transport with collectives of its own; set "
+                    "ROUNDEL_TRANSPORT=mpi");
+    self->options->algorithm = (option_choice)chosen;
+    return ROUNDEL_OK;
+}
+
+/* `loaded` is how loading this rank's module went, with `fault`. */
+static roundel_status form_job(forming *self, roundel_status loaded, roundel_fault *fault)
 {
     rendezvous *star = &self->star;
+    formed *out = self->out;
+    roundel_fault of_loading = *fault;
     machine own;
 
     self->machines = calloc((size_t)star->size, sizeof(machine));
@@ -85,47 +116,112 @@ static roundel_status form_job(forming *self, roster *roster, routes *routes, ro
     if (rendezvous_exchange(star, ROUNDEL_OK, &own, sizeof own, self->machines, fault) !=
         ROUNDEL_OK)
         return fault->status;
-    if (!machines_to_roster(self->machines, star->size, roster))
+    if (!machines_to_roster(self->machines, star->size, &out->roster))
         return fail_no_memory(fault);
-    star->roster = roster;
-    if (introduce(self, fault) != ROUNDEL_OK || compare_transports(self, fault) != ROUNDEL_OK)
+    star->roster = &out->roster;
+    out->room = machine_elbow_room(self->machines, star->size, star->rank);
+
+    *fault = of_loading;
+    if (introduce(self, loaded, fault) != ROUNDEL_OK ||
+        compare_transports(self, fault) != ROUNDEL_OK)
         return fault->status;
 
-    self->options->algorithm = self->introductions[0].algorithm;
-
-    endpoint_text address = choose_address(self, roster);
+    endpoint_text address = choose_address(self, &out->roster);
     roundel_link_config config = {
         .struct_size = sizeof config,
         .rank = star->rank,
         .size = star->size,
         .channels = CHANNEL_COUNT,
-        .hosts = roster->hosts,
+        .hosts = out->roster.hosts,
         .job_id = self->introductions[0].job_id,
         .address = address.string,
         .timeout = self->options->timeout,
+        .start_timeout = self->options->start_timeout,
+        .meeting = star->meeting,
     };
-    return links_connect(routes, star, &config, self->options, fault);
+    if (links_connect(out, star, &config, self->options, fault) != ROUNDEL_OK)
+        return fault->status;
+    return settle_algorithm(self, &out->routes, fault);
 }
 
-roundel_status bootstrap(const roundel_config *config, options *options, roster *roster,
-                         routes *routes, elbow_room *room, roundel_fault *fault)
+/* Lets the module form the job, after loading MPI's if none that can has been chosen. */
+static roundel_status convene(forming *self, const roundel_config *config, const launch *launch,
+                              roundel_fault *fault)
 {
-    forming self = {.options = options};
+    roundel_transport *convener = &self->out->convener;
+    routes *routes = &self->out->routes;
+    bool knows_size = config->size > 0 || (launch->has_launcher && config->mpi_comm == NULL);
+    int size = knows_size ? launch->size : 0;
+    int rank = 0;
+
+    *convener = self->out->module;
+    if ((convener->meet == NULL &&
+         module_load(self->options, "mpi", convener, fault) != ROUNDEL_OK) ||
+        convener->meet(config->mpi_comm, self->options->start_timeout, &rank, &size,
+                       &routes->meeting, fault) != ROUNDEL_OK)
+        return fault->status;
+
+    routes->convener = convener;
+    self->star =
+        (rendezvous){.rank = rank, .size = size, .convener = convener, .meeting = routes->meeting};
+    if (knows_size && (rank != launch->rank || size != launch->size))
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "this was started as rank %d of %d, but to %s it is rank %d of %d",
+                    launch->rank, launch->size, convener->name, rank, size);
+    if (size > ROUNDEL_MAX_RANKS)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "the job has %d ranks; the limit is %d", size,
+                    ROUNDEL_MAX_RANKS);
+    return ROUNDEL_OK;
+}
+
+static roundel_status meet(forming *self, const roundel_config *config, roundel_fault *fault)
+{
+    roundel_fault unplaced;
     launch launch;
 
-    if (launch_discover(&launch, config, fault) != ROUNDEL_OK)
+    if (launch_identify(&launch, config, fault) != ROUNDEL_OK)
         return fault->status;
-    if (launch.rank == 0)
+    if (self->out->module.meet != NULL)
+        return convene(self, config, &launch, fault);
+    if (config->mpi_comm != NULL) {
+        if (convene(self, config, &launch, fault) != ROUNDEL_OK)
+            return fail(fault, fault->status, "config.mpi_comm: %s", fault->message);
+        return ROUNDEL_OK;
+    }
+
+    if (launch_find_meeting_place(&launch, config, &unplaced) == ROUNDEL_OK)
+        return rendezvous_open(&self->star, &launch, self->options, fault);
+    if (!launch.needs_mpi)
+        return (*fault = unplaced).status;
+    if (convene(self, config, &launch, fault) != ROUNDEL_OK)
+        return fail(fault, fault->status, "%s. Meeting over MPI failed too: %s", unplaced.message,
+                    fault->message);
+    return ROUNDEL_OK;
+}
+
+roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
+                         roundel_fault *fault)
+{
+    forming self = {.options = options, .out = out};
+    roundel_fault of_meeting;
+    roundel_status loaded = module_load_chosen(options, &out->module, fault);
+
+    /* Other ranks hear of a module that is missing here, unless they are waiting in MPI. */
+    if (loaded != ROUNDEL_OK && options->transport.choice == TRANSPORT_MPI)
+        return loaded;
+
+    roundel_status status = meet(&self, config, &of_meeting);
+    out->routes.roster = &out->roster;
+    out->routes.rank = self.star.rank;
+    if (self.star.rank == 0)
         options_warn_of_typos(options);
 
-    *routes = (struct routes){.roster = roster, .rank = launch.rank};
-    roundel_status status = rendezvous_open(&self.star, &launch, options, fault);
     if (status == ROUNDEL_OK)
-        status = form_job(&self, roster, routes, fault);
-    if (status == ROUNDEL_OK)
-        *room = machine_elbow_room(self.machines, launch.size, launch.rank);
+        status = form_job(&self, loaded, fault);
     else
-        routes_close(routes);
+        status = loaded != ROUNDEL_OK ? loaded : (*fault = of_meeting).status;
+    if (status != ROUNDEL_OK)
+        routes_close(&out->routes);
 
     rendezvous_close(&self.star);
     free(self.machines);

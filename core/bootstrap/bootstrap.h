@@ -6,9 +6,23 @@
 #include "machine.h"
 #include "options/options.h"
 
-/* The options take on rank 0's algorithm. `routes` refers to `roster`. On failure, only the roster
- * is left to free. */
-roundel_status bootstrap(const roundel_config *config, options *options, roster *roster,
-                         routes *routes, elbow_room *room, roundel_fault *fault);
+#define ASKED_FOR "as ROUNDEL_TRANSPORT asks"
+
+/* What forming a job yields. It must not move, since the routes refer to the rest. */
+typedef struct formed {
+    roster roster;
+    routes routes;
+    elbow_room room;
+    /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */
+    roundel_transport module;
+    roundel_transport convener;
+    /* Why each route's transport was chosen. */
+    const char *reasons[ROUTE_COUNT];
+} formed;
+
+/* The options take on rank 0's algorithm, with `auto` resolved. `out` starts as zeros. On failure,
+ * only its roster is left to free. */
+roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
+                         roundel_fault *fault);
 
 #endif

@@ -19,17 +19,19 @@ typedef struct launcher {
     const char *local_size;
     /* Together they tell this job from any other on the host. */
     const char *job[3];
+    bool is_mpi;
 } launcher;
 
 /* A launcher that runs inside another comes before it. */
 static const launcher launchers[] = {
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", {NULL}},
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", {NULL}, false},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
-     {"PMIX_NAMESPACE", "PMIX_SERVER_URI2", "OMPI_MCA_orte_precondition_transports"}},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {NULL}},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, {NULL}},
+     {"PMIX_NAMESPACE", "PMIX_SERVER_URI2", "OMPI_MCA_orte_precondition_transports"},
+     true},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {NULL}, true},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, {NULL}, false},
 };
 
 /* NULL if it is unset or blank. */
@@ -61,6 +63,8 @@ static roundel_status read_launcher(launch *self, const launcher *launcher, roun
         read_integer(launcher->rank, 0, self->size - 1, &self->rank, fault) != ROUNDEL_OK)
         return fault->status;
 
+    self->has_launcher = true;
+    self->launcher_is_mpi = launcher->is_mpi;
     self->one_host =
         local_size != NULL && parse_integer(local_size, self->size, self->size, &ignored);
     for (size_t i = 0; i < COUNT_OF(launcher->job); i++) {
@@ -72,8 +76,7 @@ static roundel_status read_launcher(launch *self, const launcher *launcher, roun
     return ROUNDEL_OK;
 }
 
-static roundel_status find_identity(launch *self, const roundel_config *config,
-                                    roundel_fault *fault)
+roundel_status launch_identify(launch *self, const roundel_config *config, roundel_fault *fault)
 {
     if (config->size < 0 || config->size > ROUNDEL_MAX_RANKS)
         return fail(fault, ROUNDEL_ERROR_INVALID, "config.size is %d; it must be from 0 to %d",
@@ -113,12 +116,14 @@ static roundel_status set_address(launch *self, const char *typed, roundel_fault
     return ROUNDEL_OK;
 }
 
-static roundel_status find_meeting_place(launch *self, const roundel_config *config,
+roundel_status launch_find_meeting_place(launch *self, const roundel_config *config,
                                          roundel_fault *fault)
 {
     const char *address =
         config->master_addr != NULL ? config->master_addr : variable("MASTER_ADDR");
 
+    if (self->size == 1)
+        return ROUNDEL_OK;
     self->port = config->master_port;
     if (self->port < 0 || self->port > MAX_PORT)
         return fail(fault, ROUNDEL_ERROR_INVALID,
@@ -134,16 +139,10 @@ static roundel_status find_meeting_place(launch *self, const roundel_config *con
         return set_address(self, address, fault);
     if (self->one_host && self->job_tag != 0)
         return ROUNDEL_OK;
+    self->needs_mpi = self->launcher_is_mpi;
     return fail(fault, ROUNDEL_ERROR_INVALID,
                 "this is rank %d of %d, but it has no way to meet the others: set MASTER_ADDR to "
                 "rank 0's host and MASTER_PORT to a free port there, or start the job with "
                 "`roundel run`",
                 self->rank, self->size);
-}
-
-roundel_status launch_discover(launch *self, const roundel_config *config, roundel_fault *fault)
-{
-    if (find_identity(self, config, fault) != ROUNDEL_OK)
-        return fault->status;
-    return self->size > 1 ? find_meeting_place(self, config, fault) : ROUNDEL_OK;
 }

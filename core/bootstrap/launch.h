@@ -9,15 +9,22 @@
 typedef struct launch {
     int rank;
     int size;
+    bool has_launcher;
+    bool launcher_is_mpi;
     /* The launcher says that every rank is on this host. */
     bool one_host;
     char address[256];
     /* 0 if the ranks meet on a local socket instead, which is named after `job_tag`. */
     int port;
     uint64_t job_tag;
+    /* The launcher is MPI's, and gave no other way to meet. */
+    bool needs_mpi;
 } launch;
 
-/* What `config` leaves at zero comes from the environment. */
-roundel_status launch_discover(launch *self, const roundel_config *config, roundel_fault *fault);
+/* In both, what `config` leaves at zero comes from the environment. The second follows the first,
+ * and after it has failed `needs_mpi` may be set. */
+roundel_status launch_identify(launch *self, const roundel_config *config, roundel_fault *fault);
+roundel_status launch_find_meeting_place(launch *self, const roundel_config *config,
+                                         roundel_fault *fault);
 
 #endif

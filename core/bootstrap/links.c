@@ -4,14 +4,6 @@
 
 #include "macros.h"
 
-extern const roundel_transport shm_transport;
-extern const roundel_transport tcp_transport;
-
-const roundel_transport *const built_in_transports[ROUTE_COUNT] = {
-    [ROUTE_LOCAL] = &shm_transport,
-    [ROUTE_REMOTE] = &tcp_transport,
-};
-
 /* What a job of one cuts its chunks by. */
 enum {
     LONE_WINDOW = 1 << 20
@@ -38,10 +30,10 @@ static roundel_status agree_on_window(routes *routes, rendezvous *star, roundel_
     return status;
 }
 
-static roundel_status connect_route(routes *routes, int index, rendezvous *star,
-                                    const roundel_link_config *config, roundel_fault *fault)
+static roundel_status connect_route(routes *routes, int index, const roundel_transport *transport,
+                                    rendezvous *star, const roundel_link_config *config,
+                                    roundel_fault *fault)
 {
-    const roundel_transport *transport = built_in_transports[index];
     roundel_card *cards = calloc((size_t)star->size, sizeof *cards);
     roundel_link *link = NULL;
     roundel_card card = {0};
@@ -70,47 +62,85 @@ static roundel_status connect_local(routes *routes, rendezvous *star,
                                     const roundel_link_config *config, const options *options,
                                     roundel_fault *fault)
 {
-    if (connect_route(routes, ROUTE_LOCAL, star, config, fault) == ROUNDEL_OK)
+    if (connect_route(routes, ROUTE_LOCAL, &shm_transport, star, config, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
     if (star->broken)
         return fault->status;
-    if (options->transport == TRANSPORT_SHM)
+    if (options->transport.choice == TRANSPORT_SHM)
         return fail(fault, fault->status, "ROUNDEL_TRANSPORT=shm: %s", fault->message);
-    if (star->rank == 0)
+    if (star->rank == 0 && !routes->local_is_for_control)
         log_line(options, LOG_WARNING, "using TCP within hosts, because shared memory failed on %s",
                  fault->message);
     return ROUNDEL_OK;
 }
 
-static roundel_status refuse_hosts(const roster *roster, roundel_fault *fault)
+static roundel_status refuse_hosts(const roster *roster, const char *name, roundel_fault *fault)
 {
     int elsewhere = 0;
 
     while (roster->hosts[elsewhere] == 0)
         elsewhere++;
     return fail(fault, ROUNDEL_ERROR_INVALID,
-                "ROUNDEL_TRANSPORT=shm, but %s and %s are on different hosts or in different "
+                "ROUNDEL_TRANSPORT=%s, but %s and %s are on different hosts or in different "
                 "network namespaces; use auto",
-                roster_label(roster, 0).string, roster_label(roster, elsewhere).string);
+                name, roster_label(roster, 0).string, roster_label(roster, elsewhere).string);
 }
 
-roundel_status links_connect(routes *routes, rendezvous *star, const roundel_link_config *config,
+/* The one that ROUNDEL_TRANSPORT names for host memory, or NULL. */
+static const roundel_transport *asked_for(const formed *job, const options *options)
+{
+    if (options->transport.choice == TRANSPORT_SHM)
+        return &shm_transport;
+    if (options->transport.choice == TRANSPORT_TCP)
+        return &tcp_transport;
+    return job->module.write != NULL ? &job->module : NULL;
+}
+
+static roundel_status connect_remote(formed *job, const roundel_transport *asked, rendezvous *star,
+                                     roundel_link_config config, roundel_fault *fault)
+{
+    const roundel_transport *transport = asked != NULL ? asked : &tcp_transport;
+
+    job->reasons[ROUTE_REMOTE] = asked != NULL                ? ASKED_FOR
+                                 : job->roster.host_count > 1 ? "between hosts"
+                                                              : "as shared memory failed";
+    if (asked == NULL && star->meeting != NULL && job->roster.host_count > 1) {
+        transport = star->convener;
+        job->reasons[ROUTE_REMOTE] = "between hosts, as the ranks met through it";
+    }
+    if (transport == &tcp_transport && config.address[0] == '\0')
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "ROUNDEL_TRANSPORT=tcp, but the hosts met over MPI and know no addresses; set "
+                    "MASTER_ADDR and MASTER_PORT, or use auto");
+    if (transport->meet == NULL)
+        config.meeting = NULL;
+    return connect_route(&job->routes, ROUTE_REMOTE, transport, star, &config, fault);
+}
+
+roundel_status links_connect(formed *job, rendezvous *star, const roundel_link_config *config,
                              const options *options, roundel_fault *fault)
 {
-    const roster *roster = routes->roster;
-    bool hosts_are_shared = roster->host_count < roster->size;
+    const roster *roster = &job->roster;
+    const roundel_transport *asked = asked_for(job, options);
+    routes *routes = &job->routes;
 
     routes->window = LONE_WINDOW;
     if (roster->size == 1)
         return ROUNDEL_OK;
-    if (options->transport == TRANSPORT_SHM && roster->host_count > 1)
-        return refuse_hosts(roster, fault);
+    if (asked != NULL && asked->local_only && roster->host_count > 1)
+        return refuse_hosts(roster, asked->name, fault);
 
-    if (options->transport != TRANSPORT_TCP && hosts_are_shared &&
+    routes->local_is_for_control = asked != NULL && asked->polls;
+    job->reasons[ROUTE_LOCAL] = asked == NULL  ? "within each host"
+                                : asked->polls ? "for control within each host"
+                                               : ASKED_FOR;
+    if ((asked == NULL || asked == &shm_transport || asked->polls) &&
+        roster->host_count < roster->size &&
         connect_local(routes, star, config, options, fault) != ROUNDEL_OK)
         return fault->status;
-    if ((roster->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL) &&
-        connect_route(routes, ROUTE_REMOTE, star, config, fault) != ROUNDEL_OK)
+    if ((roster->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL ||
+         routes->local_is_for_control) &&
+        connect_remote(job, asked, star, *config, fault) != ROUNDEL_OK)
         return fault->status;
     return agree_on_window(routes, star, fault);
 }

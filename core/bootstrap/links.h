@@ -2,15 +2,14 @@
 #ifndef BOOTSTRAP_LINKS_H
 #define BOOTSTRAP_LINKS_H
 
-#include "lane/routes.h"
-#include "options/options.h"
+#include "bootstrap.h"
 #include "rendezvous.h"
 
-/* Indexed by route. */
-extern const roundel_transport *const built_in_transports[ROUTE_COUNT];
+extern const roundel_transport shm_transport;
+extern const roundel_transport tcp_transport;
 
-/* `routes` has its roster and rank. Close it whatever the result. */
-roundel_status links_connect(routes *routes, rendezvous *star, const roundel_link_config *config,
+/* The job has its roster and modules. Close its routes whatever the result. */
+roundel_status links_connect(formed *job, rendezvous *star, const roundel_link_config *config,
                              const options *options, roundel_fault *fault);
 
 #endif

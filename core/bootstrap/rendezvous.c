@@ -97,12 +97,57 @@ static roundel_status follow(rendezvous *self, roundel_status result, const void
     return fault->status;
 }
 
+static roundel_status share(rendezvous *self, const void *record, size_t bytes, void *records,
+                            roundel_fault *fault)
+{
+    self->broken =
+        self->convener->share(self->meeting, record, bytes, records, fault) != ROUNDEL_OK;
+    return self->broken ? fault->status : ROUNDEL_OK;
+}
+
+static roundel_status share_faults(rendezvous *self, int culprit, roundel_fault *fault)
+{
+    roundel_fault *all = calloc((size_t)self->size, sizeof *all);
+    roundel_fault own = self->rank == culprit ? *fault : (roundel_fault){0};
+
+    self->broken = all == NULL;
+    if (all == NULL)
+        return fail_no_memory(fault);
+    if (share(self, &own, sizeof own, all, fault) == ROUNDEL_OK)
+        *fault = all[culprit];
+    free(all);
+    return fault->status;
+}
+
+static roundel_status exchange_in_meeting(rendezvous *self, roundel_status result,
+                                          const void *record, size_t bytes, void *records,
+                                          roundel_fault *fault)
+{
+    char *failures = calloc((size_t)self->size, 1);
+    char failed = (char)(result != ROUNDEL_OK);
+
+    self->broken = failures == NULL;
+    if (failures == NULL)
+        return fail_no_memory(fault);
+
+    roundel_status status = share(self, &failed, 1, failures, fault);
+    const char *first = memchr(failures, true, (size_t)self->size);
+    if (status == ROUNDEL_OK && first != NULL)
+        status = share_faults(self, (int)(first - failures), fault);
+    else if (status == ROUNDEL_OK && bytes > 0)
+        status = share(self, record, bytes, records, fault);
+    free(failures);
+    return status;
+}
+
 roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, const void *record,
                                    size_t bytes, void *records, roundel_fault *fault)
 {
     if (result != ROUNDEL_OK)
         fault_set(fault, result, "%s: %s", roster_label(self->roster, self->rank).string,
                   fault->message);
+    if (self->meeting != NULL)
+        return exchange_in_meeting(self, result, record, bytes, records, fault);
     if (self->rank != 0)
         return follow(self, result, record, bytes, records, fault);
     if (bytes > 0)

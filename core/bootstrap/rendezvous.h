@@ -1,4 +1,5 @@
-/* The star of connections to rank 0 over which a job forms. It is closed once the links are up. */
+/* What a job forms over: a star of connections to rank 0, which is closed once the links are up, or
+ * else a transport's own meeting. */
 #ifndef BOOTSTRAP_RENDEZVOUS_H
 #define BOOTSTRAP_RENDEZVOUS_H
 
@@ -14,6 +15,9 @@ typedef struct rendezvous {
     const options *options;
     /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
     int *sockets;
+    /* Instead of the sockets. They stay the caller's. */
+    const roundel_transport *convener;
+    roundel_meeting *meeting;
     /* Names hosts in messages. NULL until it is known. */
     const roster *roster;
     /* A connection has failed, so there can be no more exchanges. */

@@ -90,8 +90,7 @@ static bool gather_result(batch *self, pass *out)
     EACH_REQUEST (self) {
         int64_t count = own_count(self, each);
 
-        adasum_store((void *)own[column++].data, result, count, self->kernels,
-                     batch_treatment(self));
+        adasum_store(own[column++].data, result, count, self->kernels, batch_treatment(self));
         result += count;
     }
     return move_gather(self, out, own, state->shares, self->length);
@@ -135,7 +134,7 @@ static bool share_out(batch *self, const request *owner, size_t column, piece *o
         span share = share_of(owner->count, self->team->size, i);
         size_t cell = (size_t)i * self->length + column;
 
-        outgoing[cell] = (piece){input + share.start * width, share.count * width};
+        outgoing[cell] = (piece){offset_by(input, share.start * width), share.count * width};
         state->shares[cell] = (piece){output + share.start * width, share.count * width};
     }
     return output != NULL;

@@ -4,10 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "offload.h"
+
 void batch_begin(batch *self, phase *first)
 {
     self->team = self->requests.head->team;
     self->next = first;
+    self->last = NULL;
+    self->errand = NULL;
+    self->backend = NULL;
     self->length = 0;
     EACH_REQUEST (self)
         self->length++;
@@ -67,8 +72,8 @@ static char *use_output(request *owner, int64_t rows, int64_t expected_rows)
     return NULL;
 }
 
-char *batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
-                   int64_t expected_rows)
+bool batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
+                  int64_t expected_rows, char **out)
 {
     size_t row_bytes = result == ROUNDEL_RESULT_INDICES
                            ? sizeof(int64_t)
@@ -79,5 +84,8 @@ char *batch_result(batch *self, request *owner, roundel_result result, int64_t r
         memory = owner->allocate != NULL
                      ? ask_allocator(owner, result, rows, (size_t)rows * row_bytes)
                      : use_output(owner, rows, expected_rows);
-    return memory != NULL ? memory : batch_allocate(self, rows, row_bytes);
+    if (result == ROUNDEL_RESULT_VALUES && batch_treatment(self)->memory != ROUNDEL_MEMORY_HOST)
+        return device_result(self, owner, (piece){memory, rows * (int64_t)row_bytes}, out);
+    *out = memory != NULL ? memory : batch_allocate(self, rows, row_bytes);
+    return *out != NULL;
 }

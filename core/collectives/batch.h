@@ -7,9 +7,13 @@
 #include "model/request.h"
 
 typedef struct batch batch;
+typedef roundel_piece piece;
 
 /* It may leave the pass empty, and sets `next` unless it is the last. False if memory ran out. */
 typedef bool phase(batch *self, pass *out);
+
+/* Work that a phase leaves to a transport. It gives 1, 0 or -1, as the transport's call does. */
+typedef int errand(batch *self, roundel_fault *fault);
 
 struct batch {
     const roster *roster;
@@ -21,6 +25,14 @@ struct batch {
     size_t length;
     const team *team;
     phase *next;
+    /* Runs when there is no next. */
+    phase *last;
+    /* Comes before the pass. */
+    errand *errand;
+    /* NULL on a lane that leaves nothing to transports. */
+    struct offload *offload;
+    /* The route that runs this batch's collective, or NULL if schedules do. */
+    const route *backend;
     /* For the phases to share. */
     void *state;
     ARRAY(void *) allocations;
@@ -44,9 +56,15 @@ static inline const treatment *batch_treatment(const batch *self)
 void *batch_allocate(batch *self, int64_t count, size_t item_bytes);
 
 /* Memory for a result with that many rows: from the request's allocator, or its own output if that
- * is meant for `expected_rows`. Otherwise the request fails, and the batch provides the memory so
- * that the other ranks are not held up. NULL if even that is impossible. */
-char *batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
-                   int64_t expected_rows);
+ * is meant for `expected_rows`. Otherwise the request fails, and the other ranks must not be held
+ * up: a device gets NULL, and anything else the batch's own memory. False if there is none. */
+bool batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
+                  int64_t expected_rows, char **out);
+
+/* `bytes` further on, in memory that may be missing. */
+static inline void *offset_by(const void *memory, int64_t bytes)
+{
+    return memory != NULL ? (char *)memory + bytes : NULL;
+}
 
 #endif

@@ -2,6 +2,7 @@
  * rank does not have is NULL, and makes a hole in the view. */
 #include "collectives.h"
 #include "moves.h"
+#include "offload.h"
 
 /* Returns the bytes in all, or -1 if memory ran out. */
 static int64_t lay_end_to_end(const batch *self, view *input, view *output)
@@ -19,8 +20,25 @@ static int64_t lay_end_to_end(const batch *self, view *input, view *output)
     return position;
 }
 
+static bool give_whole(batch *self, roundel_collective collective)
+{
+    piece *inputs = batch_allocate(self, 2, self->length * sizeof *inputs);
+    piece *next = inputs;
+
+    if (inputs == NULL)
+        return false;
+    EACH_REQUEST (self) {
+        next[self->length] = (piece){each->output, request_bytes(each)};
+        *next++ = (piece){(void *)each->input, request_bytes(each)};
+    }
+    return task_give(self, collective, inputs, inputs + self->length, self->length);
+}
+
 bool begin_reduce(batch *self, pass *out)
 {
+    if (self->backend != NULL)
+        return give_whole(self, batch_treatment(self)->collective);
+
     const treatment *treatment = batch_treatment(self);
     int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
 
@@ -33,6 +51,9 @@ bool begin_reduce(batch *self, pass *out)
 /* A send is a broadcast between two, in which the root has no output. */
 bool begin_broadcast(batch *self, pass *out)
 {
+    if (self->backend != NULL)
+        return give_whole(self, ROUNDEL_BROADCAST);
+
     const treatment *treatment = batch_treatment(self);
     bool keeps = treatment->collective != ROUNDEL_SEND;
     int64_t bytes = lay_end_to_end(self, &out->input, keeps ? &out->output : NULL);
@@ -70,10 +91,9 @@ static bool scatter_directly(batch *self, pass *out)
     for (int i = 0; i < team->size; i++) {
         EACH_REQUEST (self) {
             span share = share_in_bytes(each, i);
-            const char *input =
-                each->input != NULL ? (const char *)each->input + share.start : NULL;
 
-            if (!view_add(&out->input, position, input, share.count) ||
+            if (!view_add(&out->input, position, offset_by(each->input, share.start),
+                          share.count) ||
                 (i == team->index && !view_add(&out->output, position, each->output, share.count)))
                 return false;
             position += share.count;
@@ -106,18 +126,39 @@ static bool scatter_by_levels(batch *self, pass *out)
     return lay_end_to_end(self, &out->input, NULL) >= 0;
 }
 
+static bool give_shares(batch *self)
+{
+    piece *inputs = pieces_new(self, self->length);
+    piece *outputs = batch_allocate(self, (int64_t)self->length, sizeof *outputs);
+    size_t column = 0;
+
+    if (inputs == NULL || outputs == NULL)
+        return false;
+    EACH_REQUEST (self) {
+        for (int i = 0; i < self->team->size; i++) {
+            span share = share_in_bytes(each, i);
+
+            inputs[(size_t)i * self->length + column] =
+                (piece){offset_by(each->input, share.start), share.count};
+        }
+        outputs[column++] = (piece){each->output, share_in_bytes(each, self->team->index).count};
+    }
+    return task_give(self, ROUNDEL_REDUCE_SCATTER, inputs, outputs, self->length);
+}
+
 bool begin_reduce_scatter(batch *self, pass *out)
 {
     EACH_REQUEST (self) {
         int64_t rows =
             share_of(each->signature.shape[0], self->team->size, self->team->index).count;
+        char *output = NULL;
 
-        if (each->ghost)
-            continue;
-        each->output = batch_result(self, each, ROUNDEL_RESULT_VALUES, rows, rows);
-        if (each->output == NULL)
+        if (!each->ghost && !batch_result(self, each, ROUNDEL_RESULT_VALUES, rows, rows, &output))
             return false;
+        each->output = output;
     }
+    if (self->backend != NULL)
+        return give_shares(self);
     return team_is_one_level(self->team) ? scatter_directly(self, out)
                                          : scatter_by_levels(self, out);
 }

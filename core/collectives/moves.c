@@ -1,5 +1,9 @@
 #include "moves.h"
 
+#include <string.h>
+
+#include "offload.h"
+
 /* Returns the bytes that they come to, or -1. */
 static int64_t add_pieces(view *view, int64_t start, const piece *pieces, size_t width)
 {
@@ -13,7 +17,8 @@ static int64_t add_pieces(view *view, int64_t start, const piece *pieces, size_t
     return bytes;
 }
 
-bool move_gather(batch *self, pass *out, const piece *own, const piece *table, size_t width)
+static bool schedule_gather(batch *self, pass *out, const piece *own, const piece *table,
+                            size_t width)
 {
     const team *team = self->team;
     int slots = team->largest_host * team->host_count;
@@ -41,19 +46,34 @@ bool move_gather(batch *self, pass *out, const piece *own, const piece *table, s
     return true;
 }
 
-bool move_gather_evenly(batch *self, pass *out, void *all, size_t bytes)
+bool move_gather(batch *self, pass *out, const piece *own, const piece *table, size_t width)
+{
+    if (self->backend == NULL)
+        return schedule_gather(self, out, own, table, width);
+
+    piece *lasting = batch_allocate(self, (int64_t)width, sizeof *own);
+    return lasting != NULL && task_give(self, ROUNDEL_ALLGATHER,
+                                        memcpy(lasting, own, width * sizeof *own), table, width);
+}
+
+static piece *cut_evenly(batch *self, void *all, size_t bytes)
 {
     piece *table = pieces_new(self, 1);
 
-    if (table == NULL)
-        return false;
-    for (int i = 0; i < self->team->size; i++)
+    for (int i = 0; table != NULL && i < self->team->size; i++)
         table[i] = (piece){(char *)all + (size_t)i * bytes, (int64_t)bytes};
-    return move_gather(self, out, &table[self->team->index], table, 1);
+    return table;
 }
 
-bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
-                   size_t width)
+bool move_gather_evenly(batch *self, pass *out, void *all, size_t bytes)
+{
+    const piece *table = cut_evenly(self, all, bytes);
+
+    return table != NULL && schedule_gather(self, out, &table[self->team->index], table, 1);
+}
+
+static bool schedule_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
+                              size_t width)
 {
     int members = self->team->size;
     span *sent = batch_allocate(self, members, 2 * sizeof *sent);
@@ -77,6 +97,21 @@ bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *i
     reducer_init_for_bytes(&out->reducer);
     exchange_directly(&out->schedule, &work, sent, received);
     return true;
+}
+
+bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
+                   size_t width)
+{
+    return self->backend != NULL ? task_give(self, ROUNDEL_ALLTOALL, outgoing, incoming, width)
+                                 : schedule_exchange(self, out, outgoing, incoming, width);
+}
+
+bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming, size_t bytes)
+{
+    const piece *sent = cut_evenly(self, outgoing, bytes);
+    const piece *received = cut_evenly(self, incoming, bytes);
+
+    return sent != NULL && received != NULL && schedule_exchange(self, out, sent, received, 1);
 }
 
 static void reduce_with(batch *self, pass *out, const treatment *treatment, int64_t bytes,

@@ -1,14 +1,12 @@
-/* The passes that collectives are made of. Each is false if memory ran out. */
+/* The passes that collectives are made of. Each is false if memory ran out.
+ *
+ * The two that take pieces are for tensors, and go to the batch's backend if it has one. The rest
+ * are always schedules over host memory. */
 #ifndef COLLECTIVES_MOVES_H
 #define COLLECTIVES_MOVES_H
 
 #include "batch.h"
 #include "schedule/algorithms.h"
-
-typedef struct piece {
-    const void *data;
-    int64_t bytes;
-} piece;
 
 /* A table of pieces has `width` of them for each member in turn. */
 static inline piece *pieces_new(batch *self, size_t width)
@@ -25,6 +23,9 @@ bool move_gather_evenly(batch *self, pass *out, void *all, size_t bytes);
 /* Row i of `outgoing` goes to member i, and its row for this rank fills row i of `incoming`. */
 bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
                    size_t width);
+
+/* The same, for `bytes` to and from each member that lie end to end. */
+bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming, size_t bytes);
 
 /* Reduces the first `bytes` of the pass's views, which the caller has filled in. */
 void move_reduce(batch *self, pass *out, const treatment *treatment, int64_t bytes,

@@ -15,12 +15,12 @@ static bool place_rows(batch *self, request *owner, const int64_t *rows, int64_t
     for (size_t i = 0; i < members; i++)
         total += rows[i * width];
 
-    const char *place = batch_result(self, owner, ROUNDEL_RESULT_VALUES, total, expected_rows);
-    if (place == NULL)
+    char *place;
+    if (!batch_result(self, owner, ROUNDEL_RESULT_VALUES, total, expected_rows, &place))
         return false;
     for (size_t i = 0; i < members; i++) {
         table[i * width] = (piece){place, rows[i * width] * row_bytes};
-        place += table[i * width].bytes;
+        place = offset_by(place, table[i * width].bytes);
         if (owner->received_splits != NULL)
             owner->received_splits[i] = rows[i * width];
     }
@@ -41,7 +41,7 @@ static bool gather_rows(batch *self, pass *out)
 
         if (!place_rows(self, each, rows + column, evenly, table + column, self->length))
             return false;
-        own[column++] = (piece){each->input, request_bytes(each)};
+        own[column++] = (piece){(void *)each->input, request_bytes(each)};
     }
     return move_gather(self, out, own, table, self->length);
 }
@@ -75,7 +75,7 @@ static bool exchange_rows(batch *self, pass *out)
         !place_rows(self, owner, sent + self->team->size, owner->signature.shape[0], incoming, 1))
         return false;
     for (int i = 0; i < self->team->size && owner->count > 0; i++) {
-        outgoing[i] = (piece){(const char *)owner->input + offset, sent[i] * row_bytes};
+        outgoing[i] = (piece){offset_by(owner->input, offset), sent[i] * row_bytes};
         offset += outgoing[i].bytes;
     }
     return move_exchange(self, out, outgoing, incoming, 1);
@@ -86,17 +86,12 @@ bool begin_alltoall(batch *self, pass *out)
     const request *owner = self->requests.head;
     int members = self->team->size;
     int64_t *rows = batch_allocate(self, members, 2 * sizeof *rows);
-    piece *outgoing = pieces_new(self, 1);
-    piece *incoming = pieces_new(self, 1);
 
-    if (rows == NULL || outgoing == NULL || incoming == NULL)
+    if (rows == NULL)
         return false;
-    for (int i = 0; i < members; i++) {
+    for (int i = 0; i < members; i++)
         rows[i] = owner->splits != NULL ? owner->splits[i] : owner->signature.shape[0] / members;
-        outgoing[i] = (piece){&rows[i], sizeof *rows};
-        incoming[i] = (piece){&rows[members + i], sizeof *rows};
-    }
     self->state = rows;
     self->next = exchange_rows;
-    return move_exchange(self, out, outgoing, incoming, 1);
+    return move_exchange_evenly(self, out, rows, rows + members, sizeof *rows);
 }

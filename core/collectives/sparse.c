@@ -29,10 +29,10 @@ typedef struct sparse {
 static bool provide_result(batch *self, sparse *state)
 {
     row_list *result = &state->result;
-    char *indices = batch_result(self, state->owner, ROUNDEL_RESULT_INDICES, result->count, 0);
+    char *indices;
 
-    result->values = batch_result(self, state->owner, ROUNDEL_RESULT_VALUES, result->count, 0);
-    if (indices == NULL || result->values == NULL)
+    if (!batch_result(self, state->owner, ROUNDEL_RESULT_INDICES, result->count, 0, &indices) ||
+        !batch_result(self, state->owner, ROUNDEL_RESULT_VALUES, result->count, 0, &result->values))
         return false;
     memcpy(indices, result->indices, (size_t)result->count * sizeof(int64_t));
     return true;

@@ -16,7 +16,7 @@ static void give_up_on(neighbour *peer, const routes *routes, roundel_fault *why
 
 static bool receive_from(neighbour *peer, const routes *routes)
 {
-    const route *route = routes_to(routes, peer->rank);
+    const route *route = routes_for_control(routes, peer->rank);
     buffer *in = &peer->incoming;
     roundel_fault fault;
 
@@ -41,7 +41,7 @@ static bool send_to(neighbour *peer, const routes *routes)
     if (buffer_length(out) == 0)
         return false;
 
-    const route *route = routes_to(routes, peer->rank);
+    const route *route = routes_for_control(routes, peer->rank);
     if (!route_is_mapped(route))
         put_padding(out, STREAM_ALIGNMENT);
 

@@ -1,40 +1,35 @@
 #include "driver.h"
 
-#include <errno.h>
+#include <math.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "clock.h"
 #include "descriptor.h"
 #include "pump.h"
+#include "thread.h"
 
 /* While blocking calls follow one another, the coordinator keeps off the links and looks again
  * after this long. That spares each call the system call that would put it back on watch. */
-enum {
-    STANDBY_MILLISECONDS = 10,
-    FOREVER = -1
-};
+static const double standby_seconds = 0.01;
 
 static void ring(int bell)
 {
     (void)eventfd_write(bell, 1);
 }
 
-/* Releases the mutex meanwhile. False if the time ran out. */
-static bool sleep_on(driver *self, int bell, const int *links, int count, int milliseconds)
+/* Releases the mutex meanwhile. A signal may end it early. False if the time ran out. */
+static bool sleep_on(driver *self, int bell, const bed *bed)
 {
     struct pollfd watched[1 + ROUTE_COUNT] = {{.fd = bell, .events = POLLIN}};
+    struct timespec limit = clock_span(bed->seconds);
     eventfd_t rings;
 
-    for (int i = 0; i < count; i++)
-        watched[1 + i] = (struct pollfd){.fd = links[i], .events = POLLIN};
+    for (int i = 0; i < bed->count; i++)
+        watched[1 + i] = (struct pollfd){.fd = bed->descriptors[i], .events = POLLIN};
 
     pthread_mutex_unlock(&self->mutex);
-    double deadline = milliseconds > 0 ? clock_now() + milliseconds * 1e-3 : 0;
-    int ready = poll(watched, 1 + (nfds_t)count, milliseconds);
-    while (ready < 0 && errno == EINTR && milliseconds > 0)
-        ready = poll(watched, 1 + (nfds_t)count, clock_milliseconds_until(deadline));
+    int ready = ppoll(watched, 1 + (nfds_t)bed->count, isinf(bed->seconds) ? NULL : &limit, NULL);
     if (watched[0].revents != 0)
         (void)eventfd_read(bell, &rings);
     pthread_mutex_lock(&self->mutex);
@@ -42,11 +37,11 @@ static bool sleep_on(driver *self, int bell, const int *links, int count, int mi
 }
 
 /* Holds the engine for one pump_run(), with the mutex released. */
-static bool pump(driver *self, const request *awaited, int *links, int *count)
+static bool pump(driver *self, const request *awaited, bed *bed)
 {
     self->engine_held = true;
     pthread_mutex_unlock(&self->mutex);
-    bool reached = pump_run(self, awaited, links, count);
+    bool reached = pump_run(self, awaited, bed);
     pthread_mutex_lock(&self->mutex);
     return reached;
 }
@@ -55,10 +50,9 @@ static bool pump(driver *self, const request *awaited, int *links, int *count)
 
 static void serve(driver *self)
 {
-    int links[ROUTE_COUNT];
-    int count = 0;
+    bed bed;
 
-    bool interrupted = pump(self, NULL, links, &count);
+    bool interrupted = pump(self, NULL, &bed);
     self->engine_held = false;
     self->departures_seen = self->departures;
     if (self->waiters > 0)
@@ -66,7 +60,7 @@ static void serve(driver *self)
     else if (interrupted || self->inbox.head != NULL)
         self->coordinator_called = true;
     else if (!self->dismissed)
-        sleep_on(self, self->coordinator_bell, links, count, FOREVER);
+        sleep_on(self, self->coordinator_bell, &bed);
 }
 
 static void *coordinate(void *argument)
@@ -86,8 +80,8 @@ static void *coordinate(void *argument)
             serve(self);
         } else {
             self->coordinator_will_look = calls_are_streaming;
-            sleep_on(self, self->coordinator_bell, NULL, 0,
-                     calls_are_streaming ? STANDBY_MILLISECONDS : FOREVER);
+            sleep_on(self, self->coordinator_bell,
+                     &(bed){.seconds = calls_are_streaming ? standby_seconds : INFINITY});
         }
     }
     pthread_mutex_unlock(&self->mutex);
@@ -151,16 +145,18 @@ static void give_up_on_peers(driver *self)
 
 static void drive(driver *self, const request *awaited)
 {
-    int links[ROUTE_COUNT];
-    int count = 0;
+    bed bed;
 
-    while (!pump(self, awaited, links, &count)) {
-        int limit = self->engine->farewell != NULL
-                        ? clock_milliseconds_until(clock_now() + self->timeout)
-                        : FOREVER;
+    self->stirred = true;
+    while (!pump(self, awaited, &bed)) {
+        double patience_left = self->engine->farewell != NULL
+                                   ? self->quiet_since + self->timeout - clock_now()
+                                   : INFINITY;
+        bool is_last_sleep = patience_left <= bed.seconds;
 
+        bed.seconds = MIN(bed.seconds, patience_left);
         self->waiter_asleep = self->inbox.head == NULL;
-        if (self->waiter_asleep && !sleep_on(self, self->waiter_bell, links, count, limit))
+        if (self->waiter_asleep && !sleep_on(self, self->waiter_bell, &bed) && is_last_sleep)
             give_up_on_peers(self);
         self->waiter_asleep = false;
     }
@@ -213,19 +209,6 @@ void driver_execute(driver *self, request *request)
 
 /* Starting and stopping */
 
-/* The thread inherits a full mask, so that the host's signals go to the host's own threads. */
-static int start_coordinator(driver *self)
-{
-    sigset_t all;
-    sigset_t before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&self->coordinator, NULL, coordinate, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return code;
-}
-
 roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room, double timeout,
                             roundel_fault *fault)
 {
@@ -240,11 +223,10 @@ roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
     };
     pump_publish_counters(self);
 
-    if (self->coordinator_bell >= 0 && self->waiter_bell >= 0) {
-        errno = start_coordinator(self);
-        if (errno == 0)
-            return ROUNDEL_OK;
-    }
+    if (self->coordinator_bell >= 0 && self->waiter_bell >= 0 &&
+        thread_start(&self->coordinator, coordinate, self))
+        return ROUNDEL_OK;
+
     roundel_status status = fail_errno(fault, "cannot start the coordinator thread");
     driver_free(self);
     return status;

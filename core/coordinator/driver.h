@@ -41,6 +41,9 @@ typedef struct driver {
 
     /* Written by the engine's holder. */
     bool armed;
+    /* Something has moved since the last sleep, or else when the first sleep after that began. */
+    bool stirred;
+    double quiet_since;
     _Atomic uint64_t operations;
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;

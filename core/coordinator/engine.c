@@ -9,10 +9,16 @@
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy)
 {
     const roster *roster = routes->roster;
+    algorithm scheduled = policy.algorithm < ALGORITHM_TREE ? policy.algorithm : ALGORITHM_AUTO;
 
-    *self = (engine){.routes = *routes};
+    *self = (engine){.routes = *routes,
+                     .offload = {.routes = &self->routes,
+                                 .is_native = policy.algorithm == ALGORITHM_NATIVE,
+                                 .device_use = policy.device_use,
+                                 .options = policy.options}};
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
-        lane_init(&self->lanes[kind], &self->routes, kind, kernels, policy.algorithm);
+        lane_init(&self->lanes[kind], &self->routes, kind, kernels, scheduled,
+                  kind == LANE_BULK ? &self->offload : NULL);
     return team_init(&self->everyone, roster, NULL, roster->size, routes->rank) &&
            negotiator_init(&self->negotiator, roster, &self->everyone, policy.fusion_threshold);
 }
@@ -22,6 +28,7 @@ void engine_free(engine *self)
     routes_close(&self->routes);
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         lane_free(&self->lanes[kind]);
+    offload_free(&self->offload);
     negotiator_free(&self->negotiator);
     team_free(&self->everyone);
 }
@@ -31,11 +38,25 @@ static rank_label own_label(const engine *self)
     return roster_label(self->routes.roster, self->routes.rank);
 }
 
+static void adopt_port(engine *self, const request_queue *mail)
+{
+    for (const request *each = mail->head; each != NULL && self->routes.port == NULL;
+         each = each->next) {
+        const port *port = each->berth.port;
+
+        if (port != NULL && !self->finished) {
+            self->routes.port = port;
+            self->routes.by[ROUTE_DEVICE] = (route){port->transport, port->link};
+        }
+    }
+}
+
 void engine_submit(engine *self, request_queue *mail)
 {
     member *member = &self->negotiator.member;
     roundel_fault why;
 
+    adopt_port(self, mail);
     while (mail->head != NULL) {
         if (mail->head->signature.treatment.collective != 0) {
             member_submit(member, mail);
@@ -57,21 +78,29 @@ static bool is_broken(const engine *self)
     return self->breakage.status != ROUNDEL_OK;
 }
 
-static bool advance_lane(engine *self, lane_kind kind)
+static bool device_is_busy(const engine *self)
+{
+    return self->offload.finished < self->offload.given;
+}
+
+/* Returns whether anything moved. */
+static bool take_outcome(engine *self, outcome result)
 {
     roundel_fault *why = &self->breakage;
 
-    queue_splice(&self->lanes[kind].queue, &self->negotiator.member.planned[kind]);
-    if (is_broken(self))
-        return false;
-
-    outcome result = lane_advance(&self->lanes[kind], &self->completed, why);
     if (result == OUTCOME_BROKEN) {
         if (why->status != ROUNDEL_ERROR_PEER_LOST)
             fault_set(why, why->status, "%s failed: %s", own_label(self).string, why->message);
         member_ask_to_close(&self->negotiator.member, why);
     }
     return result != OUTCOME_WAITING;
+}
+
+static bool advance_lane(engine *self, lane_kind kind)
+{
+    queue_splice(&self->lanes[kind].queue, &self->negotiator.member.planned[kind]);
+    return !is_broken(self) &&
+           take_outcome(self, lane_advance(&self->lanes[kind], &self->completed, &self->breakage));
 }
 
 /* Bulk stands aside for urgent work, which cannot deadlock: every peer puts that first too. */
@@ -82,13 +111,25 @@ static bool advance_lanes(engine *self)
     moved |= advance_lane(self, LANE_ORDERED);
     if (lane_is_idle(&self->lanes[LANE_URGENT]))
         moved |= advance_lane(self, LANE_BULK);
+    if (device_is_busy(self) && !is_broken(self))
+        moved |= take_outcome(
+            self, lane_land(&self->lanes[LANE_BULK], &self->completed, &self->breakage));
     return moved;
+}
+
+static void halt(engine *self)
+{
+    if (!self->halted)
+        routes_halt(&self->routes);
+    self->halted = true;
 }
 
 static void fail_planned(engine *self, const roundel_fault *why)
 {
     request_queue aborted = {0};
 
+    halt(self);
+    self->offload.finished = self->offload.given;
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++) {
         lane_abort(&self->lanes[kind], &aborted);
         queue_splice(&aborted, &self->negotiator.member.planned[kind]);
@@ -117,6 +158,12 @@ static bool wind_down(engine *self)
             cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);
 
         fail_planned(self, explains ? cause : &self->breakage);
+        return true;
+    }
+    /* Closing a link ends the transfers that wait for this rank, but not a transport's tasks. */
+    if (cause->status != ROUNDEL_ERROR_SHUTDOWN && !self->halted && engine_awaits_transport(self) &&
+        !negotiator_owes_children(&self->negotiator)) {
+        halt(self);
         return true;
     }
     if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator))
@@ -166,6 +213,7 @@ request *engine_take_completed(engine *self)
 
     request *completed = queue_pop(&self->completed);
     member_retire(member, completed);
+    berth_unfence(&completed->berth);
     return completed;
 }
 
@@ -183,13 +231,34 @@ bool engine_is_busy(const engine *self)
     const member *member = &self->negotiator.member;
 
     return member->pending > 0 || self->completed.head != NULL || member->failed.head != NULL ||
-           self->farewell != NULL ||
+           self->farewell != NULL || device_is_busy(self) ||
+           !routes_have_flushed(&self->routes, ROUNDEL_CONTROL_CHANNEL) ||
            (!self->finished && (member_is_closed(member) || self->negotiator.scopes.serves_others));
 }
 
 bool engine_is_transferring(const engine *self)
 {
-    return !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) || !is_idle(self, LANE_ORDERED);
+    return !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) ||
+           !is_idle(self, LANE_ORDERED) || device_is_busy(self);
+}
+
+bool engine_awaits_transport(const engine *self)
+{
+    return self->lanes[LANE_BULK].batch.errand != NULL || device_is_busy(self);
+}
+
+bool engine_must_poll(const engine *self)
+{
+    const route *remote = &self->routes.by[ROUTE_REMOTE];
+
+    if (remote->link == NULL || !remote->transport->polls)
+        return false;
+    for (int i = 0; i < self->negotiator.neighbour_count; i++) {
+        if (routes_for_control(&self->routes, self->negotiator.neighbours[i].rank) == remote)
+            return true;
+    }
+    return !is_idle(self, LANE_URGENT) || !is_idle(self, LANE_ORDERED) ||
+           (!is_idle(self, LANE_BULK) && self->lanes[LANE_BULK].batch.errand == NULL);
 }
 
 void engine_count(const engine *self, roundel_counters *counters)

@@ -9,8 +9,11 @@
 typedef struct policy {
     /* The same on every rank. */
     algorithm algorithm;
+    device_use device_use;
     /* Only the sequencer's counts. */
     int64_t fusion_threshold;
+    /* For the log. May be NULL. */
+    const options *options;
 } policy;
 
 typedef struct engine {
@@ -18,11 +21,13 @@ typedef struct engine {
     team everyone;
     negotiator negotiator;
     lane lanes[LANE_COUNT];
+    offload offload;
 
     request_queue completed;
     /* Why the lanes cannot go on. Its status is ROUNDEL_OK while they can. */
     roundel_fault breakage;
     request *farewell;
+    bool halted;
     /* The group has ended, and the links are closed. */
     bool finished;
 } engine;
@@ -50,6 +55,12 @@ bool engine_is_busy(const engine *self);
 
 /* Whether peers are exchanging data with this rank at the moment. */
 bool engine_is_transferring(const engine *self);
+
+/* Whether it waits for a transport to run a collective, or for the device. */
+bool engine_awaits_transport(const engine *self);
+
+/* Whether it expects bytes of which no descriptor will tell. */
+bool engine_must_poll(const engine *self);
 
 /* Fills in the counters that concern batches, memory and links. */
 void engine_count(const engine *self, roundel_counters *counters);

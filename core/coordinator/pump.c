@@ -1,9 +1,15 @@
 #include "pump.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 
 #include "clock.h"
+
+/* Polling adds at most this share to a wait, and an idle job polls 20 times a second. */
+static const double nap_share = 1.0 / 16;
+static const double shortest_nap = 20e-6;
+static const double longest_nap = 0.05;
 
 static bool take_mail(driver *self)
 {
@@ -47,8 +53,10 @@ static void complete(driver *self, request *request)
         publish(&self->operations, self->operations + 1);
         publish(&self->bytes, self->bytes + (has_tensor ? (uint64_t)request_bytes(request) : 0));
     }
-    if (request->callback != NULL)
+    if (request->callback != NULL) {
+        request_hold_stream(request);
         request_call_back(request);
+    }
 
     if (request->group != NULL) {
         atomic_store_explicit(&request->done, true, memory_order_release);
@@ -97,6 +105,9 @@ static bool turn(driver *self, bool is_waiter)
  * would cost it a whole time slice, and stays only while an answer is imminent. */
 static patience patience_of(const driver *self, bool is_waiter)
 {
+    /* A transport's own thread needs the core more. */
+    if (!self->stirred || (self->elbow_room != ROOMY && engine_awaits_transport(self->engine)))
+        return (patience){0, 0};
     if (is_waiter)
         return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){4e-6, 2e-3};
     if (self->elbow_room == ROOMY)
@@ -138,7 +149,21 @@ static void disarm(driver *self)
     self->armed = false;
 }
 
-bool pump_run(driver *self, const request *awaited, int descriptors[ROUTE_COUNT], int *count)
+static void make_bed(driver *self, bed *bed)
+{
+    double now = clock_now();
+
+    if (self->stirred)
+        self->quiet_since = now;
+    self->stirred = false;
+    self->armed = true;
+    bed->count = routes_arm(&self->engine->routes, bed->descriptors);
+    bed->seconds = engine_must_poll(self->engine)
+                       ? MIN(shortest_nap + (now - self->quiet_since) * nap_share, longest_nap)
+                       : INFINITY;
+}
+
+bool pump_run(driver *self, const request *awaited, bed *bed)
 {
     bool is_waiter = awaited != NULL;
     double idle_since = 0;
@@ -147,6 +172,7 @@ bool pump_run(driver *self, const request *awaited, int descriptors[ROUTE_COUNT]
     for (;;) {
         bool moved = turn(self, is_waiter);
 
+        self->stirred |= moved;
         if (is_waiter ? atomic_load(&awaited->done) : atomic_load(&self->waiters) > 0)
             break;
         if (moved) {
@@ -155,8 +181,7 @@ bool pump_run(driver *self, const request *awaited, int descriptors[ROUTE_COUNT]
         } else if (self->armed) {
             return false;
         } else if (!linger(patience_of(self, is_waiter), &idle_since)) {
-            *count = routes_arm(&self->engine->routes, descriptors);
-            self->armed = true;
+            make_bed(self, bed);
         }
     }
     disarm(self);

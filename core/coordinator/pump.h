@@ -11,10 +11,17 @@ typedef struct patience {
     double yielding; /* In all, offering the core to others between tries. */
 } patience;
 
+/* What to sleep on. */
+typedef struct bed {
+    int descriptors[ROUTE_COUNT];
+    int count;
+    /* At most. INFINITY unless a link has to be polled. */
+    double seconds;
+} bed;
+
 /* Works until `awaited` is done or, if that is NULL, until a waiter wants the engine; then it
- * returns true. False means that there is nothing to do: the links are armed, and `descriptors`
- * has `*count` to sleep on. */
-bool pump_run(driver *driver, const request *awaited, int descriptors[ROUTE_COUNT], int *count);
+ * returns true. False means that there is nothing to do: the links are armed, and `bed` is made. */
+bool pump_run(driver *driver, const request *awaited, bed *bed);
 
 void pump_publish_counters(driver *driver);
 

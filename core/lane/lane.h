@@ -3,6 +3,7 @@
 #define LANE_LANE_H
 
 #include "collectives/collectives.h"
+#include "collectives/offload.h"
 #include "transfer.h"
 
 typedef struct lane {
@@ -16,10 +17,13 @@ typedef struct lane {
     /* The batch only compares an ordered unit with the other ranks'. */
     bool comparing;
     uint64_t batches_done;
+    /* Requests that the device is working on, oldest first. The lane is free meanwhile. */
+    request_queue landing;
 } lane;
 
+/* `offload` may be NULL. */
 void lane_init(lane *self, const routes *routes, lane_kind kind, const kernel_set *kernels,
-               algorithm algorithm);
+               algorithm algorithm, offload *offload);
 void lane_free(lane *self);
 
 static inline bool lane_is_idle(const lane *self)
@@ -31,7 +35,10 @@ static inline bool lane_is_idle(const lane *self)
  * that something moved. After OUTCOME_BROKEN, only lane_abort() and lane_free() may follow. */
 outcome lane_advance(lane *self, request_queue *completed, roundel_fault *fault);
 
-/* Gives up every request. Nothing refers to their buffers afterwards. */
+/* The same for the requests that are landing. */
+outcome lane_land(lane *self, request_queue *completed, roundel_fault *fault);
+
+/* Gives up every request. If the links have been halted, nothing refers to their buffers. */
 void lane_abort(lane *self, request_queue *aborted);
 
 #endif

@@ -25,14 +25,16 @@ int routes_arm(const routes *self, int descriptors[ROUTE_COUNT])
     int count = 0;
 
     EACH_OPEN_ROUTE (self)
-        descriptors[count++] = each->transport->arm(each->link);
+        descriptors[count++] = each->transport->arm != NULL ? each->transport->arm(each->link) : -1;
     return count;
 }
 
 void routes_disarm(const routes *self)
 {
-    EACH_OPEN_ROUTE (self)
-        each->transport->disarm(each->link);
+    EACH_OPEN_ROUTE (self) {
+        if (each->transport->disarm != NULL)
+            each->transport->disarm(each->link);
+    }
 }
 
 size_t routes_footprint(const routes *self)
@@ -44,10 +46,22 @@ size_t routes_footprint(const routes *self)
     return bytes;
 }
 
+void routes_halt(const routes *self)
+{
+    EACH_OPEN_ROUTE (self) {
+        if (each->transport->halt != NULL)
+            each->transport->halt(each->link);
+    }
+}
+
 void routes_close(routes *self)
 {
+    self->by[ROUTE_DEVICE].link = NULL;
     EACH_OPEN_ROUTE (self)
         each->transport->close(each->link);
     for (int i = 0; i < ROUTE_COUNT; i++)
         self->by[i].link = NULL;
+    if (self->meeting != NULL)
+        self->convener->leave(self->meeting);
+    self->meeting = NULL;
 }

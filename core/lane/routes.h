@@ -27,6 +27,7 @@ typedef struct route {
 enum {
     ROUTE_LOCAL,  /* To this host's ranks. Only this one may be mapped. */
     ROUTE_REMOTE, /* To every rank that the other does not reach. */
+    ROUTE_DEVICE, /* The port's, once a request has brought it. It is not closed with the rest. */
     ROUTE_COUNT
 };
 
@@ -36,6 +37,12 @@ typedef struct routes {
     route by[ROUTE_COUNT];
     /* The smallest window of any rank's links, so that all cut the same chunks. */
     size_t window;
+    /* The local route is open, but data takes the remote one to every rank. */
+    bool local_is_for_control;
+    /* The transport that formed the job, if one did. */
+    const roundel_transport *convener;
+    roundel_meeting *meeting;
+    const port *port;
 } routes;
 
 static inline bool routes_is_near(const routes *self, int peer)
@@ -43,11 +50,25 @@ static inline bool routes_is_near(const routes *self, int peer)
     return self->roster->hosts[peer] == self->roster->hosts[self->rank];
 }
 
-static inline const route *routes_to(const routes *self, int peer)
+static inline const route *routes_for_control(const routes *self, int peer)
 {
     bool near = routes_is_near(self, peer);
 
     return &self->by[near && self->by[ROUTE_LOCAL].link != NULL ? ROUTE_LOCAL : ROUTE_REMOTE];
+}
+
+/* For data. */
+static inline const route *routes_to(const routes *self, int peer)
+{
+    return self->local_is_for_control ? &self->by[ROUTE_REMOTE] : routes_for_control(self, peer);
+}
+
+static inline bool routes_have_flushed(const routes *self, int channel)
+{
+    const route *remote = &self->by[ROUTE_REMOTE];
+
+    return remote->link == NULL || remote->transport->flushed == NULL ||
+           remote->transport->flushed(remote->link, channel);
 }
 
 static inline bool route_is_mapped(const route *self)
@@ -64,6 +85,7 @@ bool routes_poll(const routes *self);
 int routes_arm(const routes *self, int descriptors[ROUTE_COUNT]);
 void routes_disarm(const routes *self);
 size_t routes_footprint(const routes *self);
+void routes_halt(const routes *self);
 void routes_close(routes *self);
 
 #endif

@@ -170,5 +170,8 @@ outcome transfer_advance(transfer *self, roundel_fault *fault)
 
     if (!flush(self, fault) || (self->tick < ticks && run_tick(self, fault) == OUTCOME_BROKEN))
         return OUTCOME_BROKEN;
-    return self->tick == ticks && self->outbound.count == 0 ? OUTCOME_DONE : OUTCOME_WAITING;
+
+    bool done = self->tick == ticks && self->outbound.count == 0 &&
+                routes_have_flushed(self->routes, self->channel);
+    return done ? OUTCOME_DONE : OUTCOME_WAITING;
 }

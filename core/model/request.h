@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "port.h"
 #include "signature.h"
 #include "team.h"
 
@@ -37,9 +38,11 @@ typedef enum lane_kind {
     LANE_COUNT
 } lane_kind;
 
-static inline lane_kind lane_for_priority(int priority)
+/* A device's work has to be in one order on all ranks, so it never overtakes. */
+static inline lane_kind lane_for(const treatment *treatment)
 {
-    return priority > 0 ? LANE_URGENT : LANE_BULK;
+    return treatment->priority > 0 && treatment->memory == ROUNDEL_MEMORY_HOST ? LANE_URGENT
+                                                                               : LANE_BULK;
 }
 
 typedef struct roundel_request request;
@@ -61,6 +64,7 @@ struct roundel_request {
     int split_count;
     int64_t *received_splits;
     const int64_t *indices;
+    berth berth;
     bool ordered;
     /* It stands in for this rank, which has joined. It has no buffers and no caller. */
     bool ghost;
@@ -128,6 +132,9 @@ void describe_operation(text *out, roundel_collective collective, const key *key
 /* Records a failure. The first puts the operation's description before `cause`. */
 void request_fail(request *self, roundel_status status, const char *cause);
 void request_fail_verbatim(request *self, roundel_status status, const char *message);
+
+/* For one that is stream-ordered: makes its stream wait for it, once. */
+void request_hold_stream(request *self);
 
 /* "" on success. The second is for a failure, and leaves out the "roundel: ". */
 const char *request_message(const request *self);

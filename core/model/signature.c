@@ -30,7 +30,7 @@ bool treatments_fuse(const treatment *a, const treatment *b)
     const collective_traits *traits = collective_traits_of(a->collective);
 
     if (!traits->fuses || a->collective != b->collective || a->root != b->root ||
-        a->priority != b->priority)
+        a->priority != b->priority || a->memory != b->memory)
         return false;
     /* Bytes that are only moved have no use for a dtype. */
     if (!traits->reduces)

@@ -17,6 +17,7 @@ typedef struct treatment {
     /* For a send or a receive, the sender. */
     int root;
     int priority;
+    roundel_memory memory;
     double prescale;
     double postscale;
 } treatment;
@@ -55,7 +56,7 @@ typedef struct signature_field {
 enum {
     FIELD_DTYPE = 1,
     FIELD_REDUCTION = 3,
-    SIGNATURE_FIELDS = 11
+    SIGNATURE_FIELDS = 12
 };
 extern const signature_field signature_fields[SIGNATURE_FIELDS];
 

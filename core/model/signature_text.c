@@ -67,6 +67,11 @@ static void add_priority(text *out, const signature *given)
     text_add(out, "%d", given->treatment.priority);
 }
 
+static void add_memory(text *out, const signature *given)
+{
+    text_add(out, "%s", given->treatment.memory == ROUNDEL_MEMORY_CUDA ? "cuda" : "host");
+}
+
 static void add_table_rows(text *out, const signature *given)
 {
     text_add(out, "%" PRId64, given->table_rows);
@@ -88,6 +93,7 @@ const signature_field signature_fields[SIGNATURE_FIELDS] = {
     {"postscale", add_postscale},
     {"wire_dtype", add_wire_dtype},
     {"priority", add_priority},
+    {"memory", add_memory},
     {"table_rows", add_table_rows},
     {"the set", add_subject},
 };

@@ -1,6 +1,7 @@
 #include "vocabulary.h"
 
-const char *const algorithm_names[] = {"auto", "latency", "bandwidth", "ring", NULL};
+const char *const algorithm_names[] = {"auto", "latency", "bandwidth", "ring",
+                                       "tree", "native",  NULL};
 
 const collective_traits *collective_traits_of(roundel_collective collective)
 {

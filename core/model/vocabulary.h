@@ -53,6 +53,9 @@ typedef enum algorithm {
     ALGORITHM_LATENCY,
     ALGORITHM_BANDWIDTH,
     ALGORITHM_RING,
+    /* These two are options only. Schedules see them as ALGORITHM_AUTO. */
+    ALGORITHM_TREE,
+    ALGORITHM_NATIVE,
     ALGORITHM_LIMIT
 } algorithm;
 

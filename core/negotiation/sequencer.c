@@ -94,7 +94,7 @@ static void admit(sequencer *self, tally *tally, tally_queue *set_changes)
     } else if (traits_of(agreed)->changes_sets) {
         tally_push(set_changes, tally);
     } else {
-        lane_kind lane = lane_for_priority(agreed->treatment.priority);
+        lane_kind lane = lane_for(&agreed->treatment);
 
         self->hub->out_of_memory |=
             !fusion_add(tally->scope->team != NULL ? &self->waiting[lane] : &self->foreign, tally,

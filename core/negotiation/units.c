@@ -17,8 +17,8 @@ static bool is_plain(const signature *given)
     const treatment *treatment = &given->treatment;
 
     return treatment->wire_dtype == 0 && treatment->root == 0 && treatment->priority == 0 &&
-           treatment->prescale == 1 && treatment->postscale == 1 && given->table_rows == 0 &&
-           given->subject_length == 0;
+           treatment->memory == ROUNDEL_MEMORY_HOST && treatment->prescale == 1 &&
+           treatment->postscale == 1 && given->table_rows == 0 && given->subject_length == 0;
 }
 
 static void put_entry(buffer *out, const signature *given, uint32_t name_hash)
@@ -41,6 +41,7 @@ static void put_entry(buffer *out, const signature *given, uint32_t name_hash)
     put_number(out, treatment->wire_dtype);
     put_number(out, (uint64_t)treatment->root);
     put_number(out, (uint32_t)treatment->priority);
+    put_number(out, treatment->memory);
     put_number(out, (factor_bits){treatment->prescale}.bits ^ unit_factor.bits);
     put_number(out, (factor_bits){treatment->postscale}.bits ^ unit_factor.bits);
     put_number(out, (uint64_t)given->table_rows);
@@ -60,6 +61,7 @@ static void get_unusual_fields(reader *in, entry *out)
     treatment->wire_dtype = (roundel_dtype)get_number(in, DTYPE_LIMIT - 1);
     treatment->root = (int)get_number(in, ROUNDEL_MAX_RANKS - 1);
     treatment->priority = (int32_t)get_number(in, UINT32_MAX);
+    treatment->memory = (roundel_memory)get_number(in, ROUNDEL_MEMORY_CUDA);
     treatment->prescale = get_factor(in);
     treatment->postscale = get_factor(in);
     out->signature.table_rows = (int64_t)get_number(in, INT64_MAX);

@@ -145,8 +145,7 @@ static void on_run(member *self, reader *body)
         return;
     first->unit_length = self->forming_length;
     self->forming_length = 0;
-    queue_splice(&self->planned[lane_for_priority(first->signature.treatment.priority)],
-                 &self->forming);
+    queue_splice(&self->planned[lane_for(&first->signature.treatment)], &self->forming);
 }
 
 /* The join goes through the lane, so that it completes after everything that it stood in for. */

@@ -11,7 +11,7 @@
 #include "macros.h"
 #include "parse.h"
 
-const char *const transport_names[] = {"auto", "shm", "tcp", NULL};
+const char *const transport_names[] = {"auto", "shm", "tcp", "mpi", "nccl", NULL};
 static const char *const log_level_names[] = {"off", "warning", "info", NULL};
 
 typedef struct option option;
@@ -72,6 +72,46 @@ static void show_seconds(const option *option, const void *value, text *out)
     text_add(out, "%g", *(const option_seconds *)value);
 }
 
+static bool read_path(const option *option, const char *string, void *value)
+{
+    static const char spaces[] = " \t\r\n";
+    const char *begin = string + strspn(string, spaces);
+    size_t length = strlen(begin);
+
+    (void)option;
+    while (length > 0 && strchr(spaces, begin[length - 1]) != NULL)
+        length--;
+    return length < sizeof(option_path) && snprintf(value, length + 1, "%s", begin) >= 0;
+}
+
+static void show_path(const option *option, const void *value, text *out)
+{
+    (void)option;
+    text_add(out, "%s", (const char *)value);
+}
+
+static bool read_transport(const option *option, const char *string, void *value)
+{
+    option_transport *transport = value;
+
+    transport->choice = TRANSPORT_BY_PATH;
+    return strchr(string, '/') != NULL ? read_path(option, string, transport->path)
+                                       : read_choice(option, string, &transport->choice);
+}
+
+static void show_transport(const option *option, const void *value, text *out)
+{
+    const option_transport *transport = value;
+
+    if (transport->choice == TRANSPORT_BY_PATH)
+        show_path(option, transport->path, out);
+    else
+        show_choice(option, &transport->choice, out);
+}
+
+static const option_kind transport_kind = {read_transport, show_transport,
+                                           "a module's path, with a / in it, or one of "};
+static const option_kind path_kind = {read_path, show_path, "a shorter path"};
 static const option_kind choice_kind = {read_choice, show_choice, "one of "};
 static const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
 static const option_kind seconds_kind = {read_seconds, show_seconds,
@@ -150,7 +190,7 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
 void options_report(const options *self, roundel_fact_callback callback, void *user)
 {
     for (const option *each = table; each < table + COUNT_OF(table); each++) {
-        char value[64];
+        char value[sizeof(option_path)];
         char help[512];
         text out = TEXT_IN(value);
 
@@ -162,7 +202,8 @@ void options_report(const options *self, roundel_fact_callback callback, void *u
             add_choices(&out, each);
             text_add(&out, ".");
         }
-        text_add(&out, " Default: %s.", each->fallback);
+        if (each->fallback[0] != '\0')
+            text_add(&out, " Default: %s.", each->fallback);
         callback("option", each->name, value, help, user);
     }
 }

@@ -2,12 +2,18 @@
 #ifndef OPTIONS_OPTIONS_H
 #define OPTIONS_OPTIONS_H
 
+#include <limits.h>
+
 #include "text.h"
 
 typedef enum transport_choice {
     TRANSPORT_AUTO,
     TRANSPORT_SHM,
-    TRANSPORT_TCP
+    TRANSPORT_TCP,
+    /* The rest are modules. */
+    TRANSPORT_MPI,
+    TRANSPORT_NCCL,
+    TRANSPORT_BY_PATH
 } transport_choice;
 
 typedef enum log_level {
@@ -18,10 +24,13 @@ typedef enum log_level {
 
 /* X(field, name, kind, choices, default, help) */
 #define OPTION_MAP(X)                                                                              \
-    X(transport, "ROUNDEL_TRANSPORT", choice, transport_names, "auto",                             \
-      "What moves the data. auto uses shared memory within a host and TCP between hosts.")         \
+    X(transport, "ROUNDEL_TRANSPORT", transport, transport_names, "auto",                          \
+      "What moves the data: a name, or the path of a module. auto goes by memory and placement.")  \
+    X(modules, "ROUNDEL_MODULES", path, NULL, "",                                                  \
+      "The folder with the mpi, nccl and cuda modules, if not the one that came with the "         \
+      "library.")                                                                                  \
     X(algorithm, "ROUNDEL_ALGORITHM", choice, algorithm_names, "auto",                             \
-      "How a batch travels. auto chooses by its size. ring changes the order of sums.")            \
+      "How a batch travels. tree goes by its size. ring and native change the order of sums.")     \
     X(fusion_threshold, "ROUNDEL_FUSION_THRESHOLD", size, NULL, "16M",                             \
       "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
@@ -36,6 +45,12 @@ typedef enum log_level {
 typedef int option_choice;
 typedef int64_t option_size;
 typedef double option_seconds;
+typedef char option_path[PATH_MAX];
+
+typedef struct option_transport {
+    option_choice choice;
+    option_path path;
+} option_transport;
 
 typedef struct options {
 #define FIELD(field, name, kind, ...) option_##kind field;

@@ -51,7 +51,7 @@ typedef struct roundel_link_config {
     const int *hosts;
     /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job's ranks from any other's. */
     const unsigned char *job_id;
-    /* The numeric IP address on which peers can reach this rank. */
+    /* The numeric IP address on which peers can reach this rank. "" if it is not known. */
     const char *address;
     /* Seconds after which a peer that cannot be reached counts as lost. */
     double timeout;
@@ -81,6 +81,7 @@ typedef struct roundel_piece {
  * combined, and stored. Any thread, and any alignment. A target may be exactly a source. */
 typedef struct roundel_arithmetic roundel_arithmetic;
 struct roundel_arithmetic {
+    size_t element_bytes;
     /* Of a partial value. The dtype is 0 if there is none that wide. */
     size_t bytes;
     roundel_dtype dtype;
@@ -166,7 +167,8 @@ typedef struct roundel_transport {
     const char *name;
     /* Nonzero if it reaches only the ranks of its own host. */
     int local_only;
-    /* Nonzero if it can only poll for bytes. Control then takes shared memory where it can. */
+    /* Nonzero if no descriptor tells of bytes. The core then polls it while it expects any, less
+     * often the longer it waits, and sends control through shared memory where it can. */
     int polls;
     /* NULL for host memory. */
     const roundel_device *device;
@@ -210,6 +212,8 @@ typedef struct roundel_transport {
                      int count, roundel_fault *fault);
     int64_t (*read)(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
                     roundel_fault *fault);
+    /* Zero while bytes that were written need more calls of poll() to leave. May be NULL. */
+    int (*flushed)(const roundel_link *link, int channel);
 
     /* Mapped messages, for a transport whose peers can see its memory; otherwise all NULL. They
      * replace read() and write() on the data channels, so that the core computes straight from and
@@ -241,7 +245,8 @@ typedef struct roundel_transport {
 
     /* Does background work. Nonzero if a call that had to wait may now succeed. May be NULL. */
     int (*poll)(roundel_link *link);
-    /* Returns a descriptor that turns readable when a call that had to wait may succeed. */
+    /* Returns a descriptor that turns readable when a call that had to wait may succeed, or -1.
+     * Both may be NULL if it `polls`. */
     int (*arm)(roundel_link *link);
     void (*disarm)(roundel_link *link);
 } roundel_transport;

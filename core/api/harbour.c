@@ -1,0 +1,116 @@
+#include "harbour.h"
+
+#include "bootstrap/modules.h"
+
+void harbour_close(harbour *self)
+{
+    if (self->is_open)
+        self->transport.close(self->port.link);
+}
+
+static roundel_status load_transport(harbour *self, roundel_fault *fault)
+{
+    roundel_fault ignored;
+
+    self->transport = self->job->module;
+    if (self->transport.device != NULL)
+        return ROUNDEL_OK;
+    if (self->options->transport.choice == TRANSPORT_AUTO &&
+        module_load(self->options, "nccl", &self->transport, &ignored) == ROUNDEL_OK)
+        return ROUNDEL_OK;
+    if (module_load(self->options, "cuda", &self->transport, fault) != ROUNDEL_OK)
+        return fail(fault, fault->status, "memory is cuda, which is unavailable: %s",
+                    fault->message);
+    return ROUNDEL_OK;
+}
+
+static roundel_status open_port(harbour *self, int ordinal, roundel_fault *fault)
+{
+    roundel_link_config config = {
+        .struct_size = sizeof config,
+        .rank = self->job->routes.rank,
+        .size = self->job->roster.size,
+        .hosts = self->job->roster.hosts,
+        .address = "",
+        .timeout = self->options->timeout,
+        .start_timeout = self->options->start_timeout,
+        .device = ordinal,
+    };
+
+    self->port = (port){.transport = &self->transport, .ordinal = ordinal};
+    if (load_transport(self, fault) != ROUNDEL_OK ||
+        self->transport.open(&config, &self->port.card, &self->port.link, fault) != ROUNDEL_OK)
+        return fault->status;
+    self->is_open = true;
+    return ROUNDEL_OK;
+}
+
+static roundel_status enter_port(harbour *self, int ordinal, roundel_fault *fault)
+{
+    roundel_status status = ROUNDEL_OK;
+
+    if (!self->is_open) {
+        pthread_mutex_lock(&self->mutex);
+        status = self->is_open ? ROUNDEL_OK : open_port(self, ordinal, fault);
+        pthread_mutex_unlock(&self->mutex);
+    }
+    if (status == ROUNDEL_OK && self->port.ordinal != ordinal)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "device is %d, but this rank has used device %d; a group has one on each rank",
+                    ordinal, self->port.ordinal);
+    return status;
+}
+
+static roundel_status check_buffer(const port *port, const char *field, const void *data,
+                                   roundel_fault *fault)
+{
+    if (data != NULL && port_device(port)->check(port->link, data, fault) != ROUNDEL_OK)
+        return fail(fault, fault->status, "%s %s", field, fault->message);
+    return ROUNDEL_OK;
+}
+
+/* A unit's first request runs first, so its fence serves all that would have the same. */
+static bool shares_fence(const request *first, const request *other)
+{
+    return other != first && first->berth.port != NULL &&
+           first->berth.stream == other->berth.stream &&
+           first->berth.ready_event == other->berth.ready_event;
+}
+
+static roundel_status admit(harbour *self, const request *first, request *each,
+                            roundel_fault *fault)
+{
+    const port *port = &self->port;
+    berth *berth = &each->berth;
+    bool has_own_output = each->output != each->input && each->allocate == NULL;
+
+    if (enter_port(self, berth->ordinal, fault) != ROUNDEL_OK ||
+        (each->count > 0 && check_buffer(port, "input", each->input, fault) != ROUNDEL_OK) ||
+        (each->count > 0 && has_own_output &&
+         check_buffer(port, "output", each->output, fault) != ROUNDEL_OK))
+        return fault->status;
+
+    berth->port = port;
+    if (shares_fence(first, each))
+        return ROUNDEL_OK;
+    return port_device(port)->fence(port->link, berth->stream, berth->ready_event,
+                                    &berth->fences[FENCE_OF_SUBMIT], fault);
+}
+
+roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault)
+{
+    for (request *each = first; each != NULL; each = each->next) {
+        if (each->signature.treatment.memory == ROUNDEL_MEMORY_HOST ||
+            admit(self, first, each, fault) == ROUNDEL_OK)
+            continue;
+
+        roundel_fault cause = *fault;
+        text out = TEXT_IN(fault->message);
+        describe_operation(&out, each->signature.treatment.collective, &each->key);
+        text_add(&out, ": %s", cause.message);
+        for (; first != each; first = first->next)
+            berth_unfence(&first->berth);
+        return fault->status;
+    }
+    return ROUNDEL_OK;
+}

@@ -1,0 +1,53 @@
+/* The module for a machine without NCCL. Its tensors all go through host memory. */
+#include <stdlib.h>
+
+#include "link.h"
+
+static const double grace_seconds = 0.5;
+
+static roundel_status cuda_open(const roundel_link_config *config, roundel_card *card,
+                                roundel_link **out, roundel_fault *fault)
+{
+    roundel_link *link = calloc(1, sizeof *link);
+
+    if (link == NULL)
+        return fail_no_memory(fault);
+    if (cuda_start(link, config, NULL, card, fault) != ROUNDEL_OK)
+        return fault->status;
+    *out = link;
+    return ROUNDEL_OK;
+}
+
+static void cuda_close(roundel_link *link)
+{
+    if (worker_stop(&link->worker, NULL, grace_seconds))
+        cuda_free(link);
+}
+
+static void cuda_halt(roundel_link *link)
+{
+    worker_halt(&link->worker, grace_seconds);
+}
+
+static const roundel_device device = {
+    .struct_size = sizeof device,
+    .check = cuda_check_buffer,
+    .fence = cuda_fence,
+    .unfence = cuda_unfence,
+    .download = cuda_download,
+    .upload = cuda_upload,
+};
+
+const roundel_transport roundel_module = {
+    .struct_size = sizeof(roundel_transport),
+    .abi = ROUNDEL_TRANSPORT_ABI,
+    .name = "cuda",
+    .device = &device,
+    .probe = cuda_probe,
+    .open = cuda_open,
+    .close = cuda_close,
+    .footprint = cuda_footprint,
+    .halt = cuda_halt,
+    .arm = cuda_arm,
+    .disarm = cuda_disarm,
+};
