@@ -32,3 +32,5 @@ target_link_libraries(conformance PRIVATE test_trials Roundel::roundel)
 file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.c)
 add_executable(scenario ${scenarios})
 target_link_libraries(scenario PRIVATE test_trials Roundel::roundel Threads::Threads)
+
+add_subdirectory(sim)

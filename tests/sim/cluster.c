@@ -1,0 +1,66 @@
+#include "cluster.h"
+
+#include "check.h"
+
+/* Far more than any job here takes. It turns ranks that never rest into a failure with a seed. */
+enum {
+    MAX_TURNS = 20 * 1000 * 1000
+};
+
+void cluster_open(cluster *self, roster roster, dice dice, conditions conditions, tuning tuning)
+{
+    *self = (cluster){
+        .roster = roster,
+        .dice = dice,
+        .network = {.roster = &self->roster,
+                    .conditions = conditions,
+                    .timeline = &self->timeline,
+                    .dice = &self->dice},
+        .nodes = heap_take((size_t)roster.size, sizeof(node *)),
+        .resumes = heap_take((size_t)roster.size, sizeof(int64_t)),
+    };
+    network_open(&self->network);
+    for (int rank = 0; rank < roster.size; rank++)
+        self->nodes[rank] = node_new(&self->network, rank, tuning);
+}
+
+void cluster_free(cluster *self)
+{
+    for (int rank = 0; rank < self->roster.size; rank++)
+        node_free(self->nodes[rank]);
+    network_free(&self->network);
+    timeline_free(&self->timeline);
+    roster_free(&self->roster);
+    heap_return(self->nodes);
+    heap_return(self->resumes);
+}
+
+static void give_turn(cluster *self, program program, int rank)
+{
+    if (program.before_turn != NULL)
+        program.before_turn(program.state, rank);
+    if (node_turn(self->nodes[rank])) {
+        int pause = roll_magnitude(&self->dice, self->network.conditions.delay_bits);
+
+        self->resumes[rank] = self->timeline.now + 1 + pause;
+        timeline_wake(&self->timeline, rank, self->resumes[rank]);
+    }
+    if (program.after_turn != NULL)
+        program.after_turn(program.state, rank);
+}
+
+void cluster_run(cluster *self, program program)
+{
+    int64_t last_turn = self->turns + MAX_TURNS;
+    int rank;
+
+    for (rank = 0; rank < self->roster.size; rank++)
+        timeline_wake(&self->timeline, rank, self->timeline.now);
+    while ((rank = timeline_advance(&self->timeline)) >= 0) {
+        if (self->timeline.now < self->resumes[rank])
+            continue;
+        require(self->turns++ < last_turn, "idle", "the ranks are still awake after %d turns",
+                MAX_TURNS);
+        give_turn(self, program, rank);
+    }
+}

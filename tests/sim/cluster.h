@@ -1,0 +1,33 @@
+/* A whole job on one thread. A rank gets a turn only when something has woken it, so an engine that
+ * says it can only wait when it has work left brings the job to a halt. */
+#ifndef SIM_CLUSTER_H
+#define SIM_CLUSTER_H
+
+#include "node.h"
+
+typedef struct cluster {
+    roster roster;
+    dice dice;
+    timeline timeline;
+    network network;
+    node **nodes;
+    /* Until then, a rank is still busy with its last turn. */
+    int64_t *resumes;
+    int64_t turns;
+} cluster;
+
+/* What the ranks run. Either function may be NULL. */
+typedef struct program {
+    void (*before_turn)(void *state, int rank);
+    void (*after_turn)(void *state, int rank);
+    void *state;
+} program;
+
+/* Takes over the roster. `self` must not move afterwards. */
+void cluster_open(cluster *self, roster roster, dice dice, conditions conditions, tuning tuning);
+void cluster_free(cluster *self);
+
+/* Wakes every rank, and returns when all are asleep and nothing is on its way. */
+void cluster_run(cluster *self, program program);
+
+#endif

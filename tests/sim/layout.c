@@ -1,0 +1,64 @@
+#include "layout.h"
+
+#include <stdio.h>
+
+#include "heap.h"
+
+const char *const layout_names[LAYOUT_COUNT] = {
+    [ONE_HOST] = "on one host",
+    [A_HOST_EACH] = "with a host each",
+    [TWO_A_HOST] = "at 2 a host",
+    [EIGHT_A_HOST] = "at 8 a host",
+    [DEALT_TO_THREE] = "dealt to 3 hosts",
+    [LAST_HOST_LARGE] = "half of them on the last host",
+    [SCATTERED] = "scattered",
+};
+
+static int host_for(layout layout, int rank, const roster *so_far, dice *dice)
+{
+    switch (layout) {
+    case A_HOST_EACH:
+        return rank;
+    case TWO_A_HOST:
+        return rank / 2;
+    case EIGHT_A_HOST:
+        return rank / 8;
+    case DEALT_TO_THREE:
+        return rank % 3;
+    case LAST_HOST_LARGE:
+        return MIN(rank, so_far->size / 2);
+    case SCATTERED:
+        return one_in(dice, 3) ? so_far->host_count : roll(dice, so_far->host_count);
+    default:
+        return 0;
+    }
+}
+
+roster lay_out(layout layout, int size, dice *dice)
+{
+    roster self = {.size = size,
+                   .hosts = heap_take((size_t)size, sizeof(int)),
+                   .host_names = heap_take((size_t)size, sizeof(host_name))};
+
+    for (int rank = 0; rank < size; rank++) {
+        int host = self.hosts[rank] = host_for(layout, rank, &self, dice);
+
+        self.host_count = MAX(self.host_count, host + 1);
+        (void)snprintf(self.host_names[host].string, sizeof(host_name), "node%d", host);
+    }
+    return self;
+}
+
+int largest_host_of(const roster *roster)
+{
+    int *sizes = heap_take((size_t)roster->host_count, sizeof *sizes);
+    int largest = 0;
+
+    for (int rank = 0; rank < roster->size; rank++) {
+        int size = ++sizes[roster->hosts[rank]];
+
+        largest = MAX(largest, size);
+    }
+    heap_return(sizes);
+    return largest;
+}

@@ -1,0 +1,26 @@
+/* Ways to spread ranks over hosts. */
+#ifndef SIM_LAYOUT_H
+#define SIM_LAYOUT_H
+
+#include "dice.h"
+#include "model/roster.h"
+
+typedef enum layout {
+    ONE_HOST,
+    A_HOST_EACH,
+    TWO_A_HOST,
+    EIGHT_A_HOST,
+    DEALT_TO_THREE,
+    LAST_HOST_LARGE,
+    SCATTERED,
+    LAYOUT_COUNT
+} layout;
+
+extern const char *const layout_names[LAYOUT_COUNT];
+
+/* Release it with roster_free(). */
+roster lay_out(layout layout, int size, dice *dice);
+
+int largest_host_of(const roster *roster);
+
+#endif

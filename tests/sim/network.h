@@ -1,0 +1,64 @@
+/* Links in memory, which do no more than transport.h promises. They wake a rank on the timeline
+ * whenever a call that had to wait may succeed. */
+#ifndef SIM_NETWORK_H
+#define SIM_NETWORK_H
+
+#include <roundel/transport.h>
+
+#include "dice.h"
+#include "model/roster.h"
+#include "timeline.h"
+
+/* No fewer than the library uses. */
+enum {
+    NETWORK_CHANNELS = 8
+};
+
+typedef struct conditions {
+    /* Each delay is below 2^delay_bits. */
+    int delay_bits;
+    /* Reads and writes may stop after any byte. */
+    bool fragments;
+    /* The unread bytes that one stream holds. */
+    size_t capacity;
+    /* The unreleased bytes that a rank may lend on one channel. */
+    size_t window;
+} conditions;
+
+typedef struct network {
+    const roster *roster;
+    conditions conditions;
+    timeline *timeline;
+    dice *dice;
+    roundel_link *links;
+    /* Messages written by all ranks. */
+    int64_t messages;
+} network;
+
+/* What one rank has sent and received. A message is one write, or one lent buffer for one peer. */
+typedef struct traffic {
+    int64_t control_messages;
+    int64_t control_bytes;
+    int64_t data_messages;
+    int64_t data_bytes;
+} traffic;
+
+/* The second also lends memory. One link serves both. */
+extern const roundel_transport streams;
+extern const roundel_transport streams_and_loans;
+
+/* Opens the links, once the fields before them are set. `self` must not move afterwards. */
+void network_open(network *self);
+void network_free(network *self);
+
+roundel_link *network_link(const network *self, int rank);
+
+/* Closes a rank's link, and loses what it sent that has not arrived yet. */
+void network_cut(network *self, int rank);
+
+traffic *network_traffic(const network *self, int rank);
+
+/* The streams to other hosts that have carried anything, one for each peer and channel. */
+int network_connections(const network *self, int rank);
+
+#endif

@@ -1,0 +1,40 @@
+/* One rank's real engine. Nothing else in the simulator knows what is inside one. */
+#ifndef SIM_NODE_H
+#define SIM_NODE_H
+
+#include "heap.h"
+#include "model/vocabulary.h"
+#include "network.h"
+
+typedef struct node node;
+
+typedef struct tuning {
+    algorithm algorithm;
+    int64_t fusion_threshold;
+    /* The ranks of a host lend each other memory, as they do over shared memory. */
+    bool lends;
+} tuning;
+
+node *node_new(network *network, int rank, tuning tuning);
+/* No request may be left. Checks that all its memory has come back. */
+void node_free(node *self);
+
+/* These return at once, and the callback runs in a later turn. Arrays must last until then. */
+void node_submit(node *self, const roundel_op *ops, int count);
+void node_add_set(node *self, const int *ranks, int count, int *id, roundel_callback callback,
+                  void *user);
+void node_remove_set(node *self, int id, roundel_callback callback, void *user);
+void node_leave(node *self, roundel_callback callback, void *user);
+
+/* Fails all its requests, and closes its links without a word. */
+void node_abandon(node *self);
+
+/* Gives the engine a turn, and runs the callbacks that are due. False if it can only wait. */
+bool node_turn(node *self);
+
+/* Visits the `user` of each request whose tensor is on the move. */
+void node_each_running(const node *self, void (*visit)(void *user));
+
+const meter *node_memory(const node *self);
+
+#endif
