@@ -74,13 +74,14 @@ static bool advance_lane(engine *self, lane_kind kind)
     return result != OUTCOME_WAITING;
 }
 
-/* Bulk stands aside for urgent work, which cannot deadlock: every peer puts that first too. */
+/* Bulk stands aside for urgent work, which cannot deadlock while every peer puts that first too.
+ * Once a rank above is lost, a peer may never hear of the urgent batch, and wait in a bulk one. */
 static bool advance_lanes(engine *self)
 {
     bool moved = advance_lane(self, LANE_URGENT);
 
     moved |= advance_lane(self, LANE_ORDERED);
-    if (lane_is_idle(&self->lanes[LANE_URGENT]))
+    if (lane_is_idle(&self->lanes[LANE_URGENT]) || member_is_closed(&self->negotiator.member))
         moved |= advance_lane(self, LANE_BULK);
     return moved;
 }
