@@ -1,4 +1,4 @@
-add_library(sim_world STATIC check.c cluster.c heap.c layout.c network.c node.c timeline.c)
+add_library(sim_world STATIC check.c cluster.c heap.c layout.c link.c network.c node.c timeline.c)
 target_link_libraries(sim_world PUBLIC roundel_internals test_reference)
 # These send the library's allocations through heap.c, which charges them to a rank.
 foreach(function malloc calloc realloc aligned_alloc free)

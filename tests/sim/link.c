@@ -1,0 +1,241 @@
+#include "link.h"
+
+#include <string.h>
+
+#include "check.h"
+#include "heap.h"
+
+static roundel_link *peer_of(const roundel_link *link, int peer)
+{
+    require(!link->closed && peer >= 0 && peer < link->network->roster->size && peer != link->rank,
+            "transport", "rank %d tried rank %d%s", link->rank, peer,
+            link->closed ? " after it had closed" : "");
+    return &link->network->links[peer];
+}
+
+static stream *stream_between(roundel_link *from, const roundel_link *to, int channel)
+{
+    if (from->outgoing[to->rank] == NULL)
+        from->outgoing[to->rank] = heap_take(NETWORK_CHANNELS, sizeof(stream));
+    return &from->outgoing[to->rank][channel];
+}
+
+/* Returns the time, which is `earliest` or later. */
+static int64_t wake_later(const roundel_link *link, int64_t earliest)
+{
+    network *net = link->network;
+    int64_t time = net->timeline->now + 1 + roll_magnitude(net->dice, net->conditions.delay_bits);
+
+    time = MAX(time, earliest);
+    timeline_wake(net->timeline, link->rank, time);
+    return time;
+}
+
+static void count_message(traffic *self, int channel, size_t bytes)
+{
+    bool control = channel == ROUNDEL_CONTROL_CHANNEL;
+
+    *(control ? &self->control_messages : &self->data_messages) += 1;
+    *(control ? &self->control_bytes : &self->data_bytes) += (int64_t)bytes;
+}
+
+/* The caller fills in the data. */
+static packet *post(roundel_link *from, roundel_link *to, int channel, size_t bytes)
+{
+    stream *line = stream_between(from, to, channel);
+    packet *posted = heap_take(1, sizeof *posted + bytes);
+
+    posted->bytes = bytes;
+    posted->arrival = wake_later(to, line->head != NULL ? line->tail->arrival : 0);
+    *(line->head != NULL ? &line->tail->next : &line->head) = posted;
+    line->tail = posted;
+    line->unread += bytes;
+    line->used = true;
+    from->network->messages++;
+    count_message(&from->traffic, channel, bytes);
+    count_message(&to->traffic, channel, bytes);
+    return posted;
+}
+
+/* Frees the packet at `place`, and puts the next one there. */
+static void discard(roundel_link *from, int channel, packet **place)
+{
+    packet *gone = *place;
+
+    if (gone->loan != NULL && --gone->loan->readers == 0) {
+        from->lent[channel] -= gone->bytes;
+        heap_return(gone->loan);
+        wake_later(from, 0);
+    }
+    *place = gone->next;
+    heap_return(gone);
+}
+
+void link_lose_packets(roundel_link *from, int peer, int64_t time)
+{
+    for (int channel = 0; from->outgoing[peer] != NULL && channel < NETWORK_CHANNELS; channel++) {
+        packet **place = &from->outgoing[peer][channel].head;
+
+        while (*place != NULL && (*place)->arrival <= time)
+            place = &(*place)->next;
+        while (*place != NULL)
+            discard(from, channel, place);
+    }
+}
+
+void link_close(roundel_link *link)
+{
+    for (int peer = 0; !link->closed && peer < link->network->roster->size; peer++) {
+        roundel_link *other = &link->network->links[peer];
+
+        link_lose_packets(other, link->rank, -1);
+        if (link->outgoing[peer] != NULL || other->outgoing[link->rank] != NULL)
+            wake_later(other, 0);
+    }
+    link->closed = true;
+}
+
+static int lost(roundel_fault *fault)
+{
+    fault_set(fault, ROUNDEL_ERROR_PEER_LOST, "its link has closed");
+    return -1;
+}
+
+/* How much of `parts` one call moves, if it could move `most`. */
+static size_t portion(network *net, const struct iovec *parts, int count, size_t most)
+{
+    size_t bytes = 0;
+
+    for (int i = 0; i < count; i++)
+        bytes += parts[i].iov_len;
+    bytes = MIN(bytes, most);
+    if (bytes > 1 && net->conditions.fragments && one_in(net->dice, 2))
+        return 1 + (size_t)roll(net->dice, (int)bytes);
+    return bytes;
+}
+
+static void copy_parts(const struct iovec *parts, unsigned char *data, size_t bytes, bool to_parts)
+{
+    for (; bytes > 0; parts++) {
+        size_t length = MIN(parts->iov_len, bytes);
+
+        if (length > 0)
+            memcpy(to_parts ? parts->iov_base : data, to_parts ? data : parts->iov_base, length);
+        data += length;
+        bytes -= length;
+    }
+}
+
+static int64_t link_write(roundel_link *link, int peer, int channel, const struct iovec *parts,
+                          int count, roundel_fault *fault)
+{
+    network *net = link->network;
+    roundel_link *to = peer_of(link, peer);
+
+    /* Like a socket, it may swallow what a lost peer will never read. */
+    if (to->closed)
+        return one_in(net->dice, 2) ? lost(fault) : (int64_t)portion(net, parts, count, SIZE_MAX);
+
+    size_t room = net->conditions.capacity - stream_between(link, to, channel)->unread;
+    size_t bytes = portion(net, parts, count, room);
+    if (bytes > 0)
+        copy_parts(parts, post(link, to, channel, bytes)->data, bytes, false);
+    return (int64_t)bytes;
+}
+
+/* 1 if the stream's first packet has arrived, 0 if one still may, and -1 if none will. */
+static int look(const roundel_link *from, const stream *line, roundel_fault *fault)
+{
+    if (line->head == NULL)
+        return from->closed ? lost(fault) : 0;
+    return line->head->arrival <= from->network->timeline->now;
+}
+
+static int64_t link_read(roundel_link *link, int peer, int channel, const struct iovec *parts,
+                         int count, roundel_fault *fault)
+{
+    roundel_link *from = peer_of(link, peer);
+    stream *line = stream_between(from, link, channel);
+    int found = look(from, line, fault);
+    packet *first = line->head;
+
+    if (found <= 0)
+        return found;
+    if (line->unread == link->network->conditions.capacity)
+        wake_later(from, 0);
+
+    size_t bytes = portion(link->network, parts, count, first->bytes - first->taken);
+    copy_parts(parts, first->data + first->taken, bytes, true);
+    line->unread -= bytes;
+    first->taken += bytes;
+    if (first->taken == first->bytes)
+        discard(from, channel, &line->head);
+    return (int64_t)bytes;
+}
+
+static int link_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
+                        roundel_room *room, roundel_fault *fault)
+{
+    size_t window = link->network->conditions.window;
+
+    (void)peers;
+    (void)count;
+    (void)fault;
+    require(bytes <= window / 2, "transport", "rank %d lends %zu bytes of a window of %zu",
+            link->rank, bytes, window);
+    if (link->lent[channel] + bytes > window)
+        return 0;
+    heap_return(link->room);
+    link->room = heap_take(bytes, 1);
+    *room = (roundel_room){.data = link->room, .uncached = one_in(link->network->dice, 4)};
+    return 1;
+}
+
+static void link_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes)
+{
+    loan *shared = NULL;
+
+    for (int i = 0; i < count; i++) {
+        roundel_link *to = peer_of(link, peers[i]);
+
+        if (to->closed)
+            continue;
+        if (shared == NULL) {
+            shared = heap_take(1, sizeof *shared);
+            link->lent[channel] += bytes;
+        }
+
+        packet *posted = post(link, to, channel, bytes);
+        memcpy(posted->data, link->room, bytes);
+        posted->loan = shared;
+        shared->readers++;
+    }
+}
+
+static int link_peek(roundel_link *link, int peer, int channel, const void **message,
+                     roundel_fault *fault)
+{
+    roundel_link *from = peer_of(link, peer);
+    stream *line = stream_between(from, link, channel);
+    int found = look(from, line, fault);
+
+    if (found > 0)
+        *message = line->head->data;
+    return found;
+}
+
+static void link_release(roundel_link *link, int peer, int channel)
+{
+    roundel_link *from = peer_of(link, peer);
+
+    discard(from, channel, &stream_between(from, link, channel)->head);
+}
+
+#define STREAM_CALLS                                                                               \
+    .struct_size = sizeof(roundel_transport), .abi = ROUNDEL_TRANSPORT_ABI, .name = "simulated",   \
+    .close = link_close, .write = link_write, .read = link_read
+
+const roundel_transport streams = {STREAM_CALLS};
+const roundel_transport streams_and_loans = {
+    STREAM_CALLS,          .local_only = 1,   .reserve = link_reserve,
+    .commit = link_commit, .peek = link_peek, .release = link_release};

@@ -1,0 +1,46 @@
+/* One rank's end of the network. Only link.c and network.c see inside it. */
+#ifndef SIM_LINK_H
+#define SIM_LINK_H
+
+#include "network.h"
+
+/* A buffer that counts against its lender's window until every reader has released it. */
+typedef struct loan {
+    int readers;
+} loan;
+
+typedef struct packet {
+    struct packet *next;
+    int64_t arrival;
+    loan *loan;
+    size_t bytes;
+    size_t taken;
+    unsigned char data[];
+} packet;
+
+/* One direction of one channel. */
+typedef struct stream {
+    packet *head;
+    packet *tail;
+    size_t unread;
+    bool used;
+} stream;
+
+struct roundel_link {
+    network *network;
+    int rank;
+    bool closed;
+    /* For each peer, a stream to it on each channel. NULL until either end tries one. */
+    stream **outgoing;
+    size_t lent[NETWORK_CHANNELS];
+    unsigned char *room;
+    traffic traffic;
+};
+
+/* Loses the packets to `peer` that arrive after `time`. */
+void link_lose_packets(roundel_link *from, int peer, int64_t time);
+
+/* It may be closed already. */
+void link_close(roundel_link *link);
+
+#endif
