@@ -57,7 +57,7 @@ static bool is_due_to_ending(const player *self, roundel_status status)
 {
     if (!self->ending_happened)
         return false;
-    if (self->script.ending == CRASH)
+    if (self->script.ending != EARLY_SHUTDOWN)
         return status == ROUNDEL_ERROR_PEER_LOST;
     /* An ordered operation that some rank never submits breaks the others' links. */
     return status == ROUNDEL_ERROR_SHUTDOWN ||

@@ -209,7 +209,7 @@ static void measure_names(job *self, int names)
 static void take_step(job *self)
 {
     static const int members[] = {1, FEW_RANKS - 1};
-    int ids[FEW_RANKS];
+    int ids[FEW_RANKS] = {0};
 
     for (int rank = 0; rank < self->size; rank++) {
         submit_names(self, rank, 0, TENSORS_A_STEP);

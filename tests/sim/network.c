@@ -34,8 +34,10 @@ roundel_link *network_link(const network *self, int rank)
 
 void network_cut(network *self, int rank)
 {
-    for (int peer = 0; peer < self->roster->size; peer++)
-        link_lose_packets(&self->links[rank], peer, self->timeline->now);
+    for (int peer = 0; peer < self->roster->size; peer++) {
+        if (one_in(self->dice, 2))
+            link_lose_packets(&self->links[rank], peer, self->timeline->now);
+    }
     link_close(&self->links[rank]);
 }
 

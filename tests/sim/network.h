@@ -53,7 +53,7 @@ void network_free(network *self);
 
 roundel_link *network_link(const network *self, int rank);
 
-/* Closes a rank's link, and loses what it sent that has not arrived yet. */
+/* Closes a rank's link. Some of its peers never get what was on its way to them. */
 void network_cut(network *self, int rank);
 
 traffic *network_traffic(const network *self, int rank);

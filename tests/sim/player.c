@@ -171,6 +171,12 @@ static void leave(player *self, int rank)
     actor->left = actor->stopped = true;
 }
 
+static bool ending_is_due(const player *self, int rank)
+{
+    return rank == self->script.victim && self->cluster.timeline.now >= self->ending_time &&
+           !self->ending_happened;
+}
+
 static void meet_ending(player *self, int rank)
 {
     self->ending_happened = true;
@@ -190,7 +196,8 @@ static void act(void *state, int rank)
     actor *actor = &self->actors[rank];
     int64_t now = self->cluster.timeline.now;
 
-    if (rank == script->victim && now >= self->ending_time && !self->ending_happened)
+    self->control_messages = network_traffic(&self->cluster.network, rank)->control_messages;
+    if (ending_is_due(self, rank) && script->ending != CRASH_IN_MID_SPEECH)
         meet_ending(self, rank);
     while (now >= actor->next_submit && has_agenda(self, rank)) {
         submit(self, rank, actor->agenda[--actor->agenda_length]);
@@ -203,9 +210,12 @@ static void act(void *state, int rank)
 
 static void watch(void *state, int rank)
 {
-    const player *self = state;
+    player *self = state;
 
     node_each_running(self->cluster.nodes[rank], audit_start);
+    if (ending_is_due(self, rank) && self->script.ending == CRASH_IN_MID_SPEECH &&
+        network_traffic(&self->cluster.network, rank)->control_messages > self->control_messages)
+        meet_ending(self, rank);
 }
 
 void player_play(player *self)

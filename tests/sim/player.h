@@ -50,6 +50,8 @@ struct player {
     int submits;
     int64_t ending_time;
     bool ending_happened;
+    /* The count of control messages at the rank whose turn it is, when that began. */
+    int64_t control_messages;
 };
 
 player *player_new(uint64_t seed);

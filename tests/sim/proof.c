@@ -113,7 +113,7 @@ static void build(const plan *self, schedule *out, const team *team)
         broadcast_by_tree(out, &work, trial->root, trial->fan_out, true);
     else if (trial->method == RAILS)
         gather_by_rails(out, &work, self->bounds);
-    else
+    else if (self->dealt != NULL)
         build_exchange(self, out, &work);
     require(schedule_seal(out), "simulator", "out of memory");
 }

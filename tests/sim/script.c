@@ -121,7 +121,7 @@ static void add_operations(script *self, int number, dice *dice)
     bool sends = self->roster.size > 1 && one_in(dice, 8);
     unit *added = sends ? add_unit(self, 0, ROUNDEL_SEND) : add_unit(self, draw_set(self, dice), 0);
     bool ordered = self->uses_ordered_mode && one_in(dice, 4);
-    int priority = one_in(dice, 3) ? roll(dice, 4) - 1 : 0;
+    int priority = one_in(dice, self->priority_rarity) ? roll(dice, 4) - 1 : 0;
 
     if (sends)
         pair_off(added, dice);
@@ -214,12 +214,13 @@ static void add_round(script *self, dice *dice)
 
 void script_draw(script *self, dice *dice)
 {
-    static const ending endings[] = {RUNS_TO_THE_END, RUNS_TO_THE_END, CRASH, CRASH,
+    static const ending endings[] = {RUNS_TO_THE_END, RUNS_TO_THE_END, CRASH, CRASH_IN_MID_SPEECH,
                                      EARLY_SHUTDOWN};
     int submits = 0;
 
     draw_machines(self, dice);
     self->uses_ordered_mode = one_in(dice, 2);
+    self->priority_rarity = 1 << roll(dice, 3);
     for (int rank = 0; rank < self->roster.size; rank++)
         self->sets[0].ranks[self->sets[0].count++] = rank;
     self->set_exists[self->set_count++] = true;
@@ -231,6 +232,7 @@ void script_draw(script *self, dice *dice)
             submits += unit_is_submitted_by(&self->units[i], rank);
     }
     self->ending = PICK(dice, endings);
-    self->victim = roll(dice, self->roster.size);
+    /* The sequencer has the most to leave unfinished. */
+    self->victim = one_in(dice, 2) ? 0 : roll(dice, self->roster.size);
     self->submits_before_ending = 1 + roll(dice, submits);
 }

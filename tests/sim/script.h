@@ -58,6 +58,8 @@ typedef struct unit {
 typedef enum ending {
     RUNS_TO_THE_END,
     CRASH,
+    /* Straight after it has sent control messages, so that its peers hear different things. */
+    CRASH_IN_MID_SPEECH,
     EARLY_SHUTDOWN
 } ending;
 
@@ -67,6 +69,8 @@ typedef struct script {
     conditions conditions;
     tuning tuning;
     bool uses_ordered_mode;
+    /* One operation in this many draws a priority. */
+    int priority_rarity;
 
     /* The first is all ranks. */
     rank_list sets[MAX_SETS];

@@ -11,8 +11,10 @@
 /* Flushed, so that the last line names the seed even if the program is killed. */
 static void introduce(const script *script, int64_t seed)
 {
-    static const char *const endings[] = {
-        [RUNS_TO_THE_END] = "no failure", [CRASH] = "a crash", [EARLY_SHUTDOWN] = "a shutdown"};
+    static const char *const endings[] = {[RUNS_TO_THE_END] = "no failure",
+                                          [CRASH] = "a crash",
+                                          [CRASH_IN_MID_SPEECH] = "a crash while sending",
+                                          [EARLY_SHUTDOWN] = "a shutdown"};
 
     printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, script->roster.size,
            layout_names[script->layout], algorithm_names[script->tuning.algorithm],
