@@ -1,0 +1,109 @@
+"""Whole jobs on one thread: see docs/simulation.md."""
+
+import math
+import re
+from collections import Counter
+
+import pytest
+from harness import BIN, SOURCE, run, succeed
+
+# More than the table of names holds.
+MANY_NAMES = 70_000
+TABLE_COLUMNS = [
+    "large_control_messages",
+    "large_control_bytes",
+    "small_data_messages",
+    "small_data_bytes",
+    "large_data_messages",
+    "large_data_bytes",
+    "connections",
+]
+
+
+def totals(output):
+    """Adds up the values of each NAME=VALUE."""
+    found = Counter()
+    for name, value in re.findall(r"(\w+)=(\d+)", output):
+        found[name] += int(value)
+    return dict(found)
+
+
+def simulate(first, count):
+    result = run(BIN / "simulate", first, count)
+    last_seed = result.stdout.splitlines()[-1:]
+    assert result.returncode == 0, "\n".join([*last_seed, result.stderr])
+    return result.stdout
+
+
+def measure(workload, amount):
+    return totals(succeed(BIN / "measure_costs", workload, amount))
+
+
+def check_schedules(*arguments):
+    passed = re.findall(r"(?m)^(.*): (\d+) passed$", succeed(BIN / "check_schedules", *arguments))
+    return {algorithm: int(count) for algorithm, count in passed}
+
+
+@pytest.mark.parametrize("first", range(0, 500, 100))
+def test_random_jobs_keep_every_promise(first):
+    seen = totals(simulate(first, 100))
+    assert all(seen[kind] > 0 for kind in ["succeeded", "joins", "mismatched", "cut_short"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(1000, 21000, 1000))
+def test_many_more_random_jobs_keep_every_promise(first):
+    simulate(first, 1000)
+
+
+def test_a_seed_plays_the_same_alone_as_after_others():
+    together = simulate(0, 8)
+    assert together == "".join(simulate(seed, 1) for seed in range(8))
+
+
+@pytest.mark.parametrize(("fewest", "most"), [(1, 40), (41, 54), (55, 64)])
+def test_every_schedule_counts_each_input_once_in_the_promised_order(fewest, most):
+    assert min(check_schedules(fewest, most).values()) > 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ranks", [*range(1, 65), 65, 73, 130])
+def test_every_schedule_holds_for_more_sizes_and_roots(ranks):
+    assert min(check_schedules(ranks, ranks, 16).values()) > 0
+
+
+@pytest.mark.parametrize("cost", ["control_messages", "control_bytes", "memory"])
+def test_ten_times_the_pending_tensors_cost_about_ten_times_as_much(cost):
+    assert 5 < measure("pending", 10_000)[cost] / measure("pending", 1_000)[cost] < 12
+
+
+@pytest.mark.parametrize(
+    ("workload", "less", "more"),
+    [
+        ("tensor", 500_000, 4_000_000),
+        ("steps", 30, 300),
+        pytest.param("names", MANY_NAMES, 2 * MANY_NAMES, marks=pytest.mark.unsanitized),
+    ],
+)
+def test_memory_does_not_grow_with(workload, less, more):
+    assert measure(workload, more)["memory"] < 1.01 * measure(workload, less)["memory"]
+
+
+def documented_costs(ranks):
+    page = (SOURCE / "docs/simulation.md").read_text()
+    row = re.search(rf"(?m)^\| {ranks:,} \|(.*)\|$", page)[1]
+    cells = [int(cell.replace(",", "")) for cell in row.split("|")]
+    return dict(zip(TABLE_COLUMNS, cells, strict=True))
+
+
+@pytest.mark.parametrize("ranks", [8, 64, 512, pytest.param(4096, marks=pytest.mark.full)])
+def test_the_busiest_rank_has_the_documented_and_a_modest_load(ranks):
+    costs = measure("scale", ranks)
+    tensor_bytes = 256 << 10
+    levels = math.log(ranks, 8)
+
+    # Each byte goes out and comes back once, and as much again arrives from the others.
+    assert costs["large_data_bytes"] <= 4 * tensor_bytes
+    assert costs["large_data_messages"] <= 32 * levels
+    assert costs["connections"] <= 32 + 8 * levels
+    assert {column: costs[column] for column in TABLE_COLUMNS} == documented_costs(ranks)
