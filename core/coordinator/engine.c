@@ -105,6 +105,14 @@ static void finish(engine *self)
     self->finished = true;
 }
 
+/* A peer may be waiting in a batch that this rank never heard of, and so never come to an ordered
+ * operation. Only closing the links releases it. */
+static bool may_wait_in_vain(const engine *self)
+{
+    return self->negotiator.member.may_lack_batches && is_idle(self, LANE_BULK) &&
+           is_idle(self, LANE_URGENT);
+}
+
 /* Requests complete a turn before the links close, since closing may take a while. */
 static bool wind_down(engine *self)
 {
@@ -112,7 +120,7 @@ static bool wind_down(engine *self)
 
     if (cause->status == ROUNDEL_OK)
         return false;
-    if (is_broken(self) && engine_is_transferring(self)) {
+    if ((is_broken(self) || may_wait_in_vain(self)) && engine_is_transferring(self)) {
         /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
         bool explains =
             cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);

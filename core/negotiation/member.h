@@ -28,6 +28,8 @@ typedef struct member {
     bool asked_to_close;
     /* Why the group has ended. Its status is ROUNDEL_OK until then. */
     roundel_fault cause;
+    /* A failure ended it while verdicts were due, which other ranks may have heard. */
+    bool may_lack_batches;
 } member;
 
 void member_free(member *self);

@@ -48,6 +48,7 @@ void member_close(member *self, const roundel_fault *why)
         if (names_find(scopes, id) != NULL)
             take_join(names_find(scopes, id)->holder, &self->forming);
     }
+    self->may_lack_batches = self->forming.head != NULL && why->status != ROUNDEL_ERROR_SHUTDOWN;
     fail_all(self, &self->forming, why);
 }
 
