@@ -103,13 +103,14 @@ static bool advance_lane(engine *self, lane_kind kind)
            take_outcome(self, lane_advance(&self->lanes[kind], &self->completed, &self->breakage));
 }
 
-/* Bulk stands aside for urgent work, which cannot deadlock: every peer puts that first too. */
+/* Bulk stands aside for urgent work, which cannot deadlock while every peer puts that first too.
+ * Once a rank above is lost, a peer may never hear of the urgent batch, and wait in a bulk one. */
 static bool advance_lanes(engine *self)
 {
     bool moved = advance_lane(self, LANE_URGENT);
 
     moved |= advance_lane(self, LANE_ORDERED);
-    if (lane_is_idle(&self->lanes[LANE_URGENT]))
+    if (lane_is_idle(&self->lanes[LANE_URGENT]) || member_is_closed(&self->negotiator.member))
         moved |= advance_lane(self, LANE_BULK);
     if (device_is_busy(self) && !is_broken(self))
         moved |= take_outcome(
@@ -145,6 +146,14 @@ static void finish(engine *self)
     self->finished = true;
 }
 
+/* A peer may be waiting in a batch that this rank never heard of, and so never come to an ordered
+ * operation. Only closing the links releases it. */
+static bool may_wait_in_vain(const engine *self)
+{
+    return self->negotiator.member.may_lack_batches && is_idle(self, LANE_BULK) &&
+           is_idle(self, LANE_URGENT);
+}
+
 /* Requests complete a turn before the links close, since closing may take a while. */
 static bool wind_down(engine *self)
 {
@@ -152,7 +161,7 @@ static bool wind_down(engine *self)
 
     if (cause->status == ROUNDEL_OK)
         return false;
-    if (is_broken(self) && engine_is_transferring(self)) {
+    if ((is_broken(self) || may_wait_in_vain(self)) && engine_is_transferring(self)) {
         /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
         bool explains =
             cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);
