@@ -1,4 +1,6 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
-add_executable(beside_open_mpi beside_open_mpi.c)
-target_link_libraries(beside_open_mpi PRIVATE Roundel::roundel MPI::MPI_C)
+foreach(name beside_open_mpi through_mpi)
+    add_executable(${name} ${name}.c turns.c)
+    target_link_libraries(${name} PRIVATE Roundel::roundel MPI::MPI_C)
+endforeach()

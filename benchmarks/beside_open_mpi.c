@@ -9,16 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "turns.h"
+
 enum {
-    ROUNDS = 15,
     /* Values of coll_tuned_allreduce_algorithm. 0 is Open MPI's own choice. */
     MPI_ALGORITHMS = 7,
     ROUNDEL = MPI_ALGORITHMS,
     CONTENDERS
 };
-
-/* Long enough to dwarf the clock and the barrier, and short enough for turns to be close. */
-static const double turn_seconds = 0.01;
 
 static const char *const algorithm_names[MPI_ALGORITHMS] = {
     "default", "linear", "reduce+bcast", "doubling", "ring", "segmented ring", "rabenseifner"};
@@ -31,13 +29,6 @@ typedef struct contest {
     float *data;
     int count;
 } contest;
-
-_Noreturn static void give_up(const char *reason)
-{
-    (void)fprintf(stderr, "beside_open_mpi: %s\n", reason);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    abort();
-}
 
 /* A communicator keeps the algorithm that was set when it was made. */
 static void make_communicators(contest *self)
@@ -60,8 +51,10 @@ static void make_communicators(contest *self)
     MPI_T_finalize();
 }
 
-static void reduce(const contest *self, int contender)
+static void reduce(const void *subject, int contender)
 {
+    const contest *self = subject;
+
     if (contender != ROUNDEL)
         MPI_Allreduce(MPI_IN_PLACE, self->data, self->count, MPI_FLOAT, MPI_SUM,
                       self->communicators[contender]);
@@ -83,57 +76,25 @@ static void check(const contest *self, int contender)
     }
 }
 
-/* Seconds a call, on the slowest rank. */
-static double time_turn(const contest *self, int contender, int calls)
+static void print_row(long bytes, const times *all)
 {
-    reduce(self, contender);
-
-    double began = MPI_Wtime();
-    for (int i = 0; i < calls; i++)
-        reduce(self, contender);
-
-    double each = (MPI_Wtime() - began) / calls;
-    MPI_Allreduce(MPI_IN_PLACE, &each, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return each;
-}
-
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-
-    return (a > b) - (a < b);
-}
-
-static void print_row(long bytes, double times[CONTENDERS][ROUNDS])
-{
-    double ratios[ROUNDS];
-    double medians[CONTENDERS];
     int best = 0;
 
-    for (int contender = 0; contender < CONTENDERS; contender++) {
-        double sorted[ROUNDS];
-
-        memcpy(sorted, times[contender], sizeof sorted);
-        qsort(sorted, ROUNDS, sizeof *sorted, compare_doubles);
-        medians[contender] = sorted[ROUNDS / 2] * 1e6;
-        if (contender != ROUNDEL && medians[contender] < medians[best])
+    for (int contender = 0; contender < MPI_ALGORITHMS; contender++) {
+        if (median_microseconds(all, contender) < median_microseconds(all, best))
             best = contender;
     }
-    for (int round = 0; round < ROUNDS; round++)
-        ratios[round] = times[best][round] / times[ROUNDEL][round];
-    qsort(ratios, ROUNDS, sizeof *ratios, compare_doubles);
-    printf("%10ld %11.2f %11.2f %11.2f  %-14s %6.2f  %.2f-%.2f\n", bytes, medians[ROUNDEL],
-           medians[0], medians[best], algorithm_names[best], ratios[ROUNDS / 2], ratios[ROUNDS / 4],
-           ratios[ROUNDS - 1 - ROUNDS / 4]);
+
+    spread ratio = ratio_of(all, best, ROUNDEL);
+    printf("%10ld %11.2f %11.2f %11.2f  %-14s %6.2f  %.2f-%.2f\n", bytes,
+           median_microseconds(all, ROUNDEL), median_microseconds(all, 0),
+           median_microseconds(all, best), algorithm_names[best], ratio.median,
+           ratio.lower_quartile, ratio.upper_quartile);
     (void)fflush(stdout);
 }
 
 static void run_size(contest *self, long bytes)
 {
-    double times[CONTENDERS][ROUNDS];
-    int calls[CONTENDERS];
-
     if (bytes < (long)sizeof(float) || bytes > 1L << 32)
         give_up("a size must be from 4 to 4294967296 bytes");
     self->count = (int)(bytes / (long)sizeof(float));
@@ -145,14 +106,10 @@ static void run_size(contest *self, long bytes)
 
     /* Any other value would overflow after a hundred sums in place. */
     memset(self->data, 0, (size_t)bytes);
-    for (int contender = 0; contender < CONTENDERS; contender++)
-        calls[contender] = (int)(turn_seconds / time_turn(self, contender, 3)) + 1;
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int contender = 0; contender < CONTENDERS; contender++)
-            times[contender][round] = time_turn(self, contender, calls[contender]);
-    }
+
+    times all = take_turns(reduce, self, CONTENDERS);
     if (self->rank == 0)
-        print_row(bytes, times);
+        print_row(bytes, &all);
     free(self->data);
 }
 

@@ -43,7 +43,7 @@ static void draw_machines(script *self, dice *dice)
     self->conditions.capacity = PICK(dice, capacities);
     self->conditions.window = (size_t)largest_host_of(&self->roster) * WINDOW_PER_RANK
                               << roll(dice, 3);
-    self->tuning.algorithm = (algorithm)roll(dice, ALGORITHM_LIMIT);
+    self->tuning.algorithm = (algorithm)roll(dice, ALGORITHM_TREE);
     self->tuning.fusion_threshold = PICK(dice, thresholds);
     self->tuning.lends = one_in(dice, 2);
 }

@@ -111,11 +111,11 @@ static const term *find_source(const machine *self, const runner *at, const step
     return first->terms;
 }
 
-static void send_message(mailbox *to, message header, const term *terms, size_t cells)
+static void send_message(mailbox *to, const message *header, const term *terms, size_t cells)
 {
     message *sent = heap_take(1, sizeof *sent + cells * sizeof(term));
 
-    *sent = header;
+    *sent = *header;
     memcpy(sent->terms, terms, cells * sizeof(term));
     *(to->head != NULL ? &to->tail->next : &to->head) = sent;
     to->tail = sent;
@@ -170,8 +170,8 @@ static bool run_step(const machine *self, runner *at, int index)
         const runner *to = &self->runners[at->schedule->targets.items[step->first_target + i]];
 
         send_message(&to->mailboxes[at->rank],
-                     (message){.tick = at->tick, .count = span.count, .form = step->result}, result,
-                     cells);
+                     &(message){.tick = at->tick, .count = span.count, .form = step->result},
+                     result, cells);
     }
     if (step->to_output)
         memcpy(at->output + span.start / self->cell, result, cells * sizeof *result);

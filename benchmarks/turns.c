@@ -1,0 +1,76 @@
+#include "turns.h"
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Long enough to dwarf the clock and the barrier, and short enough for turns to be close. */
+static const double turn_seconds = 0.01;
+
+void give_up(const char *reason)
+{
+    (void)fprintf(stderr, "%s\n", reason);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    abort();
+}
+
+static double time_turn(void (*call)(const void *, int), const void *subject, int contender,
+                        int calls)
+{
+    call(subject, contender);
+
+    double began = MPI_Wtime();
+    for (int i = 0; i < calls; i++)
+        call(subject, contender);
+
+    double each = (MPI_Wtime() - began) / calls;
+    MPI_Allreduce(MPI_IN_PLACE, &each, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return each;
+}
+
+times take_turns(void (*call)(const void *subject, int contender), const void *subject,
+                 int contenders)
+{
+    int calls[MOST_CONTENDERS];
+    times all = {0};
+
+    for (int contender = 0; contender < contenders; contender++)
+        calls[contender] = (int)(turn_seconds / time_turn(call, subject, contender, 3)) + 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int contender = 0; contender < contenders; contender++)
+            all.of[contender][round] = time_turn(call, subject, contender, calls[contender]);
+    }
+    return all;
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+static spread spread_of(const double values[ROUNDS])
+{
+    double sorted[ROUNDS];
+
+    memcpy(sorted, values, sizeof sorted);
+    qsort(sorted, ROUNDS, sizeof *sorted, compare_doubles);
+    return (spread){sorted[ROUNDS / 4], sorted[ROUNDS / 2], sorted[ROUNDS - 1 - ROUNDS / 4]};
+}
+
+double median_microseconds(const times *self, int contender)
+{
+    return spread_of(self->of[contender]).median * 1e6;
+}
+
+spread ratio_of(const times *self, int one, int other)
+{
+    double ratios[ROUNDS];
+
+    for (int round = 0; round < ROUNDS; round++)
+        ratios[round] = self->of[one][round] / self->of[other][round];
+    return spread_of(ratios);
+}

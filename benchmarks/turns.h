@@ -1,0 +1,33 @@
+/* Times contenders in turns, in the same processes, so that all meet the same noise. */
+#ifndef BENCHMARKS_TURNS_H
+#define BENCHMARKS_TURNS_H
+
+enum {
+    ROUNDS = 21,
+    MOST_CONTENDERS = 8
+};
+
+/* Seconds a call in each round, on the slowest rank. */
+typedef struct times {
+    double of[MOST_CONTENDERS][ROUNDS];
+} times;
+
+typedef struct spread {
+    double lower_quartile;
+    double median;
+    double upper_quartile;
+} spread;
+
+/* Every rank of MPI_COMM_WORLD calls it. */
+times take_turns(void (*call)(const void *subject, int contender), const void *subject,
+                 int contenders);
+
+double median_microseconds(const times *self, int contender);
+
+/* Of one's time over the other's in the same round. */
+spread ratio_of(const times *self, int one, int other);
+
+/* Ends the whole job. */
+_Noreturn void give_up(const char *reason);
+
+#endif
