@@ -42,6 +42,8 @@ static void lend_arithmetic(lent_arithmetic *self, const batch *batch)
         .dtype =
             math->accumulator_bytes == dtype_bytes(treatment->dtype) ? treatment->dtype : widened,
         .loads_plainly = math->widen == NULL && treatment->prescale == 1,
+        .stores_plainly =
+            math->narrow == NULL && self->reducer.divisor == 1 && treatment->postscale == 1,
         .load = load,
         .combine = combine,
         .store = store,

@@ -85,8 +85,9 @@ struct roundel_arithmetic {
     /* Of a partial value. The dtype is 0 if there is none that wide. */
     size_t bytes;
     roundel_dtype dtype;
-    /* Nonzero if an input is a partial value as it stands. */
+    /* Nonzero if an input is a partial value as it stands, and if a partial value is an output. */
     int loads_plainly;
+    int stores_plainly;
     /* A NULL input gives neutral values. */
     void (*load)(const roundel_arithmetic *self, void *partial, const void *input, int64_t count);
     void (*combine)(const roundel_arithmetic *self, void *partial, const void *left,

@@ -78,7 +78,7 @@ void row_store(row self, range part, const char *from)
     while (part.bytes > 0) {
         roundel_piece front = take_front(&self, &part);
 
-        if (front.data != NULL && arithmetic != NULL)
+        if (front.data != NULL && arithmetic != NULL && !arithmetic->stores_plainly)
             arithmetic->store(arithmetic, front.data, from, count_in(self.task, front.bytes));
         else if (front.data != NULL && front.data != from)
             memcpy(front.data, from, (size_t)front.bytes);

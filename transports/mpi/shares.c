@@ -32,6 +32,11 @@ static layout lay_out(roundel_link *link, const roundel_task *task, row_picker *
     return all;
 }
 
+static bool lies_within(const char *data, layout all)
+{
+    return all.data != NULL && (uintptr_t)data - (uintptr_t)all.data < (uintptr_t)all.bytes;
+}
+
 static roundel_status scatter_round(roundel_link *link, const roundel_task *task, range round,
                                     layout all, roundel_fault *fault)
 {
@@ -49,7 +54,7 @@ static roundel_status scatter_round(roundel_link *link, const roundel_task *task
                      scratch + (size_t)link->displacements[i] * task->arithmetic->bytes);
     }
     /* MPI's own way of working in place is another. */
-    if (output == NULL || (uintptr_t)output - (uintptr_t)all.data < (uintptr_t)all.bytes)
+    if (output == NULL || lies_within(output, all))
         output = scratch + room_for(task, all.bytes);
 
     if (BLOCKING(link, fault, MPI_Reduce_scatter, all.data, output, link->counts, how.type, how.op,
@@ -59,24 +64,34 @@ static roundel_status scatter_round(roundel_link *link, const roundel_task *task
     return ROUNDEL_OK;
 }
 
+/* It is in place on all members or on none, and few outputs hold their input already. */
 static roundel_status gather_round(roundel_link *link, const roundel_task *task, range round,
                                    layout all, roundel_fault *fault)
 {
-    char *data = all.data != NULL ? all.data : scratch_for(link, all.bytes);
+    range own = row_clip(input_row(task, 0), round);
+    char *input = row_find(input_row(task, 0), own);
+    bool needs_copy = input == NULL || lies_within(input, all);
+    int64_t copied = needs_copy ? ROUND_UP(own.bytes + 1, CACHE_LINE) : 0;
+    char *scratch = scratch_for(link, copied + (all.data == NULL ? all.bytes : 0));
 
-    if (data == NULL)
+    if (scratch == NULL)
         return fail_no_memory(fault);
-    row_load(input_row(task, 0), row_clip(input_row(task, 0), round),
-             data + link->displacements[task->own]);
+    if (needs_copy) {
+        input = scratch;
+        row_load(input_row(task, 0), own, input);
+    }
+
+    char *output = all.data != NULL ? all.data : scratch + copied;
+    int count = (int)own.bytes;
     if ((all.is_even
-             ? BLOCKING(link, fault, MPI_Allgather, MPI_IN_PLACE, 0, MPI_BYTE, data,
-                        link->counts[0], MPI_BYTE, link->communicator)
-             : BLOCKING(link, fault, MPI_Allgatherv, MPI_IN_PLACE, 0, MPI_BYTE, data, link->counts,
+             ? BLOCKING(link, fault, MPI_Allgather, input, count, MPI_BYTE, output, count, MPI_BYTE,
+                        link->communicator)
+             : BLOCKING(link, fault, MPI_Allgatherv, input, count, MPI_BYTE, output, link->counts,
                         link->displacements, MPI_BYTE, link->communicator)) != ROUNDEL_OK)
         return fault->status;
     for (int i = 0; i < task->member_count; i++)
         row_store(output_row(task, i), row_clip(output_row(task, i), round),
-                  data + link->displacements[i]);
+                  output + link->displacements[i]);
     return ROUNDEL_OK;
 }
 
