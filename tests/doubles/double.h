@@ -1,0 +1,45 @@
+/* A stand-in for the CUDA runtime and NCCL that runs on the CPU, for ranks on one machine. It is
+ * stricter than they are. A program that breaks a rule gets a line on standard error that starts
+ * with "double: ", and exits with DOUBLE_EXIT_CODE.
+ *
+ *  1. A communicator forms only when every rank has come, with one id and size and its own device.
+ *  2. Non-blocking calls stay in progress for some polls, and only then does work reach its stream.
+ *  3. Streams run late, and touch buffers only when they get there. Outputs are poison until then.
+ *  4. The host cannot touch device memory, whose bounds, device and lifetime are checked.
+ *  5. Ranks make the same calls in the same order, also from one communicator to the next.
+ *  6. Work that needs a lost peer stays on its stream until the communicator is aborted.
+ *  7. One thread at a time uses a communicator, and every handle is released by the exit.
+ *
+ * It shows that a caller keeps the contract, and says nothing of speed or of real hardware.
+ *
+ *   DOUBLE_SEED         decides the delays and the numbers of polls (0)
+ *   DOUBLE_DEVICES      how many devices there are (8)
+ *   DOUBLE_SILENT_LOSS  at 1, a lost peer latches no error (0)
+ *   NCCL_COMM_BLOCKING  overrides a communicator's configuration, as in NCCL */
+#ifndef DOUBLES_DOUBLE_H
+#define DOUBLES_DOUBLE_H
+
+#pragma GCC visibility push(default)
+
+enum {
+    DOUBLE_EXIT_CODE = 70
+};
+
+typedef enum double_tally {
+    /* Groups, and calls outside any. */
+    DOUBLE_NCCL_LAUNCHES,
+    DOUBLE_NCCL_CALLS,
+    DOUBLE_MOVE_LAUNCHES,
+    DOUBLE_COPIES,
+    DOUBLE_TALLIES
+} double_tally;
+
+/* How many this process has put on streams. */
+long double_count(double_tally tally);
+
+/* Makes this process and its peers lose each other on every communicator, while all stay alive. */
+void double_cut_links(void);
+
+#pragma GCC visibility pop
+
+#endif

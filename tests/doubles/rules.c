@@ -1,0 +1,114 @@
+/* Reporting, chance, and the account of handles. */
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "runtime.h"
+
+static const char *const kind_names[HANDLE_KINDS] = {"stream", "event", "device allocation",
+                                                     "pinned allocation", "communicator"};
+
+static handle *_Atomic newest[HANDLE_KINDS];
+static atomic_long unreleased[HANDLE_KINDS];
+static atomic_long tallies[DOUBLE_TALLIES];
+static _Atomic uint64_t chance;
+
+void broken(const char *format, ...)
+{
+    char message[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "double: %s\n", message);
+    (void)fflush(stdout);
+    _Exit(DOUBLE_EXIT_CODE);
+}
+
+void *zeroed(size_t bytes)
+{
+    void *memory = calloc(bytes > 0 ? bytes : 1, 1);
+
+    REQUIRE(memory != NULL, "cannot allocate %zu bytes", bytes);
+    return memory;
+}
+
+int setting(const char *name, int otherwise)
+{
+    const char *text = getenv(name);
+    char *end;
+
+    if (text == NULL || *text == '\0')
+        return otherwise;
+
+    long value = strtol(text, &end, 10);
+    REQUIRE(*end == '\0' && value == (int)value, "%s=%s is not a number", name, text);
+    return (int)value;
+}
+
+/* Ranks that were late at the same moments would hide faults from each other. */
+__attribute__((constructor)) static void seed(void)
+{
+    chance = (uint64_t)setting("DOUBLE_SEED", 0) << 32 | (uint32_t)setting("RANK", 0);
+}
+
+int draw(int choices)
+{
+    /* SplitMix64. It is relaxed so that ThreadSanitizer does not take it for synchronisation. */
+    uint64_t bits = atomic_fetch_add_explicit(&chance, 0x9e3779b97f4a7c15U, memory_order_relaxed);
+
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
+    return (int)((bits ^ bits >> 31) % (uint64_t)choices);
+}
+
+void tally(double_tally which, long count)
+{
+    tallies[which] += count;
+}
+
+long double_count(double_tally tally)
+{
+    return tallies[tally];
+}
+
+void *handle_new(handle_kind kind, size_t bytes)
+{
+    handle *self = zeroed(bytes);
+
+    self->kind = kind;
+    do
+        self->older = newest[kind];
+    while (!atomic_compare_exchange_weak(&newest[kind], &(handle *){self->older}, self));
+    unreleased[kind]++;
+    return self;
+}
+
+void handle_check(const void *self, handle_kind kind, const char *call)
+{
+    const handle *given = self;
+
+    REQUIRE(given != NULL && given->kind == kind, "%s was given no %s", call, kind_names[kind]);
+    REQUIRE(!given->released, "%s was given a released %s", call, kind_names[kind]);
+}
+
+void handle_release(void *self, handle_kind kind, const char *call)
+{
+    handle_check(self, kind, call);
+    ((handle *)self)->released = true;
+    unreleased[kind]--;
+}
+
+void *handle_newest(handle_kind kind)
+{
+    return newest[kind];
+}
+
+__attribute__((destructor)) static void report_leaks(void)
+{
+    for (int kind = 0; kind < HANDLE_KINDS; kind++)
+        REQUIRE(unreleased[kind] == 0, "leaked at exit: %ld of kind %s", (long)unreleased[kind],
+                kind_names[kind]);
+}
