@@ -25,10 +25,30 @@ endforeach()
 add_executable(check_kernels unit/kernels.c)
 target_link_libraries(check_kernels PRIVATE roundel_internals test_reference)
 
-add_executable(conformance conformance/cases.c conformance/casting.c conformance/conformance.c
-                           conformance/rounds.c)
-target_link_libraries(conformance PRIVATE test_trials Roundel::roundel)
+add_library(test_conformance OBJECT conformance/cases.c conformance/casting.c
+                                    conformance/conformance.c conformance/rounds.c)
+target_link_libraries(test_conformance PUBLIC test_trials Roundel::roundel)
+add_executable(conformance)
+target_link_libraries(conformance PRIVATE test_conformance)
 
-file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.c)
+file(GLOB scenarios CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} scenarios/*.c)
+list(FILTER scenarios EXCLUDE REGEX "^scenarios/device")
 add_executable(scenario ${scenarios})
 target_link_libraries(scenario PRIVATE test_trials Roundel::roundel Threads::Threads)
+
+# PREFIX_conformance and PREFIX_scenario, which keep their tensors on a device of that runtime.
+function(add_device_programs prefix runtime)
+    add_executable(${prefix}_conformance support/device.c)
+    target_link_libraries(${prefix}_conformance PRIVATE test_conformance ${runtime})
+    add_executable(${prefix}_scenario support/device.c scenarios/device.c scenarios/main.c ${ARGN})
+    target_link_libraries(${prefix}_scenario PRIVATE test_trials Roundel::roundel Threads::Threads
+                                                     ${runtime})
+endfunction()
+
+if(ROUNDEL_HAS_NCCL)
+    add_subdirectory(doubles)
+    add_device_programs(double cuda_double scenarios/device_double.c)
+    add_dependencies(double_conformance double_modules)
+    add_dependencies(double_scenario double_modules)
+    add_device_programs(device CUDA::cudart)
+endif()

@@ -3,6 +3,7 @@
  *
  * Run it under any launcher, with any transport and options. TEST_HOSTS ("0,0,1") says which ranks
  * share a host, if not all do. The seed decides the data and the finer choices.
+ * Built as device_conformance or double_conformance, it keeps its tensors on a device.
  *
  * Usage: conformance [SEED] */
 #include <stdio.h>

@@ -38,6 +38,8 @@ static void submit_unit(suite *self, const unit *next)
 
     if (trials->job == NULL)
         return;
+    for (int i = 0; i < next->length; i++)
+        trial_deliver(&trials[i]);
     if (next->room == 1) {
         EXPECT_OK(roundel_submit(self->job.group, &trials->op, &trials->request));
         return;
@@ -124,6 +126,7 @@ void run_round(suite *self)
     trial *end = self->round + self->length;
 
     for (trial *each = self->round; each < end; each++) {
+        each->withheld = true;
         if (trial_involves(each, &self->job))
             trial_prepare(each, &self->job);
     }
@@ -133,6 +136,7 @@ void run_round(suite *self)
     for (trial *each = self->round; each < end; each++) {
         if (each->job != NULL)
             EXPECT_OK(roundel_wait(each->request));
+        trial_fetch(each);
     }
     submit_joins(self, joins, false);
     finish_joins(self, joins);

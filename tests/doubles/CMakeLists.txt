@@ -8,6 +8,14 @@ target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::T
 target_link_options(cuda_double PRIVATE LINKER:-z,nodelete)
 set_target_properties(cuda_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/double")
 
+# Roundel's modules on the double, in folders for ROUNDEL_MODULES.
+roundel_add_module(double_nccl nccl "${PROJECT_BINARY_DIR}/double/with_nccl")
+target_link_libraries(double_nccl PRIVATE roundel_cuda_objects roundel_nccl_objects cuda_double)
+roundel_add_module(double_cuda cuda "${PROJECT_BINARY_DIR}/double/without_nccl")
+target_link_libraries(double_cuda PRIVATE roundel_cuda_objects roundel_cuda_entry cuda_double)
+add_custom_target(double_modules)
+add_dependencies(double_modules double_nccl double_cuda)
+
 add_executable(rule_tests rule_tests.c)
 target_link_libraries(rule_tests PRIVATE cuda_double test_trials Roundel::roundel Threads::Threads)
 

@@ -8,8 +8,10 @@ job job_join(void)
 {
     const char *algorithm = getenv("ROUNDEL_ALGORITHM");
     char *hosts = getenv("TEST_HOSTS");
-    job self = {.flavour = algorithm != NULL && strcmp(algorithm, "ring") == 0 ? EXACT : MIXED};
+    job self = {.placement = &device_placement};
 
+    if (self.placement != NULL || (algorithm != NULL && strcmp(algorithm, "ring") == 0))
+        self.flavour = EXACT;
     EXPECT_OK(roundel_init(NULL, &self.group));
     self.rank = roundel_rank(self.group);
     self.size = roundel_size(self.group);
@@ -24,6 +26,8 @@ job job_join(void)
 void job_leave(job *self)
 {
     EXPECT_OK(roundel_shutdown(self->group));
+    if (self->placement != NULL)
+        self->placement->leave();
     free(self->hosts);
 }
 

@@ -8,8 +8,6 @@
 #include "outcome.h"
 
 enum {
-    FENCE_BYTES = 64,
-    FENCE = 0xa5,
     DESCRIPTION_BYTES = 320
 };
 
@@ -60,6 +58,8 @@ static void *provide(roundel_result result, const int64_t *shape, int dimensions
     size_t before = FENCE_BYTES + (values ? self->skew : 0);
     char *memory = fenced(before + bytes + FENCE_BYTES);
     self->grants[result] = (grant){memory, memory + before, bytes, shape[0], true};
+    if (bytes > 0 && values && self->device_copy != NULL)
+        return self->job->placement->grant(self, before);
     return bytes > 0 ? memory + before : NULL;
 }
 
@@ -130,7 +130,9 @@ static void make_buffers(trial *self)
     size_t start = list_bytes(self) + FENCE_BYTES + self->skew;
     size_t stride = input_bytes(self) + FENCE_BYTES + self->skew;
 
-    self->memory = fenced(start + stride + self->output_bytes + FENCE_BYTES);
+    self->list_bytes = list_bytes(self);
+    self->memory_bytes = start + stride + self->output_bytes + FENCE_BYTES;
+    self->memory = fenced(self->memory_bytes);
 
     char *input = self->memory + start;
     char *output = input + stride;
@@ -146,6 +148,32 @@ static void make_buffers(trial *self)
     reference_fill(input, trial_sample(self), self->job->rank, 0, op->count);
     op->input = op->collective == ROUNDEL_RECEIVE ? NULL : input;
     op->output = needs_output || self->in_place ? output : NULL;
+}
+
+/* The most that provide() can need for the values. */
+static size_t grant_bytes(const trial *self)
+{
+    int64_t rows = is_sparse(self) ? 0 : trial_output_rows(self);
+
+    if (self->op.allocate == NULL)
+        return 0;
+    for (int member = 0; is_sparse(self) && member < trial_recipe(self).count; member++)
+        rows += trial_input_rows(self, member);
+    return FENCE_BYTES + self->skew + (size_t)rows * trial_row_bytes(self) + FENCE_BYTES;
+}
+
+void trial_deliver(trial *self)
+{
+    if (self->device_copy != NULL)
+        self->job->placement->deliver(self);
+}
+
+void trial_fetch(trial *self)
+{
+    if (self->device_copy != NULL) {
+        self->job->placement->download(self);
+        self->job->placement->release(self);
+    }
 }
 
 roundel_op *trial_prepare(trial *self, const job *job)
@@ -176,6 +204,10 @@ roundel_op *trial_prepare(trial *self, const job *job)
         self->in_place = false;
     make_buffers(self);
     make_lists(self);
+    if (job->placement != NULL)
+        job->placement->upload(self, grant_bytes(self));
+    if (!self->withheld)
+        trial_deliver(self);
     return op;
 }
 
@@ -286,6 +318,7 @@ void trial_check(trial *self)
 {
     char what[DESCRIPTION_BYTES];
 
+    trial_fetch(self);
     describe(self, what);
     if (self->op.reduction == ROUNDEL_ADASUM) {
         expect_adasum(self, self->op.output);
@@ -303,6 +336,7 @@ void trial_check_untouched(trial *self)
 {
     char what[DESCRIPTION_BYTES];
 
+    trial_fetch(self);
     describe(self, what);
     EXPECT(!self->grants[ROUNDEL_RESULT_VALUES].made && !self->grants[ROUNDEL_RESULT_INDICES].made);
     if (self->op.output != NULL && !self->in_place)
@@ -321,6 +355,8 @@ void trial_forget_results(trial *self)
 
 void trial_discard(trial *self)
 {
+    if (self->device_copy != NULL)
+        self->job->placement->release(self);
     trial_forget_results(self);
     free(self->memory);
 }

@@ -5,6 +5,8 @@
 #include "expect.h"
 #include "reference.h"
 
+typedef struct placement placement;
+
 /* A rank of a test job. */
 typedef struct job {
     roundel_group *group;
@@ -12,8 +14,11 @@ typedef struct job {
     int size;
     /* Each rank's host, from TEST_HOSTS ("0,0,1"), or NULL if all share one. */
     int *hosts;
-    /* The ring sums in its own order, so it is given data for which that does not matter. */
+    /* The ring and NCCL sum in their own orders, so they get data for which that does not matter.
+     */
     flavour flavour;
+    /* NULL keeps trials in host memory. */
+    const placement *placement;
 } job;
 
 job job_join(void);
@@ -50,6 +55,12 @@ typedef enum spread {
     /* An all-to-all's splits differ, but each member gets as many rows as it sends. */
     BALANCED
 } spread;
+
+enum {
+    /* Each buffer has this many bytes of this value on either side. */
+    FENCE_BYTES = 64,
+    FENCE = 0xa5
+};
 
 /* Memory that the allocator gave out. */
 typedef struct grant {
@@ -88,21 +99,51 @@ typedef struct trial {
     int64_t hot_rows;
     /* Replaces the even draw of those rows. It is given random bits. */
     int64_t (*draw_index)(uint64_t bits);
+    /* The input reaches a device only after trial_deliver(). */
+    bool withheld;
 
     /* `op.count` as it was set. */
     int64_t rows;
     int64_t shape[3];
     size_t output_bytes;
+    /* All of `memory`, and the splits or indices at its start, which stay on the host. */
+    size_t memory_bytes;
+    size_t list_bytes;
+    /* Set while the buffers are on a device. */
+    struct device_copy *device_copy;
     grant grants[2];
     /* After trial_check(), a digest of the output, for results that no reference gives exactly. */
     uint64_t digest;
 } trial;
+
+/* Keeps a trial's buffers on a device while it runs. They are made and checked on the host. */
+struct placement {
+    /* Points `op` at a copy of `memory`, with room for so many bytes from the allocator. */
+    void (*upload)(trial *self, size_t grant_bytes);
+    void (*deliver)(trial *self);
+    /* Where the device has the byte at `offset` of the memory for the allocator's values. */
+    void *(*grant)(trial *self, size_t offset);
+    void (*download)(trial *self);
+    /* Frees the copy, and points `op` back at the host. */
+    void (*release)(trial *self);
+    void (*leave)(void);
+};
+
+/* A program that is linked with device.c has this, and job_join() then chooses it. */
+extern const placement device_placement __attribute__((weak));
 
 /* Whether this rank submits the operation. */
 bool trial_involves(const trial *self, const job *job);
 
 /* Makes the buffers and a name from the seed, which must be the same on all ranks. */
 roundel_op *trial_prepare(trial *self, const job *job);
+
+/* For a trial that is `withheld`. Just before the submit, the input is surely still on its way. */
+void trial_deliver(trial *self);
+
+/* Brings the buffers back from a device, as the checks also do. Straight after the wait, it shows
+ * a result that was not there yet. */
+void trial_fetch(trial *self);
 
 /* Checks the output, that the input and the bytes around both are untouched, and frees them. */
 void trial_check(trial *self);

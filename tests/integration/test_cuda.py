@@ -1,0 +1,184 @@
+"""Device tensors: on the CPU double of CUDA and NCCL, and on real GPUs where there are any.
+
+The double fails a rank that breaks one of its rules or leaks a handle, so every test checks those.
+"""
+
+import ctypes
+import functools
+import signal
+
+import pytest
+from harness import BIN, BUILD
+from ranks import Job, run_job
+
+WITH_NCCL = BUILD / "double" / "with_nccl"
+WITHOUT_NCCL = BUILD / "double" / "without_nccl"
+
+PEER_LOST, TIMED_OUT = "4", "6"
+
+pytestmark = pytest.mark.skipif(
+    not (BIN / "double_conformance").exists(), reason="this build has no CUDA, or no NCCL"
+)
+
+each_way = pytest.mark.parametrize("modules", [WITH_NCCL, WITHOUT_NCCL], ids=["nccl", "staged"])
+each_start = pytest.mark.parametrize("start", ["stream", "event"])
+
+
+def conform(size, seed, program="double_conformance", **variables):
+    """Returns the first rank's log."""
+    with Job(size, program, seed, DOUBLE_SEED=seed, **variables) as job:
+        job.start_all()
+        for output in job.finish():
+            assert output.endswith("operations conform")
+        return job.ranks[0].errors()
+
+
+def play(size, *words, modules=WITH_NCCL, **variables):
+    return run_job(size, "double_scenario", *words, ROUNDEL_MODULES=modules, **variables)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, pytest.param(4, marks=pytest.mark.full), 5])
+def test_nccl_conforms(size):
+    conform(size, size, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_TRANSPORT="nccl")
+
+
+def test_blocking_communicators_conform():
+    conform(2, 6, ROUNDEL_MODULES=WITH_NCCL, NCCL_COMM_BLOCKING=1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("threshold", ["0", "100", "20K"])
+def test_nccl_conforms_however_much_is_fused(threshold):
+    conform(3, 7, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_FUSION_THRESHOLD=threshold)
+
+
+def test_ranks_that_share_a_device_conform_through_the_host():
+    """Ranks 0 and 2 share one, so some process sets use NCCL and some cannot."""
+    log = conform(3, 8, ROUNDEL_MODULES=WITH_NCCL, DOUBLE_DEVICES=2)
+    assert "go through host memory" in log and "use the same device" in log
+
+
+def test_sharing_a_device_is_an_error_where_nccl_was_asked_for():
+    for output in play(3, "devices_unusable", DOUBLE_DEVICES=2, ROUNDEL_TRANSPORT="nccl"):
+        assert "rank 0" in output and "rank 2" in output and "use the same device" in output
+
+
+def test_the_module_without_nccl_conforms():
+    assert "has no NCCL" in conform(2, 9, ROUNDEL_MODULES=WITHOUT_NCCL)
+
+
+@pytest.mark.parametrize(
+    "tensors, modules, work",
+    [
+        ("fused", WITH_NCCL, [1, 1, 2]),
+        ("large", WITH_NCCL, [1, 1, 0]),
+        ("large", WITHOUT_NCCL, [0, 0, 0]),
+    ],
+    ids=["fused", "large", "staged"],
+)
+def test_a_batch_takes_one_launch_and_kernels_only_to_fuse(tensors, modules, work):
+    for output in play(3, "device_work", tensors, modules=modules):
+        assert [int(count) for count in output.split()] == work
+
+
+@each_start
+def test_a_stream_ordered_operation_completes_while_its_stream_is_held_up(start):
+    play(3, "stream_ordered", start)
+
+
+@each_way
+@each_start
+def test_an_operation_waits_for_its_input(start, modules):
+    play(3, "late_input", start, modules=modules)
+
+
+@pytest.mark.parametrize("completion", ["plain", "stream_ordered"])
+def test_an_error_that_nccl_latches_fails_every_rank(completion):
+    outputs = play(3, "device_links_cut", completion)
+    assert all(output.startswith(PEER_LOST) for output in outputs), outputs
+    assert any("NCCL" in output for output in outputs), outputs
+
+
+@pytest.mark.parametrize("completion", ["plain", "stream_ordered"])
+def test_silence_in_nccl_times_out(completion):
+    outputs = play(3, "device_links_cut", completion, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
+    assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
+    assert any("ROUNDEL_TIMEOUT" in output for output in outputs), outputs
+
+
+@pytest.mark.parametrize("silent", [0, 1])
+def test_a_death_frees_the_devices_that_wait_for_it(silent):
+    variables = {"ROUNDEL_MODULES": WITH_NCCL, "DOUBLE_SILENT_LOSS": silent}
+    with Job(3, "double_scenario", "device_peer_dies", **variables) as job:
+        first, dying, last = job.start_all()
+        dying.finish(-signal.SIGKILL)
+        assert first.finish().startswith(PEER_LOST) and last.finish().startswith(PEER_LOST)
+
+
+@each_way
+@pytest.mark.parametrize(
+    "mistake, words",
+    [
+        ("input", ["input", "host"]),
+        ("output", ["output", "host"]),
+        ("neighbour", ["input", "device"]),
+        ("later:neighbour", ["a group has one on each rank"]),
+        ("absent", ["99"]),
+    ],
+)
+def test_a_wrong_pointer_or_device_is_refused_and_harms_nothing(mistake, words, modules):
+    for output in play(2, "device_refusal", mistake, modules=modules):
+        assert all(word in output for word in ['allreduce "trial/2"', *words]), output
+
+
+def test_a_missing_module_is_named(tmp_path):
+    for output in play(2, "devices_unusable", modules=tmp_path):
+        assert "cuda.so" in output and "ROUNDEL_MODULES" in output
+
+
+def test_host_and_device_memory_do_not_match():
+    for output in play(3, "memories_differ"):
+        assert "memory" in output and "host" in output and "cuda" in output
+
+
+@each_way
+@pytest.mark.parametrize("joiner", [0, 2])
+def test_a_rank_can_join_before_it_has_used_a_device(joiner, modules):
+    play(3, "join_without_a_device", joiner, modules=modules)
+
+
+@functools.cache
+def count_gpus():
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value
+
+
+@pytest.fixture
+def gpus():
+    if count_gpus() == 0:
+        pytest.skip("this machine has no NVIDIA GPU")
+    return count_gpus()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5])
+def test_real_devices_conform(size, gpus):
+    """Ranks beyond the number of GPUs share them, and so go through the host."""
+    conform(size, size, "device_conformance", ROUNDEL_TRANSPORT="nccl" if size <= gpus else "auto")
+
+
+@pytest.mark.gpu
+def test_real_blocking_communicators_conform(gpus):
+    conform(min(gpus, 2), 6, "device_conformance", ROUNDEL_TRANSPORT="nccl", NCCL_COMM_BLOCKING=1)
+
+
+@pytest.mark.gpu
+@each_start
+@pytest.mark.parametrize("scenario", ["stream_ordered", "late_input"])
+def test_real_streams_are_followed(scenario, start, gpus):
+    run_job(min(gpus, 3), "device_scenario", scenario, start)

@@ -1,0 +1,93 @@
+/* Device tensors, in scenarios that need the double to count work or to lose a peer. */
+#include <signal.h>
+
+#include "device.h"
+#include "double.h"
+#include "words.h"
+
+enum {
+    FUSED = 50,
+    SMALL = 300,
+    LARGE = 1 << 20
+};
+
+/* Prints the NCCL launches, NCCL calls and kernels that "fused" tensors take, or a large one. */
+SCENARIO(device_work)
+{
+    static trial all[FUSED];
+    job job = job_join();
+    int count = mentions(argument, "fused") ? FUSED : 1;
+    roundel_op ops[FUSED];
+    roundel_request *requests[FUSED];
+    long before[DOUBLE_TALLIES];
+
+    warm_up(&job);
+    for (int i = 0; i < count; i++) {
+        all[i] = trial_sum(2 + (uint64_t)i, count > 1 ? SMALL + i : LARGE);
+        ops[i] = *trial_prepare(&all[i], &job);
+    }
+    for (double_tally each = 0; each < DOUBLE_TALLIES; each++)
+        before[each] = double_count(each);
+
+    EXPECT_OK(roundel_submit_grouped(job.group, ops, count, requests));
+    for (int i = 0; i < count; i++) {
+        all[i].request = requests[i];
+        trial_finish(&all[i]);
+    }
+    for (double_tally each = 0; each <= DOUBLE_MOVE_LAUNCHES; each++)
+        printf("%ld ", double_count(each) - before[each]);
+    job_leave(&job);
+}
+
+static void expect_failed_group(job *job, roundel_status status)
+{
+    EXPECT(status != ROUNDEL_OK);
+    printf("%d %s\n", (int)status, roundel_last_error());
+    EXPECT(roundel_barrier(job->group, "afterwards") != ROUNDEL_OK);
+    job_leave(job);
+}
+
+/* NCCL loses rank 1, which Roundel's own links go on reaching. */
+SCENARIO(device_links_cut)
+{
+    job job = job_join();
+    trial sum = trial_sum(2, SMALL);
+
+    warm_up(&job);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    if (job.rank == 1)
+        double_cut_links();
+    trial_prepare(&sum, &job);
+    sum.op.stream_ordered = mentions(argument, "stream_ordered");
+
+    roundel_status status = roundel_execute(job.group, &sum.op);
+    if (sum.op.stream_ordered && status == ROUNDEL_OK) {
+        /* Nothing is pending any more, and yet the failure must free the stream. */
+        EXPECT_CUDA(cudaStreamSynchronize(sum.op.stream));
+        status = roundel_barrier(job.group, NULL);
+    }
+    trial_discard(&sum);
+    expect_failed_group(&job, status);
+}
+
+/* Rank 1 dies with the collective on its stream, where the others' devices wait for it. */
+SCENARIO(device_peer_dies)
+{
+    job job = job_join();
+    trial sum = trial_sum(2, SMALL);
+    gate gate;
+
+    warm_up(&job);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    gate_close(&gate, &job);
+    if (job.rank != 1)
+        gate_open(&gate);
+    submit_behind(&gate, &sum, &job, false, job.rank == 1);
+
+    roundel_status status = roundel_wait(sum.request);
+    if (job.rank == 1)
+        EXPECT(status == ROUNDEL_OK && raise(SIGKILL) == 0);
+    trial_discard(&sum);
+    gate_destroy(&gate);
+    expect_failed_group(&job, status);
+}
