@@ -4,8 +4,8 @@ add_library(test_reference STATIC support/reference.c)
 target_include_directories(test_reference PUBLIC support)
 target_link_libraries(test_reference PUBLIC roundel_headers m)
 
-add_library(test_trials STATIC support/adasum.c support/expect.c support/job.c support/outcome.c
-                               support/sparse.c support/trial.c)
+add_library(test_trials STATIC support/adasum.c support/checks.c support/expect.c support/job.c
+                               support/outcome.c support/sparse.c support/trial.c)
 target_link_libraries(test_trials PUBLIC test_reference)
 
 # The library with its insides showing.

@@ -20,13 +20,14 @@ static void translate(const kernel *self, move *each)
     size_t written = (size_t)each->count * (size_t)format_bytes(self->how.to);
 
     each->to = reach(each->to, written, self->device, "launch_moves");
-    if (each->from != NULL)
-        each->from = reach(each->from, read, self->device, "launch_moves");
+    if (each->from == NULL)
+        return;
+    each->from = reach(each->from, read, self->device, "launch_moves");
 
     /* Threads run in any order, so only a unit's own thread may read what the unit overwrites. */
     if (each->from == each->to && read == written)
         return;
-    REQUIRE(each->from == NULL || each->from + read <= each->to || each->to + written <= each->from,
+    REQUIRE(each->from + read <= each->to || each->to + written <= each->from,
             "a move overlaps its source");
     memset(each->to, POISON, written);
 }

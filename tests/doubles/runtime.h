@@ -91,7 +91,8 @@ space space_of(const void *pointer);
 
 /* Where the bytes really are, with the same alignment. Device memory must be live and on
  * `device`, unless that is ANY_DEVICE, and pageable memory is refused. */
-char *reach(const void *pointer, size_t bytes, int device, const char *call);
+__attribute__((returns_nonnull)) char *reach(const void *pointer, size_t bytes, int device,
+                                             const char *call);
 #define ANY_DEVICE (-1)
 
 #endif

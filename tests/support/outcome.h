@@ -4,6 +4,16 @@
 
 #include "trial.h"
 
+static inline bool trial_is_sparse(const trial *self)
+{
+    return self->op.collective == ROUNDEL_SPARSE_ALLREDUCE;
+}
+
+static inline size_t trial_input_bytes(const trial *self)
+{
+    return (size_t)self->op.count * reference_bytes(self->op.dtype);
+}
+
 /* The members, and how their values are reduced. */
 recipe trial_recipe(const trial *self);
 sample trial_sample(const trial *self);

@@ -7,28 +7,14 @@
 
 #include "outcome.h"
 
-enum {
-    DESCRIPTION_BYTES = 320
-};
-
 static char *fenced(size_t bytes)
 {
     return memset(allocate(bytes), FENCE, bytes);
 }
 
-static bool is_sparse(const trial *self)
-{
-    return self->op.collective == ROUNDEL_SPARSE_ALLREDUCE;
-}
-
 static bool passes_rows(const trial *self)
 {
     return self->op.collective == ROUNDEL_ALLGATHER || self->op.collective == ROUNDEL_ALLTOALL;
-}
-
-static size_t input_bytes(const trial *self)
-{
-    return (size_t)self->op.count * reference_bytes(self->op.dtype);
 }
 
 bool trial_involves(const trial *self, const job *job)
@@ -48,7 +34,7 @@ static void *provide(roundel_result result, const int64_t *shape, int dimensions
     trial *self = user;
     bool values = result == ROUNDEL_RESULT_VALUES;
 
-    EXPECT(values || (result == ROUNDEL_RESULT_INDICES && is_sparse(self)));
+    EXPECT(values || (result == ROUNDEL_RESULT_INDICES && trial_is_sparse(self)));
     EXPECT(!self->grants[result].made);
     EXPECT(dimensions == (values ? 1 + self->row_dimensions : 1));
     for (int i = 1; i < dimensions; i++)
@@ -76,7 +62,7 @@ static bool needs_allocator(const trial *self)
     case ROUNDEL_REDUCE_SCATTER:
         return self->allocated;
     default:
-        return is_sparse(self);
+        return trial_is_sparse(self);
     }
 }
 
@@ -97,7 +83,7 @@ static size_t list_bytes(const trial *self)
 {
     if (passes_rows(self))
         return 2 * (size_t)trial_recipe(self).count * sizeof(int64_t);
-    return is_sparse(self) ? (size_t)self->shape[0] * sizeof(int64_t) : 0;
+    return trial_is_sparse(self) ? (size_t)self->shape[0] * sizeof(int64_t) : 0;
 }
 
 /* The splits or the indices, which are at the start of the trial's memory. */
@@ -108,7 +94,7 @@ static void make_lists(trial *self)
     int members = trial_recipe(self).count;
     int place = trial_own_place(self);
 
-    if (is_sparse(self)) {
+    if (trial_is_sparse(self)) {
         for (int64_t row = 0; row < self->shape[0]; row++)
             list[row] = trial_index(self, place, row);
         op->indices = list;
@@ -128,7 +114,7 @@ static void make_buffers(trial *self)
 {
     roundel_op *op = &self->op;
     size_t start = list_bytes(self) + FENCE_BYTES + self->skew;
-    size_t stride = input_bytes(self) + FENCE_BYTES + self->skew;
+    size_t stride = trial_input_bytes(self) + FENCE_BYTES + self->skew;
 
     self->list_bytes = list_bytes(self);
     self->memory_bytes = start + stride + self->output_bytes + FENCE_BYTES;
@@ -153,11 +139,11 @@ static void make_buffers(trial *self)
 /* The most that provide() can need for the values. */
 static size_t grant_bytes(const trial *self)
 {
-    int64_t rows = is_sparse(self) ? 0 : trial_output_rows(self);
+    int64_t rows = trial_is_sparse(self) ? 0 : trial_output_rows(self);
 
     if (self->op.allocate == NULL)
         return 0;
-    for (int member = 0; is_sparse(self) && member < trial_recipe(self).count; member++)
+    for (int member = 0; trial_is_sparse(self) && member < trial_recipe(self).count; member++)
         rows += trial_input_rows(self, member);
     return FENCE_BYTES + self->skew + (size_t)rows * trial_row_bytes(self) + FENCE_BYTES;
 }
@@ -209,140 +195,6 @@ roundel_op *trial_prepare(trial *self, const job *job)
     if (!self->withheld)
         trial_deliver(self);
     return op;
-}
-
-static void describe(const trial *self, char *text)
-{
-    const roundel_op *op = &self->op;
-
-    (void)snprintf(text, DESCRIPTION_BYTES,
-                   "%s on rank %d (collective %d, dtype %d, reduction %d, scales %g and %g, wire "
-                   "%d, %" PRId64 " rows of %" PRId64 ", spread %d, set %d of %d, priority %d%s%s)",
-                   self->name, self->job->rank, (int)op->collective, (int)op->dtype,
-                   (int)op->reduction, op->prescale, op->postscale, (int)op->wire_dtype, self->rows,
-                   trial_width(self), (int)self->spread, op->process_set, trial_recipe(self).count,
-                   op->priority, op->ordered ? ", ordered" : "",
-                   self->in_place ? ", in place" : "");
-}
-
-static void expect_fence(const char *what, const char *start, size_t bytes)
-{
-    for (size_t i = 0; i < bytes; i++) {
-        if ((unsigned char)start[i] != FENCE)
-            FAIL("%s: a byte outside the result was overwritten", what);
-    }
-}
-
-static void expect_fences(const char *what, const char *data, size_t bytes)
-{
-    expect_fence(what, data - FENCE_BYTES, FENCE_BYTES);
-    expect_fence(what, data + bytes, FENCE_BYTES);
-}
-
-static const char *granted(const trial *self, const char *what, roundel_result result, int64_t rows)
-{
-    const grant *given = &self->grants[result];
-
-    if (!given->made)
-        FAIL("%s: the allocator was not asked for result %d", what, (int)result);
-    if (given->rows != rows)
-        FAIL("%s: the result has %" PRId64 " rows, not %" PRId64, what, given->rows, rows);
-    expect_fences(what, given->data, given->bytes);
-    return given->data;
-}
-
-static void expect_exact_result(const trial *self, const char *what)
-{
-    outcome wanted = is_sparse(self) ? sparse_outcome(self) : dense_outcome(self);
-    const void *values = self->op.output;
-
-    if (is_sparse(self))
-        expect_elements(what, granted(self, what, ROUNDEL_RESULT_INDICES, wanted.rows),
-                        wanted.indices, wanted.rows, sizeof(int64_t));
-    if (self->op.allocate != NULL)
-        values = granted(self, what, ROUNDEL_RESULT_VALUES, wanted.rows);
-    expect_elements(what, values, wanted.values, wanted.rows * trial_width(self),
-                    reference_bytes(self->op.dtype));
-    free(wanted.values);
-    free(wanted.indices);
-}
-
-static void expect_received_splits(const trial *self, const char *what)
-{
-    for (int from = 0; from < trial_recipe(self).count; from++) {
-        int64_t wanted = trial_passed_rows(self, from, trial_own_place(self));
-
-        if (self->op.received_splits[from] != wanted)
-            FAIL("%s: received_splits[%d] is %" PRId64 ", not %" PRId64, what, from,
-                 self->op.received_splits[from], wanted);
-    }
-}
-
-/* In place, `written` bytes of it are the output. */
-static void expect_input_intact(const trial *self, const char *what, size_t written)
-{
-    const roundel_op *op = &self->op;
-    char *wanted = allocate(input_bytes(self));
-
-    reference_fill(wanted, trial_sample(self), self->job->rank, 0, op->count);
-    if (self->in_place && op->collective != ROUNDEL_ALLGATHER)
-        memcpy(wanted + ((const char *)op->output - (const char *)op->input), op->output, written);
-    if (memcmp(op->input, wanted, input_bytes(self)) != 0)
-        FAIL("%s: the input was changed", what);
-    free(wanted);
-}
-
-static void expect_surroundings_intact(const trial *self, const char *what, size_t written)
-{
-    const roundel_op *op = &self->op;
-    bool input_is_inside = self->in_place && op->collective == ROUNDEL_ALLGATHER;
-
-    if (op->input != NULL)
-        expect_input_intact(self, what, written);
-    if (op->input != NULL && !input_is_inside)
-        expect_fences(what, op->input, input_bytes(self));
-    if (op->output != NULL && (input_is_inside || !self->in_place))
-        expect_fences(what, op->output, self->output_bytes);
-}
-
-static uint64_t digest_of(const unsigned char *data, size_t bytes)
-{
-    uint64_t digest = 1;
-
-    for (size_t i = 0; i < bytes; i++)
-        digest = random_next(&digest) ^ data[i];
-    return digest;
-}
-
-void trial_check(trial *self)
-{
-    char what[DESCRIPTION_BYTES];
-
-    trial_fetch(self);
-    describe(self, what);
-    if (self->op.reduction == ROUNDEL_ADASUM) {
-        expect_adasum(self, self->op.output);
-        self->digest = digest_of(self->op.output, self->output_bytes);
-    } else {
-        expect_exact_result(self, what);
-    }
-    if (self->op.received_splits != NULL)
-        expect_received_splits(self, what);
-    expect_surroundings_intact(self, what, self->output_bytes);
-    trial_discard(self);
-}
-
-void trial_check_untouched(trial *self)
-{
-    char what[DESCRIPTION_BYTES];
-
-    trial_fetch(self);
-    describe(self, what);
-    EXPECT(!self->grants[ROUNDEL_RESULT_VALUES].made && !self->grants[ROUNDEL_RESULT_INDICES].made);
-    if (self->op.output != NULL && !self->in_place)
-        expect_fence(what, self->op.output, self->output_bytes);
-    expect_surroundings_intact(self, what, 0);
-    trial_discard(self);
 }
 
 void trial_forget_results(trial *self)

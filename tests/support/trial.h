@@ -78,6 +78,8 @@ typedef struct trial {
     uint64_t seed;
     /* Where the collective can. */
     bool in_place;
+    /* The input reaches a device only after trial_deliver(). */
+    bool withheld;
     /* Bytes by which the buffers miss their alignment. */
     size_t skew;
 
@@ -99,8 +101,6 @@ typedef struct trial {
     int64_t hot_rows;
     /* Replaces the even draw of those rows. It is given random bits. */
     int64_t (*draw_index)(uint64_t bits);
-    /* The input reaches a device only after trial_deliver(). */
-    bool withheld;
 
     /* `op.count` as it was set. */
     int64_t rows;
