@@ -76,10 +76,6 @@ typedef struct trial {
      * an all-to-all, those that a member deals to each. */
     roundel_op op;
     uint64_t seed;
-    /* Where the collective can. */
-    bool in_place;
-    /* The input reaches a device only after trial_deliver(). */
-    bool withheld;
     /* Bytes by which the buffers miss their alignment. */
     size_t skew;
 
@@ -95,6 +91,10 @@ typedef struct trial {
     spread spread;
     /* Use an allocator even if `output` would do. The trial is then `op.user`. */
     bool allocated;
+    /* Where the collective can. */
+    bool in_place;
+    /* The input reaches a device only after trial_deliver(). */
+    bool withheld;
     /* A send goes from this rank to `op.peer`, where it is turned into a receive. */
     int sender;
     /* A sparse all-reduce names this many different rows at most. Zero means any in the table. */
