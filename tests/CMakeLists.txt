@@ -52,3 +52,5 @@ if(ROUNDEL_HAS_NCCL)
     add_dependencies(double_scenario double_modules)
     add_device_programs(device CUDA::cudart)
 endif()
+
+add_subdirectory(sim)
