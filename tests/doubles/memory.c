@@ -1,5 +1,6 @@
 /* Device and pinned memory. A device address lies in a range that nothing can touch, and stands
  * for bytes that are kept elsewhere. No address is used twice, so a stale one is always caught. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,9 +62,9 @@ __attribute__((constructor)) static void reserve_range(void)
 
 static char *poisoned(size_t bytes)
 {
-    void *memory;
+    void *memory = memalign(ALIGNMENT, bytes);
 
-    REQUIRE(posix_memalign(&memory, ALIGNMENT, bytes) == 0, "cannot allocate %zu bytes", bytes);
+    REQUIRE(memory != NULL, "cannot allocate %zu bytes", bytes);
     return memset(memory, POISON, bytes);
 }
 

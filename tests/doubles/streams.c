@@ -251,6 +251,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t stream)
+{
+    const queue *self = stream_named(stream, __func__);
+
+    pthread_mutex_lock(&lock);
+    bool idle = self->first == NULL;
+    pthread_mutex_unlock(&lock);
+    return idle ? cudaSuccess : cudaErrorNotReady;
+}
+
 static void call_host(void *argument)
 {
     const host_call *call = argument;

@@ -106,6 +106,12 @@ def test_silence_in_nccl_times_out(completion):
     assert any("ROUNDEL_TIMEOUT" in output for output in outputs), outputs
 
 
+@pytest.mark.parametrize("first", ["older", "newer"])
+def test_a_failure_frees_a_stream_that_two_communicators_hold_up(first):
+    outputs = play(2, "device_sets_stuck", first, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
+    assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
+
+
 @pytest.mark.parametrize("silent", [0, 1])
 def test_a_death_frees_the_devices_that_wait_for_it(silent):
     variables = {"ROUNDEL_MODULES": WITH_NCCL, "DOUBLE_SILENT_LOSS": silent}

@@ -70,6 +70,31 @@ SCENARIO(device_links_cut)
     expect_failed_group(&job, status);
 }
 
+/* Work on two communicators is stuck on one stream, with that of the "older" or the newer first. */
+SCENARIO(device_sets_stuck)
+{
+    job job = job_join();
+    party both = party_add(&job, (const int[]){0, 1}, 2);
+    trial sums[] = {trial_sum(2, SMALL), trial_sum(3, SMALL), trial_sum(4, SMALL)};
+
+    sums[0].party = sums[1 + mentions(argument, "older")].party = &both;
+    warm_up(&job);
+    trial_run(&sums[0], &job);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    double_cut_links();
+
+    trial_prepare(&sums[1], &job)->stream_ordered = 1;
+    trial_prepare(&sums[2], &job)->stream_ordered = 0;
+    EXPECT_OK(roundel_execute(job.group, &sums[1].op));
+
+    roundel_status status = roundel_execute(job.group, &sums[2].op);
+    EXPECT_CUDA(cudaStreamSynchronize(sums[1].op.stream));
+    trial_discard(&sums[1]);
+    trial_discard(&sums[2]);
+    party_free(&both);
+    expect_failed_group(&job, status);
+}
+
 /* Rank 1 dies with the collective on its stream, where the others' devices wait for it. */
 SCENARIO(device_peer_dies)
 {
