@@ -49,6 +49,16 @@ void report_misuse(const char *format, ...)
     va_end(arguments);
 }
 
+void report_more(const char *format, ...)
+{
+    text out = {last_error, sizeof last_error, strlen(last_error)};
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_add_list(&out, format, arguments);
+    va_end(arguments);
+}
+
 roundel_status adopt_struct(void *out, size_t size, size_t first_size, const void *in,
                             const char *type, roundel_fault *fault)
 {

@@ -41,9 +41,12 @@ static roundel_status gather_unit(request_queue *unit, const char *function, rou
             i == 0 ? (const void *)ops : (const char *)ops + (size_t)i * ops->struct_size;
         request borrowed;
 
-        if (describe(&borrowed, function, group, op) != ROUNDEL_OK ||
-            (count > 1 &&
-             check_grouping(i > 0 ? unit->head : &borrowed, &borrowed, i) != ROUNDEL_OK))
+        if (describe(&borrowed, function, group, op) != ROUNDEL_OK) {
+            if (count > 1)
+                report_more("; that is ops[%d]", i);
+            return ROUNDEL_ERROR_INVALID;
+        }
+        if (count > 1 && check_grouping(i > 0 ? unit->head : &borrowed, &borrowed, i) != ROUNDEL_OK)
             return ROUNDEL_ERROR_INVALID;
         if (!has_handles && borrowed.callback == NULL)
             return refuse("%s: out and op.callback are both NULL, so nothing would tell when the "

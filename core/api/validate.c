@@ -105,8 +105,7 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
     if (op->process_set < 0)
         return invalid(fault, "process_set is %d, which is no set's id", op->process_set);
     out->key.scope = (scope_id)op->process_set;
-    if (traits->has_root && (op->root < 0 || op->root >= size))
-        return invalid(fault, "root is %d, but the ranks are 0 to %d", op->root, size - 1);
+    /* A bad root is found in negotiation, so that the other ranks hear of it. */
     treatment->root = traits->has_root ? op->root : 0;
     return ROUNDEL_OK;
 }
@@ -205,7 +204,8 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
         return ROUNDEL_OK;
     }
 
-    out->ordered = op->ordered != 0;
+    /* In one order, ranks that each send before they receive would wait for each other. */
+    out->ordered = op->ordered != 0 && !traits->has_peer;
     treatment->priority = out->ordered ? 0 : op->priority;
     if (!traits->has_tensor)
         return ROUNDEL_OK;

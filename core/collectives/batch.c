@@ -72,20 +72,36 @@ static char *use_output(request *owner, int64_t rows, int64_t expected_rows)
     return NULL;
 }
 
-bool batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
-                  int64_t expected_rows, char **out)
+static char *refuse_overlap(request *owner, result_form form, char *memory, size_t row_bytes)
 {
-    size_t row_bytes = result == ROUNDEL_RESULT_INDICES
-                           ? sizeof(int64_t)
-                           : (size_t)signature_row_bytes(&owner->signature);
+    uintptr_t input = (uintptr_t)owner->input;
+    uintptr_t input_bytes = (uintptr_t)request_bytes(owner);
+    uintptr_t start = (uintptr_t)memory;
+    uintptr_t end = start + (uintptr_t)form.rows * row_bytes;
+
+    if (memory == NULL || MAX(start, input) >= MIN(end, input + input_bytes) ||
+        (form.works_in_place && input == start + (uintptr_t)form.input_row * row_bytes))
+        return memory;
+    request_fail(owner, ROUNDEL_ERROR_INVALID,
+                 form.works_in_place
+                     ? "the input and the result overlap other than at this rank's own rows"
+                     : "the input and the result overlap");
+    return NULL;
+}
+
+bool batch_result(batch *self, request *owner, result_form form, char **out)
+{
+    bool is_values = form.result == ROUNDEL_RESULT_VALUES;
+    size_t row_bytes = is_values ? (size_t)signature_row_bytes(&owner->signature) : sizeof(int64_t);
+    size_t bytes = (size_t)form.rows * row_bytes;
     char *memory = NULL;
 
     if (!owner->ghost && owner->status == ROUNDEL_OK)
-        memory = owner->allocate != NULL
-                     ? ask_allocator(owner, result, rows, (size_t)rows * row_bytes)
-                     : use_output(owner, rows, expected_rows);
-    if (result == ROUNDEL_RESULT_VALUES && batch_treatment(self)->memory != ROUNDEL_MEMORY_HOST)
-        return device_result(self, owner, (piece){memory, rows * (int64_t)row_bytes}, out);
-    *out = memory != NULL ? memory : batch_allocate(self, rows, row_bytes);
+        memory = owner->allocate != NULL ? ask_allocator(owner, form.result, form.rows, bytes)
+                                         : use_output(owner, form.rows, form.expected_rows);
+    memory = refuse_overlap(owner, form, memory, row_bytes);
+    if (is_values && batch_treatment(self)->memory != ROUNDEL_MEMORY_HOST)
+        return device_result(self, owner, (piece){memory, (int64_t)bytes}, out);
+    *out = memory != NULL ? memory : batch_allocate(self, form.rows, row_bytes);
     return *out != NULL;
 }

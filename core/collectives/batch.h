@@ -55,11 +55,21 @@ static inline const treatment *batch_treatment(const batch *self)
 /* Zeroed memory that lasts as long as the batch. NULL if there is none. */
 void *batch_allocate(batch *self, int64_t count, size_t item_bytes);
 
-/* Memory for a result with that many rows: from the request's allocator, or its own output if that
- * is meant for `expected_rows`. Otherwise the request fails, and the other ranks must not be held
- * up: a device gets NULL, and anything else the batch's own memory. False if there is none. */
-bool batch_result(batch *self, request *owner, roundel_result result, int64_t rows,
-                  int64_t expected_rows, char **out);
+typedef struct result_form {
+    roundel_result result;
+    int64_t rows;
+    /* What an output that the caller gave is meant for. */
+    int64_t expected_rows;
+    /* Whether the input may overlap the result, and at which of the result's rows it then begins.
+     */
+    bool works_in_place;
+    int64_t input_row;
+} result_form;
+
+/* Memory for a result: from the request's allocator, or its own output. If that will not do, the
+ * request fails, and the other ranks must not be held up: a device gets NULL, and anything else the
+ * batch's own memory. False if there is none. */
+bool batch_result(batch *self, request *owner, result_form form, char **out);
 
 /* `bytes` further on, in memory that may be missing. */
 static inline void *offset_by(const void *memory, int64_t bytes)

@@ -149,11 +149,11 @@ static bool give_shares(batch *self)
 bool begin_reduce_scatter(batch *self, pass *out)
 {
     EACH_REQUEST (self) {
-        int64_t rows =
-            share_of(each->signature.shape[0], self->team->size, self->team->index).count;
+        span share = share_of(each->signature.shape[0], self->team->size, self->team->index);
+        result_form form = {ROUNDEL_RESULT_VALUES, share.count, share.count, true, -share.start};
         char *output = NULL;
 
-        if (!each->ghost && !batch_result(self, each, ROUNDEL_RESULT_VALUES, rows, rows, &output))
+        if (!each->ghost && !batch_result(self, each, form, &output))
             return false;
         each->output = output;
     }

@@ -10,13 +10,17 @@ static bool place_rows(batch *self, request *owner, const int64_t *rows, int64_t
 {
     size_t members = (size_t)self->team->size;
     int64_t row_bytes = signature_row_bytes(&owner->signature);
-    int64_t total = 0;
+    result_form form = {.expected_rows = expected_rows,
+                        .works_in_place = batch_treatment(self)->collective == ROUNDEL_ALLGATHER};
 
-    for (size_t i = 0; i < members; i++)
-        total += rows[i * width];
+    for (size_t i = 0; i < members; i++) {
+        if (i == (size_t)self->team->index)
+            form.input_row = form.rows;
+        form.rows += rows[i * width];
+    }
 
     char *place;
-    if (!batch_result(self, owner, ROUNDEL_RESULT_VALUES, total, expected_rows, &place))
+    if (!batch_result(self, owner, form, &place))
         return false;
     for (size_t i = 0; i < members; i++) {
         table[i * width] = (piece){place, rows[i * width] * row_bytes};

@@ -31,8 +31,10 @@ static bool provide_result(batch *self, sparse *state)
     row_list *result = &state->result;
     char *indices;
 
-    if (!batch_result(self, state->owner, ROUNDEL_RESULT_INDICES, result->count, 0, &indices) ||
-        !batch_result(self, state->owner, ROUNDEL_RESULT_VALUES, result->count, 0, &result->values))
+    if (!batch_result(self, state->owner,
+                      (result_form){ROUNDEL_RESULT_INDICES, .rows = result->count}, &indices) ||
+        !batch_result(self, state->owner,
+                      (result_form){ROUNDEL_RESULT_VALUES, .rows = result->count}, &result->values))
         return false;
     memcpy(indices, result->indices, (size_t)result->count * sizeof(int64_t));
     return true;

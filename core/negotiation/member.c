@@ -72,6 +72,8 @@ static roundel_status enter_scope(member *self, request *request, roundel_fault 
         return fail(why, ROUNDEL_ERROR_INVALID,
                     "%s has joined, and must wait for its join to complete",
                     own_label(self).string);
+    if (scope->removal != NULL && request->ordered)
+        return fail(why, ROUNDEL_ERROR_INVALID, "%s is removing that set", own_label(self).string);
     if (self->pending > ROUNDEL_MAX_PENDING)
         return fail(why, ROUNDEL_ERROR_INVALID, "%s already has %d operations pending, the limit",
                     own_label(self).string, ROUNDEL_MAX_PENDING);
@@ -100,9 +102,19 @@ static roundel_status admit(member *self, request *request, bool leads, roundel_
     return claim_name(self, request, why);
 }
 
-static roundel_status check_removal(member *self, const request *request, roundel_fault *why)
+static bool is_removal(const request *request)
 {
-    scope *set = request->count > 0 ? scopes_open(self->scopes, (scope_id)request->count) : NULL;
+    return request->signature.treatment.collective == COLLECTIVE_REMOVE_SET;
+}
+
+static scope *open_set_to_remove(member *self, const request *removal)
+{
+    return removal->count > 0 ? scopes_open(self->scopes, (scope_id)removal->count) : NULL;
+}
+
+static roundel_status begin_removal(member *self, const request *request, roundel_fault *why)
+{
+    scope *set = open_set_to_remove(self, request);
 
     if (set == NULL)
         return fail(why, ROUNDEL_ERROR_INVALID, "set %d, which %s", (int)request->count,
@@ -110,6 +122,7 @@ static roundel_status check_removal(member *self, const request *request, rounde
 
     /* Those are under way from the start, so nothing could call them off. */
     bool in_use = set->ordered_pending > 0;
+    set->removal = in_use ? NULL : request;
     scopes_release(self->scopes, set);
     if (in_use)
         return fail(why, ROUNDEL_ERROR_INVALID,
@@ -118,13 +131,23 @@ static roundel_status check_removal(member *self, const request *request, rounde
     return ROUNDEL_OK;
 }
 
+/* The set is still there if the removal has failed. */
+static void end_removal(member *self, const request *request)
+{
+    scope *set = open_set_to_remove(self, request);
+
+    if (set != NULL && set->removal == request)
+        set->removal = NULL;
+    scopes_release(self->scopes, set);
+}
+
 /* A failure here is announced, so that the other ranks fail too and do not wait. */
 static void vet(member *self, request *request)
 {
-    bool removes = request->signature.treatment.collective == COLLECTIVE_REMOVE_SET;
     roundel_fault why;
 
-    if ((removes ? check_removal(self, request, &why) : check_fit(request, &why)) == ROUNDEL_OK)
+    if ((is_removal(request) ? begin_removal(self, request, &why) : check_fit(request, &why)) ==
+        ROUNDEL_OK)
         return;
     fault_set(&why, why.status, "%s gave %s", own_label(self).string, why.message);
     request_fail(request, why.status, why.message);
@@ -210,6 +233,8 @@ void member_retire(member *self, request *request)
     }
     if (request->scope == NULL)
         return;
+    if (is_removal(request))
+        end_removal(self, request);
     self->pending--;
     request->scope->ordered_pending -= request->ordered;
     scopes_release(self->scopes, request->scope);

@@ -32,6 +32,8 @@ typedef struct scope {
     team own_team;
     uint64_t unnamed;
     int ordered_pending;
+    /* This rank's request to remove the set, while it is pending. */
+    const request *removal;
     request *joining;
 
     /* For the hub. */

@@ -39,8 +39,9 @@ typedef enum roundel_status {
     ROUNDEL_ERROR_SHUTDOWN = 5,  /* A rank has shut the group down. */
     ROUNDEL_ERROR_TIMEOUT = 6,   /* Other ranks did not answer in time. */
     ROUNDEL_ERROR_NO_MEMORY = 7,
-    ROUNDEL_ERROR_SYSTEM = 8,  /* A system call failed. */
-    ROUNDEL_ERROR_PROTOCOL = 9 /* A peer sent something that this version cannot accept. */
+    ROUNDEL_ERROR_SYSTEM = 8,      /* A system call failed. */
+    ROUNDEL_ERROR_PROTOCOL = 9,    /* A peer sent something that this version cannot accept. */
+    ROUNDEL_ERROR_NOT_STARTED = 10 /* For plugins: the process's shared group is not running. */
 } roundel_status;
 
 /* Explains the last failure that a Roundel function returned on this thread. The text is one
@@ -177,8 +178,8 @@ typedef enum roundel_result {
 } roundel_result;
 
 /* Provides memory for a result, once its shape is known. It runs at most once for each result,
- * under the same rules as a callback, and the memory stays the caller's whatever happens. NULL
- * fails the operation on this rank alone, unless `bytes` is 0. */
+ * under the same rules as a callback, and the memory stays the caller's whatever happens. Unless
+ * `bytes` is 0, NULL fails the operation on this rank, which receives into memory of its own. */
 typedef void *(*roundel_allocator)(roundel_result result, const int64_t *shape, int dimensions,
                                    size_t bytes, void *user);
 

@@ -45,7 +45,7 @@ def test_the_portable_kernels_conform():
 
 
 @each_transport
-@pytest.mark.parametrize("scenario", ["threads", "callbacks", "unnamed", "barrier"])
+@pytest.mark.parametrize("scenario", ["threads", "callbacks", "unnamed", "barrier", "ordered_ring"])
 def test_every_way_of_calling_works(scenario, transport):
     assert run_job(3, "scenario", scenario, ROUNDEL_TRANSPORT=transport) == [""] * 3
 

@@ -67,6 +67,10 @@ def test_a_set_stays_while_ordered_operations_are_pending_on_it(transport):
         assert_says(output, rank_named(2 if rank == 2 else 1), "ordered operations pending")
 
 
+def test_an_ordered_operation_is_refused_while_its_set_is_being_removed():
+    assert_says(play(3, "shm", "ordered_while_set_is_removed")[1], "is removing that set")
+
+
 @each_transport
 @pytest.mark.parametrize("change", ["add", "remove"])
 def test_ranks_that_disagree_about_a_set_change_none(change, transport):

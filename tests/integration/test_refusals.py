@@ -43,6 +43,18 @@ def test_a_root_outside_the_set_fails_every_member(collective, givers, blamed, t
         assert_says(message, '"trial/1"', "process set 1", blamed, "root 3")
 
 
+def test_a_root_that_is_no_rank_at_all_fails_every_member_too():
+    *members, _ = play(4, "shm", "root_outside_set", "broadcast:alone:negative")
+    assert_all_say(members, rank_named(1), "root -3")
+
+
+@pytest.mark.parametrize("result", ["output", "allocator"])
+def test_an_input_in_another_ranks_rows_fails_on_that_rank_alone(result):
+    outputs = play(3, "shm", "input_in_another_ranks_rows", result)
+    assert_says(outputs.pop(1), "overlap", "own rows")
+    assert outputs == ["", ""]
+
+
 @each_transport
 def test_a_bad_set_or_peer_fails_on_that_rank_alone(transport):
     outputs = play(3, transport, "bad_address")

@@ -117,6 +117,31 @@ SCENARIO(unnamed)
     job_leave(&job);
 }
 
+/* Every rank sends to the next before it receives from the one before. */
+SCENARIO(ordered_ring)
+{
+    job job = job_join();
+    int received = -1;
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_SEND,
+                     .input = &job.rank,
+                     .output = &received,
+                     .count = 1,
+                     .dtype = ROUNDEL_INT32,
+                     .peer = (job.rank + 1) % job.size,
+                     .ordered = 1};
+    roundel_request *sending;
+
+    EXPECT_OK(roundel_submit(job.group, &op, &sending));
+    op.collective = ROUNDEL_RECEIVE;
+    op.peer = (job.rank + job.size - 1) % job.size;
+    EXPECT_OK(roundel_execute(job.group, &op));
+    EXPECT_OK(roundel_wait(sending));
+    EXPECT(received == op.peer);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    job_leave(&job);
+}
+
 /* The last rank arrives when the test says so, and nobody may pass before. */
 SCENARIO(barrier)
 {

@@ -56,7 +56,8 @@ SCENARIO(bad_list)
     expect_job_to_go_on(&job, op.collective);
 }
 
-/* Rank 3 is the root for the set of ranks 0 to 2: on all of them, or on rank 1 "alone". */
+/* Rank 3, or a "negative" one, is the root for the set of ranks 0 to 2: on all of them, or on rank
+ * 1 "alone". */
 SCENARIO(root_outside_set)
 {
     job job = job_join();
@@ -64,9 +65,12 @@ SCENARIO(root_outside_set)
     trial bad = trial_of(collective_in(argument), 1, 10, 2);
 
     bad.party = &members;
-    bad.op.root = job.rank == 1 || !mentions(argument, "alone") ? 3 : 0;
     if (trial_involves(&bad, &job)) {
-        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, trial_prepare(&bad, &job)));
+        roundel_op op = *trial_prepare(&bad, &job);
+
+        if (job.rank == 1 || !mentions(argument, "alone"))
+            op.root = mentions(argument, "negative") ? -3 : 3;
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
         trial_check_untouched(&bad);
     }
     party_free(&members);
@@ -123,6 +127,41 @@ SCENARIO(output_does_not_fit)
     } else {
         EXPECT_OK(roundel_execute(job.group, &op));
         trial_check(&uneven);
+    }
+    expect_job_to_go_on(&job, op.collective);
+}
+
+static void *give_back_user(roundel_result result, const int64_t *shape, int dimensions,
+                            size_t bytes, void *user)
+{
+    (void)result, (void)shape, (void)dimensions, (void)bytes;
+    return user;
+}
+
+/* Three ranks gather 1, 2 and 3 rows in place. Rank 1 has its input where it would be if all gave
+ * two, which is also how many rows there are in all. */
+SCENARIO(input_in_another_ranks_rows)
+{
+    job job = job_join();
+    const int32_t expected[] = {0, 10, 11, 20, 21, 22};
+    const int starts[] = {0, 2, 3};
+    int32_t rows[6] = {0};
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_ALLGATHER,
+                     .input = rows + starts[job.rank],
+                     .output = rows,
+                     .count = job.rank + 1,
+                     .dtype = ROUNDEL_INT32,
+                     .user = rows};
+
+    for (int i = 0; i <= job.rank; i++)
+        rows[starts[job.rank] + i] = 10 * job.rank + i;
+    op.allocate = job.rank != 1 || mentions(argument, "allocator") ? give_back_user : NULL;
+    if (job.rank == 1) {
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
+    } else {
+        EXPECT_OK(roundel_execute(job.group, &op));
+        EXPECT(memcmp(rows, expected, sizeof rows) == 0);
     }
     expect_job_to_go_on(&job, op.collective);
 }

@@ -1,4 +1,6 @@
 /* Process sets that come and go, and that do not wait for each other. */
+#include <pthread.h>
+
 #include "scenario.h"
 #include "words.h"
 
@@ -195,6 +197,48 @@ SCENARIO(set_removed_while_ordered)
         submit_if_member(&step, &job);
     finish_if_submitted(&step);
     party_remove(&kept, &job);
+    job_leave(&job);
+}
+
+typedef struct removal {
+    const job *job;
+    int process_set;
+} removal;
+
+static void *remove_or_use_set(void *argument)
+{
+    const removal *self = argument;
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_BARRIER,
+                     .process_set = self->process_set,
+                     .ordered = 1};
+    roundel_status status = roundel_remove_process_set(self->job->group, self->process_set);
+
+    if (status == ROUNDEL_ERROR_DUPLICATE) {
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(self->job->group, &op));
+        status = roundel_barrier(self->job->group, "refused");
+    }
+    EXPECT_OK(status);
+    return NULL;
+}
+
+/* Two threads of rank 1 remove a set. The later one thereby learns that a removal is pending, and
+ * uses the set. The other ranks remove it only after that. */
+SCENARIO(ordered_while_set_is_removed)
+{
+    job job = job_join();
+    party doomed = party_add(&job, (const int[]){1, 2}, 2);
+    removal removing = {&job, doomed.process_set};
+    pthread_t other;
+
+    if (job.rank == 1)
+        EXPECT(pthread_create(&other, NULL, remove_or_use_set, &removing) == 0);
+    else
+        EXPECT_OK(roundel_barrier(job.group, "refused"));
+    remove_or_use_set(&removing);
+    if (job.rank == 1)
+        pthread_join(other, NULL);
+    party_free(&doomed);
     job_leave(&job);
 }
 

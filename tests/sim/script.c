@@ -120,7 +120,7 @@ static void add_operations(script *self, int number, dice *dice)
 {
     bool sends = self->roster.size > 1 && one_in(dice, 8);
     unit *added = sends ? add_unit(self, 0, ROUNDEL_SEND) : add_unit(self, draw_set(self, dice), 0);
-    bool ordered = self->uses_ordered_mode && one_in(dice, 4);
+    bool ordered = self->uses_ordered_mode && one_in(dice, 4) && !sends;
     int priority = one_in(dice, self->priority_rarity) ? roll(dice, 4) - 1 : 0;
 
     if (sends)

@@ -62,7 +62,6 @@ TEST(a_bad_field_is_named_with_its_tensor)
     REFUSED("overlap", op.output = data + 1);
     REFUSED("must be finite", op.prescale = NAN);
     REFUSED("bool cannot be averaged", op.dtype = ROUNDEL_BOOL, op.reduction = ROUNDEL_AVERAGE);
-    REFUSED("root is 1, but the ranks are 0 to 0", op.collective = ROUNDEL_BROADCAST, op.root = 1);
     REFUSED("limit of 4096 bytes", op.name = long_name);
     REFUSED("dimensions is 33", op.shape = shape, op.dimensions = 33);
     REFUSED("shape is NULL", op.dimensions = 1);
@@ -107,7 +106,6 @@ TEST(a_field_that_does_not_suit_the_collective_is_named)
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.dtype = ROUNDEL_INT32);
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE);
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE_SCATTER);
-    REFUSED("root is -1", op.collective = ROUNDEL_REDUCE, op.root = -1);
     REFUSED("peer is 1", op.collective = ROUNDEL_SEND, op.peer = 1);
     REFUSED("peer is -1", op.collective = ROUNDEL_RECEIVE, op.peer = -1);
     REFUSED("allocate", op = valid_sparse(), op.allocate = NULL, op.output = data);
@@ -138,7 +136,7 @@ TEST(a_missing_or_misplaced_output_is_named)
     FAILS("neither an output", op.collective = ROUNDEL_REDUCE_SCATTER, op.output = NULL);
     FAILS("overlap", op.collective = ROUNDEL_ALLGATHER, op.output = data + 1);
     FAILS("overlap", op.collective = ROUNDEL_REDUCE_SCATTER, op.output = data + 1);
-    FAILS("in place", op.collective = ROUNDEL_ALLTOALL);
+    FAILS("overlap", op.collective = ROUNDEL_ALLTOALL);
 }
 
 /* The second of two is spoilt, and then neither name may be left pending. */
@@ -172,6 +170,7 @@ TEST(a_group_is_refused_for_any_one_item)
     roundel_request *request;
 
     GROUP_REFUSED("\"w\": count is -1", op.count = -1);
+    GROUP_REFUSED("that is ops[1]", op.dtype = 0);
     GROUP_REFUSED("priority", op.priority = 1);
     GROUP_REFUSED("ordered", op.ordered = 1);
     GROUP_REFUSED("process", op.process_set = 1);
@@ -211,13 +210,13 @@ TEST(a_bad_process_set_is_named)
     const int ranks[] = {0, 1, -1};
     int id;
 
-    assert_invalid(roundel_add_process_set(*state, ranks, 0, &id), "count is 0");
-    assert_invalid(roundel_add_process_set(*state, ranks + 1, 1, &id), "is 1");
-    assert_invalid(roundel_add_process_set(*state, ranks + 2, 1, &id), "is -1");
-    assert_invalid(roundel_add_process_set(*state, NULL, 1, &id), "NULL");
+    assert_invalid(roundel_add_process_set(*state, ranks, 0, &id), "0 ranks");
+    assert_invalid(roundel_add_process_set(*state, ranks + 1, 1, &id), "rank 1, but");
+    assert_invalid(roundel_add_process_set(*state, ranks + 2, 1, &id), "rank -1");
+    assert_invalid(roundel_add_process_set(*state, NULL, 1, &id), "0 ranks");
     assert_invalid(roundel_add_process_set(*state, ranks, 1, NULL), "NULL");
     assert_invalid(roundel_add_process_set(NULL, ranks, 1, &id), "group is NULL");
-    assert_invalid(roundel_remove_process_set(*state, ROUNDEL_ALL_RANKS), "all ranks");
+    assert_invalid(roundel_remove_process_set(*state, ROUNDEL_ALL_RANKS), "cannot be removed");
     assert_invalid(roundel_remove_process_set(*state, 77), "77");
 
     assert_int_equal(roundel_add_process_set(*state, ranks, 1, &id), ROUNDEL_OK);
@@ -273,7 +272,7 @@ TEST(a_bad_config_or_option_is_named)
     assert_init_refused((roundel_config){.size = -1}, NULL, "config.size is -1");
     assert_init_refused((roundel_config){.size = 2, .master_port = 70000}, NULL, "master_port");
     assert_init_refused(alone, "ROUNDEL_TRANSPORT=pigeon",
-                        "ROUNDEL_TRANSPORT=\"pigeon\": expected one of auto, shm, tcp");
+                        "ROUNDEL_TRANSPORT=\"pigeon\": expected a module's path");
     assert_init_refused(alone, "ROUNDEL_FUSION_THRESHOLD=-4", "expected a size");
     assert_init_refused(alone, "ROUNDEL_TIMEOUT=0", "expected a time above zero");
     assert_init_refused(alone, "ROUNDEL_SPEED=11", "\"ROUNDEL_SPEED=11\" is not NAME=value");
