@@ -6,6 +6,7 @@ project(Roundel VERSION ${ROUNDEL_VERSION} LANGUAGES C
 
 option(ROUNDEL_BUILD_CLI "Build the roundel program" ON)
 option(ROUNDEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(ROUNDEL_BUILD_PYTHON "Build the binaries of the Python package" OFF)
 option(ROUNDEL_BUILD_TESTS "Build the tests" OFF)
 option(ROUNDEL_BUILD_BENCHMARKS "Build the comparison with Open MPI" OFF)
 
@@ -30,6 +31,10 @@ include(cmake/Install.cmake)
 
 if(ROUNDEL_BUILD_CLI)
     add_subdirectory(cli)
+endif()
+if(ROUNDEL_BUILD_PYTHON)
+    enable_language(CXX)
+    add_subdirectory(plugins)
 endif()
 if(ROUNDEL_BUILD_EXAMPLES)
     add_subdirectory(examples)

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <time.h>
 
 /* The thread inherits a full mask, so that the host's signals go to the host's own threads. False
  * means that errno says why. */
@@ -19,6 +20,17 @@ static inline bool thread_start(pthread_t *thread, void *(*body)(void *), void *
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = code;
     return code == 0;
+}
+
+/* Its timed waits then go by clock_now(). */
+static inline void cond_init_monotonic(pthread_cond_t *cond)
+{
+    pthread_condattr_t steady;
+
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &steady);
+    pthread_condattr_destroy(&steady);
 }
 
 #endif

@@ -133,17 +133,12 @@ static void worker_free(worker *self)
 roundel_status worker_start(worker *self, roundel_link *link, worker_chore *chore,
                             roundel_fault *fault)
 {
-    pthread_condattr_t steady;
-
     *self = (worker){.link = link,
                      .chore = chore,
                      .mutex = PTHREAD_MUTEX_INITIALIZER,
                      .hold = PTHREAD_MUTEX_INITIALIZER,
                      .bell = eventfd(0, EFD_CLOEXEC)};
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&self->called, &steady);
-    pthread_condattr_destroy(&steady);
+    cond_init_monotonic(&self->called);
 
     if (self->bell >= 0 && thread_start(&self->thread, work, self))
         return ROUNDEL_OK;

@@ -29,6 +29,11 @@ struct roundel_group {
 void group_retain(roundel_group *group);
 void group_release(roundel_group *group);
 
+/* Submits a unit on behalf of the public `function`. With handles, it then waits up to `seconds`
+ * for the last operation. */
+roundel_status group_submit(roundel_group *group, const char *function, const roundel_op *ops,
+                            int count, roundel_request **out, double seconds);
+
 /* Submits a request that lives on the caller's stack, waits for it and reports its result. */
 roundel_status group_execute(roundel_group *group, request *request);
 

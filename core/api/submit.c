@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 
 #include "error.h"
@@ -66,7 +67,7 @@ static roundel_status gather_unit(request_queue *unit, const char *function, rou
 }
 
 static roundel_status hand_in(request_queue *unit, roundel_group *group, int count,
-                              roundel_request **out)
+                              roundel_request **out, double seconds)
 {
     request *each = unit->head;
     roundel_fault fault;
@@ -77,7 +78,7 @@ static roundel_status hand_in(request_queue *unit, roundel_group *group, int cou
         group_retain(group);
         out[i] = each;
     }
-    if (driver_submit(&group->driver, unit))
+    if (driver_submit(&group->driver, unit, out != NULL && !thread_is_in_callback() ? seconds : 0))
         return ROUNDEL_OK;
 
     for (each = unit->head; each != NULL; each = each->next)
@@ -88,14 +89,19 @@ static roundel_status hand_in(request_queue *unit, roundel_group *group, int cou
     return report_result(unit->head);
 }
 
-static roundel_status submit(const char *function, roundel_group *group, const roundel_op *ops,
-                             int count, roundel_request **out)
+roundel_status group_submit(roundel_group *group, const char *function, const roundel_op *ops,
+                            int count, roundel_request **out, double seconds)
 {
     request_queue unit = {0};
+
+    if (count < 1 || count > ROUNDEL_MAX_GROUPED)
+        return refuse("%s: count is %d; it must be from 1 to %d", function, count,
+                      ROUNDEL_MAX_GROUPED);
+
     roundel_status status = gather_unit(&unit, function, group, ops, count, out != NULL);
 
     if (status == ROUNDEL_OK)
-        status = hand_in(&unit, group, count, out);
+        status = hand_in(&unit, group, count, out, seconds);
     while (unit.head != NULL)
         free(queue_pop(&unit));
     for (int i = 0; status != ROUNDEL_OK && out != NULL && i < count; i++)
@@ -105,16 +111,13 @@ static roundel_status submit(const char *function, roundel_group *group, const r
 
 roundel_status roundel_submit(roundel_group *group, const roundel_op *op, roundel_request **out)
 {
-    return submit("roundel_submit", group, op, 1, out);
+    return group_submit(group, "roundel_submit", op, 1, out, 0);
 }
 
 roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops, int count,
                                       roundel_request **out)
 {
-    if (count < 1 || count > ROUNDEL_MAX_GROUPED)
-        return refuse("roundel_submit_grouped: count is %d; it must be from 1 to %d", count,
-                      ROUNDEL_MAX_GROUPED);
-    return submit("roundel_submit_grouped", group, ops, count, out);
+    return group_submit(group, "roundel_submit_grouped", ops, count, out, 0);
 }
 
 int roundel_test(const roundel_request *request)
@@ -129,7 +132,7 @@ roundel_status roundel_wait(roundel_request *request)
     if (!roundel_test(request)) {
         if (thread_is_in_callback())
             return refuse("roundel_wait would block, so a callback cannot call it yet");
-        driver_wait(&request->group->driver, request);
+        driver_wait(&request->group->driver, request, INFINITY);
     }
 
     request_hold_stream(request);

@@ -120,20 +120,6 @@ static void post(driver *self, request_queue *unit)
     }
 }
 
-bool driver_submit(driver *self, request_queue *unit)
-{
-    pthread_mutex_lock(&self->mutex);
-    bool accepted = !self->leaving;
-    if (accepted)
-        post(self, unit);
-    bool ringing = accepted && !self->engine_held && self->waiters == 0 && call_coordinator(self);
-    pthread_mutex_unlock(&self->mutex);
-
-    if (ringing)
-        ring(self->coordinator_bell);
-    return accepted;
-}
-
 static void give_up_on_peers(driver *self)
 {
     roundel_fault why;
@@ -143,15 +129,23 @@ static void give_up_on_peers(driver *self)
     engine_abandon(self->engine, &why);
 }
 
-static void drive(driver *self, const request *awaited)
+static bool has_passed(double deadline)
+{
+    return !isinf(deadline) && clock_now() >= deadline;
+}
+
+static void drive(driver *self, const request *awaited, double deadline)
 {
     bed bed;
 
     self->stirred = true;
-    while (!pump(self, awaited, &bed)) {
-        double patience_left = self->engine->farewell != NULL
-                                   ? self->quiet_since + self->timeout - clock_now()
-                                   : INFINITY;
+    while (!pump(self, awaited, &bed) && !has_passed(deadline)) {
+        double now = clock_now();
+        double patience_left =
+            self->engine->farewell != NULL ? self->quiet_since + self->timeout - now : INFINITY;
+
+        bed.seconds = MIN(bed.seconds, deadline - now);
+
         bool is_last_sleep = patience_left <= bed.seconds;
 
         bed.seconds = MIN(bed.seconds, patience_left);
@@ -178,14 +172,17 @@ static bool depart(driver *self)
     return remind_coordinator(self);
 }
 
-static void wait_and_unlock(driver *self, request *awaited)
+static void wait_and_unlock(driver *self, request *awaited, double seconds)
 {
+    double deadline = isinf(seconds) ? INFINITY : clock_now() + seconds;
+    struct timespec limit = clock_span(deadline);
+
     self->waiters++;
-    while (!atomic_load(&awaited->done)) {
+    while (!atomic_load(&awaited->done) && !has_passed(deadline)) {
         if (self->engine_held)
-            pthread_cond_wait(&self->changed, &self->mutex);
+            pthread_cond_timedwait(&self->changed, &self->mutex, &limit);
         else
-            drive(self, awaited);
+            drive(self, awaited, deadline);
     }
     bool ringing = depart(self);
     pthread_mutex_unlock(&self->mutex);
@@ -194,17 +191,37 @@ static void wait_and_unlock(driver *self, request *awaited)
         ring(self->coordinator_bell);
 }
 
-void driver_wait(driver *self, request *request)
+bool driver_submit(driver *self, request_queue *unit, double seconds)
+{
+    request *last = unit->tail;
+
+    pthread_mutex_lock(&self->mutex);
+    bool accepted = !self->leaving;
+    if (accepted)
+        post(self, unit);
+    if (accepted && seconds > 0) {
+        wait_and_unlock(self, last, seconds);
+        return true;
+    }
+    bool ringing = accepted && !self->engine_held && self->waiters == 0 && call_coordinator(self);
+    pthread_mutex_unlock(&self->mutex);
+
+    if (ringing)
+        ring(self->coordinator_bell);
+    return accepted;
+}
+
+void driver_wait(driver *self, request *request, double seconds)
 {
     pthread_mutex_lock(&self->mutex);
-    wait_and_unlock(self, request);
+    wait_and_unlock(self, request, seconds);
 }
 
 void driver_execute(driver *self, request *request)
 {
     pthread_mutex_lock(&self->mutex);
     post(self, &(request_queue){request, request});
-    wait_and_unlock(self, request);
+    wait_and_unlock(self, request, INFINITY);
 }
 
 /* Starting and stopping */
@@ -219,8 +236,8 @@ roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
         .coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
     };
+    cond_init_monotonic(&self->changed);
     pump_publish_counters(self);
 
     if (self->coordinator_bell >= 0 && self->waiter_bell >= 0 &&

@@ -61,9 +61,10 @@ void driver_stop(driver *self);
 void driver_free(driver *self);
 
 /* These are for any thread. driver_submit() takes one unit, unless a farewell has come before it.
- * driver_execute() submits one request and waits. */
-bool driver_submit(driver *self, request_queue *unit);
-void driver_wait(driver *self, request *request);
+ * With `seconds` above zero, it goes on to wait for the unit's last request. driver_execute()
+ * submits one request and waits. A time limit counts only while there is nothing to do. */
+bool driver_submit(driver *self, request_queue *unit, double seconds);
+void driver_wait(driver *self, request *request, double seconds);
 void driver_execute(driver *self, request *request);
 
 #endif

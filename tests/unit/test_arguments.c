@@ -221,7 +221,7 @@ TEST(a_bad_process_set_is_named)
 
     assert_int_equal(roundel_add_process_set(*state, ranks, 1, &id), ROUNDEL_OK);
     assert_int_equal(roundel_remove_process_set(*state, id), ROUNDEL_OK);
-    assert_invalid(roundel_remove_process_set(*state, id), "process set");
+    assert_invalid(roundel_remove_process_set(*state, id), "does not exist");
 }
 
 TEST(null_handles_are_refused)

@@ -1,0 +1,36 @@
+# The Python package's two binaries. Each sees only the public headers, and no framework.
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+
+add_library(roundel_python MODULE python/extension/errors.c python/extension/flight.c
+                                  python/extension/handle.c python/extension/module.c)
+set_target_properties(roundel_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
+target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)
+target_link_libraries(roundel_python PRIVATE Python::Module)
+
+add_library(roundel_tensorflow MODULE
+    tensorflow/call.c tensorflow/glue.cc tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c
+    tensorflow/place.c tensorflow/shapes.c tensorflow/tf.c tensorflow/xla.c)
+set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
+                                                    CXX_VISIBILITY_PRESET hidden)
+target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
+target_link_libraries(roundel_tensorflow PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# With PYTHONPATH=BUILD/python, the package runs from the build and the sources as they are.
+set(package "${PROJECT_BINARY_DIR}/python/roundel")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB entries CONFIGURE_DEPENDS python/roundel/*)
+foreach(entry ${entries} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+    cmake_path(GET entry FILENAME name)
+    if(NOT name STREQUAL "__pycache__")
+        file(CREATE_LINK "${entry}" "${package}/${name}" SYMBOLIC)
+    endif()
+endforeach()
+
+foreach(plugin roundel_python roundel_tensorflow)
+    set_target_properties(${plugin} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${package}"
+                                               INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+    target_link_libraries(${plugin} PRIVATE Roundel::roundel)
+    if(SKBUILD)
+        install(TARGETS ${plugin} DESTINATION .)
+    endif()
+endforeach()

@@ -1,0 +1,24 @@
+/* roundel._core: the plugin table, as Python functions. It knows tensors only as addresses, so it
+ * serves every framework, and it keeps to the stable ABI, so one build serves every Python. */
+#ifndef PYTHON_EXTENSION_H
+#define PYTHON_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <roundel/plugin.h>
+#include <stdbool.h>
+
+extern const roundel_runtime *runtime;
+
+bool errors_add_to(PyObject *module);
+
+/* A new exception for this thread's last error, or NULL with another one raised. */
+PyObject *error_from(roundel_status status);
+
+/* Returns NULL, for the caller to pass on. */
+PyObject *raise_status(roundel_status status);
+
+bool handles_add_to(PyObject *module);
+PyObject *submit(PyObject *module, PyObject *arguments);
+
+#endif

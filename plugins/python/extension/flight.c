@@ -1,0 +1,258 @@
+#include "flight.h"
+
+enum {
+    /* Frameworks expect their tensors to suit the widest vector instructions. */
+    RESULT_ALIGNMENT = 64,
+    /* Values of a tuple's capacity, which otherwise is the bytes at its output. */
+    NO_ALLOCATOR = -2,
+    FROM_THE_HEAP = -1
+};
+
+typedef struct operation {
+    int64_t shape[ROUNDEL_MAX_DIMENSIONS];
+    void *output;
+    long long capacity;
+    /* What the allocator was asked for, and what it took from the heap for each roundel_result. */
+    int64_t rows;
+    size_t bytes;
+    void *results[2];
+} operation;
+
+struct flight {
+    flight *next_abandoned;
+    PyObject *owner;
+    int count;
+    roundel_request **requests;
+    operation operations[];
+};
+
+static flight *abandoned;
+
+/* It runs without the GIL, which the coordinator must never wait for. */
+static void *allocate(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
+                      void *user)
+{
+    operation *self = user;
+
+    (void)dimensions;
+    self->rows = shape[0];
+    self->bytes = bytes;
+    if (self->capacity != FROM_THE_HEAP)
+        return bytes == (size_t)self->capacity ? self->output : NULL;
+    if (posix_memalign(&self->results[result], RESULT_ALIGNMENT, bytes > 0 ? bytes : 1) != 0)
+        self->results[result] = NULL;
+    return self->results[result];
+}
+
+static int to_pointer(PyObject *address, void *out)
+{
+    *(void **)out = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred();
+}
+
+static bool take_shape(operation *self, roundel_op *op, PyObject *shape)
+{
+    /* The library refuses one that is too long, before it reads it. */
+    op->dimensions = (int)PyTuple_Size(shape);
+    op->shape = self->shape;
+    op->count = op->dimensions == 0;
+    for (int i = 0; i < op->dimensions && i < ROUNDEL_MAX_DIMENSIONS; i++)
+        self->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+    return !PyErr_Occurred();
+}
+
+static bool take_tuple(operation *self, roundel_op *op, PyObject *tuple)
+{
+    PyObject *shape;
+    long long table_rows = 0;
+    int device = -1;
+
+    *op = (roundel_op){.struct_size = sizeof *op, .user = self};
+    self->capacity = NO_ALLOCATOR;
+    if (!PyArg_ParseTuple(tuple, "izO&O&O!iiiddiiiiO&|LO&iO&O&L", &op->collective, &op->name,
+                          to_pointer, &op->input, to_pointer, &op->output, &PyTuple_Type, &shape,
+                          &op->dtype, &op->reduction, &op->root, &op->prescale, &op->postscale,
+                          &op->process_set, &op->priority, &op->wire_dtype, &device, to_pointer,
+                          &op->stream, &self->capacity, to_pointer, &op->splits, &op->split_count,
+                          to_pointer, &op->received_splits, to_pointer, &op->indices, &table_rows))
+        return false;
+
+    self->output = op->output;
+    op->peer = op->root;
+    op->table_rows = table_rows;
+    op->allocate = self->capacity != NO_ALLOCATOR ? allocate : NULL;
+    if (device >= 0) {
+        op->memory = ROUNDEL_MEMORY_CUDA;
+        op->device = device;
+    }
+    return take_shape(self, op, shape);
+}
+
+static void free_flight(flight *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        free(self->operations[i].results[ROUNDEL_RESULT_VALUES]);
+        free(self->operations[i].results[ROUNDEL_RESULT_INDICES]);
+    }
+    Py_XDECREF(self->owner);
+    free(self);
+}
+
+/* Dropping an owner can run any Python code, which may come back here. */
+static void reap_abandoned(void)
+{
+    flight *rest = abandoned;
+
+    abandoned = NULL;
+    while (rest != NULL) {
+        flight *each = rest;
+
+        rest = each->next_abandoned;
+        flight_abandon(each);
+    }
+}
+
+static bool launch(flight *self, PyObject *tuples, roundel_op *ops, double seconds)
+{
+    for (int i = 0; i < self->count; i++) {
+        if (!take_tuple(&self->operations[i], &ops[i], PyTuple_GetItem(tuples, i)))
+            return false;
+    }
+
+    PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
+    roundel_status status = runtime->submit(ops, self->count, self->requests, seconds);
+    if (state != NULL)
+        PyEval_RestoreThread(state);
+    if (status != ROUNDEL_OK)
+        raise_status(status);
+    return status == ROUNDEL_OK;
+}
+
+flight *flight_begin(PyObject *tuples, PyObject *owner, double seconds)
+{
+    size_t count = (size_t)PyTuple_Size(tuples);
+
+    reap_abandoned();
+
+    flight *self = calloc(1, sizeof *self + count * (sizeof(operation) + sizeof(void *)));
+    roundel_op *ops = malloc((count + 1) * sizeof *ops);
+    bool launched = false;
+
+    if (self == NULL || ops == NULL) {
+        PyErr_NoMemory();
+    } else {
+        self->count = (int)count;
+        self->requests = (roundel_request **)&self->operations[count];
+        launched = launch(self, tuples, ops, seconds);
+    }
+    free(ops);
+    if (!launched) {
+        free(self);
+        return NULL;
+    }
+    Py_INCREF(owner);
+    self->owner = owner;
+    return self;
+}
+
+bool flight_has_landed(const flight *self)
+{
+    for (int i = self->count - 1; i >= 0; i--) {
+        if (!runtime->await(self->requests[i], 0))
+            return false;
+    }
+    return true;
+}
+
+bool flight_await(const flight *self, double seconds)
+{
+    if (flight_has_landed(self))
+        return true;
+
+    PyThreadState *state = PyEval_SaveThread();
+    int left = self->count;
+    while (left > 0 && runtime->await(self->requests[left - 1], seconds))
+        left--;
+    PyEval_RestoreThread(state);
+    return left == 0;
+}
+
+static void free_capsule(PyObject *capsule)
+{
+    free(PyCapsule_GetPointer(capsule, NULL));
+}
+
+/* (address, capsule that owns it), or None. */
+static PyObject *give_away(void **memory)
+{
+    void *address = *memory;
+
+    if (address == NULL)
+        Py_RETURN_NONE;
+
+    PyObject *capsule = PyCapsule_New(address, NULL, free_capsule);
+    *memory = capsule != NULL ? NULL : address;
+    return Py_BuildValue("NN", PyLong_FromVoidPtr(address), capsule);
+}
+
+static PyObject *list_results(flight *self)
+{
+    PyObject *list = PyList_New(0);
+
+    for (int i = 0; list != NULL && i < self->count; i++) {
+        operation *each = &self->operations[i];
+
+        if (each->capacity != FROM_THE_HEAP)
+            continue;
+
+        PyObject *result = Py_BuildValue("LNN", (long long)each->rows,
+                                         give_away(&each->results[ROUNDEL_RESULT_VALUES]),
+                                         give_away(&each->results[ROUNDEL_RESULT_INDICES]));
+        if (result == NULL || PyList_Append(list, result) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(result);
+    }
+    return list;
+}
+
+static PyObject *explain(const operation *failed, roundel_status status)
+{
+    if (status != ROUNDEL_ERROR_NO_MEMORY || failed->capacity < 0 ||
+        failed->bytes == (size_t)failed->capacity)
+        return error_from(status);
+    return PyObject_CallFunction(
+        PyExc_ValueError, "N",
+        PyUnicode_FromFormat(
+            "roundel: the result has %lld rows and %zu bytes, but out has %lld bytes",
+            (long long)failed->rows, failed->bytes, failed->capacity));
+}
+
+PyObject *flight_end(flight *self)
+{
+    PyObject *outcome = NULL;
+    bool failed = false;
+
+    for (int i = 0; i < self->count; i++) {
+        roundel_status status = runtime->wait(self->requests[i]);
+
+        if (status != ROUNDEL_OK && !failed)
+            outcome = explain(&self->operations[i], status);
+        failed |= status != ROUNDEL_OK;
+    }
+    if (!failed)
+        outcome = list_results(self);
+    free_flight(self);
+    return outcome;
+}
+
+void flight_abandon(flight *self)
+{
+    if (!flight_has_landed(self)) {
+        self->next_abandoned = abandoned;
+        abandoned = self;
+        return;
+    }
+    for (int i = 0; i < self->count; i++)
+        (void)runtime->wait(self->requests[i]);
+    free_flight(self);
+}

@@ -1,0 +1,156 @@
+/* The functions that concern the group. Those that block do so without the GIL. */
+#include "extension.h"
+
+const roundel_runtime *runtime;
+
+static PyObject *none_or_raise(roundel_status status)
+{
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+    Py_RETURN_NONE;
+}
+
+static PyObject *init(PyObject *module, PyObject *mpi_comm_address)
+{
+    roundel_config config = {.struct_size = sizeof config,
+                             .mpi_comm = PyLong_AsVoidPtr(mpi_comm_address)};
+
+    (void)module;
+    if (PyErr_Occurred())
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->init(&config);
+    PyEval_RestoreThread(state);
+    return none_or_raise(status);
+}
+
+static PyObject *shut_down(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->shutdown();
+    PyEval_RestoreThread(state);
+    return none_or_raise(status);
+}
+
+static PyObject *place(PyObject *module, PyObject *arguments)
+{
+    roundel_place found = {.struct_size = sizeof found};
+    int process_set;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "i", &process_set))
+        return NULL;
+
+    roundel_status status = runtime->place(process_set, &found);
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+    return Py_BuildValue("iiiiiiiii", found.rank, found.size, found.local_rank, found.local_size,
+                         found.cross_rank, found.cross_size, found.homogeneous, found.set_rank,
+                         found.set_size);
+}
+
+/* The ranks come as the bytes of an array of int. */
+static PyObject *add_process_set(PyObject *module, PyObject *arguments)
+{
+    const char *ranks;
+    Py_ssize_t bytes;
+    int id;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "y#", &ranks, &bytes))
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status =
+        runtime->add_process_set((const void *)ranks, (int)((size_t)bytes / sizeof(int)), &id);
+    PyEval_RestoreThread(state);
+    return status == ROUNDEL_OK ? PyLong_FromLong(id) : raise_status(status);
+}
+
+static PyObject *remove_process_set(PyObject *module, PyObject *arguments)
+{
+    int id;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "i", &id))
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->remove_process_set(id);
+    PyEval_RestoreThread(state);
+    return none_or_raise(status);
+}
+
+static PyObject *counters(PyObject *module, PyObject *unused)
+{
+    roundel_counters now = {.struct_size = sizeof now};
+    roundel_status status = runtime->read_counters(&now);
+
+    (void)module, (void)unused;
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+#define FIELD(name) #name, (unsigned long long)now.name
+    return Py_BuildValue("{sKsKsKsKsKsK}", FIELD(operations), FIELD(batches), FIELD(bytes),
+                         FIELD(scratch_bytes), FIELD(sent_bytes), FIELD(network_bytes));
+#undef FIELD
+}
+
+static void note_transport(const char *topic, const char *name, const char *value, const char *note,
+                           void *user)
+{
+    (void)note;
+    if (PyErr_Occurred() || strcmp(topic, "transport") != 0)
+        return;
+
+    PyObject *state = PyUnicode_FromString(value);
+    if (state != NULL)
+        (void)PyDict_SetItemString(user, name, state);
+    Py_XDECREF(state);
+}
+
+static PyObject *transports(PyObject *module, PyObject *unused)
+{
+    PyObject *states = PyDict_New();
+
+    (void)module, (void)unused;
+    if (states == NULL)
+        return NULL;
+
+    roundel_status status = runtime->inspect(note_transport, states);
+    if (status == ROUNDEL_OK && !PyErr_Occurred())
+        return states;
+    Py_DECREF(states);
+    return status != ROUNDEL_OK ? raise_status(status) : NULL;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    static PyMethodDef functions[] = {
+        {"init", init, METH_O, NULL},
+        {"shutdown", shut_down, METH_NOARGS, NULL},
+        {"place", place, METH_VARARGS, NULL},
+        {"add_process_set", add_process_set, METH_VARARGS, NULL},
+        {"remove_process_set", remove_process_set, METH_VARARGS, NULL},
+        {"submit", submit, METH_VARARGS, NULL},
+        {"counters", counters, METH_NOARGS, NULL},
+        {"transports", transports, METH_NOARGS, NULL},
+        {0},
+    };
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "roundel._core", .m_size = -1,
+                                     .m_methods = functions};
+
+    runtime = roundel_plugin_connect(ROUNDEL_PLUGIN_ABI);
+    if (runtime == NULL)
+        return PyErr_Format(PyExc_ImportError, "%s", roundel_last_error());
+
+    PyObject *module = PyModule_Create(&definition);
+    if (module != NULL && !(errors_add_to(module) && handles_add_to(module) &&
+                            PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,24 @@
+"""Lets Ctrl-C through while the library is in a call that has no time limit."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def interruptibly(function: Callable[..., T], *arguments: Any) -> T:
+    """After an interruption the call goes on, but does not keep the program from exiting."""
+    outcome: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=call, name="roundel-call", daemon=True).start()
+    return outcome.result()

@@ -1,0 +1,67 @@
+"""What `roundel` and every framework's module export alike."""
+
+from ._core import MismatchError, PeerLostError, RoundelError
+from ._life import init, shutdown
+from ._operations import Adasum, Average, Max, Min, Product, Sum
+from ._place import (
+    ccl_built,
+    counters,
+    cross_rank,
+    cross_size,
+    cuda_built,
+    ddl_built,
+    gloo_built,
+    gloo_enabled,
+    is_homogeneous,
+    is_initialized,
+    local_rank,
+    local_size,
+    mpi_built,
+    mpi_enabled,
+    mpi_threads_supported,
+    nccl_built,
+    rank,
+    rocm_built,
+    size,
+)
+from ._process_sets import ProcessSet, add_process_set, global_process_set, remove_process_set
+
+HorovodInternalError = RoundelError
+
+__all__ = [
+    "Adasum",
+    "Average",
+    "HorovodInternalError",
+    "Max",
+    "Min",
+    "MismatchError",
+    "PeerLostError",
+    "ProcessSet",
+    "Product",
+    "RoundelError",
+    "Sum",
+    "add_process_set",
+    "ccl_built",
+    "counters",
+    "cross_rank",
+    "cross_size",
+    "cuda_built",
+    "ddl_built",
+    "global_process_set",
+    "gloo_built",
+    "gloo_enabled",
+    "init",
+    "is_homogeneous",
+    "is_initialized",
+    "local_rank",
+    "local_size",
+    "mpi_built",
+    "mpi_enabled",
+    "mpi_threads_supported",
+    "nccl_built",
+    "rank",
+    "remove_process_set",
+    "rocm_built",
+    "shutdown",
+    "size",
+]

@@ -1,0 +1,58 @@
+"""Collectives on anything that can be pickled."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from typing import Any
+
+import numpy as np
+
+from ._collectives import allgather, broadcast
+from ._place import rank
+from ._process_sets import ProcessSet, global_process_set
+
+
+def _pickled(obj: Any) -> tuple[Any, Exception | None]:
+    """A rank that cannot pickle still takes part, so that the others hear why and do not wait."""
+    try:
+        import cloudpickle as pickler
+    except ImportError:
+        pickler = pickle
+    try:
+        data, error = pickler.dumps((obj, None)), None
+    except Exception as cause:
+        complaint = f"roundel: rank {rank()} cannot pickle its object: {cause!r}"
+        data, error = pickle.dumps((None, complaint)), cause
+    return np.frombuffer(data, np.uint8), error
+
+
+def _unpickled(data: Any, own_error: Exception | None) -> list[Any]:
+    stream, objects = io.BytesIO(data), []
+    while stream.tell() < data.size:
+        obj, complaint = pickle.load(stream)
+        if complaint is not None:
+            raise pickle.PicklingError(complaint) from own_error
+        objects.append(obj)
+    return objects
+
+
+def broadcast_object(
+    obj: Any,
+    root_rank: int = 0,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Gives every member a copy of the root's object."""
+    data, error = _pickled(obj if rank() == root_rank else None)
+    size = int(broadcast(np.int64(data.size), root_rank, name=name, process_set=process_set))
+    data = data if rank() == root_rank else np.empty(size, np.uint8)
+    return _unpickled(broadcast(data, root_rank, name=name, process_set=process_set), error)[0]
+
+
+def allgather_object(
+    obj: Any, name: str | None = None, process_set: ProcessSet = global_process_set
+) -> list[Any]:
+    """Gives every member a list of all members' objects."""
+    data, error = _pickled(obj)
+    return _unpickled(allgather(data, name=name, process_set=process_set), error)

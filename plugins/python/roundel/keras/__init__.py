@@ -1,0 +1,42 @@
+"""Horovod's API for Keras 3 and tf_keras: `import roundel.keras as hvd`."""
+
+from .. import _common
+from .._common import *  # noqa: F403
+from ..tensorflow import (
+    Compression,
+    SyncBatchNormalization,
+    allgather_object,
+    broadcast_global_variables,
+    broadcast_object,
+    broadcast_variables,
+    shard,
+)
+from . import callbacks
+from ._api import (
+    DistributedOptimizer,
+    PartialDistributedOptimizer,
+    allgather,
+    allreduce,
+    broadcast,
+    load_model,
+    reducescatter,
+)
+
+__all__ = [
+    "Compression",
+    "DistributedOptimizer",
+    "PartialDistributedOptimizer",
+    "SyncBatchNormalization",
+    "allgather",
+    "allgather_object",
+    "allreduce",
+    "broadcast",
+    "broadcast_global_variables",
+    "broadcast_object",
+    "broadcast_variables",
+    "callbacks",
+    "load_model",
+    "reducescatter",
+    "shard",
+]
+__all__ += _common.__all__

@@ -1,0 +1,136 @@
+"""The functions of roundel.keras. Its collectives give NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from .. import tensorflow as ops
+from .._operations import Average, choose_op
+from .._process_sets import ProcessSet, global_process_set
+from ..tensorflow._accumulator import Accumulator
+from ..tensorflow._compression import Compression
+from ..tensorflow._reducer import Reducer
+from ._optimizer import distribute
+
+
+def DistributedOptimizer(
+    optimizer: Any,
+    name: str | None = None,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    gradient_predivide_factor: float = 1.0,
+    op: int = Average,
+    backward_passes_per_step: int = 1,
+    average_aggregated_gradients: bool = False,
+    num_groups: int = 0,
+    groups: Any = None,
+    process_set: ProcessSet = global_process_set,
+    scale_local_gradients: bool = True,
+) -> Any:
+    """Makes the optimizer step by the members' average gradient, and returns it."""
+    reducer = Reducer(
+        device_dense,
+        device_sparse,
+        compression,
+        sparse_as_dense,
+        op,
+        gradient_predivide_factor,
+        num_groups,
+        groups,
+        process_set,
+        scale_local_gradients,
+    )
+    accumulator = Accumulator.for_passes(backward_passes_per_step, average_aggregated_gradients)
+    return distribute(optimizer, reducer, accumulator)
+
+
+def PartialDistributedOptimizer(
+    optimizer: Any,
+    name: str | None = None,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    gradient_predivide_factor: float = 1.0,
+    op: int = Average,
+    groups: Any = None,
+    process_set: ProcessSet = global_process_set,
+    local_layers: Any = None,
+    scale_local_gradients: bool = True,
+) -> Any:
+    """As DistributedOptimizer(), but each rank keeps its own weights for `local_layers`."""
+    reducer = Reducer(
+        device_dense,
+        device_sparse,
+        compression,
+        sparse_as_dense,
+        op,
+        gradient_predivide_factor,
+        0,
+        groups,
+        process_set,
+        scale_local_gradients,
+    )
+    reducer.keep_layers_local(local_layers)
+    return distribute(optimizer, reducer, None)
+
+
+def load_model(
+    filepath: Any,
+    custom_optimizers: Iterable[type] | None = None,
+    custom_objects: dict[str, Any] | None = None,
+    compression: Any = Compression.none,
+    legacy_opts: bool = False,
+) -> Any:
+    """Loads a model, and makes its optimizer a DistributedOptimizer with the state that was saved."""
+    objects = {each.__name__: each for each in custom_optimizers or ()} | (custom_objects or {})
+    model = tf.keras.models.load_model(filepath, custom_objects=objects)
+    if getattr(model, "optimizer", None) is not None:
+        DistributedOptimizer(model.optimizer, compression=compression)
+    return model
+
+
+def _evaluated(tensor: Any) -> Any:
+    return tensor.numpy() if tf.executing_eagerly() else tensor
+
+
+def allreduce(
+    value: Any,
+    name: str | None = None,
+    average: bool | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    op: int | None = None,
+    compression: Any = Compression.none,
+) -> Any:
+    """Reduces a value over the ranks. The default is their average."""
+    return _evaluated(
+        ops.allreduce(
+            value,
+            compression=compression,
+            op=choose_op(op, average),
+            prescale_factor=prescale_factor,
+            postscale_factor=postscale_factor,
+            name=name,
+        )
+    )
+
+
+def allgather(value: Any, name: str | None = None) -> Any:
+    """Gives every rank all ranks' rows."""
+    return _evaluated(ops.allgather(value, name))
+
+
+def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
+    """Gives every rank the root's value."""
+    return _evaluated(ops.broadcast(value, root_rank, name))
+
+
+def reducescatter(value: Any, name: str | None = None, op: int = Average) -> Any:
+    """Gives each rank its share of the reduced rows."""
+    return _evaluated(ops.reducescatter(value, op=op, name=name))

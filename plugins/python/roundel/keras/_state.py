@@ -1,0 +1,133 @@
+"""A model's training state, whichever version of Keras holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from .._objects import broadcast_object
+from .._process_sets import ProcessSet, global_process_set
+from ..tensorflow._accumulator import Accumulator
+from ..tensorflow._reducer import Reducer
+from ..tensorflow._variables import broadcast_variables, identity_of, name_of
+
+
+class Callback(tf.keras.callbacks.Callback):  # type: ignore[misc]
+    """Has what tf_keras asks of a callback, even where tf.keras is Keras 3."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._supports_tf_logs = True
+
+    def _implements_train_batch_hooks(self) -> bool:
+        return True
+
+    def _implements_test_batch_hooks(self) -> bool:
+        return False
+
+    _implements_predict_batch_hooks = _implements_test_batch_hooks
+
+
+@dataclass
+class Distribution:
+    reducer: Reducer
+    accumulator: Accumulator | None
+    is_stepping: bool = False
+
+
+def distribution_of(optimizer: Any) -> Distribution | None:
+    found = getattr(optimizer, "__dict__", {}).get("_roundel")
+    return found if isinstance(found, Distribution) else None
+
+
+def distributed_optimizers(model: Any) -> dict[Any, Distribution]:
+    """A model with a training step of its own may keep several, in any attributes."""
+    candidates = [getattr(model, "optimizer", None), *vars(model).values()]
+    return {each: found for each in candidates if (found := distribution_of(each)) is not None}
+
+
+def process_set_of(model: Any) -> ProcessSet:
+    for distribution in distributed_optimizers(model).values():
+        return distribution.reducer.process_set
+    return global_process_set
+
+
+def local_variables_of(model: Any) -> list[Any]:
+    distributions = distributed_optimizers(model).values()
+    return [each for found in distributions for each in found.reducer.locals().values()]
+
+
+def optimizers_of(model: Any) -> list[Any]:
+    own = getattr(model, "optimizer", None)
+    return list(distributed_optimizers(model)) or ([] if own is None else [own])
+
+
+def _listed(variables: Any) -> list[Any]:
+    return list(variables() if callable(variables) else variables)
+
+
+def is_built(optimizer: Any) -> bool:
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if hasattr(inner, "_create_all_weights"):
+        return len(inner.weights) > 0
+    return bool(getattr(inner, "built", False) or getattr(inner, "_built", False))
+
+
+def build(optimizer: Any, variables: list[Any]) -> None:
+    if is_built(optimizer):
+        return
+    if hasattr(type(optimizer), "apply"):
+        optimizer.build(variables)
+        return
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    with tf.init_scope():
+        (getattr(inner, "_create_all_weights", None) or inner.build)(variables)
+
+
+def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
+    variables = _listed(optimizer.variables)
+    # Keras 2 lists a loss scale nowhere.
+    scale = vars(optimizer).get("_loss_scale")
+    variables += getattr(scale, "_weights", {}).values()
+    distribution = distribution_of(optimizer)
+    if distribution is not None and distribution.accumulator is not None:
+        variables.append(distribution.accumulator.count)
+
+    # A slot is known only by having its variable's name in its own.
+    def flat_name(variable: Any) -> str:
+        return "_" + (name_of(variable) or "").replace("/", "_") + "_"
+
+    marks = [flat_name(each) for each in local]
+    return [each for each in variables if not any(mark in flat_name(each) for mark in marks)]
+
+
+def share_state(model: Any, root: int, members: ProcessSet, local: Collection[Any] = ()) -> None:
+    """Gives all members the root's weights and optimizer state, but for the local variables."""
+    optimizers, trainable = optimizers_of(model), model.trainable_variables
+    places = {identity_of(each): place for place, each in enumerate(trainable)}
+
+    def built_for(optimizer: Any) -> list[int] | None:
+        variables = getattr(optimizer, "_trainable_variables", None) or trainable
+        known = [places[identity_of(each)] for each in variables if identity_of(each) in places]
+        return known if is_built(optimizer) else None
+
+    weights, plans = broadcast_object(
+        (len(model.weights), [built_for(each) for each in optimizers]), root, "model", members
+    )
+    if weights != len(model.weights):
+        raise ValueError(
+            f"roundel: the model has {weights} weights on rank {root}, and {len(model.weights)} "
+            "here; if this rank has had no batch, build the model before fit()"
+        )
+
+    local = [*local, *local_variables_of(model)]
+    kept = set(map(identity_of, local))
+    variables = [each for each in model.weights if identity_of(each) not in kept]
+    for optimizer, plan in zip(optimizers, plans):
+        if plan is not None:
+            build(optimizer, [trainable[place] for place in plan])
+            variables += _variables_of(optimizer, local)
+    broadcast_variables(variables, root, members)

@@ -1,0 +1,58 @@
+"""backward_passes_per_step: adds up gradients on each rank, and lets them through now and then."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ._variables import identity_of
+
+
+def _zeros(shape: Any, dtype: Any) -> Any:
+    """Its values belong to this rank, and so stay out of checkpoints."""
+    with tf.init_scope():
+        return tf.compat.v1.Variable(
+            tf.zeros(shape, dtype),
+            trainable=False,
+            collections=[tf.compat.v1.GraphKeys.LOCAL_VARIABLES],
+            name="accumulated",
+            use_resource=True,
+        )
+
+
+class Accumulator:
+    def __init__(self, passes: int, average: bool) -> None:
+        self.passes = passes
+        self.average = average
+        self.count = _zeros([], tf.int64)
+        self._totals: dict[int, tuple[Any, Any]] = {}
+
+    @classmethod
+    def for_passes(cls, passes: int, average: bool) -> Accumulator | None:
+        if not isinstance(passes, int) or passes < 1:
+            raise ValueError(f"roundel: backward_passes_per_step is {passes!r}, not 1 or more")
+        return cls(passes, average) if passes > 1 else None
+
+    def add(self, gradients: Sequence[Any], variables: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """Returns whether a step is due, and the totals so far. After a step they start again."""
+        count = self.count + 1
+        due = count >= self.passes
+        updates, totals = [self.count.assign(tf.where(due, tf.zeros_like(count), count))], []
+        for gradient, variable in zip(gradients, variables):
+            if gradient is None:
+                totals.append(None)
+                continue
+            kept = self._total_for(variable, gradient.dtype)
+            total = kept + tf.convert_to_tensor(gradient)
+            updates.append(kept.assign(tf.where(due, tf.zeros_like(total), total)))
+            totals.append(total / self.passes if self.average else total)
+        with tf.control_dependencies(updates):
+            return tf.identity(due), totals
+
+    def _total_for(self, variable: Any, dtype: Any) -> Any:
+        key = identity_of(variable)
+        if key not in self._totals:
+            self._totals[key] = variable, _zeros(variable.shape, dtype)
+        return self._totals[key][1]

@@ -1,0 +1,54 @@
+"""Everything about a collective op but its tensors."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+
+def _bits(value: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
+def _value(bits: int) -> float:
+    return float(struct.unpack("d", struct.pack("q", bits))[0])
+
+
+class Spec(NamedTuple):
+    """The numbers are those of roundel.h."""
+
+    collective: int
+    names: tuple[str, ...]
+    process_set: int = 0
+    reduction: int = 0
+    root: int = 0
+    wire_dtype: int = 0
+    prescale: float = 1.0
+    postscale: float = 1.0
+
+    def numbers(self) -> dict[str, int]:
+        """In the order in which the XLA target reads them."""
+        return {
+            "collective": self.collective,
+            "process_set": self.process_set,
+            "reduction": self.reduction,
+            "root": self.root,
+            "wire_dtype": self.wire_dtype,
+            "prescale": _bits(self.prescale),
+            "postscale": _bits(self.postscale),
+        }
+
+    def attributes(self) -> dict[str, Any]:
+        return {"names": "\0".join(self.names), **self.numbers()}
+
+    @classmethod
+    def of(cls, op: Any) -> Spec:
+        found = {name: op.get_attr(name) for name in cls._fields}
+        found["names"] = tuple(tf.compat.as_text(found["names"]).split("\0"))
+        found["prescale"], found["postscale"] = (
+            _value(found["prescale"]),
+            _value(found["postscale"]),
+        )
+        return cls(**found)

@@ -1,0 +1,118 @@
+"""Gradient tapes whose gradients are reduced over the ranks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from .._operations import Average
+from .._process_sets import ProcessSet, global_process_set
+from ._compression import Compression
+from ._reducer import Reducer
+from ._variables import identity_of
+
+
+class _Tape(tf.GradientTape):  # type: ignore[misc]
+    """Shares all its state with the tape that it wraps, before, during or after the recording."""
+
+    __slots__ = ("_reducer",)
+
+    def __init__(self, tape: Any, reducer: Reducer) -> None:
+        if not isinstance(tape, tf.GradientTape):
+            raise ValueError(f"roundel: gradtape is {tape!r}, not a tf.GradientTape")
+        self.__dict__ = tape.__dict__
+        self._reducer = reducer
+
+    def register_local_source(self, source: Any) -> None:
+        """Leaves this source's gradient out of the reduction."""
+        self._reducer.keep_local(source)
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        use_generic_names: bool = False,
+        **options: Any,
+    ) -> Any:
+        flat = tf.nest.flatten(sources)
+        own = super().gradient(target, flat, output_gradients, **options)
+        return tf.nest.pack_sequence_as(sources, self._reducer(own, flat, use_generic_names))
+
+    def get_local_and_global_gradients(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        use_generic_names: bool = False,
+    ) -> tuple[list[tuple[Any, Any]], list[tuple[Any, Any]]]:
+        """Returns the (source, gradient) pairs of the local sources, and those of the rest."""
+        pairs = list(
+            zip(sources, self.gradient(target, sources, output_gradients, use_generic_names))
+        )
+        local = self._reducer.locals()
+        return (
+            [pair for pair in pairs if identity_of(pair[0]) in local],
+            [pair for pair in pairs if identity_of(pair[0]) not in local],
+        )
+
+
+def DistributedGradientTape(
+    gradtape: Any,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    op: int = Average,
+    gradient_predivide_factor: float = 1.0,
+    num_groups: int = 0,
+    groups: Any = None,
+    process_set: ProcessSet = global_process_set,
+    scale_local_gradients: bool = True,
+) -> Any:
+    """Wraps a tape, so that gradient() gives the members' average."""
+    reducer = Reducer(
+        device_dense,
+        device_sparse,
+        compression,
+        sparse_as_dense,
+        op,
+        gradient_predivide_factor,
+        num_groups,
+        groups,
+        process_set,
+        scale_local_gradients,
+    )
+    return _Tape(gradtape, reducer)
+
+
+def PartialDistributedGradientTape(
+    gradtape: Any,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    op: int = Average,
+    gradient_predivide_factor: float = 1.0,
+    num_groups: int = 0,
+    groups: Any = None,
+    process_set: ProcessSet = global_process_set,
+    local_layers: Any = None,
+    scale_local_gradients: bool = True,
+) -> Any:
+    """As DistributedGradientTape(), but each rank keeps its own weights for `local_layers`."""
+    reducer = Reducer(
+        device_dense,
+        device_sparse,
+        compression,
+        sparse_as_dense,
+        op,
+        gradient_predivide_factor,
+        num_groups,
+        groups,
+        process_set,
+        scale_local_gradients,
+    )
+    reducer.keep_layers_local(local_layers)
+    return _Tape(gradtape, reducer)

@@ -1,0 +1,24 @@
+/* A node of a graph, which runs the same collective on its inputs at every step. */
+#ifndef TENSORFLOW_KERNEL_H
+#define TENSORFLOW_KERNEL_H
+
+#include "tf.h"
+
+typedef struct kernel {
+    /* What its tensors share. */
+    roundel_op op;
+    /* One name for each tensor, each ending in a zero byte. */
+    size_t count;
+    char names[];
+} kernel;
+
+/* The attributes of every collective op, ending in NULL. */
+extern const char *const kernel_attributes[];
+
+void *kernel_for_cpu(tf_construction *construction);
+void *kernel_for_gpu(tf_construction *construction);
+
+/* Submits the node's tensors and returns. `done` is called when all have completed. */
+void kernel_run(void *kernel, tf_context *context, void *done);
+
+#endif

@@ -1,0 +1,40 @@
+#include "place.h"
+
+#include <string.h>
+
+static void write_place(tf_context *context, int process_set, tf_status *status)
+{
+    roundel_place place = {.struct_size = sizeof place};
+    roundel_status found = runtime->place(process_set, &place);
+
+    if (found != ROUNDEL_OK) {
+        tf.SetStatus(status, code_from(found), runtime->last_error());
+        return;
+    }
+
+    const int32_t facts[] = {place.rank, place.local_rank, place.local_size, place.set_rank,
+                             place.set_size};
+    const int64_t count = sizeof facts / sizeof facts[0];
+    tf_tensor *output = tf_new_output(context, 0, &count, 1, sizeof facts, status);
+    if (output != NULL) {
+        memcpy(tf.TensorData(output), facts, sizeof facts);
+        tf.DeleteTensor(output);
+    }
+}
+
+void compute_place(void *kernel, tf_context *context)
+{
+    tf_status *status = tf.NewStatus();
+    tf_tensor *id = NULL;
+
+    (void)kernel;
+    tf.GetInput(context, 0, &id, status);
+    if (id != NULL) {
+        write_place(context, tf.TensorElementCount(id) == 1 ? *(int32_t *)tf.TensorData(id) : -1,
+                    status);
+        tf.DeleteTensor(id);
+    }
+    if (tf_failed(status))
+        tf.OpKernelContext_Failure(context, status);
+    tf.DeleteStatus(status);
+}
