@@ -19,6 +19,18 @@ static roundel_status check_result(ncclResult_t result, ncclComm_t handle, const
                 detail[0] != '\0' ? ": " : "", (int)strcspn(detail, "\n"), detail);
 }
 
+/* An abort waits for the device, where another communicator's kernel may be stuck. In a group, all
+ * are told to stop before any waits. Before 2.22, NCCL still takes them one by one. */
+static void abort_all(nccl *self)
+{
+    if (self->communicators.count == 0)
+        return;
+    (void)ncclGroupStart();
+    while (self->communicators.count > 0)
+        (void)ncclCommAbort(self->communicators.items[--self->communicators.count].handle);
+    (void)ncclGroupEnd();
+}
+
 /* The failure is told first, since an abort may block. */
 roundel_status nccl_give_up(roundel_link *link, roundel_fault *fault)
 {
@@ -29,8 +41,7 @@ roundel_status nccl_give_up(roundel_link *link, roundel_fault *fault)
         self->has_failed = true;
         worker_ring(&link->worker);
     }
-    while (self->communicators.count > 0)
-        (void)ncclCommAbort(self->communicators.items[--self->communicators.count].handle);
+    abort_all(self);
     self->is_aborted = true;
     *fault = self->failure;
     return fault->status;
