@@ -38,27 +38,20 @@ static roundel_status open_port(harbour *self, int ordinal, roundel_fault *fault
     };
 
     self->port = (port){.transport = &self->transport, .ordinal = ordinal};
-    if (load_transport(self, fault) != ROUNDEL_OK ||
-        self->transport.open(&config, &self->port.card, &self->port.link, fault) != ROUNDEL_OK)
+    if (load_transport(self, fault) != ROUNDEL_OK)
         return fault->status;
-    self->is_open = true;
-    return ROUNDEL_OK;
+    return self->transport.open(&config, &self->port.card, &self->port.link, fault);
 }
 
 static roundel_status enter_port(harbour *self, int ordinal, roundel_fault *fault)
 {
-    roundel_status status = ROUNDEL_OK;
-
-    if (!self->is_open) {
-        pthread_mutex_lock(&self->mutex);
-        status = self->is_open ? ROUNDEL_OK : open_port(self, ordinal, fault);
-        pthread_mutex_unlock(&self->mutex);
-    }
-    if (status == ROUNDEL_OK && self->port.ordinal != ordinal)
+    if (self->port.link == NULL)
+        return open_port(self, ordinal, fault);
+    if (self->port.ordinal != ordinal)
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "device is %d, but this rank has used device %d; a group has one on each rank",
                     ordinal, self->port.ordinal);
-    return status;
+    return ROUNDEL_OK;
 }
 
 static roundel_status check_buffer(const port *port, const char *field, const void *data,
@@ -97,7 +90,7 @@ static roundel_status admit(harbour *self, const request *first, request *each,
                                     &berth->fences[FENCE_OF_SUBMIT], fault);
 }
 
-roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault)
+static roundel_status admit_unit(harbour *self, request *first, roundel_fault *fault)
 {
     for (request *each = first; each != NULL; each = each->next) {
         if (each->signature.treatment.memory == ROUNDEL_MEMORY_HOST ||
@@ -113,4 +106,30 @@ roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault
         return fault->status;
     }
     return ROUNDEL_OK;
+}
+
+static bool uses_a_device(const request *each)
+{
+    while (each != NULL && each->signature.treatment.memory == ROUNDEL_MEMORY_HOST)
+        each = each->next;
+    return each != NULL;
+}
+
+/* Only a unit that is accepted decides the rank's device, since a refused one may have named the
+ * wrong one. Until then, the port is for the thread that holds the mutex. */
+roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault)
+{
+    if (self->is_open || !uses_a_device(first))
+        return admit_unit(self, first, fault);
+
+    pthread_mutex_lock(&self->mutex);
+    roundel_status status = admit_unit(self, first, fault);
+    if (status == ROUNDEL_OK) {
+        self->is_open = true;
+    } else if (!self->is_open && self->port.link != NULL) {
+        self->transport.close(self->port.link);
+        self->port.link = NULL;
+    }
+    pthread_mutex_unlock(&self->mutex);
+    return status;
 }
