@@ -69,6 +69,7 @@ static roundel_status measure_types(report *out, roundel_fault *fault)
         .ranks = roundel_size(out->group),
         .seed = chosen->seed,
         .wire = chosen->wire,
+        .gpu = out->gpu,
         .is_ordered = chosen->is_ordered,
         .is_grouped = chosen->is_grouped,
     };
@@ -88,11 +89,17 @@ static int measure_and_report(roundel_group *group, const settings *chosen)
 {
     roundel_fault fault;
     report out;
+    gpu device;
 
     if (settings_check_ranks(chosen, roundel_size(group), &fault) != ROUNDEL_OK)
         return refuse_usage(command_name, &fault);
+    if (chosen->uses_cuda && gpu_open(&device, roundel_local_rank(group), &fault) != ROUNDEL_OK) {
+        complain("%s", fault.message);
+        return EXIT_FAILURE;
+    }
 
-    roundel_status status = report_open(&out, group, chosen, &fault);
+    roundel_status status =
+        report_open(&out, group, chosen, chosen->uses_cuda ? &device : NULL, &fault);
     if (status == ROUNDEL_OK) {
         benchmarks[chosen->mode]->print_heading(&out);
         status = measure_types(&out, &fault);

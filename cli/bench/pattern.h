@@ -20,6 +20,7 @@ typedef struct trial {
     const element_reduction *reduction; /* NULL where the collective has none. */
     int root;                           /* -1 where the collective has none. */
     const element_type *wire;           /* NULL to travel as `type`. */
+    const struct gpu *gpu;              /* This rank's, or NULL for host memory. */
     int ranks;
     int seed;
     int priority;

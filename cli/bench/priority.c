@@ -108,14 +108,12 @@ static roundel_status check(race *self, const situation *where, int64_t *wrong,
     lap ignored;
 
     for (int i = 0; i < self->out->chosen->checks; i++) {
-        workload_refill(&self->small, true);
-        if (where->is_beside)
-            workload_refill(&self->large, true);
-        if (run_lap(self, where, 0, &ignored, fault) != ROUNDEL_OK)
+        if (workload_refill(&self->small, true, fault) != ROUNDEL_OK ||
+            (where->is_beside && workload_refill(&self->large, true, fault) != ROUNDEL_OK) ||
+            run_lap(self, where, 0, &ignored, fault) != ROUNDEL_OK ||
+            workload_count_wrong(&self->small, wrong, fault) != ROUNDEL_OK ||
+            (where->is_beside && workload_count_wrong(&self->large, wrong, fault) != ROUNDEL_OK))
             return fault->status;
-        *wrong += workload_count_wrong(&self->small);
-        if (where->is_beside)
-            *wrong += workload_count_wrong(&self->large);
     }
     return ROUNDEL_OK;
 }
@@ -154,7 +152,8 @@ static roundel_status measure_row(race *self, const situation *where, roundel_fa
     lap each;
 
     self->small.test.priority = where->priority;
-    workload_refill(&self->small, true);
+    if (workload_refill(&self->small, true, fault) != ROUNDEL_OK)
+        return fault->status;
     for (int i = 0; i < out->chosen->warmups; i++)
         if (workload_run(&self->small, fault) != ROUNDEL_OK)
             return fault->status;
@@ -177,7 +176,8 @@ static roundel_status measure_row(race *self, const situation *where, roundel_fa
 
 static roundel_status measure_rows(race *self, roundel_fault *fault)
 {
-    workload_refill(&self->large, true);
+    if (workload_refill(&self->large, true, fault) != ROUNDEL_OK)
+        return fault->status;
     /* The first run opens connections and touches the library's memory. */
     for (int i = 0; i < 2; i++)
         if (time_run(self, &self->large, &self->large_seconds_alone, fault) != ROUNDEL_OK)

@@ -73,23 +73,24 @@ static roundel_status start_json(report *out, roundel_fault *fault)
     out->json_file = out->prints_table ? fopen(chosen->json_path, "we") : stdout;
     if (!out->json_file)
         return fail_errno(fault, "-J %s", quote(chosen->json_path).string);
-    out->document =
-        json_pack("{si ss ss ss? si s[] s[] s{} si si si si si ss? sb sb s[]}", "format_version",
-                  JSON_FORMAT_VERSION, "roundel_version", roundel_version(), "collective",
-                  chosen->subject, "model", chosen->model, "ranks", roundel_size(out->group),
-                  "transport", "kernels", "options", "iterations", chosen->iterations, "warmups",
-                  chosen->warmups, "checks", chosen->checks, "aggregated", chosen->aggregated,
-                  "seed", chosen->seed, "wire", chosen->wire ? chosen->wire->name : NULL, "ordered",
-                  chosen->is_ordered, "grouped", chosen->is_grouped, "results");
+    out->document = json_pack(
+        "{si ss ss ss? si s[] s[] s{} si si si si si ss? sb sb ss ss? s[]}", "format_version",
+        JSON_FORMAT_VERSION, "roundel_version", roundel_version(), "collective", chosen->subject,
+        "model", chosen->model, "ranks", roundel_size(out->group), "transport", "kernels",
+        "options", "iterations", chosen->iterations, "warmups", chosen->warmups, "checks",
+        chosen->checks, "aggregated", chosen->aggregated, "seed", chosen->seed, "wire",
+        chosen->wire ? chosen->wire->name : NULL, "ordered", chosen->is_ordered, "grouped",
+        chosen->is_grouped, "device", out->gpu ? "cuda" : "host", "gpu",
+        out->gpu ? out->gpu->name.string : NULL, "results");
     return out->document ? ROUNDEL_OK : fail_no_memory(fault);
 }
 
 roundel_status report_open(report *out, roundel_group *group, const settings *chosen,
-                           roundel_fault *fault)
+                           const gpu *device, roundel_fault *fault)
 {
     bool is_first = roundel_rank(group) == 0;
 
-    *out = (report){.group = group, .chosen = chosen, .prints_table = is_first};
+    *out = (report){.group = group, .chosen = chosen, .gpu = device, .prints_table = is_first};
     if (is_first && chosen->json_path && start_json(out, fault) != ROUNDEL_OK)
         return fault->status;
 
@@ -97,6 +98,8 @@ roundel_status report_open(report *out, roundel_group *group, const settings *ch
                  roundel_size(group));
     if (from_library(roundel_inspect(group, note_fact, out), fault) != ROUNDEL_OK)
         return fault->status;
+    if (device)
+        report_print(out, ", device cuda (%s)", device->name.string);
     if (chosen->wire)
         report_print(out, ", wire %s", chosen->wire->name);
     report_print(out, "%s%s", chosen->is_ordered ? ", ordered" : "",

@@ -5,11 +5,13 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "gpu.h"
 #include "timing.h"
 
 typedef struct report {
     roundel_group *group;
     const settings *chosen;
+    const gpu *gpu; /* NULL for host memory. */
     bool prints_table;
     FILE *json_file; /* NULL, like the document, on a rank that writes no JSON. */
     json_t *document;
@@ -31,7 +33,7 @@ typedef struct measurement {
 
 /* Prints what is being measured. Close the report whatever the result. */
 roundel_status report_open(report *out, roundel_group *group, const settings *chosen,
-                           roundel_fault *fault);
+                           const gpu *device, roundel_fault *fault);
 
 /* Every rank calls it, with its own cost and its own count of wrong elements. */
 roundel_status report_gather(report *out, const cost *own, int64_t wrong, measurement *result,

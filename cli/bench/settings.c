@@ -28,6 +28,7 @@ static const int64_t MOST_TABLE_ROWS = INT64_C(1) << 48;
 typedef enum flag_index {
     FLAG_RANKS,
     FLAG_MODEL,
+    FLAG_DEVICE,
     FLAG_MIN_BYTES,
     FLAG_MAX_BYTES,
     FLAG_STEP_BYTES,
@@ -56,6 +57,7 @@ typedef enum flag_index {
 static const flag flags[] = {
     [FLAG_RANKS] = {"-np", "--num-proc", "N", "Start N ranks on this host"},
     [FLAG_MODEL] = {NULL, "--model", "NAME", "Time a step of this model's gradients"},
+    [FLAG_DEVICE] = {NULL, "--device", "KIND", "Where tensors are: host or cuda (default host)"},
     [FLAG_MIN_BYTES] = {"-b", "--minbytes", "SIZE", "The first size (default 32M)"},
     [FLAG_MAX_BYTES] = {"-e", "--maxbytes", "SIZE", "The last size (default 32M)"},
     [FLAG_STEP_BYTES] = {"-i", "--stepbytes", "SIZE", "Add this between sizes (default 1M)"},
@@ -121,6 +123,14 @@ static const element_type *wire_type_at(size_t index)
 static const char *wire_name(size_t index)
 {
     return wire_type_at(index) ? wire_type_at(index)->name : NULL;
+}
+
+static const char *device_name(size_t index)
+{
+    static const char *const names[] = {
+        [ROUNDEL_MEMORY_HOST] = "host", [ROUNDEL_MEMORY_CUDA] = "cuda"};
+
+    return index < COUNT_OF(names) ? names[index] : NULL;
 }
 
 static const char *type_name(size_t index)
@@ -258,6 +268,10 @@ static roundel_status apply(const flag_use *use, settings *out, roundel_fault *f
         status = choose(use, model_name, false, &index, fault);
         out->model = model_name(index);
         break;
+    case FLAG_DEVICE:
+        status = choose(use, device_name, false, &index, fault);
+        out->uses_cuda = index == ROUNDEL_MEMORY_CUDA;
+        break;
     case FLAG_TYPE:
         status = choose(use, type_name, true, &index, fault);
         out->type = element_type_at(index);
@@ -352,7 +366,8 @@ static bool flag_applies(flag_index index, const settings *chosen)
 
     if (index >= FLAG_MIN_BYTES && index <= FLAG_ROOT)
         return chosen->mode == MODE_SWEEP;
-    if (index == FLAG_TYPE || index == FLAG_REDUCTION || index == FLAG_GROUPED)
+    if (index == FLAG_DEVICE || index == FLAG_TYPE || index == FLAG_REDUCTION ||
+        index == FLAG_GROUPED)
         return has_tensors;
     if (index == FLAG_WIRE)
         return has_tensors && collective_reduces(chosen->kind);

@@ -28,6 +28,7 @@ typedef struct settings {
     const element_type *type;           /* NULL for all. */
     const element_reduction *reduction; /* NULL for all. */
     const element_type *wire;           /* NULL for none. */
+    bool uses_cuda;
     bool is_ordered;
     bool is_grouped;
     int root;

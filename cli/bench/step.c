@@ -25,8 +25,8 @@ static roundel_status time_and_check(report *out, workload *work, int64_t bytes,
     cost each;
     int64_t wrong;
 
-    workload_refill(work, true);
-    if (timing_repeat(out->group, chosen, MEDIAN, workload_run, work, &each, fault) != ROUNDEL_OK ||
+    if (workload_refill(work, true, fault) != ROUNDEL_OK ||
+        timing_repeat(out->group, chosen, MEDIAN, workload_run, work, &each, fault) != ROUNDEL_OK ||
         library_counters(out->group, &counters, fault) != ROUNDEL_OK ||
         workload_check(work, chosen->checks, &wrong, fault) != ROUNDEL_OK ||
         report_gather(out, &each, wrong, &result->timing, fault) != ROUNDEL_OK)

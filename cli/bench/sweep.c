@@ -36,8 +36,8 @@ static roundel_status time_and_check(report *out, workload *work, int64_t bytes,
     cost each;
     int64_t wrong;
 
-    workload_refill(work, in_place);
-    if (timing_repeat(out->group, chosen, MEAN, workload_run, work, &each, fault) != ROUNDEL_OK ||
+    if (workload_refill(work, in_place, fault) != ROUNDEL_OK ||
+        timing_repeat(out->group, chosen, MEAN, workload_run, work, &each, fault) != ROUNDEL_OK ||
         workload_check(work, chosen->checks, &wrong, fault) != ROUNDEL_OK)
         return fault->status;
     each.seconds /= chosen->aggregated;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collectives.h"
+#include "gpu.h"
 #include "library.h"
 #include "macros.h"
 
@@ -44,11 +45,64 @@ static int output_parts(const workload *work)
     return work->test.kind->gathers ? work->test.ranks : 1;
 }
 
-static char *allocate_buffer(const workload *work, int64_t count)
+static roundel_status allocate_buffer(const workload *work, int64_t count, workload_buffer *out,
+                                      roundel_fault *fault)
 {
     size_t bytes = bytes_in(work, MAX(count, 1));
 
-    return aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE));
+    out->host = aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE));
+    if (!out->host)
+        return fail_no_memory(fault);
+    return work->test.gpu ? gpu_allocate(work->test.gpu, bytes, &out->twin, fault) : ROUNDEL_OK;
+}
+
+static void free_buffer(const workload *work, const workload_buffer *buffer)
+{
+    free(buffer->host);
+    if (buffer->twin)
+        work->test.gpu->calls->release(buffer->twin);
+}
+
+/* What an operation gets for a place in the buffer. */
+static char *operand(const workload_buffer *buffer, char *place)
+{
+    return place && buffer->twin ? buffer->twin + (place - buffer->host) : place;
+}
+
+static const workload_buffer *output_buffer(const workload *work, const workload_tensor *tensor)
+{
+    return work->is_in_place ? &tensor->first : &tensor->second;
+}
+
+typedef enum direction {
+    TO_DEVICE,
+    TO_HOST
+} direction;
+
+static roundel_status mirror_part(const workload *work, const workload_buffer *buffer, char *place,
+                                  int64_t count, direction way, roundel_fault *fault)
+{
+    char *twin = operand(buffer, place);
+
+    if (!place)
+        return ROUNDEL_OK;
+    return gpu_copy(work->test.gpu, way == TO_HOST ? place : twin, way == TO_HOST ? twin : place,
+                    bytes_in(work, count), fault);
+}
+
+/* Copies the inputs and the outputs between the host's memory and the GPU's, if there is one. */
+static roundel_status mirror(const workload *work, direction way, roundel_fault *fault)
+{
+    for (size_t i = 0; work->test.gpu && i < work->tensor_count; i++) {
+        const workload_tensor *tensor = &work->tensors[i];
+
+        if (mirror_part(work, &tensor->first, tensor->input, tensor->count * input_parts(work), way,
+                        fault) != ROUNDEL_OK ||
+            mirror_part(work, output_buffer(work, tensor), tensor->output,
+                        tensor->count * output_parts(work), way, fault) != ROUNDEL_OK)
+            return fault->status;
+    }
+    return ROUNDEL_OK;
 }
 
 static roundel_status prepare_checks(workload *work, roundel_fault *fault)
@@ -86,10 +140,10 @@ roundel_status workload_create(workload *work, roundel_group *group, const trial
 
         tensor->description = &network->tensors[i];
         tensor->count = tensor->description->count;
-        tensor->buffer = allocate_buffer(work, tensor->count * parts);
-        tensor->second_buffer = only_in_place ? NULL : allocate_buffer(work, tensor->count * parts);
-        if (!tensor->buffer || (!only_in_place && !tensor->second_buffer))
-            return fail_no_memory(fault);
+        if (allocate_buffer(work, tensor->count * parts, &tensor->first, fault) != ROUNDEL_OK ||
+            (!only_in_place &&
+             allocate_buffer(work, tensor->count * parts, &tensor->second, fault) != ROUNDEL_OK))
+            return fault->status;
     }
     return prepare_checks(work, fault);
 }
@@ -106,8 +160,8 @@ void workload_free(workload *work)
 {
     abandon(work);
     for (size_t i = 0; i < work->tensor_count; i++) {
-        free(work->tensors[i].buffer);
-        free(work->tensors[i].second_buffer);
+        free_buffer(work, &work->tensors[i].first);
+        free_buffer(work, &work->tensors[i].second);
     }
     free(work->tensors);
     free(work->ops);
@@ -127,17 +181,17 @@ void workload_resize(workload *work, int64_t count)
 static void place(const workload *work, workload_tensor *tensor)
 {
     const collective *kind = work->test.kind;
-    char *own_part = tensor->buffer;
+    char *own_part = tensor->first.host;
 
     if (kind->deals || kind->gathers)
         own_part += bytes_in(work, work->rank * tensor->count);
-    tensor->input = work->is_in_place && kind->gathers ? own_part : tensor->buffer;
+    tensor->input = work->is_in_place && kind->gathers ? own_part : tensor->first.host;
     if (kind->id == ROUNDEL_REDUCE && work->rank != work->test.root)
         tensor->output = NULL;
     else if (work->is_in_place)
-        tensor->output = kind->deals ? own_part : tensor->buffer;
+        tensor->output = kind->deals ? own_part : tensor->first.host;
     else
-        tensor->output = tensor->second_buffer;
+        tensor->output = tensor->second.host;
 }
 
 static void add_ops(workload *work, const workload_tensor *tensor)
@@ -147,8 +201,8 @@ static void add_ops(workload *work, const workload_tensor *tensor)
         .struct_size = sizeof op,
         .collective = test->kind->id,
         .name = tensor->description->name,
-        .input = tensor->input,
-        .output = tensor->output,
+        .input = operand(&tensor->first, tensor->input),
+        .output = operand(output_buffer(work, tensor), tensor->output),
         .count = tensor->count * input_parts(work),
         .shape = tensor->description->dimensions > 0 ? tensor->description->shape : NULL,
         .dimensions = tensor->description->dimensions,
@@ -158,6 +212,8 @@ static void add_ops(workload *work, const workload_tensor *tensor)
         .priority = test->priority,
         .ordered = test->is_ordered,
         .wire_dtype = test->wire ? test->wire->dtype : 0,
+        .memory = test->gpu ? ROUNDEL_MEMORY_CUDA : ROUNDEL_MEMORY_HOST,
+        .device = test->gpu ? test->gpu->ordinal : 0,
     };
 
     if (op.collective == ROUNDEL_SEND) {
@@ -174,7 +230,7 @@ static void add_ops(workload *work, const workload_tensor *tensor)
 }
 
 /* The inputs lie end to end in the pattern, so that two of one size cannot be mixed up unseen. */
-void workload_refill(workload *work, bool in_place)
+roundel_status workload_refill(workload *work, bool in_place, roundel_fault *fault)
 {
     int64_t position = 0;
 
@@ -191,6 +247,7 @@ void workload_refill(workload *work, bool in_place)
     work->op_count = 0;
     for (size_t i = work->tensor_count; i > 0; i--)
         add_ops(work, &work->tensors[i - 1]);
+    return mirror(work, TO_DEVICE, fault);
 }
 
 static int64_t count_wrong_in_part(workload *work, int part)
@@ -216,22 +273,23 @@ static int64_t count_wrong_in_part(workload *work, int part)
 }
 
 /* An input that has changed counts as wrong too. */
-int64_t workload_count_wrong(workload *work)
+roundel_status workload_count_wrong(workload *work, int64_t *wrong, roundel_fault *fault)
 {
     int64_t position = 0;
-    int64_t wrong = 0;
 
+    if (mirror(work, TO_HOST, fault) != ROUNDEL_OK)
+        return fault->status;
     for (int part = 0; part < output_parts(work); part++)
-        wrong += count_wrong_in_part(work, part);
+        *wrong += count_wrong_in_part(work, part);
     for (size_t i = 0; i < work->tensor_count; i++) {
         const workload_tensor *tensor = &work->tensors[i];
         int64_t count = tensor->count * input_parts(work);
 
         if (!work->is_in_place || !tensor->output)
-            wrong += pattern_count_wrong(&work->inputs, position, tensor->input, count);
+            *wrong += pattern_count_wrong(&work->inputs, position, tensor->input, count);
         position += count;
     }
-    return wrong;
+    return ROUNDEL_OK;
 }
 
 roundel_status workload_start(workload *work, roundel_fault *fault)
@@ -290,10 +348,10 @@ roundel_status workload_check(workload *work, int runs, int64_t *wrong, roundel_
 {
     *wrong = 0;
     for (int i = 0; i < runs; i++) {
-        workload_refill(work, work->is_in_place);
-        if (workload_run(work, fault) != ROUNDEL_OK)
+        if (workload_refill(work, work->is_in_place, fault) != ROUNDEL_OK ||
+            workload_run(work, fault) != ROUNDEL_OK ||
+            workload_count_wrong(work, wrong, fault) != ROUNDEL_OK)
             return fault->status;
-        *wrong += workload_count_wrong(work);
     }
     return ROUNDEL_OK;
 }

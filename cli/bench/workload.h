@@ -5,11 +5,18 @@
 #include "adasum.h"
 #include "models.h"
 
+/* With a GPU, operations get the twin, and the host's memory is for filling and checking. */
+typedef struct workload_buffer {
+    char *host;
+    char *twin;
+} workload_buffer;
+
 typedef struct workload_tensor {
     const model_tensor *description;
     int64_t count; /* The elements in one part of it. */
-    char *buffer;
-    char *second_buffer; /* NULL if the work is only ever done in place. */
+    workload_buffer first;
+    workload_buffer second; /* Has no memory if the work is only ever done in place. */
+    /* Both point into the host's memory. */
     char *input;
     char *output; /* NULL on a rank that gets no result. */
 } workload_tensor;
@@ -45,7 +52,7 @@ void workload_free(workload *work);
 void workload_resize(workload *work, int64_t count);
 
 /* Puts fresh values in the buffers. The first run needs it too. */
-void workload_refill(workload *work, bool in_place);
+roundel_status workload_refill(workload *work, bool in_place, roundel_fault *fault);
 
 /* Hands in every tensor, last to first. After a failure nothing is pending. */
 roundel_status workload_start(workload *work, roundel_fault *fault);
@@ -55,8 +62,8 @@ roundel_status workload_finish(workload *work, roundel_fault *fault);
 /* Starts and finishes the workload that is its subject. */
 roundel_status workload_run(void *subject, roundel_fault *fault);
 
-/* The elements that came out wrong on this rank, in the first run after a refill. */
-int64_t workload_count_wrong(workload *work);
+/* Adds the elements that came out wrong on this rank, in the first run after a refill. */
+roundel_status workload_count_wrong(workload *work, int64_t *wrong, roundel_fault *fault);
 
 /* Does `runs` runs on fresh values, and counts likewise. */
 roundel_status workload_check(workload *work, int runs, int64_t *wrong, roundel_fault *fault);

@@ -3,24 +3,16 @@
 The double fails a rank that breaks one of its rules or leaks a handle, so every test checks those.
 """
 
-import ctypes
-import functools
 import signal
 
 import pytest
-from harness import BIN, BUILD
+from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
 from ranks import Job, run_job
-
-WITH_NCCL = BUILD / "double" / "with_nccl"
-WITHOUT_NCCL = BUILD / "double" / "without_nccl"
 
 PEER_LOST, TIMED_OUT = "4", "6"
 
-pytestmark = pytest.mark.skipif(
-    not (BIN / "double_conformance").exists(), reason="this build has no CUDA, or no NCCL"
-)
+pytestmark = needs_the_build
 
-each_way = pytest.mark.parametrize("modules", [WITH_NCCL, WITHOUT_NCCL], ids=["nccl", "staged"])
 each_start = pytest.mark.parametrize("start", ["stream", "event"])
 
 
@@ -37,7 +29,7 @@ def play(size, *words, modules=WITH_NCCL, **variables):
     return run_job(size, "double_scenario", *words, ROUNDEL_MODULES=modules, **variables)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, pytest.param(4, marks=pytest.mark.full), 5])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, pytest.param(5, marks=pytest.mark.full)])
 def test_nccl_conforms(size):
     conform(size, size, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_TRANSPORT="nccl")
 
@@ -153,38 +145,22 @@ def test_a_rank_can_join_before_it_has_used_a_device(joiner, modules):
     play(3, "join_without_a_device", joiner, modules=modules)
 
 
-@functools.cache
-def count_gpus():
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int()
-    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return 0 if failed else count.value
-
-
-@pytest.fixture
-def gpus():
-    if count_gpus() == 0:
-        pytest.skip("this machine has no NVIDIA GPU")
-    return count_gpus()
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5])
-def test_real_devices_conform(size, gpus):
+def test_real_devices_conform(size):
     """Ranks beyond the number of GPUs share them, and so go through the host."""
+    gpus = require_gpus()
     conform(size, size, "device_conformance", ROUNDEL_TRANSPORT="nccl" if size <= gpus else "auto")
 
 
 @pytest.mark.gpu
-def test_real_blocking_communicators_conform(gpus):
+def test_real_blocking_communicators_conform():
+    gpus = require_gpus()
     conform(min(gpus, 2), 6, "device_conformance", ROUNDEL_TRANSPORT="nccl", NCCL_COMM_BLOCKING=1)
 
 
 @pytest.mark.gpu
 @each_start
 @pytest.mark.parametrize("scenario", ["stream_ordered", "late_input"])
-def test_real_streams_are_followed(scenario, start, gpus):
-    run_job(min(gpus, 3), "device_scenario", scenario, start)
+def test_real_streams_are_followed(scenario, start):
+    run_job(min(require_gpus(), 3), "device_scenario", scenario, start)

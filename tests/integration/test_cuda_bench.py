@@ -1,0 +1,93 @@
+"""The benchmarks on device tensors. What they measure is not asserted."""
+
+import json
+import math
+
+import pytest
+from devices import WITH_NCCL, each_way, needs_the_build, require_gpus
+from harness import ROUNDEL, run, succeed
+
+pytestmark = needs_the_build
+
+BENCH = [ROUNDEL, "bench", "--device", "cuda", "-n", 1, "-w", 0]
+COLLECTIVES = ["allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "alltoall"]
+each_collective = pytest.mark.parametrize("collective", [*COLLECTIVES, "sendrecv"])
+
+
+def measure(words, ranks=3, **variables):
+    report = json.loads(succeed(*BENCH, "-np", ranks, *words.split(), "-J", "-", **variables))
+    assert (report["device"], report["wrong"]) == ("cuda", 0)
+    return report
+
+
+@each_way
+@each_collective
+def test_a_sweep_comes_out_right(collective, modules):
+    report = measure(f"{collective} -b 0 -e 2M -f 128 -r 1", ROUNDEL_MODULES=modules)
+    assert (report["gpu"], len(report["results"])) == ("CPU double", 5)
+
+
+@pytest.mark.parametrize("flags", ["-d all -o all", "--wire float16 -o all", "-m 4 --grouped"])
+def test_every_type_and_reduction_comes_out_right(flags):
+    measure(f"allreduce -e 4K {flags}", ROUNDEL_MODULES=WITH_NCCL)
+
+
+def test_a_step_is_fused_and_travels_by_nccl():
+    (row,) = measure("--model small --grouped", 2, ROUNDEL_MODULES=WITH_NCCL)["results"]
+    assert (row["tensors"], row["batches"]) == (1000, 1)
+    assert row["in_place"]["sent_bytes"] < row["size"] / 100
+
+
+def test_ranks_share_devices_if_there_are_too_few():
+    result = run(
+        *BENCH, "allreduce", "-np", 3, "-e", 64, ROUNDEL_MODULES=WITH_NCCL, DOUBLE_DEVICES=2
+    )
+    assert result.returncode == 0, result.stderr
+    assert "device cuda (CPU double)" in result.stdout and "use the same device" in result.stderr
+
+
+def test_wrong_results_on_the_device_are_counted_and_fail_the_run(tmp_path):
+    """Ranks with different seeds hand in values that none of the others expects."""
+    path = tmp_path / "report.json"
+    script = f'exec "$@" allreduce -e 4000 --seed $RANK -J {path}'
+    command = [ROUNDEL, "run", "-np", 3, "sh", "-c", script, "sh", *BENCH]
+    result = run(*command, ROUNDEL_MODULES=WITH_NCCL)
+    assert result.returncode == 1 and "elements were wrong" in result.stderr
+    assert math.isclose(json.loads(path.read_text())["wrong"], 2 * 3 * 1000, rel_tol=0.01)
+
+
+def test_without_a_gpu_it_says_so():
+    result = run(*BENCH, "allreduce", CUDA_VISIBLE_DEVICES="")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "--device cuda: no usable GPU" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "content, words", [(None, "bench_cuda.so (ROUNDEL_MODULES)"), ("text", "cannot load")]
+)
+def test_only_the_flag_needs_the_module(tmp_path, content, words):
+    if content:
+        (tmp_path / "bench_cuda.so").write_text(content)
+    result = run(*BENCH, "allreduce", ROUNDEL_MODULES=tmp_path)
+    assert result.returncode == 1 and words in result.stderr.replace('"', "")
+    succeed(*BENCH, "allreduce", "-e", 64, "--device", "host", ROUNDEL_MODULES=tmp_path)
+    assert "cuda" not in succeed("readelf", "--dynamic", ROUNDEL)
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("barrier", "--device does not go with barrier"),
+        ("sparse", "--device does not go with sparse"),
+        ("allreduce --device tpu", '--device "tpu": expected one of host, cuda'),
+    ],
+)
+def test_a_flag_that_does_not_fit_is_refused(flags, message):
+    result = run(*BENCH, *flags.split())
+    assert result.returncode == 2 and message in result.stderr
+
+
+@pytest.mark.gpu
+@each_collective
+def test_a_real_sweep_comes_out_right(collective):
+    measure(f"{collective} -b 8 -e 16M -f 128", min(require_gpus(), 2))
