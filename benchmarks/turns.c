@@ -1,18 +1,18 @@
 #include "turns.h"
 
-#include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 /* Long enough to dwarf the clock and the barrier, and short enough for turns to be close. */
 static const double turn_seconds = 0.01;
 
-void give_up(const char *reason)
+static double now(void)
 {
-    (void)fprintf(stderr, "%s\n", reason);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    abort();
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 static double time_turn(void (*call)(const void *, int), const void *subject, int contender,
@@ -20,13 +20,10 @@ static double time_turn(void (*call)(const void *, int), const void *subject, in
 {
     call(subject, contender);
 
-    double began = MPI_Wtime();
+    double began = now();
     for (int i = 0; i < calls; i++)
         call(subject, contender);
-
-    double each = (MPI_Wtime() - began) / calls;
-    MPI_Allreduce(MPI_IN_PLACE, &each, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return each;
+    return on_slowest_rank((now() - began) / calls);
 }
 
 times take_turns(void (*call)(const void *subject, int contender), const void *subject,

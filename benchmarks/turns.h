@@ -18,7 +18,7 @@ typedef struct spread {
     double upper_quartile;
 } spread;
 
-/* Every rank of MPI_COMM_WORLD calls it. */
+/* Every rank calls it. */
 times take_turns(void (*call)(const void *subject, int contender), const void *subject,
                  int contenders);
 
@@ -26,6 +26,11 @@ double median_microseconds(const times *self, int contender);
 
 /* Of one's time over the other's in the same round. */
 spread ratio_of(const times *self, int one, int other);
+
+/* The program supplies these two. Under MPI, turns_mpi.c does. */
+
+/* The greatest of all ranks' times. */
+double on_slowest_rank(double seconds);
 
 /* Ends the whole job. */
 _Noreturn void give_up(const char *reason);

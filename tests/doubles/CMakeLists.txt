@@ -1,7 +1,7 @@
 # The CPU double of CUDA and NCCL, which double.h describes. It is never installed.
 add_library(cuda_double SHARED arithmetic.c calls.c collectives.c communicators.c copies.c devices.c
-                               events.c exchange.c founding.c kernel.c memory.c order.c rules.c
-                               streams.c)
+                               events.c exchange.c founding.c kernel.c launch.c memory.c order.c
+                               rules.c streams.c)
 target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/cuda)
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.
@@ -20,6 +20,14 @@ foreach(folder with_nccl without_nccl)
     target_sources(double_bench_${folder} PRIVATE ../../cli/bench/gpu_calls.c)
     target_link_libraries(double_bench_${folder} PRIVATE cuda_double)
     add_dependencies(double_modules double_bench_${folder})
+endforeach()
+
+add_executable(double_beside_nccl ../../benchmarks/beside_nccl.c ../../benchmarks/turns.c)
+add_executable(double_trainer ../../examples/cuda_trainer/main.c trainer_kernels.c)
+target_include_directories(double_trainer PRIVATE ../../examples/cuda_trainer)
+foreach(program double_beside_nccl double_trainer)
+    target_link_libraries(${program} PRIVATE cuda_double Roundel::roundel m)
+    add_dependencies(${program} double_modules)
 endforeach()
 
 add_executable(rule_tests rule_tests.c)

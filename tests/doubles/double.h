@@ -19,6 +19,8 @@
 #ifndef DOUBLES_DOUBLE_H
 #define DOUBLES_DOUBLE_H
 
+#include <stddef.h>
+
 #pragma GCC visibility push(default)
 
 enum {
@@ -39,6 +41,12 @@ long double_count(double_tally tally);
 
 /* Makes this process and its peers lose each other on every communicator, while all stay alive. */
 void double_cut_links(void);
+
+/* Stands in for a program's own kernel. When `stream` gets there, `run` gets the contents of that
+ * device memory and a copy of the argument. */
+typedef void double_kernel(void *contents, const void *argument);
+void double_launch(void *stream, double_kernel *run, void *memory, size_t bytes,
+                   const void *argument, size_t argument_bytes);
 
 #pragma GCC visibility pop
 

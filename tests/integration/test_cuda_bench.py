@@ -5,7 +5,8 @@ import math
 
 import pytest
 from devices import WITH_NCCL, each_way, needs_the_build, require_gpus
-from harness import ROUNDEL, run, succeed
+from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
+from ranks import run_job
 
 pytestmark = needs_the_build
 
@@ -85,6 +86,37 @@ def test_only_the_flag_needs_the_module(tmp_path, content, words):
 def test_a_flag_that_does_not_fit_is_refused(flags, message):
     result = run(*BENCH, *flags.split())
     assert result.returncode == 2 and message in result.stderr
+
+
+def compared(output):
+    """The subject and the way of submitting in each row of the comparison with NCCL."""
+    rows = [line.split()[-6:] for line in output.splitlines()[2:]]
+    assert all(float(row[4]) > 0 for row in rows)
+    return [row[:2] for row in rows]
+
+
+@pytest.mark.full
+def test_the_comparison_with_nccl_gives_a_row_for_each_way():
+    first, _ = run_job(2, "double_beside_nccl", 1 << 20, "small", ROUNDEL_MODULES=WITH_NCCL)
+    assert compared(first) == [["1048576", "single"], ["small", "single"], ["small", "grouped"]]
+
+
+def test_the_comparisons_script_starts_a_rank_for_each_device(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "roundel").symlink_to(ROUNDEL)
+    (tmp_path / "bin" / "beside_nccl").symlink_to(BIN / "double_beside_nccl")
+    variables = {"BUILD_DIR": tmp_path, "ROUNDEL_MODULES": WITH_NCCL, "RANKS": 3}
+    output = succeed(SOURCE / "benchmarks/nccl", 4096, **variables)
+    assert "ranks 3, CPU double" in output and compared(output) == [["4096", "single"]]
+
+    result = run(SOURCE / "benchmarks/nccl", DOUBLE_DEVICES=2, **variables)
+    assert result.returncode != 0 and "a GPU of its own" in result.stderr
+
+
+@pytest.mark.unsanitized
+def test_the_comparisons_script_needs_a_gpu():
+    result = run(SOURCE / "benchmarks/nccl", BUILD_DIR=BUILD, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1 and "there is no GPU" in result.stderr
 
 
 @pytest.mark.gpu

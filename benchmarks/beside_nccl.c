@@ -1,0 +1,262 @@
+/* Times a float32 sum of device tensors in Roundel and in NCCL itself, in the same processes and in
+ * turns. Each contender puts a step on one stream and then waits for that stream, as a trainer
+ * does. The sums are out of place, so that a single rank has a copy to make too.
+ *
+ * Usage: beside_nccl [BYTES|small...], with a GPU for each rank. benchmarks/nccl does that. */
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+#include <roundel/roundel.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "turns.h"
+
+enum {
+    /* One call for each tensor. */
+    NCCL,
+    ROUNDEL,
+    /* With one submit for the whole step. It takes part if there are several tensors. */
+    ROUNDEL_GROUPED,
+    CONTENDERS
+};
+
+/* The `small` model of `roundel bench`. */
+enum {
+    SMALL_TENSORS = 1000,
+    SMALL_COUNT = 256
+};
+
+typedef struct contest {
+    int device;
+    cudaStream_t stream;
+    ncclComm_t communicator;
+    int tensors;
+    size_t count;
+    roundel_op ops[SMALL_TENSORS];
+    char names[SMALL_TENSORS][24];
+} contest;
+
+static roundel_group *group;
+
+/* The other ranks find this one lost. Exit handlers could wait for a device that waits for them. */
+void give_up(const char *reason)
+{
+    (void)fprintf(stderr, "beside_nccl: %s\n", reason);
+    _Exit(EXIT_FAILURE);
+}
+
+static void expect_roundel(roundel_status status)
+{
+    if (status != ROUNDEL_OK)
+        give_up(roundel_last_error());
+}
+
+static void expect_cuda(cudaError_t error)
+{
+    if (error != cudaSuccess)
+        give_up(cudaGetErrorString(error));
+}
+
+static void expect_nccl(ncclResult_t result)
+{
+    if (result != ncclSuccess)
+        give_up(ncclGetErrorString(result));
+}
+
+double on_slowest_rank(double seconds)
+{
+    expect_roundel(
+        roundel_allreduce(group, "slowest", &seconds, &seconds, 1, ROUNDEL_FLOAT64, ROUNDEL_MAX));
+    return seconds;
+}
+
+static void step_in_nccl(const contest *self)
+{
+    for (const roundel_op *op = self->ops; op < self->ops + self->tensors; op++)
+        expect_nccl(ncclAllReduce(op->input, op->output, self->count, ncclFloat32, ncclSum,
+                                  self->communicator, self->stream));
+}
+
+static void step_in_roundel(const contest *self, int contender)
+{
+    roundel_request *requests[SMALL_TENSORS];
+
+    if (self->tensors == 1) {
+        expect_roundel(roundel_execute(group, self->ops));
+        return;
+    }
+    if (contender == ROUNDEL_GROUPED)
+        expect_roundel(roundel_submit_grouped(group, self->ops, self->tensors, requests));
+    for (int i = 0; contender == ROUNDEL && i < self->tensors; i++)
+        expect_roundel(roundel_submit(group, &self->ops[i], &requests[i]));
+    for (int i = 0; i < self->tensors; i++)
+        expect_roundel(roundel_wait(requests[i]));
+}
+
+/* The wait also keeps the two communicators from being on the device at once. */
+static void step(const void *subject, int contender)
+{
+    const contest *self = subject;
+
+    if (contender == NCCL)
+        step_in_nccl(self);
+    else
+        step_in_roundel(self, contender);
+    expect_cuda(cudaStreamSynchronize(self->stream));
+}
+
+/* A rank's input is a multiple of it. Sums are exact on up to 180 ranks. */
+static float pattern(const contest *self, int tensor, size_t position)
+{
+    return (float)(((size_t)tensor * self->count + position) % 1021 + 1);
+}
+
+static void check(const contest *self, int contender, float *host)
+{
+    size_t bytes = self->count * sizeof *host;
+    int rank_total = roundel_size(group) * (roundel_size(group) + 1) / 2;
+
+    for (int i = 0; i < self->tensors; i++)
+        expect_cuda(cudaMemsetAsync(self->ops[i].output, 0, bytes, self->stream));
+    step(self, contender);
+    for (int i = 0; i < self->tensors; i++) {
+        expect_cuda(cudaMemcpy(host, self->ops[i].output, bytes, cudaMemcpyDeviceToHost));
+        for (size_t at = 0; at < self->count; at++) {
+            if (host[at] != (float)rank_total * pattern(self, i, at))
+                give_up(contender == NCCL ? "NCCL's sum is wrong" : "Roundel's sum is wrong");
+        }
+    }
+}
+
+static void add_tensor(contest *self, float *host)
+{
+    size_t bytes = self->count * sizeof *host;
+    int index = self->tensors++;
+    void *input;
+    void *output;
+
+    for (size_t at = 0; at < self->count; at++)
+        host[at] = (float)(roundel_rank(group) + 1) * pattern(self, index, at);
+    expect_cuda(cudaMalloc(&input, bytes));
+    expect_cuda(cudaMalloc(&output, bytes));
+    expect_cuda(cudaMemcpy(input, host, bytes, cudaMemcpyHostToDevice));
+    expect_cuda(cudaDeviceSynchronize());
+    (void)snprintf(self->names[index], sizeof self->names[index], "tensor.%d", index);
+    self->ops[index] = (roundel_op){
+        .struct_size = sizeof(roundel_op),
+        .collective = ROUNDEL_ALLREDUCE,
+        .name = self->names[index],
+        .input = input,
+        .output = output,
+        .count = (int64_t)self->count,
+        .dtype = ROUNDEL_FLOAT32,
+        .memory = ROUNDEL_MEMORY_CUDA,
+        .device = self->device,
+        .stream = self->stream,
+        .stream_ordered = 1,
+    };
+}
+
+static void free_tensors(contest *self)
+{
+    for (; self->tensors > 0; self->tensors--) {
+        expect_cuda(cudaFree((void *)self->ops[self->tensors - 1].input));
+        expect_cuda(cudaFree(self->ops[self->tensors - 1].output));
+    }
+}
+
+static void print_row(const char *subject, const times *all, int contender)
+{
+    spread ratio = ratio_of(all, NCCL, contender);
+
+    printf("%10s %-8s %11.2f %11.2f %7.3f  %.3f-%.3f\n", subject,
+           contender == ROUNDEL_GROUPED ? "grouped" : "single", median_microseconds(all, contender),
+           median_microseconds(all, NCCL), ratio.median, ratio.lower_quartile,
+           ratio.upper_quartile);
+    (void)fflush(stdout);
+}
+
+static size_t count_in(const char *size)
+{
+    char *end;
+    long bytes = strtol(size, &end, 10);
+
+    if (*end != '\0' || bytes < (long)sizeof(float) || bytes > 1L << 32)
+        give_up("an argument must be \"small\", or a size from 4 to 4294967296 bytes");
+    return (size_t)bytes / sizeof(float);
+}
+
+static void run_subject(contest *self, const char *subject)
+{
+    int tensors = strcmp(subject, "small") == 0 ? SMALL_TENSORS : 1;
+    int contenders = tensors > 1 ? CONTENDERS : ROUNDEL_GROUPED;
+
+    self->count = tensors > 1 ? SMALL_COUNT : count_in(subject);
+
+    float *host = malloc(self->count * sizeof *host);
+    if (host == NULL)
+        give_up("out of memory");
+    while (self->tensors < tensors)
+        add_tensor(self, host);
+    for (int contender = 0; contender < contenders; contender++)
+        check(self, contender, host);
+    free(host);
+
+    times all = take_turns(step, self, contenders);
+    for (int contender = ROUNDEL; contender < contenders && roundel_rank(group) == 0; contender++)
+        print_row(subject, &all, contender);
+    free_tensors(self);
+}
+
+static void open_device(contest *self)
+{
+    int devices = 0;
+    ncclUniqueId id;
+
+    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices < roundel_local_size(group))
+        give_up("each rank needs a GPU of its own, and this host has too few");
+    self->device = roundel_local_rank(group);
+    expect_cuda(cudaSetDevice(self->device));
+    expect_cuda(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking));
+    if (roundel_rank(group) == 0)
+        expect_nccl(ncclGetUniqueId(&id));
+    expect_roundel(roundel_broadcast(group, "id", &id, sizeof id, ROUNDEL_UINT8, 0));
+    expect_nccl(
+        ncclCommInitRank(&self->communicator, roundel_size(group), id, roundel_rank(group)));
+}
+
+static void print_heading(const contest *self)
+{
+    struct cudaDeviceProp properties;
+    int version;
+
+    expect_cuda(cudaGetDeviceProperties(&properties, self->device));
+    expect_nccl(ncclGetVersion(&version));
+    printf("ranks %d, %s, NCCL %d.%d.%d\n", roundel_size(group), properties.name, version / 10000,
+           version / 100 % 100, version % 100);
+    printf("%10s %-8s %11s %11s %7s  %s\n", "bytes", "submit", "Roundel us", "NCCL us", "ratio",
+           "quartiles");
+}
+
+int main(int argc, char **argv)
+{
+    static const char *const usual[] = {"8",        "4096",     "65536",     "1048576",
+                                        "16777216", "67108864", "268435456", "small"};
+    static contest self;
+
+    expect_roundel(roundel_init(NULL, &group));
+    open_device(&self);
+    if (roundel_rank(group) == 0)
+        print_heading(&self);
+    for (int i = 1; i < argc; i++)
+        run_subject(&self, argv[i]);
+    for (size_t i = 0; argc == 1 && i < sizeof usual / sizeof *usual; i++)
+        run_subject(&self, usual[i]);
+
+    expect_roundel(roundel_shutdown(group));
+    expect_nccl(ncclCommDestroy(self.communicator));
+    expect_cuda(cudaStreamDestroy(self.stream));
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* Kernels that a program brings. */
+#include <string.h>
+
+#include "runtime.h"
+
+typedef struct guest {
+    double_kernel *run;
+    void *memory;
+    size_t bytes;
+    int device;
+    max_align_t argument[];
+} guest;
+
+static void run_guest(void *argument)
+{
+    const guest *self = argument;
+
+    self->run(reach(self->memory, self->bytes, self->device, "a kernel"), self->argument);
+}
+
+void double_launch(void *stream, double_kernel *run, void *memory, size_t bytes,
+                   const void *argument, size_t argument_bytes)
+{
+    guest *self = zeroed(sizeof *self + argument_bytes);
+
+    *self = (guest){run, memory, bytes, current_device()};
+    memcpy(self->argument, argument, argument_bytes);
+    stream_add(stream_named(stream, __func__), run_guest, self);
+}
