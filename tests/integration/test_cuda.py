@@ -7,6 +7,7 @@ import signal
 
 import pytest
 from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
+from harness import SOURCE, run
 from ranks import Job, run_job
 
 PEER_LOST, TIMED_OUT = "4", "6"
@@ -143,6 +144,12 @@ def test_host_and_device_memory_do_not_match():
 @pytest.mark.parametrize("joiner", [0, 2])
 def test_a_rank_can_join_before_it_has_used_a_device(joiner, modules):
     play(3, "join_without_a_device", joiner, modules=modules)
+
+
+@pytest.mark.unsanitized
+def test_the_gpu_run_fails_without_a_gpu():
+    result = run(SOURCE / "scripts/test", "--gpu", CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1 and "--gpu needs a GPU, and there is none" in result.stderr
 
 
 @pytest.mark.gpu
