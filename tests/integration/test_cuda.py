@@ -130,6 +130,12 @@ def test_a_wrong_pointer_or_device_is_refused_and_harms_nothing(mistake, words, 
         assert all(word in output for word in ['allreduce "trial/2"', *words]), output
 
 
+@each_start
+def test_a_stream_that_is_being_captured_is_refused(start):
+    for output in play(2, "device_capture", start):
+        assert "being captured" in output
+
+
 def test_a_missing_module_is_named(tmp_path):
     for output in play(2, "devices_unusable", modules=tmp_path):
         assert "cuda.so" in output and "ROUNDEL_MODULES" in output

@@ -111,6 +111,32 @@ SCENARIO(device_refusal)
     job_leave(&job);
 }
 
+/* Like device_refusal, for a stream that is being captured. It may come with an "event". */
+SCENARIO(device_capture)
+{
+    job job = job_join();
+    trial sum = trial_sum(2, COUNT);
+    roundel_op op = *trial_prepare(&sum, &job);
+    cudaStream_t stream;
+    cudaEvent_t event;
+    cudaGraph_t graph;
+
+    warm_up(&job);
+    EXPECT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    EXPECT_CUDA(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    op.stream = stream;
+    op.ready_event = mentions(argument, "event") ? event : NULL;
+    op.stream_ordered = 1;
+    EXPECT_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
+    EXPECT_CUDA(cudaStreamEndCapture(stream, &graph));
+    EXPECT_CUDA(cudaEventDestroy(event));
+    EXPECT_CUDA(cudaStreamDestroy(stream));
+    EXPECT_OK(roundel_execute(job.group, &sum.op));
+    trial_check(&sum);
+    job_leave(&job);
+}
+
 /* For settings under which no device tensor can work. */
 SCENARIO(devices_unusable)
 {

@@ -27,6 +27,7 @@ static roundel_fence *take_spare(roundel_link *link)
     return spare;
 }
 
+/* Even with a borrowed event, the stream may be made to wait later. */
 static roundel_status record(roundel_fence *fence, cudaStream_t stream, roundel_fault *fault)
 {
     enum cudaStreamCaptureStatus capture;
@@ -37,6 +38,8 @@ static roundel_status record(roundel_fence *fence, cudaStream_t stream, roundel_
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "stream is being captured, and a CUDA graph cannot hold an operation that "
                     "ranks negotiate");
+    if (fence->is_borrowed)
+        return ROUNDEL_OK;
     if (fence->event == NULL &&
         CUDA(fault, cudaEventCreateWithFlags, &fence->event, cudaEventDisableTiming) != ROUNDEL_OK)
         return fault->status;
@@ -56,7 +59,7 @@ roundel_status cuda_fence(roundel_link *link, void *stream, void *event, roundel
             return fail_no_memory(fault);
         *fence = (roundel_fence){.event = event, .is_borrowed = event != NULL};
     }
-    if (event == NULL) {
+    if (event == NULL || stream != NULL) {
         status = cuda_visit(link, &home, fault);
         if (status == ROUNDEL_OK)
             status = record(fence, stream, fault);
