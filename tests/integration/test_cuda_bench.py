@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from devices import WITH_NCCL, each_way, needs_the_build, require_gpus
+from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
 from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
 from ranks import run_job
 
@@ -28,8 +28,8 @@ def test_a_sweep_comes_out_right(collective, modules):
     assert (report["gpu"], len(report["results"])) == ("CPU double", 5)
 
 
-@pytest.mark.parametrize("flags", ["-d all -o all", "--wire float16 -o all", "-m 4 --grouped"])
-def test_every_type_and_reduction_comes_out_right(flags):
+@pytest.mark.parametrize("flags", ["--wire float16 -o all", "-m 4 --grouped"])
+def test_compressed_and_grouped_tensors_come_out_right(flags):
     measure(f"allreduce -e 4K {flags}", ROUNDEL_MODULES=WITH_NCCL)
 
 
@@ -37,6 +37,26 @@ def test_a_step_is_fused_and_travels_by_nccl():
     (row,) = measure("--model small --grouped", 2, ROUNDEL_MODULES=WITH_NCCL)["results"]
     assert (row["tensors"], row["batches"]) == (1000, 1)
     assert row["in_place"]["sent_bytes"] < row["size"] / 100
+
+
+def staged(row):
+    """The counter has only what the host's transports sent."""
+    return row["in_place"]["sent_bytes"] >= row["size"] / 2
+
+
+def test_only_what_nccl_cannot_reduce_is_staged():
+    variables = {"ROUNDEL_MODULES": WITH_NCCL, "ROUNDEL_TRANSPORT": "nccl"}
+    for row in measure("allreduce -e 4K -d all -o all", **variables)["results"]:
+        assert staged(row) == (
+            row["type"] in ("int16", "uint16", "bool")
+            or row["redop"] == "adasum"
+            or (row["redop"] == "average" and "int" in row["type"])
+        ), row
+
+
+def test_a_host_transport_that_is_named_carries_device_tensors():
+    report = measure("allreduce -e 4K", ROUNDEL_MODULES=WITHOUT_NCCL, ROUNDEL_TRANSPORT="tcp")
+    assert report["transport"] == ["tcp"] and staged(report["results"][0])
 
 
 def test_ranks_share_devices_if_there_are_too_few():
