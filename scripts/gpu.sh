@@ -75,6 +75,8 @@ test_on_gpu() {
     local gpus python bench
     gpus=$(python3 tests/integration/gpus.py) || die "--gpu needs a GPU, and there is none: $gpus"
     export TEST_BUILD_DIR=$PWD/build/gpu TEST_REQUIRE_GPU=1
+    # The benchmarks must load the modules of this build.
+    unset ROUNDEL_MODULES
     use_bundle
     python=$(find_pytest)
     find_nccl
