@@ -1,7 +1,7 @@
 # The CPU double of CUDA and NCCL, which double.h describes. It is never installed.
 add_library(cuda_double SHARED arithmetic.c calls.c collectives.c communicators.c copies.c devices.c
-                               events.c exchange.c founding.c kernel.c memory.c order.c rules.c
-                               streams.c)
+                               events.c exchange.c founding.c kernel.c launch.c memory.c order.c
+                               rules.c streams.c)
 target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/cuda)
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.
@@ -15,6 +15,20 @@ roundel_add_module(double_cuda cuda "${PROJECT_BINARY_DIR}/double/without_nccl")
 target_link_libraries(double_cuda PRIVATE roundel_cuda_objects roundel_cuda_entry cuda_double)
 add_custom_target(double_modules)
 add_dependencies(double_modules double_nccl double_cuda)
+foreach(folder with_nccl without_nccl)
+    roundel_add_module(double_bench_${folder} bench_cuda "${PROJECT_BINARY_DIR}/double/${folder}")
+    target_sources(double_bench_${folder} PRIVATE ../../cli/bench/gpu_calls.c)
+    target_link_libraries(double_bench_${folder} PRIVATE cuda_double)
+    add_dependencies(double_modules double_bench_${folder})
+endforeach()
+
+add_executable(double_beside_nccl ../../benchmarks/beside_nccl.c ../../benchmarks/turns.c)
+add_executable(double_trainer ../../examples/cuda_trainer/main.c trainer_kernels.c)
+target_include_directories(double_trainer PRIVATE ../../examples/cuda_trainer)
+foreach(program double_beside_nccl double_trainer)
+    target_link_libraries(${program} PRIVATE cuda_double Roundel::roundel m)
+    add_dependencies(${program} double_modules)
+endforeach()
 
 add_executable(rule_tests rule_tests.c)
 target_link_libraries(rule_tests PRIVATE cuda_double test_trials Roundel::roundel Threads::Threads)
