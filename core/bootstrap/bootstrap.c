@@ -181,13 +181,13 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
 
     if (launch_identify(&launch, config, fault) != ROUNDEL_OK)
         return fault->status;
-    if (self->out->module.meet != NULL)
-        return convene(self, config, &launch, fault);
     if (config->mpi_comm != NULL) {
         if (convene(self, config, &launch, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "config.mpi_comm: %s", fault->message);
         return ROUNDEL_OK;
     }
+    if (self->out->module.meet != NULL)
+        return convene(self, config, &launch, fault);
 
     if (launch_find_meeting_place(&launch, config, &unplaced) == ROUNDEL_OK)
         return rendezvous_open(&self->star, &launch, self->options, fault);
