@@ -4,6 +4,7 @@ project(RoundelExamples LANGUAGES C)
 
 if(PROJECT_IS_TOP_LEVEL)
     find_package(Roundel REQUIRED)
+    find_package(MPI QUIET COMPONENTS C)
     set(CMAKE_C_STANDARD 11)
     if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
         set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -14,6 +15,13 @@ endif()
 
 add_executable(hello hello.c)
 target_link_libraries(hello PRIVATE Roundel::roundel)
+
+if(MPI_C_FOUND)
+    add_executable(mpi_trainer mpi_trainer.c)
+    target_link_libraries(mpi_trainer PRIVATE Roundel::roundel MPI::MPI_C)
+endif()
+
+add_subdirectory(transport)
 
 find_package(ZLIB)
 if(ZLIB_FOUND)

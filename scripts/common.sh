@@ -17,6 +17,11 @@ TEST_PACKAGES=(
 if [[ $(uname -m) == x86_64 ]]; then
     TEST_PACKAGES+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 fi
+# Only the slow tests build with MPICH; these arguments are those of the script that sources this.
+# Debian's alternatives rank Open MPI higher, so mpicc and mpirun stay Open MPI's.
+if [[ " $* " == *" --full "* ]]; then
+    TEST_PACKAGES+=(libmpich-dev mpich)
+fi
 
 heading() {
     printf '\n== %s\n' "$*"

@@ -53,4 +53,8 @@ if(ROUNDEL_HAS_NCCL)
     add_device_programs(device CUDA::cudart)
 endif()
 
+if(TARGET roundel_mpi)
+    add_subdirectory(mpi)
+endif()
+
 add_subdirectory(sim)

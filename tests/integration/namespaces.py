@@ -113,6 +113,18 @@ def run_spread(hosts, placement, *command, code=0, **variables):
         return job.finish(code)
 
 
+def write_remote_shell(hosts, path):
+    """Makes a stand-in for ssh, by which a launcher on one of the hosts reaches the others."""
+    lines = ["#!/bin/sh", "case $1 in"]
+    lines += [f"{address(i)}) keeper={host.keeper.pid} ;;" for i, host in enumerate(hosts)]
+    lines += ['*) echo "there is no host $1" >&2; exit 1 ;;', "esac", "shift"]
+    # The launcher is in the hosts' user namespace already, if they have one.
+    lines += [f'exec {tool("nsenter")} --target="$keeper" --net --uts sh -c "$*"', ""]
+    path.write_text("\n".join(lines))
+    path.chmod(0o700)
+    return path
+
+
 def count_connections(process):
     """How many established TCP connections a process holds."""
     folder = Path(f"/proc/{process.pid}")

@@ -1,0 +1,94 @@
+/* What is left to MPI's own collectives, and in which calls. */
+#include <inttypes.h>
+#include <mpi.h>
+#include <stdatomic.h>
+
+#include "scenario.h"
+
+enum {
+    /* Ranks always tell each other their row counts by our schedules. Those come to less than this,
+     * and every tensor here to more. */
+    SIZES_BYTES = 200
+};
+
+static atomic_int allreduce_calls;
+
+/* MPI's profiling interface: the module's calls come here first. */
+__attribute__((visibility("default"))) int MPI_Allreduce(const void *sendbuf, void *recvbuf,
+                                                         int count, MPI_Datatype datatype,
+                                                         MPI_Op op, MPI_Comm comm)
+{
+    allreduce_calls++;
+    return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
+}
+
+/* Prints how many calls of MPI one sum of so many floats took. */
+SCENARIO(count_calls)
+{
+    job job = job_join();
+    trial sum = trial_sum(1, number_in(argument));
+
+    job.flavour = EXACT;
+    trial_run(&sum, &job);
+    printf("%d\n", allreduce_calls);
+    job_leave(&job);
+}
+
+/* Runs a trial, and prints its label if Roundel's own schedules sent its data. */
+static void print_if_scheduled(const job *job, const char *label, trial next)
+{
+    uint64_t before = counters_of(job).sent_bytes;
+
+    if (trial_involves(&next, job))
+        trial_run(&next, job);
+    if (counters_of(job).sent_bytes > before + SIZES_BYTES)
+        puts(label);
+}
+
+SCENARIO(own_schedules)
+{
+    job job = job_join();
+    trial urgent = trial_sum(1, 500);
+    trial ordered = trial_sum(2, 500);
+    trial narrowed = trial_sum(3, 500);
+    trial send = trial_of(ROUNDEL_SEND, 4, 100, 5);
+    trial crowded = trial_of(ROUNDEL_SPARSE_ALLREDUCE, 5, 3000, 5);
+
+    job.flavour = EXACT;
+    for (roundel_collective each = ROUNDEL_ALLREDUCE; each <= ROUNDEL_REDUCE; each++) {
+        if (each != ROUNDEL_BARRIER)
+            print_if_scheduled(&job, "plain", trial_of(each, 10 + each, 100, 5));
+    }
+    urgent.op.priority = 1;
+    print_if_scheduled(&job, "urgent", urgent);
+    ordered.op.ordered = 1;
+    print_if_scheduled(&job, "ordered", ordered);
+    narrowed.op.wire_dtype = ROUNDEL_FLOAT16;
+    print_if_scheduled(&job, "wire_dtype", narrowed);
+    send.op.peer = 1;
+    print_if_scheduled(&job, "send", send);
+    print_if_scheduled(&job, "dense_sparse", crowded);
+    print_if_scheduled(&job, "thin_sparse", trial_of(ROUNDEL_SPARSE_ALLREDUCE, 6, 2, 100));
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    job_leave(&job);
+}
+
+/* Prints a digest of sums whose bits depend on their order. */
+SCENARIO(digest_of_sums)
+{
+    job job = job_join();
+    sample sample = {ROUNDEL_FLOAT32, MIXED, 7};
+    uint64_t digest = 0;
+
+    for (int64_t count = 3; count < 1000000; count *= 11) {
+        uint32_t *bits = allocate((size_t)count * sizeof *bits);
+
+        reference_fill(bits, sample, job.rank, 0, count);
+        EXPECT_OK(roundel_allreduce(job.group, NULL, bits, bits, count, sample.dtype, ROUNDEL_SUM));
+        for (int64_t i = 0; i < count; i++)
+            digest = digest * 31 + bits[i];
+        free(bits);
+    }
+    printf("%" PRIx64 "\n", digest);
+    job_leave(&job);
+}

@@ -1,0 +1,139 @@
+/* Who starts MPI and who ends it, and what a program that owns it can get wrong. */
+#include <mpi.h>
+
+#include "scenario.h"
+
+static int start_mpi(int level)
+{
+    int granted;
+    int rank;
+
+    MPI_Init_thread(NULL, NULL, level, &granted);
+    EXPECT(granted == level);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+static roundel_status join_on(MPI_Comm communicator, roundel_group **out)
+{
+    roundel_config config = {.struct_size = sizeof config, .mpi_comm = &communicator};
+
+    return roundel_init(&config, out);
+}
+
+static void run_round_on(MPI_Comm communicator, uint64_t seed)
+{
+    job job = {.flavour = EXACT};
+
+    MPI_Comm_rank(communicator, &job.rank);
+    MPI_Comm_size(communicator, &job.size);
+    EXPECT_OK(join_on(communicator, &job.group));
+    EXPECT(roundel_rank(job.group) == job.rank && roundel_size(job.group) == job.size);
+
+    for (roundel_collective each = ROUNDEL_ALLREDUCE; each <= ROUNDEL_REDUCE; each++) {
+        trial next = trial_of(each, seed + each, 3001, 5);
+
+        if (each != ROUNDEL_BARRIER)
+            trial_run(&next, &job);
+    }
+    job_leave(&job);
+}
+
+/* The even and the odd ranks form a job each, in reverse order. Prints the sum of a half's ranks.
+ */
+SCENARIO(two_rounds_on_halves)
+{
+    int rank = start_mpi(MPI_THREAD_MULTIPLE);
+    MPI_Request catch_all;
+    MPI_Errhandler handler;
+    MPI_Comm half;
+    int caught = -1;
+    int place;
+    int sum;
+
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2, -rank, &half);
+    MPI_Comm_rank(half, &place);
+    /* It would take any message that Roundel sent on the program's own communicator. */
+    MPI_Irecv(&caught, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, half, &catch_all);
+
+    run_round_on(half, 100 + (uint64_t)(rank % 2) * 10);
+    run_round_on(half, 200 + (uint64_t)(rank % 2) * 10);
+
+    MPI_Send(&rank, 1, MPI_INT, place, 0, half);
+    MPI_Wait(&catch_all, MPI_STATUS_IGNORE);
+    EXPECT(caught == rank);
+    MPI_Comm_get_errhandler(half, &handler);
+    EXPECT(handler == MPI_ERRORS_ARE_FATAL);
+    MPI_Errhandler_free(&handler);
+
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, half);
+    printf("%d\n", sum);
+    MPI_Comm_free(&half);
+    MPI_Finalize();
+}
+
+/* The argument is the one rank whose level is too low. MPI must still work after the refusal. */
+SCENARIO(low_thread_level)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    roundel_group *group;
+
+    EXPECT(rank != NULL);
+    start_mpi(strcmp(rank, argument) == 0 ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, join_on(MPI_COMM_WORLD, &group));
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+
+SCENARIO(unusable_communicators)
+{
+    roundel_group *group;
+
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, join_on(MPI_COMM_WORLD, &group));
+    start_mpi(MPI_THREAD_MULTIPLE);
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, join_on(MPI_COMM_NULL, &group));
+    MPI_Finalize();
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, join_on(MPI_COMM_WORLD, &group));
+}
+
+SCENARIO(init_after_finalize)
+{
+    roundel_group *group;
+
+    start_mpi(MPI_THREAD_MULTIPLE);
+    MPI_Finalize();
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_init(NULL, &group));
+}
+
+SCENARIO(refused)
+{
+    roundel_group *group;
+
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_init(NULL, &group));
+}
+
+static void print_state_and_finalize(void)
+{
+    int ended;
+
+    MPI_Finalized(&ended);
+    puts(ended ? "finalized" : "running");
+    if (!ended)
+        MPI_Finalize();
+}
+
+/* Exit handlers run in reverse order, so this one sees what Roundel's has done. */
+SCENARIO(state_at_exit)
+{
+    EXPECT(atexit(print_state_and_finalize) == 0);
+    if (strcmp(argument, "owned") == 0)
+        start_mpi(MPI_THREAD_MULTIPLE);
+
+    for (int round = 0; round < 2; round++) {
+        job job = job_join();
+
+        EXPECT_OK(roundel_barrier(job.group, NULL));
+        if (round == 0 || strcmp(argument, "left_open") != 0)
+            job_leave(&job);
+    }
+}
