@@ -1,4 +1,4 @@
-"""A third party's transport: the example, built outside the tree, and what can be wrong with one."""
+"""A third party's transport: the example, and what can be wrong with a module."""
 
 import re
 import shutil

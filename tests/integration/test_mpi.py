@@ -45,7 +45,7 @@ def lines_of(*arguments, **keywords):
 
 
 def conform(size, algorithm, seed, **keywords):
-    """Returns the log's account of the hosts, transports and algorithm, on which all ranks agree."""
+    """Returns the hosts, transports and algorithm that every rank logged."""
     keywords = {"ROUNDEL_ALGORITHM": algorithm, "ROUNDEL_LOG": "info"} | keywords
     result = launch(size, SUITES[algorithm], seed, **keywords)
     assert result.stdout.count("operations conform") == size
