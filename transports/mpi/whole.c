@@ -26,34 +26,61 @@ static roundel_status broadcast(roundel_link *link, const roundel_task *task, ra
     return ROUNDEL_OK;
 }
 
-static roundel_status reduce(roundel_link *link, const roundel_task *task, range part,
-                             roundel_fault *fault)
+/* It is in place on all members or on none, and any of them may need it to be. */
+static roundel_status allreduce(roundel_link *link, const roundel_task *task, range part,
+                                roundel_fault *fault)
 {
-    bool keeps = task->collective == ROUNDEL_ALLREDUCE || task->own == task->root;
-    char *input = task->arithmetic->loads_plainly ? row_find(input_row(task, 0), part) : NULL;
-    char *work = keeps ? row_find(output_row(task, 0), part) : input;
+    char *work = row_find(output_row(task, 0), part);
     operation how = operation_for(link, task);
     int count = (int)count_in(task, part.bytes);
-    int root = task->root;
-    roundel_status status;
 
     if (work == NULL && (work = scratch_for(link, room_for(task, part.bytes))) == NULL)
         return fail_no_memory(fault);
+    row_load(input_row(task, 0), part, work);
 
-    /* An all-reduce is in place on all members or on none, and any of them may need it to be. */
-    if (task->collective == ROUNDEL_ALLREDUCE || input == NULL) {
-        row_load(input_row(task, 0), part, work);
-        input = work;
+    if (BLOCKING(link, fault, MPI_Allreduce, MPI_IN_PLACE, work, count, how.type, how.op,
+                 link->communicator) != ROUNDEL_OK)
+        return fault->status;
+    row_store(output_row(task, 0), part, work);
+    return ROUNDEL_OK;
+}
+
+/* It is never in place, since MPICH 4.0 can crash on MPI_IN_PLACE at a root other than 0. */
+static roundel_status reduce(roundel_link *link, const roundel_task *task, range part,
+                             roundel_fault *fault)
+{
+    bool is_root = task->own == task->root;
+    char *input = task->arithmetic->loads_plainly ? row_find(input_row(task, 0), part) : NULL;
+    char *output = is_root ? row_find(output_row(task, 0), part) : NULL;
+    int64_t room = room_for(task, part.bytes);
+    char *scratch = scratch_for(link, is_root ? 2 * room : room);
+    operation how = operation_for(link, task);
+    int count = (int)count_in(task, part.bytes);
+    int root = task->root;
+
+    if (scratch == NULL)
+        return fail_no_memory(fault);
+    if (input == NULL || input == output) {
+        input = scratch;
+        row_load(input_row(task, 0), part, input);
     }
-    if (task->collective == ROUNDEL_ALLREDUCE)
-        status = BLOCKING(link, fault, MPI_Allreduce, MPI_IN_PLACE, work, count, how.type, how.op,
-                          link->communicator);
-    else
-        status = BLOCKING(link, fault, MPI_Reduce, keeps && input == work ? MPI_IN_PLACE : input,
-                          keeps ? work : NULL, count, how.type, how.op, root, link->communicator);
-    if (status == ROUNDEL_OK && keeps)
-        row_store(output_row(task, 0), part, work);
-    return status;
+    if (is_root && output == NULL)
+        output = scratch + room;
+
+    if (BLOCKING(link, fault, MPI_Reduce, input, output, count, how.type, how.op, root,
+                 link->communicator) != ROUNDEL_OK)
+        return fault->status;
+    if (is_root)
+        row_store(output_row(task, 0), part, output);
+    return ROUNDEL_OK;
+}
+
+static roundel_status run_part(roundel_link *link, const roundel_task *task, range part,
+                               roundel_fault *fault)
+{
+    if (task->arithmetic == NULL)
+        return broadcast(link, task, part, fault);
+    return (task->collective == ROUNDEL_REDUCE ? reduce : allreduce)(link, task, part, fault);
 }
 
 /* The bytes of the large piece at `*next`, or of the small ones from there on. Moves past them. */
@@ -76,7 +103,7 @@ roundel_status run_whole(roundel_link *link, const roundel_task *task, roundel_f
     for (size_t next = 0; next < task->width;) {
         for (int64_t left = take_stretch(task, &next); left > 0; left -= part.bytes) {
             part = (range){part.start + part.bytes, MIN(left, most)};
-            if ((reduces ? reduce : broadcast)(link, task, part, fault) != ROUNDEL_OK)
+            if (run_part(link, task, part, fault) != ROUNDEL_OK)
                 return fault->status;
         }
     }
