@@ -178,9 +178,10 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
 {
     roundel_fault unplaced;
     launch launch;
+    roundel_status status = launch_identify(&launch, config, fault);
 
-    if (launch_identify(&launch, config, fault) != ROUNDEL_OK)
-        return fault->status;
+    if (status != ROUNDEL_OK)
+        return status;
     if (config->mpi_comm != NULL) {
         if (convene(self, config, &launch, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "config.mpi_comm: %s", fault->message);
@@ -189,10 +190,13 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
     if (self->out->module.meet != NULL)
         return convene(self, config, &launch, fault);
 
-    if (launch_find_meeting_place(&launch, config, &unplaced) == ROUNDEL_OK)
+    status = launch_find_meeting_place(&launch, config, &unplaced);
+    if (status == ROUNDEL_OK)
         return rendezvous_open(&self->star, &launch, self->options, fault);
-    if (!launch.needs_mpi)
-        return (*fault = unplaced).status;
+    if (!launch.needs_mpi) {
+        *fault = unplaced;
+        return status;
+    }
     if (convene(self, config, &launch, fault) != ROUNDEL_OK)
         return fail(fault, fault->status, "%s. Meeting over MPI failed too: %s", unplaced.message,
                     fault->message);
