@@ -243,6 +243,22 @@ def test_a_finalized_mpi_is_an_error_on_every_rank():
     assert lines_of(3, "mpi_scenario", "init_after_finalize") == [message] * 3
 
 
+@each_algorithm
+def test_finalizing_before_shutdown_is_an_error_and_not_an_abort(algorithm):
+    errors = lines_of(3, "mpi_scenario", "finalize_too_soon", ROUNDEL_ALGORITHM=algorithm)
+    assert ["called MPI_Finalize before roundel_shutdown" in line for line in errors] == [True] * 3
+
+
+def test_the_survivors_abandon_a_collective_that_a_lost_rank_never_entered():
+    lenient = open_mpi("lo", orte_allowed_exit_without_sync=1)
+    # A shutdown that waited this long for the lost rank would outlast the test.
+    errors = lines_of(
+        3, "mpi_scenario", "loss_inside_a_call", launcher=lenient, ROUNDEL_TIMEOUT="1h"
+    )
+    start = f'roundel: allreduce "doomed": lost rank 1 ({HOST})'
+    assert [line[: len(start)] for line in errors] == [start] * 2
+
+
 @pytest.mark.parametrize("transport", ["auto", "mpi"])
 def test_an_unusable_communicator_is_an_error_on_every_rank(transport):
     reasons = [
@@ -299,7 +315,7 @@ def test_it_conforms_with_mpich(mpich_modules, algorithm):
 @pytest.mark.full
 def test_mpich_needs_no_setting(mpich_modules):
     keywords = {"launcher": MPICH, "ROUNDEL_MODULES": mpich_modules, "ROUNDEL_TRANSPORT": ""}
-    assert lines_of(3, "scenario", "join", **keywords) == [f"{i}/3 {i}/3 shm" for i in range(3)]
+    assert launch(3, "hello", **keywords).stdout.count("the sum is 6") == 3
 
 
 @pytest.mark.full

@@ -12,12 +12,15 @@ enum {
 };
 
 static atomic_int allreduce_calls;
+static atomic_bool exits_in_allreduce;
 
 /* MPI's profiling interface: the module's calls come here first. */
 __attribute__((visibility("default"))) int MPI_Allreduce(const void *sendbuf, void *recvbuf,
                                                          int count, MPI_Datatype datatype,
                                                          MPI_Op op, MPI_Comm comm)
 {
+    if (exits_in_allreduce)
+        _exit(EXIT_SUCCESS);
     allreduce_calls++;
     return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
 }
@@ -91,4 +94,17 @@ SCENARIO(digest_of_sums)
     }
     printf("%" PRIx64 "\n", digest);
     job_leave(&job);
+}
+
+/* Rank 1 goes just as it should enter the call, which the others then can never finish. */
+SCENARIO(loss_inside_a_call)
+{
+    /* MPI may use it for as long as the process lives. */
+    static float data[1000];
+    job job = job_join();
+
+    exits_in_allreduce = job.rank == 1;
+    PRINT_FAILURE(ROUNDEL_ERROR_PEER_LOST, roundel_allreduce(job.group, "doomed", data, data, 1000,
+                                                             ROUNDEL_FLOAT32, ROUNDEL_SUM));
+    (void)roundel_shutdown(job.group);
 }

@@ -105,6 +105,20 @@ SCENARIO(init_after_finalize)
     PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_init(NULL, &group));
 }
 
+SCENARIO(finalize_too_soon)
+{
+    start_mpi(MPI_THREAD_MULTIPLE);
+
+    job job = job_join();
+    int value = job.rank;
+
+    MPI_Finalize();
+    EXPECT(roundel_allreduce(job.group, "late", &value, &value, 1, ROUNDEL_INT32, ROUNDEL_SUM) !=
+           ROUNDEL_OK);
+    puts(roundel_last_error());
+    (void)roundel_shutdown(job.group);
+}
+
 SCENARIO(refused)
 {
     roundel_group *group;

@@ -105,8 +105,8 @@ int64_t mpi_write(roundel_link *link, int peer, int channel, const struct iovec 
 int64_t mpi_read(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
                  roundel_fault *fault);
 int mpi_poll(roundel_link *link);
-/* False if something is still under way, which then needs the link's memory. */
-bool streams_close(roundel_link *link);
+/* False if something is still under way after `seconds`, which then needs the link's memory. */
+bool streams_close(roundel_link *link, double seconds);
 
 /* teams.c */
 roundel_status teams_open(roundel_link *link, roundel_fault *fault);

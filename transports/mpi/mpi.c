@@ -2,10 +2,15 @@
 #include <stdlib.h>
 
 #include "link.h"
+#include "macros.h"
 
 /* How long a collective may go on after the group has failed. A peer that has just exited may have
  * done its part. */
 static const double grace_seconds = 0.5;
+
+/* How long a link waits for the others to close after the group has failed in mid-transfer. Those
+ * that are alive close at about the same time, and MPI never says that the rest are dead. */
+static const double parting_seconds = 2;
 
 static void free_link(roundel_link *link)
 {
@@ -90,7 +95,8 @@ static roundel_status mpi_connect(roundel_link *link, const roundel_card *cards,
 
 static void mpi_close(roundel_link *link)
 {
-    bool is_quiet = !link->is_connected || streams_close(link);
+    double patience = link->worker.halted ? MIN(link->timeout, parting_seconds) : link->timeout;
+    bool is_quiet = !link->is_connected || streams_close(link, patience);
 
     if (!worker_stop(&link->worker, NULL, grace_seconds) || !is_quiet) {
         link->meeting->unclean = true;

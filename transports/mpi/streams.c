@@ -336,9 +336,9 @@ static bool wait_until_all_are_quiet(roundel_link *link, double deadline)
 
 /* A message that nobody received could reach a later communicator. After the first wait, only
  * farewells to late contacts can be on their way, and after the second, nothing. */
-bool streams_close(roundel_link *link)
+bool streams_close(roundel_link *link, double seconds)
 {
-    double deadline = clock_now() + link->timeout;
+    double deadline = clock_now() + seconds;
 
     for (int round = 0; round < 2; round++) {
         if (!is_usable(link) || !wait_until_all_are_quiet(link, deadline))
