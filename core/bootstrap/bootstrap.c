@@ -155,11 +155,13 @@ static roundel_status convene(forming *self, const roundel_config *config, const
     int rank = 0;
 
     *convener = self->out->module;
-    if ((convener->meet == NULL &&
-         module_load(self->options, "mpi", convener, fault) != ROUNDEL_OK) ||
-        convener->meet(config->mpi_comm, self->options->start_timeout, &rank, &size,
-                       &routes->meeting, fault) != ROUNDEL_OK)
-        return fault->status;
+    roundel_status status =
+        convener->meet == NULL ? module_load(self->options, "mpi", convener, fault) : ROUNDEL_OK;
+    if (status == ROUNDEL_OK)
+        status = convener->meet(config->mpi_comm, self->options->start_timeout, &rank, &size,
+                                &routes->meeting, fault);
+    if (status != ROUNDEL_OK)
+        return status;
 
     routes->convener = convener;
     self->star =
@@ -183,8 +185,9 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
     if (status != ROUNDEL_OK)
         return status;
     if (config->mpi_comm != NULL) {
-        if (convene(self, config, &launch, fault) != ROUNDEL_OK)
-            return fail(fault, fault->status, "config.mpi_comm: %s", fault->message);
+        status = convene(self, config, &launch, fault);
+        if (status != ROUNDEL_OK)
+            return fail(fault, status, "config.mpi_comm: %s", fault->message);
         return ROUNDEL_OK;
     }
     if (self->out->module.meet != NULL)
@@ -197,8 +200,9 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
         *fault = unplaced;
         return status;
     }
-    if (convene(self, config, &launch, fault) != ROUNDEL_OK)
-        return fail(fault, fault->status, "%s. Meeting over MPI failed too: %s", unplaced.message,
+    status = convene(self, config, &launch, fault);
+    if (status != ROUNDEL_OK)
+        return fail(fault, status, "%s. Meeting over MPI failed too: %s", unplaced.message,
                     fault->message);
     return ROUNDEL_OK;
 }

@@ -1,5 +1,6 @@
 """The MPI transport, under a real mpirun."""
 
+import os
 import re
 import shutil
 
@@ -8,14 +9,22 @@ from harness import BIN, BUILD, ROUNDEL, SOURCE, TIMEOUT, run, succeed
 from namespaces import INTERFACE, address, network, tool, write_remote_shell
 from ranks import HOST, run_job
 
-# MPI's libraries are not instrumented, and do not free all that they allocate.
-pytestmark = pytest.mark.unsanitized
+pytestmark = pytest.mark.skipif(
+    "ROUNDEL_SANITIZE:STRING=thread" in (BUILD / "CMakeCache.txt").read_text(),
+    reason="ThreadSanitizer cannot see how MPI's own threads synchronise",
+)
 
 SMALL_CALLS = BUILD / "lib" / "small_calls"
 SUITES = {"native": "native_conformance", "tree": "conformance"}
 JOINED = re.compile(r"has joined: ranks \d+, hosts (\d+), transport (.*), algorithm (\w+)")
 
 each_algorithm = pytest.mark.parametrize("algorithm", SUITES)
+
+
+@pytest.fixture(autouse=True)
+def ignore_leaks(monkeypatch):
+    """Open MPI leaks from plugins that it has unloaded by then, which no suppression can name."""
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0")
 
 
 def open_mpi(interface, **parameters):
@@ -88,6 +97,7 @@ def test_only_what_mpi_cannot_do_takes_our_schedules_and_counts_as_sent():
 
 
 @pytest.mark.full
+@pytest.mark.unsanitized
 @each_algorithm
 def test_an_allreduce_of_more_than_two_to_the_31_elements_takes_bounded_scratch(algorithm):
     mebibytes = lines_of(3, "scenario", "huge", ROUNDEL_ALGORITHM=algorithm)
@@ -95,6 +105,7 @@ def test_an_allreduce_of_more_than_two_to_the_31_elements_takes_bounded_scratch(
 
 
 @pytest.mark.full
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("collective", ["broadcast", "allgather", "alltoall", "reduce_scatter"])
 def test_the_other_collectives_take_more_than_two_to_the_31_elements(collective):
     launch(3, "mpi_scenario", f"huge_{collective}")
@@ -306,6 +317,7 @@ def mpich_modules(tmp_path_factory):
 
 
 @pytest.mark.full
+@pytest.mark.unsanitized
 @each_algorithm
 def test_it_conforms_with_mpich(mpich_modules, algorithm):
     assert "MPICH" in info_on_mpi(ROUNDEL_MODULES=mpich_modules)
@@ -313,12 +325,14 @@ def test_it_conforms_with_mpich(mpich_modules, algorithm):
 
 
 @pytest.mark.full
+@pytest.mark.unsanitized
 def test_mpich_needs_no_setting(mpich_modules):
     keywords = {"launcher": MPICH, "ROUNDEL_MODULES": mpich_modules, "ROUNDEL_TRANSPORT": ""}
     assert launch(3, "hello", **keywords).stdout.count("the sum is 6") == 3
 
 
 @pytest.mark.full
+@pytest.mark.unsanitized
 def test_a_program_with_another_mpi_than_the_module_is_refused(mpich_modules):
     refusals = lines_of(3, "mpi_scenario", "refused", ROUNDEL_MODULES=mpich_modules)
     assert ["the mpi module was built for another MPI" in line for line in refusals] == [True] * 3
