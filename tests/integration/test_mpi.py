@@ -15,10 +15,9 @@ pytestmark = pytest.mark.skipif(
 )
 
 SMALL_CALLS = BUILD / "lib" / "small_calls"
-SUITES = {"native": "native_conformance", "tree": "conformance"}
 JOINED = re.compile(r"has joined: ranks \d+, hosts (\d+), transport (.*), algorithm (\w+)")
 
-each_algorithm = pytest.mark.parametrize("algorithm", SUITES)
+each_algorithm = pytest.mark.parametrize("algorithm", ["native", "tree"])
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +55,7 @@ def lines_of(*arguments, **keywords):
 def conform(size, algorithm, seed, **keywords):
     """Returns the hosts, transports and algorithm that every rank logged."""
     keywords = {"ROUNDEL_ALGORITHM": algorithm, "ROUNDEL_LOG": "info"} | keywords
-    result = launch(size, SUITES[algorithm], seed, **keywords)
+    result = launch(size, "conformance", seed, **keywords)
     assert result.stdout.count("operations conform") == size
     choices = JOINED.findall(result.stderr)
     assert choices == choices[:1] * size

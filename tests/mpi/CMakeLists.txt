@@ -1,7 +1,3 @@
-add_executable(native_conformance exact.c)
-target_link_libraries(native_conformance PRIVATE test_conformance)
-target_link_options(native_conformance PRIVATE LINKER:--wrap=job_join)
-
 add_executable(mpi_scenario ../scenarios/main.c huge.c native.c owner.c)
 target_include_directories(mpi_scenario PRIVATE ../scenarios)
 target_link_libraries(mpi_scenario PRIVATE test_trials Roundel::roundel MPI::MPI_C)

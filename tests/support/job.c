@@ -10,7 +10,8 @@ job job_join(void)
     char *hosts = getenv("TEST_HOSTS");
     job self = {.placement = &device_placement};
 
-    if (self.placement != NULL || (algorithm != NULL && strcmp(algorithm, "ring") == 0))
+    if (self.placement != NULL ||
+        (algorithm != NULL && (strcmp(algorithm, "ring") == 0 || strcmp(algorithm, "native") == 0)))
         self.flavour = EXACT;
     EXPECT_OK(roundel_init(NULL, &self.group));
     self.rank = roundel_rank(self.group);

@@ -83,7 +83,7 @@ struct roundel_link {
     size_t opaque_count;
     char *scratch;
     _Atomic size_t scratch_bytes;
-    /* For the calls with a v or a w. There are two counts for each rank. */
+    /* For the calls with a v or a w. There are two of each for each rank. */
     int *counts;
     int *displacements;
 };

@@ -66,7 +66,7 @@ static roundel_status mpi_open(const roundel_link_config *config, roundel_card *
         .unflushed = calloc((size_t)config->channels + 1, sizeof(int)),
         .combine = MPI_OP_NULL,
         .counts = calloc(2 * ranks, sizeof(int)),
-        .displacements = calloc(ranks, sizeof(int)),
+        .displacements = calloc(2 * ranks, sizeof(int)),
     };
 
     roundel_status status = link->contacts != NULL && link->unflushed != NULL &&

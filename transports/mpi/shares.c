@@ -159,28 +159,82 @@ static roundel_status describe_row(row self, MPI_Datatype *type, int *count, rou
     return status;
 }
 
+/* What one member sends, or what it receives. */
+typedef struct side {
+    void *base;
+    int *counts;
+    int *displacements;
+    MPI_Datatype *types;
+    /* How many of `types` may have been made for this call. */
+    int described;
+} side;
+
+/* Plain bytes take MPI's fastest path, and each member may choose them for itself. */
+static bool lay_out_plainly(side *self, const roundel_task *task, row_picker *pick)
+{
+    int64_t offset = 0;
+
+    for (int i = 0; i < task->member_count && task->width == 1; i++) {
+        roundel_piece piece = pick(task, i).pieces[0];
+
+        if (offset == 0)
+            self->base = piece.data;
+        if (offset + piece.bytes > (int64_t)CALL_BYTES * 16 ||
+            (piece.bytes > 0 && piece.data != (char *)self->base + offset))
+            return false;
+        self->counts[i] = (int)piece.bytes;
+        self->displacements[i] = (int)offset;
+        self->types[i] = MPI_BYTE;
+        offset += piece.bytes;
+    }
+    return offset > 0;
+}
+
+static roundel_status describe_side(side *self, const roundel_task *task, row_picker *pick,
+                                    roundel_fault *fault)
+{
+    roundel_status status = ROUNDEL_OK;
+
+    if (lay_out_plainly(self, task, pick))
+        return ROUNDEL_OK;
+    self->base = MPI_BOTTOM;
+    while (self->described < task->member_count && status == ROUNDEL_OK) {
+        int i = self->described++;
+
+        self->types[i] = MPI_BYTE;
+        self->displacements[i] = 0;
+        status = describe_row(pick(task, i), &self->types[i], &self->counts[i], fault);
+    }
+    return status;
+}
+
+static void free_types(side *self)
+{
+    for (int i = 0; i < self->described; i++) {
+        if (self->counts[i] > 0)
+            MPI_Type_free(&self->types[i]);
+    }
+}
+
 roundel_status run_alltoall(roundel_link *link, const roundel_task *task, roundel_fault *fault)
 {
     int members = task->member_count;
     MPI_Datatype *types =
         (MPI_Datatype *)(void *)scratch_for(link, (int64_t)sizeof(MPI_Datatype) * 2 * members);
-    roundel_status status = types != NULL ? ROUNDEL_OK : fail_no_memory(fault);
-    int made = 0;
 
-    for (; made < 2 * members && status == ROUNDEL_OK; made++) {
-        types[made] = MPI_BYTE;
-        link->displacements[made % members] = 0;
-        status =
-            describe_row(made < members ? input_row(task, made) : output_row(task, made - members),
-                         &types[made], &link->counts[made], fault);
-    }
+    if (types == NULL)
+        return fail_no_memory(fault);
+
+    side out = {NULL, link->counts, link->displacements, types, 0};
+    side in = {NULL, link->counts + members, link->displacements + members, types + members, 0};
+    roundel_status status = describe_side(&out, task, input_row, fault);
     if (status == ROUNDEL_OK)
-        status = BLOCKING(link, fault, MPI_Alltoallw, MPI_BOTTOM, link->counts, link->displacements,
-                          types, MPI_BOTTOM, link->counts + members, link->displacements,
-                          types + members, link->communicator);
-    while (made-- > 0) {
-        if (link->counts[made] > 0)
-            MPI_Type_free(&types[made]);
-    }
+        status = describe_side(&in, task, output_row, fault);
+    if (status == ROUNDEL_OK)
+        status =
+            BLOCKING(link, fault, MPI_Alltoallw, out.base, out.counts, out.displacements, out.types,
+                     in.base, in.counts, in.displacements, in.types, link->communicator);
+    free_types(&out);
+    free_types(&in);
     return status;
 }

@@ -1,4 +1,4 @@
-"""Reads a DLPack capsule where it is. The capsule is not consumed, so it goes on owning the data."""
+"""Reads a DLPack capsule where it is. It is not consumed, so it goes on owning the data."""
 
 from __future__ import annotations
 

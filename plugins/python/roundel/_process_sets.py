@@ -34,7 +34,7 @@ class ProcessSet:
             self.ranks = sorted(map(operator.index, ranks_or_comm))
         except TypeError:
             raise ValueError(
-                f"roundel: a process set takes ranks or an mpi4py communicator, not {ranks_or_comm!r}"
+                f"roundel: {ranks_or_comm!r} is not a list of ranks or an mpi4py communicator"
             ) from None
 
     def size(self) -> int | None:

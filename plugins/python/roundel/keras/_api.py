@@ -87,7 +87,7 @@ def load_model(
     compression: Any = Compression.none,
     legacy_opts: bool = False,
 ) -> Any:
-    """Loads a model, and makes its optimizer a DistributedOptimizer with the state that was saved."""
+    """Loads a model, and makes its optimizer a DistributedOptimizer that keeps its state."""
     objects = {each.__name__: each for each in custom_optimizers or ()} | (custom_objects or {})
     model = tf.keras.models.load_model(filepath, custom_objects=objects)
     if getattr(model, "optimizer", None) is not None:

@@ -1,7 +1,7 @@
 """Puts the reduction in front of a Keras optimizer.
 
-It goes into the optimizer object itself, whose class stays Keras' own. So a saved model has no trace
-of Roundel, and loss scaling, clipping and accumulation all see the reduced gradient.
+It goes into the optimizer object itself, whose class stays Keras' own. So a saved model has no
+trace of Roundel, and loss scaling, clipping and accumulation all see the reduced gradient.
 """
 
 from __future__ import annotations
@@ -32,10 +32,9 @@ def distribute(optimizer: Any, reducer: Reducer, accumulator: Accumulator | None
     keras = _keras_of(optimizer)
     if reducer.op not in (Average, Sum):
         raise ValueError("roundel: a Keras optimizer takes op=Average or op=Sum")
-    if keras.backend.backend() != "tensorflow":
-        raise ValueError(
-            f"roundel: Keras has the {keras.backend.backend()} backend; set KERAS_BACKEND=tensorflow"
-        )
+    backend = keras.backend.backend()
+    if backend != "tensorflow":
+        raise ValueError(f"roundel: Keras has the {backend} backend; set KERAS_BACKEND=tensorflow")
     _hook_into(keras)
     distribution = Distribution(reducer, accumulator)
     for each in optimizer, getattr(optimizer, "inner_optimizer", optimizer):

@@ -25,7 +25,7 @@ def shard(dataset: Any, process_set: ProcessSet = global_process_set) -> Any:
         raise TypeError(f"roundel: shard() takes a tf.data.Dataset, not a {type(dataset).__name__}")
     if _shuffles_unseeded(dataset):
         warnings.warn(
-            "roundel: each rank shuffles this data set in its own order, so the shards will overlap "
+            "roundel: each rank shuffles this data set in its own order, so the shards overlap "
             "and miss elements; shuffle after shard(), and give list_files() shuffle=False",
             stacklevel=2,
         )

@@ -47,7 +47,7 @@ def _result_shape(spec: Spec, shape: list[int]) -> list[int]:
 
 
 def call(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
-    """A custom call blocks its thread, so ranks must make theirs in one order. A token sees to it."""
+    """A custom call blocks its thread, so a token makes all ranks take theirs in one order."""
     from tensorflow.compiler.tf2xla.python import xla
 
     words: list[object] = [*spec.numbers().values(), len(tensors)]

@@ -1,0 +1,288 @@
+"""Model.fit() on whichever Keras tf.keras is."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import roundel
+import roundel.keras as hvd
+import tensorflow as tf
+from roundel import rank, size
+from samples import assert_close, assert_same_bits_everywhere
+
+keras = tf.keras
+IS_KERAS_3 = hasattr(keras.optimizers.SGD, "apply")
+BATCH, WORDS = 4, 30
+
+only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
+
+
+def new_model(seed=0, embedding=False, dtype=None):
+    def dense(units, offset, **options):
+        initializer = keras.initializers.GlorotUniform(seed + offset)
+        return keras.layers.Dense(
+            units, kernel_initializer=initializer, name=f"d{offset}", dtype=dtype, **options
+        )
+
+    front = [keras.Input((5,))]
+    if embedding:
+        initializer = keras.initializers.RandomNormal(0, 1, seed)
+        table = keras.layers.Embedding(WORDS, 3, embeddings_initializer=initializer, name="table")
+        front += [table, keras.layers.Flatten()]
+    return keras.Sequential([*front, dense(8, 1, activation="tanh"), dense(2, 2)], name="net")
+
+
+def examples(steps, embedding=False):
+    """Indexed by step, rank and place in the rank's batch."""
+    random = np.random.default_rng(1)
+    shape = (steps, size(), BATCH)
+    x = random.integers(WORDS, size=(*shape, 5)) if embedding else random.normal(size=(*shape, 5))
+    return x.astype(np.float32), random.normal(size=(*shape, 2)).astype(np.float32)
+
+
+def fit(model, data, **options):
+    x, y = (each[:, rank()].reshape(-1, each.shape[-1]) for each in data)
+    callbacks = [hvd.callbacks.BroadcastGlobalVariablesCallback(0), *options.pop("callbacks", [])]
+    return model.fit(x, y, BATCH, shuffle=False, verbose=0, callbacks=callbacks, **options)
+
+
+def fit_alone(model, data, passes=1, **options):
+    x, y = (each.reshape(-1, each.shape[-1]) for each in data)
+    return model.fit(x, y, BATCH * size() * passes, shuffle=False, verbose=0, **options)
+
+
+def assert_matches(model, reference, tolerance=1e-5):
+    for found, expected, start in zip(
+        model.get_weights(), reference.get_weights(), new_like(model)
+    ):
+        assert_close(found, expected, tolerance)
+        assert np.abs(expected - start).max() > 10 * tolerance, "it has not trained"
+    assert_same_bits_everywhere(model.get_weights())
+
+
+def new_like(model):
+    return new_model(embedding=len(model.weights) == 5).get_weights()
+
+
+def compare(optimizer, embedding=False, distributed=None, passes=1, **options):
+    """Every rank but the first starts from other weights."""
+    model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
+    model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
+    reference.compile(optimizer(), "mse")
+    fit(model, examples(4, embedding), epochs=2)
+    fit_alone(reference, examples(4, embedding), passes, epochs=2)
+    assert_matches(model, reference)
+
+
+def sgd(**options):
+    return keras.optimizers.SGD(0.05, momentum=0.5, **options)
+
+
+def adam(**options):
+    return keras.optimizers.Adam(0.01, **options)
+
+
+@pytest.mark.parametrize("optimizer", [sgd, adam])
+@pytest.mark.parametrize("embedding", [False, True])
+def test_ranks_match_one_process_with_the_global_batch(optimizer, embedding):
+    # Keras 2 squares an embedding's repeated rows before it adds them up, where Adam is concerned.
+    if embedding and optimizer is adam and not IS_KERAS_3:
+        compare(lambda: keras.optimizers.legacy.Adam(0.01), embedding)
+    else:
+        compare(optimizer, embedding)
+
+
+@pytest.mark.parametrize(
+    "options", [{"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 2}], ids=str
+)
+def test_each_way_of_running_a_step(options):
+    compare(sgd, embedding=True, **options)
+
+
+@pytest.mark.parametrize("clip", ["clipnorm", "global_clipnorm", "clipvalue"])
+def test_clipping_acts_on_the_reduced_gradient(clip):
+    compare(lambda: sgd(**{clip: 0.05}))
+
+
+@only_keras_3
+def test_keras_own_accumulation_acts_on_the_reduced_gradient():
+    compare(lambda: adam(gradient_accumulation_steps=2, clipnorm=0.1))
+
+
+@pytest.mark.parametrize("options", [{}, {"jit_compile": True}, {"run_eagerly": True}], ids=str)
+def test_two_backward_passes_a_step_match_twice_the_batch(options):
+    distributed = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    compare(sgd, True, distributed, passes=2, **options)
+
+
+def scale_of(optimizer):
+    return float((optimizer.dynamic_scale if IS_KERAS_3 else optimizer.loss_scale).numpy())
+
+
+@pytest.mark.parametrize("wrapping", ["by compile", "inside", "outside"])
+def test_all_ranks_skip_the_step_at_which_one_overflows(wrapping):
+    def scaled(optimizer):
+        return keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=64)
+
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        model, reference = new_model(), new_model()
+        optimizer = {
+            "by compile": lambda: hvd.DistributedOptimizer(sgd()),
+            "inside": lambda: scaled(hvd.DistributedOptimizer(sgd())),
+            "outside": lambda: hvd.DistributedOptimizer(scaled(sgd())),
+        }[wrapping]()
+        model.compile(optimizer, "mse")
+        reference.compile(scaled(sgd()), "mse")
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+
+    x, y = (each / 10 for each in examples(5))
+    y[3, 1, 0] = 1e30
+    fit(model, (x, y))
+    fit_alone(reference, (np.delete(x, 3, 0), np.delete(y, 3, 0)))
+    assert scale_of(model.optimizer) == (2**14 if wrapping == "by compile" else 32)
+    for found, expected in zip(model.get_weights(), reference.get_weights()):
+        assert_close(found, expected, 2e-4)
+    assert_same_bits_everywhere(model.get_weights())
+
+
+@pytest.mark.parametrize("steps", [(3, 5, 1), (0, 2, 3)], ids=str)
+@pytest.mark.parametrize("steps_per_execution", [1, 4])
+def test_uneven_shards_finish_with_the_same_weights(steps, steps_per_execution):
+    steps = [*steps, *[1] * (size() - 3)]
+    x, y = examples(max(steps))
+    model = new_model()
+    model.compile(hvd.DistributedOptimizer(adam()), "mse", steps_per_execution=steps_per_execution)
+    data = tf.data.Dataset.from_tensor_slices((x[:, rank()], y[:, rank()]))
+    callbacks = [
+        hvd.callbacks.BroadcastGlobalVariablesCallback(0),
+        hvd.callbacks.MetricAverageCallback(),
+        hvd.callbacks.DriftCheckCallback(),
+    ]
+    arguments = {
+        "epochs": 2,
+        "verbose": 0,
+        "callbacks": callbacks,
+        "validation_data": (x[0, 0], y[0, 0]),
+    }
+    history = model.fit(data.take(steps[rank()]), **arguments)
+
+    # A rank that has run out gives a gradient of zero.
+    weights = np.array([[[step < count] * BATCH for count in steps] for step in range(max(steps))])
+    reference = new_model()
+    reference.compile(adam(), "mse")
+    fit_alone(reference, (x, y), epochs=2, sample_weight=weights.reshape(-1).astype(np.float32))
+    assert_matches(model, reference)
+    assert_close(history.history["val_loss"][-1], reference.evaluate(x[0, 0], y[0, 0], verbose=0))
+
+
+class Unbuilt(keras.Model):
+    def __init__(self):
+        super().__init__(name="unbuilt")
+        self.layer = keras.layers.Dense(2, name="layer")
+
+    def call(self, x):
+        return self.layer(x)
+
+
+def test_a_model_that_its_first_batch_builds_is_broadcast_then():
+    model = Unbuilt()
+    model.compile(hvd.DistributedOptimizer(adam()), "mse")
+    fit(model, examples(3))
+    assert_same_bits_everywhere(model.get_weights())
+
+
+def test_local_layers_stay_each_ranks_own():
+    model = new_model(10 * rank())
+    model.compile(hvd.PartialDistributedOptimizer(adam(), local_layers=model.layers[-1]), "mse")
+    fit(model, examples(3), callbacks=[hvd.callbacks.DriftCheckCallback()])
+    assert_same_bits_everywhere(model.layers[0].get_weights())
+    kernels = roundel.allgather(model.layers[-1].get_weights()[0][None])
+    assert np.abs(kernels[0] - kernels[1]).max() > 0.1
+
+
+def test_drift_is_noticed_on_every_rank():
+    model = new_model()
+    model.compile(sgd(), "mse")
+    with pytest.raises(hvd.RoundelError, match=r"4 of 4 weights differ.*d1/kernel.*ranks 0 and 1"):
+        fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback()])
+    with pytest.warns(UserWarning, match="DistributedOptimizer"):
+        fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback(fatal=False)])
+
+
+def test_metrics_are_averaged():
+    model, reference = new_model(), new_model()
+    model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=["mae"])
+    reference.compile(sgd(), "mse", metrics=["mae"])
+    found = fit(model, examples(3), callbacks=[hvd.callbacks.MetricAverageCallback()]).history
+    for name, expected in fit_alone(reference, examples(3)).history.items():
+        assert_close(found[name], expected)
+
+
+def rates_under(callback, epochs, optimizer):
+    rates = []
+    note = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: rates.append(float(model.optimizer.learning_rate.numpy()))
+    )
+    model = new_model()
+    model.compile(hvd.DistributedOptimizer(optimizer), "mse")
+    fit(model, examples(2), epochs=epochs, callbacks=[callback, note])
+    return rates, model
+
+
+def test_warm_up_and_schedule():
+    start = 0.06 / size()
+    rates, _ = rates_under(hvd.callbacks.LearningRateWarmupCallback(0.06, 2), 3, sgd())
+    assert_close(rates, [*np.linspace(start, 0.06, 5)[1:], 0.06, 0.06], 1e-7)
+
+    rates, _ = rates_under(hvd.callbacks.LearningRateScheduleCallback(0.02, 0.5, 1, 3), 4, sgd())
+    assert_close(rates, [0.05, 0.05, 0.02, 0.02, 0.01, 0.01, 0.01, 0.01], 1e-7)
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_momentum_correction_stops_the_velocity_when_the_rate_falls(corrected):
+    callback = hvd.callbacks.LearningRateScheduleCallback(1e-9, 1, 1, momentum_correction=corrected)
+    _, longer = rates_under(callback, 2, sgd())
+    _, shorter = rates_under(callback, 1, sgd())
+    assert np.allclose(longer.get_weights()[0], shorter.get_weights()[0], atol=1e-6) == corrected
+
+
+def test_a_saved_model_loads_without_roundel_and_resumes_from_rank_0_alone(tmp_path):
+    path = roundel.broadcast_object(str(tmp_path / "best.keras"))
+    model, reference = new_model(), new_model()
+    model.compile(hvd.DistributedOptimizer(adam()), "mse")
+    reference.compile(adam(), "mse")
+    fit(model, examples(3), callbacks=[hvd.callbacks.BestModelCheckpoint("loss", filepath=path)])
+
+    if rank() == 0:
+        code = "import sys, tensorflow as tf; sys.modules['roundel'] = None\n"
+        code += "print(int(tf.keras.models.load_model(sys.argv[1]).optimizer.iterations.numpy()))"
+        assert subprocess.check_output([sys.executable, "-c", code, path]).split() == [b"3"]
+        resumed = hvd.load_model(path)
+    else:
+        resumed = new_model(5)
+        resumed.compile(hvd.DistributedOptimizer(adam()), "mse")
+    fit(resumed, examples(3))
+    fit_alone(reference, examples(3), epochs=2)
+    assert_matches(resumed, reference)
+
+
+def test_where_xla_cannot_serve_the_default_trains_and_a_request_is_told_what_to_do(monkeypatch):
+    """Keras is made to turn XLA on by itself, as it does beside a GPU."""
+    monkeypatch.setattr("roundel.tensorflow._xla.obstacle", lambda: "there is a GPU")
+    monkeypatch.setattr(keras.Model, "_resolve_auto_jit_compile", lambda _: True, raising=False)
+    compare(sgd)
+    with pytest.raises(NotImplementedError, match=r"there is a GPU.*jit_compile=False"):
+        compare(sgd, jit_compile=True)
+
+
+def test_the_other_name_and_the_collectives_on_values():
+    import roundel.tensorflow.keras as other
+    from roundel.tensorflow.keras.callbacks import MetricAverageCallback
+
+    assert other.DistributedOptimizer is hvd.DistributedOptimizer
+    assert MetricAverageCallback is hvd.callbacks.MetricAverageCallback
+    assert hvd.allreduce(float(rank())) == (size() - 1) / 2 and hvd.broadcast(rank(), 2) == 2
+    assert hvd.allgather([rank()]).tolist() == list(range(size()))
