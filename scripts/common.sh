@@ -12,6 +12,7 @@ DEMO_PACKAGES=(
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
+    python3-dev python3-numpy python3-venv
 )
 # The Arm kernels are tested under emulation, which an Arm machine has no need of.
 if [[ $(uname -m) == x86_64 ]]; then

@@ -74,7 +74,7 @@ static roundel_status hand_in(request_queue *unit, roundel_group *group, int cou
 
     if (harbour_admit(&group->harbour, unit->head, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
-    for (int i = 0; out != NULL && i < count; i++, each = each->next) {
+    for (int i = 0; out != NULL && each != NULL; i++, each = each->next) {
         group_retain(group);
         out[i] = each;
     }

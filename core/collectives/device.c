@@ -12,8 +12,8 @@ typedef struct credentials {
     roundel_card device;
     int32_t rank;
     /* A rank that joined before its first tensor has none. */
-    int16_t has_device;
-    int16_t has_collectives;
+    uint16_t has_device;
+    uint16_t has_collectives;
 } credentials;
 
 device_team *device_team_find(offload *self, scope_id scope)

@@ -40,8 +40,9 @@ static lookup *sort_lookups(batch *self, const int64_t *indices, int64_t count)
 
 static bool list_distinct(batch *self, const lookup *sorted, int64_t count, row_list *out)
 {
-    *out =
-        (row_list){.indices = sorted != NULL ? batch_allocate(self, count, sizeof(int64_t)) : NULL};
+    if (sorted == NULL)
+        return false;
+    *out = (row_list){.indices = batch_allocate(self, count, sizeof(int64_t))};
     for (int64_t i = 0; out->indices != NULL && i < count; i++) {
         if (i == 0 || sorted[i].index != sorted[i - 1].index)
             out->indices[out->count++] = sorted[i].index;

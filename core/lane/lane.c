@@ -21,10 +21,8 @@ void lane_free(lane *self)
 
 static void begin_unit(lane *self)
 {
-    for (size_t left = self->queue.head->unit_length; left > 0; left--)
-        queue_push(&self->unit, queue_pop(&self->queue));
-
-    self->comparing = self->unit.head->ordered;
+    self->comparing = self->queue.head->ordered;
+    self->unit = queue_pop_unit(&self->queue);
     if (self->comparing) {
         queue_splice(&self->batch.requests, &self->unit);
         batch_begin(&self->batch, compare_order);

@@ -111,6 +111,18 @@ static inline request *queue_pop(request_queue *queue)
     return item;
 }
 
+/* Takes the first request and those that go with it. The queue is not empty. */
+static inline request_queue queue_pop_unit(request_queue *queue)
+{
+    request_queue unit = {queue->head, queue->head};
+
+    for (size_t left = unit.head->unit_length; left > 1; left--)
+        unit.tail = unit.tail->next;
+    queue->head = unit.tail->next;
+    unit.tail->next = NULL;
+    return unit;
+}
+
 /* Moves all of `from` to the end of `to`. */
 static inline void queue_splice(request_queue *to, request_queue *from)
 {

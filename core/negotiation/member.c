@@ -200,11 +200,9 @@ static void refuse_unit(member *self, request_queue *unit, request *culprit,
 void member_submit(member *self, request_queue *mail)
 {
     request *first = mail->head;
-    request_queue unit = {0};
+    request_queue unit = queue_pop_unit(mail);
     roundel_fault why;
 
-    for (size_t left = first->unit_length; left > 0; left--)
-        queue_push(&unit, queue_pop(mail));
     for (request *each = first; each != NULL; each = each->next) {
         if (admit(self, each, each == first, &why) != ROUNDEL_OK) {
             refuse_unit(self, &unit, each, &why);

@@ -295,8 +295,10 @@ typedef struct roundel_counters {
     uint64_t batches;       /* What those operations were fused into. */
     uint64_t bytes;         /* The size of the tensors that they were given. */
     uint64_t scratch_bytes; /* This rank's staging memory, shared memory included. */
-    uint64_t sent_bytes;    /* Data sent to other ranks, counted once for each that gets it. */
-    uint64_t network_bytes; /* The part of that which went to other hosts. */
+    /* Data sent to other ranks, counted once for each that gets it, and the part of that which went
+     * to other hosts. Neither includes MPI's or NCCL's own collectives. */
+    uint64_t sent_bytes;
+    uint64_t network_bytes;
 } roundel_counters;
 
 /* Fills in `counters`, whose `struct_size` the caller has set. Any thread. */

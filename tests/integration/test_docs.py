@@ -1,6 +1,6 @@
 """What README.md and docs/ show must work.
 
-A fenced block marked `sh` is run, and one marked `c` is compiled. Mark a block `text` or `console`
+A fenced block marked `sh` or `python` is run, and one marked `c` is compiled. Mark a block `text`
 to show output, or a command that cannot run on one machine.
 """
 
@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
+from pythons import launch, python_with
 
 pytestmark = pytest.mark.unsanitized
 
@@ -139,6 +140,13 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
     link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lroundel", "-lm", "-pthread"]
     succeed(*COMPILER, source, "-o", program, *link)
     succeed(ROUNDEL, "run", "-np", 3, program, cwd=tmp_path)
+
+
+@each_block(list(find_blocks("python")))
+def test_a_python_program_runs_on_three_ranks(block, tmp_path):
+    shutil.copy(SOURCE / "examples" / "python" / "fashion_mnist.py", tmp_path)
+    (tmp_path / "program.py").write_text(block.code)
+    launch(3, python_with("newest"), "program.py", cwd=tmp_path)
 
 
 @each_block(FRAGMENTS)

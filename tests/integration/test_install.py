@@ -127,3 +127,10 @@ def test_a_library_exports_exactly_what_the_headers_declare(prefix, library, tab
     symbols = succeed("nm", table, "--defined-only", find(prefix, library))
     assert "roundel_init" in declared
     assert set(re.findall(r"(?m)^[0-9a-f]+ \w (\w[^@\s]*)", symbols)) == declared
+
+
+def test_the_example_plugin_builds_outside_the_tree(prefix, tmp_path):
+    shutil.copytree(SOURCE / "examples" / "plugin", tmp_path / "source")
+    build_project(prefix, tmp_path / "source", tmp_path / "build")
+    output = succeed(prefix / "bin" / "roundel", "run", "-np", 3, tmp_path / "build" / "use_lists")
+    assert output.count("0.1 1.1 1.2 2.1\n") == 3

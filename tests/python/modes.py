@@ -3,6 +3,9 @@
 import pytest
 import tensorflow as tf
 
+# With one thread, an op that blocked it would deadlock.
+tf.config.threading.set_inter_op_parallelism_threads(1)
+
 
 def _values(results):
     return tf.nest.map_structure(lambda each: each.numpy(), results)

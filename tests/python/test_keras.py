@@ -69,7 +69,13 @@ def compare(optimizer, embedding=False, distributed=None, passes=1, **options):
     """Every rank but the first starts from other weights."""
     model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
     model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
-    reference.compile(optimizer(), "mse")
+    if embedding:
+        # This makes the gradient dense. Given slices, Adam squares each repeat of a row apart.
+        table = reference.layers[0].embeddings
+        plain_loss = keras.losses.MeanSquaredError()
+        reference.compile(optimizer(), lambda *y: plain_loss(*y) + 0 * tf.reduce_sum(table))
+    else:
+        reference.compile(optimizer(), "mse")
     fit(model, examples(4, embedding), epochs=2)
     fit_alone(reference, examples(4, embedding), passes, epochs=2)
     assert_matches(model, reference)
@@ -86,11 +92,7 @@ def adam(**options):
 @pytest.mark.parametrize("optimizer", [sgd, adam])
 @pytest.mark.parametrize("embedding", [False, True])
 def test_ranks_match_one_process_with_the_global_batch(optimizer, embedding):
-    # Keras 2 squares an embedding's repeated rows before it adds them up, where Adam is concerned.
-    if embedding and optimizer is adam and not IS_KERAS_3:
-        compare(lambda: keras.optimizers.legacy.Adam(0.01), embedding)
-    else:
-        compare(optimizer, embedding)
+    compare(optimizer, embedding)
 
 
 @pytest.mark.parametrize(

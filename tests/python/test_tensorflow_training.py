@@ -66,7 +66,7 @@ def test_an_eager_step_is_one_batch_and_named_groups_go_together():
 
 
 def test_reduction_overlaps_the_backward_pass():
-    """On rank 0, the backward pass stops between two layers until the later one has been reduced."""
+    """On rank 0, the backward pass stops between two layers until the later one is reduced."""
     first, last = tf.Variable(1.0, name="first"), tf.Variable(1.0, name="last")
     gate = tf.queue.FIFOQueue(1, tf.float32, shapes=[])
 

@@ -36,13 +36,8 @@ static bool is_usable(roundel_link *link)
     return !has_failed(link);
 }
 
-/* Passes on whether there was memory. */
-static bool had_memory(roundel_link *link, bool had)
-{
-    if (!had)
-        (void)fail_no_memory(&link->failure);
-    return had;
-}
+/* Passes on whether there was memory. A macro, so that the analyser sees that. */
+#define had_memory(link, had) ((had) || ((void)fail_no_memory(&(link)->failure), false))
 
 static char *take_block(roundel_link *link)
 {

@@ -8,36 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._collectives import allgather, join
-from .._place import counters
 from ..tensorflow import _xla
-from ._state import Callback, distributed_optimizers, distribution_of, process_set_of, share_state
-
-
-class UnevenShards(Callback):
-    """A rank that runs out of batches joins, and then takes over the steps that it missed."""
-
-    _operations_before: int | None = None
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._operations_before = counters()["operations"]
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        self._catch_up()
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._catch_up()
-
-    def _catch_up(self) -> None:
-        members = process_set_of(self.model)
-        if self._operations_before is None or not members.included():
-            return
-        done = counters()["operations"] - self._operations_before
-        self._operations_before = None
-
-        last = join(process_set=members)
-        if len(set(allgather([done], name="operations of the epoch", process_set=members))) > 1:
-            share_state(self.model, last, members)
+from ._shards import UnevenShards
+from ._state import distributed_optimizers, distribution_of
 
 
 def avoiding_xla(compile_model: Any) -> Any:
@@ -63,7 +36,7 @@ def surviving_uneven_shards(fit: Any) -> Any:
             return fit(self, *arguments, **options)
 
         bound = signature.bind(self, *arguments, **options)
-        callbacks = bound.arguments.get("callbacks")
+        callbacks: Any = bound.arguments.get("callbacks")
         if not hasattr(callbacks, "callbacks"):
             bound.arguments["callbacks"] = [UnevenShards(), *tf.nest.flatten(callbacks or [])]
         elif not any(isinstance(each, UnevenShards) for each in callbacks.callbacks):

@@ -114,18 +114,19 @@ def share_state(model: Any, root: int, members: ProcessSet, local: Collection[An
         known = [places[identity_of(each)] for each in variables if identity_of(each) in places]
         return known if is_built(optimizer) else None
 
-    weights, plans = broadcast_object(
-        (len(model.weights), [built_for(each) for each in optimizers]), root, "model", members
+    kept = set(map(identity_of, [*local, *local_variables_of(model)]))
+    own = [identity_of(each) not in kept for each in model.weights]
+    shared, plans = broadcast_object(
+        (own, list(map(built_for, optimizers))), root, "model", members
     )
-    if weights != len(model.weights):
+    if len(shared) != len(own):
         raise ValueError(
-            f"roundel: the model has {weights} weights on rank {root}, and {len(model.weights)} "
+            f"roundel: the model has {len(shared)} weights on rank {root}, and {len(own)} "
             "here; if this rank has had no batch, build the model before fit()"
         )
 
-    local = [*local, *local_variables_of(model)]
-    kept = set(map(identity_of, local))
-    variables = [each for each in model.weights if identity_of(each) not in kept]
+    local = [each for each, is_shared in zip(model.weights, shared) if not is_shared]
+    variables = [each for each, is_shared in zip(model.weights, shared) if is_shared]
     for optimizer, plan in zip(optimizers, plans):
         if plan is not None:
             build(optimizer, [trainable[place] for place in plan])

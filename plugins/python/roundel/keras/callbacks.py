@@ -19,6 +19,7 @@ from .._place import rank
 from ..tensorflow._collectives import on_device
 from ..tensorflow._variables import identity_of, name_of
 from ._schedules import LearningRateScheduleCallback, LearningRateWarmupCallback
+from ._shards import Meeting
 from ._state import (
     Callback,
     is_built,
@@ -38,7 +39,7 @@ __all__ = [
 ]
 
 
-class BroadcastGlobalVariablesCallback(Callback):
+class BroadcastGlobalVariablesCallback(Meeting):
     """Starts every rank from the root's weights and optimizer state."""
 
     def __init__(
@@ -54,27 +55,21 @@ class BroadcastGlobalVariablesCallback(Callback):
         """Leaves this variable out of the broadcast."""
         self._local.append(var)
 
-    def _share(self, root: int) -> None:
-        with on_device(self.device):
-            share_state(self.model, root, process_set_of(self.model), self._local)
-
-    def _least(self, value: Any, name: str) -> Any:
-        return allreduce(value, op=Min, name=name, process_set=process_set_of(self.model))
-
     def on_train_begin(self, logs: Any = None) -> None:
+        members = process_set_of(self.model)
         own = [bool(self.model.built), all(map(is_built, optimizers_of(self.model)))]
-        models_built, optimizers_built = self._least(own, "built")
+        models_built, optimizers_built = allreduce(own, op=Min, name="built", process_set=members)
         if models_built:
-            self._share(self.root_rank)
+            with on_device(self.device):
+                share_state(self.model, self.root_rank, members, self._local)
         # What the first batch builds may come from a checkpoint that only the root has read.
         self._waits_for_a_batch = not (models_built and optimizers_built)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._waits_for_a_batch:
             self._waits_for_a_batch = False
-            # If the root has no batches and has joined, the lowest rank that has any stands in.
-            root = int(self._least(-1 if rank() == self.root_rank else rank(), "root"))
-            self._share(self.root_rank if root < 0 else root)
+            with on_device(self.device):
+                self._meet(self.root_rank, self._local)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._waits_for_a_batch = False

@@ -39,7 +39,8 @@ class Accumulator:
         """Returns whether a step is due, and the totals so far. After a step they start again."""
         count = self.count + 1
         due = count >= self.passes
-        updates, totals = [self.count.assign(tf.where(due, tf.zeros_like(count), count))], []
+        updates = [self.count.assign(tf.where(due, tf.zeros_like(count), count))]
+        totals: list[Any] = []
         for gradient, variable in zip(gradients, variables):
             if gradient is None:
                 totals.append(None)

@@ -72,7 +72,7 @@ def reduce_together(
 ) -> list[Any]:
     """The dense ones go as one unit, and each sparse one by itself."""
     dense = [i for i, each in enumerate(values) if not isinstance(each, tf.IndexedSlices)]
-    results = {}
+    results: dict[int, Any] = {}
     with on_device(device_dense):
         names = tuple(spec.names[i] for i in dense)
         reduced = _reduce_dense(spec._replace(names=names), [values[i] for i in dense], compression)

@@ -26,7 +26,7 @@ class Narrowing(Compressor):
     wire_dtype: ClassVar[Any]
 
     @classmethod
-    def compress(cls, tensor: Any) -> tuple[Any, Any]:  # type: ignore[override]
+    def compress(cls, tensor: Any) -> tuple[Any, Any]:
         is_wide = tensor.dtype.is_floating and tensor.dtype.size > cls.wire_dtype.size
         return tf.cast(tensor, cls.wire_dtype) if is_wide else tensor, tensor.dtype
 

@@ -71,6 +71,7 @@ def alltoall(spec: Spec, value: Any, splits: Any) -> tuple[Any, Any]:
 
 
 def sparse_allreduce(spec: Spec, slices: Any) -> Any:
+    spec = spec._replace(collective=operations.SPARSE_ALLREDUCE)
     values, indices = as_tensor(slices.values, spec.names[0]), tf.cast(slices.indices, tf.int64)
     rows = tf.int64.max if slices.dense_shape is None else tf.cast(slices.dense_shape[0], tf.int64)
     values, indices = add_op(
@@ -103,7 +104,7 @@ def _selection_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) -> l
     """For a minimum or a maximum. Ranks that tie share it."""
     scaled = [each * spec.prescale for each in inputs]
     best = run(_plain(spec, "extremes", ALLREDUCE, spec.reduction), scaled)
-    chosen = [tf.cast(own == each, own.dtype) for own, each in zip(scaled, best)]
+    chosen = [tf.cast(tf.equal(own, each), own.dtype) for own, each in zip(scaled, best)]
     ties = run(_plain(spec, "ties", ALLREDUCE), chosen)
     totals = run(_plain(spec, "gradient", ALLREDUCE), upstream)
     return [_scaled(spec, total * own / n) for total, own, n in zip(totals, chosen, ties)]
@@ -111,13 +112,13 @@ def _selection_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) -> l
 
 def _product_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) -> list[Any]:
     """The product of the others' values, found without dividing by a zero."""
-    zeros = [tf.cast(each == 0, each.dtype) for each in inputs]
+    zeros = [tf.cast(tf.equal(each, 0), each.dtype) for each in inputs]
     factors = [each * spec.prescale + zero for each, zero in zip(inputs, zeros)]
     products = run(_plain(spec, "products", ALLREDUCE, PRODUCT), factors)
     all_zeros = run(_plain(spec, "zeros", ALLREDUCE), zeros)
     totals = run(_plain(spec, "gradient", ALLREDUCE), upstream)
     return [
-        _scaled(spec, total * product / factor * tf.cast(count == own, total.dtype))
+        _scaled(spec, total * product / factor * tf.cast(tf.equal(count, own), total.dtype))
         for total, product, factor, count, own in zip(totals, products, factors, all_zeros, zeros)
     ]
 

@@ -1,9 +1,10 @@
-"""Loads the custom ops."""
+"""Loads the custom ops, and keeps AutoGraph out of this package."""
 
 import ctypes
 import os
 
 import tensorflow as tf
+from tensorflow.python.autograph.core import config as autograph
 
 from .. import _core
 
@@ -19,3 +20,6 @@ if _failure:
     raise ImportError(_failure.decode(errors="replace"))
 
 has_xla_target = ctypes.c_bool.in_dll(_loaded, "roundel_tensorflow_has_xla").value
+
+# Nothing here branches on a tensor, and converting it all would add seconds to the first step.
+autograph.CONVERSION_RULES = (autograph.DoNotConvert("roundel"), *autograph.CONVERSION_RULES)

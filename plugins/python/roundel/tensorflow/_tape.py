@@ -21,7 +21,7 @@ class _Tape(tf.GradientTape):  # type: ignore[misc]
     def __init__(self, tape: Any, reducer: Reducer) -> None:
         if not isinstance(tape, tf.GradientTape):
             raise ValueError(f"roundel: gradtape is {tape!r}, not a tf.GradientTape")
-        self.__dict__ = tape.__dict__
+        object.__setattr__(self, "__dict__", tape.__dict__)
         self._reducer = reducer
 
     def register_local_source(self, source: Any) -> None:

@@ -22,7 +22,8 @@ class Notes:
 
 
 def notes_on(graph: Any) -> Notes:
-    notes: Notes = vars(graph).setdefault("_roundel_notes", Notes())
+    notes = getattr(graph, "_roundel_notes", None) or Notes()
+    graph._roundel_notes = notes
     return notes
 
 

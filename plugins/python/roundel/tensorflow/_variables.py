@@ -69,9 +69,9 @@ def broadcast_variables(
     process_set: ProcessSet = global_process_set,
     inplace: bool = False,
 ) -> Any:
-    """Sets the variables to the root's values. In a graph, it returns the op that does so."""
+    """Sets the variables to the root's values. In a version 1 graph, it returns the op for that."""
     assigned = _assign_from_root(list(variables), root_rank, "variables", process_set)
-    return None if tf.executing_eagerly() else tf.group(assigned)
+    return None if tf.executing_eagerly() or tf.inside_function() else tf.group(assigned)
 
 
 def broadcast_(

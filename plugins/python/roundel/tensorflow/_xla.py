@@ -70,4 +70,4 @@ def call(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
         backend_config="".join(f"{word} " for word in words),
         has_side_effect=True,
     )
-    return outputs
+    return list(outputs)

@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Python environments with TensorFlow, for the tests and the benchmarks. It goes after common.sh.
+
+# make_environment NAME [PACKAGE...] makes build/environments/NAME from
+# tests/python/requirements-NAME.txt. The packages are added without their dependencies.
+make_environment() {
+    local folder=build/environments/$1 requirements=tests/python/requirements-$1.txt
+    local wanted
+    wanted="$(<"$requirements") $* in $PWD"
+    [[ -f $folder/installed && $(<"$folder/installed") == "$wanted" ]] && return
+
+    heading "Installing $requirements"
+    quietly "$SYSTEM_PYTHON" -m venv --clear "$folder"
+    quietly "$folder/bin/pip" install --requirement "$requirements"
+    (($# == 1)) || quietly "$folder/bin/pip" install --no-deps "${@:2}"
+    echo "$wanted" >"$folder/installed"
+}
+
+make_newest_environment() {
+    # It depends on the far larger build of TensorFlow for GPUs.
+    make_environment newest 'tf_keras==2.21.*'
+}
+
+make_oldest_environment() {
+    if "$SYSTEM_PYTHON" -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then
+        make_environment oldest
+    else
+        warn "TensorFlow 2.15 needs Python 3.11 or earlier, so its tests will be skipped"
+    fi
+}

@@ -1,0 +1,49 @@
+"""Runs the Python package from the build, with or without TensorFlow."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROUNDEL, SOURCE, run, succeed
+
+ENVIRONMENTS = Path(os.environ.get("TEST_ENVIRONMENTS", SOURCE / "build" / "environments"))
+TIMEOUT = 900
+
+VARIABLES = {
+    "PYTHONPATH": BUILD / "python",
+    "PYTHONDONTWRITEBYTECODE": 1,
+    "TF_CPP_MIN_LOG_LEVEL": 2,
+    "TF_NUM_INTRAOP_THREADS": 1,
+    "OMP_NUM_THREADS": 1,
+    "CUDA_VISIBLE_DEVICES": "",
+}
+
+
+def python_with(environment):
+    """Of "newest" or "oldest"."""
+    python = ENVIRONMENTS / environment / "bin" / "python"
+    if not python.exists():
+        pytest.skip(f"scripts/test has not made {python.parents[1]}")
+    return python
+
+
+def plain_python():
+    """The words that start one without TensorFlow. A sanitizer has to be loaded before all else."""
+    needed = succeed("ldd", BUILD / "lib" / "libroundel.so")
+    sanitizers = re.findall(r"=> (\S+/lib[at]san\S+)", needed)
+    if not sanitizers:
+        return [sys.executable]
+    # Python frees little at exit.
+    options = f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"
+    return ["/usr/bin/env", f"LD_PRELOAD={sanitizers[0]}", options, sys.executable]
+
+
+def launch(size, *command, cwd=None, **variables):
+    """Returns what rank 0 printed."""
+    result = run(
+        ROUNDEL, "run", "-np", size, *command, cwd=cwd, timeout=TIMEOUT, **VARIABLES | variables
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return "\n".join(re.findall(r"(?m)^\[0\] (.*)", result.stdout))

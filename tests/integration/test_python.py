@@ -1,0 +1,103 @@
+"""Runs the suites of tests/python on three ranks, and the Python examples."""
+
+import re
+import sys
+import warnings
+
+import pytest
+from harness import BUILD, SOURCE, succeed
+from namespaces import network, run_spread
+from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
+
+SUITES = SOURCE / "tests" / "python"
+EXAMPLES = SOURCE / "examples" / "python"
+
+OLDEST = pytest.param("oldest", marks=pytest.mark.full)
+each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])
+
+
+def run_suites(python, *arguments, **variables):
+    # A rank that stops at its first failure ends the job, so the others do not wait for it.
+    flags = ["-q", "-x", "-rs", "-p", "no:cacheprovider", "--disable-warnings"]
+    output = launch(3, *python, "-m", "pytest", *flags, *arguments, cwd=SUITES, **variables)
+    assert re.search(r"\d+ passed", output), output
+    for line in re.findall(r"SKIPPED.*", output):
+        warnings.warn(line, stacklevel=1)
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_arrays(transport):
+    run_suites(plain_python(), "test_arrays.py", ROUNDEL_TRANSPORT=transport)
+
+
+@pytest.mark.unsanitized
+@each_tensorflow
+def test_tensorflow(environment):
+    suites = ["test_arrays.py", "test_tensorflow_ops.py", "test_tensorflow_training.py"]
+    run_suites([python_with(environment)], *suites, "test_signatures.py")
+
+
+@pytest.mark.unsanitized
+@each_tensorflow
+def test_keras(environment):
+    run_suites([python_with(environment)], "test_keras.py")
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "chosen", ["global_batch or saved", pytest.param("", marks=pytest.mark.full)]
+)
+def test_tf_keras(chosen):
+    run_suites([python_with("newest")], "test_keras.py", "-k", chosen, TF_USE_LEGACY_KERAS=1)
+
+
+def example(name, *arguments):
+    return launch(3, python_with("newest"), EXAMPLES / name, *arguments)
+
+
+def figures(label, output):
+    return [float(each) for each in re.findall(rf"\b{label}:? ([\d.]+)", output)]
+
+
+@pytest.mark.unsanitized
+def test_the_keras_example_learns():
+    assert figures("val_accuracy", example("keras_fit.py"))[-1] > 0.83
+
+
+@pytest.mark.unsanitized
+def test_the_custom_loop_example_learns():
+    assert figures("accuracy", example("custom_loop.py"))[0] > 0.82
+
+
+@pytest.mark.unsanitized
+def test_the_word2vec_example_learns_and_sends_few_rows():
+    output = example("word2vec.py")
+    losses = figures("loss", output)
+    assert losses[-1] < 0.7 * losses[0]
+    assert figures("sent", output)[0] < figures("tables of", output)[0] / 100
+
+
+@pytest.mark.unsanitized
+def test_the_autoencoder_example_learns():
+    first, second = figures("loss", example("autoencoder.py", 2))
+    assert second < 0.7 * first
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_the_benchmark_runs_and_checks_its_results():
+    script = SOURCE / "benchmarks" / "beside_tensorflow.py"
+    python = python_with("newest")
+    output = succeed(python, script, "--build", BUILD, "--rounds", 2, timeout=TIMEOUT)
+    assert len(re.findall(r"(?m)^(Roundel|MWMS) ", output)) == 5
+
+
+@pytest.mark.unsanitized
+def test_places_on_hosts_of_different_sizes():
+    code = """import roundel as r; r.init()
+print(r.local_rank(), r.local_size(), r.cross_rank(), r.cross_size(), r.is_homogeneous())
+r.barrier()"""
+    with network(3) as hosts:
+        outputs = run_spread(hosts, [0, 1, 1, 2, 2], sys.executable, "-c", code, **VARIABLES)
+    expected = ["0 1 0 3", "0 2 1 3", "1 2 0 2", "0 2 2 3", "1 2 1 2"]
+    assert outputs == [f"{each} False" for each in expected]

@@ -1,0 +1,197 @@
+"""A Python process's start, interruption and exit, and the installed package."""
+
+import re
+import shutil
+import signal
+import sys
+import textwrap
+
+import pytest
+from harness import BUILD, SOURCE, run, succeed
+from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
+from ranks import Job
+
+PREAMBLE = "import os, sys, threading, time\nimport numpy as np\nimport roundel\n"
+
+
+def program(code, tensorflow=False):
+    python = [python_with("newest")] if tensorflow else plain_python()
+    imports = "import tensorflow as tf\nimport roundel.tensorflow as hvd\n" if tensorflow else ""
+    return [*python, "-u", "-c", PREAMBLE + imports + textwrap.dedent(code)]
+
+
+def job(code, size=3, tensorflow=False):
+    return Job(size, *program(code, tensorflow), **VARIABLES)
+
+
+def test_importing_it_imports_no_framework_and_alone_it_is_a_job_of_one():
+    code = """
+        roundel.init()
+        print(roundel.size(), roundel.allreduce(2.5), {"tensorflow", "keras", "torch"} & set(sys.modules))
+    """
+    assert succeed(*program(code), **VARIABLES) == "1 2.5 set()\n"
+
+
+@pytest.mark.parametrize("call", ["rank()", "allreduce(1.0)", "add_process_set([0])", "counters()"])
+def test_forgetting_init_is_a_value_error(call):
+    errors = run(*program(f"roundel.{call}"), **VARIABLES).stderr
+    assert re.search(r"ValueError: roundel: .*call init\(\) first", errors)
+
+
+def test_it_can_start_again_after_a_shutdown():
+    code = """
+        pair = roundel.ProcessSet([0, 2])
+        for _ in range(3):
+            roundel.init(process_sets=[pair])
+            roundel.init()
+            print(pair.size(), roundel.allreduce(roundel.rank(), op=roundel.Sum))
+            roundel.shutdown()
+            assert not roundel.is_initialized() and pair.size() is None
+    """
+    assert launch(3, *program(code)).split("\n") == ["2 3"] * 3
+
+
+@pytest.mark.parametrize("call", ["allreduce(np.ones(9), name='alone')", "add_process_set([0])"])
+def test_ctrl_c_ends_a_wait_and_the_others_hear_of_the_exit(call):
+    code = f"""
+        roundel.init()
+        try:
+            print("waiting")
+            roundel.{call} if roundel.rank() == 1 else roundel.barrier(name="never")
+        except (KeyboardInterrupt, roundel.PeerLostError) as error:
+            print(repr(error))
+    """
+    with job(code) as ranks:
+        assert [each.read_line() for each in ranks.start_all()] == ["waiting"] * 3
+        ranks.ranks[1].process.send_signal(signal.SIGINT)
+        first, interrupted, last = ranks.finish()
+    assert interrupted == "KeyboardInterrupt()"
+    assert "PeerLostError" in first and "has shut down" in last
+
+
+def test_ctrl_c_ends_init():
+    code = """
+        threading.Timer(0.3, os.kill, [os.getpid(), 2]).start()
+        roundel.init()
+    """
+    with job(code) as ranks:
+        alone = ranks.start(0)
+        alone.finish(-signal.SIGINT)
+        assert "KeyboardInterrupt" in alone.errors()
+
+
+def test_a_program_exits_with_its_own_code_while_operations_are_pending():
+    code = """
+        roundel.init()
+        held = roundel.allreduce_async(np.ones(1 << 20), name=f"mine {roundel.rank()}")
+        def wait_in_vain():
+            roundel.allgather(np.ones(5), name=f"never {os.getpid()}")
+        threading.excepthook = lambda _: None
+        threading.Thread(target=wait_in_vain, daemon=True).start()
+        roundel.barrier()
+        sys.exit(7)
+    """
+    with job(code) as ranks:
+        ranks.start_all()
+        assert ranks.finish(7) == [""] * 3
+
+
+@pytest.mark.unsanitized
+def test_a_forked_child_that_exits_leaves_the_job_alone():
+    code = """
+        roundel.init()
+        if os.fork() == 0:
+            sys.exit(roundel.rank() + 10)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), roundel.allreduce(1, op=roundel.Sum))
+    """
+    assert launch(3, *program(code)) == "10 3"
+
+
+@pytest.mark.unsanitized
+def test_tensorflow_without_init_with_a_dead_rank_and_at_exit():
+    code = """
+        def complaint(call):
+            try:
+                call()
+            except tf.errors.OpError as error:
+                print(type(error).__name__, repr(error.message))
+
+        complaint(lambda: hvd.allreduce(1.0, name="early"))
+        hvd.init()
+        if hvd.rank() == 2:
+            os._exit(0)
+        complaint(tf.function(lambda: hvd.allreduce(1.0, name="late")))
+        hvd.shutdown()
+
+        del os.environ["RANK"], os.environ["WORLD_SIZE"]
+        hvd.init()
+        step = tf.function(lambda: hvd.allreduce(tf.ones(100_000)))
+        started = threading.Event()
+        def work():
+            while True:
+                step()
+                started.set()
+        threading.excepthook = lambda _: None
+        threading.Thread(target=work).start()
+        started.wait()
+        hvd.shutdown()
+    """
+    with job(code, tensorflow=True) as ranks:
+        ranks.start_all()
+        for output in ranks.finish()[:2]:
+            early, late = output.split("\n")
+            assert re.match(r'FailedPreconditionError.*call init\(\) first.*"early"', early)
+            assert re.match(r'UnknownError.*"late".*rank 2', late)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(not (BUILD / "lib" / "roundel" / "mpi.so").exists(), reason="there is no MPI")
+def test_mpi4py_hands_in_its_communicators():
+    code = """
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        halves = world.Split(world.rank % 2)
+        sums = []
+        for options in {"comm": halves}, {"comm": [r for r in range(5) if r % 2 == world.rank % 2]}:
+            roundel.init(**options)
+            sums.append(int(roundel.allreduce(world.rank, op=roundel.Sum)))
+            roundel.shutdown()
+
+        half = roundel.ProcessSet(halves)
+        roundel.init(world, [half])
+        sums.append(int(roundel.allreduce(world.rank, op=roundel.Sum, process_set=half)))
+        roundel.barrier()
+        roundel.shutdown()
+        everyones = world.gather(sums)
+        if world.rank == 0:
+            print(everyones)
+    """
+    python = [python_with("newest"), *program(code)[-3:]]
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+    output = succeed(*mpirun, "--mca", "oob_tcp_if_include", "lo", "-np", 5, *python, **VARIABLES)
+    assert output == f"{[[6 - rank % 2 * 2] * 3 for rank in range(5)]}\n"
+
+
+@pytest.mark.unsanitized
+def test_pip_installs_the_package_and_the_command_without_a_framework(tmp_path):
+    tree, environment = tmp_path / "source tree", tmp_path / "environment"
+    shutil.copytree(SOURCE, tree, ignore=shutil.ignore_patterns("build", ".git"))
+    succeed(sys.executable, "-m", "venv", environment)
+    succeed(environment / "bin" / "pip", "install", tree, timeout=TIMEOUT)
+    shutil.rmtree(tree)
+
+    code = "import roundel; roundel.init(); print(roundel.allgather([roundel.rank()]))"
+    command = environment / "bin" / "roundel"
+    assert (
+        succeed(command, "run", "-np", 3, environment / "bin" / "python", "-c", code).count(
+            "[0 1 2]"
+        )
+        == 3
+    )
+    assert succeed(command, "info") == succeed(BUILD / "bin" / "roundel", "info")
+
+    (package,) = environment.glob("lib/*/site-packages/roundel")
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path" / "roundel").symlink_to(package)
+    code = "import roundel.tensorflow as hvd; hvd.init(); print(hvd.allreduce(2.0).numpy())"
+    assert succeed(python_with("newest"), "-c", code, PYTHONPATH=tmp_path / "path") == "2.0\n"

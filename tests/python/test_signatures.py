@@ -1,0 +1,42 @@
+"""A call that was written for Horovod means the same here."""
+
+import configparser
+import importlib
+import inspect
+from pathlib import Path
+
+import pytest
+import roundel.tensorflow as hvd
+
+HOROVOD = configparser.ConfigParser(delimiters=":")
+HOROVOD.optionxform = str
+HOROVOD.read(Path(__file__).with_name("horovod_signatures.ini"))
+
+WITHOUT_ARGUMENTS = """is_initialized size local_size cross_size rank local_rank cross_rank
+is_homogeneous mpi_threads_supported mpi_enabled mpi_built gloo_enabled gloo_built nccl_built
+ddl_built ccl_built cuda_built rocm_built"""
+
+
+def spell(parameter):
+    default = parameter.default
+    if default is parameter.empty:
+        return parameter.name
+    special = {id(hvd.global_process_set): "ALL", id(hvd.Compression.none): "NONE"}
+    value = default.value if isinstance(default, type(hvd.Sum)) else default
+    return f"{parameter.name}={special.get(id(default), repr(value))}"
+
+
+@pytest.mark.parametrize(
+    "module, name", [(m, name) for m in HOROVOD.sections() for name in HOROVOD[m]]
+)
+def test_parameters_and_defaults(module, name):
+    function = getattr(importlib.import_module(f"roundel.{module}"), name)
+    parameters = inspect.signature(function).parameters.values()
+    found = [spell(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
+    assert found == HOROVOD[module][name].split()
+
+
+@pytest.mark.parametrize("module", ["roundel.tensorflow", "roundel.keras"])
+def test_probes(module):
+    for name in WITHOUT_ARGUMENTS.split():
+        assert isinstance(getattr(importlib.import_module(module), name)(), int)
