@@ -27,7 +27,8 @@ def job(code, size=3, tensorflow=False):
 def test_importing_it_imports_no_framework_and_alone_it_is_a_job_of_one():
     code = """
         roundel.init()
-        print(roundel.size(), roundel.allreduce(2.5), {"tensorflow", "keras", "torch"} & set(sys.modules))
+        frameworks = {"tensorflow", "keras", "torch"} & set(sys.modules)
+        print(roundel.size(), roundel.allreduce(2.5), frameworks)
     """
     assert succeed(*program(code), **VARIABLES) == "1 2.5 set()\n"
 
