@@ -6,7 +6,7 @@ add_executable(roundel_cli
     bench/lookups.c bench/models.c bench/pattern.c bench/priority.c bench/report.c bench/settings.c
     bench/sparse.c bench/step.c bench/sweep.c bench/timing.c bench/workload.c
     run/blame.c run/child.c run/console.c run/crew.c run/descendants.c run/launch.c run/relay.c
-    run/rendezvous.c run/run.c run/signals.c run/supervisor.c)
+    run/rendezvous.c run/run.c run/signals.c run/supervisor.c status/status.c status/survey.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE

@@ -17,6 +17,7 @@ static const struct command {
 } commands[] = {
     {"run", run_command, "Start the ranks of a job on this host"},
     {"bench", bench_command, "Time a collective, or one step of a model's gradients"},
+    {"status", status_command, "Show what each rank of a running job waits for"},
     {"info", info_command, "Show the version, transports, instruction sets and options"},
 };
 

@@ -6,7 +6,7 @@ export SYSTEM_PYTHON=/usr/bin/python3
 
 DEMO_PACKAGES=(
     build-essential cmake ninja-build pkg-config
-    libuv1-dev libjansson-dev zlib1g-dev dataset-fashion-mnist
+    libuv1-dev libsodium-dev libjansson-dev zlib1g-dev dataset-fashion-mnist
 )
 
 TEST_PACKAGES=(

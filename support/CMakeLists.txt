@@ -1,6 +1,6 @@
-add_library(roundel_support OBJECT array.c endpoint.c fault.c parse.c text.c)
+add_library(roundel_support OBJECT array.c descriptor.c endpoint.c fault.c handshake.c parse.c text.c)
 target_include_directories(roundel_support PUBLIC .)
-target_link_libraries(roundel_support PUBLIC roundel_headers)
+target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::SODIUM Threads::Threads)
 
 add_library(roundel_module_support STATIC $<TARGET_OBJECTS:roundel_support> worker.c)
 target_include_directories(roundel_module_support PUBLIC .)

@@ -96,7 +96,8 @@ endpoint_text endpoint_describe(const endpoint *self)
 static int open_socket(const endpoint *self)
 {
     int family = self->address.any.sa_family;
-    int made = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int made =
+        DESCRIPTOR_FOR_THIS_PROCESS(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     int on = 1;
 
     if (made >= 0 && family != AF_UNIX &&
@@ -121,7 +122,8 @@ int endpoint_accept(int listener)
     int accepted;
 
     do
-        accepted = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        accepted = DESCRIPTOR_FOR_THIS_PROCESS(
+            accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     while (accepted < 0 && (errno == EINTR || errno == ECONNABORTED));
     return accepted;
 }
@@ -152,4 +154,13 @@ bool endpoint_is_connected(int socket)
         code = ECONNREFUSED;
     errno = code;
     return code == 0;
+}
+
+uid_t endpoint_user_at(int socket)
+{
+    struct ucred other;
+    socklen_t length = sizeof other;
+
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 ? other.uid
+                                                                             : (uid_t)-1;
 }

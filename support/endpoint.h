@@ -1,5 +1,5 @@
 /* Socket addresses, and the sockets that listen on them or dial them. Sockets are non-blocking and
- * closed on exec. A call that gives -1 or false has set errno. */
+ * closed on fork and exec. A call that gives -1 or false has set errno. */
 #ifndef SUPPORT_ENDPOINT_H
 #define SUPPORT_ENDPOINT_H
 
@@ -44,5 +44,8 @@ int endpoint_accept(int listener);
 /* Starts to connect. Once the socket is writable, endpoint_is_connected() tells how it went. */
 int endpoint_dial(const endpoint *self);
 bool endpoint_is_connected(int socket);
+
+/* Whose process has the other end of a local socket, or -1. */
+uid_t endpoint_user_at(int socket);
 
 #endif

@@ -99,3 +99,19 @@ bool parse_seconds(const char *string, double *out)
 
     return parse_quantity(string, units, out);
 }
+
+void parse_trim(char *string)
+{
+    static const char spaces[] = " \t\r\n";
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t mark = strlen(byte_order_mark);
+    const char *begin = string + (strncmp(string, byte_order_mark, mark) == 0 ? mark : 0);
+
+    begin += strspn(begin, spaces);
+
+    size_t length = strlen(begin);
+    while (length > 0 && strchr(spaces, begin[length - 1]) != NULL)
+        length--;
+    memmove(string, begin, length);
+    string[length] = '\0';
+}

@@ -18,4 +18,7 @@ bool parse_seconds(const char *string, double *out);
 bool parse_is_word(const char *string, const char *word);
 bool parse_is_blank(const char *string);
 
+/* Takes off white space at both ends, and a byte order mark. */
+void parse_trim(char *string);
+
 #endif

@@ -22,7 +22,7 @@ roundel_status rendezvous_reserve(rendezvous *place, roundel_fault *fault)
         getsockname(place->socket, (struct sockaddr *)&address, &length) != 0)
         return fail_errno(fault, "cannot reserve a port on 127.0.0.1");
     place->port = ntohs(address.sin_port);
-    return ROUNDEL_OK;
+    return secret_invent(&place->secret) ? ROUNDEL_OK : fail_errno(fault, "cannot make a secret");
 }
 
 void rendezvous_release(rendezvous *place)
@@ -44,7 +44,8 @@ roundel_status rendezvous_export(const rendezvous *place, int rank, int size, ro
 {
     if (export_number("RANK", rank) && export_number("WORLD_SIZE", size) &&
         export_number("LOCAL_RANK", rank) && export_number("LOCAL_WORLD_SIZE", size) &&
-        export_number("MASTER_PORT", place->port) && setenv("MASTER_ADDR", "127.0.0.1", 1) == 0)
+        export_number("MASTER_PORT", place->port) && setenv("MASTER_ADDR", "127.0.0.1", 1) == 0 &&
+        setenv("ROUNDEL_SECRET", place->secret.string, 1) == 0)
         return ROUNDEL_OK;
     return fail_errno(fault, "cannot set the environment");
 }

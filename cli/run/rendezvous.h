@@ -2,11 +2,12 @@
 #ifndef CLI_RUN_RENDEZVOUS_H
 #define CLI_RUN_RENDEZVOUS_H
 
-#include "fault.h"
+#include "handshake.h"
 
 typedef struct rendezvous {
     int socket; /* -1 when none is held. */
     int port;
+    secret_text secret;
 } rendezvous;
 
 /* Takes a free loopback port from the system and keeps other programs from being given it. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "descriptor.h"
 #include "error.h"
 
 roundel_status load_settings(options *options, instruction_set *instructions,
@@ -40,6 +41,15 @@ void group_release(roundel_group *group)
     free_group(group);
 }
 
+roundel_status group_check_process(const roundel_group *group)
+{
+    if (group->generation == descriptor_generation())
+        return ROUNDEL_OK;
+    return refuse(
+        "this process is a fork of %s, and no part of its job; only the parent can use the group",
+        roster_label(&group->job.roster, group->rank).string);
+}
+
 static void note_placement(roundel_group *self)
 {
     const team *everyone = &self->engine.everyone;
@@ -74,19 +84,24 @@ static roundel_status start(roundel_group *self, const roundel_config *config, r
     options *options = &self->options;
 
     self->harbour = (harbour){options, &self->job, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    if (load_settings(options, &self->instructions, config->options, fault) != ROUNDEL_OK ||
-        bootstrap(config, options, &self->job, fault) != ROUNDEL_OK)
+    self->generation = descriptor_generation();
+    if (load_settings(options, &self->instructions, config->options, fault) != ROUNDEL_OK)
+        return fault->status;
+    options->logger = config->logger;
+    options->logger_user = config->logger_user;
+    if (bootstrap(config, options, &self->job, fault) != ROUNDEL_OK)
         return fault->status;
 
     policy policy = {.algorithm = (algorithm)options->algorithm,
                      .device_use = device_use_of(self),
                      .fusion_threshold = options->fusion_threshold,
-                     .options = options};
+                     .options = options,
+                     .process = getpid()};
     if (!engine_init(&self->engine, &self->job.routes, kernels_for(self->instructions), policy))
         return fail_no_memory(fault);
     note_placement(self);
     self->references = 1;
-    return driver_start(&self->driver, &self->engine, self->job.room, options->timeout, fault);
+    return driver_start(&self->driver, &self->engine, self->job.room, fault);
 }
 
 roundel_status roundel_init(const roundel_config *config, roundel_group **out)
@@ -125,6 +140,8 @@ roundel_status roundel_shutdown(roundel_group *group)
         return ROUNDEL_OK;
     if (thread_is_in_callback())
         return refuse("roundel_shutdown blocks, so a callback cannot call it");
+    if (group_check_process(group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
 
     driver_execute(&group->driver, &farewell);
     driver_stop(&group->driver);

@@ -20,6 +20,7 @@ struct roundel_group {
     int rank;
     int local_rank;
     int local_size;
+    unsigned generation;
 
     harbour harbour;
     engine engine;
@@ -28,6 +29,9 @@ struct roundel_group {
 
 void group_retain(roundel_group *group);
 void group_release(roundel_group *group);
+
+/* Refuses a forked child, which has the group's memory but neither its threads nor its links. */
+roundel_status group_check_process(const roundel_group *group);
 
 /* Submits a unit on behalf of the public `function`. With handles, it then waits up to `seconds`
  * for the last operation. */

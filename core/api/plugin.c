@@ -61,13 +61,32 @@ static roundel_place place_in(const roundel_group *group)
     return place;
 }
 
+static void lock(void)
+{
+    pthread_mutex_lock(&shared.mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&shared.mutex);
+}
+
+/* A forked child, such as a data loader's worker, may still ask for its parent's place. */
+static void keep_mutex_across_forks(void)
+{
+    (void)pthread_atfork(lock, unlock, unlock);
+}
+
 static roundel_status init(const roundel_config *config)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     roundel_status status = ROUNDEL_OK;
 
+    pthread_once(&once, keep_mutex_across_forks);
     pthread_mutex_lock(&shared.starting);
     roundel_group *group = borrow_group();
     if (group != NULL) {
+        status = group_check_process(group);
         group_release(group);
     } else if ((status = roundel_init(config, &group)) == ROUNDEL_OK) {
         pthread_mutex_lock(&shared.mutex);

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "descriptor.h"
 #include "error.h"
 #include "group.h"
 #include "validate.h"
@@ -12,6 +13,8 @@ static roundel_status describe(request *out, const char *function, const roundel
 
     if (group == NULL || op == NULL)
         return refuse("%s: %s is NULL", function, group == NULL ? "group" : "op");
+    if (group_check_process(group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
     if (request_from_op(out, op, group->rank, group->job.roster.size, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     return ROUNDEL_OK;
@@ -122,13 +125,16 @@ roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *op
 
 int roundel_test(const roundel_request *request)
 {
-    return request == NULL || atomic_load_explicit(&request->done, memory_order_acquire);
+    return request == NULL || atomic_load_explicit(&request->done, memory_order_acquire) ||
+           request->group->generation != descriptor_generation();
 }
 
 roundel_status roundel_wait(roundel_request *request)
 {
     if (request == NULL)
         return refuse("roundel_wait: request is NULL");
+    if (group_check_process(request->group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
     if (!roundel_test(request)) {
         if (thread_is_in_callback())
             return refuse("roundel_wait would block, so a callback cannot call it yet");
@@ -152,6 +158,10 @@ roundel_status group_execute(roundel_group *group, request *request)
         return refuse("a callback cannot make a blocking call; use roundel_submit");
     }
 
+    if (group_check_process(group) != ROUNDEL_OK) {
+        free(request->message);
+        return ROUNDEL_ERROR_INVALID;
+    }
     if (harbour_admit(&group->harbour, request, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
 

@@ -235,6 +235,7 @@ roundel_status request_from_op(request *out, const roundel_op *op, int rank, int
         .signature = {{adopted.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
                       .dimensions = 1,
                       .shape = &out->count},
+        .blocking = adopted.blocking != 0,
         .callback = adopted.callback,
         .user = adopted.user,
     };

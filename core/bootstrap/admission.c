@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <netdb.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "blocking.h"
 
@@ -35,6 +36,14 @@ roundel_status find_meeting_points(meeting_points *out, const launch *launch, ro
     }
     freeaddrinfo(found);
     return ROUNDEL_OK;
+}
+
+bool may_be_a_rank(int socket)
+{
+    endpoint own;
+
+    return endpoint_of_socket(socket, &own) &&
+           (own.address.any.sa_family != AF_UNIX || endpoint_user_at(socket) == geteuid());
 }
 
 bool send_verdict(int socket, roundel_status status, const roundel_fault *why, double deadline)

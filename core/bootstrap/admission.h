@@ -1,24 +1,13 @@
-/* How the star forms: each rank dials rank 0 and says hello, and rank 0 answers with a verdict.
- * If that lets the rank in, a second follows once all ranks are there. */
+/* How the star forms: each rank dials rank 0, and claims its rank and the job's size in a
+ * handshake. Rank 0 adds a verdict. If that lets the rank in, a second follows once all ranks are
+ * there. */
 #ifndef BOOTSTRAP_ADMISSION_H
 #define BOOTSTRAP_ADMISSION_H
 
 #include "rendezvous.h"
 
-#define HELLO_MAGIC "roundel"
-
-/* It covers everything that ranks send each other. */
-enum {
-    PROTOCOL_VERSION = 1
-};
-
-/* No version may change this layout, so that any two can refuse each other in words. */
-typedef struct hello {
-    char magic[sizeof HELLO_MAGIC];
-    int32_t version;
-    int32_t rank;
-    int32_t size;
-} hello;
+/* False for a local socket with another user's process at its other end. */
+bool may_be_a_rank(int socket);
 
 /* Reports a connection that has failed with errno. */
 roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault);

@@ -1,5 +1,6 @@
 /* Rank 0's side of admission. Anything may connect to its port, so no connection can hold up the
  * others, and one that is not a rank of this job changes nothing. */
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,12 @@
 #include "array.h"
 #include "clock.h"
 #include "descriptor.h"
+#include "macros.h"
 #include "parse.h"
 
 enum {
-    /* Connections that have yet to say hello. One more pushes out the oldest, which dials again if
-     * it is a rank. */
+    /* Connections that have yet to prove themselves. One more pushes out the oldest, which dials
+     * again if it is a rank. */
     LOBBY_SIZE = 256,
     /* Long enough for an ordinary start, and short enough that nobody wonders what is going on. */
     REMINDER_SECONDS = 20
@@ -20,8 +22,8 @@ enum {
 
 typedef struct caller {
     int socket;
-    hello hello;
-    size_t received;
+    handshake handshake;
+    double deadline;
 } caller;
 
 typedef struct lobby {
@@ -66,60 +68,106 @@ static roundel_status open_listener(lobby *self, const launch *launch, roundel_f
     return ROUNDEL_OK;
 }
 
-static roundel_status vet(const rendezvous *star, const hello *hello, roundel_fault *why)
+static roundel_status vet(const rendezvous *star, claims claimed, roundel_fault *why)
 {
-    if (hello->version != PROTOCOL_VERSION)
-        return fail(why, ROUNDEL_ERROR_PROTOCOL,
-                    "rank %d speaks protocol version %d, but rank 0 speaks version %d; install the "
-                    "same Roundel on every host",
-                    hello->rank, hello->version, PROTOCOL_VERSION);
-    if (hello->size != star->size || hello->rank < 1 || hello->rank >= star->size)
+    if (claimed.detail != star->size || claimed.rank < 1 || claimed.rank >= star->size)
         return fail(why, ROUNDEL_ERROR_INVALID,
                     "rank %d was told that the job has %d ranks, but rank 0 was told %d; check "
                     "WORLD_SIZE, and that no other job uses this MASTER_PORT",
-                    hello->rank, hello->size, star->size);
-    if (star->sockets[hello->rank] >= 0)
+                    claimed.rank, claimed.detail, star->size);
+    if (star->sockets[claimed.rank] >= 0)
         return fail(why, ROUNDEL_ERROR_INVALID,
                     "two processes were told that they are rank %d; check RANK, and that no other "
                     "job uses this MASTER_PORT",
-                    hello->rank);
+                    claimed.rank);
     return ROUNDEL_OK;
+}
+
+static void admit(lobby *self, caller *from)
+{
+    rendezvous *star = self->star;
+    claims claimed = from->handshake.heard.claims;
+    roundel_status verdict = vet(star, claimed, &self->refusal);
+
+    if (handshake_answer(&from->handshake, from->socket, (claims){0, star->size}) &&
+        send_verdict(from->socket, verdict, &self->refusal, 0) && verdict == ROUNDEL_OK) {
+        star->sockets[claimed.rank] = from->socket;
+        from->socket = -1;
+        self->missing--;
+    }
 }
 
 static void hear(lobby *self, caller *from)
 {
-    ssize_t got = recv(from->socket, (char *)&from->hello + from->received,
-                       sizeof from->hello - from->received, 0);
+    handshake_result result = handshake_advance(&from->handshake, from->socket);
+    endpoint place;
 
-    if (got < 0 && descriptor_would_block())
+    if (result == HANDSHAKE_PENDING)
         return;
-    if (got > 0 && (from->received += (size_t)got) < sizeof from->hello)
-        return;
-
-    if (got > 0 && memcmp(from->hello.magic, HELLO_MAGIC, sizeof HELLO_MAGIC) == 0) {
-        if (vet(self->star, &from->hello, &self->refusal) == ROUNDEL_OK) {
-            self->star->sockets[from->hello.rank] = from->socket;
-            send_verdict(from->socket, ROUNDEL_OK, NULL, 0);
-            from->socket = -1;
-            self->missing--;
-        } else {
-            send_verdict(from->socket, self->refusal.status, &self->refusal, 0);
-        }
-    }
+    if (result == HANDSHAKE_PROVEN)
+        admit(self, from);
+    else if (result == HANDSHAKE_OTHER_VERSION)
+        fault_set(&self->refusal, ROUNDEL_ERROR_PROTOCOL,
+                  "it speaks protocol version %d, but rank 0 speaks version %d; install the same "
+                  "Roundel on every host",
+                  from->handshake.greeting.version, PROTOCOL_VERSION);
+    else if (result == HANDSHAKE_OTHER_KEY)
+        fault_set(&self->refusal, ROUNDEL_ERROR_INVALID,
+                  "it called from %s without rank 0's secret, which is from %s",
+                  endpoint_of_peer(from->socket, &place) ? endpoint_host(&place).string
+                                                         : "somewhere",
+                  self->star->secret.source.string);
     descriptor_close(&from->socket);
+}
+
+/* Returns when the next one's time is up. */
+static double drop_slow_callers(lobby *self)
+{
+    double now = clock_now();
+    double next = INFINITY;
+
+    for (caller *each = self->callers; each < self->callers + LOBBY_SIZE; each++) {
+        if (each->socket >= 0 && each->deadline <= now)
+            descriptor_close(&each->socket);
+        else if (each->socket >= 0)
+            next = MIN(next, each->deadline);
+    }
+    return next;
+}
+
+/* For when there are no more descriptors. False if the missing ranks would not fit in any case. */
+static bool drop_oldest_caller(lobby *self)
+{
+    caller *oldest = NULL;
+    int count = 0;
+
+    for (size_t i = 0; i < LOBBY_SIZE; i++) {
+        caller *each = &self->callers[(self->next_seat + i) % LOBBY_SIZE];
+
+        if (each->socket >= 0 && count++ == 0)
+            oldest = each;
+    }
+    if (oldest == NULL || count <= self->missing)
+        return false;
+    descriptor_close(&oldest->socket);
+    return true;
 }
 
 static roundel_status let_in(lobby *self, roundel_fault *fault)
 {
     int socket = endpoint_accept(self->listener);
 
+    if (socket < 0 && (descriptor_would_block() || (errno == EMFILE && drop_oldest_caller(self))))
+        return ROUNDEL_OK;
     if (socket < 0)
-        return descriptor_would_block() ? ROUNDEL_OK
-                                        : fail_errno(fault, "rank 0 cannot accept ranks");
+        return fail_errno(fault, "rank 0 cannot accept ranks");
 
     caller *seat = &self->callers[self->next_seat++ % LOBBY_SIZE];
     descriptor_close(&seat->socket);
-    *seat = (caller){.socket = socket};
+    *seat = (caller){.socket = socket, .deadline = clock_now() + HANDSHAKE_SECONDS};
+    if (!may_be_a_rank(socket) ||
+        !handshake_begin(&seat->handshake, socket, CALLEE, &self->star->secret.key, 0, (claims){0}))
+        descriptor_close(&seat->socket);
     return ROUNDEL_OK;
 }
 
@@ -211,7 +259,9 @@ static roundel_status wait_for_all(lobby *self, roundel_fault *fault)
             remind(self);
             reminder = deadline;
         }
-        if (attend(self, reminder < deadline ? reminder : deadline, fault) != ROUNDEL_OK)
+
+        double next_drop = drop_slow_callers(self);
+        if (attend(self, MIN(MIN(reminder, deadline), next_drop), fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;

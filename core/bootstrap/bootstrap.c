@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "links.h"
 #include "modules.h"
@@ -11,8 +10,12 @@
 typedef struct introduction {
     /* Rank 0's is the job's. */
     unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
+    /* Likewise. It makes the links' key, with the secret or, in a meeting, instead of one. */
+    job_key seed;
     char transport[32];
     int32_t algorithm;
+    double timeout;
+    double stall_timeout;
     /* The address at which it reached rank 0. */
     endpoint master;
 } introduction;
@@ -34,10 +37,12 @@ static roundel_status introduce(forming *self, roundel_status status, roundel_fa
 
     memset(&own, 0, sizeof own);
     own.algorithm = self->options->algorithm;
+    own.timeout = self->options->timeout;
+    own.stall_timeout = self->options->stall_timeout;
     if (status == ROUNDEL_OK)
         strncpy(own.transport, choice == TRANSPORT_BY_PATH ? module : transport_names[choice],
                 sizeof own.transport - 1);
-    if (getrandom(own.job_id, sizeof own.job_id, 0) != sizeof own.job_id)
+    if (!fill_randomly(own.job_id, sizeof own.job_id) || !fill_randomly(&own.seed, sizeof own.seed))
         status = fail_errno(fault, "cannot get random bytes");
     else if (star->rank > 0 && star->meeting == NULL &&
              !endpoint_of_peer(star->sockets[0], &own.master))
@@ -126,6 +131,15 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
         compare_transports(self, fault) != ROUNDEL_OK)
         return fault->status;
 
+    const introduction *first = &self->introductions[0];
+    self->options->timeout = first->timeout;
+    self->options->stall_timeout = first->stall_timeout;
+    if (star->rank == 0 && star->meeting == NULL && out->roster.host_count > 1 &&
+        options_are_open(self->options))
+        log_line(self->options, LOG_WARNING,
+                 "ROUNDEL_SECRET=none: anyone who can reach these hosts can join the job");
+
+    job_key key = key_derive(&star->secret.key, sizeof(job_key), &first->seed, sizeof first->seed);
     endpoint_text address = choose_address(self, &out->roster);
     roundel_link_config config = {
         .struct_size = sizeof config,
@@ -133,11 +147,12 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
         .size = star->size,
         .channels = CHANNEL_COUNT,
         .hosts = out->roster.hosts,
-        .job_id = self->introductions[0].job_id,
+        .job_id = first->job_id,
         .address = address.string,
         .timeout = self->options->timeout,
         .start_timeout = self->options->start_timeout,
         .meeting = star->meeting,
+        .key = key.bytes,
     };
     if (links_connect(out, star, &config, self->options, fault) != ROUNDEL_OK)
         return fault->status;

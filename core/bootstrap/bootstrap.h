@@ -20,8 +20,8 @@ typedef struct formed {
     const char *reasons[ROUTE_COUNT];
 } formed;
 
-/* The options take on rank 0's algorithm, with `auto` resolved. `out` starts as zeros. On failure,
- * only its roster is left to free. */
+/* The options take on rank 0's timeouts, and its algorithm with `auto` resolved. `out` starts as
+ * zeros. On failure, only its roster is left to free. */
 roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
                          roundel_fault *fault);
 

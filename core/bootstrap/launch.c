@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hash.h"
 #include "macros.h"
 #include "parse.h"
 #include "text.h"
@@ -70,8 +69,12 @@ static roundel_status read_launcher(launch *self, const launcher *launcher, roun
     for (size_t i = 0; i < COUNT_OF(launcher->job); i++) {
         const char *part = variable(launcher->job[i]);
 
-        if (part != NULL)
-            self->job_tag = hash_bytes(self->job_tag, part, strlen(part));
+        if (part == NULL)
+            continue;
+        self->job_key = key_derive(&self->job_key, sizeof self->job_key, part, strlen(part));
+
+        job_key name = key_derive(&self->job_key, sizeof self->job_key, "name", strlen("name"));
+        memcpy(&self->job_tag, &name, sizeof self->job_tag);
     }
     return ROUNDEL_OK;
 }

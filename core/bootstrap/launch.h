@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "fault.h"
+#include "handshake.h"
 
 typedef struct launch {
     int rank;
@@ -14,9 +14,11 @@ typedef struct launch {
     /* The launcher says that every rank is on this host. */
     bool one_host;
     char address[256];
-    /* 0 if the ranks meet on a local socket instead, which is named after `job_tag`. */
+    /* 0 if the ranks meet on a local socket instead, which is named after `job_tag`. The launcher's
+     * variables give both that and the key, and the name reveals nothing of the key. */
     int port;
     uint64_t job_tag;
+    job_key job_key;
     /* The launcher is MPI's, and gave no other way to meet. */
     bool needs_mpi;
 } launch;

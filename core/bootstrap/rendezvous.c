@@ -23,6 +23,8 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, const opt
 
     if (self->size == 1)
         return ROUNDEL_OK;
+    if (secret_find(&self->secret, launch, options, fault) != ROUNDEL_OK)
+        return fault->status;
     return self->rank == 0 ? admit_ranks(self, launch, fault) : seek_admission(self, launch, fault);
 }
 

@@ -4,15 +4,16 @@
 #define BOOTSTRAP_RENDEZVOUS_H
 
 #include "endpoint.h"
-#include "launch.h"
 #include "model/roster.h"
-#include "options/options.h"
+#include "secret.h"
 
 typedef struct rendezvous {
     int rank;
     int size;
     double timeout;
     const options *options;
+    /* All zeros in a meeting, which the transport guards itself. */
+    secret secret;
     /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
     int *sockets;
     /* Instead of the sockets. They stay the caller's. */

@@ -16,21 +16,54 @@ enum {
     GRACE_SECONDS = 2
 };
 
-/* False, with errno, if rank 0 gave no verdict. */
+static handshake_result shake_hands(const rendezvous *self, int socket, handshake *handshake)
+{
+    double deadline = clock_now() + MIN(self->timeout, DIAL_SECONDS);
+    handshake_result result = HANDSHAKE_PENDING;
+
+    if (socket < 0 || !wait_for_socket(socket, POLLOUT, deadline) || !endpoint_is_connected(socket))
+        return HANDSHAKE_BROKEN;
+    if (!may_be_a_rank(socket))
+        return HANDSHAKE_NOT_ROUNDEL;
+    if (!handshake_begin(handshake, socket, CALLER, &self->secret.key, 0,
+                         (claims){self->rank, self->size}))
+        return HANDSHAKE_BROKEN;
+
+    deadline = clock_now() + MIN(self->timeout, HANDSHAKE_SECONDS);
+    while (result == HANDSHAKE_PENDING)
+        result = wait_for_socket(socket, POLLIN, deadline) ? handshake_advance(handshake, socket)
+                                                           : HANDSHAKE_BROKEN;
+    return result;
+}
+
+/* False, with errno, if there is no verdict yet. Another program may still give up the port. */
 static bool knock(rendezvous *self, const endpoint *point, roundel_fault *verdict)
 {
-    hello greeting = {HELLO_MAGIC, PROTOCOL_VERSION, self->rank, self->size};
-    double deadline = clock_now() + MIN(self->timeout, DIAL_SECONDS);
+    endpoint_text place = endpoint_describe(point);
+    handshake handshake;
     int socket = endpoint_dial(point);
+    handshake_result result = shake_hands(self, socket, &handshake);
 
-    if (socket >= 0 && wait_for_socket(socket, POLLOUT, deadline) &&
-        endpoint_is_connected(socket) && send_all(socket, &greeting, sizeof greeting, deadline) &&
+    if (result == HANDSHAKE_PROVEN &&
         receive_verdict(socket, verdict, clock_now() + self->timeout)) {
         self->sockets[0] = socket;
         return true;
     }
     descriptor_close(&socket);
-    return false;
+    if (result == HANDSHAKE_NOT_ROUNDEL)
+        errno = EPROTO;
+    else if (result == HANDSHAKE_OTHER_VERSION)
+        fault_set(verdict, ROUNDEL_ERROR_PROTOCOL,
+                  "rank %d speaks protocol version %d, but rank 0 at %s speaks version %d; install "
+                  "the same Roundel on every host",
+                  self->rank, PROTOCOL_VERSION, place.string, handshake.greeting.version);
+    else if (result == HANDSHAKE_OTHER_KEY)
+        fault_set(verdict, ROUNDEL_ERROR_INVALID,
+                  "rank %d has its secret from %s, and the process at %s has another; give every "
+                  "rank the same ROUNDEL_SECRET or key file, and check that no other job uses this "
+                  "MASTER_PORT",
+                  self->rank, self->secret.source.string, place.string);
+    return result == HANDSHAKE_OTHER_VERSION || result == HANDSHAKE_OTHER_KEY;
 }
 
 /* False, with `fault` saying why, if no address gave a verdict. Otherwise `fault` is the verdict.

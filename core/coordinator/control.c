@@ -30,6 +30,7 @@ static bool receive_from(neighbour *peer, const routes *routes)
         give_up_on(peer, routes, &fault);
     else
         in->end += (size_t)got;
+    peer->heard |= got > 0;
     return got != 0;
 }
 

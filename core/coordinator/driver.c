@@ -18,8 +18,8 @@ static void ring(int bell)
     (void)eventfd_write(bell, 1);
 }
 
-/* Releases the mutex meanwhile. A signal may end it early. False if the time ran out. */
-static bool sleep_on(driver *self, int bell, const bed *bed)
+/* Releases the mutex meanwhile. A signal may end it early. */
+static void sleep_on(driver *self, int bell, const bed *bed)
 {
     struct pollfd watched[1 + ROUTE_COUNT] = {{.fd = bell, .events = POLLIN}};
     struct timespec limit = clock_span(bed->seconds);
@@ -29,11 +29,10 @@ static bool sleep_on(driver *self, int bell, const bed *bed)
         watched[1 + i] = (struct pollfd){.fd = bed->descriptors[i], .events = POLLIN};
 
     pthread_mutex_unlock(&self->mutex);
-    int ready = ppoll(watched, 1 + (nfds_t)bed->count, isinf(bed->seconds) ? NULL : &limit, NULL);
+    (void)ppoll(watched, 1 + (nfds_t)bed->count, isinf(bed->seconds) ? NULL : &limit, NULL);
     if (watched[0].revents != 0)
         (void)eventfd_read(bell, &rings);
     pthread_mutex_lock(&self->mutex);
-    return ready != 0;
 }
 
 /* Holds the engine for one pump_run(), with the mutex released. */
@@ -120,15 +119,6 @@ static void post(driver *self, request_queue *unit)
     }
 }
 
-static void give_up_on_peers(driver *self)
-{
-    roundel_fault why;
-
-    fault_set(&why, ROUNDEL_ERROR_TIMEOUT,
-              "shutdown: the other ranks did nothing for %g s (ROUNDEL_TIMEOUT)", self->timeout);
-    engine_abandon(self->engine, &why);
-}
-
 static bool has_passed(double deadline)
 {
     return !isinf(deadline) && clock_now() >= deadline;
@@ -140,18 +130,10 @@ static void drive(driver *self, const request *awaited, double deadline)
 
     self->stirred = true;
     while (!pump(self, awaited, &bed) && !has_passed(deadline)) {
-        double now = clock_now();
-        double patience_left =
-            self->engine->farewell != NULL ? self->quiet_since + self->timeout - now : INFINITY;
-
-        bed.seconds = MIN(bed.seconds, deadline - now);
-
-        bool is_last_sleep = patience_left <= bed.seconds;
-
-        bed.seconds = MIN(bed.seconds, patience_left);
+        bed.seconds = MIN(bed.seconds, deadline - clock_now());
         self->waiter_asleep = self->inbox.head == NULL;
-        if (self->waiter_asleep && !sleep_on(self, self->waiter_bell, &bed) && is_last_sleep)
-            give_up_on_peers(self);
+        if (self->waiter_asleep)
+            sleep_on(self, self->waiter_bell, &bed);
         self->waiter_asleep = false;
     }
     self->engine_held = false;
@@ -178,6 +160,7 @@ static void wait_and_unlock(driver *self, request *awaited, double seconds)
     struct timespec limit = clock_span(deadline);
 
     self->waiters++;
+    atomic_store_explicit(&self->has_waited, true, memory_order_relaxed);
     while (!atomic_load(&awaited->done) && !has_passed(deadline)) {
         if (self->engine_held)
             pthread_cond_timedwait(&self->changed, &self->mutex, &limit);
@@ -226,19 +209,22 @@ void driver_execute(driver *self, request *request)
 
 /* Starting and stopping */
 
-roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room, double timeout,
+roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
                             roundel_fault *fault)
 {
     *self = (driver){
         .engine = engine,
         .elbow_room = elbow_room,
-        .timeout = timeout,
+        .last_tick = clock_now(),
+        .desk.listener = -1,
         .coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     cond_init_monotonic(&self->changed);
     pump_publish_counters(self);
+    if (engine->vigil.inquiry != NULL)
+        desk_open(&self->desk, engine->vigil.options);
 
     if (self->coordinator_bell >= 0 && self->waiter_bell >= 0 &&
         thread_start(&self->coordinator, coordinate, self))
@@ -260,6 +246,7 @@ void driver_stop(driver *self)
 
 void driver_free(driver *self)
 {
+    desk_close(&self->desk);
     descriptor_close(&self->coordinator_bell);
     descriptor_close(&self->waiter_bell);
     pthread_cond_destroy(&self->changed);

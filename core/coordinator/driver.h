@@ -9,13 +9,12 @@
 #include <pthread.h>
 
 #include "bootstrap/machine.h"
+#include "desk.h"
 #include "engine.h"
 
 typedef struct driver {
     engine *engine;
     elbow_room elbow_room;
-    /* Seconds that a farewell waits for peers that do nothing. */
-    double timeout;
     pthread_t coordinator;
     /* Event descriptors that end a sleep. */
     int coordinator_bell;
@@ -29,6 +28,8 @@ typedef struct driver {
     request_queue inbox;
     atomic_bool has_mail;
     atomic_int waiters;
+    /* Since the last tick, which clears it. */
+    atomic_bool has_waited;
     bool engine_held;
     bool waiter_asleep;
     /* How often a waiter has left, now and when the coordinator last looked. */
@@ -44,6 +45,10 @@ typedef struct driver {
     /* Something has moved since the last sleep, or else when the first sleep after that began. */
     bool stirred;
     double quiet_since;
+    double last_tick;
+    double next_tick;
+    int turns_until_clock;
+    desk desk;
     _Atomic uint64_t operations;
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;
@@ -53,7 +58,7 @@ typedef struct driver {
 } driver;
 
 /* Starts the coordinator. A failure leaves nothing to release. */
-roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room, double timeout,
+roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
                             roundel_fault *fault);
 
 /* Ends the coordinator, after a farewell has completed. Threads may still be leaving a wait. */

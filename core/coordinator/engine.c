@@ -20,7 +20,8 @@ bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, 
         lane_init(&self->lanes[kind], &self->routes, kind, kernels, scheduled,
                   kind == LANE_BULK ? &self->offload : NULL);
     return team_init(&self->everyone, roster, NULL, roster->size, routes->rank) &&
-           negotiator_init(&self->negotiator, roster, &self->everyone, policy.fusion_threshold);
+           negotiator_init(&self->negotiator, roster, &self->everyone, policy.fusion_threshold) &&
+           vigil_init(&self->vigil, &self->negotiator, policy.options, policy.process);
 }
 
 void engine_free(engine *self)
@@ -29,6 +30,7 @@ void engine_free(engine *self)
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         lane_free(&self->lanes[kind]);
     offload_free(&self->offload);
+    vigil_free(&self->vigil);
     negotiator_free(&self->negotiator);
     team_free(&self->everyone);
 }
@@ -63,6 +65,7 @@ void engine_submit(engine *self, request_queue *mail)
             continue;
         }
         self->farewell = queue_pop(mail);
+        self->farewell_was_late = member_is_closed(member);
         fault_set(&why, ROUNDEL_ERROR_SHUTDOWN, "%s has shut down", own_label(self).string);
         member_ask_to_close(member, &why);
     }
@@ -115,6 +118,7 @@ static bool advance_lanes(engine *self)
     if (device_is_busy(self) && !is_broken(self))
         moved |= take_outcome(
             self, lane_land(&self->lanes[LANE_BULK], &self->completed, &self->breakage));
+    self->has_moved_data |= moved;
     return moved;
 }
 
@@ -161,7 +165,10 @@ static bool wind_down(engine *self)
 
     if (cause->status == ROUNDEL_OK)
         return false;
-    if ((is_broken(self) || may_wait_in_vain(self)) && engine_is_transferring(self)) {
+    /* No link breaks for a rank that is frozen or late. */
+    bool is_hopeless =
+        is_broken(self) || may_wait_in_vain(self) || cause->status == ROUNDEL_ERROR_TIMEOUT;
+    if (is_hopeless && engine_is_transferring(self)) {
         /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
         bool explains =
             cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);
@@ -177,6 +184,9 @@ static bool wind_down(engine *self)
     }
     if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator))
         return false;
+    if (self->farewell != NULL && !self->farewell_was_late &&
+        cause->status == ROUNDEL_ERROR_TIMEOUT)
+        request_fail_verbatim(self->farewell, cause->status, cause->message);
     if (self->completed.head == NULL)
         finish(self);
     return true;
@@ -195,7 +205,8 @@ bool engine_turn(engine *self)
         idle[kind] = is_idle(self, kind);
 
     bool moved = control_receive(negotiator, &self->routes);
-    if (negotiator_turn(negotiator, idle, &fault) != ROUNDEL_OK) {
+    if (negotiator_turn(negotiator, idle, &fault) != ROUNDEL_OK ||
+        (negotiator->has_tidings && vigil_hear(&self->vigil, &fault) != ROUNDEL_OK)) {
         engine_abandon(self, &fault);
         return true;
     }
@@ -203,6 +214,52 @@ bool engine_turn(engine *self)
     moved |= advance_lanes(self);
     moved |= wind_down(self);
     return routes_poll(&self->routes) || moved;
+}
+
+/* It is told why, in case it ever wakes. */
+static void give_up_on_frozen(engine *self)
+{
+    neighbour *frozen;
+    roundel_fault why;
+
+    while ((frozen = vigil_find_frozen(&self->vigil, &why)) != NULL) {
+        put_close(&frozen->outgoing, &why);
+        control_send(&self->negotiator, &self->routes);
+        negotiator_lose(frozen, &why);
+    }
+}
+
+/* Ranks stop watching each other as the group ends, so one that freezes then is found by this. */
+static void limit_lingering(engine *self, double elapsed)
+{
+    const roundel_fault *cause = &self->negotiator.member.cause;
+    double timeout = self->vigil.options->timeout;
+    roundel_fault why = *cause;
+
+    self->lingered =
+        cause->status != ROUNDEL_OK && !self->has_moved_data ? self->lingered + elapsed : 0;
+    if (self->lingered < timeout)
+        return;
+    if (cause->status == ROUNDEL_ERROR_SHUTDOWN)
+        fault_set(&why, ROUNDEL_ERROR_TIMEOUT,
+                  "%s, and the other ranks then did nothing for %g s (ROUNDEL_TIMEOUT)",
+                  cause->message, timeout);
+    engine_abandon(self, &why);
+}
+
+void engine_tick(engine *self, double elapsed, bool has_waited)
+{
+    activity activity = {has_waited, self->has_moved_data,
+                         !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) ||
+                             device_is_busy(self)};
+    double before = self->vigil.now;
+
+    if (self->finished)
+        return;
+    vigil_tick(&self->vigil, elapsed, activity);
+    give_up_on_frozen(self);
+    limit_lingering(self, self->vigil.now - before);
+    self->has_moved_data = false;
 }
 
 request *engine_take_completed(engine *self)

@@ -4,7 +4,7 @@
 #define COORDINATOR_ENGINE_H
 
 #include "lane/lane.h"
-#include "negotiation/negotiator.h"
+#include "vigil/vigil.h"
 
 typedef struct policy {
     /* The same on every rank. */
@@ -12,14 +12,17 @@ typedef struct policy {
     device_use device_use;
     /* Only the sequencer's counts. */
     int64_t fusion_threshold;
-    /* For the log. May be NULL. */
+    /* For the log and the timeouts. NULL for an engine that gets no ticks. */
     const options *options;
+    /* What this rank reports as its process's id. */
+    int process;
 } policy;
 
 typedef struct engine {
     routes routes;
     team everyone;
     negotiator negotiator;
+    vigil vigil;
     lane lanes[LANE_COUNT];
     offload offload;
 
@@ -27,6 +30,12 @@ typedef struct engine {
     /* Why the lanes cannot go on. Its status is ROUNDEL_OK while they can. */
     roundel_fault breakage;
     request *farewell;
+    /* The group had ended before the farewell came. */
+    bool farewell_was_late;
+    /* Since the last tick. */
+    bool has_moved_data;
+    /* Seconds for which the group has been ending, with nothing moving. */
+    double lingered;
     bool halted;
     /* The group has ended, and the links are closed. */
     bool finished;
@@ -43,6 +52,10 @@ void engine_submit(engine *self, request_queue *mail);
 
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
+
+/* Call it straight after a turn, once in each of the vigil's periods. `has_waited` is whether a
+ * thread has waited for a request since the last time. */
+void engine_tick(engine *self, double elapsed, bool has_waited);
 
 /* The next request that nothing refers to any more, or NULL. */
 request *engine_take_completed(engine *self);

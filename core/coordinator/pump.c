@@ -11,6 +11,11 @@ static const double nap_share = 1.0 / 16;
 static const double shortest_nap = 20e-6;
 static const double longest_nap = 0.05;
 
+enum {
+    /* Few enough that even turns which move a whole chunk each do not delay a tick. */
+    TURNS_PER_CLOCK = 16
+};
+
 static bool take_mail(driver *self)
 {
     request_queue mail = {0};
@@ -89,11 +94,38 @@ static void wake_other_waiters(driver *self, bool is_waiter)
     pthread_mutex_unlock(&self->mutex);
 }
 
+/* Ticks fall on whole multiples of the period, so that a host's ranks wake together. */
+static bool tick_if_due(driver *self)
+{
+    engine *engine = self->engine;
+    double period = engine->vigil.period;
+
+    if (--self->turns_until_clock > 0)
+        return false;
+    self->turns_until_clock = TURNS_PER_CLOCK;
+    if (engine->finished) {
+        desk_close(&self->desk);
+        self->next_tick = INFINITY;
+    }
+
+    double now = clock_now();
+    if (now < self->next_tick)
+        return false;
+
+    bool has_waited = atomic_exchange(&self->has_waited, false) || atomic_load(&self->waiters) > 0;
+    desk_serve(&self->desk, engine->vigil.inquiry);
+    engine_tick(engine, now - self->last_tick, has_waited);
+    self->last_tick = now;
+    self->next_tick = (floor(now / period + 0.5) + 1) * period;
+    return true;
+}
+
 static bool turn(driver *self, bool is_waiter)
 {
     bool moved = take_mail(self);
 
     moved |= engine_turn(self->engine);
+    moved |= tick_if_due(self);
     if (!deliver(self))
         return moved;
     wake_other_waiters(self, is_waiter);
@@ -157,10 +189,12 @@ static void make_bed(driver *self, bed *bed)
         self->quiet_since = now;
     self->stirred = false;
     self->armed = true;
+    self->turns_until_clock = 0;
     bed->count = routes_arm(&self->engine->routes, bed->descriptors);
     bed->seconds = engine_must_poll(self->engine)
                        ? MIN(shortest_nap + (now - self->quiet_since) * nap_share, longest_nap)
                        : INFINITY;
+    bed->seconds = MIN(bed->seconds, self->next_tick - now);
 }
 
 bool pump_run(driver *self, const request *awaited, bed *bed)
@@ -172,13 +206,15 @@ bool pump_run(driver *self, const request *awaited, bed *bed)
     for (;;) {
         bool moved = turn(self, is_waiter);
 
-        self->stirred |= moved;
+        /* Heartbeats alone are no reason to expect more. */
+        self->stirred |= moved && engine_is_busy(self->engine);
         if (is_waiter ? atomic_load(&awaited->done) : atomic_load(&self->waiters) > 0)
             break;
         if (moved) {
             disarm(self);
             idle_since = 0;
         } else if (self->armed) {
+            self->turns_until_clock = 0;
             return false;
         } else if (!linger(patience_of(self, is_waiter), &idle_since)) {
             make_bed(self, bed);

@@ -15,7 +15,7 @@ typedef struct patience {
 typedef struct bed {
     int descriptors[ROUTE_COUNT];
     int count;
-    /* At most. INFINITY unless a link has to be polled. */
+    /* At most. It is INFINITY only once the group has ended. */
     double seconds;
 } bed;
 

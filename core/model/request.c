@@ -88,19 +88,29 @@ const char *request_complaint(const request *self)
     return request_message(self) + strlen(PREFIX);
 }
 
-void request_call_back(const request *self)
+void callback_begin(void)
 {
     callback_depth++;
-    self->callback(self->status, request_message(self), self->user);
+}
+
+void callback_end(void)
+{
     callback_depth--;
+}
+
+void request_call_back(const request *self)
+{
+    callback_begin();
+    self->callback(self->status, request_message(self), self->user);
+    callback_end();
 }
 
 void *request_allocate(const request *self, roundel_result result, const int64_t *shape,
                        int dimensions, size_t bytes)
 {
-    callback_depth++;
+    callback_begin();
     void *memory = self->allocate(result, shape, dimensions, bytes, self->user);
-    callback_depth--;
+    callback_end();
     return memory;
 }
 

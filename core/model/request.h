@@ -66,6 +66,7 @@ struct roundel_request {
     const int64_t *indices;
     berth berth;
     bool ordered;
+    bool blocking;
     /* It stands in for this rank, which has joined. It has no buffers and no caller. */
     bool ghost;
 
@@ -73,6 +74,14 @@ struct roundel_request {
     struct name *name;
     struct scope *scope;
     const team *team;
+    /* On the first of a unit: its entry in the ledger. */
+    struct {
+        request *earlier;
+        request *later;
+        double since;
+        bool is_listed;
+        bool awaits_verdict;
+    } entry;
     /* Of an ordered unit's names and signatures. */
     uint64_t digest;
 
@@ -157,5 +166,9 @@ void request_call_back(const request *self);
 void *request_allocate(const request *self, roundel_result result, const int64_t *shape,
                        int dimensions, size_t bytes);
 bool thread_is_in_callback(void);
+
+/* Around any other call of the host's code. */
+void callback_begin(void);
+void callback_end(void);
 
 #endif

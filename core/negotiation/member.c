@@ -212,6 +212,7 @@ void member_submit(member *self, request_queue *mail)
     for (request *each = first; each != NULL; each = each->next)
         vet(self, each);
 
+    ledger_enter(&self->ledger, first);
     if (is_join(first))
         join(self, first);
     else if (first->ordered)
@@ -224,6 +225,7 @@ void member_retire(member *self, request *request)
 {
     name *name = request->name;
 
+    ledger_retire(&self->ledger, request);
     if (name != NULL) {
         name->references = 0;
         if (name->key.length == 0)

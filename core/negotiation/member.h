@@ -2,6 +2,7 @@
 #ifndef NEGOTIATION_MEMBER_H
 #define NEGOTIATION_MEMBER_H
 
+#include "ledger.h"
 #include "messages.h"
 
 typedef struct member {
@@ -16,6 +17,7 @@ typedef struct member {
     size_t eviction_hand;
     size_t pending;
     buffer unit;
+    ledger ledger;
 
     request_queue forming;
     size_t forming_length;

@@ -16,6 +16,8 @@
  *   JOINED  scope note          Everyone has joined.
  *   CLOSE   status text         No more batches will come.
  *
+ * The types from BEAT on are those of vigil/tidings.h, which negotiation only sets aside.
+ *
  * A claim is a run of ranks and the unit that they submitted; see units.h. */
 #ifndef NEGOTIATION_MESSAGES_H
 #define NEGOTIATION_MESSAGES_H
@@ -32,6 +34,9 @@ typedef enum message_type {
     MESSAGE_REJECT,
     MESSAGE_JOINED,
     MESSAGE_CLOSE,
+    MESSAGE_BEAT,
+    MESSAGE_ROLL_CALL,
+    MESSAGE_REPORT,
     MESSAGE_LIMIT
 } message_type;
 

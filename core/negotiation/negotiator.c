@@ -62,6 +62,7 @@ static void neighbour_free(neighbour *self)
 {
     buffer_free(&self->incoming);
     buffer_free(&self->outgoing);
+    buffer_free(&self->tidings);
 }
 
 void negotiator_free(negotiator *self)
@@ -76,15 +77,30 @@ void negotiator_free(negotiator *self)
     free(self->neighbours);
 }
 
+/* The next message that is negotiation's own. */
+static bool next_from(negotiator *self, neighbour *sender, buffer *in, int *type, reader *body)
+{
+    while (next_message(in, type, body)) {
+        if (*type < MESSAGE_BEAT || *type >= MESSAGE_LIMIT)
+            return true;
+
+        size_t mark = begin_message(&sender->tidings, *type);
+        put_bytes(&sender->tidings, (blob){body->at, (size_t)(body->end - body->at)});
+        end_message(&sender->tidings, mark);
+        self->has_tidings = true;
+    }
+    return false;
+}
+
 /* Each of these is false after a message that made no sense. */
 
 static bool hear_child(negotiator *self, int index)
 {
+    neighbour *child = child_at(self, index);
     reader body;
     int type;
 
-    while (!self->hub.out_of_memory &&
-           next_message(&child_at(self, index)->incoming, &type, &body)) {
+    while (!self->hub.out_of_memory && next_from(self, child, &child->incoming, &type, &body)) {
         hub_receive(&self->hub, index, type, &body);
         if (!reader_is_spent(&body) && !self->hub.out_of_memory)
             return false;
@@ -92,12 +108,12 @@ static bool hear_child(negotiator *self, int index)
     return true;
 }
 
-static bool hear_verdicts(negotiator *self, buffer *incoming, bool for_relay)
+static bool hear_verdicts(negotiator *self, neighbour *sender, buffer *incoming, bool for_relay)
 {
     reader body;
     int type;
 
-    while (next_message(incoming, &type, &body)) {
+    while (next_from(self, sender, incoming, &type, &body)) {
         if (for_relay ? self->hub.closed : member_is_closed(&self->member))
             continue;
         if (for_relay)
@@ -112,7 +128,7 @@ static bool hear_verdicts(negotiator *self, buffer *incoming, bool for_relay)
 
 static bool neighbour_ran_out(const neighbour *self)
 {
-    return self->incoming.failed || self->outgoing.failed;
+    return self->incoming.failed || self->outgoing.failed || self->tidings.failed;
 }
 
 static bool ran_out_of_memory(const negotiator *self)
@@ -125,7 +141,8 @@ static bool ran_out_of_memory(const negotiator *self)
     return ran_out;
 }
 
-static roundel_status blame(const negotiator *self, const neighbour *sender, roundel_fault *fault)
+roundel_status negotiator_reject_message(const negotiator *self, const neighbour *sender,
+                                         roundel_fault *fault)
 {
     return fail(fault, ROUNDEL_ERROR_PROTOCOL, "%s sent a control message that makes no sense",
                 roster_label(self->member.roster, sender->rank).string);
@@ -135,21 +152,21 @@ roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], ro
 {
     for (int i = 0; i < self->hub.child_count; i++) {
         if (!hear_child(self, i))
-            return blame(self, child_at(self, i), fault);
+            return negotiator_reject_message(self, child_at(self, i), fault);
     }
 
     if (has_parent(self)) {
         neighbour *parent = parent_of(self);
 
         relay_report(&self->relay);
-        if (!hear_verdicts(self, &parent->incoming, has_hub(self)))
-            return blame(self, parent, fault);
+        if (!hear_verdicts(self, parent, &parent->incoming, has_hub(self)))
+            return negotiator_reject_message(self, parent, fault);
     } else {
         sequencer_decide(&self->sequencer, idle);
     }
 
-    if (!hear_verdicts(self, &self->own.outgoing, false))
-        return blame(self, &self->own, fault);
+    if (!hear_verdicts(self, &self->own, &self->own.outgoing, false))
+        return negotiator_reject_message(self, &self->own, fault);
     if (self->scopes.any_removed)
         hub_purge(&self->hub);
     self->scopes.any_removed = false;
@@ -166,7 +183,7 @@ void negotiator_lose(neighbour *lost, const roundel_fault *why)
 
 bool negotiator_owes_children(const negotiator *self)
 {
-    for (int i = 0; i < self->neighbour_count - has_parent(self); i++) {
+    for (int i = 0; i < negotiator_parent_index(self); i++) {
         if (!self->neighbours[i].lost && buffer_length(&self->neighbours[i].outgoing) > 0)
             return true;
     }

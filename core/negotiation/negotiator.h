@@ -13,6 +13,9 @@ typedef struct neighbour {
     int rank;
     buffer incoming;
     buffer outgoing;
+    /* The messages that have come for the vigil, which also clears `heard`. */
+    buffer tidings;
+    bool heard;
     bool lost;
 } neighbour;
 
@@ -28,6 +31,8 @@ typedef struct negotiator {
     /* The hub's children after the first, and then any parent. */
     neighbour *neighbours;
     int neighbour_count;
+    /* Some neighbour has new tidings. The caller clears it. */
+    bool has_tidings;
     /* The first child: this rank's own member, as the hub sees it. */
     neighbour own;
 } negotiator;
@@ -42,6 +47,16 @@ roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], ro
 
 /* Nothing more will come from a neighbour, and its last bytes have had their turn. */
 void negotiator_lose(neighbour *lost, const roundel_fault *why);
+
+/* Fails with a message that blames the sender. */
+roundel_status negotiator_reject_message(const negotiator *self, const neighbour *sender,
+                                         roundel_fault *fault);
+
+/* The neighbours before this one are children. */
+static inline int negotiator_parent_index(const negotiator *self)
+{
+    return self->neighbour_count - (self->lineage.parent >= 0);
+}
 
 /* Whether some child has yet to be sent its verdicts. */
 bool negotiator_owes_children(const negotiator *self);

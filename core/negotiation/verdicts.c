@@ -13,6 +13,7 @@ static size_t take_waiting(name *name, request_queue *out)
     for (size_t left = length; left > 0; left--) {
         request *each = next;
 
+        each->entry.awaits_verdict = false;
         next = each->next;
         queue_push(out, each);
     }

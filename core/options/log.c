@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "model/request.h"
 #include "options.h"
 
 void log_line(const options *options, log_level level, const char *format, ...)
@@ -8,10 +9,17 @@ void log_line(const options *options, log_level level, const char *format, ...)
     text out = TEXT_IN(line);
     va_list arguments;
 
-    if ((int)level > options->log)
+    if (options == NULL || (int)level > options->log)
         return;
+    text_add(&out, "roundel: ");
     va_start(arguments, format);
     text_add_list(&out, format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "roundel: %s\n", line);
+    if (options->logger == NULL) {
+        (void)fprintf(stderr, "%s\n", line);
+        return;
+    }
+    callback_begin();
+    options->logger((roundel_log_level)level, line, options->logger_user);
+    callback_end();
 }

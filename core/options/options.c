@@ -72,16 +72,39 @@ static void show_seconds(const option *option, const void *value, text *out)
     text_add(out, "%g", *(const option_seconds *)value);
 }
 
+static bool read_text(const char *string, char *value, size_t capacity)
+{
+    if (strlen(string) >= capacity)
+        return false;
+    memcpy(value, string, strlen(string) + 1);
+    parse_trim(value);
+    return true;
+}
+
 static bool read_path(const option *option, const char *string, void *value)
 {
-    static const char spaces[] = " \t\r\n";
-    const char *begin = string + strspn(string, spaces);
-    size_t length = strlen(begin);
-
     (void)option;
-    while (length > 0 && strchr(spaces, begin[length - 1]) != NULL)
-        length--;
-    return length < sizeof(option_path) && snprintf(value, length + 1, "%s", begin) >= 0;
+    return read_text(string, value, sizeof(option_path));
+}
+
+static bool read_secret(const option *option, const char *string, void *value)
+{
+    (void)option;
+    return read_text(string, value, sizeof(option_secret)) &&
+           (strlen(value) >= SHORTEST_SECRET || parse_is_blank(value) ||
+            parse_is_word(value, "none"));
+}
+
+static void show_secret(const option *option, const void *value, text *out)
+{
+    (void)option;
+    if (!parse_is_blank(value))
+        text_add(out, "%s", parse_is_word(value, "none") ? "none" : "(hidden)");
+}
+
+bool options_are_open(const options *self)
+{
+    return parse_is_word(self->secret, "none");
 }
 
 static void show_path(const option *option, const void *value, text *out)
@@ -112,6 +135,8 @@ static void show_transport(const option *option, const void *value, text *out)
 static const option_kind transport_kind = {read_transport, show_transport,
                                            "a module's path, with a / in it, or one of "};
 static const option_kind path_kind = {read_path, show_path, "a shorter path"};
+static const option_kind secret_kind = {read_secret, show_secret,
+                                        "from 16 to 1024 random characters, or none"};
 static const option_kind choice_kind = {read_choice, show_choice, "one of "};
 static const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
 static const option_kind seconds_kind = {read_seconds, show_seconds,
@@ -149,7 +174,8 @@ static roundel_status set(options *self, const option *option, const char *strin
         return ROUNDEL_OK;
 
     text out = TEXT_IN(fault->message);
-    text_add(&out, "%s=%s: expected %s", option->name, quote(string).string,
+    text_add(&out, "%s=%s: expected %s", option->name,
+             option->kind == &secret_kind ? "(hidden)" : quote(string).string,
              option->kind->expected);
     add_choices(&out, option);
     return fault->status = ROUNDEL_ERROR_INVALID;
@@ -158,9 +184,13 @@ static roundel_status set(options *self, const option *option, const char *strin
 static roundel_status refuse_override(const char *assignment, roundel_fault *fault)
 {
     text out = TEXT_IN(fault->message);
+    char name[64];
+    text shown = TEXT_IN(name);
 
-    text_add(&out, "config.options: %s is not NAME=value with a known name; the names are",
-             quote(assignment).string);
+    /* The value may be a secret. */
+    text_add(&shown, "%.*s", (int)strcspn(assignment, "=: \t"), assignment);
+    text_add(&out, "config.options: %s is not followed by =, or is not one of the names",
+             quote(name).string);
     for (size_t i = 0; i < COUNT_OF(table); i++)
         text_add(&out, "%s %s", i > 0 ? "," : "", table[i].name);
     return fault->status = ROUNDEL_ERROR_INVALID;
@@ -170,6 +200,7 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
 {
     const char *values[COUNT_OF(table)];
 
+    self->logger = NULL;
     for (size_t i = 0; i < COUNT_OF(table); i++)
         values[i] = getenv(table[i].name);
     for (; overrides != NULL && *overrides != NULL; overrides++) {

@@ -3,6 +3,7 @@
 #define OPTIONS_OPTIONS_H
 
 #include <limits.h>
+#include <stdbool.h>
 
 #include "text.h"
 
@@ -18,8 +19,8 @@ typedef enum transport_choice {
 
 typedef enum log_level {
     LOG_OFF,
-    LOG_WARNING,
-    LOG_INFO
+    LOG_WARNING = ROUNDEL_LOG_WARNING,
+    LOG_INFO = ROUNDEL_LOG_INFO
 } log_level;
 
 /* X(field, name, kind, choices, default, help) */
@@ -36,16 +37,26 @@ typedef enum log_level {
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
       "The instruction set for reductions. All give the same bits.")                               \
     X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, "30",                                             \
-      "Seconds until a host that does not answer is lost, and until shutdown stops waiting.")      \
+      "Seconds until a rank that is frozen or cut off counts as dead.")                            \
+    X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", seconds, NULL, "30min",                              \
+      "Seconds that an operation may wait for ranks that are alive.")                              \
     X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, "300",                                \
       "Seconds to wait for all ranks to join.")                                                    \
+    X(secret, "ROUNDEL_SECRET", secret, NULL, "",                                                  \
+      "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
     X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
-      "What the library writes to standard error.")
+      "What the library logs, by default to standard error.")
 
 typedef int option_choice;
 typedef int64_t option_size;
 typedef double option_seconds;
 typedef char option_path[PATH_MAX];
+typedef char option_secret[1025];
+
+/* Anyone who overhears a handshake can try guesses against it at leisure. */
+enum {
+    SHORTEST_SECRET = 16
+};
 
 typedef struct option_transport {
     option_choice choice;
@@ -56,6 +67,9 @@ typedef struct options {
 #define FIELD(field, name, kind, ...) option_##kind field;
     OPTION_MAP(FIELD)
 #undef FIELD
+    /* The host's, or NULL. */
+    roundel_logger logger;
+    void *logger_user;
 } options;
 
 extern const char *const transport_names[];
@@ -64,13 +78,16 @@ extern const char *const transport_names[];
  * blank value means the default. */
 roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault);
 
+/* Whether the user has asked for a job without a secret. */
+bool options_are_open(const options *self);
+
 /* Reports each option under the topic "option". */
 void options_report(const options *self, roundel_fact_callback callback, void *user);
 
 /* Warns of any variable that looks like a misspelt option. */
 void options_warn_of_typos(const options *self);
 
-/* Writes one line to standard error, if the options ask for that level. */
+/* Logs one line, if the options ask for that level. */
 PRINTF_LIKE(3) void log_line(const options *options, log_level level, const char *format, ...);
 
 #endif

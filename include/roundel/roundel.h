@@ -37,7 +37,7 @@ typedef enum roundel_status {
     ROUNDEL_ERROR_DUPLICATE = 3, /* The name is still pending here. The group carries on. */
     ROUNDEL_ERROR_PEER_LOST = 4, /* A rank died or cannot be reached. The group has failed. */
     ROUNDEL_ERROR_SHUTDOWN = 5,  /* A rank has shut the group down. */
-    ROUNDEL_ERROR_TIMEOUT = 6,   /* Other ranks did not answer in time. */
+    ROUNDEL_ERROR_TIMEOUT = 6,   /* A rank froze, or kept the others waiting too long. */
     ROUNDEL_ERROR_NO_MEMORY = 7,
     ROUNDEL_ERROR_SYSTEM = 8,      /* A system call failed. */
     ROUNDEL_ERROR_PROTOCOL = 9,    /* A peer sent something that this version cannot accept. */
@@ -56,6 +56,15 @@ ROUNDEL_API const char *roundel_version(void);
 /* This process's membership of a job. A process may hold several. */
 typedef struct roundel_group roundel_group;
 
+typedef enum roundel_log_level {
+    ROUNDEL_LOG_WARNING = 1,
+    ROUNDEL_LOG_INFO = 2
+} roundel_log_level;
+
+/* Takes one line that ROUNDEL_LOG lets through. It starts with "roundel: ", has no line break, and
+ * lives until this returns. This runs on any thread, under the rules of a roundel_callback. */
+typedef void (*roundel_logger)(roundel_log_level level, const char *line, void *user);
+
 typedef struct roundel_config {
     size_t struct_size;
     /* With `size` at zero, both come from the launcher's variables. */
@@ -68,6 +77,9 @@ typedef struct roundel_config {
     const char *const *options;
     /* Points to an MPI_Comm, whose ranks then form the job. Roundel works on a duplicate. */
     const void *mpi_comm;
+    /* Replaces standard error, until roundel_shutdown() returns. */
+    roundel_logger logger;
+    void *logger_user;
 } roundel_config;
 
 /* Joins the job, and returns once all ranks have. `config` may be NULL. A process that no launcher
@@ -250,6 +262,10 @@ typedef struct roundel_op {
      * wait for it before the callback runs or, without one, in roundel_wait(). Until `stream` gets
      * there, the buffers are only for work on that stream. */
     int stream_ordered;
+
+    /* Nonzero says that this rank cannot go on until it completes, though no thread waits in
+     * Roundel. With that, ranks that wait for different things are found to have diverged. */
+    int blocking;
 } roundel_op;
 
 /* An operation in flight. */

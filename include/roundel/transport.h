@@ -21,6 +21,7 @@ extern "C" {
 #define ROUNDEL_TRANSPORT_ABI 1
 
 #define ROUNDEL_JOB_ID_BYTES 16
+#define ROUNDEL_KEY_BYTES 32
 
 /* Why a call failed. The callee fills in both fields, and leaves them alone on success. */
 typedef struct roundel_fault {
@@ -49,7 +50,7 @@ typedef struct roundel_link_config {
     int channels;
     /* Each rank's host, numbered from 0 in order of their lowest ranks. */
     const int *hosts;
-    /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job's ranks from any other's. */
+    /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job from any other. They are no secret. */
     const unsigned char *job_id;
     /* The numeric IP address on which peers can reach this rank. "" if it is not known. */
     const char *address;
@@ -61,6 +62,9 @@ typedef struct roundel_link_config {
     roundel_meeting *meeting;
     /* The ordinal, for a device's link. */
     int device;
+    /* ROUNDEL_KEY_BYTES that only this job's ranks know. A peer has to prove that it knows them
+     * before it is listened to. Never send them. NULL for a device's link. */
+    const unsigned char *key;
 } roundel_link_config;
 
 /* Where to write a mapped message. */

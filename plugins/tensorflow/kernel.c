@@ -48,7 +48,7 @@ static kernel *read_kernel(tf_construction *from, roundel_memory memory, tf_stat
     for (int32_t i = 0; i <= bytes; i++)
         self->count += self->names[i] == '\0';
 
-    self->op = (roundel_op){.struct_size = sizeof self->op, .memory = memory};
+    self->op = (roundel_op){.struct_size = sizeof self->op, .memory = memory, .blocking = 1};
     self->op.collective = read_int(from, "collective", status);
     self->op.process_set = read_int(from, "process_set", status);
     self->op.reduction = read_int(from, "reduction", status);

@@ -14,7 +14,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "fault.h"
+#include "handshake.h"
 #include "macros.h"
 
 enum {
@@ -95,7 +95,7 @@ typedef struct outbox {
 
 struct roundel_link {
     int channels;
-    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
+    job_key key;
 
     /* The ranks of this host in ascending order, this one included. */
     neighbour *neighbours;

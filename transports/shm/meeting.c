@@ -1,6 +1,6 @@
 /* Connects every pair of a host's ranks, and gives them the shared file, in three rounds: each
- * dials the ranks below it; each accepts those above, and the lowest sends them the file; they map
- * it. */
+ * dials the ranks below it; each accepts and answers those above, and the lowest sends them the
+ * file; they check the answers, and map it. */
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -9,109 +9,99 @@
 #include "endpoint.h"
 #include "link.h"
 
-_Static_assert(sizeof(endpoint) <= sizeof(roundel_card), "a card holds an endpoint");
+/* The cards have come over connections that are trusted, so they can bring the challenges. */
+typedef struct shm_card {
+    endpoint place;
+    challenge challenge;
+} shm_card;
 
-typedef struct greeting {
-    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
-    int32_t rank;
-} greeting;
+_Static_assert(sizeof(shm_card) <= sizeof(roundel_card), "it fits on a card");
 
-/* One byte, and a descriptor beside it. */
-typedef struct envelope {
-    char byte;
-    struct iovec part;
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message;
-} envelope;
-
-static struct msghdr *envelope_init(envelope *self)
+static shm_card card_of(const roundel_card *cards, int rank)
 {
-    memset(self, 0, sizeof *self);
-    self->part = (struct iovec){&self->byte, 1};
-    self->message.msg_iov = &self->part;
-    self->message.msg_iovlen = 1;
-    self->message.msg_control = self->control;
-    self->message.msg_controllen = sizeof self->control;
-    return &self->message;
+    shm_card card;
+
+    memcpy(&card, cards[rank].bytes, sizeof card);
+    return card;
 }
 
-static bool send_file(int socket, int file)
+/* The higher rank calls the lower. */
+static exchange exchange_with(const roundel_link *link, const roundel_card *cards, int peer)
 {
-    envelope sent;
-    struct msghdr *message = envelope_init(&sent);
-    struct cmsghdr header = {
-        .cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    int caller = MAX(peer, link->own->rank);
+    int callee = MIN(peer, link->own->rank);
 
-    memcpy(sent.control, &header, sizeof header);
-    memcpy(sent.control + CMSG_LEN(0), &file, sizeof file);
-    return sendmsg(socket, message, MSG_NOSIGNAL) == 1;
+    return (exchange){&link->key, card_of(cards, caller).challenge,
+                      card_of(cards, callee).challenge, callee};
 }
 
-static int receive_file(int socket)
+static bool prove_to(const roundel_link *link, const roundel_card *cards, const neighbour *peer)
 {
-    envelope received;
-    struct msghdr *message = envelope_init(&received);
-    ssize_t got = recvmsg(socket, message, MSG_CMSG_CLOEXEC);
-    int file = -1;
+    exchange both = exchange_with(link, cards, peer->rank);
+    credential own = credential_make(&both, peer < link->own ? CALLER : CALLEE,
+                                     (claims){.rank = link->own->rank});
 
-    /* The kernel drops a descriptor for which the process has no room. */
-    if (got >= 0)
-        errno = got == 0 ? ECONNRESET : EMFILE;
-    if (got == 1 && CMSG_FIRSTHDR(message) != NULL)
-        memcpy(&file, received.control + CMSG_LEN(0), sizeof file);
-    return file;
+    return send(peer->socket, &own, sizeof own, MSG_NOSIGNAL) == sizeof own;
+}
+
+/* The rank of this host that the other end has proved to be, or NULL. */
+static neighbour *identify(const roundel_link *link, const roundel_card *cards, int socket,
+                           role its)
+{
+    credential heard;
+
+    if (endpoint_user_at(socket) != geteuid() ||
+        recv(socket, &heard, sizeof heard, 0) != sizeof heard)
+        return NULL;
+
+    int rank = heard.claims.rank;
+    if (rank < 0 || rank >= link->job_size || link->indices[rank] < 0 ||
+        (its == CALLER ? rank <= link->own->rank : rank >= link->own->rank))
+        return NULL;
+
+    exchange both = exchange_with(link, cards, rank);
+    return credential_is_genuine(&heard, &both, its) ? shm_neighbour(link, rank) : NULL;
+}
+
+static roundel_status distrust(const neighbour *peer, roundel_fault *fault)
+{
+    return fail(fault, ROUNDEL_ERROR_SYSTEM,
+                "rank %d did not prove itself on a local socket; it may run as another user",
+                peer->rank);
 }
 
 roundel_status shm_listen(roundel_link *link, roundel_card *card, roundel_fault *fault)
 {
-    endpoint place = endpoint_local("");
+    shm_card own = {.place = endpoint_local("")};
 
-    link->listener = endpoint_listen(&place);
-    if (link->listener < 0 || !endpoint_of_socket(link->listener, &place))
+    link->listener = endpoint_listen(&own.place);
+    if (link->listener < 0 || !endpoint_of_socket(link->listener, &own.place) ||
+        !fill_randomly(&own.challenge, sizeof own.challenge))
         return fail_errno(fault, "cannot listen on a local socket");
-    memcpy(card->bytes, &place, sizeof place);
+    memcpy(card->bytes, &own, sizeof own);
     return ROUNDEL_OK;
 }
 
 static roundel_status dial_lower_ranks(roundel_link *link, const roundel_card *cards,
                                        roundel_fault *fault)
 {
-    greeting own = {.rank = link->own->rank};
-
-    memcpy(own.job_id, link->job_id, sizeof own.job_id);
     for (neighbour *peer = link->neighbours; peer < link->own; peer++) {
-        endpoint place;
+        endpoint place = card_of(cards, peer->rank).place;
 
-        memcpy(&place, cards[peer->rank].bytes, sizeof place);
         peer->socket = endpoint_dial(&place);
-        if (peer->socket < 0 || send(peer->socket, &own, sizeof own, MSG_NOSIGNAL) != sizeof own)
+        if (peer->socket < 0 || !prove_to(link, cards, peer))
             return fail_errno(fault, "cannot reach rank %d's local socket", peer->rank);
     }
     return ROUNDEL_OK;
 }
 
-/* The higher rank at the other end, or NULL for a stranger. */
-static neighbour *identify(const roundel_link *link, int socket)
-{
-    struct ucred caller;
-    socklen_t length = sizeof caller;
-    greeting theirs;
-
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &length) != 0 ||
-        caller.uid != geteuid() || recv(socket, &theirs, sizeof theirs, 0) != sizeof theirs ||
-        memcmp(theirs.job_id, link->job_id, sizeof theirs.job_id) != 0 ||
-        theirs.rank <= link->own->rank || theirs.rank >= link->job_size ||
-        link->indices[theirs.rank] < 0)
-        return NULL;
-    return shm_neighbour(link, theirs.rank);
-}
-
-static roundel_status accept_higher_ranks(roundel_link *link, roundel_fault *fault)
+static roundel_status accept_higher_ranks(roundel_link *link, const roundel_card *cards,
+                                          roundel_fault *fault)
 {
     int socket;
 
     while ((socket = endpoint_accept(link->listener)) >= 0) {
-        neighbour *peer = identify(link, socket);
+        neighbour *peer = identify(link, cards, socket, CALLER);
 
         if (peer != NULL && peer->socket < 0)
             peer->socket = socket;
@@ -124,7 +114,19 @@ static roundel_status accept_higher_ranks(roundel_link *link, roundel_fault *fau
 
     for (neighbour *peer = link->own + 1; peer < link->neighbours + link->count; peer++) {
         if (peer->socket < 0)
-            return fail(fault, ROUNDEL_ERROR_SYSTEM, "rank %d runs as another user", peer->rank);
+            return distrust(peer, fault);
+        if (!prove_to(link, cards, peer))
+            return fail_errno(fault, "cannot answer rank %d on a local socket", peer->rank);
+    }
+    return ROUNDEL_OK;
+}
+
+static roundel_status check_lower_ranks(const roundel_link *link, const roundel_card *cards,
+                                        roundel_fault *fault)
+{
+    for (const neighbour *peer = link->neighbours; peer < link->own; peer++) {
+        if (identify(link, cards, peer->socket, CALLEE) != peer)
+            return distrust(peer, fault);
     }
     return ROUNDEL_OK;
 }
@@ -143,14 +145,14 @@ static roundel_status share_file(roundel_link *link, roundel_fault *fault)
     bool shared = file >= 0 && ftruncate(file, (off_t)bytes) == 0 && shm_map(link, file);
 
     for (int i = 1; i < link->count && shared; i++)
-        shared = send_file(link->neighbours[i].socket, file);
+        shared = descriptor_send(link->neighbours[i].socket, file);
     descriptor_close(&file);
     return shared ? ROUNDEL_OK : fail_errno(fault, "cannot create shared memory");
 }
 
 static roundel_status adopt_file(roundel_link *link, roundel_fault *fault)
 {
-    int file = receive_file(link->neighbours[0].socket);
+    int file = descriptor_receive(link->neighbours[0].socket);
     bool mapped = file >= 0 && shm_map(link, file);
 
     descriptor_close(&file);
@@ -179,11 +181,12 @@ roundel_status shm_connect(roundel_link *link, const roundel_card *cards, int ro
     if (round == 0)
         return dial_lower_ranks(link, cards, fault);
     if (round == 1) {
-        if (accept_higher_ranks(link, fault) != ROUNDEL_OK)
+        if (accept_higher_ranks(link, cards, fault) != ROUNDEL_OK)
             return fault->status;
         return is_lowest ? share_file(link, fault) : ROUNDEL_OK;
     }
-    if (!is_lowest && adopt_file(link, fault) != ROUNDEL_OK)
+    if (check_lower_ranks(link, cards, fault) != ROUNDEL_OK ||
+        (!is_lowest && adopt_file(link, fault) != ROUNDEL_OK))
         return fault->status;
     return watch_sockets(link, fault);
 }

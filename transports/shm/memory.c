@@ -52,6 +52,8 @@ bool shm_map(roundel_link *link, int file)
 
     if (memory == MAP_FAILED)
         return false;
+    /* A forked child has no business there, and would keep it from being freed. */
+    (void)madvise(memory, link->region_bytes * (size_t)link->count, MADV_DONTFORK);
     link->memory = memory;
     link->own->region = (region *)(memory + own * link->region_bytes);
     for (size_t i = 0; i < (size_t)link->count; i++) {

@@ -70,7 +70,7 @@ static roundel_status shm_open_link(const roundel_link_config *config, roundel_c
         return fail_no_memory(fault);
     *link = (roundel_link){
         .channels = config->channels, .job_size = config->size, .listener = -1, .epoll = -1};
-    memcpy(link->job_id, config->job_id, sizeof link->job_id);
+    memcpy(&link->key, config->key, sizeof link->key);
 
     int largest_host = find_neighbours(link, config);
     roundel_status status = largest_host > 0 && shm_lay_out(link, largest_host)

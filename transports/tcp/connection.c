@@ -67,7 +67,7 @@ connection *connection_new(roundel_link *link, int socket, connection_state stat
     if (link->newest != NULL)
         link->newest->newer = self;
     link->newest = self;
-    link->strangers += state == AWAITING_GREETING;
+    link->strangers += state == STRANGER;
     connection_watch(self, events);
     return self;
 }
@@ -86,7 +86,7 @@ void connection_close(connection *self)
         self->older->newer = self->newer;
     if (self->slot != NULL)
         self->slot->connection = NULL;
-    link->strangers -= self->state == AWAITING_GREETING;
+    link->strangers -= self->state == STRANGER;
     uv_close((uv_handle_t *)&self->watcher, on_closed);
     descriptor_close(&self->socket);
 }

@@ -8,19 +8,13 @@
 #include <uv.h>
 
 #include "endpoint.h"
-#include "fault.h"
-
-typedef struct greeting {
-    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
-    int32_t from;
-    int32_t channel;
-} greeting;
+#include "handshake.h"
 
 typedef enum connection_state {
     DIALLING,
     AWAITING_ANSWER,
-    AWAITING_GREETING,
-    HELD, /* A lower rank's dial, which carries nothing. See handshake.c. */
+    STRANGER, /* A caller that has yet to prove itself. */
+    HELD,     /* A lower rank's dial, which carries nothing. See handshake.c. */
     OPEN
 } connection_state;
 
@@ -34,8 +28,10 @@ typedef struct connection {
     /* The slot that it was dialled for or serves, if any. */
     struct slot *slot;
 
-    greeting heard;
-    size_t heard_bytes;
+    /* Its claims are a rank and a channel. */
+    handshake handshake;
+    /* When a stranger called. */
+    double since;
 
     /* What the watcher waits for, and what is worth a system call. */
     int events;
@@ -49,6 +45,7 @@ typedef struct slot {
     connection *connection;
     /* The errno that ended it, or 0. */
     int error;
+    int redials;
 } slot;
 
 struct roundel_link {
@@ -56,7 +53,7 @@ struct roundel_link {
     int size;
     int channels;
     double timeout;
-    unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
+    job_key key;
     endpoint *endpoints;
     slot *slots;
 
@@ -96,6 +93,7 @@ void connection_close(connection *self);
 void tcp_dial(roundel_link *link, slot *slot);
 void tcp_on_caller(uv_poll_t *watcher, int status, int events);
 void tcp_continue_handshake(connection *self);
+void tcp_drop_silent_strangers(roundel_link *link);
 
 /* stream.c */
 int64_t tcp_write(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,

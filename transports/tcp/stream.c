@@ -3,12 +3,12 @@
 #include "descriptor.h"
 #include "link.h"
 
-static int64_t report(const roundel_link *link, int peer, int code, roundel_fault *fault)
+static int64_t report(const roundel_link *link, const slot *slot, int code, roundel_fault *fault)
 {
-    endpoint_text place = endpoint_describe(&link->endpoints[peer]);
+    endpoint_text place = endpoint_describe(&link->endpoints[tcp_peer_of(link, slot)]);
     bool own_shortage = code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
 
-    if (code == ECONNRESET || code == EPIPE) {
+    if (code == ECONNRESET || code == EPIPE || (code == ECONNREFUSED && slot->redials > 0)) {
         fault_set(fault, ROUNDEL_ERROR_PEER_LOST, "its process ended, or it left the group");
         return -1;
     }
@@ -25,9 +25,9 @@ static int64_t await_opening(roundel_link *link, int peer, slot *slot, roundel_f
     if (slot->connection == NULL && slot->error == 0)
         tcp_dial(link, slot);
     if (slot->error != 0)
-        return report(link, peer, slot->error, fault);
+        return report(link, slot, slot->error, fault);
     if (link->listener_error != 0 && peer > link->rank)
-        return report(link, peer, link->listener_error, fault);
+        return report(link, slot, link->listener_error, fault);
     return 0;
 }
 
@@ -59,7 +59,7 @@ int64_t tcp_write(roundel_link *link, int peer, int channel, const struct iovec 
     /* After an error the connection stays, because what the peer sent can still be read. */
     ssize_t sent = sendmsg(to->socket, &message, MSG_NOSIGNAL);
     if (sent < 0 && !descriptor_would_block())
-        return report(link, peer, errno, fault);
+        return report(link, slot, errno, fault);
     if (fell_short(sent, parts, count)) {
         to->writable = false;
         connection_watch(to, to->events | UV_WRITABLE);
@@ -84,7 +84,7 @@ int64_t tcp_read(roundel_link *link, int peer, int channel, const struct iovec *
     if (got == 0 || (got < 0 && !descriptor_would_block())) {
         slot->error = got == 0 ? ECONNRESET : errno;
         connection_close(from);
-        return report(link, peer, slot->error, fault);
+        return report(link, slot, slot->error, fault);
     }
     if (fell_short(got, parts, count)) {
         from->readable = false;

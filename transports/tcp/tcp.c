@@ -141,7 +141,7 @@ static roundel_status tcp_open(const roundel_link_config *config, roundel_card *
     link->listener = -1;
     link->endpoints = calloc((size_t)link->size, sizeof(endpoint));
     link->slots = calloc((size_t)link->size * (size_t)link->channels, sizeof(slot));
-    memcpy(link->job_id, config->job_id, sizeof link->job_id);
+    memcpy(&link->key, config->key, sizeof link->key);
 
     roundel_status status = link->endpoints != NULL && link->slots != NULL
                                 ? start_listening(link, config->address, card, fault)
@@ -171,6 +171,8 @@ static size_t tcp_window(const roundel_link *link)
 static int tcp_poll(roundel_link *link)
 {
     link->news = false;
+    if (link->strangers > 0)
+        tcp_drop_silent_strangers(link);
     uv_run(&link->loop, UV_RUN_NOWAIT);
     return link->news;
 }

@@ -1,0 +1,195 @@
+/* `roundel status` */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+#include "flags.h"
+#include "macros.h"
+#include "parse.h"
+#include "survey.h"
+#include "text.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    /* In a larger job, neighbouring ranks that stand alike share a row. */
+    MOST_SEPARATE_ROWS = 16
+};
+
+enum {
+    FLAG_JSON,
+    FLAG_ALL,
+    FLAG_HELP
+};
+
+static const flag flags[] = {
+    [FLAG_JSON] = {NULL, "--json", NULL, "Print JSON"},
+    [FLAG_ALL] = {"-a", "--all", NULL, "Give every rank a row, also in a large job"},
+    [FLAG_HELP] = HELP_FLAG,
+};
+
+typedef struct wishes {
+    bool given[COUNT_OF(flags)];
+    int process;
+} wishes;
+
+static const char *string_in(const json_t *object, const char *key)
+{
+    const char *found = json_string_value(json_object_get(object, key));
+
+    return found != NULL ? found : "";
+}
+
+static long long number_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static const json_t *first_in(const json_t *rank, const char *key)
+{
+    return json_array_get(json_object_get(rank, key), 0);
+}
+
+static bool stand_alike(const json_t *a, const json_t *b)
+{
+    return strcmp(string_in(a, "state"), string_in(b, "state")) == 0 &&
+           number_in(a, "operations") == number_in(b, "operations") &&
+           strcmp(string_in(first_in(a, "waits_for"), "operation"),
+                  string_in(first_in(b, "waits_for"), "operation")) == 0;
+}
+
+/* The library escapes names, but an answer may be forged by whoever made the socket. */
+static void print_plainly(const char *string, int width)
+{
+    for (; *string != '\0'; string++, width--)
+        putchar((unsigned char)*string < ' ' || *string == 0x7f ? '?' : *string);
+    printf("%*s", MAX(width, 0), "");
+}
+
+static void print_operations(const json_t *rank)
+{
+    const json_t *wait = first_in(rank, "waits_for");
+    const char *last = json_string_value(first_in(rank, "last_operations"));
+
+    if (wait != NULL) {
+        printf("waits for ");
+        print_plainly(string_in(wait, "operation"), 0);
+        printf(" (%.0f s)", json_number_value(json_object_get(wait, "seconds")));
+        if (number_in(rank, "pending") > 1)
+            printf(" and %lld more", number_in(rank, "pending") - 1);
+    }
+    if (last != NULL) {
+        printf("%slast did ", wait != NULL ? "; " : "");
+        print_plainly(last, 0);
+    }
+}
+
+static void print_row(const json_t *first, const json_t *last)
+{
+    bool is_one_host = strcmp(string_in(first, "host"), string_in(last, "host")) == 0;
+    char ranks[32];
+    char process[32] = "-";
+
+    (void)snprintf(ranks, sizeof ranks, first == last ? "%lld" : "%lld-%lld",
+                   number_in(first, "rank"), number_in(last, "rank"));
+    if (first == last && number_in(first, "pid") > 0)
+        (void)snprintf(process, sizeof process, "%lld", number_in(first, "pid"));
+    printf("%-11s ", ranks);
+    print_plainly(is_one_host ? string_in(first, "host") : "several", 16);
+    printf(" %8s ", process);
+    print_plainly(string_in(first, "state"), 8);
+    printf(" %10lld  ", number_in(first, "operations"));
+    print_operations(first);
+    putchar('\n');
+}
+
+static void print_job(const json_t *job, bool wants_all)
+{
+    const json_t *ranks = json_object_get(job, "ranks");
+    size_t count = json_array_size(ranks);
+    bool folds = !wants_all && count > MOST_SEPARATE_ROWS;
+
+    if (count == 0) {
+        printf("Job %lld: %s\n", number_in(job, "pid"), string_in(job, "error"));
+        return;
+    }
+    printf("Job %lld, of %zu\n", number_in(job, "pid"), count);
+    printf("%-11s %-16s %8s %-8s %10s\n", "RANK", "HOST", "PID", "STATE", "DONE");
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (folds && end < count &&
+               stand_alike(json_array_get(ranks, first), json_array_get(ranks, end)))
+            end++;
+        print_row(json_array_get(ranks, first), json_array_get(ranks, end - 1));
+    }
+}
+
+static int print_jobs(json_t *jobs, const wishes *wishes)
+{
+    bool all_answered = json_array_size(jobs) > 0;
+    json_t *whole = json_pack("{sisO}", "version", FORMAT_VERSION, "jobs", jobs);
+
+    if (wishes->given[FLAG_JSON] &&
+        json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10)) == 0)
+        putchar('\n');
+    json_decref(whole);
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        all_answered &= json_is_null(json_object_get(json_array_get(jobs, i), "error"));
+        if (wishes->given[FLAG_JSON])
+            continue;
+        printf("%s", i > 0 ? "\n" : "");
+        print_job(json_array_get(jobs, i), wishes->given[FLAG_ALL]);
+    }
+    if (json_array_size(jobs) == 0)
+        complain("no job of yours has %s; run this where rank 0 runs",
+                 wishes->process != 0 ? "that process as its rank 0" : "its rank 0 on this host");
+    return all_answered ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static roundel_status read_wishes(char **words, wishes *out, roundel_fault *fault)
+{
+    int64_t process;
+    flag_use use;
+
+    while (*words != NULL) {
+        if (flag_is_next(words)) {
+            if (flag_read(flags, COUNT_OF(flags), &words, &use, fault) != ROUNDEL_OK)
+                return fault->status;
+            out->given[use.index] = true;
+        } else if (out->process == 0 && parse_integer(*words, 1, INT_MAX, &process)) {
+            out->process = (int)process;
+            words++;
+        } else {
+            return fail(fault, ROUNDEL_ERROR_INVALID,
+                        "unexpected argument %s: expected at most one process id",
+                        quote(*words).string);
+        }
+    }
+    return ROUNDEL_OK;
+}
+
+int status_command(char **words)
+{
+    roundel_fault fault = {ROUNDEL_ERROR_NO_MEMORY, "out of memory"};
+    wishes wishes = {0};
+
+    if (read_wishes(words, &wishes, &fault) != ROUNDEL_OK)
+        return refuse_usage("roundel status", &fault);
+    if (wishes.given[FLAG_HELP]) {
+        puts("Usage: roundel status [FLAG...] [PID]\n\n"
+             "Asks your running jobs what each rank waits for, and what it did last. Run it on "
+             "rank\n"
+             "0's host. PID picks the job with that process as its rank 0.");
+        flags_print(flags, COUNT_OF(flags));
+        return EXIT_SUCCESS;
+    }
+
+    json_t *jobs = survey_jobs(wishes.process, &fault);
+    if (jobs == NULL) {
+        complain("%s", fault.message);
+        return EXIT_FAILURE;
+    }
+    int status = print_jobs(jobs, &wishes);
+    json_decref(jobs);
+    return status;
+}
