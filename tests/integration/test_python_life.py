@@ -11,7 +11,12 @@ from harness import BUILD, SOURCE, run, succeed
 from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
 from ranks import Job
 
-PREAMBLE = "import os, sys, threading, time\nimport numpy as np\nimport roundel\n"
+# A shell that starts the tests in the background has them ignore SIGINT.
+PREAMBLE = """import os, signal, sys, threading
+import numpy as np
+import roundel
+signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
 
 
 def program(code, tensorflow=False):

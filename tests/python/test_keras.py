@@ -251,6 +251,87 @@ def test_momentum_correction_stops_the_velocity_when_the_rate_falls(corrected):
     assert np.allclose(longer.get_weights()[0], shorter.get_weights()[0], atol=1e-6) == corrected
 
 
+def test_momentum_correction_leaves_adam_alone():
+    def weights(corrected):
+        callback = hvd.callbacks.LearningRateScheduleCallback(
+            0.1, 1, 1, momentum_correction=corrected
+        )
+        return rates_under(callback, 2, adam())[1].get_weights()[0]
+
+    assert np.array_equal(weights(True), weights(False))
+
+
+@pytest.mark.parametrize("passes", [1, 4])
+def test_warm_up_and_accumulation_stay_in_step_over_uneven_shards(passes):
+    x, y = examples(5)
+    model = new_model()
+    model.compile(hvd.DistributedOptimizer(sgd(), backward_passes_per_step=passes), "mse")
+    data = tf.data.Dataset.from_tensor_slices((x[:, rank()], y[:, rank()])).take(4 + (rank() == 1))
+    callbacks = [
+        hvd.callbacks.LearningRateWarmupCallback(0.05, 2),
+        hvd.callbacks.DriftCheckCallback(),
+    ]
+    model.fit(data, epochs=2, verbose=0, callbacks=callbacks)
+    assert_same_bits_everywhere(
+        [model.optimizer.learning_rate.numpy(), model.optimizer.iterations.numpy()]
+    )
+
+
+class OwnStep(keras.Model):
+    """Keeps its optimizer in a dict, and reduces with that or with the tape."""
+
+    def __init__(self, with_tape):
+        super().__init__()
+        self.net = new_model(10 * rank())
+        self.with_tape = with_tape
+        self.optimizers = {"net": adam() if with_tape else hvd.DistributedOptimizer(adam())}
+
+    def train_step(self, batch):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((self.net(batch[0]) - batch[1]) ** 2)
+        tape = roundel.tensorflow.DistributedGradientTape(tape) if self.with_tape else tape
+        variables = self.net.trainable_variables
+        self.optimizers["net"].apply_gradients(zip(tape.gradient(loss, variables), variables))
+        return {"loss": loss}
+
+
+@pytest.mark.parametrize("with_tape", [False, True])
+def test_a_training_step_of_ones_own_over_uneven_shards(with_tape):
+    x, y = examples(size())
+    model = OwnStep(with_tape)
+    model.compile()
+    data = tf.data.Dataset.from_tensor_slices((x[:, rank()], y[:, rank()])).take(1 + rank())
+    callbacks = [
+        hvd.callbacks.MetricAverageCallback(),
+        hvd.callbacks.BroadcastGlobalVariablesCallback(0),
+        hvd.callbacks.LearningRateScheduleCallback(0.25, 1),
+    ]
+    model.fit(data, epochs=2, verbose=0, callbacks=callbacks)
+    optimizer = model.optimizers["net"]
+    assert (optimizer.iterations.numpy(), optimizer.learning_rate.numpy()) == (2 * size(), 0.25)
+    assert_same_bits_everywhere(model.net.get_weights())
+
+
+def test_ranks_may_have_other_paths_and_numbers_for_the_same_layers():
+    for _ in range(rank()):
+        keras.layers.Dense(1)
+    inner = keras.Sequential([keras.layers.Dense(3), keras.layers.Dense(2)], name=f"r{rank()}x")
+    model = keras.Sequential([keras.Input((5,)), inner])
+    model.compile(hvd.DistributedOptimizer(sgd()), "mse")
+    fit(model, examples(2))
+    assert_same_bits_everywhere(model.get_weights())
+
+
+@pytest.mark.skipif(IS_KERAS_3, reason="Keras 3 has no such argument")
+def test_gradients_that_are_reduced_already_are_left_alone():
+    weight = tf.Variable(0.0)
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0))
+    optimizer.apply_gradients(
+        [(tf.constant(1.0 + rank()), weight)], skip_gradients_aggregation=True
+    )
+    assert weight.numpy() == -1 - rank()
+
+
 def test_a_saved_model_loads_without_roundel_and_resumes_from_rank_0_alone(tmp_path):
     path = roundel.broadcast_object(str(tmp_path / "best.keras"))
     model, reference = new_model(), new_model()
@@ -287,4 +368,4 @@ def test_the_other_name_and_the_collectives_on_values():
     assert other.DistributedOptimizer is hvd.DistributedOptimizer
     assert MetricAverageCallback is hvd.callbacks.MetricAverageCallback
     assert hvd.allreduce(float(rank())) == (size() - 1) / 2 and hvd.broadcast(rank(), 2) == 2
-    assert hvd.allgather([rank()]).tolist() == list(range(size()))
+    assert hvd.allgather([rank()]).numpy().tolist() == list(range(size()))

@@ -302,6 +302,25 @@ def test_unnamed_ops_in_nested_functions_branches_and_loops_stay_apart():
         assert_equal(result, expected)
 
 
+@pytest.mark.parametrize("name", [None, "same"])
+@pytest.mark.parametrize("inner_is_first", [False, True])
+def test_one_name_in_a_function_and_in_its_caller_is_never_mispaired(name, inner_is_first):
+    """On rank 0, the first one's input takes much longer than the second's."""
+    inner = tf.function(lambda x: hvd.allreduce(x, op=hvd.Sum, name=name))
+    inner(tf.zeros(4))
+
+    def function():
+        slow = tf.constant(own(4, seed=1))
+        for _ in tf.range(2000 * (rank() == 0)):
+            slow += 0
+        calls = [inner, inner.python_function]
+        first, second = calls if inner_is_first else calls[::-1]
+        return first(slow), second(tf.constant(own(4, seed=2)))
+
+    for seed, result in enumerate(graph(function), 1):
+        assert_equal(result, everyones(4, seed=seed).sum(0))
+
+
 def test_tensorflow_and_numpy_share_one_job():
     if rank() == 0:
         result = roundel.allreduce(own(7), name="shared")

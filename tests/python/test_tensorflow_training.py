@@ -85,9 +85,9 @@ def test_reduction_overlaps_the_backward_pass():
         assert_equal(graph(function), [2 * 7 + size() - 1, 2 + size() - 1])
         opener.join()
     else:
-        roundel.allreduce(np.float32(1), op=hvd.Sum, name="last")
+        roundel.allreduce(np.float32(1), op=hvd.Sum, name="last[1]")
         roundel.broadcast(np.float32(7), 1)
-        roundel.allreduce(np.float32(1), op=hvd.Sum, name="first")
+        roundel.allreduce(np.float32(1), op=hvd.Sum, name="first[0]")
 
 
 @each_mode
@@ -154,7 +154,7 @@ def test_a_mismatched_gradient_names_its_variable(run):
             loss = weighted_loss(variables)
         return hvd.DistributedGradientTape(tape).gradient(loss, variables)
 
-    with pytest.raises(tf.errors.FailedPreconditionError, match='"odd"') as caught:
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r'"odd\[1\]"') as caught:
         run(function)
     assert "rank 2" in caught.value.message
 

@@ -1,4 +1,4 @@
-"""The functions of roundel.keras. Its collectives give NumPy arrays."""
+"""The functions of roundel.keras."""
 
 from __future__ import annotations
 
@@ -95,10 +95,6 @@ def load_model(
     return model
 
 
-def _evaluated(tensor: Any) -> Any:
-    return tensor.numpy() if tf.executing_eagerly() else tensor
-
-
 def allreduce(
     value: Any,
     name: str | None = None,
@@ -109,28 +105,26 @@ def allreduce(
     compression: Any = Compression.none,
 ) -> Any:
     """Reduces a value over the ranks. The default is their average."""
-    return _evaluated(
-        ops.allreduce(
-            value,
-            compression=compression,
-            op=choose_op(op, average),
-            prescale_factor=prescale_factor,
-            postscale_factor=postscale_factor,
-            name=name,
-        )
+    return ops.allreduce(
+        value,
+        compression=compression,
+        op=choose_op(op, average),
+        prescale_factor=prescale_factor,
+        postscale_factor=postscale_factor,
+        name=name,
     )
 
 
 def allgather(value: Any, name: str | None = None) -> Any:
     """Gives every rank all ranks' rows."""
-    return _evaluated(ops.allgather(value, name))
+    return ops.allgather(value, name)
 
 
 def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
     """Gives every rank the root's value."""
-    return _evaluated(ops.broadcast(value, root_rank, name))
+    return ops.broadcast(value, root_rank, name)
 
 
 def reducescatter(value: Any, name: str | None = None, op: int = Average) -> Any:
     """Gives each rank its share of the reduced rows."""
-    return _evaluated(ops.reducescatter(value, op=op, name=name))
+    return ops.reducescatter(value, op=op, name=name)

@@ -16,7 +16,7 @@ from .._operations import Average, Sum
 from ..tensorflow._accumulator import Accumulator
 from ..tensorflow._reducer import Reducer
 from ._model import avoiding_xla, surviving_uneven_shards
-from ._state import Distribution, build, distribution_of
+from ._state import Distribution, build, distribution_of, pass_counter
 
 
 def _keras_of(optimizer: Any) -> Any:
@@ -77,21 +77,34 @@ def _apply_gradients(optimizer: Any, grads_and_vars: Any, *arguments: Any, **opt
         pairs = list(zip(reduced, variables))
         return type(optimizer).apply_gradients(optimizer, pairs, *arguments, **options)
 
-    return _step(optimizer, [gradient for gradient, _ in pairs], variables, apply)
+    gradients = [gradient for gradient, _ in pairs]
+    if (
+        options.get("skip_gradients_aggregation")
+        or options.get("experimental_aggregate_gradients") is False
+    ):
+        return _unreduced(optimizer, lambda: apply(gradients))
+    return _step(optimizer, gradients, variables, apply)
+
+
+def _unreduced(optimizer: Any, work: Any) -> Any:
+    """Meanwhile, what a loss scaler hands on to its inner optimizer is not reduced again."""
+    distribution = vars(optimizer)["_roundel"]
+    was_stepping, distribution.is_stepping = distribution.is_stepping, True
+    try:
+        return work()
+    finally:
+        distribution.is_stepping = was_stepping
 
 
 def _step(optimizer: Any, gradients: list[Any], variables: list[Any], apply: Any) -> Any:
     distribution = vars(optimizer)["_roundel"]
-    # A loss scaler hands the reduced gradients on to its inner optimizer.
     if distribution.is_stepping:
         return apply(gradients)
-    distribution.is_stepping = True
-    try:
-        if distribution.accumulator is None:
-            return apply(distribution.reducer(gradients, variables))
-        return _accumulate(optimizer, distribution, gradients, variables, apply)
-    finally:
-        distribution.is_stepping = False
+    if distribution.accumulator is None:
+        return _unreduced(optimizer, lambda: apply(distribution.reducer(gradients, variables)))
+    return _unreduced(
+        optimizer, lambda: _accumulate(optimizer, distribution, gradients, variables, apply)
+    )
 
 
 def _accumulate(
@@ -102,9 +115,7 @@ def _accumulate(
 
     def skip() -> Any:
         # As in Horovod, a learning-rate schedule counts every backward pass.
-        inner = getattr(optimizer, "inner_optimizer", optimizer)
-        counter = getattr(inner, "_iterations", None)
-        return _after((inner.iterations if counter is None else counter).assign_add(1))
+        return _after(pass_counter(optimizer).assign_add(1))
 
     # Variables cannot be made inside a branch.
     build(optimizer, variables)
@@ -124,8 +135,10 @@ def _hook_into(keras: Any) -> None:
     scalers = keras.mixed_precision.LossScaleOptimizer
     for scaler in scalers.__subclasses__() if not hasattr(scalers, "apply") else [scalers]:
         scaler.__init__ = _taking_over_reduction(scaler.__init__)
-    keras.Model.compile = avoiding_xla(keras.Model.compile)
-    keras.Model.fit = surviving_uneven_shards(keras.Model.fit)
+    # Where each is defined, since Keras treats a model differently if it overrides compile().
+    for name, wrap in ("compile", avoiding_xla), ("fit", surviving_uneven_shards):
+        owner = next(each for each in keras.Model.__mro__ if name in vars(each))
+        setattr(owner, name, wrap(vars(owner)[name]))
 
 
 def _taking_over_reduction(init: Any) -> Any:

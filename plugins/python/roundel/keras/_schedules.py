@@ -8,10 +8,13 @@ from typing import Any
 from .._collectives import allreduce
 from .._operations import Max
 from .._place import rank
-from ._state import Callback, process_set_of
+from ._state import Callback, optimizers_of, process_set_of
 
 
 def _velocities(optimizer: Any) -> list[Any]:
+    # Adam has slots of the same name, which do not include the rate.
+    if not hasattr(optimizer, "momentum"):
+        return []
     if hasattr(optimizer, "get_slot_names"):
         return [each for each in optimizer.weights if "/momentum" in each.name]
     velocities = getattr(optimizer, "momentums", None) or getattr(optimizer, "_momentums", [])
@@ -48,10 +51,7 @@ class LearningRateScheduleCallback(Callback):
         self.steps_per_epoch = steps_per_epoch
         self._epoch = 0
         self._steps = 1
-
-    @property
-    def _optimizer(self) -> Any:
-        return getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+        self._optimizers: list[Any] = []
 
     def _factor(self, epoch: float) -> float:
         if callable(self.multiplier):
@@ -59,6 +59,9 @@ class LearningRateScheduleCallback(Callback):
         return float(self.multiplier ** (epoch - self.start_epoch))
 
     def on_train_begin(self, logs: Any = None) -> None:
+        self._optimizers = [
+            getattr(each, "inner_optimizer", each) for each in optimizers_of(self.model)
+        ]
         if self.staircase:
             return
         # Ranks with uneven shards must still take each step at one rate.
@@ -77,22 +80,27 @@ class LearningRateScheduleCallback(Callback):
         has_ended = self.end_epoch is not None and self._epoch >= self.end_epoch
         if self._epoch < self.start_epoch or has_ended or (self.staircase and batch > 0):
             return
+        for optimizer in self._optimizers:
+            self._set_rate(
+                optimizer, self.initial_lr * self._factor(self._epoch + batch / self._steps)
+            )
 
-        rate = self._optimizer.learning_rate
+    def _set_rate(self, optimizer: Any, wanted: float) -> None:
+        rate = optimizer.learning_rate
         if not hasattr(rate, "assign"):
             raise ValueError(
                 f"roundel: {type(self).__name__} cannot set a rate that has a schedule of its own"
             )
         old = float(rate.numpy())
-        rate.assign(self.initial_lr * self._factor(self._epoch + batch / self._steps))
+        rate.assign(wanted)
         new = float(rate.numpy())
         if self.momentum_correction and old not in (0, new):
-            for velocity in _velocities(self._optimizer):
+            for velocity in _velocities(optimizer):
                 velocity.assign(velocity * (new / old))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if logs is not None:
-            logs["lr"] = float(self._optimizer.learning_rate.numpy())
+            logs["lr"] = float(self._optimizers[0].learning_rate.numpy())
 
 
 class LearningRateWarmupCallback(LearningRateScheduleCallback):

@@ -7,45 +7,48 @@ from typing import Any
 
 from .._collectives import allgather, join
 from .._place import counters
-from ._state import Callback, process_set_of, share_state
+from ._state import Callback, optimizers_of, pass_counter, process_set_of, share_state
 
 HAS_RUN_OUT = -1
 
+# For each model that is within an epoch, by its id: the operations that this rank had done before.
+_epochs: dict[int, int] = {}
 
-class Meeting(Callback):
-    """A rank that comes early joins, and then takes over the steps that it missed."""
 
-    _operations_before: int | None = None
+def meet(model: Any, root: int = HAS_RUN_OUT, local: Collection[Any] = ()) -> None:
+    """A rank that comes early joins, and then takes over the steps that it missed.
+
+    `root` is whose state this rank wants all to have. One that has run out stays for every later
+    meeting of the epoch.
+    """
+    members = process_set_of(model)
+    while id(model) in _epochs and members.included():
+        operations = counters()["operations"] - _epochs[id(model)]
+        passes = sum(int(pass_counter(each).numpy()) for each in optimizers_of(model))
+        join(process_set=members)
+        rows = allgather([[operations, passes, root]], name="meeting", process_set=members).tolist()
+        progress = {rank: row[:2] for rank, row in zip(members.ranks or [], rows)}
+        furthest = max(progress, key=progress.__getitem__)
+        wanted = max(row[2] for row in rows)
+
+        if wanted != HAS_RUN_OUT and progress[wanted][0] == progress[furthest][0]:
+            share_state(model, wanted, members, local)
+        elif min(progress.values()) < progress[furthest]:
+            share_state(model, furthest, members, local)
+        if wanted == HAS_RUN_OUT:
+            del _epochs[id(model)]
+        elif root != HAS_RUN_OUT:
+            return
+
+
+class UnevenShards(Callback):
+    """The base of every callback that talks to other ranks. Whichever is first holds the meeting."""
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._operations_before = counters()["operations"]
+        _epochs[id(self.model)] = counters()["operations"]
 
-    def _meet(self, root: int, local: Collection[Any] = ()) -> None:
-        """`root` is whose state this rank wants all to have. One that HAS_RUN_OUT stays for every
-        later meeting of the epoch."""
-        members = process_set_of(self.model)
-        if self._operations_before is None or not members.included():
-            return
-        while True:
-            done = counters()["operations"] - self._operations_before
-            last = join(process_set=members)
-            counts, roots = allgather([[done, root]], name="meeting", process_set=members).T
-            wanted = int(roots.max())
-            if (
-                wanted != HAS_RUN_OUT
-                and counts[(members.ranks or []).index(wanted)] == counts.max()
-            ):
-                share_state(self.model, wanted, members, local)
-            elif counts.min() < counts.max():
-                share_state(self.model, last, members, local)
-            if root != HAS_RUN_OUT or wanted == HAS_RUN_OUT:
-                return
-
-
-class UnevenShards(Meeting):
     def on_test_begin(self, logs: Any = None) -> None:
-        self._meet(HAS_RUN_OUT)
-        self._operations_before = None
+        meet(self.model)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.on_test_begin()
+        meet(self.model)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,10 +43,22 @@ def distribution_of(optimizer: Any) -> Distribution | None:
     return found if isinstance(found, Distribution) else None
 
 
+def _optimizers_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, (Mapping, list, tuple)):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _optimizers_in(each)
+    elif hasattr(type(value), "apply_gradients"):
+        yield value
+
+
+def _all_optimizers(model: Any) -> list[Any]:
+    """A model with a training step of its own may keep several, anywhere in it."""
+    attributes = [value for layer in model._flatten_layers() for value in vars(layer).values()]
+    return list(dict.fromkeys(_optimizers_in([getattr(model, "optimizer", None), attributes])))
+
+
 def distributed_optimizers(model: Any) -> dict[Any, Distribution]:
-    """A model with a training step of its own may keep several, in any attributes."""
-    candidates = [getattr(model, "optimizer", None), *vars(model).values()]
-    return {each: found for each in candidates if (found := distribution_of(each)) is not None}
+    return {each: found for each in _all_optimizers(model) if (found := distribution_of(each))}
 
 
 def process_set_of(model: Any) -> ProcessSet:
@@ -61,8 +73,14 @@ def local_variables_of(model: Any) -> list[Any]:
 
 
 def optimizers_of(model: Any) -> list[Any]:
-    own = getattr(model, "optimizer", None)
-    return list(distributed_optimizers(model)) or ([] if own is None else [own])
+    return list(distributed_optimizers(model)) or _all_optimizers(model)
+
+
+def pass_counter(optimizer: Any) -> Any:
+    """The variable that counts every backward pass, also under Keras' own accumulation."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    counter = getattr(inner, "_iterations", None)
+    return inner.iterations if counter is None else counter
 
 
 def _listed(variables: Any) -> list[Any]:
@@ -89,7 +107,9 @@ def build(optimizer: Any, variables: list[Any]) -> None:
 
 def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
     variables = _listed(optimizer.variables)
-    # Keras 2 lists a loss scale nowhere.
+    # Keras 2 lists neither a loss scale nor the learning rate.
+    rate = getattr(optimizer, "inner_optimizer", optimizer).learning_rate
+    variables += [rate] if isinstance(rate, tf.Variable) else []
     scale = vars(optimizer).get("_loss_scale")
     variables += getattr(scale, "_weights", {}).values()
     distribution = distribution_of(optimizer)

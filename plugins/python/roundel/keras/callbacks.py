@@ -19,9 +19,8 @@ from .._place import rank
 from ..tensorflow._collectives import on_device
 from ..tensorflow._variables import identity_of, name_of
 from ._schedules import LearningRateScheduleCallback, LearningRateWarmupCallback
-from ._shards import Meeting
+from ._shards import UnevenShards, meet
 from ._state import (
-    Callback,
     is_built,
     local_variables_of,
     optimizers_of,
@@ -39,7 +38,7 @@ __all__ = [
 ]
 
 
-class BroadcastGlobalVariablesCallback(Meeting):
+class BroadcastGlobalVariablesCallback(UnevenShards):
     """Starts every rank from the root's weights and optimizer state."""
 
     def __init__(
@@ -69,19 +68,21 @@ class BroadcastGlobalVariablesCallback(Meeting):
         if self._waits_for_a_batch:
             self._waits_for_a_batch = False
             with on_device(self.device):
-                self._meet(self.root_rank, self._local)
+                meet(self.model, self.root_rank, self._local)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        super().on_epoch_end(epoch, logs)
         self._waits_for_a_batch = False
 
 
-class MetricAverageCallback(Callback):
+class MetricAverageCallback(UnevenShards):
     """Averages each epoch's metrics over the ranks. Put it before the callbacks that read them."""
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        super().on_epoch_end(epoch, logs)
         logs = {} if logs is None else logs
         own = {name: np.asarray(value) for name, value in logs.items()}
         numbers = {name: value for name, value in own.items() if value.dtype.kind in "biuf"}
@@ -128,7 +129,7 @@ class BestModelCheckpoint(tf.keras.callbacks.ModelCheckpoint):  # type: ignore[m
             super().on_epoch_end(epoch, logs)
 
 
-class DriftCheckCallback(Callback):
+class DriftCheckCallback(UnevenShards):
     """After each epoch, checks that the trainable weights have the same bits on all ranks.
 
     If not, it raises RoundelError on every rank or, with `fatal=False`, warns.
@@ -139,6 +140,7 @@ class DriftCheckCallback(Callback):
         self.fatal = fatal
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        super().on_epoch_end(epoch, logs)
         members = process_set_of(self.model)
         local = set(map(identity_of, local_variables_of(self.model)))
         weights = [each for each in self.model.trainable_weights if identity_of(each) not in local]

@@ -84,7 +84,7 @@ def join(process_set: int) -> Any:
     if _xla.is_compiling():
         raise _xla.refusal("join", "it has to wait for the ops before it")
     spec = Spec(operations.JOIN, ("",), process_set)
-    return add_op(lambda: ops.roundel_join(**spec.attributes()), is_fence=True)
+    return ops.roundel_join(**spec.attributes())
 
 
 def _derived(spec: Spec, purpose: str = "gradient", **changes: Any) -> Spec:

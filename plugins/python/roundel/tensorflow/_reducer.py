@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import InitVar, dataclass, field
@@ -24,14 +25,11 @@ def _split(places: list[int], parts: int) -> list[list[int]]:
     return [places[size * i // parts : size * (i + 1) // parts] for i in range(parts)]
 
 
-def _names_for(variables: Sequence[Any], generic: bool) -> list[str]:
-    uses: collections.Counter[str] = collections.Counter()
-    names = []
-    for place, variable in enumerate(variables):
-        name = (not generic and name_of(variable)) or "gradient"
-        names.append(f"{name}[{place}]" if uses[name] else name)
-        uses[name] += 1
-    return names
+def _name_for(place: int, variable: Any, generic: bool) -> str:
+    """Keras' numbering of layers, and the start of a path, depend on what else a rank has built and
+    on whether it loaded the model. So they are left out, and the place tells variables apart."""
+    path = ((not generic and name_of(variable)) or "gradient").split("/")[-2:]
+    return "/".join(re.sub(r"_\d+$", "", part) for part in path) + f"[{place}]"
 
 
 @dataclass
@@ -99,7 +97,7 @@ class Reducer:
 
         factor = self.gradient_predivide_factor
         spec = reduction_spec(ALLREDUCE, self.op, 1 / factor, factor, self.process_set)
-        names = _names_for(variables, generic_names)
+        names = [_name_for(place, each, generic_names) for place, each in enumerate(variables)]
         for unit in self._units(shared, variables):
             reduced = reduce_together(
                 spec._replace(names=tuple(unique(names[i]) for i in unit)),
