@@ -42,7 +42,7 @@ def meet(model: Any, root: int = HAS_RUN_OUT, local: Collection[Any] = ()) -> No
 
 
 class UnevenShards(Callback):
-    """The base of every callback that talks to other ranks. Whichever is first holds the meeting."""
+    """The base of the callbacks that talk to other ranks. The first holds the meeting."""
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         _epochs[id(self.model)] = counters()["operations"]

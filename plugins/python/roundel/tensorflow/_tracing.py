@@ -25,7 +25,7 @@ EVERY_NAME = frozenset([b"\0"])
 @dataclass
 class Notes:
     uses: collections.Counter[str] = field(default_factory=collections.Counter)
-    # Each with the names in it: ops that are out of the order, and joins and calls, which are in it.
+    # Each with the names in it: ops that are out of the order, and the joins and calls in it.
     overlapping: list[tuple[Any, frozenset[bytes]]] = field(default_factory=list)
     ordered: list[tuple[Any, frozenset[bytes]]] = field(default_factory=list)
     follows_calls: bool = False
