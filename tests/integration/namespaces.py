@@ -62,6 +62,10 @@ class Namespace:
         command = [*self.entry, tool("ip"), "-batch", "-"]
         subprocess.run(command, input="\n".join(lines), text=True, timeout=TIMEOUT, check=True)
 
+    def cut_off(self):
+        """Packets to and from it vanish, and nothing tells their senders so."""
+        self.switch.configure(f"link set dev {self.port} nomaster")
+
     def sent_bytes(self):
         """The kernel's count of what left through the host's one link, headers included."""
         lines = Path(f"/proc/{self.keeper.pid}/net/dev").read_text().splitlines()
@@ -77,6 +81,7 @@ def network(host_count):
         hosts = [Namespace(stack, host_name(host), switch) for host in range(host_count)]
         switch.configure("link add name bridge0 up type bridge")
         for index, host in enumerate(hosts):
+            host.switch, host.port = switch, f"port{index}"
             far_end = f"name {INTERFACE} netns {host.keeper.pid}"
             switch.configure(
                 f"link add name port{index} master bridge0 up type veth peer {far_end}"

@@ -1,5 +1,6 @@
 """Starts the ranks of a job as separate processes, so that a test can watch or harm each."""
 
+import secrets
 import select
 import socket
 import subprocess
@@ -60,6 +61,7 @@ class Job:
         self.size = size
         self.command = (BIN / command[0], *command[1:])
         meeting = {"WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port}
+        meeting["ROUNDEL_SECRET"] = secrets.token_hex()
         self.variables = meeting | variables
         self.ranks = []
 

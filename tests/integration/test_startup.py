@@ -1,14 +1,13 @@
 """Forming a job, and the resources that it holds."""
 
 import contextlib
-import os
-import re
 import socket
 import time
-from pathlib import Path
 
 import pytest
 from harness import BIN, TIMEOUT, run, succeed
+from listeners import listening_addresses, wait_for_listener
+from namespaces import privilege_flags
 from ranks import HOST, Job, each_transport, reserve_port, run_job
 
 JOIN = (BIN / "scenario", "join")
@@ -70,9 +69,9 @@ def test_missing_ranks_are_listed():
 
 
 def wait_for_admission(port):
-    """Until rank 0 has answered somebody's hello, which the kernel's byte counts show."""
+    """Until rank 0 has sent somebody a greeting, a credential and a verdict."""
     deadline = time.monotonic() + TIMEOUT
-    while "bytes_received" not in succeed("ss", "-Htni", f"dport = :{port}"):
+    while f"bytes_received:{32 + 40 + 4}" not in succeed("ss", "-Htni", f"dport = :{port}"):
         assert time.monotonic() < deadline
         time.sleep(0.005)
 
@@ -99,6 +98,15 @@ def test_all_fall_back_to_tcp_when_one_rank_cannot_make_shared_memory():
         warnings = [rank.errors() for rank in job.ranks]
         assert "using TCP within hosts" in warnings[0] and "ulimit -f" in warnings[0]
         assert warnings[1:] == ["", ""]
+
+
+@pytest.mark.parametrize("mount", ["-o size=4k tiny /dev/shm", "empty /dev"])
+def test_shared_memory_needs_no_dev_shm(mount):
+    private = ("unshare", *privilege_flags(), "--mount", *shell(f"mount -t tmpfs {mount}"))
+    with Job(3, "scenario", "join") as job:
+        for rank in range(3):
+            job.start(rank, private if rank == 1 else ())
+        assert job.finish() == [f"{rank}/3 {rank}/3 shm" for rank in range(3)]
 
 
 @each_transport
@@ -157,27 +165,6 @@ def test_ranks_may_differ_in_other_options():
         assert all(output.endswith("conform") for output in job.finish())
 
 
-def listening_addresses(pid):
-    """The (address, port) of each TCP socket that a process listens on, as the kernel has them."""
-    links = []
-    for entry in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            links.append(os.readlink(entry))
-    inodes = set(re.findall(r"socket:\[(\d+)\]", " ".join(links)))
-    tables = Path(f"/proc/{pid}/net").glob("tcp*")
-    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
-    found = [row[1].split(":") for row in rows if row[3] == "0A" and row[9] in inodes]
-    return [(address, int(port, 16)) for address, port in found]
-
-
-def wait_for_listener(rank):
-    deadline = time.monotonic() + TIMEOUT
-    while not (addresses := listening_addresses(rank.process.pid)):
-        assert time.monotonic() < deadline, rank.errors()
-        time.sleep(0.005)
-    return addresses
-
-
 def pester(stack, port):
     """A health check that closes, one that stays silent, and one that speaks another protocol."""
     socket.create_connection(("127.0.0.1", port)).close()
@@ -215,10 +202,10 @@ def test_joining_and_leaving_200_times_leaks_no_descriptor(transport):
 
 @pytest.mark.unsanitized
 @each_transport
-def test_an_idle_job_does_not_wake(transport):
+def test_an_idle_job_wakes_only_for_heartbeats(transport):
     for output in run_job(3, "scenario", "idle", 2, ROUNDEL_TRANSPORT=transport):
         switches, cpu_seconds = output.split()
-        assert int(switches) < 20
+        assert int(switches) < 40
         assert float(cpu_seconds) < 0.02
 
 

@@ -275,7 +275,8 @@ TEST(a_bad_config_or_option_is_named)
                         "ROUNDEL_TRANSPORT=\"pigeon\": expected a module's path");
     assert_init_refused(alone, "ROUNDEL_FUSION_THRESHOLD=-4", "expected a size");
     assert_init_refused(alone, "ROUNDEL_TIMEOUT=0", "expected a time above zero");
-    assert_init_refused(alone, "ROUNDEL_SPEED=11", "\"ROUNDEL_SPEED=11\" is not NAME=value");
+    assert_init_refused(alone, "ROUNDEL_SPEED=11", "\"ROUNDEL_SPEED\" is not");
+    assert_init_refused(alone, "ROUNDEL_SECRET=short", "ROUNDEL_SECRET=(hidden): expected from 16");
 }
 
 static void note_option(const char *topic, const char *name, const char *value, const char *note,

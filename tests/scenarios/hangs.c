@@ -1,0 +1,191 @@
+/* Ranks that freeze, come late, or wait for different things. */
+#include <stdatomic.h>
+
+#include "scenario.h"
+#include "words.h"
+
+/* The rank can still write a file, use the API and leave. */
+static void expect_timeout(job *job, roundel_status status)
+{
+    puts(roundel_last_error());
+    EXPECT(status == ROUNDEL_ERROR_TIMEOUT);
+    EXPECT_STATUS(ROUNDEL_ERROR_TIMEOUT, roundel_barrier(job->group, "afterwards"));
+    job_leave(job);
+}
+
+/* It reduces that many elements until the test freezes a rank or cuts it off. */
+SCENARIO(until_timeout)
+{
+    job job = job_join();
+    int64_t count = number_in(argument);
+    float *data = allocate((size_t)count * sizeof(float));
+    roundel_status status = ROUNDEL_OK;
+
+    for (int step = 0; status == ROUNDEL_OK; step++) {
+        if (step == 3)
+            puts("running");
+        status =
+            roundel_allreduce(job.group, "big", data, data, count, ROUNDEL_FLOAT32, ROUNDEL_SUM);
+    }
+    expect_timeout(&job, status);
+    free(data);
+}
+
+/* The last rank submits when the test says so. */
+SCENARIO(slow_step)
+{
+    job job = job_join();
+    trial first = trial_sum(1, 1000);
+    trial second = trial_sum(2, 300000);
+
+    trial_run(&first, &job);
+    if (job.rank == job.size - 1)
+        pause_for_test("computing");
+    else
+        puts("waiting");
+    trial_run(&second, &job);
+    job_leave(&job);
+}
+
+static roundel_op barrier_named(const char *name, const char *words)
+{
+    return (roundel_op){.struct_size = sizeof(roundel_op),
+                        .collective = mentions(words, "join") ? ROUNDEL_JOIN : ROUNDEL_BARRIER,
+                        .name = name,
+                        .ordered = mentions(words, "ordered")};
+}
+
+/* Rank 2 never submits "loss", which may be "ordered" or a "join", or the first of "many". */
+SCENARIO(never_submits)
+{
+    enum {
+        MANY = 1000
+    };
+    job job = job_join();
+    roundel_op op =
+        barrier_named(job.rank == 2 ? "val_loss" : "loss", job.rank == 2 ? "" : argument);
+    roundel_request *requests[MANY];
+    int count = job.rank != 2 ? (mentions(argument, "many") ? MANY : 1) : 0;
+    char name[32];
+
+    EXPECT_OK(roundel_barrier(job.group, "start"));
+    for (int i = 0; i < count; i++) {
+        EXPECT_OK(roundel_submit(job.group, &op, &requests[i]));
+        (void)snprintf(name, sizeof name, "gradient %d", i);
+        op.name = name;
+    }
+    if (job.rank == 2) {
+        pause_for_test("idle");
+        expect_timeout(&job, roundel_execute(job.group, &op));
+        return;
+    }
+    for (int i = count - 1; i > 0; i--)
+        EXPECT_STATUS(ROUNDEL_ERROR_TIMEOUT, roundel_wait(requests[i]));
+    expect_timeout(&job, roundel_wait(requests[0]));
+}
+
+static void note_status(roundel_status status, const char *message, void *user)
+{
+    puts(message);
+    *(atomic_int *)user = (int)status;
+}
+
+/* Rank 1 blocks on another name than the rest, or "all" do. Its operation may be "ordered", and all
+ * may wait for a "callback" outside Roundel. */
+SCENARIO(diverged)
+{
+    job job = job_join();
+    char own[32];
+
+    (void)snprintf(own, sizeof own, "only on %d", job.rank);
+
+    bool is_odd = job.rank == 1 || mentions(argument, "all");
+    roundel_op op = barrier_named(is_odd ? own : "loss", is_odd ? argument : "");
+    atomic_int status = ROUNDEL_OK;
+
+    EXPECT_OK(roundel_barrier(job.group, "start"));
+    puts("blocking");
+    if (!mentions(argument, "callback")) {
+        expect_timeout(&job, roundel_execute(job.group, &op));
+        return;
+    }
+    op.blocking = 1;
+    op.callback = note_status;
+    op.user = &status;
+    EXPECT_OK(roundel_submit(job.group, &op, NULL));
+    while (status == ROUNDEL_OK)
+        usleep(1000);
+    EXPECT(status == ROUNDEL_ERROR_TIMEOUT);
+    job_leave(&job);
+}
+
+/* Each rank submits a name of its own, and the others' names only when the test says so. */
+SCENARIO(submitted_in_other_orders)
+{
+    job job = job_join();
+    trial *all = allocate((size_t)job.size * sizeof *all);
+
+    for (int i = 0; i < job.size; i++) {
+        trial *next = &all[(job.rank + i) % job.size];
+
+        *next = trial_sum((uint64_t)(next - all), 10);
+        trial_submit(next, &job);
+        if (i == 0)
+            pause_for_test("computing");
+    }
+    for (int i = 0; i < job.size; i++)
+        trial_finish(&all[i]);
+    free(all);
+    job_leave(&job);
+}
+
+/* Rank 1 has joined, and the others take that many steps of 10 ms. */
+SCENARIO(long_join)
+{
+    job job = job_join();
+    roundel_op op = barrier_named(NULL, "join");
+
+    for (int step = 0; job.rank != 1 && step < number_in(argument); step++) {
+        EXPECT_OK(roundel_barrier(job.group, "step"));
+        usleep(10000);
+    }
+    EXPECT_OK(roundel_execute(job.group, &op));
+    job_leave(&job);
+}
+
+static void print_line(roundel_log_level level, const char *line, void *user)
+{
+    printf("%s %d %s\n", (const char *)user, (int)level, line);
+}
+
+/* Rank 0 prints its log, and waits for the others in vain. */
+SCENARIO(own_logger)
+{
+    roundel_group *group = NULL;
+    roundel_config config = {
+        .struct_size = sizeof config, .logger = print_line, .logger_user = "mine"};
+
+    EXPECT_OK(roundel_init(&config, &group));
+    if (roundel_rank(group) > 0)
+        pause_for_test("idle");
+    EXPECT_STATUS(ROUNDEL_ERROR_TIMEOUT, roundel_barrier(group, "alone"));
+    EXPECT_OK(roundel_shutdown(group));
+}
+
+/* Names that must stay text. Rank 1 is computing, rank 2 has joined, and the rest are blocked. */
+SCENARIO(for_status)
+{
+    job job = job_join();
+    roundel_op join = barrier_named(NULL, "join");
+
+    EXPECT_OK(roundel_barrier(job.group, "caf\xc3\xa9"));
+    EXPECT_OK(roundel_barrier(job.group, "bad\xff"));
+    if (job.rank == 1)
+        pause_for_test("ready");
+    else
+        puts("ready");
+    if (job.rank != 2)
+        EXPECT_OK(roundel_barrier(job.group, "a\tb\n\x1b[2J"));
+    EXPECT_OK(roundel_execute(job.group, &join));
+    job_leave(&job);
+}
