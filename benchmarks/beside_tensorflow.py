@@ -55,7 +55,9 @@ def forms_with_strategy(tf: Any) -> dict[str, Callable[[], Any]]:
         options = tf.distribute.experimental.CommunicationOptions(bytes_per_pack=bytes_per_pack)
 
         def reduce(tensors: list[Any]) -> Any:
-            return tf.distribute.get_replica_context().all_reduce("mean", tensors, options)
+            # This only gives each a device.
+            placed = [tf.identity(each) for each in tensors]
+            return tf.distribute.get_replica_context().all_reduce("mean", placed, options)
 
         step = tf.function(lambda tensors: strategy.run(reduce, [tensors]))
         return lambda: step(own)
@@ -90,7 +92,7 @@ def entries(build: Path, python: Path, with_horovod: bool) -> list[contest.Entry
     workers = [(rank_of("strategy"), {"TF_CONFIG": json.dumps(task)}) for task in tasks]
     found = [
         contest.Entry("Roundel", "defaults", [ours]),
-        contest.Entry("MWMS", "defaults", workers),
+        contest.Entry("MWMS", "defaults", workers, stops=False),
     ]
 
     mpirun = [str(python.with_name("mpirun")), "-np", str(RANKS)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import statistics
@@ -20,7 +21,6 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 TURN_SECONDS = 0.3
-START_SECONDS = 300
 
 
 @dataclass
@@ -30,13 +30,15 @@ class Entry:
     # Each has its own further environment.
     commands: list[tuple[list[str], dict[str, str]]]
     ranks: int = 2
+    # False for one that idles quietly, and would take a stop for a death.
+    stops: bool = True
     lines: list[IO[str]] = field(default_factory=list)
     pids: list[int] = field(default_factory=list)
     # For each form, the seconds that a call took in each round.
     times: dict[str, list[float]] = field(default_factory=dict)
 
     def signal(self, number: int) -> None:
-        for pid in self.pids:
+        for pid in self.pids if self.stops else []:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
@@ -67,11 +69,13 @@ def _running(entry: Entry) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/contest")
         listener.listen()
-        listener.settimeout(START_SECONDS)
         common = os.environ | {"CONTEST": f"{folder}/contest"}
         processes = [subprocess.Popen(words, env=common | more) for words, more in entry.commands]
         try:
             for _ in range(entry.ranks):
+                while not select.select([listener], [], [], 0.1)[0]:
+                    if any(process.poll() is not None for process in processes):
+                        raise SystemExit(f"{entry.library} did not start")
                 with listener.accept()[0] as connection:
                     entry.lines.append(connection.makefile("rw"))
                 pid, forms = json.loads(entry.lines[-1].readline())

@@ -20,6 +20,8 @@ struct batch {
     const kernel_set *kernels;
     algorithm algorithm;
     size_t tick_bytes;
+    /* Nothing is sent from an output, and so none is read again. */
+    bool stays_in_shared_memory;
 
     request_queue requests;
     size_t length;

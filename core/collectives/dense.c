@@ -34,6 +34,22 @@ static bool give_whole(batch *self, roundel_collective collective)
     return task_give(self, collective, inputs, inputs + self->length, self->length);
 }
 
+/* An ordinary store first reads its line from memory, which adds half to the traffic of an output
+ * that is too large to stay in the caches. In place, the line has just been read anyway. */
+static bool has_cold_output(const batch *self)
+{
+    enum {
+        COLD_BYTES = 4 << 20
+    };
+    int64_t bytes_apart = 0;
+
+    EACH_REQUEST (self)
+        bytes_apart +=
+            each->output != each->input && each->output != NULL ? request_bytes(each) : 0;
+    return bytes_apart >= COLD_BYTES && self->stays_in_shared_memory &&
+           self->algorithm != ALGORITHM_RING;
+}
+
 bool begin_reduce(batch *self, pass *out)
 {
     if (self->backend != NULL)
@@ -42,6 +58,7 @@ bool begin_reduce(batch *self, pass *out)
     const treatment *treatment = batch_treatment(self);
     int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
 
+    out->output_is_cold = has_cold_output(self);
     if (bytes > 0)
         move_reduce(self, out, treatment, bytes,
                     treatment->collective == ROUNDEL_REDUCE ? treatment->root : EVERY_RANK);

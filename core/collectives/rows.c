@@ -58,7 +58,7 @@ bool rows_unite(batch *self, const int64_t *indices, int64_t count, row_list *ou
 static void reduce_into(const reducer *reducer, const operand *operands, int count, form result,
                         char *out, size_t width)
 {
-    reducer_run(reducer, operands, count, result, &(sinks){{out}, 1, NULL}, width);
+    reducer_run(reducer, operands, count, result, &(sinks){.cached = {out}, .count = 1}, width);
 }
 
 bool rows_merge_own(batch *self, row_list *out)

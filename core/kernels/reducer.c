@@ -95,9 +95,15 @@ static finish finish_for(const reducer *self, form from, form result)
 {
     const encoding *to = &self->forms[result];
 
-    if (result >= FORM_PACKED_FINAL && from < FORM_PACKED_FINAL)
-        return (finish){self->divisor, self->treatment.postscale / to->headroom, to->narrow};
-    return (finish){1, 1 / to->headroom, to->narrow};
+    if (result < FORM_PACKED_FINAL || from >= FORM_PACKED_FINAL)
+        return (finish){1, 1 / to->headroom, to->narrow};
+
+    /* A power of two has an exact reciprocal, and multiplying is several times faster. */
+    double factor = self->treatment.postscale / to->headroom;
+    if (factor == 1 && (self->divisor & (self->divisor - 1)) == 0 &&
+        dtype_is_float(self->treatment.dtype))
+        return (finish){1, 1.0 / self->divisor, to->narrow};
+    return (finish){self->divisor, factor, to->narrow};
 }
 
 /* Returns where the block's result lies. The last stage that has work writes it to `out`. */
@@ -127,8 +133,10 @@ static void spread(const char *value, const sinks *sinks, size_t offset, size_t 
         if (sinks->cached[i] + offset != value)
             memcpy(sinks->cached[i] + offset, value, bytes);
     }
-    if (sinks->uncached != NULL)
-        uncached_copy(sinks->uncached + offset, value, bytes);
+    for (int i = 0; i < sinks->uncached_count; i++) {
+        if (sinks->uncached[i] + offset != value)
+            uncached_copy(sinks->uncached[i] + offset, value, bytes);
+    }
 }
 
 static bool only_copies(const reducer *self, const operand *operands, int count, form result)

@@ -66,8 +66,9 @@ typedef struct sinks {
     /* Each may be exactly an operand. The first is written first and read back. */
     char *cached[3];
     int count;
-    /* NULL, or one more that is written with uncached_copy(). */
-    char *uncached;
+    /* More that are written with uncached_copy(). */
+    char *uncached[2];
+    int uncached_count;
 } sinks;
 
 /* Writes `count` elements in the form `result`. */

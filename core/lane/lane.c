@@ -8,6 +8,7 @@ void lane_init(lane *self, const routes *routes, lane_kind kind, const kernel_se
                   .kernels = kernels,
                   .algorithm = algorithm,
                   .tick_bytes = routes->window / 2,
+                  .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL,
                   .offload = offload},
         .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + (int)kind},
     };

@@ -161,15 +161,15 @@ static char *element_of(const job *job, const parcel *where, form form, int64_t 
 /* The output, the step's buffer and a mapped message, or some of them. */
 typedef struct destinations {
     parcel items[3];
+    bool is_uncached[3];
     int count;
-    bool last_is_uncached;
 } destinations;
 
 static void compute(const job *job, const destinations *to)
 {
     const step *step = job->step;
     operand *operands = job->transfer->operands.items;
-    sinks sinks = {.count = to->count - to->last_is_uncached};
+    sinks sinks = {0};
     int64_t count;
 
     for (int64_t done = 0; done < job->span.count; done += count) {
@@ -180,14 +180,16 @@ static void compute(const job *job, const destinations *to)
 
             operands[i] = (operand){element_of(job, where, form, done, &count), form};
         }
+        sinks.count = sinks.uncached_count = 0;
         for (int i = 0; i < to->count; i++) {
-            *(i < sinks.count ? &sinks.cached[i] : &sinks.uncached) =
+            *(to->is_uncached[i] ? &sinks.uncached[sinks.uncached_count++]
+                                 : &sinks.cached[sinks.count++]) =
                 element_of(job, &to->items[i], step->result, done, &count);
         }
         reducer_run(&job->pass->reducer, operands, step->source_count, step->result, &sinks,
                     (size_t)count);
     }
-    if (to->last_is_uncached)
+    if (sinks.uncached_count > 0)
         uncached_finish();
 }
 
@@ -228,8 +230,10 @@ static outcome deliver(const job *job, roundel_fault *fault)
     destinations to = {0};
     parcel streamed = {0};
 
-    if (step->to_output)
+    if (step->to_output) {
+        to.is_uncached[to.count] = job->pass->output_is_cold;
         to.items[to.count++] = in_view(job, &job->pass->output, step->result);
+    }
     if (step->held || (mapped < step->target_count && !find_lendable(job, &streamed)))
         to.items[to.count++] = streamed =
             in_memory(job, buffer_of(job, job->fitting), step->result);
@@ -239,8 +243,8 @@ static outcome deliver(const job *job, roundel_fault *fault)
                                                    bytes, &room, fault);
         if (result != OUTCOME_DONE)
             return result;
+        to.is_uncached[to.count] = room.uncached != 0;
         to.items[to.count++] = in_memory(job, room.data, step->result);
-        to.last_is_uncached = room.uncached != 0;
     }
 
     if (to.count > 0)

@@ -22,6 +22,7 @@ pass *transfer_prepare(transfer *self)
     schedule_reset(&self->pass.schedule);
     view_reset(&self->pass.input);
     view_reset(&self->pass.output);
+    self->pass.output_is_cold = false;
     return &self->pass;
 }
 

@@ -12,6 +12,8 @@ typedef struct pass {
     reducer reducer;
     view input;
     view output;
+    /* It is best written past the caches. */
+    bool output_is_cold;
 } pass;
 
 typedef enum outcome {

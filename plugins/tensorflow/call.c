@@ -6,6 +6,7 @@
 #include "glue.h"
 #include "gpu.h"
 #include "kernel.h"
+#include "spares.h"
 
 /* Where the ops that take one tensor have the rest. */
 enum {
@@ -24,6 +25,7 @@ typedef struct slot {
     call *call;
     int index;
     int64_t shape[ROUNDEL_MAX_DIMENSIONS];
+    size_t bytes;
     /* References that keep the memory alive. */
     tf_tensor *held[MAX_HELD];
     int held_count;
@@ -33,6 +35,7 @@ typedef struct slot {
 /* After the submit only callbacks and allocators touch it, and they run one at a time. */
 struct call {
     tf_context *context;
+    const kernel *node;
     done_room done;
     /* The first failure. */
     tf_status *status;
@@ -141,6 +144,7 @@ static void describe(slot *self, roundel_op *op)
     op->shape = self->shape;
     for (int i = 0; i < op->dimensions && i < ROUNDEL_MAX_DIMENSIONS; i++)
         self->shape[i] = tf.Dim(input, i);
+    self->bytes = tf.TensorByteSize(input);
     tf.DeleteTensor(input);
 
     if (op->dtype != ROUNDEL_FLOAT32)
@@ -154,17 +158,25 @@ static void describe(slot *self, roundel_op *op)
 }
 
 /* An input that nothing else refers to, as most gradients are, is reduced where it is. That is why
- * no reference to it may be held yet. */
-static void *reuse_input(slot *self, int dimensions)
+ * no reference to it may be held yet. TensorFlow tells whether it can be only by allocating if not,
+ * so one run's answer has to stand for the later ones. */
+static void *make_output(slot *self, const roundel_op *op)
 {
     call *call = self->call;
-    int forwarded;
+    atomic_bool *is_shared = &call->node->input_is_shared[self->index];
+    tf_tensor *output = NULL;
+    int forwarded = -1;
 
-    if (tf_failed(call->status))
-        return NULL;
-    return hold(self,
-                tf.ForwardInputOrAllocateOutput(call->context, &self->index, 1, self->index,
-                                                self->shape, dimensions, &forwarded, call->status));
+    if (*is_shared && op->memory == ROUNDEL_MEMORY_HOST && !tf_failed(call->status))
+        output = spares_make_output(call->context, self->index, self->shape, op->dimensions,
+                                    self->bytes, call->status);
+    if (output == NULL && !tf_failed(call->status)) {
+        output =
+            tf.ForwardInputOrAllocateOutput(call->context, &self->index, 1, self->index,
+                                            self->shape, op->dimensions, &forwarded, call->status);
+        *is_shared = forwarded < 0 && op->collective == ROUNDEL_ALLREDUCE;
+    }
+    return hold(self, output);
 }
 
 /* Returns a list of int64 from the host's memory, and its length. */
@@ -216,7 +228,7 @@ static void prepare(slot *self, roundel_op *op)
 
     describe(self, op);
     if (op->collective == ROUNDEL_ALLREDUCE || op->collective == ROUNDEL_BROADCAST)
-        op->output = reuse_input(self, op->dimensions);
+        op->output = make_output(self, op);
     else
         op->allocate = allocate;
     op->input = hold(self, get_input(self->call, self->index));
@@ -278,7 +290,7 @@ void kernel_run(void *kernel, tf_context *context, void *done)
 {
     const struct kernel *node = kernel;
     call *self = malloc(sizeof *self + node->count * (sizeof(slot) + sizeof(roundel_op)));
-    call begun = {context, .status = tf.NewStatus()};
+    call begun = {context, node, .status = tf.NewStatus()};
 
     if (self == NULL) {
         tf.SetStatus(begun.status, TF_RESOURCE_EXHAUSTED, "roundel: out of memory");

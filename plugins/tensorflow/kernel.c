@@ -39,12 +39,14 @@ static kernel *read_kernel(tf_construction *from, roundel_memory memory, tf_stat
     if (tf_failed(status))
         return NULL;
 
-    kernel *self = calloc(1, sizeof *self + (size_t)bytes + 1);
+    /* There cannot be more tensors than bytes in their names. */
+    kernel *self = calloc(1, sizeof *self + ((size_t)bytes + 1) * (1 + sizeof(atomic_bool)));
     if (self == NULL) {
         tf.SetStatus(status, TF_RESOURCE_EXHAUSTED, "roundel: out of memory");
         return NULL;
     }
     tf.OpKernelConstruction_GetAttrString(from, "names", self->names, (size_t)bytes, status);
+    self->input_is_shared = (atomic_bool *)(self->names + bytes + 1);
     for (int32_t i = 0; i <= bytes; i++)
         self->count += self->names[i] == '\0';
 

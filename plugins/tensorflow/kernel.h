@@ -2,11 +2,15 @@
 #ifndef TENSORFLOW_KERNEL_H
 #define TENSORFLOW_KERNEL_H
 
+#include <stdatomic.h>
+
 #include "tf.h"
 
 typedef struct kernel {
     /* What its tensors share. */
     roundel_op op;
+    /* For each tensor: something else had its input in an earlier run. */
+    atomic_bool *input_is_shared;
     /* One name for each tensor, each ending in a zero byte. */
     size_t count;
     char names[];

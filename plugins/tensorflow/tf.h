@@ -30,6 +30,7 @@ typedef void tf_infer(tf_inference *context, tf_status *status);
 typedef void *tf_create(tf_construction *construction);
 typedef void tf_compute(void *kernel, tf_context *context);
 typedef void tf_compute_async(void *kernel, tf_context *context, void *done);
+typedef void tf_release(void *memory, size_t bytes, void *user);
 typedef void tf_destroy(void *kernel);
 
 /* X(result, name without its TF_, parameters...) */
@@ -39,6 +40,9 @@ typedef void tf_destroy(void *kernel);
     X(void, SetStatus, tf_status *, tf_code, const char *)                                         \
     X(tf_code, GetCode, const tf_status *)                                                         \
     X(const char *, Message, const tf_status *)                                                    \
+    X(tf_tensor *, NewTensor, tf_dtype, const int64_t *, int, void *, size_t, tf_release *,        \
+      void *)                                                                                      \
+    X(void, SetOutput, tf_context *, int, const tf_tensor *, tf_status *)                          \
     X(void, DeleteTensor, tf_tensor *)                                                             \
     X(tf_dtype, TensorType, const tf_tensor *)                                                     \
     X(int, NumDims, const tf_tensor *)                                                             \

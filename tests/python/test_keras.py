@@ -226,7 +226,9 @@ def test_metrics_are_averaged():
 def rates_under(callback, epochs, optimizer):
     rates = []
     note = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: rates.append(float(model.optimizer.learning_rate.numpy()))
+        on_train_batch_end=lambda *_, **__: rates.append(
+            float(model.optimizer.learning_rate.numpy())
+        )
     )
     model = new_model()
     model.compile(hvd.DistributedOptimizer(optimizer), "mse")

@@ -54,6 +54,20 @@ def test_an_input_that_is_still_needed_is_spared(run):
     assert_equal(run(function), 2 * (everyones(1000).sum(0) - own(1000)))
 
 
+def test_results_that_are_kept_are_not_overwritten_by_later_steps():
+    """From its second run, an op with a shared input takes its output from memory that it reuses."""
+    count = 1_200_000
+    weights = tf.Variable(own(count))
+    step = tf.function(lambda: hvd.allreduce(weights, op=hvd.Sum))
+    kept = {}
+    for number in range(6):
+        kept[number % 4] = number, step()
+        weights.assign_add(tf.ones(count))
+    total = everyones(count).sum(0)
+    for number, result in kept.values():
+        assert_equal(result, total + number * size())
+
+
 @each_mode
 @pytest.mark.parametrize("compression", [hvd.Compression.fp16, hvd.Compression.bf16])
 def test_compression_halves_the_traffic_and_keeps_the_dtype(run, compression):

@@ -59,7 +59,8 @@ static bool check_reduction(const kernel_set *kernels, sample sample, const reci
     reference_reduce(wanted, sample, recipe, 0, (int64_t)count);
 
     /* In place over one of the operands, and into a second place. */
-    sinks sinks = {{(char *)operands[sample.seed % (uint64_t)recipe->count].data}, 1, copy + 3};
+    sinks sinks = {
+        {(char *)operands[sample.seed % (uint64_t)recipe->count].data}, 1, {copy + 3}, 1};
     disturb_float_mode();
     uint64_t disturbed = float_mode_get();
     reducer_run(&reducer, operands, recipe->count, FORM_FINAL, &sinks, count);
@@ -70,7 +71,7 @@ static bool check_reduction(const kernel_set *kernels, sample sample, const reci
                    reduction_name(recipe->reduction), recipe->count, count,
                    dtype_name(sample.dtype), sample.flavour, recipe->prescale, recipe->postscale);
     return restored && !differs(what, sinks.cached[0], wanted, bytes) &&
-           !differs(what, sinks.uncached, wanted, bytes);
+           !differs(what, sinks.uncached[0], wanted, bytes);
 }
 
 static bool check_reductions(const kernel_set *kernels)
