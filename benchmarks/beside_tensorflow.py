@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path)
     parser.add_argument("--python", type=Path, default=sys.executable)
     parser.add_argument("--horovod", action="store_true")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--rank-of", help=argparse.SUPPRESS)
     options = parser.parse_args()
 

@@ -55,7 +55,7 @@ def test_an_input_that_is_still_needed_is_spared(run):
 
 
 def test_results_that_are_kept_are_not_overwritten_by_later_steps():
-    """From its second run, an op with a shared input takes its output from memory that it reuses."""
+    """From its second run, an op with a shared input takes its output from reused memory."""
     count = 1_200_000
     weights = tf.Variable(own(count))
     step = tf.function(lambda: hvd.allreduce(weights, op=hvd.Sum))
