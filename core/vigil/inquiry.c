@@ -116,9 +116,7 @@ void inquiry_hear(inquiry *self, uint64_t serial, int rank, blob body)
 
 void inquiry_tick(inquiry *self, pulse all)
 {
-    bool has_diverged = all.stuck_for >= divergence_onset(self);
-
-    self->has_reported_divergence &= has_diverged;
+    self->has_reported_divergence &= all.stuck_for >= divergence_onset(self);
     if (all.longest_wait < lateness_onset(self))
         self->lateness_reports = 0;
     if (self->purpose != NO_INQUIRY && ++self->ticks >= TICKS_FOR_ANSWERS)
@@ -126,9 +124,10 @@ void inquiry_tick(inquiry *self, pulse all)
 
     if (self->purpose != NO_INQUIRY)
         return;
+    /* Nobody is late while all are blocked. */
     if (divergence_is_due(self, all.stuck_for))
         call_roll(self, FOR_DIVERGENCE, (mention){0});
-    else if (!has_diverged && lateness_is_due(self, all.longest_wait))
+    else if (all.stuck_for == 0 && lateness_is_due(self, all.longest_wait))
         call_roll(self, FOR_OLDEST, (mention){0});
     else if (self->wants_status)
         call_roll(self, FOR_STATUS, (mention){0});

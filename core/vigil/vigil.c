@@ -22,7 +22,7 @@ bool vigil_init(vigil *self, negotiator *negotiator, const options *options, int
     if (options == NULL || self->watches == NULL)
         return self->watches != NULL;
 
-    double period = MIN(options->timeout, options->stall_timeout) / TICKS_PER_TIMEOUT;
+    double period = MIN(options->timeout, options->stall_timeout / 2) / TICKS_PER_TIMEOUT;
     self->period = MIN(MAX(period, shortest_period), longest_period);
     negotiator->member.ledger.date = self->period;
     if (negotiator->lineage.parent >= 0)
@@ -231,17 +231,17 @@ static bool has_lasted(const vigil *self, const watch *watch, double seconds)
 static void listen_for(const vigil *self, neighbour *peer, watch *watch, double elapsed)
 {
     double timeout = self->options->timeout;
+    double onset = MIN(suspicion_seconds, timeout / 2);
     bool was_suspected = watch->is_suspected;
 
     watch->silence = peer->heard ? 0 : watch->silence + elapsed;
-    watch->is_suspected = has_lasted(self, watch, MIN(suspicion_seconds, timeout / 2));
+    watch->is_suspected = has_lasted(self, watch, onset);
     peer->heard = false;
     if (watch->is_suspected && !was_suspected)
-        log_line(
-            self->options, LOG_WARNING,
-            "%s has been silent for %.0f s, and may be frozen or cut off; at %g s it counts as "
-            "dead (ROUNDEL_TIMEOUT)",
-            label_of(self, peer->rank).string, watch->silence, timeout);
+        log_line(self->options, LOG_WARNING,
+                 "%s has been silent for %g s, and may be frozen or cut off; at %g s it counts as "
+                 "dead (ROUNDEL_TIMEOUT)",
+                 label_of(self, peer->rank).string, onset, timeout);
     if (was_suspected && !watch->is_suspected)
         log_line(self->options, LOG_WARNING, "%s answers again", label_of(self, peer->rank).string);
 }

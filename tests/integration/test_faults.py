@@ -89,7 +89,7 @@ def test_every_submit_that_is_accepted_around_a_shutdown_completes(transport):
 
 @each_transport
 def test_shutdown_returns_though_the_sequencer_is_frozen(transport):
-    variables = {"ROUNDEL_TRANSPORT": transport, "ROUNDEL_TIMEOUT": "1"}
+    variables = {"ROUNDEL_TRANSPORT": transport, "ROUNDEL_TIMEOUT": "2"}
     with Job(3, "scenario", "shutdown_when_told", **variables) as job:
         ranks = job.start_all()
         assert [rank.read_line() for rank in ranks] == ["joined"] * 3
@@ -97,4 +97,5 @@ def test_shutdown_returns_though_the_sequencer_is_frozen(transport):
         os.waitpid(ranks[0].process.pid, os.WUNTRACED)
         for rank in ranks[1:]:
             rank.resume()
-            assert "silent for 1 s (ROUNDEL_TIMEOUT)" in rank.finish()
+        for rank in ranks[1:]:
+            assert "silent for 2 s (ROUNDEL_TIMEOUT)" in rank.finish()

@@ -127,7 +127,7 @@ def test_a_rank_that_never_submits_is_named_and_then_fails_the_job(way, subject,
 @each_transport
 @pytest.mark.parametrize("way", ["plain", "ordered", "callback"])
 def test_ranks_that_block_on_different_names_are_found_to_have_diverged(way, transport):
-    with stage(4, transport, "diverged", way, ROUNDEL_STALL_TIMEOUT=1.5) as job:
+    with stage(4, transport, "diverged", way, ROUNDEL_STALL_TIMEOUT=2) as job:
         ranks = start(job, "blocking")
         messages = [*job.finish(), ranks[0].errors().splitlines()[0]]
     odd = f'{rank_named(1)} waits for {"ordered " * (way == "ordered")}barrier "only on 1"'
