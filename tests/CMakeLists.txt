@@ -57,4 +57,5 @@ if(TARGET roundel_mpi)
     add_subdirectory(mpi)
 endif()
 
+add_subdirectory(faults)
 add_subdirectory(sim)
