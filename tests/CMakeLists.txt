@@ -58,4 +58,5 @@ if(TARGET roundel_mpi)
 endif()
 
 add_subdirectory(faults)
+add_subdirectory(fuzz)
 add_subdirectory(sim)

@@ -1,0 +1,200 @@
+#include "subject.h"
+
+#include <stdlib.h>
+
+#include "api/validate.h"
+#include "macros.h"
+
+static int hosts[JOB_SIZE] = {0, 0, 1, 1, 1};
+static host_name host_names[] = {{"node0"}, {"node1"}};
+static const roster job = {JOB_SIZE, COUNT_OF(host_names), hosts, host_names};
+
+/* One message quotes it, and the real one would bring in the whole library. */
+const char *roundel_version(void)
+{
+    return "0.0.0";
+}
+
+static void ignore_log(roundel_log_level level, const char *line, void *user)
+{
+    (void)level;
+    (void)line;
+    (void)user;
+}
+
+void subject_init(subject *self, int rank)
+{
+    /* Short enough for a few ticks to reach. */
+    *self = (subject){
+        .options = {.timeout = 8, .stall_timeout = 4, .log = LOG_INFO, .logger = ignore_log}};
+    REQUIRE(team_init(&self->everyone, &job, NULL, JOB_SIZE, rank));
+    REQUIRE(negotiator_init(&self->negotiator, &job, &self->everyone, 1024));
+    REQUIRE(vigil_init(&self->vigil, &self->negotiator, &self->options, 100 + rank));
+}
+
+static void complete_requests(subject *self)
+{
+    member *member = &self->negotiator.member;
+    request_queue completed = {0};
+    request *each;
+
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        queue_splice(&completed, &member->planned[kind]);
+    queue_splice(&completed, &member->failed);
+    while ((each = queue_pop(&completed)) != NULL) {
+        self->successes += each->status == ROUNDEL_OK;
+        member_retire(member, each);
+        free(each->message);
+        free(each);
+    }
+}
+
+void subject_free(subject *self)
+{
+    member_close(&self->negotiator.member, &(roundel_fault){ROUNDEL_ERROR_SHUTDOWN, "it is over"});
+    complete_requests(self);
+    REQUIRE(self->negotiator.member.pending == 0);
+    vigil_free(&self->vigil);
+    negotiator_free(&self->negotiator);
+    team_free(&self->everyone);
+}
+
+static void add_copy(request_queue *mail, request *borrowed, size_t unit_length)
+{
+    borrowed->unit_length = unit_length;
+
+    request *copy = request_clone(borrowed);
+    REQUIRE(copy != NULL);
+    queue_push(mail, copy);
+}
+
+static void submit(subject *self, unsigned choice, int set)
+{
+    static float input[64];
+    static float output[64 * JOB_SIZE];
+    int rank = self->everyone.rank;
+    const roundel_op ops[SUBMISSION_COUNT] = {
+        /* This one is submitted in a group with the next. */
+        {.collective = ROUNDEL_ALLREDUCE, .name = "first", .count = 3},
+        {.collective = ROUNDEL_ALLREDUCE, .count = 8, .prescale = 0.5},
+        {.collective = ROUNDEL_ALLREDUCE, .name = "urgent", .count = 4, .priority = 1},
+        {.collective = ROUNDEL_ALLREDUCE, .name = "mismatch", .count = 1 + rank % 2},
+        {.collective = ROUNDEL_BROADCAST, .name = "weights", .count = 64, .root = 1},
+        {.collective = ROUNDEL_ALLGATHER, .name = "rows", .count = 2},
+        {.collective = ROUNDEL_REDUCE_SCATTER, .name = "shares", .count = 10},
+        {.collective = ROUNDEL_BARRIER, .name = "ordered", .ordered = 1},
+        {.collective = rank % 2 ? ROUNDEL_SEND : ROUNDEL_RECEIVE,
+         .name = "pair",
+         .count = 2,
+         .peer = rank == 4 ? 3 : rank ^ 1},
+        {.collective = ROUNDEL_JOIN},
+    };
+    size_t length = choice == 0 ? 2 : 1;
+    request_queue mail = {0};
+
+    for (size_t i = 0; i < length; i++) {
+        roundel_op op = ops[choice + i];
+        roundel_fault fault;
+        request borrowed;
+
+        op.struct_size = sizeof op;
+        op.process_set = set;
+        if (op.count > 0) {
+            op.dtype = ROUNDEL_FLOAT32;
+            op.input = input;
+            op.output = output;
+        }
+        REQUIRE(request_from_op(&borrowed, &op, rank, JOB_SIZE, &fault) == ROUNDEL_OK);
+        add_copy(&mail, &borrowed, length);
+    }
+    member_submit(&self->negotiator.member, &mail);
+}
+
+static void change_sets(subject *self, unsigned removed)
+{
+    static const int members[] = {1, 2, 3};
+    static const int64_t no_shape[1];
+    request_queue mail = {0};
+    request change = {.key = {.name = "", .ordinal = ORDINAL_OF_SET_CHANGE},
+                      .signature = {.treatment = {.collective = removed > 0 ? COLLECTIVE_REMOVE_SET
+                                                                            : COLLECTIVE_ADD_SET,
+                                                  .dtype = ROUNDEL_UINT8,
+                                                  .prescale = 1,
+                                                  .postscale = 1},
+                                    .shape = no_shape,
+                                    .subject = ""},
+                      .input = members,
+                      .count = removed > 0 ? removed : (int64_t)COUNT_OF(members),
+                      .output = &self->set};
+
+    add_copy(&mail, &change, 1);
+    member_submit(&self->negotiator.member, &mail);
+}
+
+static void turn(subject *self, unsigned busy_lanes)
+{
+    bool idle[LANE_COUNT];
+    roundel_fault fault;
+
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        idle[kind] = !(busy_lanes >> kind & 1);
+    self->has_refused =
+        negotiator_turn(&self->negotiator, idle, &fault) != ROUNDEL_OK ||
+        (self->negotiator.has_tidings && vigil_hear(&self->vigil, &fault) != ROUNDEL_OK);
+    if (!self->has_refused)
+        complete_requests(self);
+}
+
+/* As in the engine, a tick comes straight after a turn. */
+static void tick(subject *self, unsigned flags)
+{
+    neighbour *frozen;
+    roundel_fault why;
+
+    turn(self, 0);
+    if (self->has_refused)
+        return;
+    vigil_tick(&self->vigil, self->vigil.period, (activity){flags & 1, flags & 2, flags & 4});
+    while ((frozen = vigil_find_frozen(&self->vigil, &why)) != NULL)
+        negotiator_lose(frozen, &why);
+}
+
+static void hear(neighbour *peer, reader *steps)
+{
+    blob bytes = take_bytes(steps, take_byte(steps));
+
+    if (peer->lost)
+        return;
+    put_bytes(&peer->incoming, bytes);
+    peer->heard = true;
+}
+
+void subject_play(subject *self, reader *steps)
+{
+    static const roundel_fault loss = {ROUNDEL_ERROR_PEER_LOST, "lost a rank"};
+    static const roundel_fault farewell = {ROUNDEL_ERROR_SHUTDOWN, "a rank has shut down"};
+    negotiator *negotiator = &self->negotiator;
+
+    while (!self->has_refused && reader_has_more(steps)) {
+        step next = (step)(take_byte(steps) % STEP_COUNT);
+        unsigned argument = take_byte(steps);
+        neighbour *peer = &negotiator->neighbours[(int)argument % negotiator->neighbour_count];
+
+        if (next == STEP_HEAR)
+            hear(peer, steps);
+        else if (next == STEP_SUBMIT)
+            submit(self, argument % SUBMISSION_COUNT, argument >= ON_SET ? self->set : 0);
+        else if (next == STEP_CHANGE_SETS)
+            change_sets(self, argument);
+        else if (next == STEP_TURN)
+            turn(self, argument);
+        else if (next == STEP_TICK)
+            tick(self, argument);
+        else if (next == STEP_ASK_STATUS && self->vigil.inquiry != NULL)
+            self->vigil.inquiry->wants_status = true;
+        else if (next == STEP_LOSE && !peer->lost)
+            negotiator_lose(peer, &loss);
+        else if (next == STEP_LEAVE)
+            member_ask_to_close(&negotiator->member, &farewell);
+    }
+}
