@@ -64,7 +64,7 @@ void text_add_errno(text *out, int code)
         text_add(out, " (raise `ulimit -n`)");
 }
 
-static void add_escaped(text *out, const char *begin, const char *end)
+void text_add_escaped(text *out, const char *begin, const char *end)
 {
     for (const char *at = begin; at < end; at++) {
         unsigned char byte = (unsigned char)*at;
@@ -91,11 +91,11 @@ void text_add_quoted(text *out, const char *string)
             head_end--;
         while (continues_character(*tail))
             tail++;
-        add_escaped(out, string, head_end);
+        text_add_escaped(out, string, head_end);
         text_add(out, "%s", ellipsis);
         string = tail;
     }
-    add_escaped(out, string, end);
+    text_add_escaped(out, string, end);
     text_add(out, "\"");
 }
 

@@ -23,6 +23,9 @@ __attribute__((format(printf, 2, 0))) void text_add_list(text *out, const char *
 /* Adds ": " and the meaning of an errno value. */
 void text_add_errno(text *out, int code);
 
+/* Adds those bytes so that they stay on one line. */
+void text_add_escaped(text *out, const char *begin, const char *end);
+
 /* Adds a user's string in double quotes. Control characters are escaped, so that it cannot forge
  * a log line or steer a terminal, and the middle of a very long one is left out. */
 void text_add_quoted(text *out, const char *string);

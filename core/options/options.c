@@ -277,8 +277,13 @@ void options_warn_of_typos(const options *self)
             if (resembles(each->name, *variable, 2) || shares_stem(each->name, *variable, length))
                 meant = each;
         }
-        if (meant != NULL && !known)
-            log_line(self, LOG_WARNING, "%.*s is not an option; did you mean %s?", (int)length,
-                     *variable, meant->name);
+        if (meant == NULL || known)
+            continue;
+
+        char name[128];
+        text shown = TEXT_IN(name);
+
+        text_add_escaped(&shown, *variable, *variable + length);
+        log_line(self, LOG_WARNING, "%s is not an option; did you mean %s?", name, meant->name);
     }
 }

@@ -86,8 +86,11 @@ void make_seeds(void)
 {
 #define ASSIGNMENT(field, name, kind, choices, fallback, help) name "=" fallback,
     static const char *const seeds[] = {"ROUNDEL_TRANSPORT=./module.so",
-                                        "ROUNDEL_SECRET=0123456789abcdef", "ROUNDEL_SECRET=none",
-                                        "ROUNDEL_TIMEOUTS=1.5s", OPTION_MAP(ASSIGNMENT) NULL};
+                                        "ROUNDEL_SECRET=0123456789abcdef",
+                                        "ROUNDEL_SECRET=none",
+                                        "ROUNDEL_TIMEOUTS=1.5s",
+                                        "ROUNDEL_LOG\n=info",
+                                        OPTION_MAP(ASSIGNMENT) NULL};
 
     for (const char *const *each = seeds; *each != NULL; each++)
         save_seed((blob){*each, strlen(*each) + 1});
