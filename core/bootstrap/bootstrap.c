@@ -117,9 +117,8 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
     if (self->machines == NULL || self->introductions == NULL)
         return fail_no_memory(fault);
 
-    machine_describe(&own);
-    if (rendezvous_exchange(star, ROUNDEL_OK, &own, sizeof own, self->machines, fault) !=
-        ROUNDEL_OK)
+    if (rendezvous_exchange(star, machine_describe(&own, fault), &own, sizeof own, self->machines,
+                            fault) != ROUNDEL_OK)
         return fault->status;
     if (!machines_to_roster(self->machines, star->size, &out->roster))
         return fail_no_memory(fault);

@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -11,18 +12,19 @@
 #include "hash.h"
 #include "macros.h"
 
-/* Leaves an empty string if the file cannot be read. */
-static void read_file(const char *folder, const char *name, char *content, size_t capacity)
+/* Leaves an empty string if the file cannot be read. False means that errno says why. */
+static bool read_file(const char *folder, const char *name, char *content, size_t capacity)
 {
     char path[PATH_MAX];
     text out = TEXT_IN(path);
 
     text_add(&out, "%s/%s", folder, name);
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file >= 0 ? read(file, content, capacity - 1) : 0;
+    ssize_t length = file >= 0 ? read(file, content, capacity - 1) : -1;
 
     content[MAX(length, 0)] = '\0';
     descriptor_close(&file);
+    return length >= 0;
 }
 
 static int32_t quota_in_cores(const char *time, const char *period)
@@ -60,7 +62,14 @@ static int32_t cpu_quota(void)
     return quota;
 }
 
-void machine_describe(machine *self)
+/* A sandbox that hides /proc hides it from all its ranks. Any other failure is this rank's alone,
+ * which would then pass for a host of its own, and that changes the order of sums. */
+static bool is_hidden(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == EACCES || code == EPERM;
+}
+
+roundel_status machine_describe(machine *self, roundel_fault *fault)
 {
     char boot[64];
     struct stat network;
@@ -69,11 +78,15 @@ void machine_describe(machine *self)
     memset(self, 0, sizeof *self);
     (void)gethostname(self->name.string, sizeof self->name.string - 1);
 
-    read_file("/proc/sys/kernel/random", "boot_id", boot, sizeof boot);
+    if (!read_file("/proc/sys/kernel/random", "boot_id", boot, sizeof boot) && !is_hidden(errno))
+        return fail_errno(fault, "cannot read /proc/sys/kernel/random/boot_id");
+
     const char *identity = boot[0] != '\0' ? boot : self->name.string;
     self->kernel = hash_bytes(0, identity, strlen(identity));
     if (stat("/proc/thread-self/ns/net", &network) == 0)
         self->network = network.st_ino;
+    else if (!is_hidden(errno))
+        return fail_errno(fault, "cannot examine /proc/thread-self/ns/net");
 
     self->quota = cpu_quota();
     self->cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -81,6 +94,7 @@ void machine_describe(machine *self)
         self->affinity = hash_bytes(0, &allowed, sizeof allowed);
         self->cores = CPU_COUNT(&allowed);
     }
+    return ROUNDEL_OK;
 }
 
 static elbow_room room_for(int cores, int ranks)

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "fault.h"
 #include "model/roster.h"
 
 /* It travels between ranks as it is. */
@@ -27,7 +28,7 @@ typedef enum elbow_room {
     ROOMY /* Two or more each: one for the trainer and one for the coordinator. */
 } elbow_room;
 
-void machine_describe(machine *self);
+roundel_status machine_describe(machine *self, roundel_fault *fault);
 
 /* `machines` has one for each rank. */
 elbow_room machine_elbow_room(const machine *machines, int size, int rank);
