@@ -57,4 +57,6 @@ if(TARGET roundel_mpi)
     add_subdirectory(mpi)
 endif()
 
+add_subdirectory(faults)
+add_subdirectory(fuzz)
 add_subdirectory(sim)
