@@ -12,6 +12,9 @@ from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
 SUITES = SOURCE / "tests" / "python"
 EXAMPLES = SOURCE / "examples" / "python"
 
+QUICK_KERAS = "global_batch or saved or drift or (overflows and compile) or (ones_own and False)"
+QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule"
+
 OLDEST = pytest.param("oldest", marks=pytest.mark.full)
 each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])
 
@@ -38,14 +41,22 @@ def test_tensorflow(environment):
 
 
 @pytest.mark.unsanitized
-@each_tensorflow
-def test_keras(environment):
-    run_suites([python_with(environment)], "test_keras.py")
+@pytest.mark.parametrize(
+    "environment, chosen",
+    [
+        ("newest", QUICK_KERAS),
+        pytest.param("newest", f"not ({QUICK_KERAS})", marks=pytest.mark.full),
+        pytest.param("oldest", "", marks=pytest.mark.full),
+    ],
+    ids=["newest-quick", "newest-rest", "oldest"],
+)
+def test_keras(environment, chosen):
+    run_suites([python_with(environment)], "test_keras.py", "-k", chosen)
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    "chosen", ["global_batch or saved", pytest.param("", marks=pytest.mark.full)]
+    "chosen", ["global_batch and True-adam", pytest.param("", marks=pytest.mark.full)]
 )
 def test_tf_keras(chosen):
     run_suites([python_with("newest")], "test_keras.py", "-k", chosen, TF_USE_LEGACY_KERAS=1)
@@ -77,6 +88,7 @@ def test_the_word2vec_example_learns_and_sends_few_rows():
     assert figures("sent", output)[0] < figures("tables of", output)[0] / 100
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_the_autoencoder_example_learns():
     first, second = figures("loss", example("autoencoder.py", 2))

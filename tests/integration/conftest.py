@@ -1,0 +1,27 @@
+"""--sample, which keeps the slow builds' runs short."""
+
+import collections
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="run at most two cases of each test")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    cases = collections.defaultdict(list)
+    for item in items:
+        cases[item.nodeid.partition("[")[0]].append(item)
+
+    # An odd place in the second half differs from the first case in its first and last parameter.
+    kept = {
+        each[place]
+        for each in cases.values()
+        for place in (0, min(len(each) // 2 | 1, len(each) - 1))
+    }
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
