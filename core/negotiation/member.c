@@ -199,8 +199,9 @@ static void refuse_unit(member *self, request_queue *unit, request *culprit,
 
 void member_submit(member *self, request_queue *mail)
 {
-    request *first = mail->head;
     request_queue unit = queue_pop_unit(mail);
+    request *first = unit.head;
+    bool joins = is_join(first);
     roundel_fault why;
 
     for (request *each = first; each != NULL; each = each->next) {
@@ -213,7 +214,7 @@ void member_submit(member *self, request_queue *mail)
         vet(self, each);
 
     ledger_enter(&self->ledger, first);
-    if (is_join(first))
+    if (joins)
         join(self, first);
     else if (first->ordered)
         plan_in_order(self, &unit);
