@@ -59,19 +59,17 @@ SCENARIO(duplicate)
     job_leave(&job);
 }
 
-static void expect_group_to_have_failed(job *job, roundel_status status)
+static void expect_group_to_have_failed(job *job, roundel_status status, roundel_status expected)
 {
     puts(roundel_last_error());
-    EXPECT(status == ROUNDEL_ERROR_PEER_LOST);
-    EXPECT_STATUS(ROUNDEL_ERROR_PEER_LOST, roundel_barrier(job->group, "afterwards"));
+    EXPECT(status == expected);
+    EXPECT_STATUS(expected, roundel_barrier(job->group, "afterwards"));
     job_leave(job);
 }
 
-/* It reduces until the test kills a rank. */
-SCENARIO(endless)
+static void reduce_until_failure(int64_t count, roundel_status expected)
 {
     job job = job_join();
-    int64_t count = number_in(argument);
     float *data = allocate((size_t)count * sizeof(float));
     roundel_status status = ROUNDEL_OK;
 
@@ -81,8 +79,20 @@ SCENARIO(endless)
         status =
             roundel_allreduce(job.group, "big", data, data, count, ROUNDEL_FLOAT32, ROUNDEL_SUM);
     }
-    expect_group_to_have_failed(&job, status);
+    expect_group_to_have_failed(&job, status, expected);
     free(data);
+}
+
+/* It reduces that many elements until the test kills a rank. */
+SCENARIO(endless)
+{
+    reduce_until_failure(number_in(argument), ROUNDEL_ERROR_PEER_LOST);
+}
+
+/* Likewise, until the test freezes a rank or cuts it off. */
+SCENARIO(until_timeout)
+{
+    reduce_until_failure(number_in(argument), ROUNDEL_ERROR_TIMEOUT);
 }
 
 SCENARIO(exit_after_init)
@@ -92,7 +102,8 @@ SCENARIO(exit_after_init)
 
     if (job.rank == number_in(argument))
         _Exit(0);
-    expect_group_to_have_failed(&job, roundel_execute(job.group, trial_prepare(&lost, &job)));
+    expect_group_to_have_failed(&job, roundel_execute(job.group, trial_prepare(&lost, &job)),
+                                ROUNDEL_ERROR_PEER_LOST);
     free(lost.memory);
 }
 

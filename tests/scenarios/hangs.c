@@ -4,31 +4,13 @@
 #include "scenario.h"
 #include "words.h"
 
-/* The rank can still write a file, use the API and leave. */
+/* The rank can still use the API and leave. */
 static void expect_timeout(job *job, roundel_status status)
 {
     puts(roundel_last_error());
     EXPECT(status == ROUNDEL_ERROR_TIMEOUT);
     EXPECT_STATUS(ROUNDEL_ERROR_TIMEOUT, roundel_barrier(job->group, "afterwards"));
     job_leave(job);
-}
-
-/* It reduces that many elements until the test freezes a rank or cuts it off. */
-SCENARIO(until_timeout)
-{
-    job job = job_join();
-    int64_t count = number_in(argument);
-    float *data = allocate((size_t)count * sizeof(float));
-    roundel_status status = ROUNDEL_OK;
-
-    for (int step = 0; status == ROUNDEL_OK; step++) {
-        if (step == 3)
-            puts("running");
-        status =
-            roundel_allreduce(job.group, "big", data, data, count, ROUNDEL_FLOAT32, ROUNDEL_SUM);
-    }
-    expect_timeout(&job, status);
-    free(data);
 }
 
 /* The last rank submits when the test says so. */
