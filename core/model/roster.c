@@ -19,7 +19,7 @@ rank_label roster_label(const roster *self, int rank)
     text out = TEXT_IN(label.string);
 
     text_add(&out, "rank %d", rank);
-    if (self != NULL)
+    if (self != NULL && rank >= 0 && rank < self->size)
         text_add(&out, " (%s)", self->host_names[self->hosts[rank]].string);
     return label;
 }

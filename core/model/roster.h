@@ -18,7 +18,8 @@ typedef struct roster {
 
 void roster_free(roster *self);
 
-/* `rank 2 (node7)`, as a value for a "%s". */
+/* `rank 2 (node7)`, as a value for a "%s". A number that is no rank, as a peer may send, gets no
+ * host. */
 typedef struct rank_label {
     char string[96];
 } rank_label;

@@ -75,10 +75,17 @@ TEST(lateness_names_a_few_ranks_and_counts_the_rest)
     roll_free(&roll);
 }
 
+TEST(a_number_that_is_no_rank_has_no_host)
+{
+    assert_string_equal(roster_label(&job, RANKS).string, "rank 4096");
+    assert_string_equal(roster_label(&job, -1).string, "rank -1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_divergence_names_a_few_groups_and_counts_the_rest),
+        cmocka_unit_test(a_number_that_is_no_rank_has_no_host),
         cmocka_unit_test(lateness_names_a_few_ranks_and_counts_the_rest),
     };
 
