@@ -150,7 +150,8 @@ def test_all_ranks_skip_the_step_at_which_one_overflows(wrapping):
     assert_same_bits_everywhere(model.get_weights())
 
 
-@pytest.mark.parametrize("steps", [(3, 5, 1), (0, 2, 3)], ids=str)
+# Keras 2 itself refuses a data set that is empty.
+@pytest.mark.parametrize("steps", [(3, 5, 1), (0 if IS_KERAS_3 else 1, 2, 3)], ids=str)
 @pytest.mark.parametrize("steps_per_execution", [1, 4])
 def test_uneven_shards_finish_with_the_same_weights(steps, steps_per_execution):
     steps = [*steps, *[1] * (size() - 3)]
