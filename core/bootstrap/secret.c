@@ -78,7 +78,7 @@ static bool make_key_file(char *path)
 
 static roundel_status read_key_file(secret *out, int file, roundel_fault *fault)
 {
-    option_secret content = "";
+    char content[sizeof(option_secret) + 8] = "";
     struct stat facts;
 
     if (fstat(file, &facts) != 0 || read(file, content, sizeof content - 1) < 0)
@@ -87,6 +87,12 @@ static roundel_status read_key_file(secret *out, int file, roundel_fault *fault)
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "the key file %s is not private: it must be this user's, with mode 600" ADVICE,
                     out->source.string);
+
+    if (strlen(content) != (size_t)facts.st_size)
+        return fail(
+            fault, ROUNDEL_ERROR_INVALID,
+            "the key file %s is not text of at most %zu characters; delete it to get a new one",
+            out->source.string, sizeof(option_secret) - 1);
 
     parse_trim(content);
     if (strlen(content) < SHORTEST_SECRET)

@@ -47,13 +47,14 @@ bool roll_find(const roll_call *self, int rank, report *out)
 
 pulse roll_pulse(const roll_call *self)
 {
-    pulse all = {0, INFINITY};
+    pulse all = {.stuck_for = INFINITY};
     report each;
 
     for (int rank = 0; rank < self->roster->size; rank++) {
         pulse own = roll_find(self, rank, &each) ? each.pulse : (pulse){0};
 
-        all = (pulse){MAX(all.longest_wait, own.longest_wait), MIN(all.stuck_for, own.stuck_for)};
+        all.longest_wait = MAX(all.longest_wait, own.longest_wait);
+        all.stuck_for = MIN(all.stuck_for, own.stuck_for);
     }
     return all;
 }

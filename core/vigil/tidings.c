@@ -16,6 +16,7 @@ static void put_pulse(buffer *out, pulse pulse)
 {
     put_seconds(out, pulse.longest_wait);
     put_seconds(out, pulse.stuck_for);
+    put_seconds(out, pulse.quiet_for);
 }
 
 void put_beat(buffer *out, pulse pulse)
@@ -29,8 +30,9 @@ void put_beat(buffer *out, pulse pulse)
 pulse get_beat(reader *in)
 {
     double longest_wait = get_seconds(in);
+    double stuck_for = get_seconds(in);
 
-    return (pulse){longest_wait, get_seconds(in)};
+    return (pulse){longest_wait, stuck_for, get_seconds(in)};
 }
 
 static void put_mention(buffer *out, const mention *self)

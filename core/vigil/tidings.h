@@ -1,6 +1,6 @@
 /* What ranks tell each other about themselves, along negotiation's tree.
  *
- *   BEAT       pulse               Both ways, at every tick. Only a child's pulse means anything.
+ *   BEAT       pulse               Both ways, at every tick.
  *   ROLL_CALL  serial [question]   Downwards. Every rank is to report.
  *   REPORT     serial report       Upwards, passed on as it is. */
 #ifndef VIGIL_TIDINGS_H
@@ -14,6 +14,8 @@ typedef struct pulse {
     double longest_wait;
     /* For how long every one has been blocked, with nothing moving. */
     double stuck_for;
+    /* For how long nothing has completed or moved on any. Downwards, it is the whole job's. */
+    double quiet_for;
 } pulse;
 
 /* An operation. Its name ends in a zero byte, and is borrowed. */

@@ -45,13 +45,16 @@ void vigil_free(vigil *self)
 
 /* This rank */
 
-/* A join, or a transfer, can take long for good reasons while other things move. */
+/* Some things can take long for good reasons while others move: a join, a send or a receive while
+ * the job does, and an operation that is under way while this rank does. */
 static double age_of(const vigil *self, const request *pending)
 {
-    bool waits_for_ranks =
-        pending->entry.awaits_verdict && pending->signature.treatment.collective != ROUNDEL_JOIN;
+    double age = self->now - pending->entry.since;
 
-    return self->now - MAX(pending->entry.since, waits_for_ranks ? 0 : self->last_progress);
+    if (pending->signature.treatment.collective == ROUNDEL_JOIN ||
+        traits_of(&pending->signature)->has_peer)
+        return MIN(age, self->job_quiet_for);
+    return pending->entry.awaits_verdict ? age : MIN(age, self->now - self->last_progress);
 }
 
 static void list_waits(const vigil *self, report *out)
@@ -76,6 +79,7 @@ static report own_report(const vigil *self)
                   .pending = ledger->length};
 
     list_waits(self, &own);
+    own.pulse.quiet_for = self->now - self->last_progress;
     if (ledger->retired == self->retired_seen)
         own.pulse.stuck_for = self->now - self->last_freedom;
     for (uint64_t i = 0; i < MIN(ledger->operations, RECENT_OPERATIONS); i++) {
@@ -255,6 +259,7 @@ static pulse pulse_of_subtree(const vigil *self)
         bool is_fresh = child->silence <= 2 * self->period;
 
         all.longest_wait = MAX(all.longest_wait, child->pulse.longest_wait);
+        all.quiet_for = MIN(all.quiet_for, child->pulse.quiet_for);
         all.stuck_for = MIN(all.stuck_for, is_fresh ? child->pulse.stuck_for : 0);
     }
     return all;
@@ -273,10 +278,15 @@ void vigil_tick(vigil *self, double elapsed, activity activity)
             listen_for(self, &negotiator->neighbours[i], &self->watches[i], elapsed);
     }
 
+    int parent = negotiator_parent_index(negotiator);
     pulse all = pulse_of_subtree(self);
+    self->job_quiet_for = self->inquiry != NULL
+                              ? all.quiet_for
+                              : MIN(all.quiet_for, self->watches[parent].pulse.quiet_for);
     for (int i = 0; i < negotiator->neighbour_count; i++) {
         if (self->watches[i].silence < MAX_UNANSWERED_BEATS * self->period)
-            put_beat(&negotiator->neighbours[i].outgoing, all);
+            put_beat(&negotiator->neighbours[i].outgoing,
+                     i == parent ? all : (pulse){.quiet_for = self->job_quiet_for});
     }
     if (self->inquiry != NULL && !member_is_closed(&negotiator->member)) {
         inquiry_tick(self->inquiry, all);

@@ -37,6 +37,7 @@ typedef struct vigil {
     /* When anything last completed or moved here, and when this rank was last free to go on. */
     double last_progress;
     double last_freedom;
+    double job_quiet_for;
     uint64_t retired_seen;
     bool is_blocked;
 

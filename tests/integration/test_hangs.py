@@ -156,7 +156,7 @@ def test_ranks_that_are_not_blocked_have_not_diverged():
         assert ranks[0].errors() == ""
 
 
-def test_a_join_may_outlast_the_stall_timeout_while_the_others_work():
+def test_a_join_and_a_receive_may_outlast_the_stall_timeout_while_the_others_work():
     play(3, "shm", "long_join", 250, ROUNDEL_STALL_TIMEOUT=1)
 
 

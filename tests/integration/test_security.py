@@ -201,7 +201,13 @@ def test_a_key_file_from_any_editor_is_the_same_as_the_variable(tmp_path):
 
 @pytest.mark.parametrize(
     "content, mode, words",
-    [(SECRET, 0o644, "mode 600"), ("short", 0o600, "fewer than 16"), (None, 0, "cannot use")],
+    [
+        (SECRET, 0o644, "mode 600"),
+        ("short", 0o600, "fewer than 16"),
+        (SECRET + "\0more", 0o600, "not text"),
+        (SECRET * 99, 0o600, "at most 1024"),
+        (None, 0, "cannot use"),
+    ],
 )
 def test_a_key_file_that_will_not_do_is_named(tmp_path, content, mode, words):
     if content is None:

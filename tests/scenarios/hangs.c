@@ -121,17 +121,31 @@ SCENARIO(submitted_in_other_orders)
     job_leave(&job);
 }
 
-/* Rank 1 has joined, and the others take that many steps of 10 ms. */
+/* Rank 1 has joined, and the others take that many steps of 10 ms in a set of their own. Meanwhile
+ * a receive on rank 0 waits for its send. */
 SCENARIO(long_join)
 {
     job job = job_join();
+    party workers = party_add(&job, (const int[]){0, 2}, 2);
     roundel_op op = barrier_named(NULL, "join");
+    roundel_op step = barrier_named("step", "");
+    roundel_op message = {.struct_size = sizeof message,
+                          .collective = job.rank == 0 ? ROUNDEL_RECEIVE : ROUNDEL_SEND,
+                          .dtype = ROUNDEL_INT32,
+                          .peer = 2 - job.rank};
+    roundel_request *receiving = NULL;
 
-    for (int step = 0; job.rank != 1 && step < number_in(argument); step++) {
-        EXPECT_OK(roundel_barrier(job.group, "step"));
+    step.process_set = workers.process_set;
+    if (job.rank == 0)
+        EXPECT_OK(roundel_submit(job.group, &message, &receiving));
+    for (int i = 0; job.rank != 1 && i < number_in(argument); i++) {
+        EXPECT_OK(roundel_execute(job.group, &step));
         usleep(10000);
     }
+    if (job.rank != 1)
+        EXPECT_OK(job.rank == 0 ? roundel_wait(receiving) : roundel_execute(job.group, &message));
     EXPECT_OK(roundel_execute(job.group, &op));
+    party_free(&workers);
     job_leave(&job);
 }
 

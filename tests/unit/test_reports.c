@@ -25,7 +25,7 @@ static roll_call call_roll(int kinds)
     for (int rank = 0; rank < RANKS; rank++) {
         report own = {.rank = rank,
                       .answer = rank % 7 == 0 ? ANSWER_LACKS_IT : ANSWER_HAS_IT,
-                      .pulse = {60, 3},
+                      .pulse = {60, 3, 3},
                       .pending = 1000};
         int length = snprintf(name, sizeof name, "layer %d", rank % kinds);
         buffer message = {0};
