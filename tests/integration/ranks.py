@@ -45,9 +45,9 @@ class Rank:
     def resume(self):
         self.process.stdin.write(b"\n")
 
-    def finish(self, code=0):
+    def finish(self, code=0, timeout=TIMEOUT):
         """Waits for it to exit with that code, and returns the rest of its output."""
-        output = self.process.communicate(timeout=TIMEOUT)[0].decode()
+        output = self.process.communicate(timeout=timeout)[0].decode()
         assert self.process.returncode == code, output + self.errors()
         return output.rstrip("\n")
 
@@ -74,9 +74,9 @@ class Job:
     def start_all(self):
         return [self.start(rank) for rank in range(self.size)]
 
-    def finish(self, code=0):
+    def finish(self, code=0, timeout=TIMEOUT):
         try:
-            return [rank.finish(code) for rank in self.ranks]
+            return [rank.finish(code, timeout) for rank in self.ranks]
         except (AssertionError, subprocess.TimeoutExpired):
             print(*(f"rank {i}: {rank.errors()}" for i, rank in enumerate(self.ranks)), sep="\n")
             raise

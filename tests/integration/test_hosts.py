@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, TIMEOUT, environment
 from namespaces import SpreadJob, count_connections, network, run_spread
-from ranks import each_transport, run_job
+from ranks import Job, each_transport, run_job
 
 # Each rank's host.
 PLACEMENTS = {
@@ -184,5 +184,7 @@ def test_sixty_four_ranks_run_every_collective(transport):
 @pytest.mark.unsanitized
 @each_transport
 def test_sixty_four_ranks_conform(transport):
-    for output in run_job(64, "conformance", ROUNDEL_TRANSPORT=transport):
-        assert output.endswith("operations conform")
+    """On two cores, TCP takes about as long as other tests are allowed."""
+    with Job(64, "conformance", ROUNDEL_TRANSPORT=transport) as job:
+        job.start_all()
+        assert all(output.endswith("operations conform") for output in job.finish(0, 5 * TIMEOUT))
