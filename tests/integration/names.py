@@ -1,0 +1,53 @@
+"""Host names for the hosts of namespaces.py, from an /etc/hosts that only the test's programs see.
+
+Each command gets a mount namespace of its own, so there is nothing to undo afterwards.
+"""
+
+import functools
+import hashlib
+import shlex
+
+import pytest
+from harness import run
+from namespaces import address, host_name, privilege_flags, tool
+
+# What Debian's installer gives a machine's own name. No other machine can reach it there.
+OWN_ADDRESS = "127.0.1.1"
+
+
+def covering(covers):
+    """A command prefix under which each path in `covers` shows the file or folder it maps to."""
+    bind = [tool("mount"), "--no-mtab", "--bind"]
+    steps = [shlex.join([*bind, str(cover), path]) for path, cover in covers.items()]
+    return [tool("unshare"), "--mount", "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
+
+
+@functools.cache
+def require_covering():
+    privileged = [tool("unshare"), *privilege_flags()]
+    result = run(*privileged, *covering({"/etc/hosts": "/dev/null"}), "true")
+    if result.returncode != 0:
+        pytest.skip(f"private mounts are not allowed here: {result.stderr.strip()}")
+
+
+def hosts_text(hosts, host, own_is_loopback, extra_lines):
+    lines = ["127.0.0.1 localhost", "::1 localhost", *extra_lines]
+    for index, other in enumerate(hosts):
+        is_loopback = own_is_loopback and other is host
+        lines.append(f"{OWN_ADDRESS if is_loopback else address(index)} {host_name(index)}")
+    return "\n".join([*lines, ""])
+
+
+def named_entry(hosts, host, folder, own_is_loopback=True, extra_lines=()):
+    """A command prefix that runs a program on `host`, where the names of all `hosts` resolve.
+
+    The extra lines come before those of the hosts. The program keeps the command's process id,
+    and is killed if the thread that started it ends.
+    """
+    require_covering()
+    text = hosts_text(hosts, host, own_is_loopback, extra_lines)
+    # Named by content, so that a later call never rewrites what a running program reads.
+    path = folder / f"hosts-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    if not path.exists():
+        path.write_text(text)
+    return [*host.entry, tool("setpriv"), "--pdeathsig=KILL", *covering({"/etc/hosts": path})]
