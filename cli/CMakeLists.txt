@@ -1,12 +1,12 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-
 add_executable(roundel_cli
     command.c flags.c info.c main.c
     bench/adasum.c bench/barrier.c bench/bench.c bench/collectives.c bench/elements.c bench/gpu.c
     bench/lookups.c bench/models.c bench/pattern.c bench/priority.c bench/report.c bench/settings.c
     bench/sparse.c bench/step.c bench/sweep.c bench/timing.c bench/workload.c
-    run/blame.c run/child.c run/console.c run/crew.c run/descendants.c run/launch.c run/relay.c
-    run/rendezvous.c run/run.c run/signals.c run/supervisor.c status/status.c status/survey.c)
+    run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
+    run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c run/logs.c
+    run/option_flags.c run/reception.c run/relay.c run/remote.c run/run.c run/shares.c
+    run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c status/status.c status/survey.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE

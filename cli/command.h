@@ -10,6 +10,7 @@ enum {
 
 /* Each takes the words after its own name, ending in NULL, and returns the exit status. */
 int run_command(char **words);
+int agent_command(char **words);
 int bench_command(char **words);
 int info_command(char **words);
 int status_command(char **words);

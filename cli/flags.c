@@ -35,6 +35,22 @@ static bool spells(const char *word, const char *name, flag_use *out)
     return true;
 }
 
+static bool find(const flag *table, size_t count, const char *word, flag_use *out)
+{
+    for (out->index = 0; out->index < count; out->index++) {
+        const flag *entry = &table[out->index];
+
+        if (spells(word, entry->short_name, out) || spells(word, entry->long_name, out))
+            return true;
+    }
+    return false;
+}
+
+bool flag_is_among(const flag *table, size_t count, const char *word)
+{
+    return find(table, count, word, &(flag_use){0});
+}
+
 static roundel_status take_value(const flag *entry, char ***words, flag_use *use,
                                  roundel_fault *fault)
 {
@@ -53,12 +69,8 @@ roundel_status flag_read(const flag *table, size_t count, char ***words, flag_us
 {
     const char *word = *(*words)++;
 
-    for (out->index = 0; out->index < count; out->index++) {
-        const flag *entry = &table[out->index];
-
-        if (spells(word, entry->short_name, out) || spells(word, entry->long_name, out))
-            return take_value(entry, words, out, fault);
-    }
+    if (find(table, count, word, out))
+        return take_value(&table[out->index], words, out, fault);
     return fail(fault, ROUNDEL_ERROR_INVALID, "unknown flag %s", quote(word).string);
 }
 
@@ -83,7 +95,12 @@ roundel_status flag_integer(const flag_use *use, int min, int max, int *out, rou
 
 void flags_print(const flag *table, size_t count)
 {
-    puts("\nFlags:");
+    flags_print_under("Flags", table, count);
+}
+
+void flags_print_under(const char *heading, const flag *table, size_t count)
+{
+    printf("\n%s:\n", heading);
     for (const flag *entry = table; entry < table + count; entry++) {
         char buffer[64];
         text spelling = TEXT_IN(buffer);
@@ -92,6 +109,9 @@ void flags_print(const flag *table, size_t count)
             text_add(&spelling, "%s, ", entry->short_name);
         text_add(&spelling, "%s %s", entry->long_name,
                  entry->placeholder ? entry->placeholder : "");
-        printf("  %-*s %s\n", HELP_COLUMN, buffer, entry->help);
+        if (spelling.length > HELP_COLUMN)
+            printf("  %s\n", buffer);
+        printf("  %-*s %s\n", HELP_COLUMN, spelling.length > HELP_COLUMN ? "" : buffer,
+               entry->help);
     }
 }

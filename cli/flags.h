@@ -30,6 +30,8 @@ typedef struct flag_use {
 
 bool flag_is_next(char *const *words);
 
+bool flag_is_among(const flag *table, size_t count, const char *word);
+
 /* Reads the flag at `*words` and moves past it. "-b 8", "-b8", "-b=8" and "--minbytes=8" are all
  * the same. */
 roundel_status flag_read(const flag *table, size_t count, char ***words, flag_use *out,
@@ -41,5 +43,6 @@ roundel_status flag_refuse(const flag_use *use, const char *expected, roundel_fa
 roundel_status flag_integer(const flag_use *use, int min, int max, int *out, roundel_fault *fault);
 
 void flags_print(const flag *table, size_t count);
+void flags_print_under(const char *heading, const flag *table, size_t count);
 
 #endif

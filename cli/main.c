@@ -15,7 +15,7 @@ static const struct command {
     int (*perform)(char **words);
     const char *help;
 } commands[] = {
-    {"run", run_command, "Start the ranks of a job on this host"},
+    {"run", run_command, "Start the ranks of a job, here or on other hosts"},
     {"bench", bench_command, "Time a collective, or one step of a model's gradients"},
     {"status", status_command, "Show what each rank of a running job waits for"},
     {"info", info_command, "Show the version, transports, instruction sets and options"},
@@ -63,6 +63,9 @@ static int dispatch(char **words)
 
     if (flag_is_next(words))
         return answer_flag(words);
+    /* Only `roundel run` has a use for it, so it is not listed. */
+    if (words[0] && strcmp(words[0], "agent") == 0)
+        return agent_command(words + 1);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (words[0] && strcmp(words[0], commands[i].name) == 0)
             return commands[i].perform(words + 1);

@@ -1,7 +1,8 @@
 # libroundel, shared and static, from the same objects.
 set(ROUNDEL_OBJECTS ${ROUNDEL_CORE_OBJECTS} $<TARGET_OBJECTS:roundel_transports>
                     $<TARGET_OBJECTS:roundel_support>)
-set(ROUNDEL_DEPENDENCIES PkgConfig::LIBUV PkgConfig::SODIUM Threads::Threads m ${CMAKE_DL_LIBS})
+set(ROUNDEL_DEPENDENCIES PkgConfig::LIBUV PkgConfig::SODIUM PkgConfig::JANSSON Threads::Threads m
+                         ${CMAKE_DL_LIBS})
 
 add_library(roundel SHARED ${ROUNDEL_OBJECTS})
 set_target_properties(roundel PROPERTIES VERSION ${PROJECT_VERSION}

@@ -1,4 +1,5 @@
-add_library(roundel_support OBJECT array.c descriptor.c endpoint.c fault.c handshake.c parse.c text.c)
+add_library(roundel_support OBJECT aliases.c array.c blocking.c cores.c descriptor.c endpoint.c
+                                   fault.c file.c handshake.c interfaces.c parse.c text.c)
 target_include_directories(roundel_support PUBLIC .)
 target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::SODIUM Threads::Threads)
 

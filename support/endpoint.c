@@ -39,10 +39,51 @@ bool endpoint_parse(endpoint *out, const char *host, int port)
     memset(out, 0, sizeof *out);
     out->length = found->ai_addrlen;
     memcpy(&out->address, found->ai_addr, found->ai_addrlen);
-    /* Both families keep the port in the same place. */
-    out->address.v4.sin_port = htons((uint16_t)port);
+    *out = endpoint_at_port(*out, port);
     freeaddrinfo(found);
     return true;
+}
+
+endpoint endpoint_anywhere(void)
+{
+    int trial = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    endpoint self;
+
+    memset(&self, 0, sizeof self);
+    self.address.any.sa_family = trial >= 0 ? AF_INET6 : AF_INET;
+    self.length = trial >= 0 ? sizeof self.address.v6 : sizeof self.address.v4;
+    descriptor_close(&trial);
+    return self;
+}
+
+void endpoint_list_add(endpoint_list *list, const endpoint *added)
+{
+    for (int i = 0; i < list->count; i++) {
+        if (endpoint_same_host(&list->items[i], added))
+            return;
+    }
+    if (list->count < MAX_ENDPOINTS)
+        list->items[list->count++] = *added;
+}
+
+const char *endpoint_resolve(endpoint_list *out, const char *host, int port)
+{
+    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    int code = getaddrinfo(host, NULL, &wanted, &found);
+
+    out->count = 0;
+    if (code != 0)
+        return gai_strerror(code);
+    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
+        endpoint point = {.length = each->ai_addrlen};
+
+        memcpy(&point.address, each->ai_addr, each->ai_addrlen);
+        point = endpoint_at_port(point, port);
+        endpoint_list_add(out, &point);
+    }
+    freeaddrinfo(found);
+    return NULL;
 }
 
 static endpoint *cleared(endpoint *self)
@@ -52,14 +93,27 @@ static endpoint *cleared(endpoint *self)
     return self;
 }
 
+static bool unmapped(endpoint *self)
+{
+    struct sockaddr_in6 v6 = self->address.v6;
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = v6.sin6_port};
+
+    if (v6.sin6_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
+        v4.sin_addr.s_addr = v6.sin6_addr.s6_addr32[3];
+        cleared(self)->address.v4 = v4;
+        self->length = sizeof v4;
+    }
+    return true;
+}
+
 bool endpoint_of_socket(int socket, endpoint *out)
 {
-    return getsockname(socket, &cleared(out)->address.any, &out->length) == 0;
+    return getsockname(socket, &cleared(out)->address.any, &out->length) == 0 && unmapped(out);
 }
 
 bool endpoint_of_peer(int socket, endpoint *out)
 {
-    return getpeername(socket, &cleared(out)->address.any, &out->length) == 0;
+    return getpeername(socket, &cleared(out)->address.any, &out->length) == 0 && unmapped(out);
 }
 
 bool endpoint_is_loopback(const endpoint *self)
@@ -68,6 +122,31 @@ bool endpoint_is_loopback(const endpoint *self)
         return ntohl(self->address.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
     return self->address.any.sa_family == AF_UNIX ||
            IN6_IS_ADDR_LOOPBACK(&self->address.v6.sin6_addr);
+}
+
+bool endpoint_is_link_local(const endpoint *self)
+{
+    return endpoint_family(self) == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&self->address.v6.sin6_addr);
+}
+
+bool endpoint_same_host(const endpoint *self, const endpoint *other)
+{
+    if (endpoint_family(self) != endpoint_family(other))
+        return false;
+    if (endpoint_family(self) == AF_INET)
+        return self->address.v4.sin_addr.s_addr == other->address.v4.sin_addr.s_addr;
+    return IN6_ARE_ADDR_EQUAL(&self->address.v6.sin6_addr, &other->address.v6.sin6_addr);
+}
+
+bool endpoint_facing(const endpoint *far, endpoint *out)
+{
+    endpoint any_port = endpoint_at_port(*far, 1);
+    int probe = socket(endpoint_family(far), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool has_route = probe >= 0 && connect(probe, &any_port.address.any, any_port.length) == 0 &&
+                     endpoint_of_socket(probe, out);
+
+    descriptor_close(&probe);
+    return has_route;
 }
 
 endpoint_text endpoint_host(const endpoint *self)
@@ -88,33 +167,82 @@ endpoint_text endpoint_describe(const endpoint *self)
     if (self->address.any.sa_family == AF_UNIX)
         text_add(&out, "a local socket");
     else
-        text_add(&out, "%s port %d", endpoint_host(self).string, ntohs(self->address.v4.sin_port));
+        text_add(&out, "%s port %d", endpoint_host(self).string, endpoint_port(self));
     return whole;
+}
+
+static bool set_option(int socket, int level, int option, int value)
+{
+    return setsockopt(socket, level, option, &value, sizeof value) == 0;
 }
 
 /* Accepted sockets inherit these options from their listener. */
 static int open_socket(const endpoint *self)
 {
-    int family = self->address.any.sa_family;
+    int family = endpoint_family(self);
     int made =
         DESCRIPTOR_FOR_THIS_PROCESS(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    int on = 1;
 
     if (made >= 0 && family != AF_UNIX &&
-        (setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-         setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0))
+        (!set_option(made, SOL_SOCKET, SO_REUSEADDR, true) ||
+         !set_option(made, IPPROTO_TCP, TCP_NODELAY, true) ||
+         (family == AF_INET6 && !set_option(made, IPPROTO_IPV6, IPV6_V6ONLY, false))))
         descriptor_close(&made);
     return made;
 }
 
+/* With `alone`, it refuses a port that any socket has, even a reservation or one that is closing.
+ */
+static int take_port(const endpoint *at, bool alone, bool listens)
+{
+    int taken = open_socket(at);
+
+    if (taken >= 0 && ((alone && !set_option(taken, SOL_SOCKET, SO_REUSEADDR, false)) ||
+                       bind(taken, &at->address.any, at->length) != 0 ||
+                       (alone && !set_option(taken, SOL_SOCKET, SO_REUSEADDR, true)) ||
+                       (listens && listen(taken, BACKLOG) != 0)))
+        descriptor_close(&taken);
+    return taken;
+}
+
 int endpoint_listen(const endpoint *self)
 {
-    int listener = open_socket(self);
+    return take_port(self, false, true);
+}
 
-    if (listener >= 0 &&
-        (bind(listener, &self->address.any, self->length) != 0 || listen(listener, BACKLOG) != 0))
-        descriptor_close(&listener);
-    return listener;
+static int take_first_port(const endpoint *host, port_range ports, bool alone, bool listens)
+{
+    int taken = -1;
+
+    errno = EADDRINUSE;
+    for (int port = ports.first; port <= ports.last && taken < 0 && errno == EADDRINUSE; port++) {
+        endpoint at = endpoint_at_port(*host, port);
+
+        taken = take_port(&at, alone, listens);
+    }
+    return taken;
+}
+
+/* A job leaves its ports closing for a minute, and the next one may need them. */
+static int take_port_within(endpoint *at, port_range ports, bool listens)
+{
+    int taken = take_first_port(at, ports, ports.first < ports.last, listens);
+
+    if (taken < 0 && errno == EADDRINUSE)
+        taken = take_first_port(at, ports, false, listens);
+    if (taken >= 0 && !endpoint_of_socket(taken, at))
+        descriptor_close(&taken);
+    return taken;
+}
+
+int endpoint_listen_within(endpoint *at, port_range ports)
+{
+    return take_port_within(at, ports, true);
+}
+
+int endpoint_reserve_within(endpoint *at, port_range ports)
+{
+    return take_port_within(at, ports, false);
 }
 
 int endpoint_accept(int listener)

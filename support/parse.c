@@ -100,6 +100,21 @@ bool parse_seconds(const char *string, double *out)
     return parse_quantity(string, units, out);
 }
 
+bool parse_ports(const char *string, port_range *out)
+{
+    char *end;
+    long first = strtol(string, &end, 10);
+    const char *rest = skip_space(end);
+    int64_t last = first;
+
+    if (first < 1 || first > MAX_PORT ||
+        (*rest != '\0' &&
+         (strchr("-:", *rest) == NULL || !parse_integer(rest + 1, first, MAX_PORT, &last))))
+        return false;
+    *out = (port_range){(int)first, (int)last};
+    return true;
+}
+
 void parse_trim(char *string)
 {
     static const char spaces[] = " \t\r\n";

@@ -15,6 +15,18 @@ bool parse_size(const char *string, int64_t *out);
 /* Seconds: "30", "0.5", "250ms", "10 s", "5min", "2h". */
 bool parse_seconds(const char *string, double *out);
 
+enum {
+    MAX_PORT = 65535
+};
+
+typedef struct port_range {
+    int first;
+    int last;
+} port_range;
+
+/* Ports: "20000-20099", "20000:20099", or a single one. */
+bool parse_ports(const char *string, port_range *out);
+
 bool parse_is_word(const char *string, const char *word);
 bool parse_is_blank(const char *string);
 

@@ -6,7 +6,7 @@
 
 #include "benchmarks.h"
 #include "command.h"
-#include "run/launch.h"
+#include "run/plan.h"
 
 static const char command_name[] = "roundel bench";
 

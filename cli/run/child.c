@@ -23,6 +23,7 @@ enum {
 };
 
 typedef struct pipes {
+    int input[2];
     int output[2];
     int errors[2];
     int exec_failure[2]; /* Carries errno, or is closed by a successful exec. */
@@ -42,7 +43,9 @@ static bool reset_signals(void)
 
 static bool redirect(const child_plan *plan, const pipes *ends)
 {
-    if (!plan->inherits_stdin &&
+    if (plan->input == INPUT_PIPE && dup2(ends->input[READ_END], STDIN_FILENO) < 0)
+        return false;
+    if (plan->input == INPUT_NONE &&
         (close(STDIN_FILENO) != 0 || open("/dev/null", O_RDONLY) != STDIN_FILENO))
         return false;
     return dup2(ends->output[WRITE_END], STDOUT_FILENO) >= 0 &&
@@ -62,6 +65,7 @@ static _Noreturn void become_command(const child_plan *plan, const pipes *ends, 
 {
     if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         redirect(plan, ends) && setrlimit(RLIMIT_NOFILE, &plan->file_limit) == 0 &&
+        (!plan->cores || sched_setaffinity(0, sizeof *plan->cores, plan->cores) == 0) &&
         announce_death_early() && reset_signals())
         execvp(plan->command[0], plan->command);
 
@@ -119,22 +123,33 @@ static int await_exec(const child_plan *plan, pipes *ends, roundel_fault *fault)
 
 int child_start(const child_plan *plan, child *out, roundel_fault *fault)
 {
-    pipes ends = {{-1, -1}, {-1, -1}, {-1, -1}};
+    pipes ends = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
     int status = EXIT_FAILURE;
     pid_t id = -1;
 
-    if (pipe2(ends.output, O_CLOEXEC) == 0 && pipe2(ends.errors, O_CLOEXEC) == 0 &&
+    if ((plan->input != INPUT_PIPE || pipe2(ends.input, O_CLOEXEC) == 0) &&
+        pipe2(ends.output, O_CLOEXEC) == 0 && pipe2(ends.errors, O_CLOEXEC) == 0 &&
         pipe2(ends.exec_failure, O_CLOEXEC) == 0)
         id = fork_command(plan, &ends);
     if (id < 0)
-        fault_set_from_errno(fault, "cannot start another rank");
+        fault_set_from_errno(fault, "cannot start another process");
     else
         status = await_exec(plan, &ends, fault);
     if (status == 0)
-        *out = (child){id, take(&ends.output[READ_END]), take(&ends.errors[READ_END])};
+        *out = (child){id, take(&ends.input[WRITE_END]), take(&ends.output[READ_END]),
+                       take(&ends.errors[READ_END])};
 
+    close_pipe(ends.input);
     close_pipe(ends.output);
     close_pipe(ends.errors);
     close_pipe(ends.exec_failure);
     return status;
+}
+
+roundel_status raise_file_limit(struct rlimit *original, roundel_fault *fault)
+{
+    if (getrlimit(RLIMIT_NOFILE, original) != 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){original->rlim_max, original->rlim_max}) != 0)
+        return fail_errno(fault, "cannot raise the limit on open files");
+    return ROUNDEL_OK;
 }

@@ -5,26 +5,38 @@
 #ifndef CLI_RUN_CHILD_H
 #define CLI_RUN_CHILD_H
 
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
 #include "fault.h"
 
+typedef enum child_input {
+    INPUT_NONE,
+    INPUT_INHERITED,
+    INPUT_PIPE
+} child_input;
+
 typedef struct child_plan {
     char **command;
-    bool inherits_stdin;
+    child_input input;
+    const cpu_set_t *cores; /* NULL for the caller's. */
     struct rlimit file_limit;
 } child_plan;
 
 typedef struct child {
-    pid_t id; /* Also its process group. */
+    pid_t id;       /* Also its process group. */
+    int stdin_pipe; /* -1 unless the plan has one. */
     int stdout_pipe;
     int stderr_pipe;
 } child;
 
 /* Returns 0 once the command is running, and the pipes are then the caller's. Otherwise it fills in
- * `fault` and returns the exit status that a shell would give. The caller must have one thread. */
+ * `fault` and returns the exit status that a shell would give. */
 int child_start(const child_plan *plan, child *out, roundel_fault *fault);
+
+/* Each child costs descriptors. They themselves should get the limit that the user set. */
+roundel_status raise_file_limit(struct rlimit *original, roundel_fault *fault);
 
 #endif

@@ -1,47 +1,43 @@
-/* The processes of a job's ranks, with their output and how each one ended. */
+/* What the supervisor knows of a job's ranks, wherever they run: their output, and how each ended.
+ */
 #ifndef CLI_RUN_CREW_H
 #define CLI_RUN_CREW_H
 
 #include "blame.h"
-#include "launch.h"
+#include "logs.h"
+#include "plan.h"
 #include "relay.h"
-#include "rendezvous.h"
 
 typedef struct crew_member {
-    pid_t id; /* 0 unless it is running. */
     relay output;
     relay errors;
 } crew_member;
 
 typedef struct crew {
+    const job_plan *plan;
+    console *out;
     crew_member *members;
     ending *endings;
-    int started;
-    int running;
+    logs logs;
+    int ended;
     bool has_failure;
+    bool has_lost_logs;
     bool is_dismissed; /* It has been told to stop, so endings are no longer failures. */
 } crew;
 
-/* Starts every rank and returns 0, or fills in `fault` and returns an exit status. Either way the
- * ranks that did start are the caller's to end. `ranks` starts out as zeros. */
-int crew_start(crew *ranks, const job_plan *plan, const rendezvous *place, console *out,
-               roundel_fault *fault);
+/* `ranks` starts out as zeros. Free it whatever the result. */
+roundel_status crew_open(crew *ranks, const job_plan *plan, console *out, roundel_fault *fault);
 
-/* Collects every child that has ended. Returns false once none is left, adopted ones included. */
-bool crew_reap(crew *ranks);
+/* As an audience's. */
+void crew_note_output(crew *ranks, int rank, int fd, const char *bytes, size_t length);
+void crew_note_exit(crew *ranks, int rank, int wait_status);
 
-void crew_signal_ranks(const crew *ranks, int number);
+/* Reports the first failure. Returns its exit status, or 0 for none. */
+int crew_report_failure(const crew *ranks);
 
-/* Reaches the ranks and whatever they have started. */
-void crew_signal_everything(const crew *ranks, int number);
+/* Ends any line that a lost host has left unfinished. */
+void crew_end_output(crew *ranks);
 
-/* Reports the first failure after its rank's output. Returns its exit status, or 0 for none. */
-int crew_report_failure(crew *ranks, console *out);
-
-void crew_resume_output(crew *ranks);
-void crew_close_output(crew *ranks);
-
-/* Only after the loop has closed the output. */
 void crew_free(crew *ranks);
 
 #endif

@@ -19,11 +19,7 @@ typedef struct process {
     bool is_zombie;
 } process;
 
-typedef struct process_list {
-    process *items;
-    size_t count;
-    size_t capacity;
-} process_list;
+typedef ARRAY(process) process_list;
 
 /* In a PID namespace that has not mounted its own /proc, the numbers there mean other processes. */
 static bool proc_is_ours(void)
@@ -80,21 +76,6 @@ static bool read_process(const char *entry, process *out)
     return length > 0 && parse_stat(line, out);
 }
 
-static bool append(process_list *list, const process *item)
-{
-    if (list->count == list->capacity) {
-        size_t capacity = list->capacity * 2 + 256;
-        process *items = realloc(list->items, capacity * sizeof *items);
-
-        if (!items)
-            return false;
-        list->items = items;
-        list->capacity = capacity;
-    }
-    list->items[list->count++] = *item;
-    return true;
-}
-
 static bool list_processes(process_list *list)
 {
     DIR *folder = proc_is_ours() ? opendir("/proc") : NULL;
@@ -106,19 +87,27 @@ static bool list_processes(process_list *list)
         process item;
 
         if (read_process(entry->d_name, &item))
-            is_complete = append(list, &item);
+            is_complete = array_push(list, item);
     }
     closedir(folder);
     return is_complete;
 }
 
+static bool is_spared(const spared *spared, const process *item)
+{
+    for (size_t i = 0; i < spared->ids.count; i++)
+        if (spared->ids.items[i] == item->id)
+            return true;
+    return spared->session != 0 && item->session == spared->session;
+}
+
 /* Moves the children of `parent` up behind the first `found` items, and returns the new total. */
-static size_t gather_children(process_list *list, size_t found, pid_t parent, pid_t spared_session)
+static size_t gather_children(process_list *list, size_t found, pid_t parent, const spared *spared)
 {
     for (size_t i = found; i < list->count; i++) {
         process item = list->items[i];
 
-        if (item.parent == parent && item.session != spared_session) {
+        if (item.parent == parent && !is_spared(spared, &item)) {
             list->items[i] = list->items[found];
             list->items[found++] = item;
         }
@@ -126,20 +115,20 @@ static size_t gather_children(process_list *list, size_t found, pid_t parent, pi
     return found;
 }
 
-int descendants_signal(int number, pid_t spared_session)
+int descendants_signal(int number, const spared *spared)
 {
     process_list list = {0};
     int living = -1;
 
     if (list_processes(&list)) {
-        size_t found = gather_children(&list, 0, getpid(), spared_session);
+        size_t found = gather_children(&list, 0, getpid(), spared);
 
         living = 0;
         for (size_t i = 0; i < found; i++) {
             /* A zombie gets the signal too: its other threads may still be running. */
             if (kill(list.items[i].id, number) == 0 && !list.items[i].is_zombie)
                 living++;
-            found = gather_children(&list, found, list.items[i].id, spared_session);
+            found = gather_children(&list, found, list.items[i].id, spared);
         }
     }
     free(list.items);

@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include "array.h"
+
 /* A process can fork between being found and being killed, so killing takes rounds. Whatever
  * outlasts them all is stuck in the kernel, or is not ours to kill. */
 enum {
@@ -12,8 +14,14 @@ enum {
     KILL_ROUND_MILLISECONDS = 50
 };
 
-/* Signals the caller's living descendants, but for those in `spared_session` and theirs; -1 spares
- * none. Returns how many there were, or -1 if /proc cannot tell. */
-int descendants_signal(int number, pid_t spared_session);
+/* Those in a session, if it is not 0, and some more by their ids. */
+typedef struct spared {
+    pid_t session;
+    ARRAY(pid_t) ids;
+} spared;
+
+/* Signals the caller's living descendants, but for the spared and theirs. Returns how many there
+ * were, or -1 if /proc cannot tell. */
+int descendants_signal(int number, const spared *spared);
 
 #endif

@@ -1,28 +1,25 @@
 #include "relay.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "macros.h"
 
 enum {
-    READ_BYTES = 64 << 10, /* A pipe's usual capacity. */
     LONGEST_HELD_LINE = 1 << 20
 };
 
-static void remember_tail(relay *stream, const char *bytes, size_t length)
+void tail_add(tail *self, const char *bytes, size_t length)
 {
-    size_t added = MIN(length, (size_t)RELAY_TAIL_BYTES);
-    size_t had = strlen(stream->tail);
-    size_t kept = MIN(had, RELAY_TAIL_BYTES - added);
+    size_t room = sizeof self->string - 1;
+    size_t added = MIN(length, room);
+    size_t had = strlen(self->string);
+    size_t kept = MIN(had, room - added);
 
-    memmove(stream->tail, stream->tail + had - kept, kept);
-    memcpy(stream->tail + kept, bytes + length - added, added);
-    stream->tail[kept + added] = '\0';
+    memmove(self->string, self->string + had - kept, kept);
+    memcpy(self->string + kept, bytes + length - added, added);
+    self->string[kept + added] = '\0';
 }
 
 static void pass_on(relay *stream, const char *bytes, size_t length)
@@ -54,7 +51,7 @@ static void take_in(relay *stream, const char *bytes, size_t length)
     const char *last_feed = memrchr(bytes, '\n', length);
     size_t whole = last_feed ? (size_t)(last_feed + 1 - bytes) : 0;
 
-    remember_tail(stream, bytes, length);
+    tail_add(&stream->tail, bytes, length);
     if (whole > 0) {
         pass_on(stream, bytes, whole);
         stream->is_streaming = false;
@@ -69,80 +66,13 @@ static void take_in(relay *stream, const char *bytes, size_t length)
     }
 }
 
-/* Returns the bytes read. At the end of the pipe, it closes the relay. */
-static size_t read_once(relay *stream)
+void relay_take(relay *stream, const char *bytes, size_t length)
 {
-    char bytes[READ_BYTES];
-    ssize_t length = TEMP_FAILURE_RETRY(read(stream->pipe, bytes, sizeof bytes));
-
     if (length > 0) {
-        take_in(stream, bytes, (size_t)length);
-        return (size_t)length;
-    }
-    if (length == 0 || errno != EAGAIN) {
+        take_in(stream, bytes, length);
+    } else if (stream->ended_at == 0) {
         stream->ended_at = clock_now();
-        relay_close(stream);
+        pass_on(stream, NULL, 0);
+        console_end_line(stream->out, &stream->voice);
     }
-    return 0;
-}
-
-/* The second read finds an end that came with the data, so that ranks' ends keep their order. */
-static void on_readable(uv_poll_t *poll, int status, int events)
-{
-    relay *stream = poll->data;
-
-    (void)events;
-    if (status < 0)
-        relay_close(stream);
-    else if (console_is_full(stream->out))
-        stream->is_paused = uv_poll_stop(poll) == 0;
-    else if (read_once(stream) > 0)
-        read_once(stream);
-}
-
-static int watch(relay *stream)
-{
-    return uv_poll_start(&stream->poll, UV_READABLE, on_readable);
-}
-
-int relay_open(relay *stream, int pipe, console *out, speaker voice)
-{
-    int error = uv_poll_init(out->loop, &stream->poll, pipe);
-
-    if (error != 0) {
-        close(pipe);
-        return error;
-    }
-    stream->voice = voice;
-    stream->out = out;
-    stream->pipe = pipe;
-    stream->poll.data = stream;
-    return watch(stream);
-}
-
-void relay_resume(relay *stream)
-{
-    if (stream->out && stream->is_paused)
-        stream->is_paused = watch(stream) != 0;
-}
-
-void relay_drain(relay *stream)
-{
-    int waiting = 0;
-
-    if (!stream->out || ioctl(stream->pipe, FIONREAD, &waiting) != 0)
-        return;
-    for (size_t done = 0, part = 1; part > 0 && done < (size_t)waiting; done += part)
-        part = read_once(stream);
-}
-
-void relay_close(relay *stream)
-{
-    if (!stream->out)
-        return;
-    pass_on(stream, NULL, 0);
-    console_end_line(stream->out, &stream->voice);
-    uv_close((uv_handle_t *)&stream->poll, NULL);
-    close(stream->pipe);
-    stream->out = NULL;
 }

@@ -1,16 +1,19 @@
-#include "supervisor.h"
-
+/* Starts the ranks, watches them, and decides when and how the job ends. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "command.h"
 #include "crew.h"
-#include "descendants.h"
-#include "signals.h"
+#include "fleet.h"
+#include "guard.h"
+
+enum {
+    /* Two seconds, after which another host that has not answered is left to its agent. */
+    ROUNDS_FOR_HOSTS = 2000 / KILL_ROUND_MILLISECONDS
+};
 
 /* The library reports a lost peer within a second, and the survivors should get to say so. */
 static const double settling_seconds = 1;
@@ -22,22 +25,20 @@ static const double flushing_seconds = 1;
 /* A job only moves down this list, and skips to the end as soon as it has no process left. */
 typedef enum job_phase {
     RUNNING,
-    SETTLING, /* A rank has failed, or all have exited. The rest may end by themselves. */
+    SETTLING, /* A rank or a host has failed, or all have exited. The rest may end by themselves. */
     STOPPING, /* Everything has been asked to stop. */
     KILLING,
     FLUSHING /* Only output remains. */
 } job_phase;
 
 typedef struct supervisor {
+    worker worker;
     const job_plan *plan;
-    pid_t launcher;
-    uv_loop_t loop;
     uv_timer_t timer;
     uv_prepare_t flusher;
-    uv_signal_t signals[WATCHED_SIGNAL_COUNT];
-    rendezvous place;
     console out;
     crew ranks;
+    fleet hosts;
     job_phase phase;
     int status;
     int kill_rounds;
@@ -50,7 +51,7 @@ static void on_timer(uv_timer_t *timer);
 static void enter(supervisor *job, job_phase phase, double seconds)
 {
     job->phase = phase;
-    uv_update_time(&job->loop);
+    uv_update_time(&job->worker.loop);
     /* It fails only without a callback, or on a closed timer. */
     (void)uv_timer_start(&job->timer, on_timer, (uint64_t)(seconds * 1e3), 0);
 }
@@ -66,24 +67,28 @@ static void reach_verdict(supervisor *job)
 {
     if (job->ranks.is_dismissed)
         return;
-    crew_reap(&job->ranks);
+    fleet_reap(&job->hosts);
+    fleet_each_tap(&job->hosts, tap_drain);
     job->ranks.is_dismissed = true;
-    set_status(job, crew_report_failure(&job->ranks, &job->out));
+    set_status(job, crew_report_failure(&job->ranks));
 }
 
 static void stop(supervisor *job, int number)
 {
     if (job->phase >= STOPPING)
         return;
-    crew_signal_everything(&job->ranks, number);
+    fleet_hang_up(&job->hosts, false);
+    fleet_signal_everything(&job->hosts, number);
     /* A suspended process would not act on it. */
-    crew_signal_everything(&job->ranks, SIGCONT);
+    fleet_signal_everything(&job->hosts, SIGCONT);
     enter(job, STOPPING, job->plan->grace);
 }
 
 static void finish(supervisor *job)
 {
-    crew_close_output(&job->ranks);
+    fleet_each_tap(&job->hosts, tap_drain);
+    fleet_each_tap(&job->hosts, tap_close);
+    crew_end_output(&job->ranks);
     reach_verdict(job);
     enter(job, FLUSHING, flushing_seconds);
 }
@@ -96,8 +101,10 @@ static void kill_round(supervisor *job)
         finish(job);
         return;
     }
-    crew_signal_everything(&job->ranks, SIGKILL);
+    fleet_hang_up(&job->hosts, job->kill_rounds >= ROUNDS_FOR_HOSTS);
+    fleet_signal_everything(&job->hosts, SIGKILL);
     enter(job, KILLING, KILL_ROUND_MILLISECONDS * 1e-3);
+    fleet_each_tap(&job->hosts, tap_resume);
 }
 
 /* Ends the job for a reason other than its ranks. A failure that came earlier keeps its place. */
@@ -135,17 +142,53 @@ static void on_children_changed(supervisor *job)
 {
     if (job->phase == FLUSHING)
         return;
-    if (!crew_reap(&job->ranks))
+    if (!fleet_reap(&job->hosts))
         finish(job);
-    else if (job->phase == RUNNING && (job->ranks.has_failure || job->ranks.running == 0))
+}
+
+static void on_output(void *user, int rank, int fd, const char *bytes, size_t length)
+{
+    supervisor *job = user;
+
+    crew_note_output(&job->ranks, rank, fd, bytes, length);
+}
+
+static void on_rank_exit(void *user, int rank, int wait_status)
+{
+    supervisor *job = user;
+
+    crew_note_exit(&job->ranks, rank, wait_status);
+    if (job->phase == RUNNING && (job->ranks.has_failure || job->ranks.ended == job->plan->size))
         enter(job, SETTLING, settling_seconds);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+/* The news that a host's ranks have been killed comes after their output. */
+static bool is_full(const void *user)
 {
-    supervisor *job = handle->data;
+    const supervisor *job = user;
 
-    if (getppid() != job->launcher)
+    return job->phase < KILLING && console_is_full(&job->out);
+}
+
+/* Ranks that fail after this do so because of it. Settling lets other hosts' troubles be heard. */
+static void on_host_trouble(void *user, int status, const char *message)
+{
+    supervisor *job = user;
+
+    console_say(&job->out, "%s", message);
+    if (!job->ranks.has_failure) {
+        job->ranks.is_dismissed = true;
+        set_status(job, status);
+    }
+    if (job->phase == RUNNING)
+        enter(job, SETTLING, job->hosts.remote_count > 0 ? settling_seconds : 0);
+}
+
+static void on_signal(worker *worker, int number)
+{
+    supervisor *job = worker->user;
+
+    if (worker_is_orphaned(worker))
         on_launcher_lost(job);
     switch (number) {
     case SIGCHLD:
@@ -153,13 +196,13 @@ static void on_signal(uv_signal_t *handle, int number)
         break;
     case SIGUSR1:
     case SIGUSR2:
-        crew_signal_ranks(&job->ranks, number);
+        fleet_signal_ranks(&job->hosts, number);
         break;
     case SIGTSTP:
-        crew_signal_everything(&job->ranks, SIGSTOP);
+        fleet_signal_everything(&job->hosts, SIGSTOP);
         break;
     case SIGCONT:
-        crew_signal_everything(&job->ranks, SIGCONT);
+        fleet_signal_everything(&job->hosts, SIGCONT);
         break;
     default:
         on_stop_signal(job, number);
@@ -194,7 +237,7 @@ static void on_output_written(void *user)
 {
     supervisor *job = user;
 
-    crew_resume_output(&job->ranks);
+    fleet_each_tap(&job->hosts, tap_resume);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         int error = job->out.errors[fd];
 
@@ -214,110 +257,58 @@ static void before_waiting(uv_prepare_t *flusher)
 
     console_flush(&job->out);
     if (job->phase == FLUSHING && console_is_idle(&job->out))
-        uv_stop(&job->loop);
+        uv_stop(&job->worker.loop);
 }
 
-/* SIGCONT announces the launcher's death, because it also wakes a supervisor that was stopped. The
- * new name keeps `killall roundel` from taking both processes at once. */
-static roundel_status detach(pid_t launcher, roundel_fault *fault)
+static void start(supervisor *job)
 {
-    if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGCONT) != 0 || prctl(PR_SET_NAME, "rank-supervisor") != 0 ||
-        signal(SIGPIPE, SIG_IGN) == SIG_ERR)
-        return fail_errno(fault, "cannot set up the job's supervisor");
-    if (getppid() != launcher)
-        return fail(fault, ROUNDEL_ERROR_SYSTEM, "the launcher ended before its job began");
-    return ROUNDEL_OK;
+    struct rlimit file_limit;
+    roundel_fault fault;
+
+    job->hosts.plan = job->plan;
+    job->hosts.out = &job->out;
+    job->hosts.audience = (audience){on_output, on_rank_exit, is_full, job};
+    job->hosts.on_trouble = on_host_trouble;
+    if (raise_file_limit(&file_limit, &fault) == ROUNDEL_OK &&
+        crew_open(&job->ranks, job->plan, &job->out, &fault) == ROUNDEL_OK)
+        fleet_launch(&job->hosts, &job->worker.loop, file_limit);
+    else
+        on_host_trouble(job, EXIT_FAILURE, fault.message);
+    if (job->phase != RUNNING)
+        on_children_changed(job);
 }
 
-static int watch_events(supervisor *job)
+static int work(worker *worker)
 {
-    sigset_t watched = signals_to_watch();
-    int error = uv_timer_init(&job->loop, &job->timer);
+    supervisor *job = worker->user;
 
     job->timer.data = job;
     job->flusher.data = job;
-    if (error == 0)
-        error = uv_prepare_init(&job->loop, &job->flusher);
-    if (error == 0)
-        error = uv_prepare_start(&job->flusher, before_waiting);
-    for (int i = 0; i < WATCHED_SIGNAL_COUNT && error == 0; i++) {
-        job->signals[i].data = job;
-        error = uv_signal_init(&job->loop, &job->signals[i]);
-        if (error == 0 && sigismember(&watched, watched_signals[i]))
-            error = uv_signal_start(&job->signals[i], on_signal, watched_signals[i]);
+    console_init(&job->out, &worker->loop, on_output_written, job);
+    if (uv_timer_init(&worker->loop, &job->timer) != 0 ||
+        uv_prepare_init(&worker->loop, &job->flusher) != 0 ||
+        uv_prepare_start(&job->flusher, before_waiting) != 0) {
+        complain("cannot watch the job");
+        return EXIT_FAILURE;
     }
-    if (error == 0 && sigprocmask(SIG_UNBLOCK, &watched, NULL) != 0)
-        error = uv_translate_sys_error(errno);
-    return error;
-}
-
-static void run_job(supervisor *job)
-{
-    roundel_fault fault;
-    int status = crew_start(&job->ranks, job->plan, &job->place, &job->out, &fault);
-
-    if (status != 0) {
-        job->ranks.is_dismissed = true;
-        console_say(&job->out, "%s", fault.message);
-        interrupt(job, status);
-        stop(job, SIGTERM);
-        on_children_changed(job);
-    }
-    uv_run(&job->loop, UV_RUN_DEFAULT);
-    if (job->has_lost_output)
+    start(job);
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    if (job->has_lost_output || job->ranks.has_lost_logs)
         set_status(job, EXIT_FAILURE);
+    return job->status;
 }
 
-static void close_handle(uv_handle_t *handle, void *unused)
+static void clean_up(worker *worker)
 {
-    (void)unused;
-    if (!uv_is_closing(handle))
-        uv_close(handle, NULL);
+    supervisor *job = worker->user;
+
+    fleet_free(&job->hosts);
+    crew_free(&job->ranks);
 }
 
-/* Signals are blocked first, since closing their handles makes them fatal again. */
-static int close_loop(uv_loop_t *loop)
+int launch(const job_plan *plan)
 {
-    sigset_t watched = signals_to_watch();
+    supervisor job = {{"rank-supervisor", work, on_signal, clean_up, .user = &job}, .plan = plan};
 
-    if (sigprocmask(SIG_BLOCK, &watched, NULL) != 0)
-        return uv_translate_sys_error(errno);
-    uv_walk(loop, close_handle, NULL);
-    uv_run(loop, UV_RUN_DEFAULT);
-    return uv_loop_close(loop);
-}
-
-static roundel_status run_loop(supervisor *job, roundel_fault *fault)
-{
-    int error = uv_loop_init(&job->loop);
-
-    if (error == 0) {
-        console_init(&job->out, &job->loop, on_output_written, job);
-        error = watch_events(job);
-        if (error == 0)
-            run_job(job);
-
-        int closing_error = close_loop(&job->loop);
-        error = error != 0 ? error : closing_error;
-    }
-    if (error != 0)
-        return fail(fault, ROUNDEL_ERROR_SYSTEM, "cannot watch the job: %s", uv_strerror(error));
-    return ROUNDEL_OK;
-}
-
-int supervise(const job_plan *plan, pid_t launcher)
-{
-    supervisor job = {.plan = plan, .launcher = launcher, .place.socket = -1};
-    roundel_fault fault;
-
-    if (detach(launcher, &fault) != ROUNDEL_OK ||
-        rendezvous_reserve(&job.place, &fault) != ROUNDEL_OK ||
-        run_loop(&job, &fault) != ROUNDEL_OK) {
-        complain("%s", fault.message);
-        set_status(&job, EXIT_FAILURE);
-    }
-    rendezvous_release(&job.place);
-    crew_free(&job.ranks);
-    return job.status;
+    return guard_run(&job.worker);
 }

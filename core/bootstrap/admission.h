@@ -13,20 +13,8 @@ bool may_be_a_rank(int socket);
 roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault);
 
 /* Rank 0's side, and every other rank's. */
-roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault *fault);
-roundel_status seek_admission(rendezvous *self, const launch *launch, roundel_fault *fault);
-
-enum {
-    MAX_MEETING_POINTS = 8
-};
-
-/* The addresses that the launch's meeting place stands for. */
-typedef struct meeting_points {
-    endpoint items[MAX_MEETING_POINTS];
-    int count;
-} meeting_points;
-
-roundel_status find_meeting_points(meeting_points *out, const launch *launch, roundel_fault *fault);
+roundel_status admit_ranks(rendezvous *self, roundel_fault *fault);
+roundel_status seek_admission(rendezvous *self, roundel_fault *fault);
 
 /* A verdict is a status and, unless that is ROUNDEL_OK, a message. False as in blocking.h. */
 bool send_verdict(int socket, roundel_status status, const roundel_fault *why, double deadline);

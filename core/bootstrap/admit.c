@@ -10,7 +10,6 @@
 #include "clock.h"
 #include "descriptor.h"
 #include "macros.h"
-#include "parse.h"
 
 enum {
     /* Connections that have yet to prove themselves. One more pushes out the oldest, which dials
@@ -32,41 +31,11 @@ typedef struct lobby {
     int missing;
     /* The listener, the callers, and then the ranks that have been let in. */
     struct pollfd *watched;
-    /* MASTER_ADDR is a name that stands for a loopback address here. */
-    bool hidden;
     caller callers[LOBBY_SIZE];
     size_t next_seat;
     /* Why a rank was last turned away. Its status is ROUNDEL_OK if none was. */
     roundel_fault refusal;
 } lobby;
-
-/* Debian maps a host's own name to a loopback address, while other hosts know it by a real one. */
-static bool is_misleading(const endpoint *point, const launch *launch)
-{
-    endpoint numeric;
-
-    return launch->port != 0 && endpoint_is_loopback(point) &&
-           !endpoint_parse(&numeric, launch->address, 0) &&
-           !parse_is_word(launch->address, "localhost");
-}
-
-static roundel_status open_listener(lobby *self, const launch *launch, roundel_fault *fault)
-{
-    meeting_points points;
-    endpoint *point = points.items;
-
-    if (find_meeting_points(&points, launch, fault) != ROUNDEL_OK)
-        return fault->status;
-    for (int i = 0; i < points.count && self->listener < 0; i++) {
-        point = &points.items[i];
-        self->hidden = is_misleading(point, launch);
-        self->listener = endpoint_listen(point);
-    }
-    if (self->listener < 0)
-        return fail_errno(fault, "rank 0 cannot listen on %s (MASTER_ADDR and MASTER_PORT)",
-                          endpoint_describe(point).string);
-    return ROUNDEL_OK;
-}
 
 static roundel_status vet(const rendezvous *star, claims claimed, roundel_fault *why)
 {
@@ -116,7 +85,7 @@ static void hear(lobby *self, caller *from)
                   "it called from %s without rank 0's secret, which is from %s",
                   endpoint_of_peer(from->socket, &place) ? endpoint_host(&place).string
                                                          : "somewhere",
-                  self->star->secret.source.string);
+                  self->star->venue.secret.source.string);
     descriptor_close(&from->socket);
 }
 
@@ -165,8 +134,8 @@ static roundel_status let_in(lobby *self, roundel_fault *fault)
     caller *seat = &self->callers[self->next_seat++ % LOBBY_SIZE];
     descriptor_close(&seat->socket);
     *seat = (caller){.socket = socket, .deadline = clock_now() + HANDSHAKE_SECONDS};
-    if (!may_be_a_rank(socket) ||
-        !handshake_begin(&seat->handshake, socket, CALLEE, &self->star->secret.key, 0, (claims){0}))
+    if (!may_be_a_rank(socket) || !handshake_begin(&seat->handshake, socket, CALLEE,
+                                                   &self->star->venue.secret.key, 0, (claims){0}))
         descriptor_close(&seat->socket);
     return ROUNDEL_OK;
 }
@@ -187,9 +156,8 @@ static void add_hints(const lobby *self, text *out)
 {
     if (self->refusal.status != ROUNDEL_OK)
         text_add(out, "; a process was turned away because %s", self->refusal.message);
-    if (self->hidden)
-        text_add(out, "; on rank 0's host MASTER_ADDR stands for a loopback address, so if ranks "
-                      "run on other hosts, give an IP address");
+    if (self->star->venue.doubt.status != ROUNDEL_OK)
+        text_add(out, "; %s", self->star->venue.doubt.message);
 }
 
 static roundel_status report_missing(const lobby *self, roundel_fault *fault)
@@ -209,7 +177,7 @@ static void remind(const lobby *self)
 
     list_missing(self, &out);
     add_hints(self, &out);
-    log_line(self->star->options, LOG_WARNING, "still waiting for %s", note.message);
+    log_line(self->star->venue.options, LOG_WARNING, "still waiting for %s", note.message);
 }
 
 static roundel_status attend(lobby *self, double until, roundel_fault *fault)
@@ -267,7 +235,7 @@ static roundel_status wait_for_all(lobby *self, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault *fault)
+roundel_status admit_ranks(rendezvous *self, roundel_fault *fault)
 {
     lobby lobby = {.star = self, .listener = -1, .missing = self->size - 1};
 
@@ -275,8 +243,8 @@ roundel_status admit_ranks(rendezvous *self, const launch *launch, roundel_fault
         lobby.callers[i].socket = -1;
 
     lobby.watched = calloc((size_t)self->size + LOBBY_SIZE, sizeof *lobby.watched);
-    roundel_status status =
-        lobby.watched != NULL ? open_listener(&lobby, launch, fault) : fail_no_memory(fault);
+    roundel_status status = lobby.watched != NULL ? venue_open(&self->venue, &lobby.listener, fault)
+                                                  : fail_no_memory(fault);
     if (status == ROUNDEL_OK)
         status = wait_for_all(&lobby, fault);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "addresses.h"
 #include "links.h"
 #include "modules.h"
 
@@ -15,14 +16,14 @@ typedef struct introduction {
     char transport[32];
     int32_t algorithm;
     double timeout;
+    double stall_warning;
     double stall_timeout;
-    /* The address at which it reached rank 0. */
-    endpoint master;
 } introduction;
 
 typedef struct forming {
     options *options;
     formed *out;
+    launch launch;
     rendezvous star;
     machine *machines;
     introduction *introductions;
@@ -38,15 +39,13 @@ static roundel_status introduce(forming *self, roundel_status status, roundel_fa
     memset(&own, 0, sizeof own);
     own.algorithm = self->options->algorithm;
     own.timeout = self->options->timeout;
+    own.stall_warning = self->options->stall_warning;
     own.stall_timeout = self->options->stall_timeout;
     if (status == ROUNDEL_OK)
         strncpy(own.transport, choice == TRANSPORT_BY_PATH ? module : transport_names[choice],
                 sizeof own.transport - 1);
     if (!fill_randomly(own.job_id, sizeof own.job_id) || !fill_randomly(&own.seed, sizeof own.seed))
         status = fail_errno(fault, "cannot get random bytes");
-    else if (star->rank > 0 && star->meeting == NULL &&
-             !endpoint_of_peer(star->sockets[0], &own.master))
-        status = fail_errno(fault, "cannot find rank 0's address");
     return rendezvous_exchange(star, status, &own, sizeof own, self->introductions, fault);
 }
 
@@ -62,25 +61,6 @@ static roundel_status compare_transports(const forming *self, roundel_fault *fau
                         all[rank].transport, roster_label(self->star.roster, rank).string);
     }
     return ROUNDEL_OK;
-}
-
-/* The address that reached the rendezvous is known to work, which a host's name is not. Ranks
- * beside rank 0 may have come over loopback, so they take the one that other hosts used. */
-static endpoint_text choose_address(const forming *self, const roster *roster)
-{
-    endpoint chosen = endpoint_local("");
-    int elsewhere = 0;
-
-    if (self->star.meeting != NULL && roster->host_count > 1)
-        return (endpoint_text){""};
-    if (roster->hosts[self->star.rank] > 0) {
-        endpoint_of_socket(self->star.sockets[0], &chosen);
-    } else if (roster->host_count > 1) {
-        while (roster->hosts[elsewhere] == 0)
-            elsewhere++;
-        chosen = self->introductions[elsewhere].master;
-    }
-    return endpoint_host(&chosen);
 }
 
 /* An explicit choice of a transport that has collectives is a choice of those. */
@@ -102,6 +82,23 @@ static roundel_status settle_algorithm(const forming *self, const routes *routes
                     "ROUNDEL_TRANSPORT=mpi");
     self->options->algorithm = (option_choice)chosen;
     return ROUNDEL_OK;
+}
+
+/* A meeting knows no addresses, so for TCP between hosts the ranks find each other again. */
+static roundel_status leave_meeting_for_tcp(forming *self, roundel_fault *fault)
+{
+    rendezvous *star = &self->star;
+    store store;
+
+    if (star->meeting == NULL || self->options->transport.choice != TRANSPORT_TCP ||
+        self->out->roster.host_count == 1)
+        return ROUNDEL_OK;
+    store_in_meeting(&store, star->convener, star->meeting, star->size);
+    self->launch = (launch){.rank = star->rank, .size = star->size};
+
+    roundel_status status = rendezvous_open(star, &self->launch, &store, self->options, fault);
+    star->roster = &self->out->roster;
+    return status;
 }
 
 /* `loaded` is how loading this rank's module went, with `fault`. */
@@ -132,14 +129,20 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
 
     const introduction *first = &self->introductions[0];
     self->options->timeout = first->timeout;
+    self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;
     if (star->rank == 0 && star->meeting == NULL && out->roster.host_count > 1 &&
         options_are_open(self->options))
         log_line(self->options, LOG_WARNING,
                  "ROUNDEL_SECRET=none: anyone who can reach these hosts can join the job");
 
-    job_key key = key_derive(&star->secret.key, sizeof(job_key), &first->seed, sizeof first->seed);
-    endpoint_text address = choose_address(self, &out->roster);
+    endpoint_text address;
+    if (leave_meeting_for_tcp(self, fault) != ROUNDEL_OK ||
+        addresses_agree(star, self->options, &address, fault) != ROUNDEL_OK)
+        return fault->status;
+
+    job_key key =
+        key_derive(&star->venue.secret.key, sizeof(job_key), &first->seed, sizeof first->seed);
     roundel_link_config config = {
         .struct_size = sizeof config,
         .rank = star->rank,
@@ -152,6 +155,8 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
         .start_timeout = self->options->start_timeout,
         .meeting = star->meeting,
         .key = key.bytes,
+        .first_port = self->options->ports.first,
+        .last_port = self->options->ports.last,
     };
     if (links_connect(out, star, &config, self->options, fault) != ROUNDEL_OK)
         return fault->status;
@@ -159,12 +164,12 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
 }
 
 /* Lets the module form the job, after loading MPI's if none that can has been chosen. */
-static roundel_status convene(forming *self, const roundel_config *config, const launch *launch,
-                              roundel_fault *fault)
+static roundel_status convene(forming *self, const roundel_config *config, roundel_fault *fault)
 {
+    const launch *launch = &self->launch;
     roundel_transport *convener = &self->out->convener;
     routes *routes = &self->out->routes;
-    bool knows_size = config->size > 0 || (launch->has_launcher && config->mpi_comm == NULL);
+    bool knows_size = config->size > 0 || (launch->launcher != NULL && config->mpi_comm == NULL);
     int size = knows_size ? launch->size : 0;
     int rank = 0;
 
@@ -190,35 +195,56 @@ static roundel_status convene(forming *self, const roundel_config *config, const
     return ROUNDEL_OK;
 }
 
+static roundel_status meet_where_told(forming *self, const roundel_config *config,
+                                      roundel_fault *fault)
+{
+    launch *launch = &self->launch;
+    roundel_fault unplaced;
+    store store;
+    roundel_status status =
+        launch_find_meeting_place(launch, config, self->options->ports, &unplaced);
+
+    if (status != ROUNDEL_OK && !launch->needs_mpi)
+        return (*fault = unplaced).status;
+    if (status != ROUNDEL_OK) {
+        status = convene(self, config, fault);
+        return status == ROUNDEL_OK ? status
+                                    : fail(fault, status, "%s. Meeting over MPI failed too: %s",
+                                           unplaced.message, fault->message);
+    }
+    if (launch->way != BY_AGENT_STORE)
+        return rendezvous_open(&self->star, launch, NULL, self->options, fault);
+    if (store_of_agent(&store, launch, self->options->start_timeout, fault) != ROUNDEL_OK)
+        return fault->status;
+    return rendezvous_open(&self->star, launch, &store, self->options, fault);
+}
+
+/* What the caller gives comes before the options, and those before the launcher's variables. */
 static roundel_status meet(forming *self, const roundel_config *config, roundel_fault *fault)
 {
-    roundel_fault unplaced;
-    launch launch;
-    roundel_status status = launch_identify(&launch, config, fault);
+    const options *options = self->options;
+    bool has_store = config->store_set != NULL || config->store_get != NULL;
+    store store;
+    roundel_status status = launch_identify(&self->launch, config, fault);
 
     if (status != ROUNDEL_OK)
         return status;
     if (config->mpi_comm != NULL) {
-        status = convene(self, config, &launch, fault);
-        if (status != ROUNDEL_OK)
-            return fail(fault, status, "config.mpi_comm: %s", fault->message);
-        return ROUNDEL_OK;
+        status = convene(self, config, fault);
+        return status == ROUNDEL_OK ? status
+                                    : fail(fault, status, "config.mpi_comm: %s", fault->message);
     }
     if (self->out->module.meet != NULL)
-        return convene(self, config, &launch, fault);
+        return convene(self, config, fault);
+    if (!has_store && (options->store[0] == '\0' || config->master_port != 0))
+        return meet_where_told(self, config, fault);
 
-    status = launch_find_meeting_place(&launch, config, &unplaced);
-    if (status == ROUNDEL_OK)
-        return rendezvous_open(&self->star, &launch, self->options, fault);
-    if (!launch.needs_mpi) {
-        *fault = unplaced;
-        return status;
-    }
-    status = convene(self, config, &launch, fault);
+    status = has_store ? store_of_caller(&store, config, fault)
+                       : store_in_folder(&store, options->store, &self->launch,
+                                         options->secret[0] == '\0', fault);
     if (status != ROUNDEL_OK)
-        return fail(fault, status, "%s. Meeting over MPI failed too: %s", unplaced.message,
-                    fault->message);
-    return ROUNDEL_OK;
+        return status;
+    return rendezvous_open(&self->star, &self->launch, &store, options, fault);
 }
 
 roundel_status bootstrap(const roundel_config *config, options *options, formed *out,

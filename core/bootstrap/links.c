@@ -108,10 +108,6 @@ static roundel_status connect_remote(formed *job, const roundel_transport *asked
         transport = star->convener;
         job->reasons[ROUTE_REMOTE] = "between hosts, as the ranks met through it";
     }
-    if (transport == &tcp_transport && config.address[0] == '\0')
-        return fail(fault, ROUNDEL_ERROR_INVALID,
-                    "ROUNDEL_TRANSPORT=tcp, but the hosts met over MPI and know no addresses; set "
-                    "MASTER_ADDR and MASTER_PORT, or use auto");
     if (transport->meet == NULL)
         config.meeting = NULL;
     return connect_route(&job->routes, ROUTE_REMOTE, transport, star, &config, fault);

@@ -1,66 +1,16 @@
 #include "machine.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "descriptor.h"
+#include "cores.h"
+#include "file.h"
 #include "hash.h"
 #include "macros.h"
-
-/* Leaves an empty string if the file cannot be read. False means that errno says why. */
-static bool read_file(const char *folder, const char *name, char *content, size_t capacity)
-{
-    char path[PATH_MAX];
-    text out = TEXT_IN(path);
-
-    text_add(&out, "%s/%s", folder, name);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file >= 0 ? read(file, content, capacity - 1) : -1;
-
-    content[MAX(length, 0)] = '\0';
-    descriptor_close(&file);
-    return length >= 0;
-}
-
-static int32_t quota_in_cores(const char *time, const char *period)
-{
-    long long allowed = strtoll(time, NULL, 10);
-    long long each = strtoll(period, NULL, 10);
-
-    return allowed > 0 && each > 0 ? (int32_t)MIN(DIVIDE_UP(allowed, each), INT32_MAX) : INT32_MAX;
-}
-
-/* The tightest limit on this process's control group and those above it, in either version. */
-static int32_t cpu_quota(void)
-{
-    static const char top[] = "/sys/fs/cgroup";
-    char groups[PATH_MAX];
-    char folder[PATH_MAX];
-    char limit[64];
-    char period[64];
-    text out = TEXT_IN(folder);
-
-    read_file(top, "cpu/cpu.cfs_quota_us", limit, sizeof limit);
-    read_file(top, "cpu/cpu.cfs_period_us", period, sizeof period);
-    int32_t quota = quota_in_cores(limit, period);
-
-    read_file("/proc/self", "cgroup", groups, sizeof groups);
-    const char *unified = strstr(groups, "0::/");
-    const char *group = unified != NULL ? unified + strlen("0::") : "";
-
-    text_add(&out, "%s%.*s", top, (int)strcspn(group, "\n"), group);
-    for (; strlen(folder) >= strlen(top); *strrchr(folder, '/') = '\0') {
-        read_file(folder, "cpu.max", limit, sizeof limit);
-        int32_t here = quota_in_cores(limit, limit + strcspn(limit, " "));
-        quota = MIN(quota, here);
-    }
-    return quota;
-}
 
 /* A sandbox that hides /proc hides it from all its ranks. Any other failure is this rank's alone,
  * which would then pass for a host of its own, and that changes the order of sums. */
@@ -78,7 +28,7 @@ roundel_status machine_describe(machine *self, roundel_fault *fault)
     memset(self, 0, sizeof *self);
     (void)gethostname(self->name.string, sizeof self->name.string - 1);
 
-    if (!read_file("/proc/sys/kernel/random", "boot_id", boot, sizeof boot) && !is_hidden(errno))
+    if (!file_peek("/proc/sys/kernel/random", "boot_id", boot, sizeof boot) && !is_hidden(errno))
         return fail_errno(fault, "cannot read /proc/sys/kernel/random/boot_id");
 
     const char *identity = boot[0] != '\0' ? boot : self->name.string;
@@ -88,7 +38,7 @@ roundel_status machine_describe(machine *self, roundel_fault *fault)
     else if (!is_hidden(errno))
         return fail_errno(fault, "cannot examine /proc/thread-self/ns/net");
 
-    self->quota = cpu_quota();
+    self->quota = cores_by_quota();
     self->cores = (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
         self->affinity = hash_bytes(0, &allowed, sizeof allowed);

@@ -8,13 +8,8 @@
 #include "clock.h"
 #include "descriptor.h"
 
-roundel_status rendezvous_open(rendezvous *self, const launch *launch, const options *options,
-                               roundel_fault *fault)
+static roundel_status form_star(rendezvous *self, roundel_fault *fault)
 {
-    *self = (rendezvous){.rank = launch->rank,
-                         .size = launch->size,
-                         .timeout = options->start_timeout,
-                         .options = options};
     self->sockets = malloc((size_t)self->size * sizeof(int));
     if (self->sockets == NULL)
         return fail_no_memory(fault);
@@ -23,9 +18,22 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, const opt
 
     if (self->size == 1)
         return ROUNDEL_OK;
-    if (secret_find(&self->secret, launch, options, fault) != ROUNDEL_OK)
-        return fault->status;
-    return self->rank == 0 ? admit_ranks(self, launch, fault) : seek_admission(self, launch, fault);
+    return self->rank == 0 ? admit_ranks(self, fault) : seek_admission(self, fault);
+}
+
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *store,
+                               const options *options, roundel_fault *fault)
+{
+    *self = (rendezvous){.rank = launch->rank,
+                         .size = launch->size,
+                         .timeout = options->start_timeout,
+                         .venue = {launch, options, store}};
+
+    roundel_status status = form_star(self, fault);
+    if (store != NULL && store->close != NULL)
+        store->close(store);
+    self->venue.store = NULL;
+    return status;
 }
 
 void rendezvous_close(rendezvous *self)

@@ -3,17 +3,15 @@
 #ifndef BOOTSTRAP_RENDEZVOUS_H
 #define BOOTSTRAP_RENDEZVOUS_H
 
-#include "endpoint.h"
 #include "model/roster.h"
-#include "secret.h"
+#include "venue.h"
 
 typedef struct rendezvous {
     int rank;
     int size;
     double timeout;
-    const options *options;
     /* All zeros in a meeting, which the transport guards itself. */
-    secret secret;
+    venue venue;
     /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
     int *sockets;
     /* Instead of the sockets. They stay the caller's. */
@@ -25,9 +23,10 @@ typedef struct rendezvous {
     bool broken;
 } rendezvous;
 
-/* Returns once all ranks are there. Close it whatever the result. */
-roundel_status rendezvous_open(rendezvous *self, const launch *launch, const options *options,
-                               roundel_fault *fault);
+/* Returns once all ranks are there, and has then closed `store`, which may be NULL. Close it
+ * whatever the result. */
+roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *store,
+                               const options *options, roundel_fault *fault);
 void rendezvous_close(rendezvous *self);
 
 /* Every rank brings the result of its last piece of work, with `fault` if it failed, and a record.

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "descriptor.h"
+#include "file.h"
 #include "parse.h"
 
 #define ADVICE "; or set ROUNDEL_SECRET to the same random text on every rank"
@@ -41,16 +42,6 @@ static bool find_key_file(text *path)
     return path->length > 0;
 }
 
-/* A failure shows when the file is made. */
-static void make_folders_for(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void)mkdir(path, S_IRWXU);
-        *slash = '/';
-    }
-}
-
 /* Ranks that start together all try. A link is made whole or not at all, also over NFS, so they
  * then read the same one. */
 static bool make_key_file(char *path)
@@ -59,7 +50,7 @@ static bool make_key_file(char *path)
     secret_text made;
     text out = TEXT_IN(draft);
 
-    make_folders_for(path);
+    file_make_folders_for(path, S_IRWXU);
     text_add(&out, "%s.XXXXXX", path);
     int file = secret_invent(&made) ? mkostemp(draft, O_CLOEXEC) : -1;
     if (file < 0)
@@ -126,16 +117,25 @@ static roundel_status use_key_file(secret *out, roundel_fault *fault)
     return status;
 }
 
+secret secret_from(const char *words, const char *source)
+{
+    secret made = {.key = key_from(words, strlen(words))};
+    text out = TEXT_IN(made.source.string);
+
+    text_add(&out, "%s", source);
+    return made;
+}
+
 roundel_status secret_find(secret *out, const launch *launch, const options *options,
                            roundel_fault *fault)
 {
-    const char *given = options_are_open(options) ? "none" : options->secret;
+    *out = secret_from(options_are_open(options) ? "none" : options->secret, "ROUNDEL_SECRET");
+    if (options->secret[0] == '\0' && launch->way == BY_LOCAL_SOCKET)
+        *out = (secret){launch->job_key, {"the launcher"}};
+    else if (options->secret[0] == '\0' && use_key_file(out, fault) != ROUNDEL_OK)
+        return fault->status;
 
-    *out = (secret){key_from(given, strlen(given)), {"ROUNDEL_SECRET"}};
-    if (given[0] != '\0')
-        return ROUNDEL_OK;
-    if (launch->port != 0)
-        return use_key_file(out, fault);
-    *out = (secret){launch->job_key, {"the launcher"}};
+    if (launch->job_key_is_common)
+        out->key = key_derive(&out->key, sizeof out->key, &launch->job_key, sizeof launch->job_key);
     return ROUNDEL_OK;
 }

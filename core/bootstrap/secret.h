@@ -3,7 +3,7 @@
 #define BOOTSTRAP_SECRET_H
 
 #include "handshake.h"
-#include "launch.h"
+#include "launch/launch.h"
 #include "options/options.h"
 
 typedef struct secret {
@@ -11,6 +11,8 @@ typedef struct secret {
     /* For messages: "ROUNDEL_SECRET", or the key file. */
     quoted source;
 } secret;
+
+secret secret_from(const char *words, const char *source);
 
 /* It may create the user's key file. */
 roundel_status secret_find(secret *out, const launch *launch, const options *options,

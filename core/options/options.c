@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,36 @@ static void show_seconds(const option *option, const void *value, text *out)
     text_add(out, "%g", *(const option_seconds *)value);
 }
 
+static bool read_patience(const option *option, const char *string, void *value)
+{
+    *(option_patience *)value = INFINITY;
+    return parse_is_word(string, "never") || read_seconds(option, string, value);
+}
+
+static void show_patience(const option *option, const void *value, text *out)
+{
+    if (isinf(*(const option_patience *)value))
+        text_add(out, "never");
+    else
+        show_seconds(option, value, out);
+}
+
+static bool read_ports(const option *option, const char *string, void *value)
+{
+    (void)option;
+    *(option_ports *)value = (port_range){0};
+    return parse_is_blank(string) || parse_ports(string, value);
+}
+
+static void show_ports(const option *option, const void *value, text *out)
+{
+    const option_ports *ports = value;
+
+    (void)option;
+    if (ports->first != 0)
+        text_add(out, "%d-%d", ports->first, ports->last);
+}
+
 static bool read_text(const char *string, char *value, size_t capacity)
 {
     if (strlen(string) >= capacity)
@@ -85,6 +116,12 @@ static bool read_path(const option *option, const char *string, void *value)
 {
     (void)option;
     return read_text(string, value, sizeof(option_path));
+}
+
+static bool read_names(const option *option, const char *string, void *value)
+{
+    (void)option;
+    return read_text(string, value, sizeof(option_names));
 }
 
 static bool read_secret(const option *option, const char *string, void *value)
@@ -135,6 +172,11 @@ static void show_transport(const option *option, const void *value, text *out)
 static const option_kind transport_kind = {read_transport, show_transport,
                                            "a module's path, with a / in it, or one of "};
 static const option_kind path_kind = {read_path, show_path, "a shorter path"};
+static const option_kind names_kind = {read_names, show_path, "a shorter list"};
+static const option_kind ports_kind = {read_ports, show_ports,
+                                       "a range within 1-65535, such as 20000-20099"};
+static const option_kind patience_kind = {read_patience, show_patience,
+                                          "a time above zero, such as 30 or 5min, or never"};
 static const option_kind secret_kind = {read_secret, show_secret,
                                         "from 16 to 1024 random characters, or none"};
 static const option_kind choice_kind = {read_choice, show_choice, "one of "};
@@ -168,13 +210,18 @@ static const option *option_set_by(const char *assignment)
 static roundel_status set(options *self, const option *option, const char *string,
                           roundel_fault *fault)
 {
+    setting given = {option->name, string};
+
     if (string == NULL || parse_is_blank(string))
-        string = option->fallback;
+        given = alias_for(option->name);
+    string = given.value != NULL ? given.value : option->fallback;
+    if (option->offset == offsetof(options, iface))
+        self->iface_variable = given.variable;
     if (option->kind->parse(option, string, (char *)self + option->offset))
         return ROUNDEL_OK;
 
     text out = TEXT_IN(fault->message);
-    text_add(&out, "%s=%s: expected %s", option->name,
+    text_add(&out, "%s=%s: expected %s", given.variable,
              option->kind == &secret_kind ? "(hidden)" : quote(string).string,
              option->kind->expected);
     add_choices(&out, option);

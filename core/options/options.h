@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "aliases.h"
+#include "parse.h"
 #include "text.h"
 
 typedef enum transport_choice {
@@ -36,12 +38,20 @@ typedef enum log_level {
       "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
       "The instruction set for reductions. All give the same bits.")                               \
-    X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, "30",                                             \
+    X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, DEFAULT_TIMEOUT,                                  \
       "Seconds until a rank that is frozen or cut off counts as dead.")                            \
-    X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", seconds, NULL, "30min",                              \
-      "Seconds that an operation may wait for ranks that are alive.")                              \
-    X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, "300",                                \
+    X(stall_warning, "ROUNDEL_STALL_WARNING", patience, NULL, "60",                                \
+      "Seconds until an operation that waits for ranks that are alive is reported, or never.")     \
+    X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", patience, NULL, "30min",                             \
+      "Seconds that an operation may wait for ranks that are alive, or never.")                    \
+    X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, DEFAULT_START_TIMEOUT,                \
       "Seconds to wait for all ranks to join.")                                                    \
+    X(store, "ROUNDEL_STORE", path, NULL, "",                                                      \
+      "A folder that all ranks share, where they meet instead of at MASTER_ADDR.")                 \
+    X(iface, "ROUNDEL_IFACE", names, NULL, "",                                                     \
+      "The interface for TCP between hosts: names or subnets, of which a host takes its first.")   \
+    X(ports, "ROUNDEL_PORTS", ports, NULL, "",                                                     \
+      "The ports that TCP may listen on, such as 20000-20099, if not any.")                        \
     X(secret, "ROUNDEL_SECRET", secret, NULL, "",                                                  \
       "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
     X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
@@ -50,6 +60,10 @@ typedef enum log_level {
 typedef int option_choice;
 typedef int64_t option_size;
 typedef double option_seconds;
+/* Seconds, or infinity. */
+typedef double option_patience;
+typedef port_range option_ports;
+typedef char option_names[256];
 typedef char option_path[PATH_MAX];
 typedef char option_secret[1025];
 
@@ -67,6 +81,8 @@ typedef struct options {
 #define FIELD(field, name, kind, ...) option_##kind field;
     OPTION_MAP(FIELD)
 #undef FIELD
+    /* ROUNDEL_IFACE, or the variable that stood in for it. */
+    const char *iface_variable;
     /* The host's, or NULL. */
     roundel_logger logger;
     void *logger_user;
@@ -75,7 +91,7 @@ typedef struct options {
 extern const char *const transport_names[];
 
 /* Reads the environment, and then `overrides`: "NAME=value" strings that end in NULL, or NULL. A
- * blank value means the default. */
+ * blank value means that of Horovod's or Gloo's variable, if there is one, or else the default. */
 roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault);
 
 /* Whether the user has asked for a job without a secret. */

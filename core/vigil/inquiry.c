@@ -13,7 +13,6 @@ enum {
 /* Pulses take a tick for each level of the tree, and the report has to be out within 5 s. */
 static const double divergence_report_seconds = 2.5;
 static const double divergence_limit_seconds = 60;
-static const double first_lateness_report_seconds = 60;
 
 void inquiry_free(inquiry *self)
 {
@@ -21,9 +20,11 @@ void inquiry_free(inquiry *self)
     buffer_free(&self->status);
 }
 
+/* Whoever expects long waits may have them on all ranks at once, in threads of their own. */
 static double divergence_limit(const inquiry *self)
 {
-    return MIN(divergence_limit_seconds, self->options->stall_timeout);
+    return MIN(MAX(divergence_limit_seconds, self->options->stall_warning),
+               self->options->stall_timeout);
 }
 
 static double divergence_onset(const inquiry *self)
@@ -33,7 +34,7 @@ static double divergence_onset(const inquiry *self)
 
 static double lateness_onset(const inquiry *self)
 {
-    return MIN(first_lateness_report_seconds, self->options->stall_timeout / 2);
+    return MIN(self->options->stall_warning, self->options->stall_timeout / 2);
 }
 
 /* Each report waits twice as long as the one before. */
@@ -71,6 +72,8 @@ static void pronounce(inquiry *self, text *finding, bool is_fatal, double limit)
     if (is_fatal)
         fault_set(&self->verdict, ROUNDEL_ERROR_TIMEOUT, "%s; the limit is %g s%s", finding->data,
                   limit, source);
+    else if (isinf(limit))
+        log_line(self->options, LOG_WARNING, "%s", finding->data);
     else
         log_line(self->options, LOG_WARNING, "%s; this becomes an error at %g s%s", finding->data,
                  limit, source);

@@ -65,6 +65,13 @@ typedef enum roundel_log_level {
  * lives until this returns. This runs on any thread, under the rules of a roundel_callback. */
 typedef void (*roundel_logger)(roundel_log_level level, const char *line, void *user);
 
+/* A key-value store that all ranks see, such as Gloo's or PyTorch's. Rank 0 sets one key to a line
+ * of text, and the others get it until that leads them to rank 0. These run only in roundel_init(),
+ * on its thread, and give -1 if they fail. A setter otherwise gives 0. A getter gives 1 with the
+ * value as a string, for which there is always room, or 0 if the key is not set yet. */
+typedef int (*roundel_store_setter)(const char *key, const char *value, void *user);
+typedef int (*roundel_store_getter)(const char *key, char *value, size_t capacity, void *user);
+
 typedef struct roundel_config {
     size_t struct_size;
     /* With `size` at zero, both come from the launcher's variables. */
@@ -80,6 +87,10 @@ typedef struct roundel_config {
     /* Replaces standard error, until roundel_shutdown() returns. */
     roundel_logger logger;
     void *logger_user;
+    /* Where the ranks meet, instead of at an address. */
+    roundel_store_setter store_set;
+    roundel_store_getter store_get;
+    void *store_user;
 } roundel_config;
 
 /* Joins the job, and returns once all ranks have. `config` may be NULL. A process that no launcher

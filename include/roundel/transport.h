@@ -65,6 +65,9 @@ typedef struct roundel_link_config {
     /* ROUNDEL_KEY_BYTES that only this job's ranks know. A peer has to prove that it knows them
      * before it is listened to. Never send them. NULL for a device's link. */
     const unsigned char *key;
+    /* The ports that it may listen on. Zeros allow any. */
+    int first_port;
+    int last_port;
 } roundel_link_config;
 
 /* Where to write a mapped message. */

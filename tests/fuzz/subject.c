@@ -25,8 +25,11 @@ static void ignore_log(roundel_log_level level, const char *line, void *user)
 void subject_init(subject *self, int rank)
 {
     /* Short enough for a few ticks to reach. */
-    *self = (subject){
-        .options = {.timeout = 8, .stall_timeout = 4, .log = LOG_INFO, .logger = ignore_log}};
+    *self = (subject){.options = {.timeout = 8,
+                                  .stall_warning = 60,
+                                  .stall_timeout = 4,
+                                  .log = LOG_INFO,
+                                  .logger = ignore_log}};
     REQUIRE(team_init(&self->everyone, &job, NULL, JOB_SIZE, rank));
     REQUIRE(negotiator_init(&self->negotiator, &job, &self->everyone, 1024));
     REQUIRE(vigil_init(&self->vigil, &self->negotiator, &self->options, 100 + rank));

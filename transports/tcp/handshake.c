@@ -45,13 +45,15 @@ static void abandon(connection *self)
     roundel_link *link = self->link;
     slot *slot = self->slot;
     int code = errno;
+    bool was_dialling = self->state == DIALLING;
     bool was_dropped = self->state == AWAITING_ANSWER && (code == ECONNRESET || code == EPIPE);
 
     connection_close(self);
     if (slot != NULL && was_dropped && slot->redials++ < MAX_REDIALS)
         tcp_dial(link, slot);
     else if (slot != NULL)
-        slot->error = code;
+        *slot =
+            (struct slot){.error = code, .redials = slot->redials, .is_unreached = was_dialling};
 }
 
 static void open_channel(connection *self)

@@ -46,6 +46,8 @@ typedef struct slot {
     /* The errno that ended it, or 0. */
     int error;
     int redials;
+    /* That error came while dialling. */
+    bool is_unreached;
 } slot;
 
 struct roundel_link {

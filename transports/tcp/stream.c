@@ -16,6 +16,11 @@ static int64_t report(const roundel_link *link, const slot *slot, int code, roun
     fault_set_from_errno(fault, "the connection to %s failed", place.string);
     if (!own_shortage)
         fault->status = ROUNDEL_ERROR_PEER_LOST;
+    if (!own_shortage && slot->is_unreached && !endpoint_is_loopback(&link->endpoints[link->rank]))
+        fault_set(fault, fault->status,
+                  "%s; if it is running, set ROUNDEL_IFACE to a network that all hosts share, or "
+                  "ROUNDEL_PORTS to a range that their firewalls let through",
+                  fault->message);
     return -1;
 }
 

@@ -26,7 +26,8 @@ enum {
 
 static roundel_status tcp_probe(roundel_fault *fault)
 {
-    int trial = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    endpoint anywhere = endpoint_anywhere();
+    int trial = socket(endpoint_family(&anywhere), SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (trial < 0)
         return fail_errno(fault, "cannot create a socket");
@@ -114,15 +115,21 @@ static bool start_loop(roundel_link *link)
     return code == 0;
 }
 
-static roundel_status start_listening(roundel_link *link, const char *address, roundel_card *card,
-                                      roundel_fault *fault)
+static roundel_status start_listening(roundel_link *link, const roundel_link_config *config,
+                                      roundel_card *card, roundel_fault *fault)
 {
+    port_range ports = {config->first_port, config->last_port};
     endpoint place;
 
-    if (endpoint_parse(&place, address, 0))
-        link->listener = endpoint_listen(&place);
-    if (link->listener < 0 || !endpoint_of_socket(link->listener, &place))
-        return fail_errno(fault, "cannot listen on %s", address);
+    if (endpoint_parse(&place, config->address, 0))
+        link->listener = endpoint_listen_within(&place, ports);
+    if (link->listener < 0 && ports.first != 0)
+        return fail_errno(fault,
+                          "cannot listen on %s within ROUNDEL_PORTS=%d-%d, of which each rank on "
+                          "a host needs one",
+                          config->address, ports.first, ports.last);
+    if (link->listener < 0)
+        return fail_errno(fault, "cannot listen on %s", config->address);
     memcpy(card->bytes, &place, sizeof place);
     return start_loop(link) ? ROUNDEL_OK : fail_errno(fault, "cannot start an event loop");
 }
@@ -144,7 +151,7 @@ static roundel_status tcp_open(const roundel_link_config *config, roundel_card *
     memcpy(&link->key, config->key, sizeof link->key);
 
     roundel_status status = link->endpoints != NULL && link->slots != NULL
-                                ? start_listening(link, config->address, card, fault)
+                                ? start_listening(link, config, card, fault)
                                 : fail_no_memory(fault);
     if (status == ROUNDEL_OK)
         *out = link;
@@ -160,6 +167,13 @@ static roundel_status tcp_connect(roundel_link *link, const roundel_card *cards,
     (void)fault;
     for (int rank = 0; rank < link->size; rank++)
         memcpy(&link->endpoints[rank], cards[rank].bytes, sizeof(endpoint));
+
+    /* A link-local address names its interface by a number that only its own host knows. */
+    for (int rank = 0; rank < link->size; rank++) {
+        if (endpoint_is_link_local(&link->endpoints[rank]))
+            link->endpoints[rank].address.v6.sin6_scope_id =
+                link->endpoints[link->rank].address.v6.sin6_scope_id;
+    }
     return ROUNDEL_OK;
 }
 

@@ -1,7 +1,7 @@
 /* Blocking I/O with a deadline, on non-blocking sockets. False means that errno says why: ETIMEDOUT
  * at the deadline, and ECONNRESET if the peer has gone. */
-#ifndef BOOTSTRAP_BLOCKING_H
-#define BOOTSTRAP_BLOCKING_H
+#ifndef SUPPORT_BLOCKING_H
+#define SUPPORT_BLOCKING_H
 
 #include <stdbool.h>
 #include <stddef.h>

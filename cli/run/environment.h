@@ -1,0 +1,27 @@
+/* The variables that ranks get. They are set in this process, for its next child to inherit. */
+#ifndef CLI_RUN_ENVIRONMENT_H
+#define CLI_RUN_ENVIRONMENT_H
+
+#include "plan.h"
+
+/* A rank's place in the job. It travels to agents as it is. */
+typedef struct seat {
+    int32_t rank;
+    int32_t size;
+    int32_t local_rank;
+    int32_t local_size;
+    int32_t cross_rank;
+    int32_t cross_size;
+} seat;
+
+/* False means that errno says why. */
+bool export_number(const char *name, int value);
+bool export_seat(const seat *seat);
+
+/* Leaves alone what the user has set. 0 sets nothing. */
+bool export_thread_count(int threads);
+
+/* Whether other hosts get this entry of the environment. */
+bool is_forwarded(const char *assignment, const job_plan *plan);
+
+#endif

@@ -1,0 +1,258 @@
+#include "fleet.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "descriptor.h"
+#include "handshake.h"
+#include "reception.h"
+
+static void report(fleet *self, int status, const char *message)
+{
+    self->is_recalled = true;
+    self->on_trouble(self->audience.user, status, message);
+}
+
+static seat seat_of(const fleet *self, const host *at, int local_rank)
+{
+    seat seat = {at->first_rank + local_rank, self->plan->size, local_rank,
+                 .local_size = at->slots};
+
+    for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
+        seat.cross_rank += each->slots > local_rank && each < at;
+        seat.cross_size += each->slots > local_rank;
+    }
+    return seat;
+}
+
+/* Towards another host, this one has the address from which it would call that host. */
+static roundel_status find_own_address(const fleet *self, endpoint_text *out, roundel_fault *fault)
+{
+    endpoint far;
+    endpoint near;
+
+    *out = (endpoint_text){"127.0.0.1"};
+    if (self->remote_count == 0)
+        return ROUNDEL_OK;
+
+    bool has_route =
+        endpoint_parse(&far, self->remotes[0].address.string, 0) && endpoint_facing(&far, &near);
+    return reception_address(has_route ? &near : NULL, out, fault);
+}
+
+static roundel_status export_reception(fleet *self, roundel_fault *fault)
+{
+    endpoint_text address;
+    int port = 0;
+
+    if (!self->hosts[0].is_local) {
+        address = self->remotes[0].address;
+        port = self->remotes[0].port;
+    } else if (find_own_address(self, &address, fault) != ROUNDEL_OK ||
+               reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
+                   ROUNDEL_OK) {
+        return fail(fault, fault->status, "%s: %s", self->hosts[0].name, fault->message);
+    }
+    if (setenv("MASTER_ADDR", address.string, 1) != 0 || !export_number("MASTER_PORT", port))
+        return fail_errno(fault, "cannot set the environment");
+    if (self->plan->is_verbose)
+        console_say(self->out, "the ranks meet at %s port %d", address.string, port);
+    return ROUNDEL_OK;
+}
+
+static void start_there(fleet *self, remote *there)
+{
+    remote_export(there, "MASTER_ADDR");
+    remote_export(there, "MASTER_PORT");
+    for (int i = 0; i < there->host->slots; i++) {
+        seat seat = seat_of(self, there->host, i);
+
+        remote_start(there, &seat);
+    }
+}
+
+static void start_here(fleet *self, const host *here)
+{
+    roundel_fault fault;
+    int status = 0;
+
+    if (setenv("HOROVOD_HOSTNAME", here->name, 1) != 0) {
+        fault_set_from_errno(&fault, "cannot set the environment");
+        status = EXIT_FAILURE;
+    }
+    for (int i = 0; i < here->slots && status == 0; i++) {
+        seat seat = seat_of(self, here, i);
+
+        status = squad_start(&self->here, &seat, self->plan->command, self->plan->binds,
+                             seat.rank == 0 ? INPUT_INHERITED : INPUT_NONE, &fault);
+    }
+    if (status != 0 && self->remote_count > 0)
+        fault_set(&fault, fault.status, "%s: %s", here->name, fault.message);
+    if (status != 0)
+        report(self, status, fault.message);
+}
+
+static void start_if_all_are_ready(fleet *self)
+{
+    roundel_fault fault;
+
+    if (self->is_recalled || self->ready_count < self->remote_count)
+        return;
+    if (export_reception(self, &fault) != ROUNDEL_OK) {
+        report(self, EXIT_FAILURE, fault.message);
+        return;
+    }
+    for (size_t i = 0; i < self->remote_count; i++)
+        start_there(self, &self->remotes[i]);
+    for (size_t i = 0; i < self->host_count; i++)
+        if (self->hosts[i].is_local)
+            start_here(self, &self->hosts[i]);
+}
+
+static void on_ready(remote *there)
+{
+    fleet *self = there->user;
+
+    if (self->plan->is_verbose)
+        console_say(self->out, "%s is ready, at %s", there->host->name, there->address.string);
+    self->ready_count++;
+    start_if_all_are_ready(self);
+}
+
+static void on_trouble(remote *there, int status, const char *message)
+{
+    report(there->user, status, message);
+}
+
+static void on_tick(uv_timer_t *ticker)
+{
+    fleet *self = ticker->data;
+
+    for (size_t i = 0; i < self->remote_count; i++)
+        remote_tick(&self->remotes[i]);
+}
+
+static int call_host(fleet *self, const host *host, roundel_fault *fault)
+{
+    remote *there = &self->remotes[self->remote_count++];
+
+    *there = (remote){self->plan, host, &self->audience, on_ready, on_trouble, .user = self};
+
+    int status = remote_call(there, self->here.loop, self->here.file_limit, fault);
+    if (status == 0 && !array_push(&self->here.outsiders.ids, there->ssh))
+        return fail_no_memory(fault) != ROUNDEL_OK;
+    return status;
+}
+
+static roundel_status prepare(fleet *self, roundel_fault *fault)
+{
+    secret_text secret;
+
+    if (!secret_invent(&secret) || setenv("ROUNDEL_SECRET", secret.string, 1) != 0)
+        return fail_errno(fault, "cannot make a secret");
+    self->remotes = calloc(self->host_count, sizeof *self->remotes);
+    if (!self->remotes || uv_timer_init(self->here.loop, &self->ticker) != 0)
+        return fail_no_memory(fault);
+    self->ticker.data = self;
+    return ROUNDEL_OK;
+}
+
+void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
+{
+    const host_list *listed = &self->plan->hosts;
+    roundel_fault fault;
+
+    self->here.loop = loop;
+    self->here.audience = &self->audience;
+    self->here.file_limit = file_limit;
+    self->reservation = -1;
+    self->only_host = (host){"localhost", self->plan->size, .is_local = true};
+    self->hosts = listed->count > 0 ? listed->items : &self->only_host;
+    self->host_count = listed->count > 0 ? listed->count : 1;
+
+    int status = prepare(self, &fault) != ROUNDEL_OK;
+    for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
+        if (self->plan->is_verbose)
+            console_say(self->out, "%s gets ranks %d to %d%s", each->name, each->first_rank,
+                        each->first_rank + each->slots - 1, each->is_local ? "" : ", over ssh");
+        if (status == 0 && !each->is_local)
+            status = call_host(self, each, &fault);
+    }
+    if (status != 0)
+        report(self, status, fault.message);
+    else if (self->remote_count > 0)
+        (void)uv_timer_start(&self->ticker, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
+    start_if_all_are_ready(self);
+}
+
+static void note_exit(fleet *self, pid_t id, int wait_status)
+{
+    spared *outsiders = &self->here.outsiders;
+
+    squad_note_exit(&self->here, id, wait_status);
+    for (size_t i = 0; i < outsiders->ids.count; i++)
+        if (outsiders->ids.items[i] == id)
+            outsiders->ids.items[i] = 0;
+    for (size_t i = 0; i < self->remote_count; i++)
+        if (self->remotes[i].ssh == id)
+            remote_note_exit(&self->remotes[i], wait_status);
+}
+
+bool fleet_reap(fleet *self)
+{
+    int wait_status;
+    pid_t id;
+
+    while ((id = waitpid(-1, &wait_status, WNOHANG)) > 0)
+        note_exit(self, id, wait_status);
+    return id == 0 || errno != ECHILD;
+}
+
+static void tell_agents(fleet *self, frame_kind kind, int number)
+{
+    for (remote *each = self->remotes; each < self->remotes + self->remote_count; each++)
+        if (each->state == REMOTE_STARTED)
+            channel_send(&each->agent, kind, number, NULL, 0);
+}
+
+void fleet_signal_ranks(fleet *self, int number)
+{
+    squad_signal_ranks(&self->here, number);
+    tell_agents(self, FRAME_SIGNAL_RANKS, number);
+}
+
+void fleet_signal_everything(fleet *self, int number)
+{
+    squad_signal_everything(&self->here, number);
+    tell_agents(self, FRAME_SIGNAL_EVERYTHING, number);
+}
+
+void fleet_hang_up(fleet *self, bool all)
+{
+    self->is_recalled = true;
+    for (remote *each = self->remotes; each < self->remotes + self->remote_count; each++) {
+        if (each->state == REMOTE_STARTED && all)
+            console_say(self->out, "%s has not said that its ranks have ended; its agent ends them",
+                        each->host->name);
+        if (each->state != REMOTE_STARTED || all)
+            remote_hang_up(each);
+    }
+}
+
+void fleet_each_tap(fleet *self, void (*action)(tap *))
+{
+    squad_each_tap(&self->here, action);
+    for (size_t i = 0; i < self->remote_count; i++)
+        action(&self->remotes[i].agent.in);
+}
+
+void fleet_free(fleet *self)
+{
+    for (size_t i = 0; i < self->remote_count; i++)
+        channel_free(&self->remotes[i].agent);
+    if (self->hosts)
+        descriptor_close(&self->reservation);
+    free(self->remotes);
+    squad_free(&self->here);
+}

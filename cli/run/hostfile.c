@@ -1,0 +1,268 @@
+/* Hosts as people write them for Horovod, Open MPI, MPICH and PBS. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "endpoint.h"
+#include "file.h"
+#include "hosts.h"
+#include "macros.h"
+#include "text.h"
+
+#define refuse(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
+#define DIGITS "0123456789"
+
+enum {
+    LARGEST_FILE = 16 << 20,
+    MOST_ENTRIES = 4 * ROUNDEL_MAX_RANKS,
+    UNSAID = -1
+};
+
+static const char name_characters[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_.@:%";
+
+/* Open MPI has three words for the slots, and a limit on going beyond them, which never happens. */
+static const char *const slot_words[] = {"slots", "slot", "cpu", "count"};
+static const char *const ignored_words[] = {"max_slots", "max-slots", "slots_max", "slots-max"};
+
+static bool is_one_of(const char *word, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (parse_is_word(word, words[i]))
+            return true;
+    return false;
+}
+
+static bool is_number(const char *word)
+{
+    return word[0] != '\0' && word[strspn(word, DIGITS)] == '\0';
+}
+
+static bool is_ipv6(const char *name)
+{
+    const char *after_user = strrchr(name, '@') ? strrchr(name, '@') + 1 : name;
+    endpoint_text bare;
+    text out = TEXT_IN(bare.string);
+    endpoint address;
+
+    /* Its zone may be an interface that only ssh will look for. */
+    text_add(&out, "%.*s", (int)strcspn(after_user, "%"), after_user);
+    return endpoint_parse(&address, bare.string, 0) && endpoint_family(&address) == AF_INET6;
+}
+
+static roundel_status set_slots(host *self, const char *word, roundel_fault *fault)
+{
+    int64_t slots;
+
+    if (!parse_integer(word, 0, ROUNDEL_MAX_RANKS, &slots))
+        return refuse(fault, "%s is not a number of slots from 0 to %d", quote(word).string,
+                      ROUNDEL_MAX_RANKS);
+    if (self->slots != UNSAID && self->slots != slots)
+        return refuse(fault, "it gives both %d and %d as the slots; a port for ssh goes after -p",
+                      (int)slots, self->slots);
+    self->slots = (int)slots;
+    return ROUNDEL_OK;
+}
+
+static roundel_status set_name(host *self, const char *name, roundel_fault *fault)
+{
+    if (strchr(name, '['))
+        return refuse(fault, "a range of hosts is not expanded; write each one out");
+    if (name[0] == '\0' || name[0] == '-' || name[strspn(name, name_characters)] != '\0' ||
+        is_number(name) || (strchr(name, ':') && !is_ipv6(name)) ||
+        strlen(name) >= sizeof self->name)
+        return refuse(fault, "%s is not a host's name or address", quote(name).string);
+    memcpy(self->name, name, strlen(name) + 1);
+    return ROUNDEL_OK;
+}
+
+static roundel_status read_bracketed(host *self, char *word, char *open, roundel_fault *fault)
+{
+    char *close = strchr(open, ']');
+
+    if (!close || (close[1] != '\0' && close[1] != ':'))
+        return refuse(fault, "expected [ADDRESS] or [ADDRESS]:SLOTS");
+    if (close[1] == ':' && set_slots(self, close + 2, fault) != ROUNDEL_OK)
+        return fault->status;
+    *close = '\0';
+    memmove(open, open + 1, strlen(open));
+    return set_name(self, word, fault);
+}
+
+/* The slots that the rest of the entry gives have been read. */
+static roundel_status read_host(host *self, char *word, roundel_fault *fault)
+{
+    char *open = strchr(word, '[');
+    char *colon = strrchr(word, ':');
+
+    if (open && (open == word || open[-1] == '@'))
+        return read_bracketed(self, word, open, fault);
+    if (!colon)
+        return set_name(self, word, fault);
+
+    bool is_whole_address = is_ipv6(word);
+    *colon = '\0';
+    if (is_whole_address && self->slots == UNSAID && is_ipv6(word) && is_number(colon + 1))
+        return refuse(fault,
+                      "it could be an IPv6 address, or one with slots; write [%s:%s] or [%s]:%s",
+                      word, colon + 1, word, colon + 1);
+    if (is_whole_address)
+        *colon = ':';
+    else if (set_slots(self, colon + 1, fault) != ROUNDEL_OK)
+        return fault->status;
+    return set_name(self, word, fault);
+}
+
+static roundel_status read_attribute(host *self, char *word, roundel_fault *fault)
+{
+    char *equals = strchr(word, '=');
+
+    if (is_number(word))
+        return set_slots(self, word, fault);
+    if (!equals)
+        return refuse(fault,
+                      "%s could be another host or a remark; give it a line of its own, or "
+                      "put # before it",
+                      quote(word).string);
+    *equals = '\0';
+    if (is_one_of(word, slot_words, COUNT_OF(slot_words)))
+        return set_slots(self, equals + 1, fault);
+    if (is_one_of(word, ignored_words, COUNT_OF(ignored_words)))
+        return ROUNDEL_OK;
+    return refuse(fault, "%s is unknown; expected slots=N", quote(word).string);
+}
+
+/* Leaves single spaces between words, and none beside = or a colon that follows the name. */
+static void tighten(char *entry)
+{
+    char *to = entry;
+
+    for (const char *at = entry + strspn(entry, " \t"); *at;) {
+        const char *next = at + strspn(at, " \t");
+        bool is_joined = next == at || *next == '\0' || *next == '=' || *next == ':' ||
+                         to[-1] == '=' || (to[-1] == ':' && (to - entry < 2 || to[-2] != ':'));
+
+        if (!is_joined)
+            *to++ = ' ';
+        at = next;
+        if (*at)
+            *to++ = *at++;
+    }
+    *to = '\0';
+}
+
+static roundel_status read_entry(host_list *list, char *entry, roundel_fault *fault)
+{
+    host read = {.slots = UNSAID};
+
+    tighten(entry);
+    if (*entry == '\0')
+        return ROUNDEL_OK;
+
+    char *name = strsep(&entry, " ");
+    while (entry)
+        if (read_attribute(&read, strsep(&entry, " "), fault) != ROUNDEL_OK)
+            return fault->status;
+    if (read_host(&read, name, fault) != ROUNDEL_OK)
+        return fault->status;
+    read.slots = read.slots == UNSAID ? 1 : read.slots;
+
+    /* PBS repeats a host for each of its cores. */
+    if (list->count > 0 && strcmp(array_last(list)->name, read.name) == 0 &&
+        array_last(list)->slots <= ROUNDEL_MAX_RANKS) {
+        array_last(list)->slots += read.slots;
+        return ROUNDEL_OK;
+    }
+    if (list->count == MOST_ENTRIES)
+        return refuse(fault, "there are more than %d entries", MOST_ENTRIES);
+    return array_push(list, read) ? ROUNDEL_OK : fail_no_memory(fault);
+}
+
+static roundel_status read_entries(host_list *list, char *line, roundel_fault *fault)
+{
+    while (line) {
+        char *entry = strsep(&line, ",\r\n");
+        quoted as_typed = quote(entry + strspn(entry, " \t"));
+
+        if (read_entry(list, entry, fault) != ROUNDEL_OK)
+            return fail(fault, fault->status, "%s: %s", as_typed.string, fault->message);
+    }
+    return ROUNDEL_OK;
+}
+
+roundel_status hosts_read_list(host_list *list, const char *typed, roundel_fault *fault)
+{
+    char *copy = strdup(typed);
+    size_t before = list->count;
+    roundel_status status = copy ? read_entries(list, copy, fault) : fail_no_memory(fault);
+
+    free(copy);
+    if (status != ROUNDEL_OK)
+        return fail(fault, status, "-H %s", fault->message);
+    return before > 0 || list->count > 0 ? ROUNDEL_OK : refuse(fault, "-H names no host");
+}
+
+/* PowerShell writes UTF-16. Only a remark can have more than ASCII, so the rest becomes "?". */
+static void narrow_utf16(file_content *content)
+{
+    const unsigned char *bytes = (const unsigned char *)content->items;
+    bool is_little = content->count >= 2 && bytes[0] == 0xff && bytes[1] == 0xfe;
+    bool is_big = content->count >= 2 && bytes[0] == 0xfe && bytes[1] == 0xff;
+    size_t count = 0;
+
+    if (!is_little && !is_big)
+        return;
+    for (size_t at = 2; at + 1 < content->count; at += 2) {
+        unsigned code = bytes[at + is_big] | (unsigned)bytes[at + is_little] << 8;
+
+        content->items[count++] = (char)(code < 0x80 ? code : '?');
+    }
+    content->items[count] = '\0';
+    content->count = count;
+}
+
+/* What a browser or an editor leaves unseen: no-break and zero-width spaces, and byte order marks,
+ * which come at the start of each file that went into this one. */
+static void blank_out_invisibles(char *line)
+{
+    static const char *const invisibles[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xef\xbb\xbf"};
+
+    for (size_t i = 0; i < COUNT_OF(invisibles); i++)
+        for (char *at = line; (at = strstr(at, invisibles[i]));)
+            memset(at, ' ', strlen(invisibles[i]));
+}
+
+static roundel_status read_lines(host_list *list, file_content *content, roundel_fault *fault)
+{
+    narrow_utf16(content);
+    if (strlen(content->items) != content->count)
+        return refuse(fault, "it is not a text file");
+
+    char *line = content->items;
+    for (int number = 1; *line; number++) {
+        char *end = line + strcspn(line, "\r\n");
+        char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
+
+        *end = '\0';
+        line[strcspn(line, "#")] = '\0';
+        blank_out_invisibles(line);
+        if (read_entries(list, line, fault) != ROUNDEL_OK)
+            return fail(fault, fault->status, "line %d: %s", number, fault->message);
+        line = next;
+    }
+    return list->count > 0 ? ROUNDEL_OK : refuse(fault, "it names no host");
+}
+
+roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault *fault)
+{
+    file_content content = {0};
+    roundel_status status =
+        file_load(path, LARGEST_FILE, &content) ? read_lines(list, &content, fault)
+        : errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
+                         : fail_errno(fault, "cannot read it");
+
+    free(content.items);
+    if (status != ROUNDEL_OK)
+        return fail(fault, status, "--hostfile %s: %s", quote(path).string, fault->message);
+    return ROUNDEL_OK;
+}

@@ -1,0 +1,36 @@
+/* What the user has asked `roundel run` for. */
+#ifndef CLI_RUN_PLAN_H
+#define CLI_RUN_PLAN_H
+
+#include "hosts.h"
+
+enum {
+    DEFAULT_GRACE_SECONDS = 3
+};
+
+typedef struct job_plan {
+    char **command; /* Ends in NULL. */
+    int size;
+    double grace;     /* Seconds between asking the ranks to stop and killing them. */
+    bool tags_stdout; /* Standard error is always tagged. */
+    bool binds;
+    bool is_verbose;
+    const char *log_folder; /* May be NULL, like the other strings. */
+
+    /* Each with the ranks that it gets. Without any, all run here. */
+    host_list hosts;
+    const char *remote_shell;
+    const char *ssh_port;
+    const char *ssh_identity;
+    /* Patterns for the variables that other hosts get, beyond the usual ones. */
+    ARRAY(char *) exports;
+    /* Seconds for a host to answer at the start, and for which it may be silent later. */
+    double start_timeout;
+    double patience;
+} job_plan;
+
+/* Returns the job's exit status once none of its processes is left. It changes the signal mask for
+ * good, so the caller must have one thread and nothing left to do but exit. */
+int launch(const job_plan *plan);
+
+#endif

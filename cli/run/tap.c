@@ -1,0 +1,86 @@
+#include "tap.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    READ_BYTES = 64 << 10 /* A pipe's usual capacity. */
+};
+
+/* Returns the bytes read. At the end of the pipe, it closes the tap. */
+static size_t read_once(tap *self)
+{
+    char bytes[READ_BYTES];
+
+    if (!self->is_open)
+        return 0;
+
+    ssize_t length = TEMP_FAILURE_RETRY(read(self->pipe, bytes, sizeof bytes));
+    if (length > 0) {
+        self->take(self, bytes, (size_t)length);
+        return (size_t)length;
+    }
+    if (length == 0 || errno != EAGAIN)
+        tap_close(self);
+    return 0;
+}
+
+/* The second read finds an end that came with the data, so that ranks' ends keep their order. */
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    tap *self = poll->data;
+
+    (void)events;
+    if (status < 0)
+        tap_close(self);
+    else if (self->is_full && self->is_full(self))
+        self->is_paused = uv_poll_stop(poll) == 0;
+    else if (read_once(self) > 0)
+        read_once(self);
+}
+
+static int watch(tap *self)
+{
+    return uv_poll_start(&self->poll, UV_READABLE, on_readable);
+}
+
+int tap_open(tap *self, uv_loop_t *loop, int pipe)
+{
+    int error = uv_poll_init(loop, &self->poll, pipe);
+
+    if (error != 0) {
+        close(pipe);
+        return error;
+    }
+    self->pipe = pipe;
+    self->is_open = true;
+    self->poll.data = self;
+    return watch(self);
+}
+
+void tap_resume(tap *self)
+{
+    if (self->is_open && self->is_paused)
+        self->is_paused = watch(self) != 0;
+}
+
+void tap_drain(tap *self)
+{
+    int waiting = 0;
+
+    if (!self->is_open || ioctl(self->pipe, FIONREAD, &waiting) != 0)
+        return;
+    for (size_t done = 0, part = 1; part > 0 && done < (size_t)waiting; done += part)
+        part = read_once(self);
+}
+
+void tap_close(tap *self)
+{
+    if (!self->is_open)
+        return;
+    self->is_open = false;
+    uv_close((uv_handle_t *)&self->poll, NULL);
+    close(self->pipe);
+    self->take(self, NULL, 0);
+}

@@ -1,0 +1,99 @@
+/* Launchers run inside each other in any order, and a process inherits the variables of all. Each
+ * launcher's appear at one step in the line of ancestors, so the nearest such step tells. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "file.h"
+#include "launchers.h"
+#include "macros.h"
+#include "text.h"
+
+enum {
+    MOST_ANCESTORS = 64,
+    LARGEST_ENVIRONMENT = 16 << 20
+};
+
+typedef struct ancestor {
+    pid_t parent;
+    char name[32];
+    /* As it was started. Empty if that cannot be read, as for another user's process. */
+    file_content environment;
+} ancestor;
+
+/* The line reads "id (name) state parent ...", and the name may hold anything. */
+static void look_at(ancestor *self, pid_t id)
+{
+    char path[64];
+    char line[256];
+    text folder = TEXT_IN(path);
+    text name = TEXT_IN(self->name);
+
+    text_add(&folder, "/proc/%d", id);
+    (void)file_peek(path, "stat", line, sizeof line);
+
+    const char *begin = strchr(line, '(');
+    const char *end = strrchr(line, ')');
+    self->parent = 0;
+    if (begin != NULL && end > begin && strlen(end) > strlen(") S ")) {
+        text_add(&name, "%.*s", (int)(end - begin - 1), begin + 1);
+        self->parent = (pid_t)strtol(end + strlen(") S "), NULL, 10);
+    }
+
+    text_add(&folder, "/environ");
+    if (!file_load(path, LARGEST_ENVIRONMENT, &self->environment))
+        self->environment.count = 0;
+}
+
+static bool has_our_value(const ancestor *self, const char *name)
+{
+    const file_content *all = &self->environment;
+    const char *ours = launch_variable(name);
+
+    for (size_t at = 0; ours != NULL && at < all->count; at += strlen(all->items + at) + 1) {
+        const char *entry = all->items + at;
+
+        if (strncmp(entry, name, strlen(name)) == 0 && entry[strlen(name)] == '=')
+            return strcmp(entry + strlen(name) + 1, ours) == 0;
+    }
+    return ours == NULL;
+}
+
+static bool is_within(const ancestor *self, const launcher *launcher)
+{
+    bool has_all = has_our_value(self, launcher->rank) && has_our_value(self, launcher->size);
+
+    for (size_t i = 0; i < COUNT_OF(launcher->job); i++)
+        has_all &= has_our_value(self, launcher->job[i]);
+    return has_all;
+}
+
+/* The launcher whose variables this ancestor lacks, or NULL if it has everyone's. */
+static const launcher *started_by(const ancestor *self, const launcher *const *present,
+                                  size_t count)
+{
+    const launcher *found = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        bool is_its_daemon =
+            present[i]->daemon != NULL && strcmp(self->name, present[i]->daemon) == 0;
+
+        if (is_its_daemon || (found == NULL && !is_within(self, present[i])))
+            found = present[i];
+    }
+    return found;
+}
+
+const launcher *innermost_of(const launcher *const *present, size_t count)
+{
+    const launcher *found = count == 1 ? present[0] : NULL;
+    ancestor next = {.parent = getpid()};
+
+    for (int step = 0; found == NULL && step < MOST_ANCESTORS && next.parent > 0; step++) {
+        look_at(&next, next.parent);
+        found = started_by(&next, present, count);
+    }
+    free(next.environment.items);
+    return found != NULL ? found : present[0];
+}
