@@ -1,0 +1,193 @@
+"""Turns processes that a cluster's scheduler has started into the ranks of one job."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, SupportsIndex
+
+from ._core import RoundelError
+
+# With either of these, ranks would try to meet in the store of some other job.
+FOREIGN_VARIABLES = ("TORCHELASTIC_USE_AGENT_STORE", "ROUNDEL_STORE")
+LOOPBACK = "127.0.0.1"
+MAX_PORT = 65535
+
+
+class Host(NamedTuple):
+    key: str
+    name: str
+    address: str
+
+
+class Seat(NamedTuple):
+    """A process's place in the job. `worker` is the scheduler's number for it."""
+
+    worker: int
+    host: Host
+    rank: int
+    size: int
+    local_rank: int
+    local_size: int
+    cross_rank: int
+    cross_size: int
+
+    def __str__(self) -> str:
+        return f"rank {self.rank} ({self.host.name})"
+
+
+def this_host(address: str) -> Host:
+    """As for the library, a host is a kernel and a network namespace. Names need not differ."""
+    key = name = socket.gethostname()
+    with contextlib.suppress(OSError):
+        key = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    with contextlib.suppress(OSError):
+        key += f"/{os.stat('/proc/self/ns/net').st_ino}"
+    return Host(key, name, address)
+
+
+def assign_seats(hosts: Sequence[Host]) -> list[Seat]:
+    """Takes each worker's host, and gives seats in rank order. A host's ranks are consecutive."""
+    workers_of: dict[str, list[int]] = {}
+    for worker, host in enumerate(hosts):
+        workers_of.setdefault(host.key, []).append(worker)
+
+    cross_sizes = Counter(local for each in workers_of.values() for local in range(len(each)))
+    seated: Counter[int] = Counter()
+    seats: list[Seat] = []
+    for workers in workers_of.values():
+        for local, worker in enumerate(workers):
+            in_job = (len(seats), len(hosts))
+            across = (seated[local], cross_sizes[local])
+            seats.append(Seat(worker, hosts[worker], *in_job, local, len(workers), *across))
+            seated[local] += 1
+    return seats
+
+
+def job_variables(
+    start_timeout: float, nics: Iterable[str] | None, extra: Mapping[str, object] | None
+) -> dict[str, str]:
+    """What the driver gives to all ranks of a new job."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith("ROUNDEL_")}
+    variables["ROUNDEL_START_TIMEOUT"] = str(start_timeout)
+    if nics:
+        variables["ROUNDEL_IFACE"] = _join_names(nics)
+    variables.update({name: str(value) for name, value in (extra or {}).items()})
+    variables["ROUNDEL_SECRET"] = secrets.token_hex(32)
+    return without_foreign(variables)
+
+
+def _join_names(names: Iterable[str]) -> str:
+    if isinstance(names, str):
+        return names
+    return ",".join(sorted(names) if isinstance(names, (set, frozenset)) else names)
+
+
+def without_foreign(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in FOREIGN_VARIABLES}
+
+
+def seat_variables(seat: Seat, address: str, port: int) -> dict[str, str]:
+    variables = {
+        "RANK": seat.rank,
+        "WORLD_SIZE": seat.size,
+        "LOCAL_RANK": seat.local_rank,
+        "LOCAL_WORLD_SIZE": seat.local_size,
+        "MASTER_ADDR": address,
+        "MASTER_PORT": port,
+        "HOROVOD_RANK": seat.rank,
+        "HOROVOD_SIZE": seat.size,
+        "HOROVOD_LOCAL_RANK": seat.local_rank,
+        "HOROVOD_LOCAL_SIZE": seat.local_size,
+        "HOROVOD_CROSS_RANK": seat.cross_rank,
+        "HOROVOD_CROSS_SIZE": seat.cross_size,
+        "HOROVOD_HOSTNAME": seat.host.name,
+    }
+    return {name: str(value) for name, value in variables.items()}
+
+
+def reserve_meeting_place(seats: Sequence[Seat], variables: Mapping[str, str]) -> socket.socket:
+    """On rank 0's host, gives a socket whose name is MASTER_ADDR and MASTER_PORT.
+
+    It never listens. While it is open rank 0 can listen there, as both set SO_REUSEADDR.
+    """
+    address = _meeting_address(seats)
+    allowed = variables.get("ROUNDEL_PORTS", os.environ.get("ROUNDEL_PORTS", "")).strip()
+    ports = _parse_ports(allowed) if allowed else [0]
+    refusal = None
+    # An exclusive bind keeps clear of other jobs' reservations. It also fails for a minute after
+    # a connection has closed, which could use up a short range.
+    for exclusive in (True, False):
+        for port in ports:
+            try:
+                return _hold(address, port, exclusive)
+            except OSError as error:
+                refusal = error.strerror
+    which = f"a port of ROUNDEL_PORTS={allowed}" if allowed else "a port"
+    raise RoundelError(f"roundel: cannot reserve {which} on {address}: {refusal}")
+
+
+def _parse_ports(text: str) -> Sequence[int]:
+    match = re.fullmatch(r"([0-9]+)\s*-\s*([0-9]+)", text)
+    if match is None or not 0 < int(match[1]) <= int(match[2]) <= MAX_PORT:
+        raise ValueError(f"roundel: ROUNDEL_PORTS={text} is not FIRST-LAST, from 1 to {MAX_PORT}")
+    return range(int(match[1]), int(match[2]) + 1)
+
+
+def _hold(address: str, port: int, exclusive: bool) -> socket.socket:
+    holder = socket.socket(_family_of(address))
+    try:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, not exclusive)
+        holder.bind((address, port))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    except OSError:
+        holder.close()
+        raise
+    return holder
+
+
+def _meeting_address(seats: Sequence[Seat]) -> str:
+    own = seats[0].host
+    other = next((seat.host for seat in seats if seat.host.key != own.key), None)
+    if other is None:
+        return LOOPBACK
+    address = _resolve(own.address)
+    if not address.startswith("127.") and address != "::1":
+        return address
+
+    # Debian maps a host's own name to loopback. Connecting a datagram socket sends nothing, and
+    # shows by which address this host reaches another.
+    peer = _resolve(other.address)
+    with socket.socket(_family_of(peer), socket.SOCK_DGRAM) as probe:
+        probe.connect((peer, MAX_PORT))
+        return str(probe.getsockname()[0])
+
+
+def _resolve(name: str) -> str:
+    try:
+        return str(socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)[0][4][0])
+    except OSError as error:
+        raise RoundelError(f"roundel: cannot find the address of {name}: {error}") from None
+
+
+def _family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def require_count(name: str, value: object) -> int:
+    if not isinstance(value, SupportsIndex) or value.__index__() < 1:
+        raise ValueError(f"roundel: {name} is {value!r}, not a whole number of 1 or more")
+    return value.__index__()
+
+
+def warn_of_ignored(caller: str, **arguments: object) -> None:
+    names = ", ".join(name for name, value in arguments.items() if value)
+    if names:
+        warnings.warn(f"roundel: {caller} ignores {names}", stacklevel=3)
