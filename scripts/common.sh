@@ -12,16 +12,16 @@ DEMO_PACKAGES=(
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
-    python3-dev python3-numpy python3-venv
+    python3-dev python3-numpy python3-venv mount openssh-client
 )
 # The Arm kernels are tested under emulation, which an Arm machine has no need of.
 if [[ $(uname -m) == x86_64 ]]; then
     TEST_PACKAGES+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 fi
-# Only the slow tests build with MPICH; these arguments are those of the script that sources this.
+# Only the slow tests need these; the arguments are those of the script that sources this.
 # Debian's alternatives rank Open MPI higher, so mpicc and mpirun stay Open MPI's.
 if [[ " $* " == *" --full "* ]]; then
-    TEST_PACKAGES+=(libmpich-dev mpich)
+    TEST_PACKAGES+=(libmpich-dev mpich libgloo-dev munge slurm-wlm default-jre-headless)
 fi
 
 heading() {
@@ -77,6 +77,20 @@ install_packages() {
     "${apt[@]}" update || warn "apt-get update failed; trying the package lists as they are"
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" ||
         die "could not install ${missing[*]}"
+}
+
+# Installing openssh-server would open this machine to logins, so the tests get only its files.
+unpack_ssh_server() {
+    local folder=build/openssh-server
+    [[ ! -x /usr/sbin/sshd && ! -x $folder/usr/sbin/sshd ]] || return 0
+    command -v apt-get >/dev/null || return 0
+
+    local libraries
+    mapfile -t libraries < <(apt-cache depends --important openssh-server |
+        awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    install_packages "${libraries[@]}"
+    mkdir -p $folder
+    (cd $folder && quietly apt-get download openssh-server && dpkg-deb --extract ./*.deb .)
 }
 
 # Builds a preset of CMakePresets.json in build/PRESET.

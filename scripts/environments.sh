@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Python environments with TensorFlow, for the tests and the benchmarks. It goes after common.sh.
+# Python environments with the frameworks, for the tests and the benchmarks. It goes after common.sh.
 
 # make_environment NAME [PACKAGE...] makes build/environments/NAME from
 # tests/python/requirements-NAME.txt. The packages are added without their dependencies.
@@ -27,4 +27,28 @@ make_oldest_environment() {
     else
         warn "TensorFlow 2.15 needs Python 3.11 or earlier, so its tests will be skipped"
     fi
+}
+
+# make_torch_environment NAME PACKAGE... takes conda-forge's build for the CPU if it can, since the
+# one that tests/python/requirements-NAME.txt gives is several gigabytes.
+make_torch_environment() {
+    local folder=$PWD/build/environments/$1 wanted="$* in $PWD" conda
+    if ! conda=$(type -P micromamba || type -P mamba || type -P conda); then
+        make_environment "$1"
+        return
+    fi
+    [[ -f $folder/installed && $(<"$folder/installed") == "$wanted" ]] && return
+
+    heading "Installing ${*:2}"
+    rm -rf "$folder"
+    quietly "$conda" create --yes --prefix "$folder" --override-channels --channel conda-forge "${@:2}"
+    echo "$wanted" >"$folder/installed"
+}
+
+make_newest_torch_environment() {
+    make_torch_environment torch-newest python=3.12 'pytorch-cpu=2.13' keras numpy pytest
+}
+
+make_oldest_torch_environment() {
+    make_torch_environment torch-oldest python=3.9 'pytorch=2.1*=cpu*' 'numpy<2' pytest
 }

@@ -9,9 +9,10 @@
 
 /* What finds the program, and what steers the libraries that it trains with. */
 static const char *const usual[] = {
-    "PATH",      "LD_LIBRARY_PATH", "LANG",   "LC_*",     "PYTHON*", "VIRTUAL_ENV", "CONDA_PREFIX",
-    "ROUNDEL_*", "HOROVOD_*",       "GLOO_*", "MASTER_*", "NCCL_*",  "CUDA_*",      "OMP_*",
-    "MKL_*",     "OPENBLAS_*",      "TF_*",   "XLA_*",    "KERAS_*", "TORCH_*",     "PYTORCH_*",
+    "PATH",        "LD_LIBRARY_PATH", "LANG",      "LC_*",      "PYTHON*",
+    "VIRTUAL_ENV", "CONDA_PREFIX",    "ROUNDEL_*", "HOROVOD_*", "GLOO_*",
+    "NCCL_*",      "CUDA_*",          "OMP_*",     "MKL_*",     "OPENBLAS_*",
+    "TF_*",        "XLA_*",           "KERAS_*",   "TORCH_*",   "PYTORCH_*",
 };
 
 /* These describe a host or a login, so they go only when they are asked for by name. */

@@ -31,9 +31,32 @@ enum {
 
 static const uint32_t validation_word = 0x3c85f7ce;
 
-static bool put(const store *self, const void *data, size_t bytes)
+/* The store can misread a query that arrives in pieces, so each is sent whole. */
+typedef struct message {
+    char bytes[sizeof(notice_text) + 128];
+    size_t length;
+} message;
+
+static void put(message *out, const void *data, size_t bytes)
 {
-    return send_all(self->agent.socket, data, bytes, clock_now() + self->agent.timeout);
+    memcpy(out->bytes + out->length, data, bytes);
+    out->length += bytes;
+}
+
+static void put_query(message *out, const store *self, query kind)
+{
+    put(out, &(uint8_t){(uint8_t)(kind + self->agent.shift)}, 1);
+}
+
+static void put_number(message *out, uint64_t number)
+{
+    put(out, &number, sizeof number);
+}
+
+static void put_string(message *out, const char *string)
+{
+    put_number(out, strlen(string));
+    put(out, string, strlen(string));
 }
 
 static bool get(const store *self, void *data, size_t bytes)
@@ -41,27 +64,23 @@ static bool get(const store *self, void *data, size_t bytes)
     return receive_all(self->agent.socket, data, bytes, clock_now() + self->agent.timeout);
 }
 
-static bool put_query(const store *self, query kind)
+static bool ask(const store *self, const message *query, void *answer, size_t bytes)
 {
-    return put(self, &(uint8_t){(uint8_t)(kind + self->agent.shift)}, 1);
+    return send_all(self->agent.socket, query->bytes, query->length,
+                    clock_now() + self->agent.timeout) &&
+           get(self, answer, bytes);
 }
 
-static bool put_number(const store *self, uint64_t number)
-{
-    return put(self, &number, sizeof number);
-}
-
-static bool put_string(const store *self, const char *string)
-{
-    return put_number(self, strlen(string)) && put(self, string, strlen(string));
-}
-
-static bool check(const store *self, bool *is_set)
+/* It goes behind what is in `out` already. */
+static bool check(const store *self, message *out, bool *is_set)
 {
     uint8_t answer = !KEY_IS_READY;
-    bool has_answer = put_query(self, CHECK) && put_number(self, 1) &&
-                      put_string(self, STORE_KEY) && get(self, &answer, 1);
 
+    put_query(out, self, CHECK);
+    put_number(out, 1);
+    put_string(out, STORE_KEY);
+
+    bool has_answer = ask(self, out, &answer, 1);
     *is_set = answer == KEY_IS_READY;
     return has_answer;
 }
@@ -73,25 +92,30 @@ static roundel_status lose(const store *self, roundel_fault *fault)
 
 static roundel_status post(store *self, const notice_text *notice, roundel_fault *fault)
 {
+    message query = {0};
     bool is_set;
 
-    if (!put_query(self, SET) || !put_string(self, STORE_KEY) ||
-        !put_string(self, notice->string) || !check(self, &is_set))
-        return lose(self, fault);
-    return ROUNDEL_OK;
+    put_query(&query, self, SET);
+    put_string(&query, STORE_KEY);
+    put_string(&query, notice->string);
+    return check(self, &query, &is_set) ? ROUNDEL_OK : lose(self, fault);
 }
 
 static roundel_status fetch(store *self, notice_text *out, roundel_fault *fault)
 {
+    message query = {0};
     uint64_t length;
     bool is_set;
 
     *out = (notice_text){""};
-    if (!check(self, &is_set))
+    if (!check(self, &(message){0}, &is_set))
         return lose(self, fault);
     if (!is_set)
         return ROUNDEL_OK;
-    if (!put_query(self, GET) || !put_string(self, STORE_KEY) || !get(self, &length, sizeof length))
+
+    put_query(&query, self, GET);
+    put_string(&query, STORE_KEY);
+    if (!ask(self, &query, &length, sizeof length))
         return lose(self, fault);
     errno = EPROTO;
     return length < sizeof out->string && get(self, out->string, length) ? ROUNDEL_OK
@@ -117,12 +141,16 @@ static bool dial(store *self, const endpoint *point)
 static bool greet(const store *self)
 {
     char name[PROBE_NAME_BYTES + 1] = "";
+    message query = {0};
     int64_t sum;
 
     memset(name, 'r', PROBE_NAME_BYTES);
-    return put_query(self, VALIDATE) && put(self, &validation_word, sizeof validation_word) &&
-           put_query(self, ADD) && put_string(self, name) && put_number(self, 0) &&
-           get(self, &sum, sizeof sum);
+    put_query(&query, self, VALIDATE);
+    put(&query, &validation_word, sizeof validation_word);
+    put_query(&query, self, ADD);
+    put_string(&query, name);
+    put_number(&query, 0);
+    return ask(self, &query, &sum, sizeof sum);
 }
 
 static bool reach(store *self, const endpoint *point)
@@ -135,7 +163,7 @@ static bool reach(store *self, const endpoint *point)
     if (greet(self))
         return true;
     self->agent.shift = -1;
-    return errno != ETIMEDOUT && dial(self, point) && check(self, &ignored);
+    return errno != ETIMEDOUT && dial(self, point) && check(self, &(message){0}, &ignored);
 }
 
 roundel_status store_of_agent(store *out, const launch *launch, double timeout,

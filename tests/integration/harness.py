@@ -12,7 +12,8 @@ ROUNDEL = BIN / "roundel"
 # Generous, because it is there only to turn a hang into a failure.
 TIMEOUT = 120
 
-LAUNCHER_PREFIXES = ("ROUNDEL_", "MASTER_", "OMPI_", "PMI", "SLURM_", "LOCAL_")
+LAUNCHER_PREFIXES = ("ROUNDEL_", "MASTER_", "OMPI_", "PMI", "SLURM_", "LOCAL_", "TF_CONFIG")
+LAUNCHER_PREFIXES += ("HOROVOD_", "GLOO_", "TORCHELASTIC_")
 
 
 def environment(**variables):

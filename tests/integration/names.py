@@ -5,6 +5,7 @@ Each command gets a mount namespace of its own, so there is nothing to undo afte
 
 import functools
 import hashlib
+import os
 import shlex
 
 import pytest
@@ -50,4 +51,7 @@ def named_entry(hosts, host, folder, own_is_loopback=True, extra_lines=()):
     path = folder / f"hosts-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     if not path.exists():
         path.write_text(text)
-    return [*host.entry, tool("setpriv"), "--pdeathsig=KILL", *covering({"/etc/hosts": path})]
+    # With no name server, a lookup of any other name fails at once.
+    covers = {"/etc/hosts": path, "/etc/resolv.conf": os.devnull}
+    present = {name: cover for name, cover in covers.items() if os.path.exists(name)}
+    return [*host.entry, tool("setpriv"), "--pdeathsig=KILL", *covering(present)]

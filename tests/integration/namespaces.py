@@ -27,6 +27,10 @@ def address(host):
     return f"10.0.0.{host + 1}"
 
 
+def address6(host):
+    return f"fd00::{host + 1:x}"
+
+
 def tool(name):
     path = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
     return path or pytest.skip(f"several hosts need the program {name}")
@@ -66,6 +70,11 @@ class Namespace:
         """Packets to and from it vanish, and nothing tells their senders so."""
         self.switch.configure(f"link set dev {self.port} nomaster")
 
+    def add_bridge(self, name, network):
+        """An interface that leads nowhere, as Docker's does. The default route goes there."""
+        self.configure(f"link add name {name} up type bridge", f"address add {network} dev {name}")
+        self.configure(f"route add default dev {name}")
+
     def sent_bytes(self):
         """The kernel's count of what left through the host's one link, headers included."""
         lines = Path(f"/proc/{self.keeper.pid}/net/dev").read_text().splitlines()
@@ -74,8 +83,8 @@ class Namespace:
 
 
 @contextlib.contextmanager
-def network(host_count):
-    """Gives a list of hosts that can reach each other."""
+def network(host_count, families=lambda host: [4]):
+    """Gives a list of hosts that can reach each other, by the versions of IP that each has."""
     with contextlib.ExitStack() as stack:
         switch = Namespace(stack, "switch")
         hosts = [Namespace(stack, host_name(host), switch) for host in range(host_count)]
@@ -86,8 +95,9 @@ def network(host_count):
             switch.configure(
                 f"link add name port{index} master bridge0 up type veth peer {far_end}"
             )
+            networks = {4: f"{address(index)}/24", 6: f"{address6(index)}/64 nodad"}
             host.configure(
-                f"address add {address(index)}/24 dev {INTERFACE}",
+                *(f"address add dev {INTERFACE} {networks[each]}" for each in families(index)),
                 f"link set dev {INTERFACE} up",
                 "link set dev lo up",
             )
@@ -102,7 +112,7 @@ class SpreadJob(Job):
             "MASTER_ADDR": address(placement[0]),
             "TEST_HOSTS": ",".join(map(str, placement)),
         }
-        super().__init__(len(placement), *command, **meeting, **variables)
+        super().__init__(len(placement), *command, **meeting | variables)
         self.places = [hosts[host] for host in placement]
 
     def start(self, rank, prefix=(), **variables):

@@ -22,7 +22,7 @@ VARIABLES = {
 
 
 def python_with(environment):
-    """Of "newest" or "oldest"."""
+    """Of one of the environments that scripts/environments.sh makes."""
     python = ENVIRONMENTS / environment / "bin" / "python"
     if not python.exists():
         pytest.skip(f"scripts/test has not made {python.parents[1]}")

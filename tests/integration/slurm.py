@@ -3,10 +3,10 @@
 import contextlib
 import secrets
 
+from daemons import USER, Daemon, listens, own_identity, private_system, wait_until, write_lines
 from harness import run
 from names import covering, named_entry
 from namespaces import address, host_name, tool
-from sshd import USER, Daemon, listens, own_identity, private_system, wait_until, write_lines
 
 CPUS_PER_NODE = 4
 CONTROLLER_PORT = 6817

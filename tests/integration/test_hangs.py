@@ -9,6 +9,7 @@ import signal
 import time
 
 import pytest
+from daemons import wait_until
 from namespaces import SpreadJob, network
 from playing import assert_says, play, rank_named
 from ranks import Job, each_transport
@@ -158,6 +159,16 @@ def test_ranks_that_are_not_blocked_have_not_diverged():
 
 def test_a_join_and_a_receive_may_outlast_the_stall_timeout_while_the_others_work():
     play(3, "shm", "long_join", 250, ROUNDEL_STALL_TIMEOUT=1)
+
+
+def test_a_wait_that_may_last_for_ever_is_still_reported():
+    variables = {"HOROVOD_STALL_CHECK_TIME_SECONDS": 0.2, "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS": 0}
+    with stage(4, "shm", "never_submits", "many", **variables) as job:
+        first = job.start_all()[0]
+        wait_until(lambda: first.errors().endswith("\n"), [])
+        warning = first.errors().splitlines()[0]
+        assert_says(warning, "has waited", rank_named(2))
+        assert "becomes an error" not in warning
 
 
 def test_the_host_can_take_over_the_log():

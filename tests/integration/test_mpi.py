@@ -200,13 +200,9 @@ def test_hosts_that_are_given_an_address_meet_there_and_use_tcp(spread):
     assert lines_of(3, "scenario", "transports_in_use", **spread(1, 1, 1), **meeting) == ["tcp"] * 3
 
 
-def test_tcp_is_refused_between_hosts_that_met_over_mpi(spread):
-    message = (
-        "roundel: ROUNDEL_TRANSPORT=tcp, but the hosts met over MPI and know no addresses; "
-        "set MASTER_ADDR and MASTER_PORT, or use auto"
-    )
-    refusals = lines_of(3, "mpi_scenario", "refused", **spread(2, 1), ROUNDEL_TRANSPORT="tcp")
-    assert refusals == [message] * 3
+def test_hosts_that_met_over_mpi_can_go_on_over_tcp(spread):
+    lines = lines_of(3, "scenario", "join", **spread(2, 1), ROUNDEL_TRANSPORT="tcp")
+    assert sorted(lines) == ["0/3 0/2 tcp", "1/3 1/2 tcp", "2/3 0/1 tcp"]
 
 
 # A program that owns MPI

@@ -167,7 +167,7 @@ def test_running_out_of_descriptors_is_one_error(start):
         launcher("sleep", 600, ranks=64),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)),
     )
-    message = "roundel: cannot start another rank: Too many open files (raise `ulimit -n`)\n"
+    message = "roundel: cannot start another process: Too many open files (raise `ulimit -n`)\n"
     assert job.finish() == (1, "", message)
 
 
