@@ -206,6 +206,12 @@ static roundel_status remove_process_set(int id)
     return status;
 }
 
+static roundel_status submit_to(roundel_group *group, const roundel_op *ops, int count,
+                                roundel_request **out, double seconds)
+{
+    return group_submit(group, "submit", ops, count, out, seconds);
+}
+
 static roundel_status submit(const roundel_op *ops, int count, roundel_request **out,
                              double seconds)
 {
@@ -214,7 +220,7 @@ static roundel_status submit(const roundel_op *ops, int count, roundel_request *
     if (group == NULL)
         return report_not_started();
 
-    roundel_status status = group_submit(group, "submit", ops, count, out, seconds);
+    roundel_status status = submit_to(group, ops, count, out, seconds);
     group_release(group);
     return status;
 }
@@ -265,6 +271,9 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .wait = roundel_wait,
         .read_counters = read_counters,
         .inspect = inspect,
+        .open = roundel_init,
+        .close = roundel_shutdown,
+        .submit_to = submit_to,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -72,6 +72,14 @@ typedef struct roundel_runtime {
     roundel_status (*read_counters)(roundel_counters *counters);
     /* Without a running group, it describes what the environment would give. */
     roundel_status (*inspect)(roundel_fact_callback callback, void *user);
+
+    /* For a framework that has groups of its own, with its own numbering of ranks. They have
+     * nothing to do with the shared one. As roundel_init(), roundel_shutdown() and submit() above.
+     */
+    roundel_status (*open)(const roundel_config *config, roundel_group **out);
+    roundel_status (*close)(roundel_group *group);
+    roundel_status (*submit_to)(roundel_group *group, const roundel_op *ops, int count,
+                                roundel_request **out, double seconds);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

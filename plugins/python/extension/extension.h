@@ -19,6 +19,11 @@ PyObject *error_from(roundel_status status);
 PyObject *raise_status(roundel_status status);
 
 bool handles_add_to(PyObject *module);
-PyObject *submit(PyObject *module, PyObject *arguments);
+
+/* Takes (operations, owner, will_wait), and gives a Flight. A NULL `group` is the shared one. */
+PyObject *handle_submit(roundel_group *group, PyObject *arguments);
+
+bool groups_add_to(PyObject *module);
+PyObject *open_group(PyObject *module, PyObject *arguments);
 
 #endif

@@ -12,6 +12,8 @@ typedef struct operation {
     int64_t shape[ROUNDEL_MAX_DIMENSIONS];
     void *output;
     long long capacity;
+    /* Gives the address for so many rows, instead of the heap. The owner keeps it alive. */
+    PyObject *provider;
     /* What the allocator was asked for, and what it took from the heap for each roundel_result. */
     int64_t rows;
     size_t bytes;
@@ -28,7 +30,20 @@ struct flight {
 
 static flight *abandoned;
 
-/* It runs without the GIL, which the coordinator must never wait for. */
+/* Only a framework can allocate on its device. Nothing here waits for the library with the GIL. */
+static void *ask_provider(const operation *self)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *address = PyObject_CallFunction(self->provider, "L", (long long)self->rows);
+    void *memory = address != NULL ? PyLong_AsVoidPtr(address) : NULL;
+
+    Py_XDECREF(address);
+    PyErr_Clear();
+    PyGILState_Release(state);
+    return memory;
+}
+
+/* It runs without the GIL, which the coordinator waits for only where it has no choice. */
 static void *allocate(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
                       void *user)
 {
@@ -39,6 +54,8 @@ static void *allocate(roundel_result result, const int64_t *shape, int dimension
     self->bytes = bytes;
     if (self->capacity != FROM_THE_HEAP)
         return bytes == (size_t)self->capacity ? self->output : NULL;
+    if (self->provider != Py_None && result == ROUNDEL_RESULT_VALUES)
+        return ask_provider(self);
     if (posix_memalign(&self->results[result], RESULT_ALIGNMENT, bytes > 0 ? bytes : 1) != 0)
         self->results[result] = NULL;
     return self->results[result];
@@ -69,12 +86,14 @@ static bool take_tuple(operation *self, roundel_op *op, PyObject *tuple)
 
     *op = (roundel_op){.struct_size = sizeof *op, .user = self};
     self->capacity = NO_ALLOCATOR;
-    if (!PyArg_ParseTuple(tuple, "izO&O&O!iiiddiiiiO&|LO&iO&O&L", &op->collective, &op->name,
+    self->provider = Py_None;
+    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|iiddiiiiO&LO&iO&O&LO", &op->collective, &op->name,
                           to_pointer, &op->input, to_pointer, &op->output, &PyTuple_Type, &shape,
                           &op->dtype, &op->reduction, &op->root, &op->prescale, &op->postscale,
                           &op->process_set, &op->priority, &op->wire_dtype, &device, to_pointer,
                           &op->stream, &self->capacity, to_pointer, &op->splits, &op->split_count,
-                          to_pointer, &op->received_splits, to_pointer, &op->indices, &table_rows))
+                          to_pointer, &op->received_splits, to_pointer, &op->indices, &table_rows,
+                          &self->provider))
         return false;
 
     self->output = op->output;
@@ -112,7 +131,8 @@ static void reap_abandoned(void)
     }
 }
 
-static bool launch(flight *self, PyObject *tuples, roundel_op *ops, double seconds)
+static bool launch(flight *self, roundel_group *group, PyObject *tuples, roundel_op *ops,
+                   double seconds)
 {
     for (int i = 0; i < self->count; i++) {
         if (!take_tuple(&self->operations[i], &ops[i], PyTuple_GetItem(tuples, i)))
@@ -120,7 +140,9 @@ static bool launch(flight *self, PyObject *tuples, roundel_op *ops, double secon
     }
 
     PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
-    roundel_status status = runtime->submit(ops, self->count, self->requests, seconds);
+    roundel_status status =
+        group != NULL ? runtime->submit_to(group, ops, self->count, self->requests, seconds)
+                      : runtime->submit(ops, self->count, self->requests, seconds);
     if (state != NULL)
         PyEval_RestoreThread(state);
     if (status != ROUNDEL_OK)
@@ -128,7 +150,7 @@ static bool launch(flight *self, PyObject *tuples, roundel_op *ops, double secon
     return status == ROUNDEL_OK;
 }
 
-flight *flight_begin(PyObject *tuples, PyObject *owner, double seconds)
+flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, double seconds)
 {
     size_t count = (size_t)PyTuple_Size(tuples);
 
@@ -143,7 +165,7 @@ flight *flight_begin(PyObject *tuples, PyObject *owner, double seconds)
     } else {
         self->count = (int)count;
         self->requests = (roundel_request **)&self->operations[count];
-        launched = launch(self, tuples, ops, seconds);
+        launched = launch(self, group, tuples, ops, seconds);
     }
     free(ops);
     if (!launched) {

@@ -8,8 +8,9 @@
 typedef struct flight flight;
 
 /* `tuples` is a tuple of those that roundel._operations makes, and `owner` holds their memory. With
- * `seconds`, it waits for up to that long. NULL with an exception if nothing was started. */
-flight *flight_begin(PyObject *tuples, PyObject *owner, double seconds);
+ * `seconds`, it waits for up to that long. NULL with an exception if nothing was started. A NULL
+ * `group` is the shared one. */
+flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, double seconds);
 
 bool flight_has_landed(const flight *self);
 

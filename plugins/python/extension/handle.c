@@ -75,20 +75,19 @@ static void deallocate(PyObject *object)
     Py_DECREF(handle_type);
 }
 
-PyObject *submit(PyObject *module, PyObject *arguments)
+PyObject *handle_submit(roundel_group *group, PyObject *arguments)
 {
     PyObject *tuples;
     PyObject *owner;
     int will_wait;
 
-    (void)module;
     if (!PyArg_ParseTuple(arguments, "O!Op", &PyTuple_Type, &tuples, &owner, &will_wait))
         return NULL;
 
     handle *self = (handle *)PyType_GenericAlloc(handle_type, 0);
     if (self == NULL)
         return NULL;
-    self->flight = flight_begin(tuples, owner, will_wait ? wait_slice_seconds : 0);
+    self->flight = flight_begin(group, tuples, owner, will_wait ? wait_slice_seconds : 0);
     if (self->flight != NULL)
         return &self->base;
     Py_DECREF(self);

@@ -84,6 +84,12 @@ static PyObject *remove_process_set(PyObject *module, PyObject *arguments)
     return none_or_raise(status);
 }
 
+static PyObject *submit(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return handle_submit(NULL, arguments);
+}
+
 static PyObject *counters(PyObject *module, PyObject *unused)
 {
     roundel_counters now = {.struct_size = sizeof now};
@@ -137,6 +143,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"add_process_set", add_process_set, METH_VARARGS, NULL},
         {"remove_process_set", remove_process_set, METH_VARARGS, NULL},
         {"submit", submit, METH_VARARGS, NULL},
+        {"open_group", open_group, METH_VARARGS, NULL},
         {"counters", counters, METH_NOARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},
         {0},
@@ -149,8 +156,9 @@ PyMODINIT_FUNC PyInit__core(void)
         return PyErr_Format(PyExc_ImportError, "%s", roundel_last_error());
 
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL && !(errors_add_to(module) && handles_add_to(module) &&
-                            PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
+    if (module != NULL &&
+        !(errors_add_to(module) && handles_add_to(module) && groups_add_to(module) &&
+          PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
         Py_CLEAR(module);
     return module;
 }

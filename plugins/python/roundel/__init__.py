@@ -1,6 +1,6 @@
 """Collective communication for data-parallel training, on NumPy arrays and DLPack objects.
 
-The frameworks have modules of their own: roundel.tensorflow and roundel.keras.
+The frameworks have modules of their own: roundel.tensorflow, roundel.keras and roundel.torch.
 """
 
 from . import _common, _core

@@ -315,17 +315,7 @@ def _grouped(plan: Callable[..., Plan[Any]]) -> Callable[..., Plan[list[Any]]]:
             raise ValueError(f"roundel: there are {len(tensors)} tensors, but out has {len(outs)}")
         names = operations.names_for(name, len(tensors))
         parts = [plan(t, name=n, out=o, **options) for t, n, o in zip(tensors, names, outs)]
-
-        def finish(results: Any) -> list[Any]:
-            rest = iter(results)
-            return [
-                part.finish(
-                    [next(rest)] if part.operations[0].capacity == operations.FROM_THE_HEAP else []
-                )
-                for part in parts
-            ]
-
-        return Plan(tuple(part.operations[0] for part in parts), parts, finish)
+        return operations.together(parts)
 
     plan_group.__name__ = f"_grouped{plan.__name__}"
     plan_group.__doc__ = f"As {plan.__name__[1:]}(), for a list of tensors that go as one unit."

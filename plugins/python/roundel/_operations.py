@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import _core
@@ -87,6 +87,8 @@ class Operation(NamedTuple):
     received_splits: int = 0
     indices: int = 0
     table_rows: int = 0
+    # With FROM_THE_HEAP, it gives the address for so many rows instead.
+    provider: Callable[[int], int] | None = None
 
 
 class Plan(Generic[T]):
@@ -95,7 +97,7 @@ class Plan(Generic[T]):
     __slots__ = ("finish", "operations", "owner")
 
     def __init__(
-        self, operations: tuple[Operation, ...], owner: object, finish: Callable[[Any], T]
+        self, operations: tuple[Any, ...], owner: object, finish: Callable[[Any], T]
     ) -> None:
         self.operations = operations
         self.owner = owner
@@ -109,6 +111,22 @@ class Plan(Generic[T]):
     def start(self) -> Handle[T]:
         flight = _core.submit(self.operations, self.owner, False) if self.operations else None
         return Handle(flight, self.finish)
+
+
+def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:
+    """Makes one unit of plans that have one operation each."""
+
+    def finish(results: Any) -> list[Any]:
+        if not results:
+            return [part.finish(results) for part in parts]
+        rest = iter(results)
+        return [part.finish([next(rest)] if _uses_heap(part) else []) for part in parts]
+
+    return Plan(tuple([part.operations[0] for part in parts]), parts, finish)
+
+
+def _uses_heap(plan: Plan[Any]) -> bool:
+    return getattr(plan.operations[0], "capacity", None) == FROM_THE_HEAP
 
 
 class Handle(Generic[T]):

@@ -1,16 +1,7 @@
-"""Horovod's API for Keras 3 and tf_keras: `import roundel.keras as hvd`."""
+"""Horovod's API for Keras, on TensorFlow or PyTorch: `import roundel.keras as hvd`."""
 
 from .. import _common
 from .._common import *  # noqa: F403
-from ..tensorflow import (
-    Compression,
-    SyncBatchNormalization,
-    allgather_object,
-    broadcast_global_variables,
-    broadcast_object,
-    broadcast_variables,
-    shard,
-)
 from . import callbacks
 from ._api import (
     DistributedOptimizer,
@@ -20,6 +11,15 @@ from ._api import (
     broadcast,
     load_model,
     reducescatter,
+)
+from ._backend import (
+    Compression,
+    SyncBatchNormalization,
+    allgather_object,
+    broadcast_global_variables,
+    broadcast_object,
+    broadcast_variables,
+    shard,
 )
 
 __all__ = [

@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import tensorflow as tf
-
-from .. import tensorflow as ops
 from .._operations import Average, choose_op
 from .._process_sets import ProcessSet, global_process_set
-from ..tensorflow._accumulator import Accumulator
-from ..tensorflow._compression import Compression
-from ..tensorflow._reducer import Reducer
+from . import _backend as ops
+from ._backend import Accumulator, Compression, Reducer, keras
 from ._optimizer import distribute
 
 
@@ -89,7 +85,7 @@ def load_model(
 ) -> Any:
     """Loads a model, and makes its optimizer a DistributedOptimizer that keeps its state."""
     objects = {each.__name__: each for each in custom_optimizers or ()} | (custom_objects or {})
-    model = tf.keras.models.load_model(filepath, custom_objects=objects)
+    model = keras.models.load_model(filepath, custom_objects=objects)
     if getattr(model, "optimizer", None) is not None:
         DistributedOptimizer(model.optimizer, compression=compression)
     return model

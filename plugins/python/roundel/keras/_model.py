@@ -6,9 +6,7 @@ import functools
 import inspect
 from typing import Any
 
-import tensorflow as tf
-
-from ..tensorflow import _xla
+from ._backend import can_compile, flatten
 from ._shards import UnevenShards
 from ._state import distributed_optimizers, distribution_of
 
@@ -20,7 +18,7 @@ def avoiding_xla(compile_model: Any) -> Any:
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
         optimizer = arguments[0] if arguments else options.get("optimizer")
         may_reduce = optimizer is None or distribution_of(optimizer) is not None
-        if may_reduce and options.get("jit_compile", "auto") == "auto" and _xla.obstacle():
+        if may_reduce and options.get("jit_compile", "auto") == "auto" and not can_compile():
             options["jit_compile"] = False
         return compile_model(self, *arguments, **options)
 
@@ -38,7 +36,7 @@ def surviving_uneven_shards(fit: Any) -> Any:
         bound = signature.bind(self, *arguments, **options)
         callbacks: Any = bound.arguments.get("callbacks")
         if not hasattr(callbacks, "callbacks"):
-            bound.arguments["callbacks"] = [UnevenShards(), *tf.nest.flatten(callbacks or [])]
+            bound.arguments["callbacks"] = [UnevenShards(), *flatten(callbacks or [])]
         elif not any(isinstance(each, UnevenShards) for each in callbacks.callbacks):
             callbacks.callbacks.insert(0, UnevenShards())
             callbacks.callbacks[0].set_model(self)

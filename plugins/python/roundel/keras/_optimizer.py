@@ -10,11 +10,8 @@ import functools
 import importlib
 from typing import Any
 
-import tensorflow as tf
-
 from .._operations import Average, Sum
-from ..tensorflow._accumulator import Accumulator
-from ..tensorflow._reducer import Reducer
+from ._backend import NAME, Accumulator, Reducer, either
 from ._model import avoiding_xla, surviving_uneven_shards
 from ._state import Distribution, build, distribution_of, pass_counter
 
@@ -33,8 +30,8 @@ def distribute(optimizer: Any, reducer: Reducer, accumulator: Accumulator | None
     if reducer.op not in (Average, Sum):
         raise ValueError("roundel: a Keras optimizer takes op=Average or op=Sum")
     backend = keras.backend.backend()
-    if backend != "tensorflow":
-        raise ValueError(f"roundel: Keras has the {backend} backend; set KERAS_BACKEND=tensorflow")
+    if backend != NAME:
+        raise ValueError(f"roundel: this optimizer runs on {backend}, but KERAS_BACKEND is {NAME}")
     _hook_into(keras)
     distribution = Distribution(reducer, accumulator)
     for each in optimizer, getattr(optimizer, "inner_optimizer", optimizer):
@@ -111,22 +108,16 @@ def _accumulate(
     optimizer: Any, distribution: Any, gradients: list[Any], variables: list[Any], apply: Any
 ) -> Any:
     def step() -> Any:
-        return _after(apply(distribution.reducer(totals, variables)))
+        return apply(distribution.reducer(totals, variables))
 
     def skip() -> Any:
         # As in Horovod, a learning-rate schedule counts every backward pass.
-        return _after(pass_counter(optimizer).assign_add(1))
+        return pass_counter(optimizer).assign_add(1)
 
     # Variables cannot be made inside a branch.
     build(optimizer, variables)
     due, totals = distribution.accumulator.add(gradients, variables)
-    return tf.cond(due, step, skip)
-
-
-def _after(update: Any) -> Any:
-    is_op = isinstance(update, (tf.Operation, tf.Variable)) and not tf.executing_eagerly()
-    with tf.control_dependencies([update] if is_op else []):
-        return tf.constant(True)
+    return either(due, step, skip)
 
 
 @functools.cache

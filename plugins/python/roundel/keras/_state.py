@@ -6,16 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
-
+from .._gradients import identity_of, name_of
 from .._objects import broadcast_object
 from .._process_sets import ProcessSet, global_process_set
-from ..tensorflow._accumulator import Accumulator
-from ..tensorflow._reducer import Reducer
-from ..tensorflow._variables import broadcast_variables, identity_of, name_of
+from ._backend import Accumulator, Reducer, broadcast_variables, building, is_variable, keras
 
 
-class Callback(tf.keras.callbacks.Callback):  # type: ignore[misc]
+class Callback(keras.callbacks.Callback):  # type: ignore[misc]
     """Has what tf_keras asks of a callback, even where tf.keras is Keras 3."""
 
     def __init__(self) -> None:
@@ -101,7 +98,7 @@ def build(optimizer: Any, variables: list[Any]) -> None:
         optimizer.build(variables)
         return
     inner = getattr(optimizer, "inner_optimizer", optimizer)
-    with tf.init_scope():
+    with building():
         (getattr(inner, "_create_all_weights", None) or inner.build)(variables)
 
 
@@ -109,7 +106,7 @@ def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
     variables = _listed(optimizer.variables)
     # Keras 2 lists neither a loss scale nor the learning rate.
     rate = getattr(optimizer, "inner_optimizer", optimizer).learning_rate
-    variables += [rate] if isinstance(rate, tf.Variable) else []
+    variables += [rate] if is_variable(rate) else []
     scale = vars(optimizer).get("_loss_scale")
     variables += getattr(scale, "_weights", {}).values()
     distribution = distribution_of(optimizer)

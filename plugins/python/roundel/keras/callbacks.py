@@ -9,15 +9,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from .._collectives import allgather, allreduce
 from .._core import RoundelError
+from .._gradients import identity_of, name_of
 from .._objects import allgather_object
 from .._operations import Min
 from .._place import rank
-from ..tensorflow._collectives import on_device
-from ..tensorflow._variables import identity_of, name_of
+from ._backend import keras, on_device
 from ._schedules import LearningRateScheduleCallback, LearningRateWarmupCallback
 from ._shards import UnevenShards, meet
 from ._state import (
@@ -97,7 +96,7 @@ class MetricAverageCallback(UnevenShards):
             logs[name] = float(mean) if mean.ndim == 0 else mean
 
 
-class BestModelCheckpoint(tf.keras.callbacks.ModelCheckpoint):  # type: ignore[misc]
+class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc]
     """Keeps the best model so far in `filepath`. Only rank 0 writes, so every rank may have it."""
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ._variables import identity_of
+from .._gradients import check_passes, identity_of
 
 
 def _zeros(shape: Any, dtype: Any) -> Any:
@@ -31,9 +31,7 @@ class Accumulator:
 
     @classmethod
     def for_passes(cls, passes: int, average: bool) -> Accumulator | None:
-        if not isinstance(passes, int) or passes < 1:
-            raise ValueError(f"roundel: backward_passes_per_step is {passes!r}, not 1 or more")
-        return cls(passes, average) if passes > 1 else None
+        return cls(passes, average) if check_passes(passes) > 1 else None
 
     def add(self, gradients: Sequence[Any], variables: Sequence[Any]) -> tuple[Any, list[Any]]:
         """Returns whether a step is due, and the totals so far. After a step they start again."""

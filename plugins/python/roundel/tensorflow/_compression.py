@@ -6,18 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-
-class Compressor:
-    """Changes nothing. A subclass overrides both methods."""
-
-    @staticmethod
-    def compress(tensor: Any) -> tuple[Any, Any]:
-        """Returns what to reduce, and a context for decompress()."""
-        return tensor, None
-
-    @staticmethod
-    def decompress(tensor: Any, ctx: Any) -> Any:
-        return tensor
+from .._compressors import Compressor
 
 
 class Narrowing(Compressor):

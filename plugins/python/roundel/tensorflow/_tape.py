@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._gradients import identity_of
 from .._operations import Average
 from .._process_sets import ProcessSet, global_process_set
 from ._compression import Compression
 from ._reducer import Reducer
-from ._variables import identity_of
 
 
 class _Tape(tf.GradientTape):  # type: ignore[misc]

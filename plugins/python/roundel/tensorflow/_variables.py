@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _objects
+from .._gradients import name_of
 from .._operations import BROADCAST, MAX_GROUPED
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _kernels
@@ -19,17 +20,6 @@ from ._tracing import unique
 
 # While a group of variables is broadcast, there is a second copy of it.
 GROUP_BYTES = 256 << 20
-
-
-def name_of(variable: Any) -> str | None:
-    """Keras 3 keeps the full name in `path`. An eager tensor has none."""
-    name = getattr(variable, "path", None) or getattr(variable, "name", None)
-    return name.removesuffix(":0") if name else None
-
-
-def identity_of(variable: Any) -> int:
-    """The same for a Keras 3 variable and for the TensorFlow one inside it."""
-    return id(variable._value if hasattr(variable, "path") else variable)
 
 
 def _in_groups(variables: list[Any]) -> Iterator[range]:

@@ -1,0 +1,121 @@
+/* A group apart from the shared one, which meets through a store in Python. */
+#include <poll.h>
+
+#include "extension.h"
+
+enum {
+    MOST_OPTIONS = 8
+};
+
+typedef struct own_group {
+    PyObject base;
+    roundel_group *group; /* NULL once it is closing. */
+    /* Threads that are inside a submit, without the GIL. */
+    int submitters;
+} own_group;
+
+static PyTypeObject *group_type;
+
+/* An exception from either stays raised on this thread, for open_group() to pass on. */
+static int store_set(const char *key, const char *value, void *store)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(store, "set", "ss", key, value);
+
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return result != NULL ? 0 : -1;
+}
+
+static int store_get(const char *key, char *value, size_t capacity, void *store)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(store, "get", "s", key);
+    const char *bytes = result != NULL && result != Py_None ? PyBytes_AsString(result) : NULL;
+    int found = PyErr_Occurred() ? -1 : bytes != NULL;
+
+    if (bytes != NULL)
+        (void)snprintf(value, capacity, "%s", bytes);
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return found;
+}
+
+PyObject *open_group(PyObject *module, PyObject *arguments)
+{
+    const char *options[MOST_OPTIONS + 1] = {NULL};
+    roundel_config config = {sizeof config, .options = options, .store_set = store_set,
+                             .store_get = store_get};
+    PyObject *given;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "iiOO!", &config.rank, &config.size, &config.store_user,
+                          &PyTuple_Type, &given))
+        return NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(given) && i < MOST_OPTIONS; i++) {
+        options[i] = PyBytes_AsString(PyTuple_GetItem(given, i));
+        if (options[i] == NULL)
+            return NULL;
+    }
+
+    own_group *self = (own_group *)PyType_GenericAlloc(group_type, 0);
+    if (self == NULL)
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->open(&config, &self->group);
+    PyEval_RestoreThread(state);
+    if (status == ROUNDEL_OK)
+        return &self->base;
+    Py_DECREF(self);
+    return PyErr_Occurred() ? NULL : raise_status(status);
+}
+
+static PyObject *submit(PyObject *object, PyObject *arguments)
+{
+    own_group *self = (own_group *)object;
+
+    if (self->group == NULL)
+        return PyErr_Format(PyExc_ValueError, "roundel: the process group has been destroyed");
+    self->submitters++;
+
+    PyObject *flight = handle_submit(self->group, arguments);
+    self->submitters--;
+    return flight;
+}
+
+static PyObject *close_group(PyObject *object, PyObject *unused)
+{
+    own_group *self = (own_group *)object;
+    roundel_group *group = self->group;
+
+    (void)unused;
+    self->group = NULL;
+
+    /* A submit waits for a moment at most, and must not find the group freed. */
+    while (self->submitters > 0) {
+        PyThreadState *state = PyEval_SaveThread();
+        (void)poll(NULL, 0, 1);
+        PyEval_RestoreThread(state);
+    }
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->close(group);
+    PyEval_RestoreThread(state);
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+    Py_RETURN_NONE;
+}
+
+bool groups_add_to(PyObject *module)
+{
+    static PyMethodDef methods[] = {
+        {"submit", submit, METH_VARARGS, NULL}, {"close", close_group, METH_NOARGS, NULL}, {0}};
+    static PyType_Slot slots[] = {{Py_tp_methods, methods}, {0}};
+    static PyType_Spec spec = {"roundel._core.Group", sizeof(own_group), 0, Py_TPFLAGS_DEFAULT,
+                               slots};
+
+    group_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return group_type != NULL &&
+           PyObject_SetAttrString(module, "Group", (PyObject *)group_type) == 0;
+}

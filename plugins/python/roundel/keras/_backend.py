@@ -1,0 +1,16 @@
+"""What depends on the framework that Keras runs on."""
+
+from typing import TYPE_CHECKING
+
+import keras
+
+NAME = keras.backend.backend()
+
+if TYPE_CHECKING or NAME == "tensorflow":
+    from ._on_tensorflow import *  # noqa: F403
+elif NAME == "torch":
+    from ._on_torch import *  # noqa: F403
+else:
+    raise ImportError(
+        f"roundel: Keras has the {NAME} backend; set KERAS_BACKEND to tensorflow or torch"
+    )

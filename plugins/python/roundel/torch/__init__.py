@@ -1,0 +1,85 @@
+"""Horovod's API for PyTorch: `import roundel.torch as hvd`.
+
+Importing it also gives torch.distributed the backend "roundel".
+"""
+
+import torch.distributed as _dist
+
+from .. import _common
+from .._common import *  # noqa: F403
+from .._objects import allgather_object, broadcast_object
+from .._operations import poll, synchronize
+from ._batch_norm import SyncBatchNorm
+from ._compression import Compression
+from ._moves import (
+    allgather,
+    allgather_async,
+    alltoall,
+    alltoall_async,
+    barrier,
+    broadcast,
+    broadcast_,
+    broadcast_async,
+    broadcast_async_,
+    grouped_allgather,
+    grouped_allgather_async,
+    join,
+)
+from ._optimizer import DistributedOptimizer
+from ._reductions import (
+    allreduce,
+    allreduce_,
+    allreduce_async,
+    allreduce_async_,
+    grouped_allreduce,
+    grouped_allreduce_,
+    grouped_allreduce_async,
+    grouped_allreduce_async_,
+    grouped_reducescatter,
+    grouped_reducescatter_async,
+    reducescatter,
+    reducescatter_async,
+    sparse_allreduce_async,
+)
+from ._state import broadcast_optimizer_state, broadcast_parameters
+
+if _dist.is_available():
+    from . import _backend  # noqa: F401
+
+__all__ = [
+    "Compression",
+    "DistributedOptimizer",
+    "SyncBatchNorm",
+    "allgather",
+    "allgather_async",
+    "allgather_object",
+    "allreduce",
+    "allreduce_",
+    "allreduce_async",
+    "allreduce_async_",
+    "alltoall",
+    "alltoall_async",
+    "barrier",
+    "broadcast",
+    "broadcast_",
+    "broadcast_async",
+    "broadcast_async_",
+    "broadcast_object",
+    "broadcast_optimizer_state",
+    "broadcast_parameters",
+    "grouped_allgather",
+    "grouped_allgather_async",
+    "grouped_allreduce",
+    "grouped_allreduce_",
+    "grouped_allreduce_async",
+    "grouped_allreduce_async_",
+    "grouped_reducescatter",
+    "grouped_reducescatter_async",
+    "join",
+    "poll",
+    "reducescatter",
+    "reducescatter_async",
+    "sparse_allreduce_async",
+    "synchronize",
+]
+__all__ += _common.__all__

@@ -1,0 +1,191 @@
+"""torch.distributed's collectives, as Plans. Each gives the tensors that it has written."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.distributed import ReduceOp
+
+from ... import _operations as operations
+from ..._core import MismatchError
+from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Plan
+from .. import _plans as plans
+from .._plans import Terms
+from . import _shapes as shapes
+from ._shapes import flat, moved, restore
+
+_ARITHMETIC = [
+    (ReduceOp.SUM, Terms(REDUCTIONS[operations.Sum])),
+    (ReduceOp.AVG, Terms(REDUCTIONS[operations.Average])),
+    (ReduceOp.MAX, Terms(REDUCTIONS[operations.Max])),
+    (ReduceOp.MIN, Terms(REDUCTIONS[operations.Min])),
+    (ReduceOp.PRODUCT, Terms(REDUCTIONS[operations.Product])),
+]
+_BITWISE = [
+    (ReduceOp.BAND, torch.bitwise_and),
+    (ReduceOp.BOR, torch.bitwise_or),
+    (ReduceOp.BXOR, torch.bitwise_xor),
+]
+
+
+def _terms_for(op: Any) -> Terms | None:
+    for known, terms in _ARITHMETIC:
+        if op == known:
+            return terms
+    return None
+
+
+def _bitwise(elements: Any, op: Any) -> Plan[Any]:
+    """The library has no such reductions, so each rank does the work. Further dimensions of one
+    tell the operators apart, which makes ranks that disagree on them a mismatch."""
+    for place, (known, combine) in enumerate(_BITWISE):
+        if op == known and not elements.is_floating_point():
+            row = elements.view(1, elements.numel(), *[1] * (place + 1))
+            gathered = plans.changing_rows(ALLGATHER, row, None, Terms())
+            return plans.then(gathered, functools.partial(_fold, combine))
+    name = getattr(getattr(op, "op", op), "name", op)
+    raise ValueError(f"roundel: there is no ReduceOp.{name} for {elements.dtype}")
+
+
+def _fold(combine: Any, rows: Any) -> Any:
+    return functools.reduce(combine, rows).view(-1)
+
+
+def _reduced(elements: Any, op: Any) -> Plan[Any]:
+    terms = _terms_for(op)
+    return plans.in_place(ALLREDUCE, elements, None, terms) if terms else _bitwise(elements, op)
+
+
+def _check_lengths(received: Any, expected: Sequence[int], what: str) -> None:
+    if received.tolist() != list(expected):
+        raise MismatchError(
+            f"roundel: {what}: the ranks sent {received.tolist()}, but the output has room for "
+            f"{list(expected)}"
+        )
+
+
+@dataclass
+class Collectives:
+    rank: int
+    size: int
+
+    def allreduce(self, tensor: Any, op: Any) -> Plan[Any]:
+        if tensor.is_sparse:
+            terms = _terms_for(op)
+            if terms is None:
+                raise ValueError("roundel: a sparse tensor takes ReduceOp.SUM or ReduceOp.AVG")
+            return plans.then(plans.sparse(tensor, None, terms), tensor.copy_)
+        return plans.then(_reduced(flat(tensor), op), functools.partial(restore, tensor))
+
+    def reduce(self, tensor: Any, op: Any, root: int) -> Plan[Any]:
+        terms, is_root = _terms_for(op), self.rank == root
+        if terms is None:
+            plan = _bitwise(flat(tensor), op)
+        else:
+            make = plans.in_place if is_root else plans.giving
+            plan = make(operations.REDUCE, flat(tensor), None, terms._replace(root=root))
+        return plans.then(plan, lambda result: restore(tensor, result) if is_root else tensor)
+
+    def broadcast(self, tensor: Any, root: int) -> Plan[Any]:
+        if self.rank == root:
+            plan = plans.in_place(operations.BROADCAST, moved(tensor), None, Terms(root=root))
+            return plans.then(plan, lambda _: tensor)
+        return shapes.moved_in_place(operations.BROADCAST, tensor, None, Terms(root=root))
+
+    def allgather_into(self, out: Any, tensor: Any) -> Plan[Any]:
+        self._check_multiple(out, tensor, "output", "input")
+        plan = plans.filling(ALLGATHER, moved(tensor)[None], moved(out), Terms())
+        return plans.then(plan, functools.partial(restore, out))
+
+    def allgather(self, outs: Sequence[Any], tensor: Any) -> Plan[Any]:
+        shapes.check_list(outs, tensor, self.size, "output")
+        return self._into_list(plans.changing_rows(ALLGATHER, moved(tensor), None, Terms()), outs)
+
+    def reduce_scatter_from(self, out: Any, tensor: Any, op: Any) -> Plan[Any]:
+        self._check_multiple(tensor, out, "input", "output")
+        terms = _terms_for(op)
+        if terms is None:
+            return self._reduce_and_pick(out, flat(tensor), [out.numel()] * self.size, op)
+        rows = flat(tensor).view(self.size, out.numel())
+        plan = plans.filling(operations.REDUCE_SCATTER, rows, flat(out), terms)
+        return plans.then(plan, functools.partial(restore, out))
+
+    def reduce_scatter(self, out: Any, parts: Sequence[Any], op: Any) -> Plan[Any]:
+        shapes.check_list(parts, out, self.size, "input")
+        whole, lengths = torch.cat(list(map(flat, parts))), [each.numel() for each in parts]
+        if len(set(lengths)) == 1:
+            return self.reduce_scatter_from(out, whole, op)
+        return self._reduce_and_pick(out, whole, lengths, op)
+
+    def _reduce_and_pick(self, out: Any, whole: Any, lengths: list[int], op: Any) -> Plan[Any]:
+        if out.numel() != lengths[self.rank]:
+            raise ValueError(
+                f"roundel: the output has {out.numel()} elements, and this rank's part of the "
+                f"input has {lengths[self.rank]}"
+            )
+        return plans.then(
+            _reduced(whole, op), lambda result: restore(out, result.split(lengths)[self.rank])
+        )
+
+    def gather(self, outs: Sequence[Any], tensor: Any, root: int) -> Plan[Any]:
+        parts = self._only_at(root, tensor)
+        return self.alltoall(outs if self.rank == root else self._only_at(None, tensor), parts)
+
+    def scatter(self, out: Any, parts: Sequence[Any], root: int) -> Plan[Any]:
+        given = parts if self.rank == root else self._only_at(None, out)
+        return plans.then(self.alltoall(self._only_at(root, out), given), lambda _: out)
+
+    def _only_at(self, rank: int | None, tensor: Any) -> list[Any]:
+        nothing = tensor.new_empty(0)
+        return [tensor if each == rank else nothing for each in range(self.size)]
+
+    def alltoall(self, outs: Sequence[Any], parts: Sequence[Any]) -> Plan[Any]:
+        like = (outs or parts or [None])[0]
+        shapes.check_list(outs, like, self.size, "output")
+        shapes.check_list(parts, like, self.size, "input")
+        plan = plans.changing_rows(ALLTOALL, shapes.joined(parts), None, Terms())
+        return self._into_list(plan, outs, shapes.lengths_of(parts))
+
+    def _into_list(self, plan: Plan[Any], outs: Sequence[Any], splits: Any = None) -> Plan[Any]:
+        def finish(both: Any) -> list[Any]:
+            _check_lengths(both[1], shapes.lengths_of(outs), "in elements from each rank")
+            return shapes.deal_out(both[0], outs)
+
+        return plans.then(plans.counting_rows(plan, self.size, splits), finish)
+
+    def alltoall_single(
+        self, out: Any, tensor: Any, out_splits: Sequence[int], splits: Sequence[int]
+    ) -> Plan[Any]:
+        source, target = moved(tensor), moved(out)
+        expected = self._in_elements(out_splits, out, target, "output")
+        sent = self._in_elements(splits, tensor, source, "input")
+        if source.data_ptr() == target.data_ptr():
+            source = source.clone()
+
+        def finish(both: Any) -> Any:
+            _check_lengths(both[1], expected, "in elements from each rank")
+            return restore(out, both[0])
+
+        plan = plans.filling(ALLTOALL, source, target, Terms())
+        return plans.then(plans.counting_rows(plan, self.size, sent), finish)
+
+    def _in_elements(self, splits: Any, tensor: Any, elements: Any, what: str) -> list[int]:
+        rows = tensor.shape[0] if tensor.dim() > 0 else 1
+        splits = list(splits) or [rows // self.size] * self.size
+        if len(splits) != self.size or sum(splits) != rows or min(splits) < 0:
+            raise ValueError(
+                f"roundel: the {what} has {rows} rows for {self.size} ranks, which does not fit "
+                f"the splits {splits}"
+            )
+        return [each * (elements.numel() // max(rows, 1)) for each in splits]
+
+    def _check_multiple(self, whole: Any, part: Any, its_name: str, part_name: str) -> None:
+        if whole.numel() != part.numel() * self.size or whole.dtype != part.dtype:
+            raise ValueError(
+                f"roundel: the {its_name} has {whole.numel()} of {whole.dtype}, not {self.size} "
+                f"times the {part_name}'s {part.numel()} of {part.dtype}"
+            )

@@ -1,0 +1,151 @@
+"""Sends and receives, which match by their tag and then by their order.
+
+The library receives only from a rank that is named. So a send that has waited for a moment is also
+announced in PyTorch's store, where a receive from any rank looks for it.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any
+
+from ... import _core
+from ..._operations import RECEIVE, SEND, Plan
+from .. import _plans as plans
+from ._shapes import moved, moved_in_place
+from ._work import Work
+
+_PAUSE_SECONDS = 0.005
+
+
+class _OwnThread:
+    """A message may wait for any length of time, so no other future queues behind it."""
+
+    @staticmethod
+    def give(errand: Any) -> None:
+        threading.Thread(target=errand, name="roundel-message", daemon=True).start()
+
+
+class Receipt(Work):
+    source = -1
+
+    def _source_rank(self) -> int:
+        return self.source
+
+    source_rank = _source_rank
+
+
+class _Search:
+    """A receive that has yet to learn its sender."""
+
+    def __init__(self) -> None:
+        self.outcome: Future[Any] = Future()
+        self.test, self.wait = self.outcome.done, self.outcome.result
+
+
+class Messages:
+    def __init__(
+        self, group: _core.Group, store: Any, rank: int, size: int, timeout: float
+    ) -> None:
+        self._group, self._store = group, store
+        self._rank, self._size, self._timeout = rank, size, timeout
+        # By the collective, the peer and the tag.
+        self._counts: collections.Counter[tuple[int, int, int]] = collections.Counter()
+        self._unannounced: list[tuple[_core.Flight, int, int]] = []
+        self._announcer: threading.Thread | None = None
+        self._lock = threading.RLock()
+        self._is_closed = False
+
+    def _start(self, collective: int, tensor: Any, peer: int, tag: int) -> tuple[Any, Plan[Any]]:
+        key, terms = (collective, peer, tag), plans.Terms(root=peer)
+        name = f"tag {tag}, message {self._counts[key]}"
+        if collective == SEND:
+            plan = plans.giving(SEND, moved(tensor), name, terms)
+        else:
+            plan = moved_in_place(RECEIVE, tensor, name, terms)
+        flight = self._group.submit(plan.operations, plan.owner, False)
+        self._counts[key] += 1
+        return flight, plans.then(plan, lambda _: [tensor])
+
+    def send(self, tensor: Any, peer: int, tag: int) -> Work:
+        with self._lock:
+            flight, plan = self._start(SEND, tensor, peer, tag)
+            self._unannounced.append((flight, peer, tag))
+            if self._announcer is None:
+                self._announcer = threading.Thread(target=self._announce, daemon=True)
+                self._announcer.start()
+        return Work(flight, plan.finish, _OwnThread)
+
+    def receive(self, tensor: Any, peer: int, tag: int) -> Work:
+        with self._lock:
+            flight, plan = self._start(RECEIVE, tensor, peer, tag)
+        receipt = Receipt(flight, plan.finish, _OwnThread)
+        receipt.source = peer
+        return receipt
+
+    @staticmethod
+    def _key(sender: int, receiver: int, tag: int) -> str:
+        return f"roundel-sent/{sender}/{receiver}/{tag}"
+
+    def _announce(self) -> None:
+        while True:
+            time.sleep(_PAUSE_SECONDS)
+            with self._lock:
+                sends, self._unannounced = self._unannounced, []
+                if not sends or self._is_closed:
+                    self._announcer = None
+                    return
+                waiting = {(peer, tag) for flight, peer, tag in sends if not flight.test()}
+                counts = {each: self._counts[SEND, each[0], each[1]] for each in waiting}
+            # A store that has gone matters only to a receive from any rank, which says so.
+            with contextlib.suppress(RuntimeError):
+                for (peer, tag), count in counts.items():
+                    key = self._key(self._rank, peer, tag)
+                    self._store.add(key, count - self._store.add(key, 0))
+
+    def _find_sender(self, tensor: Any, tag: int) -> Any:
+        for peer in range(self._size):
+            announced = peer != self._rank and self._store.add(self._key(peer, self._rank, tag), 0)
+            with self._lock:
+                if announced > self._counts[RECEIVE, peer, tag]:
+                    return self.receive(tensor, peer, tag)
+        return None
+
+    def _check_on_group(self) -> None:
+        """A message to this rank itself fails if the group has."""
+        ends = [(each, "probe", 0, 0, (0,), 1, 0, self._rank) for each in (SEND, RECEIVE)]
+        with self._lock:
+            for flight in [self._group.submit((each,), None, False) for each in ends]:
+                flight.wait()
+
+    def _search(self, tensor: Any, tag: int, receipt: Receipt) -> Any:
+        deadline = time.monotonic() + self._timeout
+        while (found := self._find_sender(tensor, tag)) is None:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
+            self._check_on_group()
+            time.sleep(_PAUSE_SECONDS)
+        receipt.source = found.source
+        return found.result()
+
+    def receive_from_any(self, tensor: Any, tag: int) -> Work:
+        search = _Search()
+        receipt = Receipt(search, lambda result: result, _OwnThread)
+
+        def run() -> None:
+            try:
+                search.outcome.set_result(self._search(tensor, tag, receipt))
+            except Exception as error:
+                search.outcome.set_exception(error)
+
+        _OwnThread.give(run)
+        return receipt
+
+    def close(self) -> None:
+        self._is_closed = True
+        if (announcer := self._announcer) is not None:
+            announcer.join()

@@ -1,0 +1,125 @@
+"""Horovod's collectives that reduce nothing."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _collectives
+from .._operations import ALLGATHER, BROADCAST, Handle
+from .._process_sets import ProcessSet, global_process_set, id_of
+from . import _plans as plans
+from ._autograd import plan_alltoall, plan_each, run, run_alltoall
+from ._plans import Terms
+
+
+def _among(process_set: ProcessSet, root: int = 0) -> Terms:
+    return Terms(root=operator.index(root), process_set=id_of(process_set))
+
+
+def allgather(
+    tensor: Any, name: str | None = None, process_set: ProcessSet = global_process_set
+) -> Any:
+    """Gives every member all members' rows. They may bring different numbers of them."""
+    return run(ALLGATHER, [_with_rows(tensor)], name, _among(process_set))[0]
+
+
+def allgather_async(
+    tensor: Any, name: str | None = None, process_set: ProcessSet = global_process_set
+) -> Handle[Any]:
+    """Starts allgather()."""
+    return plans.changing_rows(ALLGATHER, _with_rows(tensor), name, _among(process_set)).start()
+
+
+def grouped_allgather(
+    tensors: Sequence[Any], name: str | None = None, process_set: ProcessSet = global_process_set
+) -> list[Any]:
+    """As allgather(), for tensors that go as one unit."""
+    return run(ALLGATHER, list(map(_with_rows, tensors)), name, _among(process_set))
+
+
+def grouped_allgather_async(
+    tensors: Sequence[Any], name: str | None = None, process_set: ProcessSet = global_process_set
+) -> Handle[list[Any]]:
+    """Starts grouped_allgather()."""
+    return plan_each(ALLGATHER, list(map(_with_rows, tensors)), name, _among(process_set)).start()
+
+
+def _with_rows(tensor: Any) -> Any:
+    """A scalar is gathered as one row."""
+    return tensor[None] if getattr(tensor, "ndim", None) == 0 else tensor
+
+
+def broadcast(
+    tensor: Any,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Gives every member the root's tensor."""
+    return run(BROADCAST, [tensor], name, _among(process_set, root_rank))[0]
+
+
+def broadcast_(
+    tensor: Any,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """As broadcast(), in place."""
+    return plans.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).run()
+
+
+def broadcast_async(
+    tensor: Any,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[Any]:
+    """Starts broadcast()."""
+    return plans.keeping_shape(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
+
+
+def broadcast_async_(
+    tensor: Any,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[Any]:
+    """Starts broadcast_()."""
+    return plans.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
+
+
+def alltoall(
+    tensor: Any,
+    splits: Any = None,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Deals the rows out to the members, and gives those that were dealt to this one.
+
+    With `splits`, the number for each member, it also gives the number that came from each.
+    """
+    both = run_alltoall(tensor, splits, name, id_of(process_set))
+    return both[0] if splits is None else both
+
+
+def alltoall_async(
+    tensor: Any,
+    splits: Any = None,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[Any]:
+    """Starts alltoall(). Its result is always the rows, and the number from each member."""
+    return plan_alltoall(tensor, splits, name, id_of(process_set)).start()
+
+
+def barrier(process_set: ProcessSet = global_process_set) -> None:
+    """Waits for all members."""
+    _collectives.barrier(process_set)
+
+
+def join(device: int = -1) -> int:
+    """Stands in for this rank until all have joined, and gives the last to do so."""
+    return _collectives.join()

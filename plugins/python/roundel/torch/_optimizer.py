@@ -1,0 +1,240 @@
+"""Puts the reduction in front of a PyTorch optimizer.
+
+The object stays the same, and gets a class that derives from its own. So it keeps its state, and a
+scheduler that was made for it earlier keeps working.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .._gradients import check_passes, check_reduction, choose_groups
+from .._operations import Adasum, Average, Max, reduction_code, synchronize
+from .._process_sets import ProcessSet, global_process_set, id_of
+from ._compression import Compression
+from ._plans import Terms
+from ._reducer import Reducer, plan_reduction
+from ._reductions import allreduce
+
+# How many each process set has had. Two models' parameters may well have the same names.
+_made: collections.Counter[int] = collections.Counter()
+
+
+def _parameters_of(optimizer: Any) -> list[Any]:
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
+def _names_of(optimizer: Any, named_parameters: Any) -> dict[Any, str]:
+    if named_parameters is None:
+        return {}
+    pairs = list(named_parameters)
+    if not all(isinstance(each, tuple) and len(each) == 2 for each in pairs):
+        raise ValueError("roundel: named_parameters must be like model.named_parameters()")
+    for name, count in collections.Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"roundel: named_parameters has {name!r} more than once")
+    names = {parameter: str(name) for name, parameter in pairs}
+    for place, each in enumerate(_parameters_of(optimizer)):
+        if each not in names:
+            raise ValueError(
+                f"roundel: named_parameters lacks the optimizer's parameter {place}, of shape "
+                f"{tuple(each.shape)}"
+            )
+    return names
+
+
+def _check_groups(groups: Any) -> None:
+    listed = [each for group in groups for each in group] if isinstance(groups, list) else []
+    if not all(isinstance(each, torch.Tensor) for each in listed) or len(set(listed)) < len(listed):
+        raise ValueError("roundel: groups must be lists of parameters, with none of them twice")
+
+
+class _Distribution:
+    """What a distributed optimizer has beside its own state."""
+
+    def __init__(self, reducer: Reducer, names: dict[Any, str], members: ProcessSet) -> None:
+        self.reducer, self.names, self.members = reducer, names, members
+        self.is_active = bool(members.included()) and members.size() != 1
+        self.is_adasum = reducer.terms.reduction == reduction_code(Adasum)
+        self.is_skipping = False
+        _made[id_of(members)] += 1
+        number = _made[id_of(members)]
+        self.prefix = f"optimizer {number}/" if number > 1 else ""
+
+    def named(self, optimizer: Any) -> dict[Any, str]:
+        return {
+            each: self.prefix + (self.names.get(each) or f"parameter {place}")
+            for place, each in enumerate(_parameters_of(optimizer))
+            if each.requires_grad
+        }
+
+    def watch(self, optimizer: Any, groups: Any = None) -> None:
+        """Parameters can be added, or thawed, at any time."""
+        knows = self.reducer.knows
+        if not self.is_active or self.is_adasum:
+            return
+        if any(each.requires_grad and not knows(each) for each in _parameters_of(optimizer)):
+            named = self.named(optimizer).items()
+            self.reducer.watch({each: name for each, name in named if not knows(each)}, groups)
+
+
+class _Distributed:
+    """The methods that a distributed optimizer gains."""
+
+    _roundel: _Distribution
+
+    @property
+    def backward_passes_per_step(self) -> int:
+        return self._roundel.reducer.passes
+
+    def set_backward_passes_per_step(self, passes: int) -> None:
+        self._roundel.reducer.passes = check_passes(passes)
+
+    def synchronize(self) -> None:
+        """Waits until the gradients are reduced, so that they can be read or clipped."""
+        if self._roundel.is_active and not self._roundel.is_adasum:
+            self._roundel.watch(self)
+            self._roundel.reducer.synchronize()
+
+    @contextlib.contextmanager
+    def skip_synchronize(self) -> Iterator[None]:
+        """Within it, step() takes the gradients as they are."""
+        if self._roundel.is_adasum:
+            raise AssertionError("roundel: Adasum reduces in step(), so that cannot be skipped")
+        self._roundel.is_skipping = True
+        try:
+            yield
+        finally:
+            self._roundel.is_skipping = False
+
+    def zero_grad(self, *arguments: Any, **options: Any) -> None:
+        if self._roundel.reducer.is_busy():
+            raise AssertionError(
+                "roundel: zero_grad() came after backward(), but before step() or synchronize()"
+            )
+        self._roundel.reducer.is_synchronized = False
+        super().zero_grad(*arguments, **options)  # type: ignore[misc]
+
+
+def _step_by_average(optimizer: Any, step: Any, closure: Any) -> Any:
+    state = optimizer._roundel
+
+    def evaluate() -> Any:
+        loss = closure()
+        optimizer.synchronize()
+        # Its line search has to take the same turns on all ranks.
+        if isinstance(optimizer, torch.optim.LBFGS):
+            own = torch.as_tensor(loss).detach()
+            return allreduce(own, name=f"{state.prefix}loss", process_set=state.members)
+        return loss
+
+    if state.is_skipping or not state.is_active:
+        return step(closure)
+    if closure is None or state.reducer.is_busy():
+        optimizer.synchronize()
+    return step(closure and evaluate)
+
+
+def _step_by_adasum(optimizer: Any, step: Any, closure: Any) -> Any:
+    """Each rank takes its own step, and the steps are what is combined."""
+    state, named = optimizer._roundel, optimizer._roundel.named(optimizer)
+    starts = [each.detach().clone() for each in named]
+    loss = step(closure)
+    with torch.no_grad():
+        handles = [
+            plan_reduction(
+                each - start, name, state.reducer.terms, state.reducer.compression
+            ).start()
+            for (each, name), start in zip(named.items(), starts)
+        ]
+        for each, start, handle in zip(named, starts, handles):
+            torch.add(start, synchronize(handle), out=each)
+    return loss
+
+
+def _class_for(optimizer: Any) -> type:
+    own = type(optimizer)
+    # A scheduler puts a wrapper on the object, by which it counts the steps.
+    counted = vars(optimizer).pop("step", None)
+
+    def step(self: Any, closure: Any = None, **options: Any) -> Any:
+        def own_step(closure: Any) -> Any:
+            inner = counted or functools.partial(own.step, self)
+            return inner(**options) if closure is None else inner(closure, **options)
+
+        state = self._roundel
+        way = _step_by_adasum if state.is_adasum and state.is_active else _step_by_average
+        try:
+            return way(self, own_step, closure)
+        finally:
+            state.reducer.is_synchronized = False
+
+    # PyTorch marks the methods that it has wrapped, and would otherwise wrap this one again.
+    vars(step).update(vars(own.step) | vars(counted or own.step))
+    vars(step).pop("__wrapped__", None)
+    return type(own.__name__, (_Distributed, own), {"step": step})
+
+
+def _share_overflows(optimizer: Any) -> None:
+    """Under Adasum no gradient travels, yet all ranks have to skip the same steps."""
+    gradients = [each.grad for each in _parameters_of(optimizer) if each.grad is not None]
+    own = torch.tensor(any(not each.sum().isfinite() for each in gradients), device="cpu")
+    if allreduce(own, op=Max, process_set=optimizer._roundel.members) and gradients:
+        gradients[0].mul_(float("nan"))
+
+
+def _reducing_first(method: Any) -> Any:
+    @functools.wraps(method)
+    def wrapper(self: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
+        state = getattr(optimizer, "_roundel", None)
+        if state is not None and state.is_active and not state.is_skipping and self.is_enabled():
+            (_share_overflows if state.is_adasum else type(optimizer).synchronize)(optimizer)
+        return method(self, optimizer, *arguments, **options)
+
+    return wrapper
+
+
+@functools.cache
+def _hook_into_scaler() -> None:
+    """It must judge the reduced gradient, and reads it without calling the optimizer."""
+    scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
+    scaler.unscale_ = _reducing_first(scaler.unscale_)
+    scaler.step = _reducing_first(scaler.step)
+
+
+def DistributedOptimizer(
+    optimizer: Any,
+    named_parameters: Any = None,
+    compression: Any = Compression.none,
+    backward_passes_per_step: int = 1,
+    op: int = Average,
+    gradient_predivide_factor: float = 1.0,
+    num_groups: int = 0,
+    groups: Any = None,
+    sparse_as_dense: bool = False,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Makes the optimizer step by the members' average gradient, and returns it."""
+    if not isinstance(optimizer, torch.optim.Optimizer) or isinstance(optimizer, _Distributed):
+        kind = "distributed already" if isinstance(optimizer, _Distributed) else "no optimizer"
+        raise ValueError(f"roundel: this {type(optimizer).__name__} is {kind}")
+    check_reduction(op, gradient_predivide_factor)
+    groups = choose_groups(num_groups, groups, 3)
+    _check_groups(groups)
+
+    factor = gradient_predivide_factor
+    terms = Terms(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
+    reducer = Reducer(terms, compression, check_passes(backward_passes_per_step), sparse_as_dense)
+    state = _Distribution(reducer, _names_of(optimizer, named_parameters), process_set)
+    state.watch(optimizer, groups)
+
+    _hook_into_scaler()
+    optimizer.__class__ = _class_for(optimizer)
+    optimizer._roundel = state
+    return optimizer

@@ -1,0 +1,235 @@
+"""Horovod's reductions. The blocking forms that return new tensors have gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._operations import (
+    ALLREDUCE,
+    REDUCE_SCATTER,
+    Average,
+    Handle,
+    Plan,
+    choose_op,
+    names_for,
+    reduction_code,
+    scale,
+    synchronize,
+    together,
+)
+from .._process_sets import ProcessSet, global_process_set, id_of
+from . import _plans as plans
+from ._autograd import plan_each, run
+from ._compression import Compression, wire_code
+from ._plans import Terms
+from ._tensors import is_plain
+
+
+def _terms(op: int, prescale: float, postscale: float, process_set: ProcessSet) -> tuple[Any, ...]:
+    """The fields of Terms, in a plain tuple, which is much quicker to make."""
+    if prescale != 1 or postscale != 1:
+        prescale, postscale = scale(prescale), scale(postscale)
+    return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0
+
+
+def _compressed(
+    collective: int, tensors: Sequence[Any], name: str | None, fields: Any, compression: Any
+) -> list[Any]:
+    terms = Terms(*fields)
+    wire = wire_code(compression, tensors, terms.reduction)
+    if wire is not None:
+        return run(collective, tensors, name, terms._replace(wire_dtype=wire))
+    packed = [compression.compress(each) for each in tensors]
+    results = run(collective, [each for each, _ in packed], name, terms)
+    return [compression.decompress(each, ctx) for each, (_, ctx) in zip(results, packed)]
+
+
+def _each_in_place(tensors: Sequence[Any], name: str | None, terms: Any) -> Plan[list[Any]]:
+    names = names_for(name, len(tensors))
+    return together([plans.in_place(ALLREDUCE, *each, terms) for each in zip(tensors, names)])
+
+
+def allreduce(
+    tensor: Any,
+    average: bool | None = None,
+    name: str | None = None,
+    compression: Any = Compression.none,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Gives every member the reduction of all members' tensors, by default their average."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    if compression is Compression.none and is_plain(tensor) and not tensor.requires_grad:
+        return plans.keeping_shape(ALLREDUCE, tensor, name, terms).run()
+    return _compressed(ALLREDUCE, [tensor], name, terms, compression)[0]
+
+
+def allreduce_(
+    tensor: Any,
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """As allreduce(), in place."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return plans.in_place(ALLREDUCE, tensor, name, terms).run()
+
+
+def allreduce_async(
+    tensor: Any,
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[Any]:
+    """Starts allreduce()."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return plans.keeping_shape(ALLREDUCE, tensor, name, terms).start()
+
+
+def allreduce_async_(
+    tensor: Any,
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[Any]:
+    """Starts allreduce_()."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return plans.in_place(ALLREDUCE, tensor, name, terms).start()
+
+
+def grouped_allreduce(
+    tensors: Sequence[Any],
+    average: bool | None = None,
+    name: str | None = None,
+    compression: Any = Compression.none,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> list[Any]:
+    """As allreduce(), for tensors that go as one unit."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return _compressed(ALLREDUCE, tensors, name, terms, compression)
+
+
+def grouped_allreduce_(
+    tensors: Sequence[Any],
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> list[Any]:
+    """As grouped_allreduce(), in place."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return _each_in_place(tensors, name, terms).run()
+
+
+def grouped_allreduce_async(
+    tensors: Sequence[Any],
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[list[Any]]:
+    """Starts grouped_allreduce()."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return plan_each(ALLREDUCE, tensors, name, Terms(*terms)).start()
+
+
+def grouped_allreduce_async_(
+    tensors: Sequence[Any],
+    average: bool | None = None,
+    name: str | None = None,
+    op: int | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> Handle[list[Any]]:
+    """Starts grouped_allreduce_()."""
+    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return _each_in_place(tensors, name, terms).start()
+
+
+def reducescatter(
+    tensor: Any,
+    name: str | None = None,
+    compression: Any = Compression.none,
+    op: int = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> Any:
+    """Gives each member its share of the reduced rows. The first members get any that are over."""
+    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
+    return _compressed(REDUCE_SCATTER, [tensor], name, terms, compression)[0]
+
+
+def reducescatter_async(
+    tensor: Any,
+    name: str | None = None,
+    op: int = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> Handle[Any]:
+    """Starts reducescatter()."""
+    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
+    return plans.changing_rows(REDUCE_SCATTER, tensor, name, terms).start()
+
+
+def grouped_reducescatter(
+    tensors: Sequence[Any],
+    name: str | None = None,
+    compression: Any = Compression.none,
+    op: int = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> list[Any]:
+    """As reducescatter(), for tensors that go as one unit."""
+    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
+    return _compressed(REDUCE_SCATTER, tensors, name, terms, compression)
+
+
+def grouped_reducescatter_async(
+    tensors: Sequence[Any],
+    name: str | None = None,
+    op: int = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> Handle[list[Any]]:
+    """Starts grouped_reducescatter()."""
+    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
+    return plan_each(REDUCE_SCATTER, tensors, name, terms).start()
+
+
+class SparseHandle(Handle[Any]):
+    """Horovod's is a function that waits."""
+
+    __slots__ = ()
+    __call__ = synchronize
+
+
+def sparse_allreduce_async(
+    tensor: Any, name: str | None, op: int, process_set: ProcessSet = global_process_set
+) -> SparseHandle:
+    """Starts to reduce a sparse tensor. Calling the handle gives the result, which is coalesced."""
+    handle = plans.sparse(tensor, name, Terms(*_terms(op, 1, 1, process_set))).start()
+    return SparseHandle(handle._flight, handle._finish)

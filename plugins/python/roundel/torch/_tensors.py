@@ -1,0 +1,127 @@
+"""Finds the memory of PyTorch's tensors, and makes tensors for results."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from .. import _arrays
+from .._operations import DTYPES, ON_HOST, describe, dtype_code
+
+if TYPE_CHECKING:
+    from .._core import Memory
+
+# Older versions lack the wider unsigned ones.
+CODES = {getattr(torch, name): code for name, code in DTYPES.items() if hasattr(torch, name)}
+ORDINARY = {torch.Tensor, torch.nn.Parameter}
+HOST = ON_HOST, 0
+
+
+def check(tensor: Any, name: str | None) -> None:
+    """Refuses one whose values are not simply in its memory."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"roundel: {describe(name)} is a {type(tensor).__name__}, not a tensor")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise ValueError(
+            f"roundel: {describe(name)} is a {type(tensor).__name__}, which only stands for its "
+            "values; give the plain tensor inside it"
+        )
+    if tensor.is_nested or tensor.layout is not torch.strided:
+        layout = "nested" if tensor.is_nested else tensor.layout
+        raise ValueError(
+            f"roundel: {describe(name)} has the layout {layout}; make it dense, or use "
+            "sparse_allreduce_async()"
+        )
+    if not (tensor.is_cpu or tensor.is_cuda):
+        raise ValueError(f"roundel: {describe(name)} is on {tensor.device}, not the CPU or CUDA")
+
+
+def code_of(tensor: Any, name: str | None) -> int:
+    return CODES.get(tensor.dtype) or dtype_code(str(tensor.dtype).removeprefix("torch."), name)
+
+
+def is_plain(tensor: Any) -> bool:
+    """The quick test, which nearly every tensor passes. It is on the host, and needs no copy."""
+    try:
+        return bool(
+            type(tensor) in ORDINARY
+            and tensor.is_cpu
+            and tensor.is_contiguous()
+            and not (tensor.is_neg() or tensor.is_nested or tensor.is_mkldnn)
+        )
+    except RuntimeError:
+        return False
+
+
+def readable(tensor: Any, name: str | None) -> Any:
+    """The tensor itself, unless its elements are not side by side."""
+    check(tensor, name)
+    if tensor.is_contiguous() and not tensor.is_neg() and not tensor.is_conj():
+        return tensor
+    return tensor.detach().resolve_conj().resolve_neg().contiguous()
+
+
+def check_writable(tensor: Any, name: str | None) -> None:
+    if any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride())):
+        raise ValueError(
+            f"roundel: cannot write {describe(name)}, whose elements share memory; clone it first"
+        )
+
+
+def write_back(tensor: Any, result: Any) -> Any:
+    if result is not tensor:
+        # Through .data, as a leaf that wants gradients is fair game here.
+        tensor.data.copy_(result.view(tensor.shape))
+    return tensor
+
+
+def location(tensor: Any) -> tuple[int, int]:
+    """Its device, and the stream whose work an operation has to follow."""
+    if tensor.is_cpu:
+        return HOST
+    return tensor.device.index, torch.cuda.current_stream(tensor.device).cuda_stream
+
+
+def adopt(memory: Memory, shape: tuple[int, ...], dtype: Any) -> Any:
+    """A tensor over memory that the extension took from the heap."""
+    empty = torch.empty(0, dtype=dtype, device="cpu")
+    size = math.prod(shape) * empty.element_size()
+    if size == 0:
+        return empty.new_empty(shape)
+    octets = torch.from_numpy(_arrays.adopt(memory, (size,), np.dtype(np.uint8)))
+    return empty.set_(octets.untyped_storage(), 0, shape)
+
+
+@functools.cache
+def _idle_stream(device: Any) -> Any:
+    return torch.cuda.Stream(device)
+
+
+class DeviceRows:
+    """Memory on a device, for a result whose length the ranks decide.
+
+    PyTorch hands out a stream's freed memory while that stream may still be using it. So this comes
+    from a stream that has no work.
+    """
+
+    def __init__(self, like: Any) -> None:
+        self.like = like
+        self.result = like.new_empty((0, *like.shape[1:]))
+
+    def __call__(self, rows: int) -> int:
+        with torch.cuda.stream(_idle_stream(self.like.device)):
+            self.result = self.like.new_empty((rows, *self.like.shape[1:]))
+        return int(self.result.data_ptr())
+
+    def take(self) -> Any:
+        self.result.record_stream(torch.cuda.current_stream(self.like.device))
+        return self.result
+
+
+def integers(values: Any, what: str, name: str | None) -> Any:
+    is_tensor = isinstance(values, torch.Tensor)
+    return _arrays.integers(values.detach().cpu().numpy() if is_tensor else values, what, name)
