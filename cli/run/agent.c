@@ -122,7 +122,7 @@ static const endpoint *address_called(endpoint *out)
 
 static roundel_status prepare(agent *self, roundel_fault *fault)
 {
-    endpoint_text address = {"127.0.0.1"};
+    whereabouts here = reception_here();
     endpoint called;
     int port = 0;
 
@@ -130,11 +130,11 @@ static roundel_status prepare(agent *self, roundel_fault *fault)
         return fail_no_memory(fault);
     if (raise_file_limit(&self->ranks.file_limit, fault) != ROUNDEL_OK ||
         (!self->orders.is_alone &&
-         reception_address(address_called(&called), &address, fault) != ROUNDEL_OK) ||
+         reception_address(address_called(&called), &here.address, fault) != ROUNDEL_OK) ||
         (self->orders.has_rank_0 &&
          reception_reserve(self->orders.is_alone, &self->reservation, &port, fault) != ROUNDEL_OK))
         return fault->status;
-    channel_send_text(&self->supervisor, FRAME_READY, port, address.string);
+    channel_send(&self->supervisor, FRAME_READY, port, &here, sizeof here);
     (void)uv_timer_start(&self->timer, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
     return ROUNDEL_OK;
 }

@@ -33,7 +33,7 @@ typedef enum frame_kind {
     FRAME_SIGNAL_RANKS,      /* A signal. */
     FRAME_SIGNAL_EVERYTHING, /* A signal. */
 
-    FRAME_READY,   /* The port for rank 0, and the host's address as the body. */
+    FRAME_READY,   /* The port for rank 0, and the host's whereabouts as the body. */
     FRAME_REFUSAL, /* An exit status, and the reason as the body. */
     FRAME_OUTPUT,  /* A rank. */
     FRAME_ERRORS,  /* A rank. */

@@ -6,7 +6,6 @@
 
 #include "descriptor.h"
 #include "handshake.h"
-#include "reception.h"
 
 static void report(fleet *self, int status, const char *message)
 {
@@ -27,37 +26,80 @@ static seat seat_of(const fleet *self, const host *at, int local_rank)
 }
 
 /* Towards another host, this one has the address from which it would call that host. */
-static roundel_status find_own_address(const fleet *self, endpoint_text *out, roundel_fault *fault)
+static roundel_status locate_here(fleet *self, const host *here, roundel_fault *fault)
 {
     endpoint far;
     endpoint near;
 
-    *out = (endpoint_text){"127.0.0.1"};
+    self->place = reception_here();
     if (self->remote_count == 0)
         return ROUNDEL_OK;
 
-    bool has_route =
-        endpoint_parse(&far, self->remotes[0].address.string, 0) && endpoint_facing(&far, &near);
-    return reception_address(has_route ? &near : NULL, out, fault);
+    bool has_route = endpoint_parse(&far, self->remotes[0].place.address.string, 0) &&
+                     endpoint_facing(&far, &near);
+    if (reception_address(has_route ? &near : NULL, &self->place.address, fault) != ROUNDEL_OK)
+        return fail(fault, fault->status, "%s: %s", here->name, fault->message);
+    return ROUNDEL_OK;
+}
+
+/* The remotes are in the hosts' order, and at most one host is this one. */
+static const whereabouts *place_of(const fleet *self, const host *at)
+{
+    size_t index = (size_t)(at - self->hosts);
+
+    if (at->is_local)
+        return &self->place;
+    if (index == self->remote_count || self->remotes[index].host != at)
+        index--;
+    return &self->remotes[index].place;
+}
+
+/* Only a note, since containers on one network may each have devices of their own. */
+static void note_second_name(const fleet *self, const host *at)
+{
+    for (const host *each = self->hosts; each < at; each++) {
+        if (reception_is_one_host(place_of(self, each), place_of(self, at))) {
+            console_say(self->out,
+                        "note: %s and %s are one host, whose ranks then repeat each LOCAL_RANK; "
+                        "give it one name",
+                        each->name, at->name);
+            return;
+        }
+    }
+}
+
+/* Ranks that call their own host for rank 0 would wait for all of the start timeout. */
+static roundel_status survey_hosts(fleet *self, roundel_fault *fault)
+{
+    const whereabouts *first = place_of(self, self->hosts);
+
+    for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
+        if (each->is_local && locate_here(self, each, fault) != ROUNDEL_OK)
+            return fault->status;
+        if (reception_leads_back(place_of(self, each), first))
+            return fail(fault, ROUNDEL_ERROR_INVALID,
+                        "%s and %s both give the address %s, so their ranks cannot meet; set "
+                        "--network-interface to an interface or a subnet that links all hosts",
+                        self->hosts[0].name, each->name, first->address.string);
+        note_second_name(self, each);
+    }
+    return ROUNDEL_OK;
 }
 
 static roundel_status export_reception(fleet *self, roundel_fault *fault)
 {
-    endpoint_text address;
+    const char *address = place_of(self, self->hosts)->address.string;
     int port = 0;
 
-    if (!self->hosts[0].is_local) {
-        address = self->remotes[0].address;
+    if (!self->hosts[0].is_local)
         port = self->remotes[0].port;
-    } else if (find_own_address(self, &address, fault) != ROUNDEL_OK ||
-               reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
-                   ROUNDEL_OK) {
+    else if (reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
+             ROUNDEL_OK)
         return fail(fault, fault->status, "%s: %s", self->hosts[0].name, fault->message);
-    }
-    if (setenv("MASTER_ADDR", address.string, 1) != 0 || !export_number("MASTER_PORT", port))
+    if (setenv("MASTER_ADDR", address, 1) != 0 || !export_number("MASTER_PORT", port))
         return fail_errno(fault, "cannot set the environment");
     if (self->plan->is_verbose)
-        console_say(self->out, "the ranks meet at %s port %d", address.string, port);
+        console_say(self->out, "the ranks meet at %s port %d", address, port);
     return ROUNDEL_OK;
 }
 
@@ -99,7 +141,7 @@ static void start_if_all_are_ready(fleet *self)
 
     if (self->is_recalled || self->ready_count < self->remote_count)
         return;
-    if (export_reception(self, &fault) != ROUNDEL_OK) {
+    if (survey_hosts(self, &fault) != ROUNDEL_OK || export_reception(self, &fault) != ROUNDEL_OK) {
         report(self, EXIT_FAILURE, fault.message);
         return;
     }
@@ -115,7 +157,8 @@ static void on_ready(remote *there)
     fleet *self = there->user;
 
     if (self->plan->is_verbose)
-        console_say(self->out, "%s is ready, at %s", there->host->name, there->address.string);
+        console_say(self->out, "%s is ready, at %s", there->host->name,
+                    there->place.address.string);
     self->ready_count++;
     start_if_all_are_ready(self);
 }

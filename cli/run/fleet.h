@@ -28,6 +28,7 @@ struct fleet {
     host only_host;
     const host *hosts;
     size_t host_count;
+    whereabouts place;
     int reservation;
     /* No more ranks are to be started. */
     bool is_recalled;

@@ -1,8 +1,12 @@
 #include "reception.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "aliases.h"
+#include "file.h"
 #include "interfaces.h"
 #include "text.h"
 
@@ -52,4 +56,32 @@ roundel_status reception_address(const endpoint *known, endpoint_text *out, roun
     *out = endpoint_host(&chosen);
     free(own.items);
     return status;
+}
+
+whereabouts reception_here(void)
+{
+    whereabouts here = {.address = {"127.0.0.1"}};
+    text network = TEXT_IN(here.network);
+    char boot[64];
+    struct stat space;
+
+    (void)gethostname(here.name, sizeof here.name - 1);
+    if (file_peek("/proc/sys/kernel/random", "boot_id", boot, sizeof boot) &&
+        stat("/proc/self/ns/net", &space) == 0)
+        text_add(&network, "%s%ju", boot, (uintmax_t)space.st_ino);
+    return here;
+}
+
+bool reception_is_one_host(const whereabouts *self, const whereabouts *other)
+{
+    return self->network[0] != '\0' &&
+           strncmp(self->network, other->network, sizeof self->network) == 0;
+}
+
+/* Sandboxes on one machine's network count as hosts, and do have one name and address. */
+bool reception_leads_back(const whereabouts *caller, const whereabouts *called)
+{
+    return strcmp(caller->address.string, called->address.string) == 0 &&
+           !reception_is_one_host(caller, called) &&
+           strncmp(caller->name, called->name, sizeof caller->name) != 0;
 }

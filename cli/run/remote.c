@@ -134,8 +134,9 @@ static void on_frame(channel *agent, const frame *frame)
                        rank - self->host->first_rank < self->host->slots;
     int wait_status;
 
-    if (frame->kind == FRAME_READY && self->state == REMOTE_CALLED) {
-        strncpy(self->address.string, frame->body, sizeof self->address.string - 1);
+    if (frame->kind == FRAME_READY && self->state == REMOTE_CALLED &&
+        frame_read(frame, &self->place, sizeof self->place)) {
+        self->place.address.string[sizeof self->place.address.string - 1] = '\0';
         self->port = frame->number;
         self->last_words = (tail){""};
         self->state = REMOTE_READY;

@@ -3,6 +3,7 @@
 #define CLI_RUN_REMOTE_H
 
 #include "channel.h"
+#include "reception.h"
 #include "relay.h"
 #include "squad.h"
 
@@ -33,7 +34,7 @@ struct remote {
     int ticks;
     int running;
     /* What its agent has answered. The port is only for rank 0's host. */
-    endpoint_text address;
+    whereabouts place;
     int port;
 };
 

@@ -265,6 +265,21 @@ def test_what_one_host_lacks_is_named_with_that_host(cluster, tmp_path):
     assert "working directory" in cluster.run(*flags, "true", cwd=tmp_path / "work").stderr
 
 
+@pytest.mark.parametrize("name, shared", [("docker0", "172.17.0.1"), ("lo", "127.0.0.1")])
+@pytest.mark.parametrize("hosts", ["node0,node1", "node1,node0", "node1,node2"])
+def test_an_interface_that_leads_back_to_each_host_starts_no_rank(cluster, hosts, name, shared):
+    result = cluster.run("-H", hosts, "--network-interface", name, "echo", "ran")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"{hosts.replace(',', ' and ')} both give the address {shared}," in result.stderr
+
+
+@pytest.mark.parametrize("first, second", [("node1", address(1)), ("tester@node0", "node0")])
+def test_a_host_under_two_names_gets_a_note(cluster, first, second):
+    result = cluster.run("-H", f"{first},node2,{second}", *JOIN)
+    assert (result.returncode, len(result.stdout.splitlines())) == (0, 3)
+    assert re.fullmatch(f"roundel: note: {first} and {second} are one host.*\n", result.stderr)
+
+
 def test_a_range_of_ports_holds_the_meeting_port_too(cluster):
     script = f'echo $MASTER_PORT; "{JOIN[0]}" join >/dev/null'
     lines = cluster.lines("--ports", "22000-22002", "-H", "node1:2,node2", "sh", "-c", script)
