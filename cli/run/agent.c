@@ -258,6 +258,8 @@ static int work(worker *worker)
         return EXIT_FAILURE;
     }
     uv_run(&worker->loop, UV_RUN_DEFAULT);
+    if (self->supervisor.heard.items == NULL)
+        complain("the agent got no orders; the remote shell has to pass its input on");
     return self->is_abandoned ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -278,7 +280,7 @@ int agent_command(char **words)
     agent self = {{"rank-agent", work, on_signal, clean_up, .user = &self}, .reservation = -1};
 
     if (*words || isatty(STDIN_FILENO)) {
-        complain("\"roundel agent\" is only for `roundel run` to start");
+        complain("\"roundel agent\" is only for `roundel run` to start, without a terminal");
         return EXIT_USAGE;
     }
     dprintf(STDOUT_FILENO, "\n" AGENT_GREETING "%s\n", roundel_version());

@@ -49,8 +49,9 @@ static size_t read_frame(channel *self, const char *bytes, size_t length)
     memcpy(&head, bytes, sizeof head);
 
     size_t whole = sizeof head + head.length + 1;
-    if (head.kind < 0 || head.kind > FRAME_DONE || head.length > LONGEST_BODY ||
-        (length >= whole && bytes[whole - 1] != '\0'))
+    self->is_garbled = head.kind < 0 || head.kind > FRAME_DONE || head.length > LONGEST_BODY ||
+                       (length >= whole && bytes[whole - 1] != '\0');
+    if (self->is_garbled)
         channel_close(self);
     if (length < whole || !self->in.is_open)
         return 0;

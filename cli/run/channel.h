@@ -78,6 +78,8 @@ struct channel {
     int out_pipe;
     bool can_write;
     bool is_greeted;
+    /* It ended on what is no frame. */
+    bool is_garbled;
     int silent_ticks;
     ARRAY(char) heard;
     ARRAY(char) unsent;

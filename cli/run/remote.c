@@ -55,6 +55,9 @@ static void give_up(remote *self, const char *cause, const char *advice)
     if (self->state == REMOTE_OVER)
         return;
     tap_drain(&self->errors);
+    /* Some logins say on standard output why they go no further. */
+    if (!self->agent.is_greeted && self->agent.heard.count > 0)
+        tail_add(&self->last_words, self->agent.heard.items, self->agent.heard.count);
     text_add(&out, "%s %s (%s)", self->state == REMOTE_CALLED ? "cannot reach" : "lost",
              self->host->name, cause);
     add_last_words(self, &out);
@@ -159,10 +162,12 @@ static void on_frame(channel *agent, const frame *frame)
     }
 }
 
-/* The reason comes with ssh's exit, or else the ticks run out. */
+/* Any other reason comes with ssh's exit, or else the ticks run out. */
 static void on_end(channel *agent)
 {
-    (void)agent;
+    if (agent->is_garbled)
+        give_up(agent->user, "something else wrote to its agent's output",
+                "; what the login there starts in the background must not print");
 }
 
 /* The news that a host is done must not wait for a slow reader. */

@@ -80,7 +80,9 @@ const char *ssh_advice(const char *last_words, int wait_status)
         return "; log in there once by hand to check its key";
     if (strstr(last_words, "Permission denied ("))
         return "; ssh has to get in without a password, through an agent or the key given with -i";
-    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_NOT_FOUND)
+    /* What was not found may as well be the remote shell. */
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_NOT_FOUND &&
+        strstr(last_words, "roundel"))
         return "; install Roundel there at the same path as here, or in its PATH";
     return "";
 }

@@ -252,6 +252,22 @@ def test_a_host_without_this_roundel_is_named(cluster, before, words):
     assert result.returncode == 1 and "node1" in result.stderr and words in result.stderr
 
 
+@pytest.mark.parametrize(
+    "flags, ending",
+    [
+        (wrapped("echo This account is locked.; exit 1"), ": This account is locked."),
+        (["--remote-shell", "ssh -n"], "the remote shell has to pass its input on"),
+        (["--remote-shell", "ssh -qtt"], "without a terminal"),
+        (["--remote-shell", "no-such-shell"], "not found"),
+        (wrapped("(while sleep 0.1; do echo news || exit; done &)"), "must not print"),
+    ],
+)
+def test_a_login_that_gets_in_the_agents_way_is_explained(cluster, flags, ending):
+    result = cluster.run(*flags, "-H", "node1", "sleep", 30)
+    assert result.returncode == 1
+    assert re.fullmatch(f"roundel: (cannot reach|lost) node1 .*{ending}\n", result.stderr)
+
+
 def test_what_one_host_lacks_is_named_with_that_host(cluster, tmp_path):
     result = cluster.run("-H", "node1:2", "no-such-program")
     assert result.returncode == 127
