@@ -12,7 +12,8 @@
 #include "text.h"
 
 enum {
-    SHOWN_BYTES = 500
+    SHOWN_BYTES = 500,
+    MOST_LATE_BYTES = 1 << 20
 };
 
 static int patience_in_ticks(const job_plan *plan)
@@ -145,6 +146,7 @@ static void on_frame(channel *agent, const frame *frame)
         self->state = REMOTE_READY;
         self->on_ready(self);
     } else if ((frame->kind == FRAME_OUTPUT || frame->kind == FRAME_ERRORS) && is_its_rank) {
+        self->late_bytes += self->running == 0 ? frame->length : 0;
         audience->on_output(audience->user, rank,
                             frame->kind == FRAME_OUTPUT ? STDOUT_FILENO : STDERR_FILENO,
                             frame->body, frame->length);
@@ -170,12 +172,14 @@ static void on_end(channel *agent)
                 "; what the login there starts in the background must not print");
 }
 
-/* The news that a host is done must not wait for a slow reader. */
+/* The news that a host is done must not wait for a slow reader, but what its ranks have left
+ * running may go on writing for as long as other hosts work. */
 static bool is_full(const channel *agent)
 {
     const remote *self = agent->user;
 
-    return self->running > 0 && self->audience->is_full(self->audience->user);
+    return (self->running > 0 || self->late_bytes > MOST_LATE_BYTES) &&
+           self->audience->is_full(self->audience->user);
 }
 
 static void on_ssh_words(tap *errors, const char *bytes, size_t length)

@@ -33,6 +33,8 @@ struct remote {
     tail last_words;
     int ticks;
     int running;
+    /* Output since its last rank ended. */
+    size_t late_bytes;
     /* What its agent has answered. The port is only for rank 0's host. */
     whereabouts place;
     int port;

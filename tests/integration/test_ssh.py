@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -349,6 +350,16 @@ def test_a_reader_that_has_stalled_does_not_keep_the_job_alive(cluster):
         job.process.terminate()
         assert job.process.wait(TIMEOUT) == 128 + signal.SIGTERM
         job.wait_until_gone()
+
+
+def test_what_a_rank_leaves_running_waits_for_a_stalled_reader_too(cluster, tmp_path):
+    done = tmp_path / "done"
+    flood = f'(sleep 0.2; head -c 30000000 /dev/zero; touch "{done}") &'
+    script = f"echo up; if [ $RANK = 3 ]; then {flood} else sleep 600; fi"
+    with Running(cluster, script) as job:
+        time.sleep(1.5)
+        assert not done.exists()
+    job.wait_until_gone()
 
 
 def test_a_host_that_is_cut_off_is_named_and_ends_its_own_ranks(tmp_path):
