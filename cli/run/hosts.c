@@ -15,6 +15,13 @@
 /* A name that goes unresolved is left to ssh, which reaches this host as well as any other. */
 static const double lookup_seconds = 1;
 
+const char *host_bare_name(const host *self)
+{
+    const char *at = strrchr(self->name, '@');
+
+    return at ? at + 1 : self->name;
+}
+
 static int compare_names(const void *left, const void *right)
 {
     return strcasecmp(((const host *)left)->name, ((const host *)right)->name);

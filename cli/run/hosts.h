@@ -15,6 +15,9 @@ typedef struct host {
 
 typedef ARRAY(host) host_list;
 
+/* hosts.c. Its name without the user. */
+const char *host_bare_name(const host *self);
+
 /* hostfile.c. Both add to the list, and leave repeated hosts in it. */
 roundel_status hosts_read_list(host_list *list, const char *typed, roundel_fault *fault);
 roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault *fault);

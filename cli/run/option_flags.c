@@ -10,7 +10,7 @@
 
 typedef enum value_kind {
     NO_VALUE,
-    ANY_TEXT,
+    NAMES,
     PORTS,
     MEBIBYTES,
     SECONDS,
@@ -22,7 +22,7 @@ typedef enum value_kind {
 #define OPTION_FLAGS(X)                                                                            \
     X("--start-timeout", NULL, "SECONDS", SECONDS, "ROUNDEL_START_TIMEOUT",                        \
       "How long hosts get to answer, and ranks to join")                                           \
-    X("--network-interface", "--network-interfaces", "NAMES", ANY_TEXT, "ROUNDEL_IFACE",           \
+    X("--network-interface", "--network-interfaces", "NAMES", NAMES, "ROUNDEL_IFACE",              \
       "The interface or subnet between hosts")                                                     \
     X("--ports", NULL, "FIRST-LAST", PORTS, "ROUNDEL_PORTS",                                       \
       "The ports that the job may listen on")                                                      \
@@ -107,7 +107,7 @@ static const char *convert(value_kind kind, const char *value, char room[64], co
     switch (kind) {
     case NO_VALUE:
         return "never";
-    case ANY_TEXT:
+    case NAMES:
         return value;
     case PORTS:
         *expected = "a range within 1-65535, such as 20000-20099";
@@ -127,6 +127,19 @@ static const char *convert(value_kind kind, const char *value, char room[64], co
     }
 }
 
+/* horovodrun takes the flag once for each name. The first replaces what the environment has. */
+static bool add_names(const char *option, const char *names)
+{
+    static bool has_some;
+    char *all;
+
+    if (asprintf(&all, "%s%s%s", has_some ? getenv(option) : "", has_some ? "," : "", names) < 0)
+        return false;
+    has_some = setenv(option, all, 1) == 0;
+    free(all);
+    return has_some;
+}
+
 static roundel_status set_option(const flag_use *use, roundel_fault *fault)
 {
     const struct effect *effect = &effects[use->index];
@@ -136,7 +149,8 @@ static roundel_status set_option(const flag_use *use, roundel_fault *fault)
 
     if (!value)
         return flag_refuse(use, expected, fault);
-    if (setenv(effect->option, value, 1) != 0 ||
+    if ((effect->kind == NAMES ? !add_names(effect->option, value)
+                               : setenv(effect->option, value, 1) != 0) ||
         (effect->kind == NO_VALUE && setenv("ROUNDEL_STALL_WARNING", value, 1) != 0))
         return fail_errno(fault, "cannot set %s", effect->option);
     return ROUNDEL_OK;

@@ -92,7 +92,7 @@ static void send_orders(remote *self, const char *folder)
     for (char **entry = environ; *entry; entry++)
         if (strchr(*entry, '=') > *entry && is_forwarded(*entry, plan))
             channel_send_text(&self->agent, FRAME_SETTING, 0, *entry);
-    text_add(&setting, "HOROVOD_HOSTNAME=%s", self->host->name);
+    text_add(&setting, "HOROVOD_HOSTNAME=%s", host_bare_name(self->host));
     channel_send_text(&self->agent, FRAME_SETTING, 0, setting.data);
     for (char **word = plan->command; *word; word++)
         channel_send_text(&self->agent, FRAME_WORD, 0, *word);

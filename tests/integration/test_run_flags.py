@@ -23,6 +23,7 @@ def options_in(output):
     [
         ("--start-timeout 20", "HOROVOD_START_TIMEOUT=20", "START_TIMEOUT=20"),
         ("--network-interface eth1,ib0", "HOROVOD_GLOO_IFACE=eth1,ib0", "IFACE=eth1,ib0"),
+        ("--network-interface a --network-interface b,c", "ROUNDEL_IFACE=a,b,c", "IFACE=a,b,c"),
         ("--network-interfaces=eth1", "GLOO_SOCKET_IFNAME=eth1", "IFACE=eth1"),
         ("--fusion-threshold-mb 2", "HOROVOD_FUSION_THRESHOLD=2097152", "FUSION_THRESHOLD=2097152"),
         ("--gloo-timeout-seconds 90", "HOROVOD_GLOO_TIMEOUT_SECONDS=90", "TIMEOUT=90"),

@@ -145,7 +145,8 @@ def test_ranks_get_their_places_under_both_sets_of_names(cluster):
     ours = "$RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE"
     kinds = "RANK SIZE LOCAL_RANK LOCAL_SIZE CROSS_RANK CROSS_SIZE HOSTNAME"
     theirs = " ".join(f"$HOROVOD_{kind}" for kind in kinds.split())
-    assert cluster.lines("-H", HOSTS, "sh", "-c", f"echo $(hostname) {ours} / {theirs}") == [
+    hosts = HOSTS.replace("node2", "tester@node2")
+    assert cluster.lines("-H", hosts, "sh", "-c", f"echo $(hostname) {ours} / {theirs}") == [
         "[0] node0 0 4 0 1 / 0 4 0 1 0 3 node0",
         "[1] node1 1 4 0 2 / 1 4 0 2 1 3 node1",
         "[2] node1 2 4 1 2 / 2 4 1 2 0 1 node1",
