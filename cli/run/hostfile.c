@@ -86,6 +86,10 @@ static roundel_status read_bracketed(host *self, char *word, char *open, roundel
         return fault->status;
     *close = '\0';
     memmove(open, open + 1, strlen(open));
+    /* Otherwise a heading such as [workers] would be a host, and [node1]:2222 have slots. */
+    if (!is_ipv6(word))
+        return refuse(fault, "only an IPv6 address goes in brackets; a port for ssh goes after -p, "
+                             "and a heading after #");
     return set_name(self, word, fault);
 }
 
@@ -121,8 +125,8 @@ static roundel_status read_attribute(host *self, char *word, roundel_fault *faul
         return set_slots(self, word, fault);
     if (!equals)
         return refuse(fault,
-                      "%s could be another host or a remark; give it a line of its own, or "
-                      "put # before it",
+                      "%s could be another host or a remark; put a comma before a host, and "
+                      "in a file # before a remark",
                       quote(word).string);
     *equals = '\0';
     if (is_one_of(word, slot_words, COUNT_OF(slot_words)))
