@@ -68,6 +68,8 @@ static roundel_status read_cluster(launch *self, const json_t *cluster, const ch
     for (size_t i = 0; i < COUNT_OF(training_roles); i++) {
         const json_t *addresses = json_object_get(cluster, training_roles[i]);
 
+        if (addresses != NULL && !json_is_null(addresses) && !json_is_array(addresses))
+            return refuse(fault, "must have a list of addresses as its \"%s\"", training_roles[i]);
         if (parse_is_word(type, training_roles[i])) {
             if (!read_index(index, json_array_size(addresses), &place))
                 return refuse(fault, "lists %zu of type \"%s\", and task.index is not one of them",

@@ -65,6 +65,8 @@ def test_tf_config_makes_the_chief_and_the_workers_a_job(hosts):
             'task.type "ps"; only a chief and workers',
         ),
         (tf_config("worker", 1, worker=["a", "b:1"]), 'the address "a"; expected HOST:PORT'),
+        (tf_config("worker", 0, chief="a:1", worker=["b:1"]), 'list of addresses as its "chief"'),
+        (tf_config("chief", 0, chief=["a:1"], worker={"0": "b:1"}), 'addresses as its "worker"'),
         (tf_config("worker", 0, worker=[1, 2]), "an address that is not a string"),
     ],
 )
