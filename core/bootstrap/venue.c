@@ -73,8 +73,9 @@ static roundel_status open_at_address(venue *self, int *listener, roundel_fault 
         point = endpoint_anywhere();
     *listener = endpoint_listen_within(&point, launch->ports);
     if (*listener < 0)
-        return fail_errno(fault, "rank 0 cannot listen on %s port %d (%s and MASTER_PORT)",
-                          launch->address, launch->ports.first, launch->source);
+        return fail_errno(
+            fault, "rank 0 cannot listen on %s port %d (from %s; MASTER_PORT chooses another port)",
+            launch->address, launch->ports.first, launch->source);
     if (!endpoint_is_loopback(&point))
         doubt_address(self);
     return ROUNDEL_OK;

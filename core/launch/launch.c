@@ -129,6 +129,14 @@ bool launch_set_address(launch *self, const char *typed, size_t length)
     return true;
 }
 
+/* Ranks wait for a name that does not resolve yet, but these never will. */
+static bool has_more_than_a_host(const char *address)
+{
+    const char *colon = strchr(address, ':');
+
+    return strpbrk(address, "/]") != NULL || (colon != NULL && colon == strrchr(address, ':'));
+}
+
 /* What the user has said overrides what the launcher suggests. */
 static roundel_status read_given_place(launch *self, const roundel_config *config,
                                        roundel_fault *fault)
@@ -182,6 +190,11 @@ roundel_status launch_find_meeting_place(launch *self, const roundel_config *con
     /* Whatever the host is called, a job that stays on it has no business on the network. */
     if (self->one_host)
         (void)launch_set_address(self, "127.0.0.1", strlen("127.0.0.1"));
+    if (has_more_than_a_host(self->address))
+        return fail(
+            fault, ROUNDEL_ERROR_INVALID,
+            "%s gives %s; expected only a host's name or address, with the port in MASTER_PORT",
+            self->source, quote(self->address).string);
     if (self->address[0] != '\0' && self->ports.first != 0)
         return ROUNDEL_OK;
 

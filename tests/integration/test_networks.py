@@ -154,3 +154,10 @@ def test_an_address_that_is_not_rank_0s_is_pointed_out(hosts):
     variables = {"MASTER_ADDR": address(1), "ROUNDEL_START_TIMEOUT": 0.2}
     with SpreadJob(hosts, [0, 1, 2], "scenario", "join", **variables) as job:
         assert '"10.0.0.2", which is not an address of rank 0\'s host' in job.start(0).finish()
+
+
+@pytest.mark.parametrize("typed", ["node0:29500", "10.0.0.1:29500", "[fd00::1]:1", "tcp://node0"])
+def test_an_address_with_more_than_a_host_fails_at_once(hosts, typed):
+    variables = {"MASTER_ADDR": typed, "ROUNDEL_START_TIMEOUT": 5}
+    for output in run_spread(hosts, [0, 1], "scenario", "join", **variables):
+        assert "expected only a host's name or address, with the port in MASTER_PORT" in output
