@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from daemons import wait_until
 from harness import BIN, ROUNDEL, TIMEOUT, environment, run
-from namespaces import address, address6, network
+from namespaces import address, address6, network, tool
 from sshd import ssh_servers
 
 HOSTS = "node0:1,node1:2,node2:1"
@@ -379,3 +379,13 @@ def test_mpirun_needs_no_settings_either(cluster, transport, used):
     words = [*mpirun, "-np", 4, "-x", f"ROUNDEL_TRANSPORT={transport}", *JOIN]
     result = run(*cluster.servers.entry(cluster.hosts[0]), *words)
     assert sorted(result.stdout.splitlines()) == [line[4:12] + used for line in PLACES]
+
+
+@pytest.mark.full
+def test_mpichs_ranks_need_no_module_if_they_are_told_where_to_meet(cluster, tmp_path):
+    meeting = {"MASTER_ADDR": "node0", "MASTER_PORT": 29500, "XDG_CONFIG_HOME": tmp_path}
+    # MPICH mixes its ranks' output within lines.
+    mpiexec = [tool("mpiexec.mpich"), "-outfile-pattern", tmp_path / "out%r", "-iface", "eth0"]
+    words = [*mpiexec, "-np", 4, "-hosts", HOSTS, *JOIN]
+    assert run(*cluster.servers.entry(cluster.hosts[0]), *words, **meeting).returncode == 0
+    assert [f"[{r}] " + (tmp_path / f"out{r}").read_text().strip() for r in range(4)] == PLACES
