@@ -25,25 +25,28 @@ static seat seat_of(const fleet *self, const host *at, int local_rank)
     return seat;
 }
 
-/* Towards another host, this one has the address from which it would call that host. */
-static roundel_status locate_here(fleet *self, const host *here, roundel_fault *fault)
+static const whereabouts *first_elsewhere(const fleet *self)
 {
+    for (size_t i = 0; i < self->remote_count; i++)
+        if (!reception_is_one_host(&self->place, &self->remotes[i].place))
+            return &self->remotes[i].place;
+    return NULL;
+}
+
+/* Towards another host, this one has the address from which it would call that host. */
+static roundel_status find_own_address(const fleet *self, endpoint_text *out, roundel_fault *fault)
+{
+    const whereabouts *other = first_elsewhere(self);
     endpoint far;
     endpoint near;
+    bool has_route =
+        other && endpoint_parse(&far, other->address.string, 0) && endpoint_facing(&far, &near);
 
-    self->place = reception_here();
-    if (self->remote_count == 0)
-        return ROUNDEL_OK;
-
-    bool has_route = endpoint_parse(&far, self->remotes[0].place.address.string, 0) &&
-                     endpoint_facing(&far, &near);
-    if (reception_address(has_route ? &near : NULL, &self->place.address, fault) != ROUNDEL_OK)
-        return fail(fault, fault->status, "%s: %s", here->name, fault->message);
-    return ROUNDEL_OK;
+    return reception_address(has_route ? &near : NULL, out, fault);
 }
 
 /* The remotes are in the hosts' order, and at most one host is this one. */
-static const whereabouts *place_of(const fleet *self, const host *at)
+static whereabouts *place_of(fleet *self, const host *at)
 {
     size_t index = (size_t)(at - self->hosts);
 
@@ -55,7 +58,7 @@ static const whereabouts *place_of(const fleet *self, const host *at)
 }
 
 /* Only a note, since containers on one network may each have devices of their own. */
-static void note_second_name(const fleet *self, const host *at)
+static void note_second_name(fleet *self, const host *at)
 {
     for (const host *each = self->hosts; each < at; each++) {
         if (reception_is_one_host(place_of(self, each), place_of(self, at))) {
@@ -74,9 +77,15 @@ static roundel_status survey_hosts(fleet *self, roundel_fault *fault)
     const whereabouts *first = place_of(self, self->hosts);
 
     for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
-        if (each->is_local && locate_here(self, each, fault) != ROUNDEL_OK)
-            return fault->status;
-        if (reception_leads_back(place_of(self, each), first))
+        whereabouts *place = place_of(self, each);
+        /* As USER@HOST, this one is called too, perhaps over loopback, which tells its agent
+         * nothing. */
+        bool is_here = each->is_local || reception_is_one_host(place, &self->place);
+
+        if (is_here && self->host_count > 1 &&
+            find_own_address(self, &place->address, fault) != ROUNDEL_OK)
+            return fail(fault, fault->status, "%s: %s", each->name, fault->message);
+        if (reception_leads_back(place, first))
             return fail(fault, ROUNDEL_ERROR_INVALID,
                         "%s and %s both give the address %s, so their ranks cannot meet; set "
                         "--network-interface to an interface or a subnet that links all hosts",
@@ -209,6 +218,7 @@ void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
     self->here.loop = loop;
     self->here.audience = &self->audience;
     self->here.file_limit = file_limit;
+    self->place = reception_here();
     self->reservation = -1;
     self->only_host = (host){"localhost", self->plan->size, .is_local = true};
     self->hosts = listed->count > 0 ? listed->items : &self->only_host;

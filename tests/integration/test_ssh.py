@@ -127,6 +127,7 @@ def each_in(parts, whole):
     [
         HOSTS,
         "localhost,node1:2,node2",
+        "tester@node0,tester@node1:2,tester@node2",
         f"{address(1)},{address(0)}:2,tester@node2",
         f"[{address6(2)}],[{address6(1)}]:2,node0",
     ],
