@@ -41,11 +41,13 @@ static bool join_repeats(host_list *list)
 {
     void *seen = NULL;
     size_t kept = 0;
-    host **found = &list->items;
+    bool has_room = true;
 
-    for (size_t i = 0; found && i < list->count; i++) {
+    for (size_t i = 0; has_room && i < list->count; i++) {
         list->items[kept] = list->items[i];
-        found = tsearch(&list->items[kept], &seen, compare_names);
+
+        host **found = tsearch(&list->items[kept], &seen, compare_names);
+        has_room = found != NULL;
         if (found && *found != &list->items[kept])
             add_slots(*found, &list->items[kept]);
         else
@@ -53,7 +55,7 @@ static bool join_repeats(host_list *list)
     }
     list->count = kept;
     tdestroy(seen, keep);
-    return found != NULL;
+    return has_room;
 }
 
 static bool is_own_name(const char *name)
