@@ -73,23 +73,24 @@ static bool is_within(const ancestor *self, const launcher *launcher)
 static const launcher *started_by(const ancestor *self, const launcher *const *present,
                                   size_t count)
 {
-    const launcher *found = NULL;
-
     for (size_t i = 0; i < count; i++) {
-        bool is_its_daemon =
-            present[i]->daemon != NULL && strcmp(self->name, present[i]->daemon) == 0;
-
-        if (is_its_daemon || (found == NULL && !is_within(self, present[i])))
-            found = present[i];
+        if (present[i]->daemon != NULL && strcmp(self->name, present[i]->daemon) == 0)
+            return present[i];
     }
-    return found;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_within(self, present[i]))
+            return present[i];
+    }
+    return NULL;
 }
 
 const launcher *innermost_of(const launcher *const *present, size_t count)
 {
-    const launcher *found = count == 1 ? present[0] : NULL;
+    const launcher *found = NULL;
     ancestor next = {.parent = getpid()};
 
+    if (count == 1)
+        return present[0];
     for (int step = 0; found == NULL && step < MOST_ANCESTORS && next.parent > 0; step++) {
         look_at(&next, next.parent);
         found = started_by(&next, present, count);
