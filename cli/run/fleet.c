@@ -6,7 +6,6 @@
 
 #include "descriptor.h"
 #include "handshake.h"
-#include "reception.h"
 
 static void report(fleet *self, int status, const char *message)
 {
@@ -26,38 +25,90 @@ static seat seat_of(const fleet *self, const host *at, int local_rank)
     return seat;
 }
 
+static const whereabouts *first_elsewhere(const fleet *self)
+{
+    for (size_t i = 0; i < self->remote_count; i++)
+        if (!reception_is_one_host(&self->place, &self->remotes[i].place))
+            return &self->remotes[i].place;
+    return NULL;
+}
+
 /* Towards another host, this one has the address from which it would call that host. */
 static roundel_status find_own_address(const fleet *self, endpoint_text *out, roundel_fault *fault)
 {
+    const whereabouts *other = first_elsewhere(self);
     endpoint far;
     endpoint near;
-
-    *out = (endpoint_text){"127.0.0.1"};
-    if (self->remote_count == 0)
-        return ROUNDEL_OK;
-
     bool has_route =
-        endpoint_parse(&far, self->remotes[0].address.string, 0) && endpoint_facing(&far, &near);
+        other && endpoint_parse(&far, other->address.string, 0) && endpoint_facing(&far, &near);
+
     return reception_address(has_route ? &near : NULL, out, fault);
+}
+
+/* The remotes are in the hosts' order, and at most one host is this one. */
+static whereabouts *place_of(fleet *self, const host *at)
+{
+    size_t index = (size_t)(at - self->hosts);
+
+    if (at->is_local)
+        return &self->place;
+    if (index == self->remote_count || self->remotes[index].host != at)
+        index--;
+    return &self->remotes[index].place;
+}
+
+/* Only a note, since containers on one network may each have devices of their own. */
+static void note_second_name(fleet *self, const host *at)
+{
+    for (const host *each = self->hosts; each < at; each++) {
+        if (reception_is_one_host(place_of(self, each), place_of(self, at))) {
+            console_say(self->out,
+                        "note: %s and %s are one host, whose ranks then repeat each LOCAL_RANK; "
+                        "give it one name",
+                        each->name, at->name);
+            return;
+        }
+    }
+}
+
+/* Ranks that call their own host for rank 0 would wait for all of the start timeout. */
+static roundel_status survey_hosts(fleet *self, roundel_fault *fault)
+{
+    const whereabouts *first = place_of(self, self->hosts);
+
+    for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
+        whereabouts *place = place_of(self, each);
+        /* As USER@HOST, this one is called too, perhaps over loopback, which tells its agent
+         * nothing. */
+        bool is_here = each->is_local || reception_is_one_host(place, &self->place);
+
+        if (is_here && self->host_count > 1 &&
+            find_own_address(self, &place->address, fault) != ROUNDEL_OK)
+            return fail(fault, fault->status, "%s: %s", each->name, fault->message);
+        if (reception_leads_back(place, first))
+            return fail(fault, ROUNDEL_ERROR_INVALID,
+                        "%s and %s both give the address %s, so their ranks cannot meet; set "
+                        "--network-interface to an interface or a subnet that links all hosts",
+                        self->hosts[0].name, each->name, first->address.string);
+        note_second_name(self, each);
+    }
+    return ROUNDEL_OK;
 }
 
 static roundel_status export_reception(fleet *self, roundel_fault *fault)
 {
-    endpoint_text address;
+    const char *address = place_of(self, self->hosts)->address.string;
     int port = 0;
 
-    if (!self->hosts[0].is_local) {
-        address = self->remotes[0].address;
+    if (!self->hosts[0].is_local)
         port = self->remotes[0].port;
-    } else if (find_own_address(self, &address, fault) != ROUNDEL_OK ||
-               reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
-                   ROUNDEL_OK) {
+    else if (reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
+             ROUNDEL_OK)
         return fail(fault, fault->status, "%s: %s", self->hosts[0].name, fault->message);
-    }
-    if (setenv("MASTER_ADDR", address.string, 1) != 0 || !export_number("MASTER_PORT", port))
+    if (setenv("MASTER_ADDR", address, 1) != 0 || !export_number("MASTER_PORT", port))
         return fail_errno(fault, "cannot set the environment");
     if (self->plan->is_verbose)
-        console_say(self->out, "the ranks meet at %s port %d", address.string, port);
+        console_say(self->out, "the ranks meet at %s port %d", address, port);
     return ROUNDEL_OK;
 }
 
@@ -99,7 +150,7 @@ static void start_if_all_are_ready(fleet *self)
 
     if (self->is_recalled || self->ready_count < self->remote_count)
         return;
-    if (export_reception(self, &fault) != ROUNDEL_OK) {
+    if (survey_hosts(self, &fault) != ROUNDEL_OK || export_reception(self, &fault) != ROUNDEL_OK) {
         report(self, EXIT_FAILURE, fault.message);
         return;
     }
@@ -115,7 +166,8 @@ static void on_ready(remote *there)
     fleet *self = there->user;
 
     if (self->plan->is_verbose)
-        console_say(self->out, "%s is ready, at %s", there->host->name, there->address.string);
+        console_say(self->out, "%s is ready, at %s", there->host->name,
+                    there->place.address.string);
     self->ready_count++;
     start_if_all_are_ready(self);
 }
@@ -166,6 +218,7 @@ void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
     self->here.loop = loop;
     self->here.audience = &self->audience;
     self->here.file_limit = file_limit;
+    self->place = reception_here();
     self->reservation = -1;
     self->only_host = (host){"localhost", self->plan->size, .is_local = true};
     self->hosts = listed->count > 0 ? listed->items : &self->only_host;

@@ -15,6 +15,13 @@
 /* A name that goes unresolved is left to ssh, which reaches this host as well as any other. */
 static const double lookup_seconds = 1;
 
+const char *host_bare_name(const host *self)
+{
+    const char *at = strrchr(self->name, '@');
+
+    return at ? at + 1 : self->name;
+}
+
 static int compare_names(const void *left, const void *right)
 {
     return strcasecmp(((const host *)left)->name, ((const host *)right)->name);
@@ -34,11 +41,13 @@ static bool join_repeats(host_list *list)
 {
     void *seen = NULL;
     size_t kept = 0;
-    host **found = &list->items;
+    bool has_room = true;
 
-    for (size_t i = 0; found && i < list->count; i++) {
+    for (size_t i = 0; has_room && i < list->count; i++) {
         list->items[kept] = list->items[i];
-        found = tsearch(&list->items[kept], &seen, compare_names);
+
+        host **found = tsearch(&list->items[kept], &seen, compare_names);
+        has_room = found != NULL;
         if (found && *found != &list->items[kept])
             add_slots(*found, &list->items[kept]);
         else
@@ -46,7 +55,7 @@ static bool join_repeats(host_list *list)
     }
     list->count = kept;
     tdestroy(seen, keep);
-    return found != NULL;
+    return has_room;
 }
 
 static bool is_own_name(const char *name)

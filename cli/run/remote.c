@@ -12,7 +12,8 @@
 #include "text.h"
 
 enum {
-    SHOWN_BYTES = 500
+    SHOWN_BYTES = 500,
+    MOST_LATE_BYTES = 1 << 20
 };
 
 static int patience_in_ticks(const job_plan *plan)
@@ -55,6 +56,9 @@ static void give_up(remote *self, const char *cause, const char *advice)
     if (self->state == REMOTE_OVER)
         return;
     tap_drain(&self->errors);
+    /* Some logins say on standard output why they go no further. */
+    if (!self->agent.is_greeted && self->agent.heard.count > 0)
+        tail_add(&self->last_words, self->agent.heard.items, self->agent.heard.count);
     text_add(&out, "%s %s (%s)", self->state == REMOTE_CALLED ? "cannot reach" : "lost",
              self->host->name, cause);
     add_last_words(self, &out);
@@ -88,7 +92,7 @@ static void send_orders(remote *self, const char *folder)
     for (char **entry = environ; *entry; entry++)
         if (strchr(*entry, '=') > *entry && is_forwarded(*entry, plan))
             channel_send_text(&self->agent, FRAME_SETTING, 0, *entry);
-    text_add(&setting, "HOROVOD_HOSTNAME=%s", self->host->name);
+    text_add(&setting, "HOROVOD_HOSTNAME=%s", host_bare_name(self->host));
     channel_send_text(&self->agent, FRAME_SETTING, 0, setting.data);
     for (char **word = plan->command; *word; word++)
         channel_send_text(&self->agent, FRAME_WORD, 0, *word);
@@ -134,13 +138,15 @@ static void on_frame(channel *agent, const frame *frame)
                        rank - self->host->first_rank < self->host->slots;
     int wait_status;
 
-    if (frame->kind == FRAME_READY && self->state == REMOTE_CALLED) {
-        strncpy(self->address.string, frame->body, sizeof self->address.string - 1);
+    if (frame->kind == FRAME_READY && self->state == REMOTE_CALLED &&
+        frame_read(frame, &self->place, sizeof self->place)) {
+        self->place.address.string[sizeof self->place.address.string - 1] = '\0';
         self->port = frame->number;
         self->last_words = (tail){""};
         self->state = REMOTE_READY;
         self->on_ready(self);
     } else if ((frame->kind == FRAME_OUTPUT || frame->kind == FRAME_ERRORS) && is_its_rank) {
+        self->late_bytes += self->running == 0 ? frame->length : 0;
         audience->on_output(audience->user, rank,
                             frame->kind == FRAME_OUTPUT ? STDOUT_FILENO : STDERR_FILENO,
                             frame->body, frame->length);
@@ -158,18 +164,22 @@ static void on_frame(channel *agent, const frame *frame)
     }
 }
 
-/* The reason comes with ssh's exit, or else the ticks run out. */
+/* Any other reason comes with ssh's exit, or else the ticks run out. */
 static void on_end(channel *agent)
 {
-    (void)agent;
+    if (agent->is_garbled)
+        give_up(agent->user, "something else wrote to its agent's output",
+                "; what the login there starts in the background must not print");
 }
 
-/* The news that a host is done must not wait for a slow reader. */
+/* The news that a host is done must not wait for a slow reader, but what its ranks have left
+ * running may go on writing for as long as other hosts work. */
 static bool is_full(const channel *agent)
 {
     const remote *self = agent->user;
 
-    return self->running > 0 && self->audience->is_full(self->audience->user);
+    return (self->running > 0 || self->late_bytes > MOST_LATE_BYTES) &&
+           self->audience->is_full(self->audience->user);
 }
 
 static void on_ssh_words(tap *errors, const char *bytes, size_t length)

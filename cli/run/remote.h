@@ -3,6 +3,7 @@
 #define CLI_RUN_REMOTE_H
 
 #include "channel.h"
+#include "reception.h"
 #include "relay.h"
 #include "squad.h"
 
@@ -32,8 +33,10 @@ struct remote {
     tail last_words;
     int ticks;
     int running;
+    /* Output since its last rank ended. */
+    size_t late_bytes;
     /* What its agent has answered. The port is only for rank 0's host. */
-    endpoint_text address;
+    whereabouts place;
     int port;
 };
 

@@ -7,13 +7,14 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
 import pytest
 from daemons import wait_until
 from harness import BIN, ROUNDEL, TIMEOUT, environment, run
-from namespaces import address, address6, network
+from namespaces import address, address6, network, tool
 from sshd import ssh_servers
 
 HOSTS = "node0:1,node1:2,node2:1"
@@ -126,6 +127,7 @@ def each_in(parts, whole):
     [
         HOSTS,
         "localhost,node1:2,node2",
+        "tester@node0,tester@node1:2,tester@node2",
         f"{address(1)},{address(0)}:2,tester@node2",
         f"[{address6(2)}],[{address6(1)}]:2,node0",
     ],
@@ -144,7 +146,8 @@ def test_ranks_get_their_places_under_both_sets_of_names(cluster):
     ours = "$RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE"
     kinds = "RANK SIZE LOCAL_RANK LOCAL_SIZE CROSS_RANK CROSS_SIZE HOSTNAME"
     theirs = " ".join(f"$HOROVOD_{kind}" for kind in kinds.split())
-    assert cluster.lines("-H", HOSTS, "sh", "-c", f"echo $(hostname) {ours} / {theirs}") == [
+    hosts = HOSTS.replace("node2", "tester@node2")
+    assert cluster.lines("-H", hosts, "sh", "-c", f"echo $(hostname) {ours} / {theirs}") == [
         "[0] node0 0 4 0 1 / 0 4 0 1 0 3 node0",
         "[1] node1 1 4 0 2 / 1 4 0 2 1 3 node1",
         "[2] node1 2 4 1 2 / 2 4 1 2 0 1 node1",
@@ -252,6 +255,22 @@ def test_a_host_without_this_roundel_is_named(cluster, before, words):
     assert result.returncode == 1 and "node1" in result.stderr and words in result.stderr
 
 
+@pytest.mark.parametrize(
+    "flags, ending",
+    [
+        (wrapped("echo This account is locked.; exit 1"), ": This account is locked."),
+        (["--remote-shell", "ssh -n"], "the remote shell has to pass its input on"),
+        (["--remote-shell", "ssh -qtt"], "without a terminal"),
+        (["--remote-shell", "no-such-shell"], "not found"),
+        (wrapped("(while sleep 0.1; do echo news || exit; done &)"), "must not print"),
+    ],
+)
+def test_a_login_that_gets_in_the_agents_way_is_explained(cluster, flags, ending):
+    result = cluster.run(*flags, "-H", "node1", "sleep", 30)
+    assert result.returncode == 1
+    assert re.fullmatch(f"roundel: (cannot reach|lost) node1 .*{ending}\n", result.stderr)
+
+
 def test_what_one_host_lacks_is_named_with_that_host(cluster, tmp_path):
     result = cluster.run("-H", "node1:2", "no-such-program")
     assert result.returncode == 127
@@ -263,6 +282,21 @@ def test_what_one_host_lacks_is_named_with_that_host(cluster, tmp_path):
     (tmp_path / "work").mkdir()
     flags = [*wrapped(f"rmdir {tmp_path}/work"), "-H", "node1"]
     assert "working directory" in cluster.run(*flags, "true", cwd=tmp_path / "work").stderr
+
+
+@pytest.mark.parametrize("name, shared", [("docker0", "172.17.0.1"), ("lo", "127.0.0.1")])
+@pytest.mark.parametrize("hosts", ["node0,node1", "node1,node0", "node1,node2"])
+def test_an_interface_that_leads_back_to_each_host_starts_no_rank(cluster, hosts, name, shared):
+    result = cluster.run("-H", hosts, "--network-interface", name, "echo", "ran")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"{hosts.replace(',', ' and ')} both give the address {shared}," in result.stderr
+
+
+@pytest.mark.parametrize("first, second", [("node1", address(1)), ("tester@node0", "node0")])
+def test_a_host_under_two_names_gets_a_note(cluster, first, second):
+    result = cluster.run("-H", f"{first},node2,{second}", *JOIN)
+    assert (result.returncode, len(result.stdout.splitlines())) == (0, 3)
+    assert re.fullmatch(f"roundel: note: {first} and {second} are one host.*\n", result.stderr)
 
 
 def test_a_range_of_ports_holds_the_meeting_port_too(cluster):
@@ -320,6 +354,16 @@ def test_a_reader_that_has_stalled_does_not_keep_the_job_alive(cluster):
         job.wait_until_gone()
 
 
+def test_what_a_rank_leaves_running_waits_for_a_stalled_reader_too(cluster, tmp_path):
+    done = tmp_path / "done"
+    flood = f'(sleep 0.2; head -c 30000000 /dev/zero; touch "{done}") &'
+    script = f"echo up; if [ $RANK = 3 ]; then {flood} else sleep 600; fi"
+    with Running(cluster, script) as job:
+        time.sleep(1.5)
+        assert not done.exists()
+    job.wait_until_gone()
+
+
 def test_a_host_that_is_cut_off_is_named_and_ends_its_own_ranks(tmp_path):
     with make_cluster(tmp_path) as cluster, Running(cluster, FAMILY, ROUNDEL_TIMEOUT=1) as job:
         cluster.hosts[1].cut_off()
@@ -336,3 +380,13 @@ def test_mpirun_needs_no_settings_either(cluster, transport, used):
     words = [*mpirun, "-np", 4, "-x", f"ROUNDEL_TRANSPORT={transport}", *JOIN]
     result = run(*cluster.servers.entry(cluster.hosts[0]), *words)
     assert sorted(result.stdout.splitlines()) == [line[4:12] + used for line in PLACES]
+
+
+@pytest.mark.full
+def test_mpichs_ranks_need_no_module_if_they_are_told_where_to_meet(cluster, tmp_path):
+    meeting = {"MASTER_ADDR": "node0", "MASTER_PORT": 29500, "XDG_CONFIG_HOME": tmp_path}
+    # MPICH mixes its ranks' output within lines.
+    mpiexec = [tool("mpiexec.mpich"), "-outfile-pattern", tmp_path / "out%r", "-iface", "eth0"]
+    words = [*mpiexec, "-np", 4, "-hosts", HOSTS, *JOIN]
+    assert run(*cluster.servers.entry(cluster.hosts[0]), *words, **meeting).returncode == 0
+    assert [f"[{r}] " + (tmp_path / f"out{r}").read_text().strip() for r in range(4)] == PLACES
