@@ -225,6 +225,15 @@ static roundel_status submit(const roundel_op *ops, int count, roundel_request *
     return status;
 }
 
+static roundel_status check(const roundel_group *group)
+{
+    if (group == NULL)
+        return refuse("check: group is NULL");
+    if (!atomic_load(&group->driver.has_ended))
+        return ROUNDEL_OK;
+    return report_fault(&group->engine.negotiator.member.cause);
+}
+
 static int await(roundel_request *request, double seconds)
 {
     if (!roundel_test(request) && seconds > 0 && !thread_is_in_callback())
@@ -274,6 +283,7 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .open = roundel_init,
         .close = roundel_shutdown,
         .submit_to = submit_to,
+        .check = check,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

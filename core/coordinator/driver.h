@@ -49,6 +49,8 @@ typedef struct driver {
     double next_tick;
     int turns_until_clock;
     desk desk;
+    /* The engine has finished, and its cause will not change any more. */
+    atomic_bool has_ended;
     _Atomic uint64_t operations;
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;

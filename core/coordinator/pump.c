@@ -106,6 +106,7 @@ static bool tick_if_due(driver *self)
     if (engine->finished) {
         desk_close(&self->desk);
         self->next_tick = INFINITY;
+        atomic_store(&self->has_ended, true);
     }
 
     double now = clock_now();

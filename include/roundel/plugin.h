@@ -80,6 +80,8 @@ typedef struct roundel_runtime {
     roundel_status (*close)(roundel_group *group);
     roundel_status (*submit_to)(roundel_group *group, const roundel_op *ops, int count,
                                 roundel_request **out, double seconds);
+    /* ROUNDEL_OK until that group has ended, and then the reason. It does not wait. */
+    roundel_status (*check)(const roundel_group *group);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

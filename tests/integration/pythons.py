@@ -1,14 +1,17 @@
-"""Runs the Python package from the build, with or without TensorFlow."""
+"""Runs the Python package from the build, with or without a framework."""
 
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 from harness import BUILD, ROUNDEL, SOURCE, run, succeed
 
 ENVIRONMENTS = Path(os.environ.get("TEST_ENVIRONMENTS", SOURCE / "build" / "environments"))
+SUITES = SOURCE / "tests" / "python"
+EXAMPLES = SOURCE / "examples" / "python"
 TIMEOUT = 900
 
 VARIABLES = {
@@ -47,3 +50,16 @@ def launch(size, *command, cwd=None, **variables):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return "\n".join(re.findall(r"(?m)^\[0\] (.*)", result.stdout))
+
+
+def run_suites(python, *arguments, **variables):
+    # A rank that stops at its first failure ends the job, so the others do not wait for it.
+    flags = ["-q", "-x", "-rs", "-p", "no:cacheprovider", "--disable-warnings"]
+    output = launch(3, *python, "-m", "pytest", *flags, *arguments, cwd=SUITES, **variables)
+    assert re.search(r"\d+ passed", output), output
+    for line in re.findall(r"SKIPPED.*", output):
+        warnings.warn(line, stacklevel=1)
+
+
+def figures(label, output):
+    return [float(each) for each in re.findall(rf"\b{label}:? ([\d.]+)", output)]

@@ -146,7 +146,8 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
 def test_a_python_program_runs_on_three_ranks(block, tmp_path):
     shutil.copy(SOURCE / "examples" / "python" / "fashion_mnist.py", tmp_path)
     (tmp_path / "program.py").write_text(block.code)
-    launch(3, python_with("newest"), "program.py", cwd=tmp_path)
+    environment = "torch-newest" if "import torch" in block.code else "newest"
+    launch(3, python_with(environment), "program.py", cwd=tmp_path)
 
 
 @each_block(FRAGMENTS)

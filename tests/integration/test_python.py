@@ -2,30 +2,26 @@
 
 import re
 import sys
-import warnings
 
 import pytest
 from harness import BUILD, SOURCE, succeed
 from namespaces import network, run_spread
-from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
-
-SUITES = SOURCE / "tests" / "python"
-EXAMPLES = SOURCE / "examples" / "python"
+from pythons import (
+    EXAMPLES,
+    TIMEOUT,
+    VARIABLES,
+    figures,
+    launch,
+    plain_python,
+    python_with,
+    run_suites,
+)
 
 QUICK_KERAS = "global_batch or saved or drift or (overflows and compile) or (ones_own and False)"
 QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule"
 
 OLDEST = pytest.param("oldest", marks=pytest.mark.full)
 each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])
-
-
-def run_suites(python, *arguments, **variables):
-    # A rank that stops at its first failure ends the job, so the others do not wait for it.
-    flags = ["-q", "-x", "-rs", "-p", "no:cacheprovider", "--disable-warnings"]
-    output = launch(3, *python, "-m", "pytest", *flags, *arguments, cwd=SUITES, **variables)
-    assert re.search(r"\d+ passed", output), output
-    for line in re.findall(r"SKIPPED.*", output):
-        warnings.warn(line, stacklevel=1)
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
@@ -64,10 +60,6 @@ def test_tf_keras(chosen):
 
 def example(name, *arguments):
     return launch(3, python_with("newest"), EXAMPLES / name, *arguments)
-
-
-def figures(label, output):
-    return [float(each) for each in re.findall(rf"\b{label}:? ([\d.]+)", output)]
 
 
 @pytest.mark.unsanitized

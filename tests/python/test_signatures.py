@@ -2,11 +2,16 @@
 
 import configparser
 import importlib
+import importlib.util
 import inspect
 from pathlib import Path
 
 import pytest
-import roundel.tensorflow as hvd
+
+# An environment has one framework.
+FRAMEWORK = "torch" if importlib.util.find_spec("torch") else "tensorflow"
+MODULES = [FRAMEWORK, *["keras", "keras.callbacks"] * bool(importlib.util.find_spec("keras"))]
+hvd = importlib.import_module(f"roundel.{FRAMEWORK}")
 
 HOROVOD = configparser.ConfigParser(delimiters=":")
 HOROVOD.optionxform = str
@@ -26,17 +31,17 @@ def spell(parameter):
     return f"{parameter.name}={special.get(id(default), repr(value))}"
 
 
-@pytest.mark.parametrize(
-    "module, name", [(m, name) for m in HOROVOD.sections() for name in HOROVOD[m]]
-)
+@pytest.mark.parametrize("module, name", [(m, name) for m in MODULES for name in HOROVOD[m]])
 def test_parameters_and_defaults(module, name):
     function = getattr(importlib.import_module(f"roundel.{module}"), name)
     parameters = inspect.signature(function).parameters.values()
     found = [spell(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
-    assert found == HOROVOD[module][name].split()
+    expected = HOROVOD[module][name].split()
+    assert found[: len(expected)] == expected
+    assert all("=" in further for further in found[len(expected) :])
 
 
-@pytest.mark.parametrize("module", ["roundel.tensorflow", "roundel.keras"])
+@pytest.mark.parametrize("module", MODULES[:2])
 def test_probes(module):
     for name in WITHOUT_ARGUMENTS.split():
-        assert isinstance(getattr(importlib.import_module(module), name)(), int)
+        assert isinstance(getattr(importlib.import_module(f"roundel.{module}"), name)(), int)

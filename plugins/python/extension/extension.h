@@ -24,6 +24,8 @@ bool handles_add_to(PyObject *module);
 PyObject *handle_submit(roundel_group *group, PyObject *arguments);
 
 bool groups_add_to(PyObject *module);
+/* `store` has set() and get(), and must live until the group has formed. */
+void meet_through(PyObject *store, roundel_config *config);
 PyObject *open_group(PyObject *module, PyObject *arguments);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct own_group {
 
 static PyTypeObject *group_type;
 
-/* An exception from either stays raised on this thread, for open_group() to pass on. */
+/* An exception from either stays raised on this thread, for the caller to pass on. */
 static int store_set(const char *key, const char *value, void *store)
 {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -41,17 +41,24 @@ static int store_get(const char *key, char *value, size_t capacity, void *store)
     return found;
 }
 
+void meet_through(PyObject *store, roundel_config *config)
+{
+    config->store_set = store_set;
+    config->store_get = store_get;
+    config->store_user = store;
+}
+
 PyObject *open_group(PyObject *module, PyObject *arguments)
 {
     const char *options[MOST_OPTIONS + 1] = {NULL};
-    roundel_config config = {sizeof config, .options = options, .store_set = store_set,
-                             .store_get = store_get};
-    PyObject *given;
+    roundel_config config = {sizeof config, .options = options};
+    PyObject *store, *given;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "iiOO!", &config.rank, &config.size, &config.store_user,
-                          &PyTuple_Type, &given))
+    if (!PyArg_ParseTuple(arguments, "iiOO!", &config.rank, &config.size, &store, &PyTuple_Type,
+                          &given))
         return NULL;
+    meet_through(store, &config);
     for (Py_ssize_t i = 0; i < PyTuple_Size(given) && i < MOST_OPTIONS; i++) {
         options[i] = PyBytes_AsString(PyTuple_GetItem(given, i));
         if (options[i] == NULL)
@@ -71,12 +78,31 @@ PyObject *open_group(PyObject *module, PyObject *arguments)
     return PyErr_Occurred() ? NULL : raise_status(status);
 }
 
+static PyObject *raise_destroyed(void)
+{
+    return PyErr_Format(PyExc_ValueError, "roundel: the process group has been destroyed");
+}
+
+static PyObject *check(PyObject *object, PyObject *unused)
+{
+    const roundel_group *group = ((own_group *)object)->group;
+
+    (void)unused;
+    if (group == NULL)
+        return raise_destroyed();
+
+    roundel_status status = runtime->check(group);
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+    Py_RETURN_NONE;
+}
+
 static PyObject *submit(PyObject *object, PyObject *arguments)
 {
     own_group *self = (own_group *)object;
 
     if (self->group == NULL)
-        return PyErr_Format(PyExc_ValueError, "roundel: the process group has been destroyed");
+        return raise_destroyed();
     self->submitters++;
 
     PyObject *flight = handle_submit(self->group, arguments);
@@ -109,8 +135,10 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
 
 bool groups_add_to(PyObject *module)
 {
-    static PyMethodDef methods[] = {
-        {"submit", submit, METH_VARARGS, NULL}, {"close", close_group, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"submit", submit, METH_VARARGS, NULL},
+                                    {"check", check, METH_NOARGS, NULL},
+                                    {"close", close_group, METH_NOARGS, NULL},
+                                    {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"roundel._core.Group", sizeof(own_group), 0, Py_TPFLAGS_DEFAULT,
                                slots};

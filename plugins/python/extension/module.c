@@ -10,19 +10,24 @@ static PyObject *none_or_raise(roundel_status status)
     Py_RETURN_NONE;
 }
 
-static PyObject *init(PyObject *module, PyObject *mpi_comm_address)
+static PyObject *init(PyObject *module, PyObject *arguments)
 {
-    roundel_config config = {.struct_size = sizeof config,
-                             .mpi_comm = PyLong_AsVoidPtr(mpi_comm_address)};
+    roundel_config config = {.struct_size = sizeof config};
+    PyObject *comm_address, *store = NULL;
 
     (void)module;
+    if (!PyArg_ParseTuple(arguments, "O|iiO", &comm_address, &config.rank, &config.size, &store))
+        return NULL;
+    config.mpi_comm = PyLong_AsVoidPtr(comm_address);
     if (PyErr_Occurred())
         return NULL;
+    if (store != NULL)
+        meet_through(store, &config);
 
     PyThreadState *state = PyEval_SaveThread();
     roundel_status status = runtime->init(&config);
     PyEval_RestoreThread(state);
-    return none_or_raise(status);
+    return PyErr_Occurred() ? NULL : none_or_raise(status);
 }
 
 static PyObject *shut_down(PyObject *module, PyObject *unused)
@@ -137,7 +142,7 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void)
 {
     static PyMethodDef functions[] = {
-        {"init", init, METH_O, NULL},
+        {"init", init, METH_VARARGS, NULL},
         {"shutdown", shut_down, METH_NOARGS, NULL},
         {"place", place, METH_VARARGS, NULL},
         {"add_process_set", add_process_set, METH_VARARGS, NULL},

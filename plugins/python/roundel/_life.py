@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from . import _core
+from . import _core, _torch_store
 from ._blocking import interruptibly
 from ._objects import allgather_object
 from ._place import is_initialized, rank, size
@@ -38,7 +38,10 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
 
     comm = _communicator_for(comm)
     _owner = os.getpid()
-    interruptibly(_core.init, 0 if comm is None else sys.modules["mpi4py.MPI"]._addressof(comm))
+    if comm is None:
+        interruptibly(_core.init, 0, *_torch_store.of_running_job())
+    else:
+        interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
     # Handlers run in reverse, so this one goes before those of all that was imported by now.
     atexit.unregister(_shut_down_at_exit)
     atexit.register(_shut_down_at_exit)

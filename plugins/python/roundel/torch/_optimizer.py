@@ -88,10 +88,17 @@ class _Distributed:
     """The methods that a distributed optimizer gains."""
 
     _roundel: _Distribution
+    __getstate__: Any
 
     @property
     def backward_passes_per_step(self) -> int:
         return self._roundel.reducer.passes
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy is the plain optimizer, so that a checkpoint opens anywhere."""
+        plain = type(self).__bases__[1]
+        state = {key: each for key, each in self.__getstate__().items() if key != "_roundel"}
+        return object.__new__, (plain,), state
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         self._roundel.reducer.passes = check_passes(passes)

@@ -19,6 +19,7 @@ import torch.distributed as dist
 from ... import _core
 from ..._blocking import interruptibly
 from ..._operations import BARRIER, Operation, Plan, together
+from ..._torch_store import MeetingPlace
 from .._plans import then
 from ._collectives import Collectives
 from ._messages import Messages
@@ -28,20 +29,6 @@ NAME = "roundel"
 Tensors = Sequence[Any]
 
 _open: list[RoundelGroup] = []
-
-
-class _MeetingPlace:
-    """PyTorch's get() waits, and only add() can ask without waiting in every version."""
-
-    def __init__(self, store: Any) -> None:
-        self.store = store
-
-    def set(self, key: str, value: str) -> None:
-        self.store.set(key, value)
-        self.store.add(f"{key}/posted", 1)
-
-    def get(self, key: str) -> bytes | None:
-        return bytes(self.store.get(key)) if self.store.add(f"{key}/posted", 0) else None
 
 
 def _options_for(timeout: datetime.timedelta) -> tuple[bytes, ...]:
@@ -73,7 +60,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)
         options = _options_for(timeout)
-        self._group = interruptibly(_core.open_group, rank, size, _MeetingPlace(store), options)
+        self._group = interruptibly(_core.open_group, rank, size, MeetingPlace(store), options)
         self._plans = Collectives(rank, size)
         self._messages = Messages(self._group, store, rank, size, timeout.total_seconds())
         self._courier = Courier()

@@ -115,19 +115,12 @@ class Messages:
                     return self.receive(tensor, peer, tag)
         return None
 
-    def _check_on_group(self) -> None:
-        """A message to this rank itself fails if the group has."""
-        ends = [(each, "probe", 0, 0, (0,), 1, 0, self._rank) for each in (SEND, RECEIVE)]
-        with self._lock:
-            for flight in [self._group.submit((each,), None, False) for each in ends]:
-                flight.wait()
-
     def _search(self, tensor: Any, tag: int, receipt: Receipt) -> Any:
         deadline = time.monotonic() + self._timeout
         while (found := self._find_sender(tensor, tag)) is None:
             if time.monotonic() > deadline:
                 raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
-            self._check_on_group()
+            self._group.check()
             time.sleep(_PAUSE_SECONDS)
         receipt.source = found.source
         return found.result()

@@ -1,0 +1,33 @@
+"""Meeting through one of PyTorch's stores. Nothing here imports PyTorch."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+
+class MeetingPlace:
+    """PyTorch's get() waits, and only add() can ask without waiting in every version."""
+
+    def __init__(self, store: Any) -> None:
+        self.store = store
+
+    def set(self, key: str, value: str) -> None:
+        self.store.set(key, value)
+        self.store.add(f"{key}/posted", 1)
+
+    def get(self, key: str) -> bytes | None:
+        return bytes(self.store.get(key)) if self.store.add(f"{key}/posted", 0) else None
+
+
+def of_running_job() -> tuple[int, int, MeetingPlace] | tuple[()]:
+    """The rank, size and store of torch.distributed, which has taken MASTER_PORT if it runs."""
+    dist = sys.modules.get("torch.distributed")
+    if dist is None or not dist.is_available() or not dist.is_initialized():
+        return ()
+    size = dist.get_world_size()
+    if size == 1 or os.environ.get("WORLD_SIZE", str(size)).strip() != str(size):
+        return ()
+    store = dist.PrefixStore("roundel.init", dist.distributed_c10d._get_default_store())
+    return dist.get_rank(), size, MeetingPlace(store)

@@ -1,0 +1,80 @@
+"""Runs the PyTorch suites of tests/python on three ranks, and whole programs."""
+
+import sys
+
+import pytest
+from harness import ROUNDEL, run, succeed
+from pythons import EXAMPLES, VARIABLES, figures, launch, python_with, run_suites
+from ranks import run_job
+
+pytestmark = pytest.mark.unsanitized
+each_torch = pytest.mark.parametrize(
+    "torch", ["torch-newest", pytest.param("torch-oldest", marks=pytest.mark.full)]
+)
+
+
+@each_torch
+def test_the_suites(torch):
+    suites = ["ops", "training", "backend", *["keras"] * (torch == "torch-newest")]
+    files = [f"test_torch_{each}.py" for each in suites]
+    run_suites([python_with(torch)], *files, "test_signatures.py", KERAS_BACKEND="torch")
+
+
+@pytest.mark.gpu
+def test_cuda_tensors():
+    if run(sys.executable, "-c", "import torch; assert torch.cuda.is_available()").returncode:
+        pytest.skip(f"{sys.executable} has no PyTorch for CUDA")
+    run_suites([sys.executable], "test_torch_cuda.py", CUDA_VISIBLE_DEVICES=0)
+
+
+def torchrun(python, size):
+    return [python, "-m", "torch.distributed.run", "--nproc-per-node", size, "--standalone"]
+
+
+@each_torch
+def test_the_examples_learn_what_one_process_does_with_the_global_batch(torch, tmp_path):
+    python, variables = python_with(torch), VARIABLES | {"HOME": tmp_path}
+    horovod, ddp = EXAMPLES / "torch_optimizer.py", EXAMPLES / "torch_ddp.py"
+    alone = succeed(python, horovod, **variables)
+    assert figures("accuracy", alone)[0] > 0.79
+    for output in (
+        launch(3, python, horovod),
+        launch(3, python, ddp),
+        succeed(*torchrun(python, 3), ddp, **variables),
+    ):
+        assert figures("loss", output) == pytest.approx(figures("loss", alone), abs=1e-3)
+
+
+START = """import os, torch, torch.distributed as dist, roundel.torch as hvd
+dist.init_process_group("roundel")
+rank, tensor = dist.get_rank(), torch.ones(1)
+"""
+
+
+@each_torch
+def test_a_rank_may_finish_while_others_still_talk(torch):
+    program = """hvd.init()
+hvd.allreduce_(tensor, op=hvd.Sum)
+if rank == 1:
+    import time; time.sleep(0.3)
+    dist.send(2 * tensor, 2)
+if rank == 2:
+    dist.recv(tensor, 1)
+print(tensor.item())"""
+    outputs = run_job(3, python_with(torch), "-c", START + program, **VARIABLES)
+    assert [each.split()[-1] for each in outputs] == ["3.0", "3.0", "6.0"]
+
+
+@pytest.mark.parametrize(
+    "leaving, waiting, words",
+    [
+        ("exit()", "dist.all_reduce(tensor)", "a rank that exits"),
+        ("os._exit(0)", "dist.recv(tensor)", "rank 1"),
+    ],
+)
+def test_a_rank_that_leaves_early_is_named(leaving, waiting, words):
+    program = f"{START}dist.barrier()\n{leaving} if rank == 1 else {waiting}"
+    command = [ROUNDEL, "run", "-np", 3, python_with("torch-newest"), "-c", program]
+    result = run(*command, **VARIABLES)
+    assert result.returncode == 1
+    assert any("Error: roundel" in line and words in line for line in result.stderr.splitlines())
