@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-import keras
+from keras import backend as _keras_backend
 
-NAME = keras.backend.backend()
+NAME = _keras_backend.backend()
 
 if TYPE_CHECKING or NAME == "tensorflow":
     from ._on_tensorflow import *  # noqa: F403

@@ -32,7 +32,8 @@ def _operation(
     collective: int, name: str | None, source: Any, output: int, terms: tuple[Any, ...]
 ) -> Operation:
     head = collective, name, source.data_ptr(), output, source.shape, tensors.code_of(source, name)
-    return Operation(*head, *terms, *tensors.location(source))
+    fields: tuple[Any, ...] = (*head, *terms, *tensors.location(source))
+    return Operation(*fields)
 
 
 def in_place(collective: int, tensor: Any, name: str | None, terms: tuple[Any, ...]) -> Plan[Any]:
