@@ -1,9 +1,20 @@
+add_library(comparison_rank OBJECT comparison/rank.c)
+target_compile_definitions(comparison_rank PUBLIC _GNU_SOURCE)
+
+add_executable(roundel_rank comparison/roundel_rank.c)
+target_link_libraries(roundel_rank PRIVATE comparison_rank Roundel::roundel)
+
+add_executable(floor_rank comparison/floor_rank.c)
+target_link_libraries(floor_rank PRIVATE comparison_rank)
+target_compile_options(floor_rank PRIVATE -O3 -march=native)
+
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-    foreach(name beside_open_mpi through_mpi)
-        add_executable(${name} ${name}.c turns.c turns_mpi.c)
-        target_link_libraries(${name} PRIVATE Roundel::roundel MPI::MPI_C)
-    endforeach()
+    add_executable(mpi_rank comparison/mpi_rank.c)
+    target_link_libraries(mpi_rank PRIVATE comparison_rank MPI::MPI_C)
+
+    add_executable(through_mpi through_mpi.c turns.c turns_mpi.c)
+    target_link_libraries(through_mpi PRIVATE Roundel::roundel MPI::MPI_C)
 else()
     message(STATUS "Roundel: skipping the comparisons with MPI, which was not found")
 endif()

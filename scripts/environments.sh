@@ -29,20 +29,30 @@ make_oldest_environment() {
     fi
 }
 
-# make_torch_environment NAME PACKAGE... takes conda-forge's build for the CPU if it can, since the
-# one that tests/python/requirements-NAME.txt gives is several gigabytes.
-make_torch_environment() {
-    local folder=$PWD/build/environments/$1 wanted="$* in $PWD" conda
-    if ! conda=$(type -P micromamba || type -P mamba || type -P conda); then
-        make_environment "$1"
-        return
-    fi
+find_conda() {
+    type -P micromamba || type -P mamba || type -P conda
+}
+
+# make_conda_environment NAME PACKAGE... makes build/environments/NAME from conda-forge.
+make_conda_environment() {
+    local folder=$PWD/build/environments/$1 wanted="$* in $PWD"
     [[ -f $folder/installed && $(<"$folder/installed") == "$wanted" ]] && return
 
     heading "Installing ${*:2}"
     rm -rf "$folder"
-    quietly "$conda" create --yes --prefix "$folder" --override-channels --channel conda-forge "${@:2}"
+    quietly "$(find_conda)" create --yes --prefix "$folder" --override-channels \
+        --channel conda-forge "${@:2}"
     echo "$wanted" >"$folder/installed"
+}
+
+# make_torch_environment NAME PACKAGE... takes conda-forge's build for the CPU if it can, since the
+# one that tests/python/requirements-NAME.txt gives is several gigabytes.
+make_torch_environment() {
+    if find_conda >/dev/null; then
+        make_conda_environment "$@"
+    else
+        make_environment "$1"
+    fi
 }
 
 make_newest_torch_environment() {

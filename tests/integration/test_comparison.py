@@ -1,18 +1,49 @@
-"""The comparison with Open MPI runs. What it measures is not asserted."""
+"""The comparisons run, and check their results. What they measure is not asserted."""
 
+import json
 import re
+import runpy
 
 import pytest
 from harness import BUILD, SOURCE, succeed
 from namespaces import privilege_flags
 
 
+def compare(folder, *arguments, **variables):
+    command = [SOURCE / "benchmarks/compare", "--rounds", 2, "--output", folder, *arguments]
+    output = succeed(*command, BUILD_DIR=BUILD, timeout=3000, **variables)
+    assert output.strip() == (folder / "tables.md").read_text().strip()
+    return json.loads((folder / "results.json").read_text())["sections"]
+
+
 @pytest.mark.unsanitized
-def test_it_gives_a_row_for_each_transport():
-    output = succeed(SOURCE / "benchmarks/open-mpi", 4096, BUILD_DIR=BUILD)
-    rows = [line.split() for line in output.splitlines() if line.split()[:1] == ["4096"]]
-    assert len(rows) == 2
-    assert all(float(row[-2]) > 0 for row in rows)
+def test_the_libraries_in_c_take_turns(tmp_path):
+    sections = compare(tmp_path, "shm", "tcp", "--only", "^4 KiB$", TEST_ENVIRONMENTS=tmp_path)
+    assert [section["name"] for section in sections] == ["shm", "tcp"]
+    for section in sections:
+        [race] = section["races"]
+        assert [each["name"] for each in race["results"]] == ["Roundel", "Open MPI", "Floor"]
+        assert all(len(each["seconds"]) == 2 for each in race["results"])
+
+
+@pytest.mark.unsanitized
+def test_its_models_are_those_of_the_benchmark():
+    models = runpy.run_path(str(SOURCE / "benchmarks/comparison/works.py"))["MODELS"]
+    sizes = {name: (len(work.counts), sum(work.counts)) for name, work in models.items()}
+    assert sizes == {
+        "resnet50": (161, 25_557_032),
+        "bert": (199, 109_482_240),
+        "autoencoder": (42, 5_260_500),
+        "small": (1000, 256_000),
+    }
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_every_section_runs(tmp_path):
+    privilege_flags()
+    assert len(compare(tmp_path)) == 11
+    assert "Roundel" in (tmp_path / "shm.svg").read_text()
 
 
 @pytest.mark.full

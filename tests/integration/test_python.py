@@ -1,14 +1,11 @@
 """Runs the suites of tests/python on three ranks, and the Python examples."""
 
-import re
 import sys
 
 import pytest
-from harness import BUILD, SOURCE, succeed
 from namespaces import network, run_spread
 from pythons import (
     EXAMPLES,
-    TIMEOUT,
     VARIABLES,
     figures,
     launch,
@@ -85,15 +82,6 @@ def test_the_word2vec_example_learns_and_sends_few_rows():
 def test_the_autoencoder_example_learns():
     first, second = figures("loss", example("autoencoder.py", 2))
     assert second < 0.7 * first
-
-
-@pytest.mark.full
-@pytest.mark.unsanitized
-def test_the_benchmark_runs_and_checks_its_results():
-    script = SOURCE / "benchmarks" / "beside_tensorflow.py"
-    python = python_with("newest")
-    output = succeed(python, script, "--build", BUILD, "--rounds", 2, timeout=TIMEOUT)
-    assert len(re.findall(r"(?m)^(Roundel|MWMS) ", output)) == 5
 
 
 @pytest.mark.unsanitized

@@ -12,7 +12,7 @@ from .._process_sets import ProcessSet, global_process_set
 from ._backend import Accumulator, Reducer, broadcast_variables, building, is_variable, keras
 
 
-class Callback(keras.callbacks.Callback):  # type: ignore[misc]
+class Callback(keras.callbacks.Callback):  # type: ignore[misc,name-defined]
     """Has what tf_keras asks of a callback, even where tf.keras is Keras 3."""
 
     def __init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Times Roundel beside its peers. benchmarks/compare runs this."""

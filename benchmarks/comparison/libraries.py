@@ -1,0 +1,112 @@
+"""How to start each library, and the settings that are worth trying for it."""
+
+from __future__ import annotations
+
+import json
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from .contest import Job, Setting
+
+OPEN_MPI_ALGORITHMS = "own choice, linear, two trees, doubling, ring, segmented ring, Rabenseifner"
+MPICH_ALGORITHMS = {0: "own choice", 3: "doubling", 4: "Rabenseifner"}
+HOROVOD_SETTINGS = [
+    {},
+    {"HOROVOD_CYCLE_TIME": "0"},
+    {"HOROVOD_CYCLE_TIME": "0.1"},
+    {"HOROVOD_CYCLE_TIME": "0.1", "HOROVOD_FUSION_THRESHOLD": "0"},
+]
+FLOOR_CHUNKS_KIB = 32, 128, 512
+# Starts a rank on one of the hosts of benchmarks/limited.
+REMOTE_SHELL = """sh -c 'exec ip netns exec "$0" sh -c "$1"'"""
+
+
+def with_variants(settings: list[Setting], variants: dict[int, str]) -> list[Setting]:
+    return [
+        Setting(", ".join(filter(None, [each.words, words])), each.job, number)
+        for each in settings
+        for number, words in variants.items()
+    ]
+
+
+def _free_addresses(count: int) -> list[str]:
+    holders = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in holders]
+    for each in holders:
+        each.close()
+    return addresses
+
+
+@dataclass
+class Libraries:
+    """Each method starts jobs of its own. It gives no settings if the library is not installed."""
+
+    build: Path
+    environments: Path
+
+    def _python(self, environment: str, module: str, library: str) -> list[str]:
+        python = self.environments / environment / "bin" / "python"
+        return [str(python), "-m", f"comparison.{module}_rank", library] if python.exists() else []
+
+    def _launched(self, rank: list[str], ranks: int, hosts: bool, **more: str) -> list[Setting]:
+        command = [str(self.build / "bin" / "roundel"), "run", "-np", str(ranks)]
+        if hosts:
+            command += ["-H", ",".join(f"10.0.0.{i + 1}:1" for i in range(ranks))]
+            command += ["--remote-shell", REMOTE_SHELL, "-x", "CONTEST", "-x", "PYTHONPATH"]
+        return [Setting("", Job([(command + rank, more)], ranks))] if rank else []
+
+    def roundel(self, ranks: int = 2, hosts: bool = False, **variables: str) -> list[Setting]:
+        return self._launched([str(self.build / "bin" / "roundel_rank")], ranks, hosts, **variables)
+
+    def in_python(
+        self, environment: str, module: str, library: str, ranks: int = 2, hosts: bool = False
+    ) -> list[Setting]:
+        rank = self._python(environment, module, library)
+        return self._launched(rank, ranks, hosts, GLOO_SOCKET_IFNAME="eth0" if hosts else "lo")
+
+    def floor(self, transport: str) -> list[Setting]:
+        job = Job([([str(self.build / "bin" / "floor_rank"), transport], {})])
+        return [Setting(f"chunks of {each} KiB", job, each) for each in FLOOR_CHUNKS_KIB]
+
+    def open_mpi(self, transport: str, ranks: int = 2, crowded: bool = False) -> list[Setting]:
+        """conda-forge's if it is there, or else the system's."""
+        own = self.environments / "open-mpi" / "bin"
+        launcher, folder = (own / "mpirun", own) if own.exists() else ("mpirun", self.build / "bin")
+        flags = f"""--allow-run-as-root --oversubscribe -np {ranks}
+            --bind-to {"none" if crowded else "core:overload-allowed"}
+            --mca mpi_yield_when_idle {int(crowded)} --mca coll_tuned_use_dynamic_rules 1
+            --mca pml ob1 --mca btl self,{"tcp" if transport == "tcp" else "vader"}
+            --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"""
+        job = Job([([str(launcher), *flags.split(), str(folder / "mpi_rank")], {})], ranks)
+        return [Setting(each, job, i) for i, each in enumerate(OPEN_MPI_ALGORITHMS.split(", "))]
+
+    def mpich(self) -> list[Setting]:
+        own = self.environments / "mpich" / "bin"
+        if not own.exists():
+            return []
+        command = [str(own / "mpirun"), "-np", "2", "-bind-to", "core", str(own / "mpi_rank")]
+        device = Job([(command, {})])
+        generic = Job([(command, {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"})])
+        by_algorithm = [Setting(words, generic, i) for i, words in MPICH_ALGORITHMS.items()]
+        return [Setting("device's collectives", device), *by_algorithm]
+
+    def horovod(self, module: str) -> list[Setting]:
+        rank = self._python("horovod", module, "horovod")
+        launcher = [str(self.environments / "horovod" / "bin" / "mpirun"), "-np", "2"]
+        return [
+            Setting(
+                ", ".join(f"{name[8:].lower()}={value}" for name, value in variables.items()),
+                Job([(launcher + rank, variables)]),
+            )
+            for variables in HOROVOD_SETTINGS * bool(rank)
+        ]
+
+    def strategy(self, environment: str) -> list[Setting]:
+        """MultiWorkerMirroredStrategy. A variant is the megabytes in a pack."""
+        rank, cluster = self._python(environment, "tensorflow", "strategy"), _free_addresses(2)
+        tasks = [{"type": "worker", "index": i} for i in range(2)]
+        configs = [json.dumps({"cluster": {"worker": cluster}, "task": each}) for each in tasks]
+        job = Job([(rank, {"TF_CONFIG": each}) for each in configs], stops=False)
+        packs = {0: "one pack", 1: "packs of 1 MB", 4: "packs of 4 MB"}
+        return with_variants([Setting("", job)] * bool(rank), packs)

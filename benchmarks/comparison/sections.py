@@ -1,0 +1,150 @@
+"""The races. Those of one section share their jobs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from . import works
+from .contest import Race, Runner, Setting
+from .libraries import Libraries, with_variants
+from .works import KIB, MIB, MODELS, Work, in_words, of_size
+
+TINY = 8, 256, 4 * KIB
+LARGE = MIB, 16 * MIB, 128 * MIB
+SIZES = *TINY, 64 * KIB, *LARGE
+TORCH = "torch-newest"
+APART_OR_GROUPED = {0: "one by one", 1: "grouped"}
+
+
+def _gloo(have: Libraries, ranks: int = 2) -> list[Setting]:
+    return have.in_python(TORCH, "torch", "gloo", ranks)
+
+
+def shm(have: Libraries) -> Iterator[Race]:
+    """All-reduce in shared memory"""
+    ours = have.roundel()
+    peers = [Runner("Open MPI", have.open_mpi("shm")), Runner("MPICH", have.mpich())]
+    peers += [Runner("Horovod", have.horovod("torch")), Runner("Floor", have.floor("shm"))]
+    for size in SIZES:
+        yield Race(in_words(size), of_size(size), [Runner("Roundel", ours), *peers])
+    ordered = Runner("Roundel", with_variants(ours, {1: "ordered"}))
+    for size in TINY:
+        yield Race(f"{in_words(size)}, ordered", of_size(size), [ordered, *peers[:2]])
+
+
+def models(have: Libraries) -> Iterator[Race]:
+    """A step's gradients, from C"""
+    ours, floor = Runner("Roundel", have.roundel()), have.floor("shm")
+    horovod = Runner("Horovod", with_variants(have.horovod("torch"), APART_OR_GROUPED))
+    fused = Runner("Roundel, one buffer", have.roundel())
+    for name, work in MODELS.items():
+        whole = work.as_one_buffer()
+        others = [horovod, Runner("Floor", floor, whole), fused._replace(work=whole)]
+        yield Race(name, work, [ours, *others])
+
+
+def tcp(have: Libraries) -> Iterator[Race]:
+    """All-reduce over TCP on loopback"""
+    runners = [Runner("Roundel", have.roundel(ROUNDEL_TRANSPORT="tcp"))]
+    runners += [Runner("Open MPI", have.open_mpi("tcp")), Runner("Gloo", _gloo(have))]
+    runners += [Runner("Floor", have.floor("tcp"))]
+    for size in 8, *SIZES[2:]:
+        yield Race(in_words(size), of_size(size), runners)
+
+
+def crowded(have: Libraries) -> Iterator[Race]:
+    """All-reduce with more ranks"""
+    for ranks in 3, 4, 8:
+        is_crowded = ranks > len(os.sched_getaffinity(0))
+        runners = [Runner("Roundel", have.roundel(ranks))]
+        runners += [Runner("Open MPI", have.open_mpi("shm", ranks, is_crowded))]
+        runners += [Runner("Gloo", _gloo(have, ranks))]
+        for size in 64 * KIB, *LARGE[:2]:
+            yield Race(f"{ranks} ranks, {in_words(size)}", of_size(size), runners)
+
+
+def halves(have: Libraries) -> Iterator[Race]:
+    """16-bit floats, beside as many bytes of float32"""
+    single, half, brain = (have.roundel() for _ in range(3))
+    for size in LARGE:
+        runners = [Runner("float32", single)]
+        runners += [Runner("float16", half, of_size(size, dtype=works.FLOAT16))]
+        runners += [Runner("bfloat16", brain, of_size(size, dtype=works.BFLOAT16))]
+        yield Race(in_words(size), of_size(size), runners)
+
+
+def collectives(have: Libraries) -> Iterator[Race]:
+    """The other collectives, in shared memory"""
+    runners = [Runner("Roundel", have.roundel()), Runner("Open MPI", have.open_mpi("shm")[:1])]
+    runners += [Runner("MPICH", have.mpich()[:2])]
+    names = {works.ALLGATHER: "All-gather", works.BROADCAST: "Broadcast"}
+    names |= {works.REDUCE_SCATTER: "Reduce-scatter", works.ALLTOALL: "All-to-all"}
+    for collective, name in names.items():
+        for size in LARGE:
+            yield Race(f"{name}, {in_words(size)}", of_size(size, collective), runners)
+
+
+def pytorch(have: Libraries) -> Iterator[Race]:
+    """From PyTorch"""
+    ours, gloo = Runner("Roundel", have.in_python(TORCH, "torch", "roundel")), _gloo(have)
+    horovod = have.horovod("torch")
+    peers = [Runner("Horovod", horovod), Runner("Gloo", gloo)]
+    yield Race("8 B, blocking", of_size(8), [ours, *peers])
+    peers[0] = Runner("Horovod", with_variants(horovod, APART_OR_GROUPED))
+    for name, work in MODELS.items():
+        yield Race(name, work, [ours, peers[0], Runner("Gloo", gloo, work.as_one_buffer())])
+
+    backend = Runner("Roundel", have.in_python(TORCH, "torch", "roundel-backend"))
+    yield Race("8 B, torch.distributed", of_size(8), [backend, peers[1]])
+    views = {0: "copied buckets", 1: "gradients as views"}
+    runners = [
+        each._replace(settings=with_variants([*each.settings], views))
+        for each in (backend, peers[1])
+    ]
+    yield Race("DDP step, autoencoder", Work(works.TRAIN, counts=(64,)), runners)
+
+
+def tensorflow(have: Libraries) -> Iterator[Race]:
+    """From TensorFlow"""
+    newest = [Runner("Roundel", have.in_python("newest", "tensorflow", "roundel"))]
+    newest += [Runner("MWMS", have.strategy("newest"))]
+    yield Race("autoencoder's gradients, 2.21", MODELS["autoencoder"], newest)
+
+    ours = Runner("Roundel", have.in_python("horovod", "tensorflow", "roundel"))
+    horovod = have.horovod("tensorflow")
+    peers = [Runner("MWMS", have.strategy("horovod"))]
+    peers += [Runner("Horovod", with_variants(horovod, APART_OR_GROUPED))]
+    yield Race("autoencoder's gradients, 2.15", MODELS["autoencoder"], [ours, *peers])
+
+    peers[0] = Runner("One rank", have.in_python("horovod", "tensorflow", "keras", 1))
+    for name, kind in ("autoencoder", works.TRAIN), ("convnet", works.TRAIN_CONVNET):
+        yield Race(f"`fit`, {name}, 2.15", Work(kind, counts=(64,)), [ours, *peers])
+
+
+def idle(have: Libraries) -> Iterator[Race]:
+    """Arithmetic on both cores"""
+    runners = [Runner("Beside Roundel", have.roundel()), Runner("Alone", have.floor("shm")[:1])]
+    yield Race("A loop", Work(works.COMPUTE), runners)
+
+
+def limited(have: Libraries) -> Iterator[Race]:
+    """Four hosts, with links of 1 Gbit/s"""
+    bare = Runner("TCP alone", have.in_python(TORCH, "tcp", "ring", 4, hosts=True))
+    ours = Runner("Roundel", have.roundel(4, hosts=True))
+    yield Race("All-reduce, 16 MiB", of_size(16 * MIB), [ours, bare])
+
+
+def overlap(have: Libraries) -> Iterator[Race]:
+    """Two hosts, with links of 1 Gbit/s"""
+    job = have.in_python(TORCH, "torch", "roundel", hosts=True)
+    parts = "Both", "Backward pass alone", "Communication alone"
+    runners = [Runner(name, with_variants(job, {i: ""})) for i, name in enumerate(parts)]
+    yield Race("autoencoder", Work(works.TRAIN, counts=(1024,)), runners)
+
+
+ON_ONE_HOST = [shm, models, tcp, crowded, halves, collectives, pytorch, tensorflow, idle]
+ON_LIMITED_LINKS = [limited, overlap]
+SECTIONS: dict[str, Callable[[Libraries], Iterator[Race]]] = {
+    each.__name__: each for each in ON_ONE_HOST + ON_LIMITED_LINKS
+}

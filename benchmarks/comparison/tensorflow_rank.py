@@ -1,0 +1,102 @@
+"""A rank on TensorFlow. The argument is roundel, horovod, strategy, or keras for one alone."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .serving import Routine, serve, sum_of, values_of
+from .works import ALLREDUCE, TRAIN, Work
+
+RANKS = 2
+STEPS_IN_A_FIT = 16
+
+
+def averaging(step: Callable[[], Any]) -> Routine:
+    def is_right() -> bool:
+        return all((each.numpy() == sum_of(RANKS, len(each)) / RANKS).all() for each in step())
+
+    return Routine(step, is_right)
+
+
+def model_for(work: Work) -> tuple[Any, tuple[int, ...], int]:
+    """With the shape of an example, and the width of a label."""
+    tf.keras.backend.clear_session()
+    tf.keras.utils.set_random_seed(0)
+    layers = tf.keras.layers
+    if work.collective == TRAIN:
+        return tf.keras.Sequential([layers.Dense(500, "selu") for _ in range(21)]), (500,), 500
+    front = [layers.Conv2D(width, 3, 2, "same", activation="relu") for width in (32, 64)]
+    back = [layers.Flatten(), layers.Dense(512, "relu"), layers.Dense(10)]
+    return tf.keras.Sequential(front + back), (28, 28, 1), 10
+
+
+def fitting(library: str, work: Work, variant: int) -> Routine:
+    """Variant 1 reduces the gradients as one group."""
+    hvd = None if library == "keras" else importlib.import_module(f"{library}.tensorflow.keras")
+    model, shape, width = model_for(work)
+    model.build((None, *shape))
+    optimizer = tf.keras.optimizers.SGD(0.01)
+    if hvd is not None:
+        optimizer = hvd.DistributedOptimizer(optimizer, groups=variant or None)
+    model.compile(optimizer, "mse")
+
+    random = np.random.default_rng(hvd.rank() if hvd else 0)
+    batch = [random.random((work.counts[0], *each), np.float32) for each in (shape, (width,))]
+    data = tf.data.Dataset.from_tensors(tuple(batch)).repeat(STEPS_IN_A_FIT)
+    fit = functools.partial(model.fit, data, verbose=0)
+
+    def is_right() -> bool:
+        losses = fit(epochs=2).history["loss"]
+        own = np.array([sum(float(each.sum()) for each in model.get_weights())])
+        everyones = hvd.allgather(own) if hvd else own
+        return bool(losses[1] < losses[0] and np.ptp(everyones) < 1e-2)
+
+    return Routine(fit, is_right)
+
+
+def with_horovods_api(library: str, work: Work, variant: int) -> Routine:
+    if work.collective != ALLREDUCE:
+        return fitting(library, work, variant)
+    hvd = importlib.import_module(f"{library}.tensorflow")
+    own = [tf.Variable(values_of(hvd.rank(), count)) for count in work.counts]
+    if variant:
+        return averaging(tf.function(lambda: hvd.grouped_allreduce(own)))
+    return averaging(tf.function(lambda: [hvd.allreduce(each) for each in own]))
+
+
+def with_strategy(strategy: Any, work: Work, variant: int) -> Routine:
+    own = [tf.constant(values_of(strategy.cluster_resolver.task_id, each)) for each in work.counts]
+    options = tf.distribute.experimental.CommunicationOptions(bytes_per_pack=variant * 10**6)
+
+    def reduce(tensors: list[Any]) -> Any:
+        # This only gives each a device.
+        placed = [tf.identity(each) for each in tensors]
+        return tf.distribute.get_replica_context().all_reduce("mean", placed, options)
+
+    step = tf.function(lambda tensors: strategy.run(reduce, [tensors]))
+    return averaging(lambda: step(own))
+
+
+def main(library: str) -> None:
+    warnings.filterwarnings("ignore", "Framework tensorflow installed with version")
+    # A rank has one core.
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    if library == "strategy":
+        serve(functools.partial(with_strategy, tf.distribute.MultiWorkerMirroredStrategy()))
+        return
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    if library != "keras":
+        importlib.import_module(f"{library}.tensorflow").init()
+    serve(functools.partial(with_horovods_api, library))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

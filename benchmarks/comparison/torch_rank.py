@@ -1,0 +1,129 @@
+"""A rank on PyTorch. The argument is roundel, horovod, gloo or roundel-backend."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from .serving import Routine, serve, sum_of, values_of
+from .works import TRAIN, Work
+
+
+def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any]) -> Routine:
+    tensors = [torch.from_numpy(values_of(rank, count)).clone() for count in work.counts]
+
+    def is_right() -> bool:
+        reduce(tensors)
+        verdict = all((each.numpy() == sum_of(size, len(each))).all() for each in tensors)
+        for each in tensors:
+            each.zero_()
+        return verdict
+
+    return Routine(functools.partial(reduce, tensors), is_right)
+
+
+def autoencoder(rank: int, work: Work) -> tuple[Any, Any]:
+    torch.manual_seed(0)
+    layers = [each for _ in range(21) for each in (torch.nn.Linear(500, 500), torch.nn.SELU())]
+    torch.manual_seed(rank)
+    return torch.nn.Sequential(*layers), torch.rand(work.counts[0], 500)
+
+
+def fingerprint(tensors: Any) -> float:
+    return sum(float(each.detach().double().sum()) for each in tensors)
+
+
+def overlapping(hvd: Any, work: Work, variant: int) -> Routine:
+    """Variant 0 is a backward pass with its reductions, 1 only the pass, and 2 only those."""
+    model, batch = autoencoder(hvd.rank(), work)
+    optimizer = torch.optim.SGD(model.parameters(), 0)
+    optimizer = hvd.DistributedOptimizer(optimizer) if variant == 0 else optimizer
+    loss = (model(batch) - batch).square().mean()
+
+    def backward() -> None:
+        optimizer.zero_grad()
+        loss.backward(retain_graph=True)
+        if variant == 0:
+            optimizer.synchronize()
+
+    def communicate() -> None:
+        hvd.grouped_allreduce_([each.grad for each in model.parameters()])
+
+    def is_right() -> bool:
+        backward()
+        if variant == 2:
+            communicate()
+        own = fingerprint(each.grad for each in model.parameters())
+        return len(set(hvd.allgather_object(own))) == (hvd.size() if variant == 1 else 1)
+
+    return Routine(communicate if variant == 2 else backward, is_right)
+
+
+def with_horovods_api(hvd: Any, work: Work, variant: int) -> Routine:
+    if work.collective == TRAIN:
+        return overlapping(hvd, work, variant)
+    names = [f"{len(work.counts)} of {count}, {i}" for i, count in enumerate(work.counts)]
+
+    def blocking(tensors: list[Any]) -> None:
+        hvd.allreduce_(tensors[0], name=names[0], op=hvd.Sum)
+
+    def one_by_one(tensors: list[Any]) -> None:
+        handles = [hvd.allreduce_async_(t, name=n, op=hvd.Sum) for t, n in zip(tensors, names)]
+        for handle in handles:
+            hvd.synchronize(handle)
+
+    def grouped(tensors: list[Any]) -> None:
+        hvd.grouped_allreduce_(tensors, name=f"group of {len(names)}", op=hvd.Sum)
+
+    way = blocking if len(names) == 1 else grouped if variant else one_by_one
+    return summing(work, hvd.rank(), hvd.size(), way)
+
+
+def data_parallel(work: Work, variant: int) -> Routine:
+    plain, batch = autoencoder(dist.get_rank(), work)
+    model = torch.nn.parallel.DistributedDataParallel(plain, gradient_as_bucket_view=bool(variant))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        (model(batch) - batch).square().mean().backward()
+        optimizer.step()
+
+    def is_right() -> bool:
+        start, ends = fingerprint(model.parameters()), [0.0] * dist.get_world_size()
+        step()
+        dist.all_gather_object(ends, fingerprint(model.parameters()))
+        return len(set(ends)) == 1 and start not in ends
+
+    return Routine(step, is_right)
+
+
+def with_distributed(work: Work, variant: int) -> Routine:
+    if work.collective == TRAIN:
+        return data_parallel(work, variant)
+    return summing(work, dist.get_rank(), dist.get_world_size(), lambda t: dist.all_reduce(t[0]))
+
+
+def main(library: str) -> None:
+    warnings.filterwarnings("ignore", "Framework pytorch installed with version")
+    torch.set_num_threads(1)
+    if library in ("roundel", "horovod"):
+        hvd = importlib.import_module(f"{library}.torch")
+        hvd.init()
+        serve(functools.partial(with_horovods_api, hvd))
+        return
+    importlib.import_module("roundel.torch")
+    dist.init_process_group(library.removesuffix("-backend"))
+    serve(with_distributed)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,65 @@
+"""What there is to time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# rank.h has the same numbers, as far as it goes.
+ALLREDUCE, BROADCAST, ALLGATHER, REDUCE_SCATTER, ALLTOALL, COMPUTE, TRAIN, TRAIN_CONVNET = range(8)
+FLOAT32, FLOAT16, BFLOAT16 = range(3)
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+class Work(NamedTuple):
+    collective: int = ALLREDUCE
+    dtype: int = FLOAT32
+    # The elements of each tensor. For training, the one count is a rank's batch.
+    counts: tuple[int, ...] = ()
+
+    def as_one_buffer(self) -> Work:
+        return self._replace(counts=(sum(self.counts),))
+
+
+def of_size(size: int, collective: int = ALLREDUCE, dtype: int = FLOAT32) -> Work:
+    return Work(collective, dtype, (size // (4 if dtype == FLOAT32 else 2),))
+
+
+def in_words(size: int) -> str:
+    unit, name = (MIB, "MiB") if size >= MIB else (KIB, "KiB") if size >= KIB else (1, "B")
+    return f"{size // unit} {name}"
+
+
+def _dense(inputs: int, outputs: int) -> list[int]:
+    return [inputs * outputs, outputs]
+
+
+def _normed(inputs: int, outputs: int) -> list[int]:
+    return [inputs * outputs, outputs, outputs]
+
+
+def _resnet50() -> list[int]:
+    counts, channels = _normed(3 * 7 * 7, 64), 64
+    for blocks, width in (3, 64), (4, 128), (6, 256), (3, 512):
+        for block in range(blocks):
+            counts += _normed(channels, width) + _normed(9 * width, width)
+            counts += _normed(width, 4 * width) + _normed(channels, 4 * width) * (block == 0)
+            channels = 4 * width
+    return counts + _dense(channels, 1000)
+
+
+def _bert(width: int = 768) -> list[int]:
+    norm = [width, width]
+    layer = 4 * _dense(width, width) + norm
+    layer += _dense(width, 4 * width) + _dense(4 * width, width) + norm
+    return [30522 * width, 512 * width, 2 * width, *norm, *12 * layer, *_dense(width, width)]
+
+
+_COUNTS = {
+    "resnet50": _resnet50(),
+    "bert": _bert(),
+    "autoencoder": 21 * _dense(500, 500),
+    "small": 1000 * [256],
+}
+# In the order of a backward pass.
+MODELS = {name: Work(counts=tuple(reversed(counts))) for name, counts in _COUNTS.items()}
