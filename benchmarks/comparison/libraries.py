@@ -77,7 +77,9 @@ class Libraries:
             --bind-to {"none" if crowded else "core:overload-allowed"}
             --mca mpi_yield_when_idle {int(crowded)} --mca coll_tuned_use_dynamic_rules 1
             --mca pml ob1 --mca btl self,{"tcp" if transport == "tcp" else "vader"}
-            --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"""
+            --mca btl_tcp_if_include lo"""
+        # Version 5's launcher refuses to keep to loopback.
+        flags += "" if own.exists() else " --mca oob_tcp_if_include lo"
         job = Job([([str(launcher), *flags.split(), str(folder / "mpi_rank")], {})], ranks)
         return [Setting(each, job, i) for i, each in enumerate(OPEN_MPI_ALGORITHMS.split(", "))]
 
