@@ -313,3 +313,26 @@ def test_sync_batch_norm_is_batch_norm_of_the_global_batch(momentum):
     )
     assert_close(layer.running_var, reference.running_var, 1e-4)
     assert_close(layer.eval()(whole).detach(), reference.eval()(whole).detach(), 1e-4)
+
+
+def test_a_parameter_that_is_frozen_later_stays_put_in_a_group():
+    model, optimizer, reference, plain = pair(groups=1)
+    for each, its, loss in (model, optimizer, own_loss), (reference, plain, global_loss):
+        train(each, its, loss)
+        each.last.bias.requires_grad_(False)
+        train(each, its, loss)
+    assert_matches(model, reference)
+
+
+@pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="it needs CUDA in this version")
+def test_a_rank_may_have_no_gradient_after_a_skipped_step():
+    model, scaler = torch.nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
+    torch.nn.init.zeros_(model.weight)
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 1), op=hvd.Sum)
+    for factor in float("inf"), 1.0:
+        model.zero_grad()
+        if rank() != 0 or factor != 1:
+            scaler.scale(factor * model.weight.sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert model.weight.item() == 1 - size()

@@ -196,13 +196,17 @@ def _share_overflows(optimizer: Any) -> None:
         gradients[0].mul_(float("nan"))
 
 
-def _reducing_first(method: Any) -> Any:
+def _reducing_first(method: Any, ends_step: bool) -> Any:
     @functools.wraps(method)
     def wrapper(self: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
         state = getattr(optimizer, "_roundel", None)
         if state is not None and state.is_active and not state.is_skipping and self.is_enabled():
             (_share_overflows if state.is_adasum else type(optimizer).synchronize)(optimizer)
-        return method(self, optimizer, *arguments, **options)
+        result = method(self, optimizer, *arguments, **options)
+        # After an overflow, the optimizer's own step() is not called.
+        if state is not None and ends_step:
+            state.reducer.is_synchronized = False
+        return result
 
     return wrapper
 
@@ -211,8 +215,8 @@ def _reducing_first(method: Any) -> Any:
 def _hook_into_scaler() -> None:
     """It must judge the reduced gradient, and reads it without calling the optimizer."""
     scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
-    scaler.unscale_ = _reducing_first(scaler.unscale_)
-    scaler.step = _reducing_first(scaler.step)
+    scaler.unscale_ = _reducing_first(scaler.unscale_, ends_step=False)
+    scaler.step = _reducing_first(scaler.step, ends_step=True)
 
 
 def DistributedOptimizer(

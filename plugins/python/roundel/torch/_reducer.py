@@ -41,8 +41,8 @@ class _Unit:
     parameters: list[Any] = field(default_factory=list)
     finished: int = 0
     handle: Handle[list[Any]] | None = None
-    # Each gradient, with its version when it was handed in.
-    given: list[tuple[Any, int]] = field(default_factory=list)
+    # Each parameter that is in flight, its gradient, and that one's version when it was handed in.
+    given: list[tuple[Any, Any, int]] = field(default_factory=list)
 
 
 class Reducer:
@@ -108,13 +108,14 @@ class Reducer:
         return parameter.grad
 
     def _start(self, unit: _Unit) -> None:
-        gradients = [self._gradient_of(each) for each in unit.parameters]
+        # A zero for a frozen parameter would let momentum and weight decay move it.
+        pairs = [(each, self._gradient_of(each)) for each in unit.parameters if each.requires_grad]
         with torch.no_grad():
             parts = [
                 plan_reduction(gradient, self._names[each], self.terms, self.compression)
-                for each, gradient in zip(unit.parameters, gradients)
+                for each, gradient in pairs
             ]
-        unit.given = [(each, each._version) for each in gradients]
+        unit.given = [(each, gradient, gradient._version) for each, gradient in pairs]
         unit.handle = together(parts).start()
 
     def _finish(self, unit: _Unit) -> None:
@@ -124,10 +125,10 @@ class Reducer:
             return
         changed = [
             self._names[each]
-            for each, (gradient, version) in zip(unit.parameters, given)
+            for each, gradient, version in given
             if each.grad is not gradient or gradient._version != version
         ]
-        for parameter, result in zip(unit.parameters, synchronize(handle)):
+        for (parameter, _, _), result in zip(given, synchronize(handle)):
             if result.is_sparse:
                 parameter.grad = result
         if changed:
