@@ -78,3 +78,22 @@ def test_a_rank_that_leaves_early_is_named(leaving, waiting, words):
     result = run(*command, **VARIABLES)
     assert result.returncode == 1
     assert any("Error: roundel" in line and words in line for line in result.stderr.splitlines())
+
+
+SPAWNING = """import sys, torch, torch.distributed as dist, roundel.torch
+def work(rank):
+    dist.init_process_group("roundel", f"file://{sys.argv[1]}", rank=rank, world_size=2)
+    dist.barrier()
+    if rank == 1:
+        raise KeyError("the cause")
+    dist.all_reduce(torch.ones(1))
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(work, nprocs=2)
+"""
+
+
+@pytest.mark.full
+def test_spawn_reports_the_rank_that_raised_first(tmp_path):
+    (tmp_path / "program.py").write_text(SPAWNING)
+    command = [python_with("torch-newest"), tmp_path / "program.py", tmp_path / "store"]
+    assert "KeyError: 'the cause'" in run(*command, **VARIABLES).stderr

@@ -214,6 +214,28 @@ def test_work_can_be_polled_timed_and_chained():
     assert work.is_completed() and work.result()[0] is tensor
 
 
+def test_a_callback_may_wait_for_another_future():
+    """PowerSGD's hook does."""
+
+    def again(done):
+        return dist.all_reduce(done.value()[0], async_op=True).get_future().wait()[0]
+
+    work, _ = all_reduce(torch.float32, async_op=True)
+    assert_close(work.get_future().then(again).wait(), size() * everyones((3, 5)).sum(0))
+
+
+def test_a_store_that_is_used_again_announces_no_old_messages():
+    store = dist.PrefixStore("again", dist.distributed_c10d._get_default_store())
+    for sender in 1, 2:
+        group = type(dist.group.WORLD)(store, rank(), size(), datetime.timedelta(seconds=30))
+        if rank() == sender:
+            group.send([mine(3)], 0, 0).wait()
+        if rank() == 0:
+            work = group.recv_anysource([torch.zeros(3)], 0)
+            assert work.wait() and work.source_rank() == sender
+        group.shutdown()
+
+
 @pytest.mark.parametrize(
     "odd, words",
     [

@@ -11,6 +11,7 @@ import contextlib
 import datetime
 import os
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,11 +23,14 @@ from ..._operations import BARRIER, Operation, Plan, together
 from ..._torch_store import MeetingPlace
 from .._plans import then
 from ._collectives import Collectives
+from ._courier import Courier
 from ._messages import Messages
-from ._work import Courier, Work
+from ._work import Work, deserted
 
 NAME = "roundel"
 Tensors = Sequence[Any]
+
+_LINGER_SECONDS = 1
 
 _open: list[RoundelGroup] = []
 
@@ -60,9 +64,12 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)
         options = _options_for(timeout)
+        # The store may outlive a group, and serve the next one of the same name.
+        store.add("roundel-groups", int(rank == 0))
         self._group = interruptibly(_core.open_group, rank, size, MeetingPlace(store), options)
         self._plans = Collectives(rank, size)
-        self._messages = Messages(self._group, store, rank, size, timeout.total_seconds())
+        fresh = dist.PrefixStore(str(store.add("roundel-groups", 0)), store)
+        self._messages = Messages(self._group, fresh, rank, size, timeout.total_seconds())
         self._courier = Courier()
         self._process = os.getpid()
         self._batch: list[Work] | None = None
@@ -236,3 +243,6 @@ def _leave(groups: list[RoundelGroup]) -> None:
 
 def _leave_all() -> None:
     _leave(_open)
+    # mp.spawn and torchrun report the first rank to end, which should be the one with the cause.
+    if deserted.is_set():
+        time.sleep(_LINGER_SECONDS)

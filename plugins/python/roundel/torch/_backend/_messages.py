@@ -74,6 +74,9 @@ class Messages:
     def send(self, tensor: Any, peer: int, tag: int) -> Work:
         with self._lock:
             flight, plan = self._start(SEND, tensor, peer, tag)
+            # A flight holds its tensor, and a slow store must not make those pile up.
+            while self._unannounced and self._unannounced[-1][0].test():
+                self._unannounced.pop()
             self._unannounced.append((flight, peer, tag))
             if self._announcer is None:
                 self._announcer = threading.Thread(target=self._announce, daemon=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import queue
 import threading
 import time
 from collections.abc import Callable
@@ -12,12 +11,16 @@ from typing import Any, Protocol
 import torch
 import torch.distributed as dist
 
-from ..._core import MismatchError
+from ..._core import MismatchError, RoundelError
 
 # Earlier, C++ does not keep alive the Python side of an object that it is given.
 _NEEDS_KEEPING = torch.__version__ < "2.7"
 _MOST_KEPT = 1024
 _kept: dict[int, Work] = {}
+_kept_lock = threading.RLock()
+
+# Set once an operation has failed because of what became of another rank.
+deserted = threading.Event()
 
 _LONGEST_PAUSE = 0.01
 
@@ -25,32 +28,6 @@ _LONGEST_PAUSE = 0.01
 class Pending(Protocol):
     def test(self) -> bool: ...
     def wait(self) -> Any: ...
-
-
-class Courier:
-    """A thread that waits for works in turn, since a future has to complete without its owner."""
-
-    def __init__(self) -> None:
-        self._errands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="roundel-futures", daemon=True)
-        self._lock = threading.Lock()
-
-    def give(self, errand: Callable[[], None]) -> None:
-        with self._lock:
-            if self._thread.ident is None:
-                self._thread.start()
-        self._errands.put(errand)
-
-    def dismiss(self) -> None:
-        """A thread that is inside PyTorch when Python exits would abort the process."""
-        self._errands.put(None)
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join()
-
-    def _run(self) -> None:
-        while errand := self._errands.get():
-            errand()
-            del errand
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -69,9 +46,15 @@ class Work(dist.Work):  # type: ignore[misc]
             self._keep()
 
     def _keep(self) -> None:
-        _kept[id(self)] = self
-        if len(_kept) > _MOST_KEPT and (oldest := next(iter(_kept.values()))).is_completed():
-            del _kept[id(oldest)]
+        with _kept_lock:
+            _kept[id(self)] = self
+            oldest = next(iter(_kept.values()))
+        if len(_kept) > _MOST_KEPT and oldest.is_completed():
+            oldest._release()
+
+    def _release(self) -> None:
+        with _kept_lock:
+            _kept.pop(id(self), None)
 
     def _settle(self) -> None:
         with self._lock:
@@ -81,6 +64,9 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._result = self._finish(self._pending.wait())
             except MismatchError as error:
                 self._error = _explained(error)
+            except RoundelError as error:
+                self._error = error
+                deserted.set()
             except Exception as error:
                 self._error = error
             self._pending = None
@@ -90,7 +76,7 @@ class Work(dist.Work):  # type: ignore[misc]
             self._wait_until(time.monotonic() + timeout.total_seconds(), timeout)
         self._settle()
         if _NEEDS_KEEPING:
-            _kept.pop(id(self), None)
+            self._release()
         if self._error is not None:
             raise self._error
         return True
@@ -138,4 +124,5 @@ class Work(dist.Work):  # type: ignore[misc]
 def _explained(error: MismatchError) -> MismatchError:
     if "barrier" not in str(error) and "priority" not in str(error):
         return error
+    deserted.set()
     return MismatchError(f"{error} (a rank that exits or destroys the group gives a barrier)")
