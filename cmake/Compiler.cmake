@@ -20,6 +20,10 @@ set(c_options -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 
 list(APPEND c_options $<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 # A fused multiply-add rounds once where the other instruction sets round twice.
 list(APPEND c_options -ffp-contract=off)
+# GCC copies and clears a request with string instructions, which take long to start.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
+endif()
 
 if(ROUNDEL_WERROR)
     list(APPEND c_options -Werror)
@@ -28,6 +32,8 @@ endif()
 if(ROUNDEL_SANITIZE)
     list(APPEND c_options -fsanitize=${ROUNDEL_SANITIZE} -fno-sanitize-recover=all
                           -fno-omit-frame-pointer)
+    # The only fence orders memory between processes, which ThreadSanitizer does not look at.
+    list(APPEND c_options $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
     add_link_options(-fsanitize=${ROUNDEL_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")

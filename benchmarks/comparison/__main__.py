@@ -21,6 +21,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benchmarks/compare")
     parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(SECTIONS)}")
     parser.add_argument("--only", default="", help="the races whose names match this pattern")
+    parser.add_argument("--without", default="^$", help="leave out the peers that match this one")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--output", type=Path, default="build/comparison", help="a folder")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -41,6 +42,8 @@ def hold(name: str, options: argparse.Namespace) -> report.Section:
         for race in SECTIONS[name](have):
             if not re.search(options.only, race.name):
                 continue
+            wanted = [each for each in race.runners if not re.search(options.without, each.name)]
+            race = race._replace(runners=wanted)
             for runner in race.runners:
                 if not runner.settings:
                     print(f"{race.name}: skipping {runner.name}, as it is missing", file=sys.stderr)
@@ -80,7 +83,7 @@ def main() -> None:
         (options.output / "results.json").write_text(json.dumps(report.document(sections)))
     (options.output / "tables.md").write_text("\n\n".join(map(report.table, sections)) + "\n")
 
-    if not options.only:
+    if not options.only and options.without == "^$":
         from . import plots
 
         for section in sections:

@@ -13,9 +13,8 @@ OPEN_MPI_ALGORITHMS = "own choice, linear, two trees, doubling, ring, segmented 
 MPICH_ALGORITHMS = {0: "own choice", 3: "doubling", 4: "Rabenseifner"}
 HOROVOD_SETTINGS = [
     {},
-    {"HOROVOD_CYCLE_TIME": "0"},
-    {"HOROVOD_CYCLE_TIME": "0.1"},
-    {"HOROVOD_CYCLE_TIME": "0.1", "HOROVOD_FUSION_THRESHOLD": "0"},
+    {"HOROVOD_CYCLE_TIME": "0.01"},
+    {"HOROVOD_CYCLE_TIME": "0.01", "HOROVOD_FUSION_THRESHOLD": "0"},
 ]
 FLOOR_CHUNKS_KIB = 32, 128, 512
 # Starts a rank on one of the hosts of benchmarks/limited.
@@ -99,7 +98,7 @@ class Libraries:
         return [
             Setting(
                 ", ".join(f"{name[8:].lower()}={value}" for name, value in variables.items()),
-                Job([(launcher + rank, variables)]),
+                Job([(launcher + rank, variables | {"HOROVOD_CACHE_CAPACITY": "4096"})]),
             )
             for variables in HOROVOD_SETTINGS * bool(rank)
         ]

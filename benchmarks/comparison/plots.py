@@ -23,7 +23,7 @@ def _medians(races: list[Any], name: str) -> list[float]:
 def _bandwidth(axes: Any, section: Section) -> None:
     races = [each for each in section["races"] if "ordered" not in each["name"]]
     sizes = [race["bytes"] for race in races]
-    for name in columns(section):
+    for name in [each for each in columns(section) if each != "Horovod"]:
         speeds = [size / each / 1e9 for size, each in zip(sizes, _medians(races, name))]
         style = "--" if name == "Floor" else "o-"
         axes.plot(sizes, speeds, style, color=COLOURS[name], label=name, markersize=4)

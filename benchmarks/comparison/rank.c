@@ -31,7 +31,7 @@ static size_t width_of(const work *work)
     return work->dtype == FLOAT32 ? 4 : 2;
 }
 
-/* The bits of a small positive whole number. The low bytes come first. */
+/* The bits of a small positive whole number. */
 static uint32_t encode(dtype dtype, int value)
 {
     float single = (float)value;
@@ -63,7 +63,10 @@ static void fill(const work *work, const tensor *each)
     for (size_t i = 0; i < each->count; i++) {
         uint32_t bits = encode(work->dtype, value_at(own_rank, i));
 
-        memcpy(each->input + i * width_of(work), &bits, width_of(work));
+        if (work->dtype == FLOAT32)
+            ((uint32_t *)each->input)[i] = bits;
+        else
+            ((uint16_t *)each->input)[i] = (uint16_t)bits;
     }
 }
 
@@ -72,9 +75,10 @@ static void verify(const work *work, const tensor *each)
     size_t share = each->count / (size_t)job_size;
 
     for (size_t i = 0; i < (work->collective == REDUCE_SCATTER ? share : each->count); i++) {
-        uint32_t bits = encode(work->dtype, expected_at(work->collective, share, i));
+        uint32_t bits =
+            work->dtype == FLOAT32 ? ((uint32_t *)each->output)[i] : ((uint16_t *)each->output)[i];
 
-        if (memcmp(each->output + i * width_of(work), &bits, width_of(work)) != 0)
+        if (bits != encode(work->dtype, expected_at(work->collective, share, i)))
             errx(1, "element %zu of %s is wrong on rank %d", i, each->name, own_rank);
     }
 }

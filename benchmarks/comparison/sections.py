@@ -25,9 +25,10 @@ def shm(have: Libraries) -> Iterator[Race]:
     """All-reduce in shared memory"""
     ours = have.roundel()
     peers = [Runner("Open MPI", have.open_mpi("shm")), Runner("MPICH", have.mpich())]
-    peers += [Runner("Horovod", have.horovod("torch")), Runner("Floor", have.floor("shm"))]
+    peers += [Runner("Floor", have.floor("shm")), Runner("Horovod", have.horovod("torch"))]
     for size in SIZES:
-        yield Race(in_words(size), of_size(size), [Runner("Roundel", ours), *peers])
+        runners = [Runner("Roundel", ours), *(peers if size in TINY else peers[:-1])]
+        yield Race(in_words(size), of_size(size), runners)
     ordered = Runner("Roundel", with_variants(ours, {1: "ordered"}))
     for size in TINY:
         yield Race(f"{in_words(size)}, ordered", of_size(size), [ordered, *peers[:2]])

@@ -19,6 +19,8 @@ import numpy as np
 
 from .works import Work
 
+PERIOD = 1021
+
 
 class Routine(NamedTuple):
     perform: Callable[[], Any]
@@ -27,7 +29,7 @@ class Routine(NamedTuple):
 
 
 def values_of(rank: int, count: int) -> Any:
-    return np.resize(np.arange(rank, rank + 1021, dtype=np.float32), count)
+    return np.tile(np.arange(rank, rank + PERIOD, dtype=np.float32), count // PERIOD + 1)[:count]
 
 
 def sum_of(ranks: int, count: int) -> Any:

@@ -119,7 +119,9 @@ static bool uses_a_device(const request *each)
  * wrong one. Until then, the port is for the thread that holds the mutex. */
 roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault)
 {
-    if (self->is_open || !uses_a_device(first))
+    if (!uses_a_device(first))
+        return ROUNDEL_OK;
+    if (self->is_open)
         return admit_unit(self, first, fault);
 
     pthread_mutex_lock(&self->mutex);

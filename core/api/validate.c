@@ -225,25 +225,28 @@ roundel_status request_from_op(request *out, const roundel_op *op, int rank, int
 {
     roundel_op adopted;
 
-    if (adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_op, user), op, "roundel_op",
-                     fault) != ROUNDEL_OK)
-        return fault->status;
+    if (op->struct_size != sizeof *op) {
+        if (adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_op, user), op, "roundel_op",
+                         fault) != ROUNDEL_OK)
+            return fault->status;
+        op = &adopted;
+    }
 
-    const char *name = adopted.name != NULL ? adopted.name : "";
+    const char *name = op->name != NULL ? op->name : "";
     *out = (request){
         .key = {.name = name, .length = strnlen(name, ROUNDEL_MAX_NAME_LENGTH + 1)},
-        .signature = {{adopted.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
+        .signature = {{op->collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
                       .dimensions = 1,
                       .shape = &out->count},
-        .blocking = adopted.blocking != 0,
-        .callback = adopted.callback,
-        .user = adopted.user,
+        .blocking = op->blocking != 0,
+        .callback = op->callback,
+        .user = op->user,
     };
-    if (take_op(out, &adopted, rank, size, fault) == ROUNDEL_OK)
+    if (take_op(out, op, rank, size, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
 
     char subject[sizeof(quoted) + 80];
     text described = TEXT_IN(subject);
-    describe_operation(&described, adopted.collective, &out->key);
+    describe_operation(&described, op->collective, &out->key);
     return invalid(fault, "%s: %s", subject, fault->message);
 }

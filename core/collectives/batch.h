@@ -54,6 +54,13 @@ static inline const treatment *batch_treatment(const batch *self)
     return &self->requests.head->signature.treatment;
 }
 
+/* An ordinary store first reads its line from memory, which adds half to the traffic of an output
+ * that is too large to stay in the caches. */
+static inline bool batch_output_is_cold(const batch *self, int64_t bytes)
+{
+    return bytes >= 4 << 20 && self->stays_in_shared_memory;
+}
+
 /* Zeroed memory that lasts as long as the batch. NULL if there is none. */
 void *batch_allocate(batch *self, int64_t count, size_t item_bytes);
 

@@ -20,5 +20,7 @@ phase begin_adasum;
 
 /* Fails every request of an ordered unit, on every member, unless all members have the same. */
 phase compare_order;
+/* The rest of that, once the members know that they differ. */
+phase explain_disorder;
 
 #endif

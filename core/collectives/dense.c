@@ -34,20 +34,15 @@ static bool give_whole(batch *self, roundel_collective collective)
     return task_give(self, collective, inputs, inputs + self->length, self->length);
 }
 
-/* An ordinary store first reads its line from memory, which adds half to the traffic of an output
- * that is too large to stay in the caches. In place, the line has just been read anyway. */
+/* In place, the line has just been read anyway. */
 static bool has_cold_output(const batch *self)
 {
-    enum {
-        COLD_BYTES = 4 << 20
-    };
     int64_t bytes_apart = 0;
 
     EACH_REQUEST (self)
         bytes_apart +=
             each->output != each->input && each->output != NULL ? request_bytes(each) : 0;
-    return bytes_apart >= COLD_BYTES && self->stays_in_shared_memory &&
-           self->algorithm != ALGORITHM_RING;
+    return batch_output_is_cold(self, bytes_apart) && self->algorithm != ALGORITHM_RING;
 }
 
 bool begin_reduce(batch *self, pass *out)
@@ -76,6 +71,7 @@ bool begin_broadcast(batch *self, pass *out)
     int64_t bytes = lay_end_to_end(self, &out->input, keeps ? &out->output : NULL);
     workload work = workload_of(self, out, bytes);
 
+    out->output_is_cold = batch_output_is_cold(self, bytes);
     if (bytes > 0) {
         reducer_init_for_bytes(&out->reducer);
         broadcast_by_tree(&out->schedule, &work, treatment->root,
@@ -119,6 +115,7 @@ static bool scatter_directly(batch *self, pass *out)
     }
 
     workload work = workload_of(self, out, bounds[team->size]);
+    out->output_is_cold = batch_output_is_cold(self, position / team->size);
     reducer_init(&out->reducer, self->kernels, batch_treatment(self), team);
     reduce_scatter_directly(&out->schedule, &work, bounds);
     return true;

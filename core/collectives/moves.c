@@ -41,6 +41,7 @@ static bool schedule_gather(batch *self, pass *out, const piece *own, const piec
         return false;
 
     workload work = workload_of(self, out, bounds[slots]);
+    out->output_is_cold = batch_output_is_cold(self, bounds[slots]);
     reducer_init_for_bytes(&out->reducer);
     gather_by_rails(&out->schedule, &work, bounds);
     return true;
@@ -94,6 +95,7 @@ static bool schedule_exchange(batch *self, pass *out, const piece *outgoing, con
     }
 
     workload work = workload_of(self, out, start);
+    out->output_is_cold = batch_output_is_cold(self, start);
     reducer_init_for_bytes(&out->reducer);
     exchange_directly(&out->schedule, &work, sent, received);
     return true;

@@ -94,19 +94,22 @@ static bool fail_unit(batch *self, pass *out)
     return true;
 }
 
-static bool after_digests(batch *self, pass *out)
+bool explain_disorder(batch *self, pass *out)
 {
-    const uint64_t *extremes = self->state;
-
-    if (extremes[0] == ~extremes[1])
-        return true;
-
     testimony *all = self->state = batch_allocate(self, self->team->size, sizeof *all);
+
     if (all == NULL)
         return false;
     testify(self, &all[self->team->index]);
     self->next = fail_unit;
     return move_gather_evenly(self, out, all, sizeof *all);
+}
+
+static bool after_digests(batch *self, pass *out)
+{
+    const uint64_t *extremes = self->state;
+
+    return extremes[0] == ~extremes[1] || explain_disorder(self, out);
 }
 
 bool compare_order(batch *self, pass *out)

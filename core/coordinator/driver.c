@@ -13,6 +13,12 @@
  * after this long. That spares each call the system call that would put it back on watch. */
 static const double standby_seconds = 0.01;
 
+/* Where the coordinator has no core of its own, waking it for each tensor of a burst would cost
+ * more than the tensors do. So if it is called again this soon, it lets the burst gather for a
+ * while. */
+static const double burst_seconds = 100e-6;
+static const double gathering_seconds = 1e-3;
+
 static void ring(int bell)
 {
     (void)eventfd_write(bell, 1);
@@ -54,12 +60,21 @@ static void serve(driver *self)
     bool interrupted = pump(self, NULL, &bed);
     self->engine_held = false;
     self->departures_seen = self->departures;
+    self->last_served = clock_now();
     if (self->waiters > 0)
         pthread_cond_broadcast(&self->changed);
     else if (interrupted || self->inbox.head != NULL)
         self->coordinator_called = true;
     else if (!self->dismissed)
         sleep_on(self, self->coordinator_bell, &bed);
+}
+
+/* Whoever will wait for a request takes the engine then, but a callback has only the coordinator.
+ */
+static bool is_in_burst(const driver *self)
+{
+    return self->elbow_room != ROOMY && self->inbox.head != NULL && !self->mail_is_pressing &&
+           clock_now() - self->last_served < burst_seconds;
 }
 
 static void *coordinate(void *argument)
@@ -69,6 +84,12 @@ static void *coordinate(void *argument)
     pthread_setname_np(pthread_self(), "roundel");
     pthread_mutex_lock(&self->mutex);
     while (!self->dismissed) {
+        if (is_in_burst(self)) {
+            self->coordinator_called = self->coordinator_will_look = self->is_gathering = true;
+            sleep_on(self, self->coordinator_bell, &(bed){.seconds = gathering_seconds});
+            self->is_gathering = false;
+        }
+
         bool calls_are_streaming = self->departures != self->departures_seen;
         bool called = self->coordinator_called;
 
@@ -91,8 +112,9 @@ static void *coordinate(void *argument)
 
 static bool call_coordinator(driver *self)
 {
-    bool ringing = !self->coordinator_called;
+    bool ringing = !self->coordinator_called || (self->is_gathering && self->mail_is_pressing);
 
+    self->is_gathering &= !ringing;
     self->coordinator_called = true;
     self->coordinator_will_look = true;
     return ringing;
@@ -111,6 +133,9 @@ static bool remind_coordinator(driver *self)
 static void post(driver *self, request_queue *unit)
 {
     self->leaving |= unit->head->signature.treatment.collective == 0;
+    self->mail_is_pressing = (self->mail_is_pressing && self->inbox.head != NULL) ||
+                             unit->head->callback != NULL ||
+                             unit->head->signature.treatment.priority > 0;
     queue_splice(&self->inbox, unit);
     atomic_store_explicit(&self->has_mail, true, memory_order_relaxed);
     if (self->waiter_asleep) {

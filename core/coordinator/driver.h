@@ -27,6 +27,7 @@ typedef struct driver {
     /* Written under the mutex. */
     request_queue inbox;
     atomic_bool has_mail;
+    bool mail_is_pressing;
     atomic_int waiters;
     /* Since the last tick, which clears it. */
     atomic_bool has_waited;
@@ -37,6 +38,8 @@ typedef struct driver {
     uint64_t departures_seen;
     bool coordinator_called;
     bool coordinator_will_look;
+    bool is_gathering;
+    double last_served;
     bool leaving;
     bool dismissed;
 
@@ -45,6 +48,7 @@ typedef struct driver {
     /* Something has moved since the last sleep, or else when the first sleep after that began. */
     bool stirred;
     double quiet_since;
+    bool shares_core;
     double last_tick;
     double next_tick;
     int turns_until_clock;

@@ -99,8 +99,10 @@ static bool take_outcome(engine *self, outcome result)
     return result != OUTCOME_WAITING;
 }
 
-static bool advance_lane(engine *self, lane_kind kind)
+static inline bool advance_lane(engine *self, lane_kind kind)
 {
+    if (is_idle(self, kind))
+        return false;
     queue_splice(&self->lanes[kind].queue, &self->negotiator.member.planned[kind]);
     return !is_broken(self) &&
            take_outcome(self, lane_advance(&self->lanes[kind], &self->completed, &self->breakage));

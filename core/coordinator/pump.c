@@ -11,6 +11,15 @@ static const double nap_share = 1.0 / 16;
 static const double shortest_nap = 20e-6;
 static const double longest_nap = 0.05;
 
+/* A yield that takes longer has let another thread run. */
+static const double quick_yield_seconds = 4e-6;
+
+/* Since the engine last moved. Zeros before its first idle turn. */
+typedef struct idleness {
+    double since;
+    double last_yield;
+} idleness;
+
 enum {
     /* Few enough that even turns which move a whole chunk each do not delay a tick. */
     TURNS_PER_CLOCK = 16
@@ -142,7 +151,7 @@ static patience patience_of(const driver *self, bool is_waiter)
     if (!self->stirred || (self->elbow_room != ROOMY && engine_awaits_transport(self->engine)))
         return (patience){0, 0};
     if (is_waiter)
-        return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){4e-6, 2e-3};
+        return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){30e-6, 2e-3};
     if (self->elbow_room == ROOMY)
         return (patience){20e-6, 200e-6};
     if (self->elbow_room == SNUG && engine_is_transferring(self->engine))
@@ -159,19 +168,24 @@ static void relax(void)
 #endif
 }
 
-/* False once patience has run out. */
-static bool linger(patience patience, double *idle_since)
+/* False once patience has run out. A yield that comes straight back has only added to the wait, so
+ * the next is put off. One that another thread took up is worth repeating at once. */
+static bool linger(driver *self, patience patience, idleness *idle)
 {
     double now = clock_now();
 
-    if (*idle_since == 0)
-        *idle_since = now;
-    if (now - *idle_since >= patience.yielding)
+    if (idle->since == 0)
+        idle->since = idle->last_yield = now;
+    if (now - idle->since >= patience.yielding)
         return false;
-    if (now - *idle_since < patience.busy)
+    if (patience.busy == patience.yielding ||
+        (now - idle->last_yield < patience.busy && !self->shares_core)) {
         relax();
-    else
-        sched_yield();
+        return true;
+    }
+    sched_yield();
+    idle->last_yield = clock_now();
+    self->shares_core = idle->last_yield - now > quick_yield_seconds;
     return true;
 }
 
@@ -201,7 +215,7 @@ static void make_bed(driver *self, bed *bed)
 bool pump_run(driver *self, const request *awaited, bed *bed)
 {
     bool is_waiter = awaited != NULL;
-    double idle_since = 0;
+    idleness idle = {0};
 
     disarm(self);
     for (;;) {
@@ -213,11 +227,11 @@ bool pump_run(driver *self, const request *awaited, bed *bed)
             break;
         if (moved) {
             disarm(self);
-            idle_since = 0;
+            idle.since = 0;
         } else if (self->armed) {
             self->turns_until_clock = 0;
             return false;
-        } else if (!linger(patience_of(self, is_waiter), &idle_since)) {
+        } else if (!linger(self, patience_of(self, is_waiter), &idle)) {
             make_bed(self, bed);
         }
     }

@@ -7,8 +7,8 @@
 
 /* How long to keep trying when nothing moves, in seconds. */
 typedef struct patience {
-    double busy;     /* Without leaving the core. */
-    double yielding; /* In all, offering the core to others between tries. */
+    double busy;     /* Between offers of the core to others. */
+    double yielding; /* In all. */
 } patience;
 
 /* What to sleep on. */

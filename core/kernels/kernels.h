@@ -12,6 +12,9 @@ typedef void convert_kernel(void *out, const void *in, size_t count);
 typedef void combine_kernel(void *out, const void *left, const void *right, size_t count);
 /* Divides first and then multiplies, so that an average of equal values is that value. */
 typedef void scale_kernel(void *out, const void *in, size_t count, int divisor, double factor);
+/* Widens two inputs, adds them, multiplies by the factor and narrows, all in registers. */
+typedef void pair_kernel(void *out, const void *left, const void *right, size_t count,
+                         double factor);
 
 /* How one dtype is reduced. Both `combine` and `scale` work on its accumulator type. */
 typedef struct arithmetic {
@@ -21,6 +24,8 @@ typedef struct arithmetic {
     /* To the accumulator type and back. NULL where that is the dtype itself. */
     convert_kernel *widen;
     convert_kernel *narrow;
+    /* NULL for integers. */
+    pair_kernel *sum_pair;
 } arithmetic;
 
 typedef struct kernel_set {

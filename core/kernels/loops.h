@@ -22,6 +22,19 @@
         }                                                                                          \
     }
 
+/* `result` is an expression in `a`, `b` and `factor`, which has the type `wide`. */
+#define PAIR_KERNEL(name, type, wide, result)                                                      \
+    static void name(void *out, const void *left, const void *right, size_t count, double by)      \
+    {                                                                                              \
+        typedef type LOOSE element;                                                                \
+        wide factor = (wide)by;                                                                    \
+        EACH_ELEMENT (count) {                                                                     \
+            type a = ((const element *)left)[i];                                                   \
+            type b = ((const element *)right)[i];                                                  \
+            ((element *)out)[i] = (type)(result);                                                  \
+        }                                                                                          \
+    }
+
 /* `result` is an expression in `a`. */
 #define CONVERT_KERNEL(name, to, from, result)                                                     \
     static void name(void *out, const void *in, size_t count)                                      \

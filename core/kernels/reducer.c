@@ -147,6 +147,15 @@ static bool only_copies(const reducer *self, const operand *operands, int count,
            (from == result || (from == FORM_RAW && result == FORM_FINAL && !reducer_scales(self)));
 }
 
+/* Two ranks' plain sum or average, which one kernel does from start to end. */
+static bool is_plain_pair(const reducer *self, const operand *operands, int count, form result)
+{
+    return count == 2 && result == FORM_FINAL && self->math->sum_pair != NULL &&
+           reduction_adds(self->treatment.reduction) && self->treatment.prescale == 1 &&
+           operands[0].form == FORM_RAW && operands[0].data != NULL &&
+           operands[1].form == FORM_RAW && operands[1].data != NULL;
+}
+
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
                  const sinks *sinks, size_t count)
 {
@@ -157,17 +166,25 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
         return;
     }
 
-    size_t block_count = BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
     finish finish = finish_for(self, operands[0].form, result);
+    bool is_pair = finish.divisor == 1 && is_plain_pair(self, operands, operand_count, result);
+    bool is_one_stage = is_pair && sinks->count == 1 && sinks->uncached_count == 0;
+    size_t block_count = is_one_stage ? count : BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
     uint64_t mode = float_mode_enter();
     workspace space;
 
     for (size_t first = 0; first < count; first += block_count) {
         block at = {first, MIN(block_count, count - first)};
-        char *out = sinks->count > 0 ? sinks->cached[0] + first * width : space.result;
+        size_t offset = first * width;
+        char *out = sinks->count > 0 ? sinks->cached[0] + offset : space.result;
+        const char *value = out;
 
-        spread(reduce_block(self, operands, operand_count, &finish, at, &space, out), sinks,
-               first * width, at.count * width);
+        if (is_pair)
+            self->math->sum_pair(out, operands[0].data + offset, operands[1].data + offset,
+                                 at.count, finish.factor);
+        else
+            value = reduce_block(self, operands, operand_count, &finish, at, &space, out);
+        spread(value, sinks, offset, at.count * width);
     }
     float_mode_leave(mode);
 }

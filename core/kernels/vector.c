@@ -39,6 +39,7 @@ COMBINE_KERNEL(both, uint8_t, (a != 0) & (b != 0))
     COMBINE_KERNEL(product_##type, type, canonical_##type((a) * (b)))                              \
     COMBINE_KERNEL(min_##type, type, ordered_##type(a, b, b < a ? b : a))                          \
     COMBINE_KERNEL(max_##type, type, ordered_##type(a, b, b > a ? b : a))                          \
+    PAIR_KERNEL(sum_pair_##type, type, type, canonical_##type((a + b) * factor))                   \
     static void scale_##type(void *out, const void *in, size_t count, int divisor, double factor)  \
     {                                                                                              \
         typedef type LOOSE element;                                                                \
@@ -61,23 +62,43 @@ CONVERT_KERNEL(narrow_brain, uint16_t, float, float_to_brain(a))
 CONVERT_KERNEL(widen_half_in_software, float, uint16_t, half_to_float(a))
 CONVERT_KERNEL(narrow_half_in_software, uint16_t, float, float_to_half(a))
 
-#ifdef __F16C__
-#include <immintrin.h>
+static inline uint32_t sum_brains(uint32_t a, uint32_t b, float factor)
+{
+    float sum = (float_of(a) + float_of(b)) * factor;
 
-enum {
-    F16C_LANES = 8
-};
+    return isnan(sum) ? (uint32_t)BRAIN_NAN << 16
+                      : bits_of(sum) + 0x7fff + (bits_of(sum) >> 16 & 1);
+}
+
+/* Two to a word, which spares all shuffling between lanes. */
+PAIR_KERNEL(sum_brains_in_twos, uint32_t, float,
+            (sum_brains(a & 0xffff0000, b & 0xffff0000, factor) & 0xffff0000) |
+                sum_brains(a << 16, b << 16, factor) >> 16)
+PAIR_KERNEL(sum_brains_singly, uint16_t, float,
+            sum_brains((uint32_t)a << 16, (uint32_t)b << 16, factor) >> 16)
+PAIR_KERNEL(sum_pair_half_in_software, uint16_t, float,
+            float_to_half((half_to_float(a) + half_to_float(b)) * factor))
+
+static void sum_pair_brain(void *out, const void *left, const void *right, size_t count,
+                           double factor)
+{
+    size_t even = count / 2 * sizeof(uint32_t);
+
+    sum_brains_in_twos(out, left, right, count / 2, factor);
+    sum_brains_singly((char *)out + even, (const char *)left + even, (const char *)right + even,
+                      count % 2, factor);
+}
+
+#ifdef __F16C__
+#include "f16c.h"
 
 static void widen_half(void *out, const void *in, size_t count)
 {
     char *to = out;
     const char *from = in;
 
-    for (; count >= F16C_LANES; count -= F16C_LANES) {
-        *(__m256_u *)to = _mm256_cvtph_ps(*(const __m128i_u *)from);
-        to += sizeof(__m256);
-        from += sizeof(__m128i);
-    }
+    for (; count >= LANES; count -= LANES, to += sizeof(floats), from += HALVES_BYTES)
+        *(floats *)to = load_halves(from);
     widen_half_in_software(to, from, count);
 }
 
@@ -86,24 +107,35 @@ static void narrow_half(void *out, const void *in, size_t count)
     char *to = out;
     const char *from = in;
 
-    for (; count >= F16C_LANES; count -= F16C_LANES) {
-        *(__m128i_u *)to = _mm256_cvtps_ph(*(const __m256_u *)from, _MM_FROUND_TO_NEAREST_INT);
-        to += sizeof(__m128i);
-        from += sizeof(__m256);
-    }
+    for (; count >= LANES; count -= LANES, to += HALVES_BYTES, from += sizeof(floats))
+        store_halves(to, *(const floats *)from);
     narrow_half_in_software(to, from, count);
+}
+
+static void sum_pair_half(void *out, const void *left, const void *right, size_t count,
+                          double factor)
+{
+    const char *a = left;
+    const char *b = right;
+    size_t at = 0;
+
+    for (; count >= LANES; count -= LANES, at += HALVES_BYTES)
+        store_halves((char *)out + at,
+                     canonical_floats((load_halves(a + at) + load_halves(b + at)) * (float)factor));
+    sum_pair_half_in_software((char *)out + at, a + at, b + at, count, factor);
 }
 #else
 #define widen_half widen_half_in_software
 #define narrow_half narrow_half_in_software
+#define sum_pair_half sum_pair_half_in_software
 #endif
 
 #define INTEGER(sign, bits)                                                                        \
     .accumulator_bytes = (bits) / 8,                                                               \
     .combine = COMBINERS(sum_##bits, min_##sign##bits, max_##sign##bits, product_##bits)
 
-#define FLOAT(type)                                                                                \
-    .accumulator_bytes = sizeof(type), .scale = scale_##type,                                      \
+#define FLOAT(type, stored)                                                                        \
+    .accumulator_bytes = sizeof(type), .scale = scale_##type, .sum_pair = sum_pair_##stored,       \
     .combine = COMBINERS(sum_##type, min_##type, max_##type, product_##type)
 
 const kernel_set KERNEL_SET = {{
@@ -115,9 +147,9 @@ const kernel_set KERNEL_SET = {{
     [ROUNDEL_UINT32] = {INTEGER(uint, 32)},
     [ROUNDEL_INT64] = {INTEGER(int, 64)},
     [ROUNDEL_UINT64] = {INTEGER(uint, 64)},
-    [ROUNDEL_FLOAT16] = {FLOAT(float), .widen = widen_half, .narrow = narrow_half},
-    [ROUNDEL_BFLOAT16] = {FLOAT(float), .widen = widen_brain, .narrow = narrow_brain},
-    [ROUNDEL_FLOAT32] = {FLOAT(float)},
-    [ROUNDEL_FLOAT64] = {FLOAT(double)},
+    [ROUNDEL_FLOAT16] = {FLOAT(float, half), .widen = widen_half, .narrow = narrow_half},
+    [ROUNDEL_BFLOAT16] = {FLOAT(float, brain), .widen = widen_brain, .narrow = narrow_brain},
+    [ROUNDEL_FLOAT32] = {FLOAT(float, float)},
+    [ROUNDEL_FLOAT64] = {FLOAT(double, double)},
     [ROUNDEL_BOOL] = {.accumulator_bytes = 1, .combine = COMBINERS(either, both, either, both)},
 }};

@@ -20,14 +20,51 @@ void lane_free(lane *self)
     transfer_free(&self->transfer);
 }
 
+static void begin_comparing(lane *self, phase *first)
+{
+    self->comparing = true;
+    queue_splice(&self->batch.requests, &self->unit);
+    batch_begin(&self->batch, first);
+}
+
+static uint64_t digest_of(const request_queue *unit)
+{
+    for (const request *each = unit->head; each != NULL; each = each->next) {
+        if (each->status != ROUNDEL_OK)
+            return 0;
+    }
+    return unit->head->digest | 1;
+}
+
 static void begin_unit(lane *self)
 {
-    self->comparing = self->queue.head->ordered;
+    const request *first = self->queue.head;
+    const offload *offload = self->batch.offload;
+    bool is_near = postcards_reach(self->transfer.routes, first->team);
+    bool fits = is_near && postcard_holds(first, self->batch.algorithm) &&
+                (offload == NULL || !offload->is_native);
+
     self->unit = queue_pop_unit(&self->queue);
-    if (self->comparing) {
-        queue_splice(&self->batch.requests, &self->unit);
-        batch_begin(&self->batch, compare_order);
+    if (fits || (is_near && first->ordered))
+        self->postcard = (postcard){first, first->ordered, fits, .digest = digest_of(&self->unit)};
+    else if (first->ordered)
+        begin_comparing(self, compare_order);
+}
+
+static outcome swap_postcards(lane *self, request_queue *completed, roundel_fault *fault)
+{
+    outcome result = postcard_swap(&self->postcard, &self->transfer, self->batch.kernels, fault);
+
+    if (result != OUTCOME_DONE)
+        return result;
+    self->postcard.subject = NULL;
+    if (!self->postcard.digests_agree) {
+        begin_comparing(self, explain_disorder);
+    } else if (self->postcard.has_tensor) {
+        self->batches_done++;
+        queue_splice(completed, &self->unit);
     }
+    return OUTCOME_DONE;
 }
 
 /* Every member has the same unit, so all cut the same batches. */
@@ -118,19 +155,27 @@ static outcome run_batch(lane *self, roundel_fault *fault)
     }
 }
 
+static outcome advance_batch(lane *self, request_queue *completed, roundel_fault *fault)
+{
+    if (self->batch.requests.head == NULL)
+        begin_batch(self);
+
+    outcome result = run_batch(self, fault);
+    if (result == OUTCOME_DONE)
+        end_batch(self, completed);
+    return result;
+}
+
 outcome lane_advance(lane *self, request_queue *completed, roundel_fault *fault)
 {
     if (lane_is_idle(self))
         return OUTCOME_WAITING;
     if (self->batch.requests.head == NULL && self->unit.head == NULL)
         begin_unit(self);
-    if (self->batch.requests.head == NULL)
-        begin_batch(self);
 
     self->transfer.moved = false;
-    outcome result = run_batch(self, fault);
-    if (result == OUTCOME_DONE)
-        end_batch(self, completed);
+    outcome result = self->postcard.subject != NULL ? swap_postcards(self, completed, fault)
+                                                    : advance_batch(self, completed, fault);
     return result == OUTCOME_WAITING && self->transfer.moved ? OUTCOME_DONE : result;
 }
 
@@ -158,6 +203,7 @@ void lane_abort(lane *self, request_queue *aborted)
     for (request *each = self->landing.head; each != NULL; each = each->next)
         each->berth.task = 0;
     queue_splice(aborted, &self->landing);
+    self->postcard.subject = NULL;
     self->batch.errand = NULL;
     batch_end(&self->batch, aborted);
     queue_splice(aborted, &self->unit);

@@ -4,13 +4,14 @@
 
 #include "collectives/collectives.h"
 #include "collectives/offload.h"
-#include "transfer.h"
+#include "postcard.h"
 
 typedef struct lane {
     /* Units, as they were planned. Each is cut into batches of operations that fuse. */
     request_queue queue;
     /* The rest of the unit that has begun. */
     request_queue unit;
+    postcard postcard;
     batch batch;
     transfer transfer;
     bool transferring;

@@ -3,32 +3,25 @@
 const char *const algorithm_names[] = {"auto", "latency", "bandwidth", "ring",
                                        "tree", "native",  NULL};
 
-const collective_traits *collective_traits_of(roundel_collective collective)
-{
-    static const collective_traits traits[COLLECTIVE_LIMIT] = {
-        [ROUNDEL_ALLREDUCE] = {"allreduce", .has_tensor = true, .reduces = true, .fuses = true},
-        [ROUNDEL_BROADCAST] = {"broadcast", .has_tensor = true, .has_root = true, .fuses = true},
-        [ROUNDEL_BARRIER] = {"barrier", .fuses = true},
-        [ROUNDEL_ALLGATHER] = {"allgather", .has_tensor = true, .reshapes = true, .ragged = true,
-                               .fuses = true},
-        [ROUNDEL_ALLTOALL] = {"alltoall", .has_tensor = true, .reshapes = true, .ragged = true},
-        [ROUNDEL_REDUCE_SCATTER] = {"reduce_scatter", .has_tensor = true, .reduces = true,
-                                    .reshapes = true, .fuses = true},
-        [ROUNDEL_REDUCE] = {"reduce", .has_tensor = true, .reduces = true, .has_root = true,
-                            .fuses = true},
-        [ROUNDEL_SEND] = {"send", .has_tensor = true, .has_peer = true, .fuses = true},
-        [ROUNDEL_RECEIVE] = {"receive", .has_tensor = true, .has_peer = true, .fuses = true},
-        [ROUNDEL_SPARSE_ALLREDUCE] = {"sparse_allreduce", .has_tensor = true, .reduces = true,
-                                      .reshapes = true, .ragged = true},
-        [ROUNDEL_JOIN] = {"join", .fuses = false},
-        [COLLECTIVE_ADD_SET] = {"add_process_set", .changes_sets = true},
-        [COLLECTIVE_REMOVE_SET] = {"remove_process_set", .changes_sets = true},
-    };
-
-    return (unsigned)collective < COLLECTIVE_LIMIT && traits[collective].name != NULL
-               ? &traits[collective]
-               : NULL;
-}
+const collective_traits collective_table[COLLECTIVE_LIMIT] = {
+    [ROUNDEL_ALLREDUCE] = {"allreduce", .has_tensor = true, .reduces = true, .fuses = true},
+    [ROUNDEL_BROADCAST] = {"broadcast", .has_tensor = true, .has_root = true, .fuses = true},
+    [ROUNDEL_BARRIER] = {"barrier", .fuses = true},
+    [ROUNDEL_ALLGATHER] = {"allgather", .has_tensor = true, .reshapes = true, .ragged = true,
+                           .fuses = true},
+    [ROUNDEL_ALLTOALL] = {"alltoall", .has_tensor = true, .reshapes = true, .ragged = true},
+    [ROUNDEL_REDUCE_SCATTER] = {"reduce_scatter", .has_tensor = true, .reduces = true,
+                                .reshapes = true, .fuses = true},
+    [ROUNDEL_REDUCE] = {"reduce", .has_tensor = true, .reduces = true, .has_root = true,
+                        .fuses = true},
+    [ROUNDEL_SEND] = {"send", .has_tensor = true, .has_peer = true, .fuses = true},
+    [ROUNDEL_RECEIVE] = {"receive", .has_tensor = true, .has_peer = true, .fuses = true},
+    [ROUNDEL_SPARSE_ALLREDUCE] = {"sparse_allreduce", .has_tensor = true, .reduces = true,
+                                  .reshapes = true, .ragged = true},
+    [ROUNDEL_JOIN] = {"join", .fuses = false},
+    [COLLECTIVE_ADD_SET] = {"add_process_set", .changes_sets = true},
+    [COLLECTIVE_REMOVE_SET] = {"remove_process_set", .changes_sets = true},
+};
 
 const char *dtype_name(roundel_dtype dtype)
 {
@@ -37,15 +30,6 @@ const char *dtype_name(roundel_dtype dtype)
 #undef NAME
 
     return (unsigned)dtype < DTYPE_LIMIT ? names[dtype] : NULL;
-}
-
-size_t dtype_bytes(roundel_dtype dtype)
-{
-#define BYTES(constant, value, name, bytes) [constant] = (bytes),
-    static const unsigned char sizes[DTYPE_LIMIT] = {ROUNDEL_DTYPE_MAP(BYTES)};
-#undef BYTES
-
-    return sizes[dtype];
 }
 
 const char *reduction_name(roundel_reduction reduction)

@@ -31,12 +31,28 @@ typedef struct collective_traits {
     bool changes_sets;
 } collective_traits;
 
-/* Each gives NULL for a value that is not valid. */
-const collective_traits *collective_traits_of(roundel_collective collective);
+extern const collective_traits collective_table[COLLECTIVE_LIMIT];
+
+/* These three give NULL for a value that is not valid. */
+
+static inline const collective_traits *collective_traits_of(roundel_collective collective)
+{
+    bool is_valid = (unsigned)collective < COLLECTIVE_LIMIT && collective_table[collective].name;
+
+    return is_valid ? &collective_table[collective] : NULL;
+}
+
 const char *dtype_name(roundel_dtype dtype);
 const char *reduction_name(roundel_reduction reduction);
 
-size_t dtype_bytes(roundel_dtype dtype);
+static inline size_t dtype_bytes(roundel_dtype dtype)
+{
+#define BYTES(constant, value, name, bytes) [constant] = (bytes),
+    static const unsigned char sizes[DTYPE_LIMIT] = {ROUNDEL_DTYPE_MAP(BYTES)};
+#undef BYTES
+
+    return sizes[dtype];
+}
 
 static inline bool dtype_is_float(roundel_dtype dtype)
 {

@@ -80,7 +80,7 @@ void negotiator_free(negotiator *self)
 /* The next message that is negotiation's own. */
 static bool next_from(negotiator *self, neighbour *sender, buffer *in, int *type, reader *body)
 {
-    while (next_message(in, type, body)) {
+    while (buffer_length(in) > 0 && next_message(in, type, body)) {
         if (*type < MESSAGE_BEAT || *type >= MESSAGE_LIMIT)
             return true;
 

@@ -122,13 +122,22 @@ static void dispatch_all(sequencer *self, fusion *waiting)
     waiting->bins.count = 0;
 }
 
+static bool has_business(const sequencer *self)
+{
+    const hub *hub = self->hub;
+
+    return hub->complete.head != NULL || hub->joined.count > 0 ||
+           hub->complaint.status != ROUNDEL_OK || self->waiting[LANE_BULK].bins.count > 0 ||
+           self->waiting[LANE_URGENT].bins.count > 0;
+}
+
 void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT])
 {
     hub *hub = self->hub;
     tally_queue set_changes = {0};
     tally *complete;
 
-    if (hub->closed)
+    if (hub->closed || !has_business(self))
         return;
     while ((complete = tally_pop(&hub->complete)) != NULL)
         admit(self, complete, &set_changes);

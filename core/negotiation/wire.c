@@ -8,15 +8,11 @@
 enum {
     HEADER_BYTES = 4,
     MAX_BODY_BYTES = (1 << 24) - 1,
-    MAX_NUMBER_BYTES = 10,
-    MORE_FOLLOWS = 0x80
+    MAX_NUMBER_BYTES = 10
 };
 
-bool buffer_reserve(buffer *self, size_t bytes)
+bool buffer_grow(buffer *self, size_t bytes)
 {
-    if (self->capacity - self->end >= bytes)
-        return true;
-
     /* Moving no more than was consumed keeps the cost of a byte constant. */
     if (self->begin > 0 && self->begin >= buffer_length(self)) {
         memmove(self->data, self->data + self->begin, buffer_length(self));
@@ -43,7 +39,7 @@ void buffer_free(buffer *self)
     free(self->data);
 }
 
-void put_number(buffer *out, uint64_t number)
+void put_long_number(buffer *out, uint64_t number)
 {
     if (!buffer_reserve(out, MAX_NUMBER_BYTES))
         return;
@@ -103,7 +99,7 @@ reader reader_of(blob bytes)
     return (reader){data, data + bytes.length, false};
 }
 
-uint64_t get_number(reader *in, uint64_t max)
+uint64_t get_long_number(reader *in, uint64_t max)
 {
     uint64_t number = 0;
 

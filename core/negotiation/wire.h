@@ -27,8 +27,18 @@ typedef struct blob {
     size_t length;
 } blob;
 
+enum {
+    MORE_FOLLOWS = 0x80
+};
+
+bool buffer_grow(buffer *self, size_t bytes);
+
 /* Makes room for `bytes` more after `end`. Pointers into the buffer are invalid afterwards. */
-bool buffer_reserve(buffer *self, size_t bytes);
+static inline bool buffer_reserve(buffer *self, size_t bytes)
+{
+    return self->capacity - self->end >= bytes || buffer_grow(self, bytes);
+}
+
 void buffer_consume(buffer *self, size_t bytes);
 void buffer_free(buffer *self);
 
@@ -37,7 +47,16 @@ static inline size_t buffer_length(const buffer *self)
     return self->end - self->begin;
 }
 
-void put_number(buffer *out, uint64_t number);
+void put_long_number(buffer *out, uint64_t number);
+
+static inline void put_number(buffer *out, uint64_t number)
+{
+    if (number < MORE_FOLLOWS && out->end < out->capacity)
+        out->data[out->end++] = (unsigned char)number;
+    else
+        put_long_number(out, number);
+}
+
 void put_bytes(buffer *out, blob bytes);
 void put_blob(buffer *out, blob bytes);
 
@@ -56,12 +75,19 @@ typedef struct reader {
 } reader;
 
 reader reader_of(blob bytes);
-uint64_t get_number(reader *in, uint64_t max);
+uint64_t get_long_number(reader *in, uint64_t max);
 blob get_blob(reader *in, size_t max_length);
 
 static inline bool reader_has_more(const reader *in)
 {
     return !in->bad && in->at < in->end;
+}
+
+static inline uint64_t get_number(reader *in, uint64_t max)
+{
+    if (reader_has_more(in) && *in->at < MORE_FOLLOWS && *in->at <= max)
+        return *in->at++;
+    return get_long_number(in, max);
 }
 
 /* Whether all of it was read, and was well formed. */

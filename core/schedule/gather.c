@@ -80,6 +80,7 @@ static int ticks_of_round(const rails *self, int width)
     return (int)longest;
 }
 
+/* On one host, the step that copies the input to the output also sends it. */
 static void share_within_host(const rails *self)
 {
     const team *team = self->team;
@@ -87,7 +88,8 @@ static void share_within_host(const rails *self)
     int locals = team_host_size(team, host);
 
     for (int rail = team->seat.local; rail < team->largest_host; rail += locals) {
-        offer(self, cargo(self, rail, 0, team->host_count));
+        if (team->host_count > 1)
+            offer(self, cargo(self, rail, 0, team->host_count));
         for (int local = 0; local < locals; local++) {
             if (local != team->seat.local)
                 schedule_target(self->out, team_rank_at(team, host, local));

@@ -132,6 +132,10 @@ def test_tensors_whose_elements_are_not_side_by_side():
     expected[:, ::2] = total[:, ::2]
     check(whole, expected)
 
+    handle = hvd.allreduce_async_(whole[:, ::2])
+    hvd.synchronize(handle).zero_()
+    assert not hvd.synchronize(handle).any()
+
     negated = torch.complex(mine(1), mine(1)).conj().imag
     check(hvd.allreduce(negated, op=hvd.Sum), -everyones(1).sum(0))
 

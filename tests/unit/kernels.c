@@ -87,12 +87,16 @@ static bool check_reductions(const kernel_set *kernels)
             recipe recipe = {.reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),
                              .prescale = scale[0],
                              .postscale = scale[1],
-                             .count = 2 + (int)(random_next(&random) % (MAX_OPERANDS - 1))};
+                             .count = 3 + (int)(random_next(&random) % (MAX_OPERANDS - 2))};
+            size_t count = i % 4 < 2 ? LONGEST : 1 + random_next(&random) % 70;
 
-            if (dtype != ROUNDEL_BOOL ||
-                (scale == scales[0] && recipe.reduction != ROUNDEL_AVERAGE))
-                passed &= check_reduction(kernels, sample, &recipe,
-                                          i % 4 < 2 ? LONGEST : 1 + random_next(&random) % 70);
+            if (dtype == ROUNDEL_BOOL &&
+                (scale != scales[0] || recipe.reduction == ROUNDEL_AVERAGE))
+                continue;
+            passed &= check_reduction(kernels, sample, &recipe, count);
+            /* Two operands have kernels of their own. */
+            recipe.count = 2;
+            passed &= check_reduction(kernels, sample, &recipe, count);
         }
     }
     return passed;

@@ -4,6 +4,8 @@
  * every line has to be taken back from the reader before it can be written again, and going through
  * memory is several times quicker. Virtual machines hide which is the case, and ranks move, so the
  * writer times both kinds of store now and then, on memory that it is about to overwrite anyway. */
+#include <string.h>
+
 #include "clock.h"
 #include "link.h"
 #include "uncached.h"

@@ -29,10 +29,22 @@ static void answer(roundel_link *link, neighbour *peer)
     (void)epoll_ctl(link->epoll, EPOLL_CTL_DEL, peer->socket, NULL);
 }
 
+static void wake_those_owed(roundel_link *link)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    for (; link->owed != NULL; link->owed = link->owed->next_owed) {
+        if (atomic_load(&link->owed->region->wakefulness) >= link->owed->owed)
+            shm_wake(link->owed);
+        link->owed->owed = AWAKE;
+    }
+}
+
 int shm_poll(roundel_link *link)
 {
     struct epoll_event events[EVENTS_PER_CHECK];
 
+    if (link->owed != NULL)
+        wake_those_owed(link);
     if (!link->armed && --link->polls_until_check > 0)
         return 0;
     link->polls_until_check = POLLS_PER_CHECK;

@@ -72,6 +72,9 @@ typedef struct neighbour {
     bool lost;
     region *region;
     duct *ducts;
+    /* At the next poll, it is woken from this sleep or a deeper one. AWAKE if it has no news. */
+    wakefulness owed;
+    struct neighbour *next_owed;
 } neighbour;
 
 /* One peer's hold on a message in the outbox, until it has consumed this many cells. */
@@ -115,6 +118,7 @@ struct roundel_link {
     outbox *outboxes;
     size_t loan_capacity;
 
+    neighbour *owed;
     int listener;
     int epoll;
     bool armed;

@@ -1,5 +1,7 @@
 /* No wake-up is lost because both sides write and then read, in sequential consistency: a rank
- * publishes and then looks whether its peer sleeps, and a sleeper says so and then looks again. */
+ * publishes and then looks whether its peer sleeps, and a sleeper says so and then looks again.
+ * The fence between the two waits for a cache miss, so it is left to the next poll, and one serves
+ * all that has been published since. */
 #include <string.h>
 
 #include "link.h"
@@ -23,12 +25,18 @@ static void publish_cell(duct *duct, uint32_t detail)
     cell *filled = next_free_cell(duct);
 
     filled->detail = detail;
-    atomic_store(&filled->stamp, (uint32_t)++duct->written);
+    atomic_store_explicit(&filled->stamp, (uint32_t)++duct->written, memory_order_release);
 }
 
-static void announce(neighbour *peer)
+/* `sleepers` is the lightest sleep that the news is worth ending. */
+static void tell(roundel_link *link, neighbour *peer, wakefulness sleepers)
 {
-    if (atomic_load(&peer->region->wakefulness) != AWAKE)
+    if (peer->owed == AWAKE) {
+        peer->next_owed = link->owed;
+        link->owed = peer;
+    }
+    peer->owed = peer->owed == ASLEEP ? ASLEEP : sleepers;
+    if (atomic_load_explicit(&peer->region->wakefulness, memory_order_relaxed) >= sleepers)
         shm_wake(peer);
 }
 
@@ -40,11 +48,10 @@ static const cell *next_full_cell(const duct *duct)
     return atomic_load(&next->stamp) == (uint32_t)(duct->read + 1) ? next : NULL;
 }
 
-static void acknowledge(neighbour *peer, duct *duct)
+static void acknowledge(roundel_link *link, neighbour *peer, duct *duct)
 {
-    atomic_store(&duct->in->consumed, duct->read);
-    if (atomic_load(&peer->region->wakefulness) == STARVED)
-        shm_wake(peer);
+    atomic_store_explicit(&duct->in->consumed, duct->read, memory_order_release);
+    tell(link, peer, STARVED);
 }
 
 /* Asks to be woken when a peer makes room. True if the caller must then look once more. */
@@ -109,7 +116,7 @@ int64_t shm_write(roundel_link *link, int peer, int channel, const struct iovec 
 
     if (done == 0)
         return nothing_from(to, fault);
-    announce(to);
+    tell(link, to, ASLEEP);
     return (int64_t)done;
 }
 
@@ -121,7 +128,7 @@ int64_t shm_read(roundel_link *link, int peer, int channel, const struct iovec *
 
     if (done == 0)
         return nothing_from(from, fault);
-    acknowledge(from, &from->ducts[channel]);
+    acknowledge(link, from, &from->ducts[channel]);
     return (int64_t)done;
 }
 
@@ -215,7 +222,7 @@ void shm_commit(roundel_link *link, const int *peers, int count, int channel, si
         if (to->lost)
             continue;
         publish_cell(duct, in_cell ? 0 : (uint32_t)(start % link->outbox_bytes) + 1);
-        announce(to);
+        tell(link, to, ASLEEP);
         if (!in_cell)
             outbox->loans[outbox->loans_made++ % link->loan_capacity] =
                 (loan){start, to, duct->written};
@@ -241,5 +248,5 @@ void shm_release(roundel_link *link, int peer, int channel)
     neighbour *from = shm_neighbour(link, peer);
 
     from->ducts[channel].read++;
-    acknowledge(from, &from->ducts[channel]);
+    acknowledge(link, from, &from->ducts[channel]);
 }

@@ -37,6 +37,8 @@ typedef struct connection {
     int events;
     bool readable;
     bool writable;
+    /* How many more reads are worth trying, though it is not known to be readable. */
+    int blind_reads;
 } connection;
 
 /* One channel to one peer. */
@@ -69,6 +71,8 @@ struct roundel_link {
     int strangers;
     bool armed;
     bool news;
+    bool has_read_blindly;
+    unsigned polls;
 };
 
 static inline slot *tcp_slot(const roundel_link *link, int peer, int channel)

@@ -1,7 +1,16 @@
 /* Reading and writing. A call that the kernel would refuse is not made at all, so polling an idle
- * peer costs no system call. */
+ * peer costs no system call. The exception is a brisk exchange of short messages, in which asking
+ * libuv first would add a system call to every hop. */
 #include "descriptor.h"
 #include "link.h"
+
+enum {
+    SHORT_BYTES = 4096,
+    /* They last for some tens of microseconds. */
+    BLIND_READS = 64,
+    /* With more sockets than this to try, one question to libuv is quicker. */
+    MOST_RANKS_READ_BLINDLY = 4
+};
 
 static int64_t report(const roundel_link *link, const slot *slot, int code, roundel_fault *fault)
 {
@@ -82,7 +91,7 @@ int64_t tcp_read(roundel_link *link, int peer, int channel, const struct iovec *
         return await_opening(link, peer, slot, fault);
 
     connection *from = slot->connection;
-    if (!from->readable)
+    if (!from->readable && (from->blind_reads == 0 || link->armed))
         return 0;
 
     ssize_t got = recvmsg(from->socket, &message, 0);
@@ -90,6 +99,14 @@ int64_t tcp_read(roundel_link *link, int peer, int channel, const struct iovec *
         slot->error = got == 0 ? ECONNRESET : errno;
         connection_close(from);
         return report(link, slot, slot->error, fault);
+    }
+    if (got < 0 && !from->readable) {
+        from->blind_reads--;
+        link->has_read_blindly = true;
+    } else if (got > 0) {
+        from->blind_reads =
+            got <= SHORT_BYTES && link->size <= MOST_RANKS_READ_BLINDLY ? BLIND_READS : 0;
+        link->has_read_blindly = from->blind_reads > 0;
     }
     if (fell_short(got, parts, count)) {
         from->readable = false;

@@ -20,6 +20,8 @@ enum {
     WINDOW_PER_RANK = (384 << 10) - 512,
     LARGEST_WINDOW = 8 << 20,
     LINGER_SECONDS = 2,
+    /* While some sockets are read blindly, the others are still looked at this often. */
+    POLLS_PER_LOOK = 8,
     /* What a loop opens, with libuv's one-time set-up, and the three standard streams. */
     LOOP_DESCRIPTORS = 9
 };
@@ -184,7 +186,11 @@ static size_t tcp_window(const roundel_link *link)
 
 static int tcp_poll(roundel_link *link)
 {
-    link->news = false;
+    bool can_wait = link->has_read_blindly && !link->armed && ++link->polls % POLLS_PER_LOOK != 0;
+
+    link->news = link->has_read_blindly = false;
+    if (can_wait)
+        return 0;
     if (link->strangers > 0)
         tcp_drop_silent_strangers(link);
     uv_run(&link->loop, UV_RUN_NOWAIT);

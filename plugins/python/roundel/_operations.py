@@ -132,9 +132,10 @@ def _uses_heap(plan: Plan[Any]) -> bool:
 class Handle(Generic[T]):
     """An operation in flight. It keeps its tensors alive, even if it is dropped."""
 
-    __slots__ = ("_finish", "_flight")
+    __slots__ = ("_finish", "_flight", "_result")
+    _result: T
 
-    def __init__(self, flight: _core.Flight | None, finish: Callable[[Any], T]) -> None:
+    def __init__(self, flight: _core.Flight | None, finish: Callable[[Any], T] | None) -> None:
         self._flight = flight
         self._finish = finish
 
@@ -146,7 +147,10 @@ def poll(handle: Handle[Any]) -> bool:
 
 def synchronize(handle: Handle[T]) -> T:
     """Waits for the operation, and returns its result. After Ctrl-C it can be called again."""
-    return handle._finish(handle._flight.wait() if handle._flight is not None else [])
+    if (finish := handle._finish) is not None:
+        handle._result = finish(handle._flight.wait() if handle._flight is not None else [])
+        handle._finish = None
+    return handle._result
 
 
 def describe(name: str | None) -> str:

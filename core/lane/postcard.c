@@ -1,0 +1,121 @@
+#include "postcard.h"
+
+#include <string.h>
+
+enum {
+    /* Past this, the schedule costs little beside the data, and may have a better plan. */
+    MOST_BYTES = 4 << 10
+};
+
+bool postcards_reach(const routes *routes, const team *team)
+{
+    return team->size > 1 && team->size <= MOST_CORRESPONDENTS && team->host_count == 1 &&
+           route_is_mapped(routes_to(routes, team->rank)) && routes->window / 4 >= MOST_BYTES;
+}
+
+bool postcard_holds(const request *subject, algorithm algorithm)
+{
+    const treatment *treatment = &subject->signature.treatment;
+
+    return subject->unit_length == 1 && treatment->collective == ROUNDEL_ALLREDUCE &&
+           algorithm == ALGORITHM_AUTO && subject->count > 0 && !subject->ghost &&
+           request_bytes(subject) <= MOST_BYTES && treatment->memory == ROUNDEL_MEMORY_HOST &&
+           treatment->reduction != ROUNDEL_ADASUM && treatment->wire_dtype == 0 &&
+           treatment->prescale == 1;
+}
+
+static size_t tensor_bytes(const postcard *self)
+{
+    return self->has_tensor ? (size_t)request_bytes(self->subject) : 0;
+}
+
+static size_t tensor_offset(const postcard *self)
+{
+    return self->has_digest ? sizeof self->digest : 0;
+}
+
+static outcome post(const postcard *self, transfer *transfer, roundel_fault *fault)
+{
+    const team *team = self->subject->team;
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    size_t bytes = tensor_offset(self) + tensor_bytes(self);
+    int others[MOST_CORRESPONDENTS];
+    int count = team->size - 1;
+    roundel_room room;
+
+    for (int i = 0; i < count; i++)
+        others[i] = team->members[i + (i >= team->index)];
+
+    outcome result = local->transport->reserve(local->link, others, count, transfer->channel, bytes,
+                                               &room, fault);
+    if (result != OUTCOME_DONE)
+        return result;
+    if (self->has_digest)
+        memcpy(room.data, &self->digest, sizeof self->digest);
+    if (self->has_tensor)
+        memcpy((char *)room.data + tensor_offset(self), self->subject->input, tensor_bytes(self));
+    local->transport->commit(local->link, others, count, transfer->channel, bytes);
+    transfer->sent_bytes += bytes * (size_t)count;
+    transfer->moved = true;
+    return OUTCOME_DONE;
+}
+
+/* Finds every other member's, or none. */
+static outcome collect(postcard *self, transfer *transfer, operand *inputs, roundel_fault *fault)
+{
+    const team *team = self->subject->team;
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    outcome worst = OUTCOME_DONE;
+
+    self->digests_agree = !self->has_digest || self->digest != 0;
+    for (int i = 0; i < team->size; i++) {
+        const void *message = NULL;
+
+        inputs[i] = (operand){self->subject->input, FORM_RAW};
+        if (i == team->index)
+            continue;
+
+        outcome result = local->transport->peek(local->link, team->members[i], transfer->channel,
+                                                &message, fault);
+        if (result == OUTCOME_BROKEN) {
+            routes_blame(transfer->routes, team->members[i], fault);
+            return result;
+        }
+        worst = MIN(worst, result);
+        if (result == OUTCOME_DONE) {
+            inputs[i].data = (const char *)message + tensor_offset(self);
+            self->digests_agree &=
+                !self->has_digest || memcmp(message, &self->digest, sizeof self->digest) == 0;
+        }
+    }
+    return worst;
+}
+
+outcome postcard_swap(postcard *self, transfer *transfer, const kernel_set *kernels,
+                      roundel_fault *fault)
+{
+    const request *subject = self->subject;
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    reducer *reducer = &transfer->pass.reducer;
+    operand inputs[MOST_CORRESPONDENTS];
+    outcome result;
+
+    if (!self->is_sent) {
+        if ((result = post(self, transfer, fault)) != OUTCOME_DONE)
+            return result;
+        self->is_sent = true;
+        if (self->has_tensor)
+            reducer_init(reducer, kernels, &subject->signature.treatment, subject->team);
+    }
+    if ((result = collect(self, transfer, inputs, fault)) != OUTCOME_DONE)
+        return result;
+
+    if (self->has_tensor && self->digests_agree)
+        reducer_run(reducer, inputs, subject->team->size, FORM_FINAL,
+                    &(sinks){.cached = {subject->output}, .count = 1}, (size_t)subject->count);
+    for (int i = 0; i < subject->team->size; i++) {
+        if (i != subject->team->index)
+            local->transport->release(local->link, subject->team->members[i], transfer->channel);
+    }
+    return OUTCOME_DONE;
+}
