@@ -31,7 +31,10 @@ static size_t tensor_bytes(const postcard *self)
 
 static size_t tensor_offset(const postcard *self)
 {
-    return self->has_digest ? sizeof self->digest : 0;
+    if (!self->has_digest)
+        return 0;
+    /* Only the shortest gain from sharing a line with it. */
+    return tensor_bytes(self) < CACHE_LINE ? sizeof self->digest : CACHE_LINE;
 }
 
 static outcome post(const postcard *self, transfer *transfer, roundel_fault *fault)

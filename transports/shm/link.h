@@ -3,7 +3,8 @@
  * They map one anonymous file, which has no name to leak or to find. In it, every rank has a ring
  * of cells to each peer on each channel, and an outbox on each data channel. Control bytes and tiny
  * messages travel in the cells. A larger message is written once into the outbox, however many
- * peers it is for, and a cell tells each where it is.
+ * peers it is for, and a cell tells each where it is. One for a single peer goes on a tray instead,
+ * if there is one; see trays.c.
  *
  * Every pair also has a local socket. A byte on it wakes a sleeper, and the kernel closes it when a
  * process dies, in whatever state that left the memory. */
@@ -25,12 +26,14 @@ enum {
     APART = 2 * CACHE_LINE
 };
 
+#define ON_TRAY (UINT32_C(1) << 31)
+
 /* A reader that finds the stamp has the payload already, in the same cache line. */
 typedef struct cell {
     /* The low bits of the number of cells ever written to the ring, this one included. */
     _Atomic uint32_t stamp;
-    /* For control, the payload's length. For data, 0 if the payload is the message, or else one
-     * more than the message's offset in the outbox. */
+    /* For control, the payload's length. For data, 0 if the payload is the message, or ON_TRAY and
+     * the tray's number, or else one more than the message's offset in the outbox. */
     uint32_t detail;
     unsigned char payload[CELL_PAYLOAD];
 } cell;
@@ -46,7 +49,8 @@ typedef enum wakefulness {
     STARVED /* Asleep, and waiting for room to write. */
 } wakefulness;
 
-/* A rank's share of the file. Its rings, by peer and channel, are followed by its outboxes. */
+/* A rank's share of the file. Its rings, by peer and channel, are followed by its outboxes and
+ * the trays that it starts with. */
 typedef struct region {
     alignas(APART) _Atomic uint32_t wakefulness;
     ring rings[];
@@ -91,6 +95,10 @@ typedef struct outbox {
     uint64_t loans_made;
     uint64_t loans_repaid;
 
+    /* The numbers of the trays that this rank has now. The last came most recently. */
+    uint32_t *trays;
+    size_t tray_count;
+
     uint64_t sampled_at;
     bool last_sample;
     bool readers_are_far;
@@ -111,6 +119,10 @@ struct roundel_link {
     size_t window;
     size_t outbox_offset;
     size_t outbox_bytes;
+    size_t tray_offset;
+    size_t tray_bytes;
+    /* For each rank and data channel. */
+    size_t trays_each;
     size_t region_bytes;
     char *memory;
     duct *ducts;
@@ -153,6 +165,10 @@ int shm_reserve(roundel_link *link, const int *peers, int count, int channel, si
 void shm_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
 int shm_peek(roundel_link *link, int peer, int channel, const void **message, roundel_fault *fault);
 void shm_release(roundel_link *link, int peer, int channel);
+
+/* trays.c. shm_deal_trays() is false if memory ran out. */
+bool shm_deal_trays(roundel_link *link);
+char *shm_tray_memory(const roundel_link *link, uint32_t tray);
 
 /* distance.c */
 bool shm_readers_are_far(outbox *outbox, char *message, size_t bytes);

@@ -23,12 +23,20 @@ int shm_create_file(void)
 bool shm_lay_out(roundel_link *link, int largest_host)
 {
     size_t rings = (size_t)link->count * (size_t)link->channels;
+    size_t data_channels = (size_t)link->channels - 1;
 
     link->window = MIN((size_t)largest_host * WINDOW_PER_RANK, LARGEST_WINDOW);
     /* A message does not wrap round the end, so up to half a window can go to waste there. */
     link->outbox_bytes = 2 * link->window;
     link->outbox_offset = ROUND_UP(sizeof(region) + rings * sizeof(ring), PAGE_BYTES);
-    link->region_bytes = link->outbox_offset + (size_t)(link->channels - 1) * link->outbox_bytes;
+    /* Two ranks swap whole chunks. More send each other a part of one, which is rounded up. */
+    link->tray_bytes = link->count <= 2
+                           ? link->window / 2
+                           : ROUND_UP(link->window / 2 / (size_t)link->count, APART) + APART;
+    link->trays_each = 2 * (size_t)MAX(link->count - 1, 1);
+    link->tray_offset = link->outbox_offset + data_channels * link->outbox_bytes;
+    link->region_bytes = ROUND_UP(
+        link->tray_offset + data_channels * link->trays_each * link->tray_bytes, PAGE_BYTES);
     link->loan_capacity = RING_CELLS + (size_t)largest_host * LOANS_PER_RANK;
 
     link->ducts = calloc(rings, sizeof(duct));
@@ -40,7 +48,7 @@ bool shm_lay_out(roundel_link *link, int largest_host)
         if (link->outboxes[channel].loans == NULL)
             return false;
     }
-    return true;
+    return shm_deal_trays(link);
 }
 
 bool shm_map(roundel_link *link, int file)

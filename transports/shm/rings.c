@@ -139,9 +139,20 @@ static char *outbox_memory(const roundel_link *link, const neighbour *owner, int
     return (char *)owner->region + link->outbox_offset + (size_t)(channel - 1) * link->outbox_bytes;
 }
 
-static bool fits_in_cell(int peers, size_t bytes)
+typedef enum carriage {
+    IN_CELL,
+    BY_TRAY,
+    IN_OUTBOX
+} carriage;
+
+static carriage carriage_for(const roundel_link *link, int channel, int peers, size_t bytes)
 {
-    return peers == 1 && bytes <= CELL_PAYLOAD;
+    if (peers > 1)
+        return IN_OUTBOX;
+    if (bytes <= CELL_PAYLOAD)
+        return IN_CELL;
+    return bytes <= link->tray_bytes && link->outboxes[channel].tray_count > 0 ? BY_TRAY
+                                                                               : IN_OUTBOX;
 }
 
 static uint64_t next_start(const roundel_link *link, const outbox *outbox, size_t bytes)
@@ -185,7 +196,8 @@ static bool has_room(roundel_link *link, const int *peers, int count, int channe
         if (!to->lost && !has_free_cell(&to->ducts[channel]))
             return false;
     }
-    return fits_in_cell(count, bytes) || outbox_has_room(link, channel, count, bytes);
+    return carriage_for(link, channel, count, bytes) != IN_OUTBOX ||
+           outbox_has_room(link, channel, count, bytes);
 }
 
 int shm_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
@@ -198,32 +210,41 @@ int shm_reserve(roundel_link *link, const int *peers, int count, int channel, si
         !(declare_starvation(link) && has_room(link, peers, count, channel, bytes)))
         return 0;
 
-    if (fits_in_cell(count, bytes))
+    carriage way = carriage_for(link, channel, count, bytes);
+    if (way == IN_CELL)
         room->data = next_free_cell(&shm_neighbour(link, peers[0])->ducts[channel])->payload;
+    else if (way == BY_TRAY)
+        room->data = shm_tray_memory(link, outbox->trays[outbox->tray_count - 1]);
     else
         room->data = outbox_memory(link, link->own, channel) +
                      next_start(link, outbox, bytes) % link->outbox_bytes;
-    room->uncached = shm_readers_are_far(outbox, room->data, bytes);
+    room->uncached = way == IN_OUTBOX && shm_readers_are_far(outbox, room->data, bytes);
     return 1;
 }
 
 void shm_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes)
 {
     outbox *outbox = &link->outboxes[channel];
-    bool in_cell = fits_in_cell(count, bytes);
-    uint64_t start = in_cell ? 0 : next_start(link, outbox, bytes);
+    carriage way = carriage_for(link, channel, count, bytes);
+    uint64_t start = 0;
+    uint32_t detail = 0;
 
-    if (!in_cell)
+    if (way == BY_TRAY) {
+        detail = ON_TRAY | outbox->trays[--outbox->tray_count];
+    } else if (way == IN_OUTBOX) {
+        start = next_start(link, outbox, bytes);
+        detail = (uint32_t)(start % link->outbox_bytes) + 1;
         outbox->head = start + ROUND_UP(bytes, CACHE_LINE);
+    }
     for (int i = 0; i < count; i++) {
         neighbour *to = shm_neighbour(link, peers[i]);
         duct *duct = &to->ducts[channel];
 
         if (to->lost)
             continue;
-        publish_cell(duct, in_cell ? 0 : (uint32_t)(start % link->outbox_bytes) + 1);
+        publish_cell(duct, detail);
         tell(link, to, ASLEEP);
-        if (!in_cell)
+        if (way == IN_OUTBOX)
             outbox->loans[outbox->loans_made++ % link->loan_capacity] =
                 (loan){start, to, duct->written};
     }
@@ -238,6 +259,8 @@ int shm_peek(roundel_link *link, int peer, int channel, const void **message, ro
         return nothing_from(from, fault);
     if (next->detail == 0)
         *message = next->payload;
+    else if (next->detail & ON_TRAY)
+        *message = shm_tray_memory(link, next->detail & ~ON_TRAY);
     else
         *message = outbox_memory(link, from, channel) + (next->detail - 1);
     return 1;
@@ -246,7 +269,11 @@ int shm_peek(roundel_link *link, int peer, int channel, const void **message, ro
 void shm_release(roundel_link *link, int peer, int channel)
 {
     neighbour *from = shm_neighbour(link, peer);
+    duct *duct = &from->ducts[channel];
+    outbox *outbox = &link->outboxes[channel];
+    uint32_t detail = duct->in->cells[duct->read++ % RING_CELLS].detail;
 
-    from->ducts[channel].read++;
-    acknowledge(link, from, &from->ducts[channel]);
+    if (detail & ON_TRAY)
+        outbox->trays[outbox->tray_count++] = detail & ~ON_TRAY;
+    acknowledge(link, from, duct);
 }

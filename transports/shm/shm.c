@@ -19,8 +19,10 @@ static void shm_close(roundel_link *link)
 {
     for (int i = 0; i < link->count; i++)
         descriptor_close(&link->neighbours[i].socket);
-    for (int channel = 0; link->outboxes != NULL && channel < link->channels; channel++)
+    for (int channel = 0; link->outboxes != NULL && channel < link->channels; channel++) {
         free(link->outboxes[channel].loans);
+        free(link->outboxes[channel].trays);
+    }
     descriptor_close(&link->listener);
     descriptor_close(&link->epoll);
     if (link->memory != NULL)
