@@ -62,7 +62,7 @@ void gather_by_rails(schedule *out, const workload *work, const int64_t *bounds)
 void exchange_directly(schedule *out, const workload *work, const span *sent, const span *received);
 
 /* Which to use. */
-algorithm algorithm_for(const team *team, int64_t bytes, int destination);
+algorithm algorithm_for(const team *team, int64_t bytes, int destination, bool widens);
 int broadcast_fan_out(const team *team, int64_t bytes, algorithm algorithm);
 
 #endif

@@ -9,12 +9,16 @@ enum {
     /* Two ranks move the same bytes either way. Across a network, parts win once there are chunks
      * enough to fill their pipeline. */
     PAIR_BYTES = 2 << 20,
+    /* Elements that have to be widened cost more to add than to move, and parts share that out. */
+    WIDENING_BYTES = 128 << 10,
     /* A chain sends each byte once from each host, but takes a hop for each host to fill. */
     LONGEST_CHAIN = 16
 };
 
-algorithm algorithm_for(const team *team, int64_t bytes, int destination)
+algorithm algorithm_for(const team *team, int64_t bytes, int destination, bool widens)
 {
+    if (widens && bytes >= WIDENING_BYTES)
+        return ALGORITHM_BANDWIDTH;
     if (team->size == 2 && destination == EVERY_RANK &&
         (team->host_count == 1 || bytes <= PAIR_BYTES))
         return ALGORITHM_LATENCY;
@@ -27,7 +31,7 @@ algorithm algorithm_for(const team *team, int64_t bytes, int destination)
 int broadcast_fan_out(const team *team, int64_t bytes, algorithm algorithm)
 {
     if (algorithm == ALGORITHM_AUTO)
-        algorithm = algorithm_for(team, bytes, EVERY_RANK);
+        algorithm = algorithm_for(team, bytes, EVERY_RANK, false);
     if (algorithm == ALGORITHM_LATENCY)
         return DOUBLING_NEIGHBOURS + 1;
     return algorithm == ALGORITHM_RING || team->host_count <= LONGEST_CHAIN ? 1 : 2;

@@ -8,6 +8,7 @@ enum {
     /* A window holds two ticks, so a rank's part of a chunk is half of this. That stays in the
      * second-level cache between being reduced and being copied out. */
     WINDOW_PER_RANK = 256 << 10,
+    SMALLEST_WINDOW = 1 << 20,
     LARGEST_WINDOW = 4 << 20,
     /* The largest page of any system that Roundel runs on. */
     PAGE_BYTES = 64 << 10,
@@ -25,7 +26,7 @@ bool shm_lay_out(roundel_link *link, int largest_host)
     size_t rings = (size_t)link->count * (size_t)link->channels;
     size_t data_channels = (size_t)link->channels - 1;
 
-    link->window = MIN((size_t)largest_host * WINDOW_PER_RANK, LARGEST_WINDOW);
+    link->window = MIN(MAX((size_t)largest_host * WINDOW_PER_RANK, SMALLEST_WINDOW), LARGEST_WINDOW);
     /* A message does not wrap round the end, so up to half a window can go to waste there. */
     link->outbox_bytes = 2 * link->window;
     link->outbox_offset = ROUND_UP(sizeof(region) + rings * sizeof(ring), PAGE_BYTES);
