@@ -86,6 +86,23 @@ def collectives(have: Libraries) -> Iterator[Race]:
             yield Race(f"{name}, {in_words(size)}", of_size(size, collective), runners)
 
 
+def defaults(have: Libraries) -> Iterator[Race]:
+    """The defaults, beside the best fixed setting"""
+    choices = [("ROUNDEL_FUSION_THRESHOLD", each) for each in ("0", "1M", "64M", "1G")]
+    choices += [("ROUNDEL_ALGORITHM", each) for each in ("latency", "bandwidth", "ring")]
+    for transport, ranks in ("shm", 2), ("shm", 4), ("tcp", 2):
+        fixed = [
+            Setting(f"{name}={value}", job.job)
+            for name, value in choices
+            for job in have.roundel(ranks, False, ROUNDEL_TRANSPORT=transport, **{name: value})
+        ]
+        runners = [Runner("Defaults", have.roundel(ranks, ROUNDEL_TRANSPORT=transport))]
+        runners += [Runner("Best setting", fixed)]
+        for name, work in MODELS.items():
+            if name != "bert" or (transport, ranks) == ("shm", 2):
+                yield Race(f"{name}, {transport}, {ranks} ranks", work, runners)
+
+
 def pytorch(have: Libraries) -> Iterator[Race]:
     """From PyTorch"""
     ours, gloo = Runner("Roundel", have.in_python(TORCH, "torch", "roundel")), _gloo(have)
@@ -95,6 +112,7 @@ def pytorch(have: Libraries) -> Iterator[Race]:
     peers[0] = Runner("Horovod", with_variants(horovod, APART_OR_GROUPED))
     for name, work in MODELS.items():
         yield Race(name, work, [ours, peers[0], Runner("Gloo", gloo, work.as_one_buffer())])
+    yield Race("small, Horovod ungrouped", MODELS["small"], [ours, Runner("Horovod", horovod)])
 
     backend = Runner("Roundel", have.in_python(TORCH, "torch", "roundel-backend"))
     yield Race("8 B, torch.distributed", of_size(8), [backend, peers[1]])
@@ -144,7 +162,7 @@ def overlap(have: Libraries) -> Iterator[Race]:
     yield Race("autoencoder", Work(works.TRAIN, counts=(1024,)), runners)
 
 
-ON_ONE_HOST = [shm, models, tcp, crowded, halves, collectives, pytorch, tensorflow, idle]
+ON_ONE_HOST = [shm, models, tcp, crowded, halves, collectives, defaults, pytorch, tensorflow, idle]
 ON_LIMITED_LINKS = [limited, overlap]
 SECTIONS: dict[str, Callable[[Libraries], Iterator[Race]]] = {
     each.__name__: each for each in ON_ONE_HOST + ON_LIMITED_LINKS

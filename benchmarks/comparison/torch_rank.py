@@ -52,6 +52,9 @@ def overlapping(hvd: Any, work: Work, variant: int) -> Routine:
         loss.backward(retain_graph=True)
         if variant == 0:
             optimizer.synchronize()
+        else:
+            # The slower rank sets the pace here too.
+            hvd.barrier()
 
     def communicate() -> None:
         hvd.grouped_allreduce_([each.grad for each in model.parameters()])

@@ -23,6 +23,9 @@ bool handles_add_to(PyObject *module);
 /* Takes (operations, owner, will_wait), and gives a Flight. A NULL `group` is the shared one. */
 PyObject *handle_submit(roundel_group *group, PyObject *arguments);
 
+/* The commonest submit, without a tuple for the operation. _core.pyi has its arguments. */
+PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments);
+
 bool groups_add_to(PyObject *module);
 /* `store` has set() and get(), and must live until the group has formed. */
 void meet_through(PyObject *store, roundel_config *config);

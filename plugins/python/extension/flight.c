@@ -9,7 +9,6 @@ enum {
 };
 
 typedef struct operation {
-    int64_t shape[ROUNDEL_MAX_DIMENSIONS];
     void *output;
     long long capacity;
     /* Gives the address for so many rows, instead of the heap. The owner keeps it alive. */
@@ -19,6 +18,8 @@ typedef struct operation {
     size_t bytes;
     void *results[2];
 } operation;
+
+typedef int64_t extents[ROUNDEL_MAX_DIMENSIONS];
 
 struct flight {
     flight *next_abandoned;
@@ -67,18 +68,18 @@ static int to_pointer(PyObject *address, void *out)
     return !PyErr_Occurred();
 }
 
-static bool take_shape(operation *self, roundel_op *op, PyObject *shape)
+static bool take_shape(roundel_op *op, extents room, PyObject *shape)
 {
     /* The library refuses one that is too long, before it reads it. */
     op->dimensions = (int)PyTuple_Size(shape);
-    op->shape = self->shape;
+    op->shape = room;
     op->count = op->dimensions == 0;
     for (int i = 0; i < op->dimensions && i < ROUNDEL_MAX_DIMENSIONS; i++)
-        self->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+        room[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
     return !PyErr_Occurred();
 }
 
-static bool take_tuple(operation *self, roundel_op *op, PyObject *tuple)
+static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *tuple)
 {
     PyObject *shape;
     long long table_rows = 0;
@@ -104,7 +105,7 @@ static bool take_tuple(operation *self, roundel_op *op, PyObject *tuple)
         op->memory = ROUNDEL_MEMORY_CUDA;
         op->device = device;
     }
-    return take_shape(self, op, shape);
+    return take_shape(op, room, shape);
 }
 
 static void free_flight(flight *self)
@@ -114,7 +115,7 @@ static void free_flight(flight *self)
         free(self->operations[i].results[ROUNDEL_RESULT_INDICES]);
     }
     Py_XDECREF(self->owner);
-    free(self);
+    PyMem_Free(self);
 }
 
 /* Dropping an owner can run any Python code, which may come back here. */
@@ -131,49 +132,71 @@ static void reap_abandoned(void)
     }
 }
 
-static bool launch(flight *self, roundel_group *group, PyObject *tuples, roundel_op *ops,
-                   double seconds)
+static flight *new_flight(size_t count)
 {
-    for (int i = 0; i < self->count; i++) {
-        if (!take_tuple(&self->operations[i], &ops[i], PyTuple_GetItem(tuples, i)))
-            return false;
-    }
+    size_t bytes = sizeof(flight) + count * (sizeof(operation) + sizeof(void *));
+    flight *self = PyMem_Malloc(bytes);
 
-    PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
-    roundel_status status =
-        group != NULL ? runtime->submit_to(group, ops, self->count, self->requests, seconds)
-                      : runtime->submit(ops, self->count, self->requests, seconds);
-    if (state != NULL)
-        PyEval_RestoreThread(state);
-    if (status != ROUNDEL_OK)
+    reap_abandoned();
+    if (self == NULL)
+        return (flight *)PyErr_NoMemory();
+    memset(self, 0, bytes);
+    self->count = (int)count;
+    self->requests = (roundel_request **)&self->operations[count];
+    return self;
+}
+
+/* It frees the flight if that fails, or if an exception has been raised already. */
+static flight *launch(flight *self, roundel_group *group, const roundel_op *ops, PyObject *owner,
+                      double seconds)
+{
+    if (!PyErr_Occurred()) {
+        PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
+        roundel_status status =
+            group != NULL ? runtime->submit_to(group, ops, self->count, self->requests, seconds)
+                          : runtime->submit(ops, self->count, self->requests, seconds);
+        if (state != NULL)
+            PyEval_RestoreThread(state);
+        if (status == ROUNDEL_OK) {
+            Py_INCREF(owner);
+            self->owner = owner;
+            return self;
+        }
         raise_status(status);
-    return status == ROUNDEL_OK;
+    }
+    PyMem_Free(self);
+    return NULL;
 }
 
 flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, double seconds)
 {
-    size_t count = (size_t)PyTuple_Size(tuples);
+    Py_ssize_t count = PyTuple_Size(tuples);
+    flight *self = new_flight((size_t)count);
 
-    reap_abandoned();
-
-    flight *self = calloc(1, sizeof *self + count * (sizeof(operation) + sizeof(void *)));
-    roundel_op *ops = malloc((count + 1) * sizeof *ops);
-    bool launched = false;
-
-    if (self == NULL || ops == NULL) {
-        PyErr_NoMemory();
-    } else {
-        self->count = (int)count;
-        self->requests = (roundel_request **)&self->operations[count];
-        launched = launch(self, group, tuples, ops, seconds);
-    }
-    free(ops);
-    if (!launched) {
-        free(self);
+    if (self == NULL)
         return NULL;
-    }
-    Py_INCREF(owner);
-    self->owner = owner;
+
+    roundel_op *ops = PyMem_Malloc((size_t)count * (sizeof *ops + sizeof(extents)));
+    bool is_sound = ops != NULL || PyErr_NoMemory() != NULL;
+    for (Py_ssize_t i = 0; i < count && is_sound; i++)
+        is_sound = take_tuple(&self->operations[i], &ops[i], ((extents *)(ops + count))[i],
+                              PyTuple_GetItem(tuples, i));
+    self = launch(self, group, ops, owner, seconds);
+    PyMem_Free(ops);
+    return self;
+}
+
+flight *flight_begin_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds)
+{
+    flight *self = new_flight(1);
+    extents room;
+
+    if (self == NULL)
+        return NULL;
+    self->operations->capacity = NO_ALLOCATOR;
+    (void)take_shape(op, room, shape);
+    self = launch(self, NULL, op, owner, seconds);
+    op->shape = NULL;
     return self;
 }
 
@@ -186,17 +209,14 @@ bool flight_has_landed(const flight *self)
     return true;
 }
 
-bool flight_await(const flight *self, double seconds)
+void flight_await(const flight *self, double seconds)
 {
-    if (flight_has_landed(self))
-        return true;
-
     PyThreadState *state = PyEval_SaveThread();
     int left = self->count;
+
     while (left > 0 && runtime->await(self->requests[left - 1], seconds))
         left--;
     PyEval_RestoreThread(state);
-    return left == 0;
 }
 
 static void free_capsule(PyObject *capsule)

@@ -12,10 +12,13 @@ typedef struct flight flight;
  * `group` is the shared one. */
 flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, double seconds);
 
+/* The same for one operation in the shared group, whose output has a known size. */
+flight *flight_begin_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds);
+
 bool flight_has_landed(const flight *self);
 
-/* The same, after working towards it for about so many seconds without the GIL. */
-bool flight_await(const flight *self, double seconds);
+/* Works towards that for about so many seconds, without the GIL. */
+void flight_await(const flight *self, double seconds);
 
 /* Frees one that has landed. Returns what its allocators gave, or else an exception that is not yet
  * raised; NULL if even that fails. */

@@ -9,6 +9,8 @@ typedef struct handle {
     /* One of these two is set, unless memory ran out between them. */
     flight *flight;
     PyObject *outcome;
+    /* If it is set, a wait gives this instead of what the allocators gave. */
+    PyObject *result;
     bool is_awaited;
 } handle;
 
@@ -32,11 +34,11 @@ static bool land(handle *self)
         return false;
     }
     self->is_awaited = true;
-    while (self->flight != NULL && PyErr_CheckSignals() == 0) {
-        if (flight_await(flight, wait_slice_seconds)) {
-            self->flight = NULL;
-            self->outcome = flight_end(flight);
-        }
+    while (!flight_has_landed(flight) && PyErr_CheckSignals() == 0)
+        flight_await(flight, wait_slice_seconds);
+    if (!PyErr_Occurred()) {
+        self->flight = NULL;
+        self->outcome = flight_end(flight);
     }
     self->is_awaited = false;
     return self->outcome != NULL;
@@ -60,8 +62,10 @@ static PyObject *wait_for(PyObject *object, PyObject *unused)
         Py_XDECREF(arguments);
         return NULL;
     }
-    Py_INCREF(self->outcome);
-    return self->outcome;
+
+    PyObject *result = self->result != NULL ? self->result : self->outcome;
+    Py_INCREF(result);
+    return result;
 }
 
 static void deallocate(PyObject *object)
@@ -71,6 +75,7 @@ static void deallocate(PyObject *object)
     if (self->flight != NULL)
         flight_abandon(self->flight);
     Py_XDECREF(self->outcome);
+    Py_XDECREF(self->result);
     PyObject_Free(self);
     Py_DECREF(handle_type);
 }
@@ -88,6 +93,33 @@ PyObject *handle_submit(roundel_group *group, PyObject *arguments)
     if (self == NULL)
         return NULL;
     self->flight = flight_begin(group, tuples, owner, will_wait ? wait_slice_seconds : 0);
+    if (self->flight != NULL)
+        return &self->base;
+    Py_DECREF(self);
+    return NULL;
+}
+
+PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
+{
+    roundel_op op = {.struct_size = sizeof op, .collective = ROUNDEL_ALLREDUCE};
+    PyObject *result, *owner, *shape;
+    unsigned long long address;
+    int will_wait;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "OOzKO!iiip", &result, &owner, &op.name, &address,
+                          &PyTuple_Type, &shape, &op.dtype, &op.reduction, &op.process_set,
+                          &will_wait))
+        return NULL;
+    memcpy(&op.output, &address, sizeof op.output);
+    op.input = op.output;
+
+    handle *self = (handle *)PyType_GenericAlloc(handle_type, 0);
+    if (self == NULL)
+        return NULL;
+    Py_INCREF(result);
+    self->result = result;
+    self->flight = flight_begin_one(&op, shape, owner, will_wait ? wait_slice_seconds : 0);
     if (self->flight != NULL)
         return &self->base;
     Py_DECREF(self);

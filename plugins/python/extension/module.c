@@ -148,6 +148,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"add_process_set", add_process_set, METH_VARARGS, NULL},
         {"remove_process_set", remove_process_set, METH_VARARGS, NULL},
         {"submit", submit, METH_VARARGS, NULL},
+        {"reduce_in_place", handle_reduce_in_place, METH_VARARGS, NULL},
         {"open_group", open_group, METH_VARARGS, NULL},
         {"counters", counters, METH_NOARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},

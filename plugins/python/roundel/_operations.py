@@ -139,18 +139,26 @@ class Handle(Generic[T]):
         self._flight = flight
         self._finish = finish
 
+    # The extension's Flight has these two as well, and can stand in where nothing is left to do.
+
+    def test(self) -> bool:
+        return self._flight is None or self._flight.test()
+
+    def wait(self) -> T:
+        if (finish := self._finish) is not None:
+            self._result = finish(self._flight.wait() if self._flight is not None else [])
+            self._finish = None
+        return self._result
+
 
 def poll(handle: Handle[Any]) -> bool:
     """Whether synchronize() would return at once."""
-    return handle._flight is None or handle._flight.test()
+    return handle.test()
 
 
 def synchronize(handle: Handle[T]) -> T:
     """Waits for the operation, and returns its result. After Ctrl-C it can be called again."""
-    if (finish := handle._finish) is not None:
-        handle._result = finish(handle._flight.wait() if handle._flight is not None else [])
-        handle._finish = None
-    return handle._result
+    return handle.wait()
 
 
 def describe(name: str | None) -> str:

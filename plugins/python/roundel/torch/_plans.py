@@ -5,13 +5,14 @@ A plan's owner holds storages and not tensors, since a tensor can be given other
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .. import _operations as operations
-from .._operations import FROM_THE_HEAP, Operation, Plan, describe
+from .._operations import FROM_THE_HEAP, Operation, Plan, describe, names_for, together
 from . import _tensors as tensors
 from ._tensors import CODES
 
@@ -49,6 +50,27 @@ def in_place(collective: int, tensor: Any, name: str | None, terms: tuple[Any, .
     return Plan(
         (operation,), source.untyped_storage(), lambda _: tensors.write_back(tensor, source)
     )
+
+
+def each_in_place(
+    collective: int, given: Sequence[Any], name: str | None, terms: tuple[Any, ...]
+) -> Plan[list[Any]]:
+    named, results = list(zip(given, names_for(name, len(given)))), list(given)
+    if not all(tensors.is_plain(each) and each.dtype in CODES for each in given):
+        return together([in_place(collective, *each, terms) for each in named])
+    plain = [
+        (
+            collective,
+            own,
+            address := each.data_ptr(),
+            address,
+            each.shape,
+            CODES[each.dtype],
+            *terms,
+        )
+        for each, own in named
+    ]
+    return Plan(tuple(plain), [each.untyped_storage() for each in given], lambda _: results)
 
 
 def keeping_shape(

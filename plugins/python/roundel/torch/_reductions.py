@@ -5,25 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._core import reduce_in_place
 from .._operations import (
     ALLREDUCE,
     REDUCE_SCATTER,
+    REDUCTIONS,
     Average,
     Handle,
-    Plan,
     choose_op,
-    names_for,
     reduction_code,
     scale,
     synchronize,
-    together,
 )
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans
 from ._autograd import plan_each, run
 from ._compression import Compression, wire_code
 from ._plans import Terms
-from ._tensors import is_plain
+from ._tensors import CODES, ORDINARY, is_plain
 
 
 def _terms(op: int, prescale: float, postscale: float, process_set: ProcessSet) -> tuple[Any, ...]:
@@ -45,9 +44,32 @@ def _compressed(
     return [compression.decompress(each, ctx) for each, (_, ctx) in zip(results, packed)]
 
 
-def _each_in_place(tensors: Sequence[Any], name: str | None, terms: Any) -> Plan[list[Any]]:
-    names = names_for(name, len(tensors))
-    return together([plans.in_place(ALLREDUCE, *each, terms) for each in zip(tensors, names)])
+def _start_quickly(
+    tensor: Any, name: str | None, op: Any, members: ProcessSet, will_wait: bool
+) -> Any:
+    """A step may have thousands of these, and a Plan would take longer than all the rest. Whatever
+    is unusual or wrong gives None, and is left to one."""
+    try:
+        if (
+            type(tensor) in ORDINARY
+            and tensor.is_cpu
+            and tensor.is_contiguous()
+            and not tensor.is_neg()
+        ):
+            return reduce_in_place(
+                tensor,
+                tensor.untyped_storage(),
+                name,
+                tensor.data_ptr(),
+                tensor.shape,
+                CODES[tensor.dtype],
+                REDUCTIONS[Average if op is None else op],
+                members.process_set_id,  # type: ignore[arg-type]
+                will_wait,
+            )
+    except (KeyError, TypeError, RuntimeError):
+        pass
+    return None
 
 
 def allreduce(
@@ -77,6 +99,9 @@ def allreduce_(
     process_set: ProcessSet = global_process_set,
 ) -> Any:
     """As allreduce(), in place."""
+    is_usual = average is None and prescale_factor == 1.0 == postscale_factor
+    if is_usual and (flight := _start_quickly(tensor, name, op, process_set, True)):
+        return flight.wait()
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return plans.in_place(ALLREDUCE, tensor, name, terms).run()
 
@@ -105,6 +130,9 @@ def allreduce_async_(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
     """Starts allreduce_()."""
+    is_usual = average is None and prescale_factor == 1.0 == postscale_factor
+    if is_usual and (flight := _start_quickly(tensor, name, op, process_set, False)):
+        return flight  # type: ignore[no-any-return]
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return plans.in_place(ALLREDUCE, tensor, name, terms).start()
 
@@ -135,7 +163,7 @@ def grouped_allreduce_(
 ) -> list[Any]:
     """As grouped_allreduce(), in place."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return _each_in_place(tensors, name, terms).run()
+    return plans.each_in_place(ALLREDUCE, tensors, name, terms).run()
 
 
 def grouped_allreduce_async(
@@ -163,7 +191,7 @@ def grouped_allreduce_async_(
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce_()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return _each_in_place(tensors, name, terms).start()
+    return plans.each_in_place(ALLREDUCE, tensors, name, terms).start()
 
 
 def reducescatter(
