@@ -3,7 +3,7 @@ find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 
 add_library(roundel_python MODULE python/extension/errors.c python/extension/flight.c
                                   python/extension/group.c python/extension/handle.c
-                                  python/extension/module.c)
+                                  python/extension/insight.c python/extension/module.c)
 set_target_properties(roundel_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
 target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)
 target_link_libraries(roundel_python PRIVATE Python::Module)

@@ -17,6 +17,7 @@ static const char unchanged[] = "";
 static const translation same[] = {{NULL, unchanged}};
 static const translation never_if_on[] = {{"0", NULL}, {"false", NULL}, {NULL, "never"}};
 static const translation never_if_zero[] = {{"0", "never"}, {NULL, unchanged}};
+static const translation unless_dynamic[] = {{"dynamic", NULL}, {NULL, unchanged}};
 static const translation log_levels[] = {
     {"trace", "info"}, {"debug", "info"}, {"error", "off"}, {"fatal", "off"}, {NULL, unchanged},
 };
@@ -36,6 +37,7 @@ static const struct alias {
     {"ROUNDEL_START_TIMEOUT", "HOROVOD_START_TIMEOUT", same},
     {"ROUNDEL_IFACE", "HOROVOD_GLOO_IFACE", same},
     {"ROUNDEL_IFACE", "GLOO_SOCKET_IFNAME", same},
+    {"ROUNDEL_TIMELINE", "HOROVOD_TIMELINE", unless_dynamic},
     {"ROUNDEL_LOG", "HOROVOD_LOG_LEVEL", log_levels},
 };
 

@@ -27,7 +27,7 @@ function(add_device_objects target)
 endfunction()
 
 if(ROUNDEL_HAS_CUDA)
-    add_device_objects(roundel_cuda_objects cuda/copies.c cuda/fences.c cuda/port.c)
+    add_device_objects(roundel_cuda_objects cuda/copies.c cuda/fences.c cuda/port.c cuda/ranges.c)
     add_device_objects(roundel_cuda_entry cuda/cuda.c)
     add_installed_module(cuda roundel_cuda_objects roundel_cuda_entry CUDA::cudart_static)
 endif()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 
 from . import works
@@ -147,6 +148,15 @@ def idle(have: Libraries) -> Iterator[Race]:
     yield Race("A loop", Work(works.COMPUTE), runners)
 
 
+def timeline(have: Libraries) -> Iterator[Race]:
+    """The cost of a timeline"""
+    with tempfile.TemporaryDirectory() as folder:
+        runners = [Runner("Off", have.roundel())]
+        runners += [Runner("On", have.roundel(ROUNDEL_TIMELINE=f"{folder}/trace.json"))]
+        for name in "resnet50", "small":
+            yield Race(name, MODELS[name], runners)
+
+
 def limited(have: Libraries) -> Iterator[Race]:
     """Four hosts, with links of 1 Gbit/s"""
     bare = Runner("TCP alone", have.in_python(TORCH, "tcp", "ring", 4, hosts=True))
@@ -162,7 +172,19 @@ def overlap(have: Libraries) -> Iterator[Race]:
     yield Race("autoencoder", Work(works.TRAIN, counts=(1024,)), runners)
 
 
-ON_ONE_HOST = [shm, models, tcp, crowded, halves, collectives, defaults, pytorch, tensorflow, idle]
+ON_ONE_HOST = [
+    shm,
+    models,
+    tcp,
+    crowded,
+    halves,
+    collectives,
+    defaults,
+    pytorch,
+    tensorflow,
+    idle,
+    timeline,
+]
 ON_LIMITED_LINKS = [limited, overlap]
 SECTIONS: dict[str, Callable[[Libraries], Iterator[Race]]] = {
     each.__name__: each for each in ON_ONE_HOST + ON_LIMITED_LINKS

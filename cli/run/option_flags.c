@@ -10,6 +10,7 @@
 
 typedef enum value_kind {
     NO_VALUE,
+    PATH,
     NAMES,
     PORTS,
     MEBIBYTES,
@@ -36,6 +37,8 @@ typedef enum value_kind {
       "Until it is an error; 0 is never")                                                          \
     X("--no-stall-check", NULL, NULL, NO_VALUE, "ROUNDEL_STALL_TIMEOUT",                           \
       "Neither report such a wait nor end it")                                                     \
+    X("--timeline-filename", NULL, "FILE", PATH, "ROUNDEL_TIMELINE",                               \
+      "Record all ranks into this trace")                                                          \
     X("--log-level", NULL, "LEVEL", LOG_LEVEL, "ROUNDEL_LOG",                                      \
       "trace, debug, info, warning, error or fatal")
 
@@ -49,7 +52,7 @@ static const struct effect {
 
 static const char tunes_itself[] = "Roundel needs no tuning";
 static const char not_mpirun[] = "this launcher does not use MPI; for that, start with mpirun";
-static const char no_timeline[] = "Roundel records no timeline";
+static const char no_cycles[] = "tensors go as soon as they are ready";
 static const char no_timestamps[] = "Roundel's lines have no time stamps";
 static const char use_bind[] = "--bind gives each rank cores of its own";
 
@@ -64,9 +67,8 @@ static const flag idle_flags[] = {
     {"--no-mpi-threads-disable", "--mpi-threads-disable", NULL, not_mpirun},
     {NULL, "--binding-args", "", use_bind},
     {NULL, "--thread-affinity", "", use_bind},
-    {NULL, "--timeline-filename", "", no_timeline},
-    {"--no-timeline-mark-cycles", "--timeline-mark-cycles", NULL, no_timeline},
-    {NULL, "--cycle-time-ms", "", "tensors go as soon as they are ready"},
+    {"--no-timeline-mark-cycles", "--timeline-mark-cycles", NULL, no_cycles},
+    {NULL, "--cycle-time-ms", "", no_cycles},
     {NULL, "--disable-cache", NULL, "this launcher keeps no cache"},
     {NULL, "--cache-capacity", "", tunes_itself},
     {NULL, "--num-nccl-streams", "", tunes_itself},
@@ -107,6 +109,7 @@ static const char *convert(value_kind kind, const char *value, char room[64], co
     switch (kind) {
     case NO_VALUE:
         return "never";
+    case PATH:
     case NAMES:
         return value;
     case PORTS:

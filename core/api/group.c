@@ -41,9 +41,14 @@ void group_release(roundel_group *group)
     free_group(group);
 }
 
+bool group_is_own(const roundel_group *group)
+{
+    return group->generation == descriptor_generation();
+}
+
 roundel_status group_check_process(const roundel_group *group)
 {
-    if (group->generation == descriptor_generation())
+    if (group_is_own(group))
         return ROUNDEL_OK;
     return refuse(
         "this process is a fork of %s, and no part of its job; only the parent can use the group",
@@ -79,6 +84,26 @@ static device_use device_use_of(const roundel_group *self)
     return self->options.transport.choice == TRANSPORT_AUTO ? DEVICE_WHERE_POSSIBLE : DEVICE_NEVER;
 }
 
+static roundel_status start_threads(roundel_group *self, roundel_fault *fault)
+{
+    roundel_status status = ROUNDEL_OK;
+
+    driver_init(&self->driver, &self->engine, self->job.room);
+    self->timeline_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (self->job.is_recorded && self->rank == 0)
+        status = group_open_timeline(self, self->options.timeline, fault);
+    if (self->job.is_recorded)
+        courier_start_at_once(&self->driver.courier);
+    if (status == ROUNDEL_OK && (status = driver_start(&self->driver, fault)) == ROUNDEL_OK)
+        return status;
+
+    if (self->scribe != NULL)
+        scribe_end(self->scribe);
+    scribe_join(self->scribe);
+    driver_free(&self->driver);
+    return status;
+}
+
 static roundel_status start(roundel_group *self, const roundel_config *config, roundel_fault *fault)
 {
     options *options = &self->options;
@@ -101,7 +126,7 @@ static roundel_status start(roundel_group *self, const roundel_config *config, r
         return fail_no_memory(fault);
     note_placement(self);
     self->references = 1;
-    return driver_start(&self->driver, &self->engine, self->job.room, fault);
+    return start_threads(self, fault);
 }
 
 roundel_status roundel_init(const roundel_config *config, roundel_group **out)
@@ -144,6 +169,7 @@ roundel_status roundel_shutdown(roundel_group *group)
         return ROUNDEL_ERROR_INVALID;
 
     driver_execute(&group->driver, &farewell);
+    group_close_timeline(group, true);
     driver_stop(&group->driver);
     group_release(group);
     return report_result(&farewell);

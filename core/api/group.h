@@ -25,12 +25,19 @@ struct roundel_group {
     harbour harbour;
     engine engine;
     driver driver;
+
+    /* For starting and stopping the timeline, on rank 0. */
+    pthread_mutex_t timeline_mutex;
+    scribe *scribe;
+    bool refuses_timeline;
 };
 
 void group_retain(roundel_group *group);
 void group_release(roundel_group *group);
 
-/* Refuses a forked child, which has the group's memory but neither its threads nor its links. */
+/* False in a forked child, which has the group's memory but neither its threads nor its links. The
+ * second refuses such a child. */
+bool group_is_own(const roundel_group *group);
 roundel_status group_check_process(const roundel_group *group);
 
 /* Submits a unit on behalf of the public `function`. With handles, it then waits up to `seconds`
@@ -40,6 +47,10 @@ roundel_status group_submit(roundel_group *group, const char *function, const ro
 
 /* Submits a request that lives on the caller's stack, waits for it and reports its result. */
 roundel_status group_execute(roundel_group *group, request *request);
+
+/* timeline.c. The first needs the mutex, once other threads can know of the group. */
+roundel_status group_open_timeline(roundel_group *self, const char *path, roundel_fault *fault);
+void group_close_timeline(roundel_group *self, bool for_good);
 
 /* Loads the options, and the instruction set that they come to on this processor. */
 roundel_status load_settings(options *options, instruction_set *instructions,

@@ -84,6 +84,8 @@ static roundel_status admit(harbour *self, const request *first, request *each,
         return fault->status;
 
     berth->port = port;
+    berth->range = port_begin_range(port, each->key.length > 0 ? each->key.name
+                                                               : traits_of(&each->signature)->name);
     if (shares_fence(first, each))
         return ROUNDEL_OK;
     return port_device(port)->fence(port->link, berth->stream, berth->ready_event,
@@ -101,7 +103,7 @@ static roundel_status admit_unit(harbour *self, request *first, roundel_fault *f
         text out = TEXT_IN(fault->message);
         describe_operation(&out, each->signature.treatment.collective, &each->key);
         text_add(&out, ": %s", cause.message);
-        for (; first != each; first = first->next)
+        for (; first != each->next; first = first->next)
             berth_unfence(&first->berth);
         return fault->status;
     }

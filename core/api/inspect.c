@@ -31,6 +31,8 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
         .scratch_bytes = driver->scratch_bytes,
         .sent_bytes = driver->sent_bytes,
         .network_bytes = driver->network_bytes,
+        .came_last = driver->came_last,
+        .blocked_seconds = driver->recorder.blocked_seconds,
     };
     memcpy(counters, &now, MIN(now.struct_size, sizeof now));
     return ROUNDEL_OK;

@@ -241,9 +241,18 @@ static int await(roundel_request *request, double seconds)
     return roundel_test(request);
 }
 
-static roundel_status read_counters(roundel_counters *counters)
+/* A reference to the group that was given, or else as borrow_group(). */
+static roundel_group *borrow(roundel_group *given)
 {
-    roundel_group *group = borrow_group();
+    if (given == NULL)
+        return borrow_group();
+    group_retain(given);
+    return given;
+}
+
+static roundel_status read_counters(roundel_group *given, roundel_counters *counters)
+{
+    roundel_group *group = borrow(given);
 
     if (group == NULL)
         return report_not_started();
@@ -251,6 +260,39 @@ static roundel_status read_counters(roundel_counters *counters)
     roundel_status status = roundel_read_counters(group, counters);
     group_release(group);
     return status;
+}
+
+static roundel_status record(roundel_group *given, const char *path)
+{
+    roundel_group *group = borrow(given);
+
+    if (group == NULL)
+        return report_not_started();
+
+    roundel_status status =
+        path != NULL ? roundel_start_timeline(group, path) : roundel_stop_timeline(group);
+    group_release(group);
+    return status;
+}
+
+static void mark(void (*edge)(roundel_group *, roundel_span *), roundel_group *given,
+                 roundel_span *span)
+{
+    roundel_group *group = borrow(given);
+
+    edge(group, span);
+    if (group != NULL)
+        group_release(group);
+}
+
+static void begin_span(roundel_group *group, roundel_span *span)
+{
+    mark(roundel_begin_span, group, span);
+}
+
+static void end_span(roundel_group *group, roundel_span *span)
+{
+    mark(roundel_end_span, group, span);
 }
 
 static roundel_status inspect(roundel_fact_callback callback, void *user)
@@ -284,6 +326,9 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .close = roundel_shutdown,
         .submit_to = submit_to,
         .check = check,
+        .record = record,
+        .begin_span = begin_span,
+        .end_span = end_span,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -1,7 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "descriptor.h"
 #include "error.h"
 #include "group.h"
 #include "validate.h"
@@ -126,7 +125,7 @@ roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *op
 int roundel_test(const roundel_request *request)
 {
     return request == NULL || atomic_load_explicit(&request->done, memory_order_acquire) ||
-           request->group->generation != descriptor_generation();
+           !group_is_own(request->group);
 }
 
 roundel_status roundel_wait(roundel_request *request)

@@ -15,6 +15,7 @@ typedef struct introduction {
     job_key seed;
     char transport[32];
     int32_t algorithm;
+    int32_t has_timeline;
     double timeout;
     double stall_warning;
     double stall_timeout;
@@ -38,6 +39,7 @@ static roundel_status introduce(forming *self, roundel_status status, roundel_fa
 
     memset(&own, 0, sizeof own);
     own.algorithm = self->options->algorithm;
+    own.has_timeline = self->options->timeline[0] != '\0';
     own.timeout = self->options->timeout;
     own.stall_warning = self->options->stall_warning;
     own.stall_timeout = self->options->stall_timeout;
@@ -128,6 +130,7 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
         return fault->status;
 
     const introduction *first = &self->introductions[0];
+    out->is_recorded = first->has_timeline != 0;
     self->options->timeout = first->timeout;
     self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;

@@ -13,6 +13,8 @@ typedef struct formed {
     roster roster;
     routes routes;
     elbow_room room;
+    /* Rank 0 has ROUNDEL_TIMELINE. */
+    bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */
     roundel_transport module;
     roundel_transport convener;

@@ -41,6 +41,7 @@ static const char *missing_field(const roundel_transport *it)
     NEED(true, device, unfence);
     NEED(true, device, download);
     NEED(true, device, upload);
+    NEED(device->begin_range != NULL, device, end_range);
     NEED(it->run != NULL, device, hold);
     NEED(it->run != NULL, device, finished);
     NEED(it->run != NULL, device, serves);

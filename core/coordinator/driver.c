@@ -132,6 +132,15 @@ static bool remind_coordinator(driver *self)
 
 static void post(driver *self, request_queue *unit)
 {
+    int blocking = 0;
+
+    for (const request *each = unit->head; each != NULL; each = each->next)
+        blocking += each->blocking;
+    if (blocking > 0 || self->recorder.reasons > 0)
+        recorder_block(&self->recorder, blocking, true);
+    if (recorder_is_on(&self->recorder))
+        recorder_stamp(unit->head);
+
     self->leaving |= unit->head->signature.treatment.collective == 0;
     self->mail_is_pressing = (self->mail_is_pressing && self->inbox.head != NULL) ||
                              unit->head->callback != NULL ||
@@ -185,6 +194,7 @@ static void wait_and_unlock(driver *self, request *awaited, double seconds)
     struct timespec limit = clock_span(deadline);
 
     self->waiters++;
+    recorder_block(&self->recorder, 1, false);
     atomic_store_explicit(&self->has_waited, true, memory_order_relaxed);
     while (!atomic_load(&awaited->done) && !has_passed(deadline)) {
         if (self->engine_held)
@@ -192,6 +202,8 @@ static void wait_and_unlock(driver *self, request *awaited, double seconds)
         else
             drive(self, awaited, deadline);
     }
+    recorder_unblock(&self->recorder);
+
     bool ringing = depart(self);
     pthread_mutex_unlock(&self->mutex);
 
@@ -232,32 +244,46 @@ void driver_execute(driver *self, request *request)
     wait_and_unlock(self, request, INFINITY);
 }
 
+void driver_call(driver *self)
+{
+    pthread_mutex_lock(&self->mutex);
+    call_coordinator(self);
+    pthread_mutex_unlock(&self->mutex);
+    ring(self->coordinator_bell);
+    ring(self->waiter_bell);
+}
+
 /* Starting and stopping */
 
-roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
-                            roundel_fault *fault)
+void driver_init(driver *self, engine *engine, elbow_room elbow_room)
 {
     *self = (driver){
         .engine = engine,
         .elbow_room = elbow_room,
         .last_tick = clock_now(),
         .desk.listener = -1,
-        .coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .coordinator_bell = -1,
+        .waiter_bell = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .recorder = RECORDER_INIT,
+        .courier = {&engine->negotiator, &self->recorder},
     };
+    engine->lingers_as_orphan = true;
     cond_init_monotonic(&self->changed);
+}
+
+roundel_status driver_start(driver *self, roundel_fault *fault)
+{
+    self->coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    self->waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pump_publish_counters(self);
-    if (engine->vigil.inquiry != NULL)
-        desk_open(&self->desk, engine->vigil.options);
+    if (self->engine->vigil.inquiry != NULL)
+        desk_open(&self->desk, self->engine->vigil.options);
 
     if (self->coordinator_bell >= 0 && self->waiter_bell >= 0 &&
         thread_start(&self->coordinator, coordinate, self))
         return ROUNDEL_OK;
-
-    roundel_status status = fail_errno(fault, "cannot start the coordinator thread");
-    driver_free(self);
-    return status;
+    return fail_errno(fault, "cannot start the coordinator thread");
 }
 
 void driver_stop(driver *self)
@@ -272,6 +298,8 @@ void driver_stop(driver *self)
 void driver_free(driver *self)
 {
     desk_close(&self->desk);
+    courier_free(&self->courier);
+    recorder_free(&self->recorder);
     descriptor_close(&self->coordinator_bell);
     descriptor_close(&self->waiter_bell);
     pthread_cond_destroy(&self->changed);

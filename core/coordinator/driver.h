@@ -11,6 +11,7 @@
 #include "bootstrap/machine.h"
 #include "desk.h"
 #include "engine.h"
+#include "timeline/courier.h"
 
 typedef struct driver {
     engine *engine;
@@ -19,6 +20,8 @@ typedef struct driver {
     /* Event descriptors that end a sleep. */
     int coordinator_bell;
     int waiter_bell;
+
+    recorder recorder;
 
     pthread_mutex_t mutex;
     /* A request is done, or the engine is free. */
@@ -49,10 +52,12 @@ typedef struct driver {
     bool stirred;
     double quiet_since;
     bool shares_core;
+    double orphaned_at;
     double last_tick;
     double next_tick;
     int turns_until_clock;
     desk desk;
+    courier courier;
     /* The engine has finished, and its cause will not change any more. */
     atomic_bool has_ended;
     _Atomic uint64_t operations;
@@ -61,11 +66,12 @@ typedef struct driver {
     _Atomic uint64_t scratch_bytes;
     _Atomic uint64_t sent_bytes;
     _Atomic uint64_t network_bytes;
+    _Atomic uint64_t came_last;
 } driver;
 
-/* Starts the coordinator. A failure leaves nothing to release. */
-roundel_status driver_start(driver *self, engine *engine, elbow_room elbow_room,
-                            roundel_fault *fault);
+/* Free it whatever becomes of the start. */
+void driver_init(driver *self, engine *engine, elbow_room elbow_room);
+roundel_status driver_start(driver *self, roundel_fault *fault);
 
 /* Ends the coordinator, after a farewell has completed. Threads may still be leaving a wait. */
 void driver_stop(driver *self);
@@ -77,5 +83,8 @@ void driver_free(driver *self);
 bool driver_submit(driver *self, request_queue *unit, double seconds);
 void driver_wait(driver *self, request *request, double seconds);
 void driver_execute(driver *self, request *request);
+
+/* Sees that the engine gets a turn soon. Any thread. */
+void driver_call(driver *self);
 
 #endif

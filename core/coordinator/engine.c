@@ -184,7 +184,9 @@ static bool wind_down(engine *self)
         halt(self);
         return true;
     }
-    if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator))
+    if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator) ||
+        (self->keeps_links && cause->status == ROUNDEL_ERROR_SHUTDOWN && !self->halted) ||
+        engine_is_lingering_orphan(self))
         return false;
     if (self->farewell != NULL && !self->farewell_was_late &&
         cause->status == ROUNDEL_ERROR_TIMEOUT)
@@ -192,6 +194,13 @@ static bool wind_down(engine *self)
     if (self->completed.head == NULL)
         finish(self);
     return true;
+}
+
+void engine_set_time(engine *self, double now)
+{
+    self->negotiator.hub.now = self->negotiator.member.now = now;
+    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
+        self->lanes[kind].now = now;
 }
 
 bool engine_turn(engine *self)
@@ -308,6 +317,20 @@ bool engine_is_transferring(const engine *self)
 {
     return !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) ||
            !is_idle(self, LANE_ORDERED) || device_is_busy(self);
+}
+
+bool engine_is_ending(const engine *self)
+{
+    return member_is_closed(&self->negotiator.member) && is_idle(self, LANE_BULK) &&
+           is_idle(self, LANE_URGENT) && self->completed.head == NULL;
+}
+
+bool engine_is_lingering_orphan(const engine *self)
+{
+    const negotiator *negotiator = &self->negotiator;
+
+    return negotiator->member.cause.status == ROUNDEL_ERROR_PEER_LOST && self->lingers_as_orphan &&
+           negotiator->lineage.parent >= 0 && !negotiator->has_heard_close;
 }
 
 bool engine_awaits_transport(const engine *self)

@@ -36,6 +36,11 @@ typedef struct engine {
     bool has_moved_data;
     /* Seconds for which the group has been ending, with nothing moving. */
     double lingered;
+    /* After a shutdown, the links stay open while the owner sets this. */
+    bool keeps_links;
+    /* Likewise after the loss of its parent, which leaves it no way to tell the others why it goes.
+     * They would blame this rank if they noticed it first. */
+    bool lingers_as_orphan;
     bool halted;
     /* The group has ended, and the links are closed. */
     bool finished;
@@ -49,6 +54,9 @@ void engine_free(engine *self);
 /* Takes all of `mail`, which is whole units. A request without a collective is a farewell: it ends
  * the group, and completes after the rest. */
 void engine_submit(engine *self, request_queue *mail);
+
+/* The time for the history of whatever happens next. */
+void engine_set_time(engine *self, double now);
 
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
@@ -68,6 +76,11 @@ bool engine_is_busy(const engine *self);
 
 /* Whether peers are exchanging data with this rank at the moment. */
 bool engine_is_transferring(const engine *self);
+
+/* Whether the group has been closed, and every batch that was planned is over. */
+bool engine_is_ending(const engine *self);
+
+bool engine_is_lingering_orphan(const engine *self);
 
 /* Whether it waits for a transport to run a collective, or for the device. */
 bool engine_awaits_transport(const engine *self);

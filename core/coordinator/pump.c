@@ -11,6 +11,9 @@ static const double nap_share = 1.0 / 16;
 static const double shortest_nap = 20e-6;
 static const double longest_nap = 0.05;
 
+/* A process that is killed may be put off the core between closing one socket and the next. */
+static const double orphan_seconds = 0.05;
+
 /* A yield that takes longer has let another thread run. */
 static const double quick_yield_seconds = 4e-6;
 
@@ -66,6 +69,12 @@ static void complete(driver *self, request *request)
 
         publish(&self->operations, self->operations + 1);
         publish(&self->bytes, self->bytes + (has_tensor ? (uint64_t)request_bytes(request) : 0));
+        publish(&self->came_last, self->came_last + request->history.came_last);
+    }
+    if (request->blocking) {
+        pthread_mutex_lock(&self->mutex);
+        recorder_unblock(&self->recorder);
+        pthread_mutex_unlock(&self->mutex);
     }
     if (request->callback != NULL) {
         request_hold_stream(request);
@@ -87,9 +96,17 @@ static bool deliver(driver *self)
     if (completed == NULL)
         return false;
 
+    bool records = recorder_is_on(&self->recorder);
+    double now = records ? clock_now() : 0;
+
     pump_publish_counters(self);
-    for (; completed != NULL; completed = engine_take_completed(self->engine))
+    for (; completed != NULL; completed = engine_take_completed(self->engine)) {
+        if (records)
+            recorder_complete(&self->recorder, completed, now);
         complete(self, completed);
+    }
+    if (records)
+        recorder_end_batch(&self->recorder, self->sent_bytes, self->network_bytes);
     return true;
 }
 
@@ -130,16 +147,62 @@ static bool tick_if_due(driver *self)
     return true;
 }
 
+static bool carry_notes(driver *self, bool is_tick)
+{
+    engine *engine = self->engine;
+    recorder *recorder = &self->recorder;
+    courier_outlook outlook = engine->finished           ? ENDED
+                              : engine_is_ending(engine) ? ENDING
+                                                         : GOING_ON;
+
+    if (self->courier.stage == COURIER_IDLE) {
+        recorder->sent_bytes = self->sent_bytes;
+        recorder->network_bytes = self->network_bytes;
+    }
+
+    bool moved = courier_turn(&self->courier, outlook, is_tick);
+    recorder_watch_lanes(recorder, recorder_is_on(recorder) && engine_is_transferring(engine));
+    moved |= engine->keeps_links && !courier_needs_links(&self->courier);
+    engine->keeps_links = courier_needs_links(&self->courier);
+    return moved;
+}
+
+/* The order goes out ahead of any later verdict, and takes effect ahead of that one's completion.
+ */
+static bool heed_order_to_record(driver *self)
+{
+    return self->courier.stage == COURIER_IDLE && courier_has_work(&self->courier) &&
+           carry_notes(self, false);
+}
+
+static bool outlast_parent(driver *self)
+{
+    double now = clock_now();
+
+    if (self->orphaned_at == 0)
+        self->orphaned_at = now;
+    self->engine->lingers_as_orphan = now < self->orphaned_at + orphan_seconds;
+    return !self->engine->lingers_as_orphan;
+}
+
 static bool turn(driver *self, bool is_waiter)
 {
     bool moved = take_mail(self);
 
+    moved |= heed_order_to_record(self);
+    if (recorder_is_on(&self->recorder))
+        engine_set_time(self->engine, clock_now());
     moved |= engine_turn(self->engine);
-    moved |= tick_if_due(self);
-    if (!deliver(self))
-        return moved;
-    wake_other_waiters(self, is_waiter);
-    return true;
+    moved |= heed_order_to_record(self);
+    moved |= engine_is_lingering_orphan(self->engine) && outlast_parent(self);
+
+    bool is_tick = tick_if_due(self);
+    bool has_delivered = deliver(self);
+    if (has_delivered)
+        wake_other_waiters(self, is_waiter);
+    if (courier_has_work(&self->courier) || self->engine->keeps_links)
+        moved |= carry_notes(self, is_tick);
+    return moved || is_tick || has_delivered;
 }
 
 /* Waking from sleep takes tens of microseconds, so a waiter with a core of its own spins for far
@@ -210,6 +273,8 @@ static void make_bed(driver *self, bed *bed)
                        ? MIN(shortest_nap + (now - self->quiet_since) * nap_share, longest_nap)
                        : INFINITY;
     bed->seconds = MIN(bed->seconds, self->next_tick - now);
+    if (engine_is_lingering_orphan(self->engine))
+        bed->seconds = MIN(bed->seconds, orphan_seconds / 2);
 }
 
 bool pump_run(driver *self, const request *awaited, bed *bed)

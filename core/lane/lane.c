@@ -45,6 +45,7 @@ static void begin_unit(lane *self)
                 (offload == NULL || !offload->is_native);
 
     self->unit = queue_pop_unit(&self->queue);
+    self->unit.head->history.started = self->now;
     if (fits || (is_near && first->ordered))
         self->postcard = (postcard){first, first->ordered, fits, .digest = digest_of(&self->unit)};
     else if (first->ordered)
@@ -75,9 +76,11 @@ static void begin_batch(lane *self)
     request *each;
 
     queue_push(&self->batch.requests, first);
+    first->history.started = self->now;
     while (traits_of(&first->signature)->fuses && (each = queue_pop(&self->unit)) != NULL) {
         bool fuses = treatments_fuse(&first->signature.treatment, &each->signature.treatment);
 
+        each->history.started = self->now;
         queue_push(fuses ? &self->batch.requests : &others, each);
     }
     queue_splice(&self->unit, &others);

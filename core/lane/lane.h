@@ -18,6 +18,8 @@ typedef struct lane {
     /* The batch only compares an ordered unit with the other ranks'. */
     bool comparing;
     uint64_t batches_done;
+    /* The owner keeps it up to date while a timeline is on. */
+    double now;
     /* Requests that the device is working on, oldest first. The lane is free meanwhile. */
     request_queue landing;
 } lane;

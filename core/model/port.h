@@ -19,6 +19,11 @@ static inline const roundel_device *port_device(const port *self)
     return self->transport->device;
 }
 
+static inline uint64_t port_begin_range(const port *self, const char *name)
+{
+    return port_device(self)->begin_range != NULL ? port_device(self)->begin_range(name) : 0;
+}
+
 enum {
     FENCE_OF_SUBMIT,
     /* An allocator may give memory that work on the stream still uses. */
@@ -36,6 +41,8 @@ typedef struct berth {
     roundel_fence *fences[FENCE_COUNT];
     /* The number of the device's task that carries it, while anything must wait for that. */
     int64_t task;
+    /* A profiler's, from the submit to the end. */
+    uint64_t range;
 } berth;
 
 static inline void berth_unfence(berth *self)
@@ -45,6 +52,9 @@ static inline void berth_unfence(berth *self)
             port_device(self->port)->unfence(self->port->link, self->fences[i]);
         self->fences[i] = NULL;
     }
+    if (self->port != NULL && self->range != 0)
+        port_device(self->port)->end_range(self->range);
+    self->range = 0;
 }
 
 #endif

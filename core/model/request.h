@@ -45,6 +45,18 @@ static inline lane_kind lane_for(const treatment *treatment)
                                                                                : LANE_BULK;
 }
 
+/* How a request has fared. The times are for the timeline, and mean nothing without `submitted`. */
+typedef struct history {
+    double submitted;
+    double planned;
+    double started;
+    /* How long the sequencer kept it once all ranks were ready. */
+    float sequencing;
+    bool came_last;
+    /* As in a note. */
+    unsigned char zero_rows;
+} history;
+
 typedef struct roundel_request request;
 
 struct roundel_request {
@@ -84,6 +96,7 @@ struct roundel_request {
     } entry;
     /* Of an ordered unit's names and signatures. */
     uint64_t digest;
+    history history;
 
     roundel_status status;
     char *message;

@@ -7,14 +7,15 @@ static void send_ghost(child *to, const scope *scope, blob unit)
     to->in_batch = true;
 }
 
-void hub_take(hub *self, tally *tally)
+void hub_take(hub *self, tally *tally, remark given)
 {
     for (int i = 0; i < self->child_count; i++) {
         child *to = &self->children[i];
 
         /* A rank may have announced it before it joined. */
         if (tally->tickets[i] != 0) {
-            put_take(to->downwards, tally->tickets[i] - 1);
+            put_take(to->downwards, tally->tickets[i] - 1,
+                     (remark){given.came_last && i == tally->latest, given.microseconds});
             to->in_batch = true;
         } else if (tally->scope->standings[i] == JOINED) {
             send_ghost(to, tally->scope, tally_unit(tally, tally->claims.items));

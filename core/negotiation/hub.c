@@ -110,6 +110,7 @@ static void add_claims(hub *self, tally *tally, reader *body)
 /* A mismatch waits for the last rank too, so that a late rank hears the same verdict. */
 static void count_arrival(hub *self, tally *tally)
 {
+    tally->completed = self->now;
     if (--tally->missing == 0)
         tally_push(&self->complete, tally);
 }
@@ -133,6 +134,7 @@ static void on_ready(hub *self, int index, reader *body)
 
     body->bad |= tally->tickets[index] != 0 || tally->scope->standings[index] != ACTIVE;
     tally->tickets[index] = id + 1;
+    tally->latest = index;
     add_claims(self, tally, body);
     if (!body->bad && !self->out_of_memory)
         count_arrival(self, tally);

@@ -18,6 +18,8 @@ typedef struct hub {
     int job_size;
     child *children;
     int child_count;
+    /* The owner keeps it up to date while a timeline is on. */
+    double now;
 
     /* A name's holder is its tally, which has a reference too. */
     name_table names;
@@ -45,7 +47,7 @@ void hub_end_tally(hub *self, tally *tally);
 void hub_purge(hub *self);
 
 /* The rest is in dispatch.c. Each sends its message down; the first two end the tally. */
-void hub_take(hub *self, tally *tally);
+void hub_take(hub *self, tally *tally, remark remark);
 void hub_reject(hub *self, tally *tally, const rejection *rejection);
 void hub_ghost(hub *self, const scope *scope, blob unit);
 void hub_run(hub *self);

@@ -10,6 +10,8 @@ typedef struct member {
     int rank;
     scopes *scopes;
     buffer *upwards;
+    /* The owner keeps it up to date while a timeline is on. */
+    double now;
 
     /* A name has one reference while it is pending. Until the verdict comes, the holder of a unit's
      * first name is its first request. */

@@ -85,12 +85,20 @@ scope_id get_ghost(reader *in, blob *unit)
     return scope;
 }
 
-void put_take(buffer *out, uint32_t id)
+void put_take(buffer *out, uint32_t id, remark remark)
 {
     size_t mark = begin_message(out, MESSAGE_TAKE);
 
     put_number(out, id);
+    put_number(out, (uint64_t)remark.microseconds << 1 | remark.came_last);
     end_message(out, mark);
+}
+
+remark get_remark(reader *in)
+{
+    uint64_t number = get_number(in, (uint64_t)UINT32_MAX << 1 | 1);
+
+    return (remark){number & 1, (uint32_t)(number >> 1)};
 }
 
 void put_run(buffer *out)

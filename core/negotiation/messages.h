@@ -9,14 +9,15 @@
  *
  * Downwards, where an id is the receiver's own:
  *
- *   TAKE    id                  Add it to the next batch.
+ *   TAKE    id remark           Add it to the next batch.
  *   GHOST   scope unit          Add a stand-in for this, since you have joined.
  *   RUN                         That batch is complete. Run it after the ones before.
  *   REJECT  id item status text It has failed on every rank.
  *   JOINED  scope note          Everyone has joined.
  *   CLOSE   status text         No more batches will come.
  *
- * The types from BEAT on are those of vigil/tidings.h, which negotiation only sets aside.
+ * The types from BEAT on are those of vigil/tidings.h and timeline/courier.h, which negotiation
+ * only sets aside.
  *
  * A claim is a run of ranks and the unit that they submitted; see units.h. */
 #ifndef NEGOTIATION_MESSAGES_H
@@ -37,6 +38,10 @@ typedef enum message_type {
     MESSAGE_BEAT,
     MESSAGE_ROLL_CALL,
     MESSAGE_REPORT,
+    MESSAGE_RECORD,
+    MESSAGE_CLOCK,
+    MESSAGE_NOTES,
+    MESSAGE_RECORDED,
     MESSAGE_LIMIT
 } message_type;
 
@@ -66,7 +71,16 @@ scope_id get_join(reader *in, int job_size, join_note *note);
 void put_ghost(buffer *out, scope_id scope, blob unit);
 scope_id get_ghost(reader *in, blob *unit);
 
-void put_take(buffer *out, uint32_t id);
+typedef struct remark {
+    /* The last rank to be ready is the receiver, or below it. */
+    bool came_last;
+    /* Since then. It is 0 unless a timeline is on. */
+    uint32_t microseconds;
+} remark;
+
+void put_take(buffer *out, uint32_t id, remark remark);
+/* What follows the id. */
+remark get_remark(reader *in);
 void put_run(buffer *out);
 void put_reject(buffer *out, uint32_t id, const rejection *rejection);
 /* What follows the id. */

@@ -63,6 +63,7 @@ static void neighbour_free(neighbour *self)
     buffer_free(&self->incoming);
     buffer_free(&self->outgoing);
     buffer_free(&self->tidings);
+    buffer_free(&self->notes);
 }
 
 void negotiator_free(negotiator *self)
@@ -84,10 +85,12 @@ static bool next_from(negotiator *self, neighbour *sender, buffer *in, int *type
         if (*type < MESSAGE_BEAT || *type >= MESSAGE_LIMIT)
             return true;
 
-        size_t mark = begin_message(&sender->tidings, *type);
-        put_bytes(&sender->tidings, (blob){body->at, (size_t)(body->end - body->at)});
-        end_message(&sender->tidings, mark);
-        self->has_tidings = true;
+        bool is_note = *type >= MESSAGE_RECORD;
+        buffer *aside = is_note ? &sender->notes : &sender->tidings;
+        size_t mark = begin_message(aside, *type);
+        put_bytes(aside, (blob){body->at, (size_t)(body->end - body->at)});
+        end_message(aside, mark);
+        *(is_note ? &self->has_notes : &self->has_tidings) = true;
     }
     return false;
 }
@@ -116,6 +119,7 @@ static bool hear_verdicts(negotiator *self, neighbour *sender, buffer *incoming,
     while (next_from(self, sender, incoming, &type, &body)) {
         if (for_relay ? self->hub.closed : member_is_closed(&self->member))
             continue;
+        self->has_heard_close |= type == MESSAGE_CLOSE && sender != &self->own && !sender->lost;
         if (for_relay)
             relay_receive(&self->relay, type, &body);
         else
@@ -128,7 +132,8 @@ static bool hear_verdicts(negotiator *self, neighbour *sender, buffer *incoming,
 
 static bool neighbour_ran_out(const neighbour *self)
 {
-    return self->incoming.failed || self->outgoing.failed || self->tidings.failed;
+    return self->incoming.failed || self->outgoing.failed || self->tidings.failed ||
+           self->notes.failed;
 }
 
 static bool ran_out_of_memory(const negotiator *self)

@@ -16,6 +16,9 @@ typedef struct neighbour {
     /* The messages that have come for the vigil, which also clears `heard`. */
     buffer tidings;
     bool heard;
+    /* Likewise for the timeline's courier. */
+    buffer notes;
+    bool owes_notes;
     bool lost;
 } neighbour;
 
@@ -31,8 +34,11 @@ typedef struct negotiator {
     /* The hub's children after the first, and then any parent. */
     neighbour *neighbours;
     int neighbour_count;
-    /* Some neighbour has new tidings. The caller clears it. */
+    /* Some neighbour has new tidings, or notes. The caller clears them. */
     bool has_tidings;
+    bool has_notes;
+    /* The parent itself has said CLOSE, and was not just lost. */
+    bool has_heard_close;
     /* The first child: this rank's own member, as the hub sees it. */
     neighbour own;
 } negotiator;

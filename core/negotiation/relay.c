@@ -36,6 +36,7 @@ static void pass_verdict(hub *hub, int type, reader *body)
 {
     const name *name = names_find(&hub->names, get_number(body, MAX_ID));
     tally *reported = name != NULL ? name->holder : NULL;
+    remark remark = type == MESSAGE_TAKE ? get_remark(body) : (struct remark){0};
     rejection rejection;
 
     if (type == MESSAGE_REJECT)
@@ -45,7 +46,7 @@ static void pass_verdict(hub *hub, int type, reader *body)
     else if (type == MESSAGE_REJECT)
         hub_reject(hub, reported, &rejection);
     else
-        hub_take(hub, reported);
+        hub_take(hub, reported, remark);
 }
 
 /* For a scope in which every rank below has joined. */

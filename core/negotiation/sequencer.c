@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "macros.h"
 #include "mismatch.h"
 #include "units.h"
 
@@ -109,8 +110,11 @@ static void dispatch(sequencer *self, tally_queue *batch)
 
     if (batch->head == NULL)
         return;
-    while ((each = tally_pop(batch)) != NULL)
-        hub_take(self->hub, each);
+    while ((each = tally_pop(batch)) != NULL) {
+        double kept = MIN((self->hub->now - each->completed) * 1e6, UINT32_MAX);
+
+        hub_take(self->hub, each, (remark){true, (uint32_t)kept});
+    }
     hub_run(self->hub);
 }
 

@@ -17,6 +17,9 @@ typedef struct tally {
     scope *scope;
     /* Children that have neither announced it nor joined. */
     int missing;
+    /* The child that announced it last, and when none was missing any more. */
+    int latest;
+    double completed;
 
     ARRAY(claim) claims;
     buffer units;

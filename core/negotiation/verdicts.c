@@ -88,8 +88,15 @@ static void change_sets(member *self, const request *change)
 static void on_take(member *self, reader *body)
 {
     name *name = names_find(&self->names, get_number(body, MAX_ID));
+    remark remark = get_remark(body);
+    request *first = name != NULL ? name->holder : NULL;
     size_t length = body->bad ? 0 : take_waiting(name, &self->forming);
 
+    for (request *each = length > 0 ? first : NULL; each != NULL; each = each->next) {
+        each->history.planned = self->now;
+        each->history.sequencing = (float)remark.microseconds * 1e-6F;
+        each->history.came_last = remark.came_last;
+    }
     body->bad |= length == 0;
     self->forming_length += length;
     if (length > 0 && traits_of(&self->forming.tail->signature)->changes_sets)

@@ -54,6 +54,8 @@ typedef enum log_level {
       "The ports that TCP may listen on, such as 20000-20099, if not any.")                        \
     X(secret, "ROUNDEL_SECRET", secret, NULL, "",                                                  \
       "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
+    X(timeline, "ROUNDEL_TIMELINE", path, NULL, "",                                                \
+      "The file in which rank 0 records all ranks, for Perfetto and roundel report.")              \
     X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
       "What the library logs, by default to standard error.")
 

@@ -149,7 +149,11 @@ int main(void)
     expect_roundel(roundel_wait(
         start(&self, ROUNDEL_BROADCAST, "weights", &self.net->values, sizeof self.net->values)));
     for (; self.own.step <= STEPS; self.own.step++) {
+        roundel_span step = {.kind = ROUNDEL_SPAN_STEP};
+
+        roundel_begin_span(self.group, &step);
         train_step(&self);
+        roundel_end_span(self.group, &step);
         if (rank == 0 && self.own.step % STEPS_FOR_A_LINE == 0)
             print_loss(&self);
     }

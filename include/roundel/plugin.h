@@ -69,7 +69,8 @@ typedef struct roundel_runtime {
     int (*await)(roundel_request *request, double seconds);
     roundel_status (*wait)(roundel_request *request);
 
-    roundel_status (*read_counters)(roundel_counters *counters);
+    /* Of `group`, or with NULL of the shared one. */
+    roundel_status (*read_counters)(roundel_group *group, roundel_counters *counters);
     /* Without a running group, it describes what the environment would give. */
     roundel_status (*inspect)(roundel_fact_callback callback, void *user);
 
@@ -82,6 +83,11 @@ typedef struct roundel_runtime {
                                 roundel_request **out, double seconds);
     /* ROUNDEL_OK until that group has ended, and then the reason. It does not wait. */
     roundel_status (*check)(const roundel_group *group);
+
+    /* With a NULL `group`, these are for the shared one. A NULL `path` stops the timeline. */
+    roundel_status (*record)(roundel_group *group, const char *path);
+    void (*begin_span)(roundel_group *group, roundel_span *span);
+    void (*end_span)(roundel_group *group, roundel_span *span);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -314,6 +314,35 @@ ROUNDEL_API roundel_status roundel_broadcast(roundel_group *group, const char *n
                                              int64_t count, roundel_dtype dtype, int root);
 ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *name);
 
+/* The timeline */
+
+/* Records all ranks into one trace, which rank 0 writes to `path`. Only rank 0's call has any
+ * effect, so the others may make it or not. It fails if a timeline is on. Any thread. */
+ROUNDEL_API roundel_status roundel_start_timeline(roundel_group *group, const char *path);
+
+/* Likewise. On rank 0 it returns once the file is complete. A shutdown does the same. */
+ROUNDEL_API roundel_status roundel_stop_timeline(roundel_group *group);
+
+typedef enum roundel_span_kind {
+    ROUNDEL_SPAN_OTHER = 0,
+    /* One step of training. A rank has one at a time. */
+    ROUNDEL_SPAN_STEP = 1,
+    /* A wait for input, within a step or before it. */
+    ROUNDEL_SPAN_INPUT = 2
+} roundel_span_kind;
+
+typedef struct roundel_span {
+    roundel_span_kind kind;
+    /* May be NULL. It has to live until the span has ended. */
+    const char *name;
+    uint64_t internal[2];
+} roundel_span;
+
+/* These mark a stretch of the caller's time in the timeline and, once the group has used a device,
+ * for NVTX. They cannot fail, and do nothing with a NULL. Any thread. */
+ROUNDEL_API void roundel_begin_span(roundel_group *group, roundel_span *span);
+ROUNDEL_API void roundel_end_span(roundel_group *group, roundel_span *span);
+
 /* Introspection */
 
 typedef struct roundel_counters {
@@ -326,6 +355,11 @@ typedef struct roundel_counters {
      * to other hosts. Neither includes MPI's or NCCL's own collectives. */
     uint64_t sent_bytes;
     uint64_t network_bytes;
+    /* The operations for which this was the last rank to be ready. */
+    uint64_t came_last;
+    /* How long this rank has waited in Roundel, or for `blocking` operations, with nothing more to
+     * submit. */
+    double blocked_seconds;
 } roundel_counters;
 
 /* Fills in `counters`, whose `struct_size` the caller has set. Any thread. */

@@ -167,6 +167,10 @@ typedef struct roundel_device {
     int (*serves)(const roundel_task *task);
     /* Writes what a new team's members need in order to meet. Repeated as run() is. */
     int (*invite)(roundel_link *link, roundel_card *invitation, roundel_fault *fault);
+
+    /* Ranges for a profiler, from any thread; or both NULL. 0 is no range. */
+    uint64_t (*begin_range)(const char *name);
+    void (*end_range)(uint64_t range);
 } roundel_device;
 
 typedef struct roundel_transport {

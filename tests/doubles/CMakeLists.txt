@@ -22,6 +22,10 @@ foreach(folder with_nccl without_nccl)
     add_dependencies(double_modules double_bench_${folder})
 endforeach()
 
+roundel_add_module(double_profiler profiler "${PROJECT_BINARY_DIR}/double")
+target_sources(double_profiler PRIVATE profiler.c)
+target_link_libraries(double_profiler PRIVATE roundel_cuda_headers)
+
 add_executable(double_beside_nccl ../../benchmarks/beside_nccl.c ../../benchmarks/turns.c)
 add_executable(double_trainer ../../examples/cuda_trainer/main.c trainer_kernels.c)
 target_include_directories(double_trainer PRIVATE ../../examples/cuda_trainer)

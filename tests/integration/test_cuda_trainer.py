@@ -1,10 +1,12 @@
 """examples/cuda_trainer. Any number of ranks sees the same batches, and so must learn the same."""
 
+import collections
 import functools
+import re
 
 import pytest
 from devices import WITH_NCCL, each_way, needs_the_build, require_gpus
-from harness import BIN, run
+from harness import BIN, BUILD, ROUNDEL, run
 from ranks import Job, run_job
 
 pytestmark = needs_the_build
@@ -32,6 +34,14 @@ def test_it_learns():
 @each_way
 def test_three_ranks_learn_what_one_does(modules):
     expect_the_same_losses(run_job(3, "double_trainer", ROUNDEL_MODULES=modules))
+
+
+def test_a_profiler_sees_its_steps_and_tensors():
+    profiler = BUILD / "double" / "profiler.so"
+    command = [ROUNDEL, "run", "-np", 3, BIN / "double_trainer"]
+    result = run(*command, ROUNDEL_MODULES=WITH_NCCL, NVTX_INJECTION64_PATH=profiler)
+    ranges = collections.Counter(re.findall(r"\[1\] range: (.*)", result.stderr))
+    assert ranges["step"] > 10 and list(ranges.values()).count(ranges["step"]) == 4
 
 
 def test_without_a_gpu_it_says_so():

@@ -15,7 +15,7 @@ from pythons import (
 )
 
 QUICK_KERAS = "global_batch or saved or drift or (overflows and compile) or (ones_own and False)"
-QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule"
+QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule or timeline"
 
 OLDEST = pytest.param("oldest", marks=pytest.mark.full)
 each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])

@@ -65,7 +65,7 @@ def test_our_own_variable_comes_first_and_a_bad_one_of_horovods_is_named():
 
 
 @pytest.mark.parametrize(
-    "flags", ["--mpi", "--cycle-time-ms 3", "--timeline-filename=t.json", "--mpi-args --verbose"]
+    "flags", ["--mpi", "--cycle-time-ms 3", "--timeline-mark-cycles", "--mpi-args --verbose"]
 )
 def test_a_flag_without_a_meaning_here_gets_a_note(flags):
     result = run(ROUNDEL, "run", "-np", 1, *flags.split(), "echo", "ran")

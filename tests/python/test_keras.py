@@ -1,7 +1,9 @@
 """Model.fit() on whichever Keras tf.keras is."""
 
+import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -326,3 +328,38 @@ def test_the_other_name_and_the_collectives_on_values():
     assert MetricAverageCallback is hvd.callbacks.MetricAverageCallback
     assert hvd.allreduce(float(rank())) == (size() - 1) / 2 and hvd.broadcast(rank(), 2) == 2
     assert hvd.allgather([rank()]).numpy().tolist() == list(range(size()))
+
+
+def test_the_timeline_has_each_step_and_its_wait_for_input(tmp_path):
+    def slowly(x, y):
+        tf.numpy_function(lambda: time.sleep(0.05) or True, [], tf.bool)
+        return x, y
+
+    x, y = examples(6)
+    data = hvd.timed_input(
+        tf.data.Dataset.from_tensor_slices((x[:, rank()], y[:, rank()])).map(slowly)
+    )
+    assert len(data) == 6
+    model = new_model()
+    model.compile(hvd.DistributedOptimizer(sgd()), "mse")
+    hvd.start_timeline(tmp_path / "trace.json")
+    roundel.barrier()
+    model.fit(data, epochs=2, verbose=0, callbacks=[hvd.callbacks.TimelineCallback(tmp_path)])
+    hvd.stop_timeline()
+    if rank() != 0:
+        return
+
+    events = json.loads((tmp_path / "trace.json").read_text())
+    steps = [each["args"] for each in events if each.get("cat") == "step"]
+    assert len(steps) == 12 * size() and all(each["blocked_us"] > 0 for each in steps)
+    assert sum(each["input_us"] for each in steps) > 50_000
+    scalars = {
+        (event.step, value.tag): value.simple_value
+        for file in tmp_path.glob("events.*")
+        for event in tf.compat.v1.train.summary_iterator(str(file))
+        for value in event.summary.value
+    }
+    assert scalars[1, "roundel/bytes"] == pytest.approx(6 * 4 * model.count_params(), rel=0.05)
+    assert scalars[1, "roundel/fusion_ratio"] >= 1 and scalars[1, "roundel/last_rank"] in range(
+        size()
+    )

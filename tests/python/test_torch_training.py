@@ -336,3 +336,16 @@ def test_a_rank_may_have_no_gradient_after_a_skipped_step():
         scaler.step(optimizer)
         scaler.update()
     assert model.weight.item() == 1 - size()
+
+
+def test_a_timed_loader_is_still_a_loader(tmp_path):
+    loader = hvd.timed_input(torch.utils.data.DataLoader(range(6), 2))
+    assert (len(loader), loader.batch_size) == (3, 2)
+    hvd.start_timeline(tmp_path / "trace.json")
+    hvd.barrier()
+    assert [torch.cat(list(loader)).tolist() for _ in range(2)] == [list(range(6))] * 2
+    hvd.barrier()
+    hvd.stop_timeline()
+    if rank() == 0:
+        # Each pass also has its start and its end.
+        assert (tmp_path / "trace.json").read_text().count('"cat":"input"') == 10 * size()

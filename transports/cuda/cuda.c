@@ -36,6 +36,8 @@ static const roundel_device device = {
     .unfence = cuda_unfence,
     .download = cuda_download,
     .upload = cuda_upload,
+    .begin_range = cuda_begin_range,
+    .end_range = cuda_end_range,
 };
 
 const roundel_transport roundel_module = {

@@ -73,6 +73,10 @@ roundel_status cuda_begin(roundel_link *link, const roundel_task *task, roundel_
 int cuda_download(roundel_link *link, const roundel_task *task, roundel_fault *fault);
 int cuda_upload(roundel_link *link, const roundel_task *task, roundel_fault *fault);
 
+/* ranges.c */
+uint64_t cuda_begin_range(const char *name);
+void cuda_end_range(uint64_t range);
+
 /* How long to sleep between polls of something that began at `since`. */
 double cuda_pause(double since);
 

@@ -191,6 +191,8 @@ static const roundel_device device = {
     .finished = nccl_finished,
     .download = cuda_download,
     .upload = cuda_upload,
+    .begin_range = cuda_begin_range,
+    .end_range = cuda_end_range,
     .serves = recipe_exists,
     .invite = nccl_invite,
 };

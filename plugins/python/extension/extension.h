@@ -18,6 +18,13 @@ PyObject *error_from(roundel_status status);
 /* Returns NULL, for the caller to pass on. */
 PyObject *raise_status(roundel_status status);
 
+static inline PyObject *none_or_raise(roundel_status status)
+{
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+    Py_RETURN_NONE;
+}
+
 bool handles_add_to(PyObject *module);
 
 /* Takes (operations, owner, will_wait), and gives a Flight. A NULL `group` is the shared one. */
@@ -30,5 +37,16 @@ bool groups_add_to(PyObject *module);
 /* `store` has set() and get(), and must live until the group has formed. */
 void meet_through(PyObject *store, roundel_config *config);
 PyObject *open_group(PyObject *module, PyObject *arguments);
+
+/* The library's group for a Group, which stays open until group_put_back(). None gives NULL. False
+ * with an exception. */
+bool group_borrow(PyObject *object, roundel_group **out);
+void group_put_back(PyObject *object);
+
+/* insight.c. The first argument of each is a Group, or None for the shared one. */
+PyObject *read_counters(PyObject *module, PyObject *owner);
+PyObject *record(PyObject *module, PyObject *arguments);
+PyObject *begin_span(PyObject *module, PyObject *arguments);
+PyObject *end_span(PyObject *module, PyObject *arguments);
 
 #endif

@@ -10,8 +10,8 @@ enum {
 typedef struct own_group {
     PyObject base;
     roundel_group *group; /* NULL once it is closing. */
-    /* Threads that are inside a submit, without the GIL. */
-    int submitters;
+    /* Threads that are using it, perhaps without the GIL. */
+    int borrowers;
 } own_group;
 
 static PyTypeObject *group_type;
@@ -78,35 +78,50 @@ PyObject *open_group(PyObject *module, PyObject *arguments)
     return PyErr_Occurred() ? NULL : raise_status(status);
 }
 
-static PyObject *raise_destroyed(void)
+bool group_borrow(PyObject *object, roundel_group **out)
 {
-    return PyErr_Format(PyExc_ValueError, "roundel: the process group has been destroyed");
+    own_group *self = (own_group *)object;
+
+    *out = NULL;
+    if (object == Py_None)
+        return true;
+    if (Py_TYPE(object) != group_type || self->group == NULL) {
+        PyErr_SetString(PyExc_ValueError, "roundel: the process group has been destroyed");
+        return false;
+    }
+    self->borrowers++;
+    *out = self->group;
+    return true;
+}
+
+void group_put_back(PyObject *object)
+{
+    if (object != Py_None)
+        ((own_group *)object)->borrowers--;
 }
 
 static PyObject *check(PyObject *object, PyObject *unused)
 {
-    const roundel_group *group = ((own_group *)object)->group;
+    roundel_group *group;
 
     (void)unused;
-    if (group == NULL)
-        return raise_destroyed();
+    if (!group_borrow(object, &group))
+        return NULL;
 
     roundel_status status = runtime->check(group);
-    if (status != ROUNDEL_OK)
-        return raise_status(status);
-    Py_RETURN_NONE;
+    group_put_back(object);
+    return none_or_raise(status);
 }
 
 static PyObject *submit(PyObject *object, PyObject *arguments)
 {
-    own_group *self = (own_group *)object;
+    roundel_group *group;
 
-    if (self->group == NULL)
-        return raise_destroyed();
-    self->submitters++;
+    if (!group_borrow(object, &group))
+        return NULL;
 
-    PyObject *flight = handle_submit(self->group, arguments);
-    self->submitters--;
+    PyObject *flight = handle_submit(group, arguments);
+    group_put_back(object);
     return flight;
 }
 
@@ -119,7 +134,7 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
     self->group = NULL;
 
     /* A submit waits for a moment at most, and must not find the group freed. */
-    while (self->submitters > 0) {
+    while (self->borrowers > 0) {
         PyThreadState *state = PyEval_SaveThread();
         (void)poll(NULL, 0, 1);
         PyEval_RestoreThread(state);
@@ -128,9 +143,7 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
     PyThreadState *state = PyEval_SaveThread();
     roundel_status status = runtime->close(group);
     PyEval_RestoreThread(state);
-    if (status != ROUNDEL_OK)
-        return raise_status(status);
-    Py_RETURN_NONE;
+    return none_or_raise(status);
 }
 
 bool groups_add_to(PyObject *module)

@@ -3,13 +3,6 @@
 
 const roundel_runtime *runtime;
 
-static PyObject *none_or_raise(roundel_status status)
-{
-    if (status != ROUNDEL_OK)
-        return raise_status(status);
-    Py_RETURN_NONE;
-}
-
 static PyObject *init(PyObject *module, PyObject *arguments)
 {
     roundel_config config = {.struct_size = sizeof config};
@@ -95,20 +88,6 @@ static PyObject *submit(PyObject *module, PyObject *arguments)
     return handle_submit(NULL, arguments);
 }
 
-static PyObject *counters(PyObject *module, PyObject *unused)
-{
-    roundel_counters now = {.struct_size = sizeof now};
-    roundel_status status = runtime->read_counters(&now);
-
-    (void)module, (void)unused;
-    if (status != ROUNDEL_OK)
-        return raise_status(status);
-#define FIELD(name) #name, (unsigned long long)now.name
-    return Py_BuildValue("{sKsKsKsKsKsK}", FIELD(operations), FIELD(batches), FIELD(bytes),
-                         FIELD(scratch_bytes), FIELD(sent_bytes), FIELD(network_bytes));
-#undef FIELD
-}
-
 static void note_transport(const char *topic, const char *name, const char *value, const char *note,
                            void *user)
 {
@@ -150,7 +129,10 @@ PyMODINIT_FUNC PyInit__core(void)
         {"submit", submit, METH_VARARGS, NULL},
         {"reduce_in_place", handle_reduce_in_place, METH_VARARGS, NULL},
         {"open_group", open_group, METH_VARARGS, NULL},
-        {"counters", counters, METH_NOARGS, NULL},
+        {"counters", read_counters, METH_O, NULL},
+        {"record", record, METH_VARARGS, NULL},
+        {"begin_span", begin_span, METH_VARARGS, NULL},
+        {"end_span", end_span, METH_VARARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},
         {0},
     };

@@ -1,11 +1,11 @@
 """What `roundel` and every framework's module export alike."""
 
 from ._core import MismatchError, PeerLostError, RoundelError
+from ._insight import counters, span, start_timeline, step, stop_timeline, timed_input
 from ._life import init, shutdown
 from ._operations import Adasum, Average, Max, Min, Product, Sum
 from ._place import (
     ccl_built,
-    counters,
     cross_rank,
     cross_size,
     cuda_built,
@@ -64,4 +64,9 @@ __all__ = [
     "rocm_built",
     "shutdown",
     "size",
+    "span",
+    "start_timeline",
+    "step",
+    "stop_timeline",
+    "timed_input",
 ]

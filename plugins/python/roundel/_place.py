@@ -67,11 +67,6 @@ def is_homogeneous() -> bool:
     return bool(place().homogeneous)
 
 
-def counters() -> dict[str, int]:
-    """This rank's totals since init(), named as in roundel_counters."""
-    return _core.counters()
-
-
 def mpi_built() -> bool:
     """Whether the MPI transport can be loaded here."""
     return _core.transports()["mpi"] != "unavailable"

@@ -46,6 +46,7 @@ __all__ = [
     "on_device",
     "reducescatter",
     "shard",
+    "write_scalars",
 ]
 
 keras = tf.keras
@@ -71,3 +72,13 @@ def _after(update: Any) -> Any:
     is_op = isinstance(update, (tf.Operation, tf.Variable)) and not tf.executing_eagerly()
     with tf.control_dependencies([update] if is_op else []):
         return tf.constant(True)
+
+
+def write_scalars(folder: str, scalars: dict[str, float], step: int) -> None:
+    # Unlike tf.summary.scalar(), this needs no TensorBoard on the machine that trains.
+    values = [{"tag": name, "simple_value": value} for name, value in scalars.items()]
+    writer = tf.summary.create_file_writer(folder)
+    with writer.as_default():
+        summary = tf.compat.v1.Summary(value=values).SerializeToString()
+        tf.summary.experimental.write_raw_pb(summary, step)
+    writer.close()

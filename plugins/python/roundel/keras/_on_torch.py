@@ -39,6 +39,7 @@ __all__ = [
     "on_device",
     "reducescatter",
     "shard",
+    "write_scalars",
 ]
 
 building = contextlib.nullcontext
@@ -98,6 +99,14 @@ def shard(dataset: Any, process_set: ProcessSet = global_process_set) -> Any:
     from ..tensorflow import shard
 
     return shard(dataset, process_set)
+
+
+def write_scalars(folder: str, scalars: dict[str, float], step: int) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(folder) as writer:
+        for name, value in scalars.items():
+            writer.add_scalar(name, value, step)
 
 
 class Reducer(Settings):

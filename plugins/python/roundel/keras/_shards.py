@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from .._collectives import allgather, join
-from .._place import counters
+from .._insight import counters
 from ._state import Callback, optimizers_of, pass_counter, process_set_of, share_state
 
 HAS_RUN_OUT = -1

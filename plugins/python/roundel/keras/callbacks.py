@@ -26,6 +26,7 @@ from ._state import (
     process_set_of,
     share_state,
 )
+from ._timeline import TimelineCallback
 
 __all__ = [
     "BestModelCheckpoint",
@@ -34,6 +35,7 @@ __all__ = [
     "LearningRateScheduleCallback",
     "LearningRateWarmupCallback",
     "MetricAverageCallback",
+    "TimelineCallback",
 ]
 
 

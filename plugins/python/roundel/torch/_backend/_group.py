@@ -19,6 +19,7 @@ import torch.distributed as dist
 
 from ... import _core
 from ..._blocking import interruptibly
+from ..._insight import own_groups
 from ..._operations import BARRIER, Operation, Plan, together
 from ..._torch_store import MeetingPlace
 from .._plans import then
@@ -75,6 +76,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         self._batch: list[Work] | None = None
         self._names = {"name": "", "description": ""}
         _open.append(self)
+        own_groups.append(self._group)
         # Handlers run in reverse, so this one goes before those of all that was imported by now.
         atexit.unregister(_leave_all)
         atexit.register(_leave_all)
@@ -207,6 +209,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         """Ends the group for all ranks, at once."""
         if self in _open and self._process == os.getpid():
             _open.remove(self)
+            own_groups.remove(self._group)
             with contextlib.suppress(_core.RoundelError):
                 self._group.close()
             self._messages.close()

@@ -1,0 +1,117 @@
+/* Starting and stopping the timeline, and the spans that callers mark. */
+#include <string.h>
+
+#include "clock.h"
+#include "error.h"
+#include "group.h"
+
+/* The places in a span's `internal`. */
+enum {
+    BEGAN,
+    RANGE
+};
+
+roundel_status group_open_timeline(roundel_group *self, const char *path, roundel_fault *fault)
+{
+    courier *courier = &self->driver.courier;
+
+    if (scribe_start(path, &self->job.roster, &self->options, &self->scribe, fault) != ROUNDEL_OK)
+        return fault->status;
+    atomic_store(&courier->is_asked_to_stop, false);
+    atomic_store(&self->driver.recorder.is_on, true);
+    atomic_store(&courier->scribe, self->scribe);
+    return ROUNDEL_OK;
+}
+
+void group_close_timeline(roundel_group *self, bool for_good)
+{
+    pthread_mutex_lock(&self->timeline_mutex);
+    if (self->scribe != NULL) {
+        atomic_store(&self->driver.courier.is_asked_to_stop, true);
+        driver_call(&self->driver);
+        scribe_join(self->scribe);
+    }
+    self->scribe = NULL;
+    self->refuses_timeline |= for_good;
+    pthread_mutex_unlock(&self->timeline_mutex);
+}
+
+static roundel_status check_caller(const roundel_group *group, const char *function)
+{
+    if (group == NULL)
+        return refuse("%s: group is NULL", function);
+    if (thread_is_in_callback())
+        return refuse("%s blocks, so a callback cannot call it", function);
+    return group_check_process(group);
+}
+
+roundel_status roundel_start_timeline(roundel_group *group, const char *path)
+{
+    roundel_status status = ROUNDEL_OK;
+    roundel_fault fault;
+
+    if (check_caller(group, "roundel_start_timeline") != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+    if (path == NULL || path[0] == '\0' || strnlen(path, PATH_MAX) == PATH_MAX)
+        return refuse("the timeline needs a path of 1 to %d bytes", PATH_MAX - 1);
+    if (group->rank != 0)
+        return ROUNDEL_OK;
+
+    pthread_mutex_lock(&group->timeline_mutex);
+    if (group->refuses_timeline)
+        status = fail(&fault, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
+    else if (group->scribe != NULL)
+        status = fail(&fault, ROUNDEL_ERROR_INVALID, "a timeline is on already; stop it first");
+    else if ((status = group_open_timeline(group, path, &fault)) == ROUNDEL_OK)
+        driver_call(&group->driver);
+    pthread_mutex_unlock(&group->timeline_mutex);
+    return status == ROUNDEL_OK ? status : report_fault(&fault);
+}
+
+roundel_status roundel_stop_timeline(roundel_group *group)
+{
+    if (check_caller(group, "roundel_stop_timeline") != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+    group_close_timeline(group, false);
+    return ROUNDEL_OK;
+}
+
+static bool is_markable(const roundel_group *group, const roundel_span *span)
+{
+    return group != NULL && span != NULL && (unsigned)span->kind <= ROUNDEL_SPAN_INPUT &&
+           group_is_own(group);
+}
+
+static const char *name_of(const roundel_span *span)
+{
+    static const char *const names[] = {[ROUNDEL_SPAN_OTHER] = "span",
+                                        [ROUNDEL_SPAN_STEP] = "step",
+                                        [ROUNDEL_SPAN_INPUT] = "input"};
+
+    return span->name != NULL && span->name[0] != '\0' ? span->name : names[span->kind];
+}
+
+void roundel_begin_span(roundel_group *group, roundel_span *span)
+{
+    if (!is_markable(group, span))
+        return;
+    span->internal[RANGE] =
+        group->harbour.is_open ? port_begin_range(&group->harbour.port, name_of(span)) : 0;
+    span->internal[BEGAN] = 0;
+    if (recorder_is_on(&group->driver.recorder)) {
+        recorder_begin_span(&group->driver.recorder, span->kind);
+        span->internal[BEGAN] = nanoseconds(clock_now());
+    }
+}
+
+void roundel_end_span(roundel_group *group, roundel_span *span)
+{
+    if (!is_markable(group, span))
+        return;
+    if (span->internal[RANGE] != 0 && group->harbour.is_open)
+        port_device(&group->harbour.port)->end_range(span->internal[RANGE]);
+    if (span->internal[BEGAN] != 0)
+        recorder_end_span(&group->driver.recorder, span->kind, name_of(span),
+                          (double)span->internal[BEGAN] * 1e-9);
+    span->internal[BEGAN] = span->internal[RANGE] = 0;
+}

@@ -1,0 +1,70 @@
+/* Counters, the timeline and spans. */
+#include "extension.h"
+
+PyObject *read_counters(PyObject *module, PyObject *owner)
+{
+    roundel_counters now = {.struct_size = sizeof now};
+    roundel_group *group;
+
+    (void)module;
+    if (!group_borrow(owner, &group))
+        return NULL;
+
+    roundel_status status = runtime->read_counters(group, &now);
+    group_put_back(owner);
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+#define FIELD(name) #name, (unsigned long long)now.name
+    return Py_BuildValue("{sKsKsKsKsKsKsKsd}", FIELD(operations), FIELD(batches), FIELD(bytes),
+                         FIELD(scratch_bytes), FIELD(sent_bytes), FIELD(network_bytes),
+                         FIELD(came_last), "blocked_seconds", now.blocked_seconds);
+#undef FIELD
+}
+
+PyObject *record(PyObject *module, PyObject *arguments)
+{
+    PyObject *owner;
+    const char *path = NULL;
+    roundel_group *group;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O|y", &owner, &path) || !group_borrow(owner, &group))
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->record(group, path);
+    PyEval_RestoreThread(state);
+    group_put_back(owner);
+    return none_or_raise(status);
+}
+
+/* Takes (group, kind, name), and for an end also what the beginning gave. */
+static PyObject *mark(PyObject *arguments, void (*edge)(roundel_group *, roundel_span *))
+{
+    unsigned long long internal[2] = {0};
+    roundel_span span;
+    roundel_group *group;
+    PyObject *owner;
+
+    if (!PyArg_ParseTuple(arguments, "Oiz|(KK)", &owner, &span.kind, &span.name, &internal[0],
+                          &internal[1]) ||
+        !group_borrow(owner, &group))
+        return NULL;
+    memcpy(span.internal, internal, sizeof internal);
+    edge(group, &span);
+    memcpy(internal, span.internal, sizeof internal);
+    group_put_back(owner);
+    return Py_BuildValue("KK", internal[0], internal[1]);
+}
+
+PyObject *begin_span(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return mark(arguments, runtime->begin_span);
+}
+
+PyObject *end_span(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return mark(arguments, runtime->end_span);
+}

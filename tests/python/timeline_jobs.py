@@ -1,0 +1,103 @@
+"""Jobs for tests/integration/test_timeline.py. The arguments are a function's name and its own."""
+
+import os
+import resource
+import signal
+import sys
+import time
+
+import numpy as np
+import roundel
+from roundel import rank
+
+ODD_NAMES = ['"\\/\n\x1b[31m', "</script><b>", "\u00e9\u4e16\U0001f600", "x" * 4096]
+
+
+def slow_input(steps):
+    for number in range(steps):
+        time.sleep(0.01)
+        yield number
+
+
+def late_rank_1(steps=5):
+    roundel.barrier()
+    for _ in roundel.timed_input(slow_input(int(steps))):
+        with roundel.step():
+            with roundel.span("work"):
+                time.sleep(0.05 * (rank() == 1))
+            roundel.grouped_allreduce(
+                [np.ones(1 << 20, np.float32), np.ones(3, np.float32)], name="g"
+            )
+    counters = roundel.counters()
+    roundel.barrier()
+    print(counters["came_last"], counters["blocked_seconds"], counters["fusion_ratio"])
+
+
+def in_parts(folder):
+    for part in "first", "second":
+        roundel.allreduce(1, name=f"before {part}")
+        if rank() == 0 or part == "second":
+            roundel.start_timeline(f"{folder}/{part}.json")
+        roundel.barrier()
+        roundel.allreduce(1, name=part)
+        roundel.barrier()
+        roundel.stop_timeline()
+        roundel.barrier()
+
+
+def odd_names():
+    table = np.zeros((5000, 64), np.float32)
+    table[:500] = 1
+    roundel.allreduce(table, name="table")
+    for name in ODD_NAMES:
+        with roundel.span(name):
+            roundel.allreduce(1, name=name)
+    try:
+        roundel.allreduce(np.ones(1 + rank()), name="uneven")
+    except roundel.MismatchError:
+        roundel.barrier()
+
+
+def burst():
+    for _ in range(3):
+        handles = [roundel.allreduce_async(np.ones(1 + i), name=str(i)) for i in range(500)]
+        for each in handles:
+            roundel.synchronize(each)
+    roundel.barrier()
+
+
+def killed(path):
+    while roundel.broadcast(os.path.getsize(path), 0) < 200_000:
+        pass
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def full_disk(path):
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+    roundel.start_timeline(path)
+    burst()
+    roundel.stop_timeline()
+    print("trained on")
+
+
+def misuse(folder):
+    for path in f"{folder}/missing/t.json", "", f"{folder}/t.json", f"{folder}/u.json":
+        try:
+            roundel.start_timeline(path)
+        except (ValueError, roundel.RoundelError) as error:
+            print(error)
+    roundel.barrier()
+
+
+def flood():
+    """Far more than the buffers hold, between two ticks."""
+    for _ in range(3000):
+        with roundel.span("x" * 4000):
+            pass
+    roundel.barrier()
+
+
+if __name__ == "__main__":
+    roundel.init()
+    globals()[sys.argv[1]](*sys.argv[2:])
