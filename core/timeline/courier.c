@@ -115,9 +115,11 @@ static bool send_own(courier *self)
 static void enter(courier *self, courier_stage stage)
 {
     self->stage = stage;
-    atomic_store(&self->recorder->is_on, stage == COURIER_CARRYING);
-    if (stage != COURIER_CARRYING)
+    if (stage != COURIER_CARRYING) {
+        recorder_stop(self->recorder);
         return;
+    }
+    atomic_store(&self->recorder->is_on, true);
     for (int i = 0; i < child_count(self); i++)
         self->negotiator->neighbours[i].owes_notes = true;
     self->round_trip = INFINITY;

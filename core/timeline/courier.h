@@ -2,8 +2,8 @@
  *
  *   RECORD    on             Downwards. Start, or stop and say RECORDED.
  *   CLOCK     time           Upwards. The parent sends it back, followed by its own.
- *   NOTES     rank lead ...  Upwards. `lead` is how far the receiver's clock is ahead of that
- * rank's. RECORDED                 Upwards. No more will come from here or below.
+ *   NOTES     rank lead ...  Upwards. The receiver's clock is `lead` ahead of that rank's.
+ *   RECORDED                 Upwards. No more will come from here or below.
  *
  * It is for the engine's holder, unless it says otherwise. */
 #ifndef TIMELINE_COURIER_H

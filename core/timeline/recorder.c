@@ -110,12 +110,23 @@ void recorder_unblock(recorder *self)
     pthread_mutex_unlock(&self->mutex);
 }
 
+void recorder_stop(recorder *self)
+{
+    pthread_mutex_lock(&self->mutex);
+    atomic_store(&self->is_on, false);
+    self->at_step = self->totals;
+    pthread_mutex_unlock(&self->mutex);
+}
+
 void recorder_begin_span(recorder *self, roundel_span_kind kind)
 {
     if (kind != ROUNDEL_SPAN_STEP)
         return;
+
+    double now = clock_now();
     pthread_mutex_lock(&self->mutex);
-    self->input_before_step = self->totals.input - self->at_step.input;
+    /* Waits that are nested, or on several threads, add up to more time than has passed. */
+    self->input_before_step = MIN(self->totals.input - self->at_step.input, now - self->step_ended);
     self->at_step = self->totals;
     pthread_mutex_unlock(&self->mutex);
 }
@@ -126,6 +137,7 @@ static void sum_up_step(recorder *self, note *step)
     step->values[SPAN_BLOCKED] = nanoseconds(self->totals.blocked - self->at_step.blocked);
     step->values[SPAN_INPUT] = nanoseconds(self->totals.input - self->at_step.input);
     step->values[SPAN_INPUT_BEFORE] = nanoseconds(self->input_before_step);
+    self->step_ended = step->end;
     self->at_step = self->totals;
 }
 
@@ -141,7 +153,7 @@ void recorder_end_span(recorder *self, roundel_span_kind kind, const char *name,
                  {[SPAN_THREAD] = (uint64_t)gettid()}};
 
     pthread_mutex_lock(&self->mutex);
-    if (kind == ROUNDEL_SPAN_INPUT)
+    if (kind == ROUNDEL_SPAN_INPUT && recorder_is_on(self))
         self->totals.input += span.end - span.start;
     if (kind == ROUNDEL_SPAN_STEP)
         sum_up_step(self, &span);

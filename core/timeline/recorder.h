@@ -39,6 +39,7 @@ typedef struct recorder {
     /* When the latest step began or ended. */
     totals at_step;
     double input_before_step;
+    double step_ended;
     /* How long the lanes were busy before the present spell, and when that began, or 0. */
     double transferred;
     double transferring_since;
@@ -63,6 +64,9 @@ void recorder_take(recorder *self, buffer *empty);
  * One that submits is still at work, so that starts the count again. */
 void recorder_block(recorder *self, int more_reasons, bool has_submitted);
 void recorder_unblock(recorder *self);
+
+/* Turns it off, so that nothing so far counts towards a later timeline's first step. */
+void recorder_stop(recorder *self);
 
 /* Any thread. */
 void recorder_begin_span(recorder *self, roundel_span_kind kind);

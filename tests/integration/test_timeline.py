@@ -94,6 +94,20 @@ def test_parts_of_a_run_go_to_their_own_files(tmp_path):
         ]
 
 
+def test_input_before_a_step_counts_once_and_only_in_its_own_timeline(tmp_path):
+    launch(1, *plain_python(), JOBS, "nested_input", tmp_path)
+    steps = slices(tmp_path / "first.json", "step")
+    assert len(steps) == 3
+    for before, step in zip(steps, steps[1:]):
+        assert 10_000 <= step["args"]["input_before_us"] <= step["ts"] - end(before) + 1
+    (step,) = slices(tmp_path / "second.json", "step")
+    assert step["args"]["input_before_us"] == 0
+
+
+def test_a_timed_loader_goes_on_after_a_bad_batch():
+    assert launch(1, *plain_python(), JOBS, "bad_batch").splitlines() == ["1 3", "1 3", "generator"]
+
+
 def test_names_stay_text_and_tables_and_failures_are_marked(path):
     record(path, "odd_names")
     odd = ['"\\/\n\x1b[31m', "</script><b>", "\u00e9\u4e16\U0001f600", "x" * 4096]

@@ -45,6 +45,35 @@ def in_parts(folder):
         roundel.barrier()
 
 
+def nested_input(folder):
+    roundel.start_timeline(f"{folder}/first.json")
+    for _ in roundel.timed_input(roundel.timed_input(slow_input(3))):
+        with roundel.step():
+            pass
+    list(roundel.timed_input(slow_input(1)))
+    roundel.stop_timeline()
+    roundel.start_timeline(f"{folder}/second.json")
+    with roundel.step():
+        pass
+    roundel.stop_timeline()
+    roundel.barrier()
+
+
+def bad_batch():
+    class Loader:
+        def __iter__(self):
+            return map(int, ["1", "bad", "3"])
+
+    for source in Loader(), iter(Loader()):
+        batches = iter(roundel.timed_input(source))
+        first = next(batches)
+        try:
+            next(batches)
+        except ValueError:
+            print(first, *batches)
+    print(type(roundel.timed_input(slow_input(1))).__name__)
+
+
 def odd_names():
     table = np.zeros((5000, 64), np.float32)
     table[:500] = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from . import _core
@@ -77,18 +77,21 @@ class _TimedIterable:
 
     def __iter__(self) -> Iterator[Any]:
         with Span(INPUT):
-            items = iter(self._source)
-        yield from _timed_items(items)
+            return _TimedIterator(iter(self._source))
 
 
-def _timed_items(items: Iterator[Any]) -> Iterator[Any]:
-    end = object()
-    while True:
+class _TimedIterator:
+    """A generator would end at the first exception, while a loader goes on after a bad batch."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+
+    def __iter__(self) -> _TimedIterator:
+        return self
+
+    def __next__(self) -> Any:
         with Span(INPUT):
-            item = next(items, end)
-        if item is end:
-            return
-        yield item
+            return next(self._items)
 
 
 def timed_input(source: Any) -> Any:
@@ -100,4 +103,7 @@ def timed_input(source: Any) -> Any:
         return timed_dataset(source)
     if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
         raise TypeError(f"roundel: timed_input() cannot iterate over a {type(source).__name__}")
-    return _timed_items(source) if isinstance(source, Iterator) else _TimedIterable(source)
+    if isinstance(source, Generator):
+        # Keras goes by the type.
+        return (item for item in _TimedIterator(source))
+    return _TimedIterator(source) if isinstance(source, Iterator) else _TimedIterable(source)
