@@ -6,7 +6,10 @@ add_executable(roundel_cli
     run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
     run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c run/logs.c
     run/option_flags.c run/reception.c run/relay.c run/remote.c run/run.c run/shares.c
-    run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c status/status.c status/survey.c)
+    run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c status/status.c status/survey.c
+    report/charts.c report/html.c report/page.c report/profile.c report/report.c report/scanner.c
+    report/summary.c report/tally.c report/tensors.c report/terminal.c report/trace.c
+    report/verdicts.c report/words.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE

@@ -14,6 +14,7 @@ int agent_command(char **words);
 int bench_command(char **words);
 int info_command(char **words);
 int status_command(char **words);
+int report_command(char **words);
 
 /* Prints one line on standard error, after the program's name. */
 PRINTF_LIKE(1) void complain(const char *format, ...);

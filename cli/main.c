@@ -18,6 +18,7 @@ static const struct command {
     {"run", run_command, "Start the ranks of a job, here or on other hosts"},
     {"bench", bench_command, "Time a collective, or one step of a model's gradients"},
     {"status", status_command, "Show what each rank of a running job waits for"},
+    {"report", report_command, "Explain from a timeline why training is slow"},
     {"info", info_command, "Show the version, transports, instruction sets and options"},
 };
 

@@ -22,7 +22,7 @@ fi
 # Debian's alternatives rank Open MPI higher, so mpicc and mpirun stay Open MPI's.
 if [[ " $* " == *" --full "* ]]; then
     TEST_PACKAGES+=(libmpich-dev mpich libgloo-dev munge slurm-wlm default-jre-headless)
-    TEST_PACKAGES+=(python3-matplotlib)
+    TEST_PACKAGES+=(python3-matplotlib chromium)
 fi
 
 heading() {

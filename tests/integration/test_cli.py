@@ -14,11 +14,11 @@ def test_the_version_is_the_headers():
 
 def test_help_lists_every_command():
     listed = re.findall(r"^  ([a-z]+) ", succeed(ROUNDEL, "--help"), re.MULTILINE)
-    assert listed == ["run", "bench", "status", "info"]
+    assert listed == ["run", "bench", "status", "report", "info"]
 
 
 @pytest.mark.parametrize("flag", ["-h", "--help"])
-@pytest.mark.parametrize("command", ["run", "bench", "status", "info"])
+@pytest.mark.parametrize("command", ["run", "bench", "status", "report", "info"])
 def test_each_command_has_its_own_help(command, flag):
     assert succeed(ROUNDEL, command, flag).startswith(f"Usage: roundel {command}")
 
@@ -39,10 +39,12 @@ def test_a_value_may_follow_its_flag_or_touch_it(spelling):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("", "no command: expected one of run, bench, status, info"),
+        ("", "no command: expected one of run, bench, status, report, info"),
         ("walk", 'unknown command "walk"'),
         ("--fast", 'unknown flag "--fast"'),
         ("--version=2", "--version takes no value"),
+        ("report", "no trace"),
+        ("report one two", 'unexpected argument "two"'),
         ("info more", 'unexpected argument "more"'),
         ("info -x", 'unknown flag "-x"'),
         ("run true", "-np must say how many ranks"),

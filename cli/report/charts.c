@@ -1,0 +1,136 @@
+#include "charts.h"
+
+#include <math.h>
+
+#include "macros.h"
+
+enum {
+    MOST_BARS = 64,
+    SHOWN_TENSORS = 8,
+    /* The plot of the history, and the margins for its labels. */
+    PLOT_WIDTH = 840,
+    PLOT_HEIGHT = 140,
+    PLOT_LEFT = 64,
+    PLOT_TOP = 10,
+    PLOT_BOTTOM = 22
+};
+
+static void draw_rank(html *out, const profile *profile, const rank_profile *rank, double longest)
+{
+    double left = 0;
+
+    html_markup(out, "<tr%s>", rank == profile->slowest ? " class=slowest" : "");
+    html_text(out, "<th>", profile_title(profile, rank).string, "</th><td class=bar><svg>");
+    for (int part = 0; part < PART_COUNT; part++) {
+        double width = 100 * fraction(rank->step.of[part], longest);
+
+        html_markup(out,
+                    "<rect class=part%d x='%.2f%%' width='%.2f%%' height='100%%'>"
+                    "<title>%s: %s</title></rect>",
+                    part, left, width, part_names[part], as_time(rank->step.of[part]).string);
+        left += width;
+    }
+    html_markup(out, "</svg></td><td>%s</td></tr>\n", as_time(period_of(&rank->step)).string);
+}
+
+void chart_ranks(html *out, const profile *profile)
+{
+    int stride = DIVIDE_UP(profile->count, MOST_BARS);
+    double longest = 0;
+
+    for (int i = 0; i < profile->count; i++)
+        longest = fmax(longest, period_of(&profile->ranks[i].step));
+    if (stride > 1)
+        html_markup(out, "<p class=aside>Each bar is the slowest of %d neighbours.</p>", stride);
+    html_markup(out, "<table id=ranks>\n");
+    for (int first = 0; first < profile->count; first += stride) {
+        const rank_profile *shown = &profile->ranks[first];
+
+        for (int i = first; i < MIN(first + stride, profile->count); i++) {
+            if (own_time(&profile->ranks[i]) > own_time(shown))
+                shown = &profile->ranks[i];
+        }
+        draw_rank(out, profile, shown, longest);
+    }
+    html_markup(out, "</table>\n");
+}
+
+static double mean_period(const measures *bucket)
+{
+    return fraction(period_of(bucket), bucket->of[STEPS]);
+}
+
+/* A first step that compiles the model would flatten all the others, so it may be clipped. */
+static double top_of_history(const profile *profile, int count)
+{
+    const tally *tally = profile->tally;
+    int first = (int)DIVIDE_UP((uint64_t)profile->warm_up_steps, tally->bucket_steps);
+    double highest = 1;
+
+    for (int i = first; i < count; i++)
+        highest = fmax(highest, mean_period(&tally->history[i]));
+
+    double grain = pow(10, floor(log10(highest))) / 2;
+    return ceil(highest / grain) * grain;
+}
+
+static void draw_bucket(html *out, const tally *tally, int index, double width, double top)
+{
+    const measures *bucket = &tally->history[index];
+    double room = PLOT_HEIGHT;
+
+    html_markup(out, "<g><title>from step %.0f: %s</title>",
+                (double)tally->bucket_steps * index + 1, as_time(mean_period(bucket)).string);
+    for (int part = 0; part < PART_COUNT; part++) {
+        double height = fmin(PLOT_HEIGHT * bucket->of[part] / bucket->of[STEPS] / top, room);
+
+        room -= height;
+        html_markup(out, "<rect class=part%d x='%.1f' y='%.1f' width='%.1f' height='%.1f'/>", part,
+                    PLOT_LEFT + index * width, PLOT_TOP + room, 0.85 * width, height);
+    }
+    html_markup(out, "</g>\n");
+}
+
+void chart_history(html *out, const profile *profile)
+{
+    const tally *tally = profile->tally;
+    int height = PLOT_TOP + PLOT_HEIGHT + PLOT_BOTTOM;
+    int count = 1;
+
+    while (count < HISTORY_BUCKETS && tally->history[count].of[STEPS] > 0)
+        count++;
+
+    double top = top_of_history(profile, count);
+    html_markup(out, "<svg id=history role=img aria-label='Step time' viewBox='0 0 %d %d'>\n",
+                PLOT_LEFT + PLOT_WIDTH, height);
+    for (int line = 0; line <= 2; line++) {
+        int y = PLOT_TOP + PLOT_HEIGHT - line * PLOT_HEIGHT / 2;
+
+        html_markup(out, "<path d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>%s</text>\n",
+                    PLOT_LEFT, y, PLOT_WIDTH, PLOT_LEFT - 8, y + 4,
+                    line > 0 ? as_time(top * line / 2).string : "0");
+    }
+    for (int i = 0; i < count; i++)
+        draw_bucket(out, tally, i, (double)PLOT_WIDTH / count, top);
+    html_markup(out,
+                "<text x='%d' y='%d'>step 1</text>"
+                "<text x='%d' y='%d' text-anchor='end'>step %.0f</text></svg>\n",
+                PLOT_LEFT, height - 4, PLOT_LEFT + PLOT_WIDTH, height - 4, profile->steps);
+}
+
+void chart_tensors(html *out, const tally *tally)
+{
+    html_markup(out, "<table id=tensors>\n");
+    for (size_t i = 0; i < MIN(tally->tensors.count, SHOWN_TENSORS); i++) {
+        const tensor *each = &tally->tensors.items[i];
+
+        html_text(out, "<tr><th>", show(&each->name).string, "</th>");
+        html_markup(out,
+                    "<td class=bar><svg><rect class=part%d width='%.2f%%' height='100%%'/></svg>"
+                    "</td><td>%s</td><td>%.0f%%</td></tr>\n",
+                    COMMUNICATION, 100 * each->bytes / tally->tensors.items[0].bytes,
+                    as_bytes(each->bytes / each->count).string,
+                    100 * each->bytes / tally->operation_bytes);
+    }
+    html_markup(out, "</table>\n");
+}

@@ -1,0 +1,30 @@
+/* All that the terminal and the page both say. Its text is fit for a terminal. */
+#ifndef REPORT_SUMMARY_H
+#define REPORT_SUMMARY_H
+
+#include "verdicts.h"
+
+enum {
+    FACT_COUNT = 3,
+    MOST_CAVEATS = 5
+};
+
+typedef struct fact {
+    const char *label;
+    char value[sizeof(rank_title)];
+    char detail[160];
+} fact;
+
+typedef struct summary {
+    const profile *profile;
+    char heading[192];
+    fact facts[FACT_COUNT];
+    char caveats[MOST_CAVEATS][256];
+    int caveat_count;
+    verdicts verdicts;
+} summary;
+
+/* The profile outlives it, and has to have a rank. */
+void summarize(const profile *profile, summary *out);
+
+#endif

@@ -1,0 +1,38 @@
+/* Finds the names with the most bytes in fixed memory, after Misra and Gries: when the table is
+ * full, every weight drops by the median, and the names that have none left make room. So a name
+ * with more than a 4,000th of all bytes is never lost, and up to 8,192 names are counted exactly.
+ */
+#ifndef REPORT_TENSORS_H
+#define REPORT_TENSORS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "words.h"
+
+/* Sums over all ranks. */
+typedef struct tensor {
+    short_name name;
+    uint64_t hash;
+    double weight;
+    double bytes;
+    double count;
+} tensor;
+
+typedef struct tensors {
+    tensor *items;
+    size_t count;
+    /* By hash: a place in `items` plus one, or 0. */
+    uint16_t *slots;
+} tensors;
+
+/* False if memory ran out; free it all the same. */
+bool tensors_init(tensors *self);
+void tensors_free(tensors *self);
+
+void tensors_add(tensors *self, const char *name, size_t length, double bytes);
+
+/* Puts the most bytes first. Nothing can be added after that. */
+void tensors_sort(tensors *self);
+
+#endif

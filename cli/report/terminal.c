@@ -1,0 +1,85 @@
+#include "terminal.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "macros.h"
+#include "text.h"
+
+enum {
+    COLUMNS = 80,
+    LABEL_COLUMNS = 14,
+    BAR_COLUMNS = 20,
+    SHOWN_TENSORS = 3
+};
+
+/* The label hangs in an indent of `indent` columns, and the words wrap beside it. */
+static void print_wrapped(const char *label, int indent, const char *words)
+{
+    int column = indent;
+
+    printf("%-*s", indent, label);
+    while (*words != '\0') {
+        int length = (int)strcspn(words, " ");
+
+        if (column > indent && column + 1 + length > COLUMNS) {
+            printf("\n%*s", indent, "");
+            column = indent;
+        }
+        column += printf("%s%.*s", column > indent ? " " : "", length, words);
+        words += length + (words[length] == ' ');
+    }
+    putchar('\n');
+}
+
+static void print_parts(const profile *profile)
+{
+    static const char bar[BAR_COLUMNS + 1] = "####################";
+
+    printf("%39s %34s\n", "mean of ranks", "slowest rank");
+    for (int part = 0; part < PART_COUNT; part++) {
+        double share = fraction(profile->mean.of[part], period_of(&profile->mean));
+
+        printf("  %-23s %8s %3.0f%% %-*.*s %13s\n", part_names[part],
+               as_time(profile->mean.of[part]).string, 100 * share, BAR_COLUMNS,
+               (int)lround(share * BAR_COLUMNS), bar,
+               as_time(profile->slowest->step.of[part]).string);
+    }
+}
+
+static void print_tensors(const tally *tally)
+{
+    for (size_t i = 0; i < MIN(tally->tensors.count, SHOWN_TENSORS); i++) {
+        const tensor *each = &tally->tensors.items[i];
+
+        printf("%-*s\"%s\": %s, %.0f%% of all bytes\n", LABEL_COLUMNS, i == 0 ? "Heaviest" : "",
+               show(&each->name).string, as_bytes(each->bytes / each->count).string,
+               100 * each->bytes / tally->operation_bytes);
+    }
+}
+
+void terminal_print(const summary *summary)
+{
+    printf("%s\n\n", summary->heading);
+    print_parts(summary->profile);
+    putchar('\n');
+    for (int i = 0; i < FACT_COUNT; i++) {
+        char line[sizeof(fact)];
+        text out = TEXT_IN(line);
+
+        text_add(&out, "%s: %s", summary->facts[i].value, summary->facts[i].detail);
+        print_wrapped(summary->facts[i].label, LABEL_COLUMNS, line);
+    }
+    print_tensors(summary->profile->tally);
+    for (int i = 0; i < summary->caveat_count; i++)
+        print_wrapped("Note", LABEL_COLUMNS, summary->caveats[i]);
+    for (int i = 0; i < summary->verdicts.count; i++) {
+        const verdict *each = &summary->verdicts.items[i];
+
+        printf("\n%s.\n", each->title);
+        print_wrapped("", 2, each->advice);
+        if (each->gain_words[0] != '\0')
+            print_wrapped("", 2, each->gain_words);
+    }
+}

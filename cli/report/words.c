@@ -1,0 +1,111 @@
+#include "words.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "macros.h"
+#include "text.h"
+
+/* Three digits, in the largest unit that leaves one before the point. */
+static figure scaled(double value, const char *const *units, size_t count)
+{
+    figure result;
+    text out = TEXT_IN(result.string);
+    size_t unit = 0;
+
+    for (; value >= 999.5 && unit + 1 < count; unit++)
+        value /= 1000;
+    text_add(&out, "%.*f %s",
+             unit == 0 || value >= 99.95 ? 0
+             : value >= 9.995            ? 1
+                                         : 2,
+             value, units[unit]);
+    return result;
+}
+
+figure as_time(double microseconds)
+{
+    static const char *const units[] = {"us", "ms", "s"};
+
+    return scaled(microseconds, units, COUNT_OF(units));
+}
+
+figure as_bytes(double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+
+    return scaled(bytes, units, COUNT_OF(units));
+}
+
+figure as_count(double count, const char *noun)
+{
+    figure result;
+    text out = TEXT_IN(result.string);
+
+    text_add(&out, "%.0f %s%s", count, noun, count > 0.5 && count < 1.5 ? "" : "s");
+    return result;
+}
+
+double fraction(double part, double whole)
+{
+    return whole > 0 ? part / whole : 0;
+}
+
+static bool continues_character(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+short_name shorten(const char *name, size_t length)
+{
+    static const char ellipsis[] = "...";
+    short_name result = {""};
+
+    if (length < sizeof result.string) {
+        memcpy(result.string, name, length);
+        return result;
+    }
+
+    size_t head = (sizeof result.string - sizeof ellipsis) / 2;
+    size_t tail = length - head;
+    while (head > 0 && continues_character(name[head]))
+        head--;
+    while (tail < length && continues_character(name[tail]))
+        tail++;
+    memcpy(result.string, name, head);
+    memcpy(result.string + head, ellipsis, sizeof ellipsis);
+    memcpy(result.string + head + sizeof ellipsis - 1, name + tail, length - tail);
+    return result;
+}
+
+/* The code of a C1 control, a line separator or a change of direction, and otherwise 0. */
+static unsigned steering_code(const unsigned char *at)
+{
+    if (at[0] == 0xc2 && at[1] < 0xa0)
+        return at[1];
+    if (at[0] != 0xe2)
+        return 0;
+
+    unsigned code = 0x2000 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU);
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ? code : 0;
+}
+
+shown_name show(const short_name *name)
+{
+    shown_name result;
+    text out = TEXT_IN(result.string);
+
+    for (const char *at = name->string; *at != '\0';) {
+        unsigned code = steering_code((const unsigned char *)at);
+        const char *next = at + 1;
+
+        while (continues_character(*next))
+            next++;
+        if (code != 0)
+            text_add(&out, "\\u%04x", code);
+        else
+            text_add_escaped(&out, at, next);
+        at = next;
+    }
+    return result;
+}
