@@ -137,7 +137,13 @@ static bool report(trainer *self)
 static bool run_steps(trainer *self)
 {
     while (self->steps_done < self->steps) {
-        if (!take_step(self))
+        /* `roundel report` explains what lies between these marks. */
+        roundel_span step = {.kind = ROUNDEL_SPAN_STEP};
+
+        roundel_begin_span(self->group, &step);
+        bool ok = take_step(self);
+        roundel_end_span(self->group, &step);
+        if (!ok)
             return false;
 
         bool due = self->recent_steps * REPORTS_PER_EPOCH >= self->steps_per_epoch;
