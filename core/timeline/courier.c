@@ -224,11 +224,11 @@ static bool change_stage(courier *self, courier_outlook outlook)
 
 bool courier_turn(courier *self, courier_outlook outlook, bool is_tick)
 {
-    neighbour *parent = parent_of(self);
-    bool moved = parent != NULL && hear_parent(self, parent);
+    bool has_parent = self->negotiator->lineage.parent >= 0;
+    bool moved = has_parent && hear_parent(self, parent_of(self));
 
     /* Children's notes wait until it is known what time they mean. */
-    self->knows_lead |= parent != NULL && parent->lost;
+    self->knows_lead |= has_parent && parent_of(self)->lost;
     for (int i = 0; i < child_count(self) && self->knows_lead; i++)
         moved |= hear_child(self, &self->negotiator->neighbours[i]);
     self->negotiator->has_notes = false;
