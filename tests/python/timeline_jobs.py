@@ -96,7 +96,8 @@ def burst():
 
 
 def killed(path):
-    while roundel.broadcast(os.path.getsize(path), 0) < 200_000:
+    # The other ranks may get here before rank 0 has created the file.
+    while roundel.broadcast(os.path.getsize(path) if rank() == 0 else 0, 0) < 200_000:
         pass
     os.kill(os.getpid(), signal.SIGKILL)
 
