@@ -4,6 +4,7 @@ add_executable(roundel_cli
     bench/lookups.c bench/models.c bench/pattern.c bench/priority.c bench/report.c bench/settings.c
     bench/sparse.c bench/step.c bench/sweep.c bench/timing.c bench/workload.c
     run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
+    run/discovery.c run/elastic_flags.c run/hiring.c run/pool.c
     run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c run/logs.c
     run/option_flags.c run/reception.c run/relay.c run/remote.c run/run.c run/shares.c
     run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c status/status.c status/survey.c)

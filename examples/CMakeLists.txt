@@ -16,6 +16,9 @@ endif()
 add_executable(hello hello.c)
 target_link_libraries(hello PRIVATE Roundel::roundel)
 
+add_executable(elastic_trainer elastic_trainer.c)
+target_link_libraries(elastic_trainer PRIVATE Roundel::roundel m)
+
 if(MPI_C_FOUND)
     add_executable(mpi_trainer mpi_trainer.c)
     target_link_libraries(mpi_trainer PRIVATE Roundel::roundel MPI::MPI_C)

@@ -210,6 +210,17 @@ int endpoint_listen(const endpoint *self)
     return take_port(self, false, true);
 }
 
+int endpoint_listen_shared(const endpoint *self)
+{
+    int taken = open_socket(self);
+
+    if (taken >= 0 &&
+        (!set_option(taken, SOL_SOCKET, SO_REUSEPORT, true) ||
+         bind(taken, &self->address.any, self->length) != 0 || listen(taken, BACKLOG) != 0))
+        descriptor_close(&taken);
+    return taken;
+}
+
 static int take_first_port(const endpoint *host, port_range ports, bool alone, bool listens)
 {
     int taken = -1;

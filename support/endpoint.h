@@ -82,6 +82,8 @@ endpoint_text endpoint_host(const endpoint *self);
 endpoint_text endpoint_describe(const endpoint *self);
 
 int endpoint_listen(const endpoint *self);
+/* This user's other processes may do the same, and then share the callers. */
+int endpoint_listen_shared(const endpoint *self);
 int endpoint_accept(int listener);
 
 /* These take a free port of the range, or any if it is all zeros, and write it into `at`. A port

@@ -57,6 +57,11 @@ static bool is_full(const void *user)
     return self->supervisor.unsent.count >= FULL_BYTES;
 }
 
+static int started(const agent *self)
+{
+    return (int)self->ranks.members.count;
+}
+
 static void reap(agent *self)
 {
     int wait_status;
@@ -65,9 +70,8 @@ static void reap(agent *self)
     while ((id = waitpid(-1, &wait_status, WNOHANG)) > 0)
         squad_note_exit(&self->ranks, id, wait_status);
 
-    bool has_more_to_start =
-        !self->has_refused && !self->is_abandoned &&
-        (self->ranks.started == 0 || self->ranks.started < self->orders.rank_count);
+    bool has_more_to_start = !self->has_refused && !self->is_abandoned &&
+                             (started(self) == 0 || started(self) < self->orders.rank_count);
     if (id == 0 || has_more_to_start || self->is_done)
         return;
     squad_each_tap(&self->ranks, tap_drain);
@@ -168,8 +172,8 @@ static roundel_status add_word(agent *self, const char *word, roundel_fault *fau
 
 static bool is_next_seat(const agent *self, const seat *seat)
 {
-    return self->command.count > 1 && seat->local_size == self->orders.rank_count &&
-           seat->local_rank == self->ranks.started && seat->local_rank < seat->local_size;
+    return self->command.count > 1 && started(self) < self->orders.rank_count &&
+           seat->local_rank >= 0 && seat->local_rank < seat->local_size;
 }
 
 /* Returns 0, or an exit status with `fault`. */
@@ -217,7 +221,7 @@ static void on_signal(worker *worker, int number)
         channel_close(&self->supervisor);
     if (number == SIGCHLD)
         reap(self);
-    else if (self->ranks.started == 0 && number != SIGCONT)
+    else if (started(self) == 0 && number != SIGCONT)
         channel_close(&self->supervisor);
     else
         squad_signal_everything(&self->ranks, number);

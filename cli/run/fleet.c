@@ -27,9 +27,9 @@ static seat seat_of(const fleet *self, const host *at, int local_rank)
 
 static const whereabouts *first_elsewhere(const fleet *self)
 {
-    for (size_t i = 0; i < self->remote_count; i++)
-        if (!reception_is_one_host(&self->place, &self->remotes[i].place))
-            return &self->remotes[i].place;
+    for (size_t i = 0; i < self->remotes.count; i++)
+        if (!reception_is_one_host(&self->place, &self->remotes.items[i]->place))
+            return &self->remotes.items[i]->place;
     return NULL;
 }
 
@@ -52,9 +52,9 @@ static whereabouts *place_of(fleet *self, const host *at)
 
     if (at->is_local)
         return &self->place;
-    if (index == self->remote_count || self->remotes[index].host != at)
+    if (index == self->remotes.count || self->remotes.items[index]->host != at)
         index--;
-    return &self->remotes[index].place;
+    return &self->remotes.items[index]->place;
 }
 
 /* Only a note, since containers on one network may each have devices of their own. */
@@ -101,7 +101,7 @@ static roundel_status export_reception(fleet *self, roundel_fault *fault)
     int port = 0;
 
     if (!self->hosts[0].is_local)
-        port = self->remotes[0].port;
+        port = self->remotes.items[0]->port;
     else if (reception_reserve(self->host_count == 1, &self->reservation, &port, fault) !=
              ROUNDEL_OK)
         return fail(fault, fault->status, "%s: %s", self->hosts[0].name, fault->message);
@@ -138,7 +138,7 @@ static void start_here(fleet *self, const host *here)
         status = squad_start(&self->here, &seat, self->plan->command, self->plan->binds,
                              seat.rank == 0 ? INPUT_INHERITED : INPUT_NONE, &fault);
     }
-    if (status != 0 && self->remote_count > 0)
+    if (status != 0 && self->remotes.count > 0)
         fault_set(&fault, fault.status, "%s: %s", here->name, fault.message);
     if (status != 0)
         report(self, status, fault.message);
@@ -148,14 +148,14 @@ static void start_if_all_are_ready(fleet *self)
 {
     roundel_fault fault;
 
-    if (self->is_recalled || self->ready_count < self->remote_count)
+    if (self->is_recalled || self->ready_count < self->remotes.count)
         return;
     if (survey_hosts(self, &fault) != ROUNDEL_OK || export_reception(self, &fault) != ROUNDEL_OK) {
         report(self, EXIT_FAILURE, fault.message);
         return;
     }
-    for (size_t i = 0; i < self->remote_count; i++)
-        start_there(self, &self->remotes[i]);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        start_there(self, self->remotes.items[i]);
     for (size_t i = 0; i < self->host_count; i++)
         if (self->hosts[i].is_local)
             start_here(self, &self->hosts[i]);
@@ -181,15 +181,22 @@ static void on_tick(uv_timer_t *ticker)
 {
     fleet *self = ticker->data;
 
-    for (size_t i = 0; i < self->remote_count; i++)
-        remote_tick(&self->remotes[i]);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        remote_tick(self->remotes.items[i]);
 }
 
-static int call_host(fleet *self, const host *host, roundel_fault *fault)
+int fleet_call(fleet *self, const remote *blank, remote **out, roundel_fault *fault)
 {
-    remote *there = &self->remotes[self->remote_count++];
+    remote *there = *out = malloc(sizeof *there);
 
-    *there = (remote){self->plan, host, &self->audience, on_ready, on_trouble, .user = self};
+    if (!there || !array_push(&self->remotes, there)) {
+        free(there);
+        *out = NULL;
+        return fail_no_memory(fault) != ROUNDEL_OK;
+    }
+    *there = *blank;
+    if (self->remotes.count == 1)
+        (void)uv_timer_start(&self->ticker, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
 
     int status = remote_call(there, self->here.loop, self->here.file_limit, fault);
     if (status == 0 && !array_push(&self->here.outsiders.ids, there->ssh))
@@ -197,23 +204,11 @@ static int call_host(fleet *self, const host *host, roundel_fault *fault)
     return status;
 }
 
-static roundel_status prepare(fleet *self, roundel_fault *fault)
-{
-    secret_text secret;
-
-    if (!secret_invent(&secret) || setenv("ROUNDEL_SECRET", secret.string, 1) != 0)
-        return fail_errno(fault, "cannot make a secret");
-    self->remotes = calloc(self->host_count, sizeof *self->remotes);
-    if (!self->remotes || uv_timer_init(self->here.loop, &self->ticker) != 0)
-        return fail_no_memory(fault);
-    self->ticker.data = self;
-    return ROUNDEL_OK;
-}
-
-void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
+roundel_status fleet_open(fleet *self, uv_loop_t *loop, struct rlimit file_limit,
+                          roundel_fault *fault)
 {
     const host_list *listed = &self->plan->hosts;
-    roundel_fault fault;
+    secret_text secret;
 
     self->here.loop = loop;
     self->here.audience = &self->audience;
@@ -224,18 +219,32 @@ void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
     self->hosts = listed->count > 0 ? listed->items : &self->only_host;
     self->host_count = listed->count > 0 ? listed->count : 1;
 
-    int status = prepare(self, &fault) != ROUNDEL_OK;
+    if (!secret_invent(&secret) || setenv("ROUNDEL_SECRET", secret.string, 1) != 0)
+        return fail_errno(fault, "cannot make a secret");
+    if (uv_timer_init(loop, &self->ticker) != 0)
+        return fail_no_memory(fault);
+    self->ticker.data = self;
+    return ROUNDEL_OK;
+}
+
+void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit)
+{
+    roundel_fault fault;
+    remote *there;
+    int status = fleet_open(self, loop, file_limit, &fault) != ROUNDEL_OK;
+
     for (const host *each = self->hosts; each < self->hosts + self->host_count; each++) {
         if (self->plan->is_verbose)
             console_say(self->out, "%s gets ranks %d to %d%s", each->name, each->first_rank,
                         each->first_rank + each->slots - 1, each->is_local ? "" : ", over ssh");
         if (status == 0 && !each->is_local)
-            status = call_host(self, each, &fault);
+            status = fleet_call(
+                self,
+                &(remote){self->plan, each, &self->audience, on_ready, on_trouble, .user = self},
+                &there, &fault);
     }
     if (status != 0)
         report(self, status, fault.message);
-    else if (self->remote_count > 0)
-        (void)uv_timer_start(&self->ticker, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
     start_if_all_are_ready(self);
 }
 
@@ -243,13 +252,15 @@ static void note_exit(fleet *self, pid_t id, int wait_status)
 {
     spared *outsiders = &self->here.outsiders;
 
+    if (self->on_child_exit)
+        self->on_child_exit(self->audience.user, id, wait_status);
     squad_note_exit(&self->here, id, wait_status);
     for (size_t i = 0; i < outsiders->ids.count; i++)
         if (outsiders->ids.items[i] == id)
             outsiders->ids.items[i] = 0;
-    for (size_t i = 0; i < self->remote_count; i++)
-        if (self->remotes[i].ssh == id)
-            remote_note_exit(&self->remotes[i], wait_status);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        if (self->remotes.items[i]->ssh == id)
+            remote_note_exit(self->remotes.items[i], wait_status);
 }
 
 bool fleet_reap(fleet *self)
@@ -264,9 +275,9 @@ bool fleet_reap(fleet *self)
 
 static void tell_agents(fleet *self, frame_kind kind, int number)
 {
-    for (remote *each = self->remotes; each < self->remotes + self->remote_count; each++)
-        if (each->state == REMOTE_STARTED)
-            channel_send(&each->agent, kind, number, NULL, 0);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        if (self->remotes.items[i]->state == REMOTE_STARTED)
+            channel_send(&self->remotes.items[i]->agent, kind, number, NULL, 0);
 }
 
 void fleet_signal_ranks(fleet *self, int number)
@@ -284,7 +295,9 @@ void fleet_signal_everything(fleet *self, int number)
 void fleet_hang_up(fleet *self, bool all)
 {
     self->is_recalled = true;
-    for (remote *each = self->remotes; each < self->remotes + self->remote_count; each++) {
+    for (size_t i = 0; i < self->remotes.count; i++) {
+        remote *each = self->remotes.items[i];
+
         if (each->state == REMOTE_STARTED && all)
             console_say(self->out, "%s has not said that its ranks have ended; its agent ends them",
                         each->host->name);
@@ -296,16 +309,18 @@ void fleet_hang_up(fleet *self, bool all)
 void fleet_each_tap(fleet *self, void (*action)(tap *))
 {
     squad_each_tap(&self->here, action);
-    for (size_t i = 0; i < self->remote_count; i++)
-        action(&self->remotes[i].agent.in);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        action(&self->remotes.items[i]->agent.in);
 }
 
 void fleet_free(fleet *self)
 {
-    for (size_t i = 0; i < self->remote_count; i++)
-        channel_free(&self->remotes[i].agent);
+    for (size_t i = 0; i < self->remotes.count; i++) {
+        channel_free(&self->remotes.items[i]->agent);
+        free(self->remotes.items[i]);
+    }
     if (self->hosts)
         descriptor_close(&self->reservation);
-    free(self->remotes);
+    free(self->remotes.items);
     squad_free(&self->here);
 }

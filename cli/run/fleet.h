@@ -19,10 +19,12 @@ struct fleet {
     audience audience;
     /* A host cannot be reached, cannot run its ranks or is lost. */
     void (*on_trouble)(void *user, int status, const char *message);
+    /* Hears of every child that ends, for those that the owner has started. May be NULL. */
+    void (*on_child_exit)(void *user, pid_t id, int wait_status);
 
     squad here;
-    remote *remotes;
-    size_t remote_count;
+    /* Each stays where it is for as long as the loop. */
+    ARRAY(remote *) remotes;
     size_t ready_count;
     uv_timer_t ticker;
     host only_host;
@@ -36,6 +38,12 @@ struct fleet {
 
 /* Whatever goes wrong, now or later, goes to on_trouble(). `file_limit` is what children get. */
 void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit);
+
+/* Instead of that, for an owner that starts ranks itself. fleet_call() takes the first fields of
+ * `*blank` and returns as remote_call(), with the fleet's own remote or else NULL. */
+roundel_status fleet_open(fleet *self, uv_loop_t *loop, struct rlimit file_limit,
+                          roundel_fault *fault);
+int fleet_call(fleet *self, const remote *blank, remote **out, roundel_fault *fault);
 
 /* Collects every child that has ended. Returns false once none is left, adopted ones included. */
 bool fleet_reap(fleet *self);

@@ -236,7 +236,7 @@ static void blank_out_invisibles(char *line)
             memset(at, ' ', strlen(invisibles[i]));
 }
 
-static roundel_status read_lines(host_list *list, file_content *content, roundel_fault *fault)
+roundel_status hosts_read_text(host_list *list, file_content *content, roundel_fault *fault)
 {
     narrow_utf16(content);
     if (strlen(content->items) != content->count)
@@ -254,18 +254,20 @@ static roundel_status read_lines(host_list *list, file_content *content, roundel
             return fail(fault, fault->status, "line %d: %s", number, fault->message);
         line = next;
     }
-    return list->count > 0 ? ROUNDEL_OK : refuse(fault, "it names no host");
+    return ROUNDEL_OK;
 }
 
 roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault *fault)
 {
     file_content content = {0};
     roundel_status status =
-        file_load(path, LARGEST_FILE, &content) ? read_lines(list, &content, fault)
+        file_load(path, LARGEST_FILE, &content) ? hosts_read_text(list, &content, fault)
         : errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
                          : fail_errno(fault, "cannot read it");
 
     free(content.items);
+    if (status == ROUNDEL_OK && list->count == 0)
+        status = refuse(fault, "it names no host");
     if (status != ROUNDEL_OK)
         return fail(fault, status, "--hostfile %s: %s", quote(path).string, fault->message);
     return ROUNDEL_OK;

@@ -21,7 +21,7 @@ typedef enum value_kind {
 
 /* X(flag, other spelling, placeholder, kind, option, help) */
 #define OPTION_FLAGS(X)                                                                            \
-    X("--start-timeout", NULL, "SECONDS", SECONDS, "ROUNDEL_START_TIMEOUT",                        \
+    X("--start-timeout", "--elastic-timeout", "SECONDS", SECONDS, "ROUNDEL_START_TIMEOUT",         \
       "How long hosts get to answer, and ranks to join")                                           \
     X("--network-interface", "--network-interfaces", "NAMES", NAMES, "ROUNDEL_IFACE",              \
       "The interface or subnet between hosts")                                                     \

@@ -27,6 +27,18 @@ typedef struct job_plan {
     /* Seconds for a host to answer at the start, and for which it may be silent later. */
     double start_timeout;
     double patience;
+
+    /* For an elastic job; otherwise all zeros. `size` is then how many numbers its workers have,
+     * and `hosts` has all their slots. */
+    int fewest;
+    int most;
+    /* How many it waits for before it starts. */
+    int first_size;
+    const char *discovery;
+    /* Seconds for which a host is left alone after its first failure, and at most. */
+    double cooldown[2];
+    /* The failures after which the job is given up, plus one. 0 is no limit. */
+    int failure_limit;
 } job_plan;
 
 /* Returns the job's exit status once none of its processes is left. It changes the signal mask for

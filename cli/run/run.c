@@ -6,6 +6,7 @@
 
 #include "aliases.h"
 #include "command.h"
+#include "elastic_flags.h"
 #include "macros.h"
 #include "option_flags.h"
 #include "parse.h"
@@ -63,6 +64,7 @@ static int print_help(void)
          "WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT.\n\n"
          "Example: roundel run -np 8 -H node1:4,node2:4 python3 train.py");
     flags_print(flags, COUNT_OF(flags));
+    elastic_flags_print();
     option_flags_print();
     return EXIT_SUCCESS;
 }
@@ -138,7 +140,9 @@ static roundel_status read_flags(char ***words, job_plan *plan, size_t *instead,
         }
         if (strcmp(**words, "-n") == 0)
             return fail(fault, ROUNDEL_ERROR_INVALID, "unknown flag \"-n\"; did you mean -np?");
-        if (!flag_is_among(flags, COUNT_OF(flags), **words))
+        if (elastic_flag_is(**words))
+            status = elastic_flag_read(words, plan, fault);
+        else if (!flag_is_among(flags, COUNT_OF(flags), **words))
             status = option_flag_read(words, fault);
         else if (flag_read(flags, COUNT_OF(flags), words, &use, fault) != ROUNDEL_OK)
             status = fault->status;
@@ -165,18 +169,22 @@ static roundel_status read_seconds(const char *option, const char *fallback, dou
 /* The ranks notice a lost host first, and can say what they were doing. */
 static roundel_status complete(job_plan *plan, char **command, roundel_fault *fault)
 {
+    bool is_elastic = plan_asks_to_be_elastic(plan);
+
     plan->command = command;
-    if (plan->size == 0 && plan->hosts.count == 0)
+    if (plan->size == 0 && plan->hosts.count == 0 && !is_elastic)
         return fail(fault, ROUNDEL_ERROR_INVALID, "-np must say how many ranks to start");
     if (!*command)
         return fail(fault, ROUNDEL_ERROR_INVALID, "no command to run");
-    if (plan->hosts.count == 0)
+    if (plan->hosts.count == 0 && !is_elastic)
         return ROUNDEL_OK;
     if (read_seconds("ROUNDEL_START_TIMEOUT", DEFAULT_START_TIMEOUT, &plan->start_timeout, fault) !=
             ROUNDEL_OK ||
         read_seconds("ROUNDEL_TIMEOUT", DEFAULT_TIMEOUT, &plan->patience, fault) != ROUNDEL_OK)
         return fault->status;
     plan->patience = MAX(2 * plan->patience, least_patience);
+    if (is_elastic)
+        return elastic_flags_complete(plan, fault);
     return hosts_place_ranks(&plan->hosts, &plan->size, fault);
 }
 

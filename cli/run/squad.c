@@ -30,7 +30,7 @@ static bool is_full(const tap *from)
 
 static roundel_status enrol(squad *self, int rank, const child *process, roundel_fault *fault)
 {
-    squad_member *member = &self->members[self->started++];
+    squad_member *member = *array_last(&self->members);
     tap blank = {take, is_full, .user = member};
 
     *member = (squad_member){self->audience, rank, process->id, blank, blank};
@@ -45,10 +45,13 @@ static roundel_status enrol(squad *self, int rank, const child *process, roundel
 
 static roundel_status prepare(squad *self, const seat *seat, roundel_fault *fault)
 {
-    if (!self->members) {
-        self->members = calloc((size_t)seat->local_size, sizeof *self->members);
-        if (!self->members)
-            return fail_no_memory(fault);
+    squad_member *member = calloc(1, sizeof *member);
+
+    if (!member || !array_push(&self->members, member)) {
+        free(member);
+        return fail_no_memory(fault);
+    }
+    if (self->members.count == 1) {
         processors_find(&self->processors);
         if (!export_thread_count(threads_for_each(&self->processors, seat->local_size)))
             return fail_errno(fault, "cannot set the environment");
@@ -77,8 +80,8 @@ int squad_start(squad *self, const seat *seat, char **command, bool binds, child
 
 void squad_note_exit(squad *self, pid_t id, int wait_status)
 {
-    for (int i = 0; i < self->started; i++) {
-        squad_member *member = &self->members[i];
+    for (size_t i = 0; i < self->members.count; i++) {
+        squad_member *member = self->members.items[i];
 
         if (member->id != id)
             continue;
@@ -92,12 +95,19 @@ void squad_note_exit(squad *self, pid_t id, int wait_status)
 /* A failure means that the process has just ended, or has changed its user; neither has a cure. */
 static void signal_members(const squad *self, int number, bool with_group)
 {
-    for (int i = 0; i < self->started; i++) {
-        pid_t id = self->members[i].id;
+    for (size_t i = 0; i < self->members.count; i++) {
+        pid_t id = self->members.items[i]->id;
 
         if (id > 0)
             (void)kill(with_group ? -id : id, number);
     }
+}
+
+void squad_signal_rank(const squad *self, int rank, int number)
+{
+    for (size_t i = 0; i < self->members.count; i++)
+        if (self->members.items[i]->rank == rank && self->members.items[i]->id > 0)
+            (void)kill(self->members.items[i]->id, number);
 }
 
 void squad_signal_ranks(const squad *self, int number)
@@ -113,14 +123,16 @@ void squad_signal_everything(const squad *self, int number)
 
 void squad_each_tap(squad *self, void (*action)(tap *))
 {
-    for (int i = 0; i < self->started; i++) {
-        action(&self->members[i].output);
-        action(&self->members[i].errors);
+    for (size_t i = 0; i < self->members.count; i++) {
+        action(&self->members.items[i]->output);
+        action(&self->members.items[i]->errors);
     }
 }
 
 void squad_free(squad *self)
 {
-    free(self->members);
+    for (size_t i = 0; i < self->members.count; i++)
+        free(self->members.items[i]);
+    free(self->members.items);
     free(self->outsiders.ids.items);
 }

@@ -25,8 +25,8 @@ typedef struct squad {
     const audience *audience;
     struct rlimit file_limit;
 
-    struct squad_member *members;
-    int started;
+    /* Those that have ended stay, since the loop may still refer to them. */
+    ARRAY(struct squad_member *) members;
     processors processors;
     /* Children of this process that are no part of the job. */
     spared outsiders;
@@ -39,6 +39,7 @@ int squad_start(squad *self, const seat *seat, char **command, bool binds, child
 /* For each child that has been reaped, whether or not it is a rank. */
 void squad_note_exit(squad *self, pid_t id, int wait_status);
 
+void squad_signal_rank(const squad *self, int rank, int number);
 void squad_signal_ranks(const squad *self, int number);
 
 /* Reaches the ranks and whatever they have started. */

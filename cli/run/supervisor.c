@@ -7,8 +7,8 @@
 #include "clock.h"
 #include "command.h"
 #include "crew.h"
-#include "fleet.h"
 #include "guard.h"
+#include "pool.h"
 
 enum {
     /* Two seconds, after which another host that has not answered is left to its agent. */
@@ -39,6 +39,7 @@ typedef struct supervisor {
     console out;
     crew ranks;
     fleet hosts;
+    pool workers;
     job_phase phase;
     int status;
     int kill_rounds;
@@ -47,6 +48,7 @@ typedef struct supervisor {
 } supervisor;
 
 static void on_timer(uv_timer_t *timer);
+static void on_children_changed(supervisor *job);
 
 static void enter(supervisor *job, job_phase phase, double seconds)
 {
@@ -82,6 +84,8 @@ static void stop(supervisor *job, int number)
     /* A suspended process would not act on it. */
     fleet_signal_everything(&job->hosts, SIGCONT);
     enter(job, STOPPING, job->plan->grace);
+    if (job->plan->fewest > 0)
+        on_children_changed(job);
 }
 
 static void finish(supervisor *job)
@@ -142,7 +146,8 @@ static void on_children_changed(supervisor *job)
 {
     if (job->phase == FLUSHING)
         return;
-    if (!fleet_reap(&job->hosts))
+    /* A pool may be waiting for hosts. */
+    if (!fleet_reap(&job->hosts) && (job->plan->fewest == 0 || job->hosts.is_recalled))
         finish(job);
 }
 
@@ -157,6 +162,10 @@ static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
+    if (job->plan->fewest > 0) {
+        pool_note_exit(&job->workers, rank, wait_status);
+        return;
+    }
     crew_note_exit(&job->ranks, rank, wait_status);
     if (job->phase == RUNNING && (job->ranks.has_failure || job->ranks.ended == job->plan->size))
         enter(job, SETTLING, settling_seconds);
@@ -181,7 +190,23 @@ static void on_host_trouble(void *user, int status, const char *message)
         set_status(job, status);
     }
     if (job->phase == RUNNING)
-        enter(job, SETTLING, job->hosts.remote_count > 0 ? settling_seconds : 0);
+        enter(job, SETTLING, job->hosts.remotes.count > 0 ? settling_seconds : 0);
+}
+
+static void on_pool_end(void *user, int status, const char *message)
+{
+    supervisor *job = user;
+
+    if (message)
+        console_say(&job->out, "%s", message);
+    set_status(job, status);
+    if (job->phase == RUNNING)
+        enter(job, SETTLING, message ? 0 : settling_seconds);
+}
+
+static void on_child_exit(void *user, pid_t id, int wait_status)
+{
+    pool_note_child(&((supervisor *)user)->workers, id, wait_status);
 }
 
 static void on_signal(worker *worker, int number)
@@ -269,11 +294,17 @@ static void start(supervisor *job)
     job->hosts.out = &job->out;
     job->hosts.audience = (audience){on_output, on_rank_exit, is_full, job};
     job->hosts.on_trouble = on_host_trouble;
-    if (raise_file_limit(&file_limit, &fault) == ROUNDEL_OK &&
-        crew_open(&job->ranks, job->plan, &job->out, &fault) == ROUNDEL_OK)
-        fleet_launch(&job->hosts, &job->worker.loop, file_limit);
-    else
+    job->hosts.on_child_exit = on_child_exit;
+    job->workers = (pool){&job->hosts, .on_end = on_pool_end};
+    if (raise_file_limit(&file_limit, &fault) != ROUNDEL_OK ||
+        crew_open(&job->ranks, job->plan, &job->out, &fault) != ROUNDEL_OK) {
+        job->hosts.is_recalled = true;
         on_host_trouble(job, EXIT_FAILURE, fault.message);
+    } else if (job->plan->fewest > 0) {
+        pool_open(&job->workers, &job->worker.loop, file_limit);
+    } else {
+        fleet_launch(&job->hosts, &job->worker.loop, file_limit);
+    }
     if (job->phase != RUNNING)
         on_children_changed(job);
 }
@@ -303,6 +334,7 @@ static void clean_up(worker *worker)
     supervisor *job = worker->user;
 
     fleet_free(&job->hosts);
+    pool_free(&job->workers);
     crew_free(&job->ranks);
 }
 

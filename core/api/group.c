@@ -104,29 +104,64 @@ static roundel_status start_threads(roundel_group *self, roundel_fault *fault)
     return status;
 }
 
-static roundel_status start(roundel_group *self, const roundel_config *config, roundel_fault *fault)
+static roundel_status start(roundel_group *self, roundel_fault *fault)
 {
-    options *options = &self->options;
-
-    self->harbour = (harbour){options, &self->job, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    self->generation = descriptor_generation();
-    if (load_settings(options, &self->instructions, config->options, fault) != ROUNDEL_OK)
-        return fault->status;
-    options->logger = config->logger;
-    options->logger_user = config->logger_user;
-    if (bootstrap(config, options, &self->job, fault) != ROUNDEL_OK)
-        return fault->status;
-
+    const options *options = &self->options;
     policy policy = {.algorithm = (algorithm)options->algorithm,
                      .device_use = device_use_of(self),
                      .fusion_threshold = options->fusion_threshold,
                      .options = options,
                      .process = getpid()};
+
+    self->instructions = kernels_choose((instruction_set)options->kernels);
     if (!engine_init(&self->engine, &self->job.routes, kernels_for(self->instructions), policy))
         return fail_no_memory(fault);
     note_placement(self);
-    self->references = 1;
     return start_threads(self, fault);
+}
+
+roundel_group *group_new(void)
+{
+    roundel_group *self = calloc(1, sizeof *self);
+
+    if (self != NULL) {
+        self->references = 1;
+        self->harbour = (harbour){&self->options, &self->job, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        self->generation = descriptor_generation();
+    }
+    return self;
+}
+
+roundel_status group_launch(roundel_group *self, roundel_status so_far, roundel_fault *fault)
+{
+    roundel_status status = so_far == ROUNDEL_OK ? start(self, fault) : so_far;
+
+    if (status != ROUNDEL_OK)
+        free_group(self);
+    return status;
+}
+
+static roundel_status begin(const roundel_config *config, roundel_group **out, roundel_fault *fault)
+{
+    instruction_set instructions;
+    options options;
+
+    if (load_settings(&options, &instructions, config->options, fault) != ROUNDEL_OK)
+        return fault->status;
+    options.logger = config->logger;
+    options.logger_user = config->logger_user;
+    if (options.min_ranks > 0)
+        return elastic_begin(config, &options, out, fault);
+
+    roundel_group *self = group_new();
+    if (self == NULL)
+        return fail_no_memory(fault);
+    self->options = options;
+
+    roundel_status status =
+        group_launch(self, bootstrap(config, &self->options, &self->job, fault), fault);
+    *out = status == ROUNDEL_OK ? self : NULL;
+    return status;
 }
 
 roundel_status roundel_init(const roundel_config *config, roundel_group **out)
@@ -143,36 +178,30 @@ roundel_status roundel_init(const roundel_config *config, roundel_group **out)
         adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, options), config,
                      "roundel_config", &fault) != ROUNDEL_OK)
         return report_fault(&fault);
+    return begin(&adopted, out, &fault) == ROUNDEL_OK ? ROUNDEL_OK : report_fault(&fault);
+}
 
-    roundel_group *self = calloc(1, sizeof *self);
-    if (self == NULL) {
-        (void)fail_no_memory(&fault);
-        return report_fault(&fault);
-    }
-    if (start(self, &adopted, &fault) != ROUNDEL_OK) {
-        free_group(self);
-        return report_fault(&fault);
-    }
-    *out = self;
-    return ROUNDEL_OK;
+roundel_status group_end(roundel_group *self)
+{
+    request farewell = {.group = self};
+
+    driver_execute(&self->driver, &farewell);
+    group_close_timeline(self, true);
+    driver_stop(&self->driver);
+    group_release(self);
+    return report_result(&farewell);
 }
 
 roundel_status roundel_shutdown(roundel_group *group)
 {
-    request farewell = {.group = group};
-
     if (group == NULL)
         return ROUNDEL_OK;
     if (thread_is_in_callback())
         return refuse("roundel_shutdown blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-
-    driver_execute(&group->driver, &farewell);
-    group_close_timeline(group, true);
-    driver_stop(&group->driver);
-    group_release(group);
-    return report_result(&farewell);
+    elastic_end(group);
+    return group_end(group);
 }
 
 int roundel_rank(const roundel_group *group)

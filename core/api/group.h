@@ -21,6 +21,9 @@ struct roundel_group {
     int local_rank;
     int local_size;
     unsigned generation;
+    /* For an elastic job. The delegate goes on to the next group. */
+    struct delegate *delegate;
+    uint64_t epoch;
 
     harbour harbour;
     engine engine;
@@ -31,6 +34,20 @@ struct roundel_group {
     scribe *scribe;
     bool refuses_timeline;
 };
+
+/* The caller gives it options and forms its job, and passes how that went to group_launch(), which
+ * frees it on any failure. NULL if memory ran out. */
+roundel_group *group_new(void);
+roundel_status group_launch(roundel_group *self, roundel_status so_far, roundel_fault *fault);
+
+/* As roundel_shutdown(), but it leaves the delegate alone. */
+roundel_status group_end(roundel_group *self);
+
+/* elastic.c. The last refuses what roundel_recover() would. */
+roundel_status elastic_begin(const roundel_config *config, const options *options,
+                             roundel_group **out, roundel_fault *fault);
+void elastic_end(roundel_group *group);
+roundel_status group_check_recovery(const roundel_group *group);
 
 void group_retain(roundel_group *group);
 void group_release(roundel_group *group);

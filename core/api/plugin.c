@@ -20,6 +20,7 @@ static struct {
     /* Held briefly, for the rest. */
     pthread_mutex_t mutex;
     roundel_group *group;
+    bool is_recovering;
     roundel_place place;
     ARRAY(set_place) sets;
 } shared = {.starting = PTHREAD_MUTEX_INITIALIZER, .mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -50,7 +51,8 @@ static roundel_place place_in(const roundel_group *group)
                            .local_size = group->local_size,
                            .homogeneous = all->size == all->host_count * all->largest_host,
                            .set_rank = all->rank,
-                           .set_size = all->size};
+                           .set_size = all->size,
+                           .epoch = roundel_epoch(group)};
 
     for (int host = 0; host < all->host_count; host++) {
         if (team_host_size(all, host) > group->local_rank) {
@@ -77,6 +79,17 @@ static void keep_mutex_across_forks(void)
     (void)pthread_atfork(lock, unlock, unlock);
 }
 
+static void share(roundel_group *group)
+{
+    pthread_mutex_lock(&shared.mutex);
+    shared.group = group;
+    shared.is_recovering = false;
+    if (group != NULL)
+        shared.place = place_in(group);
+    shared.sets.count = 0;
+    pthread_mutex_unlock(&shared.mutex);
+}
+
 static roundel_status init(const roundel_config *config)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -89,13 +102,53 @@ static roundel_status init(const roundel_config *config)
         status = group_check_process(group);
         group_release(group);
     } else if ((status = roundel_init(config, &group)) == ROUNDEL_OK) {
-        pthread_mutex_lock(&shared.mutex);
-        shared.group = group;
-        shared.place = place_in(group);
-        shared.sets.count = 0;
-        pthread_mutex_unlock(&shared.mutex);
+        share(group);
     }
     pthread_mutex_unlock(&shared.starting);
+    return status;
+}
+
+/* The old group stays in place meanwhile, and fails whatever is submitted to it. */
+static roundel_status recover_group(roundel_group *old)
+{
+    roundel_group *next = old;
+
+    if (group_check_recovery(old) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+
+    pthread_mutex_lock(&shared.mutex);
+    shared.is_recovering = shared.group == old;
+    bool goes_on = shared.is_recovering;
+    pthread_mutex_unlock(&shared.mutex);
+    if (!goes_on)
+        return report_not_started();
+
+    roundel_status status = roundel_recover(&next);
+    share(next);
+    return status;
+}
+
+static roundel_status recover(void)
+{
+    pthread_mutex_lock(&shared.starting);
+    roundel_group *old = borrow_group();
+    roundel_status status = old != NULL ? recover_group(old) : report_not_started();
+
+    if (old != NULL)
+        group_release(old);
+    pthread_mutex_unlock(&shared.starting);
+    return status;
+}
+
+static roundel_status commit(int leaving)
+{
+    roundel_group *group = borrow_group();
+
+    if (group == NULL)
+        return report_not_started();
+
+    roundel_status status = roundel_commit(group, leaving);
+    group_release(group);
     return status;
 }
 
@@ -106,8 +159,8 @@ static roundel_status shutdown_shared(void)
         return refuse("shutdown blocks, so a callback cannot call it");
 
     pthread_mutex_lock(&shared.mutex);
-    roundel_group *group = shared.group;
-    shared.group = NULL;
+    roundel_group *group = shared.is_recovering ? NULL : shared.group;
+    shared.group = shared.is_recovering ? shared.group : NULL;
     pthread_mutex_unlock(&shared.mutex);
     return roundel_shutdown(group);
 }
@@ -329,6 +382,8 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .record = record,
         .begin_span = begin_span,
         .end_span = end_span,
+        .commit = commit,
+        .recover = recover,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -111,6 +111,8 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
     roundel_fault of_loading = *fault;
     machine own;
 
+    out->routes.roster = &out->roster;
+    out->routes.rank = star->rank;
     self->machines = calloc((size_t)star->size, sizeof(machine));
     self->introductions = calloc((size_t)star->size, sizeof(introduction));
     if (self->machines == NULL || self->introductions == NULL)
@@ -250,6 +252,16 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
     return rendezvous_open(&self->star, &self->launch, &store, options, fault);
 }
 
+static roundel_status finish(forming *self, roundel_status status)
+{
+    if (status != ROUNDEL_OK)
+        routes_close(&self->out->routes);
+    rendezvous_close(&self->star);
+    free(self->machines);
+    free(self->introductions);
+    return status;
+}
+
 roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
                          roundel_fault *fault)
 {
@@ -262,20 +274,16 @@ roundel_status bootstrap(const roundel_config *config, options *options, formed 
         return loaded;
 
     roundel_status status = meet(&self, config, &of_meeting);
-    out->routes.roster = &out->roster;
-    out->routes.rank = self.star.rank;
     if (self.star.rank == 0)
         options_warn_of_typos(options);
-
     if (status == ROUNDEL_OK)
-        status = form_job(&self, loaded, fault);
-    else
-        status = loaded != ROUNDEL_OK ? loaded : (*fault = of_meeting).status;
-    if (status != ROUNDEL_OK)
-        routes_close(&out->routes);
+        return finish(&self, form_job(&self, loaded, fault));
+    return finish(&self, loaded != ROUNDEL_OK ? loaded : (*fault = of_meeting).status);
+}
 
-    rendezvous_close(&self.star);
-    free(self.machines);
-    free(self.introductions);
-    return status;
+roundel_status bootstrap_over(rendezvous *star, options *options, formed *out, roundel_fault *fault)
+{
+    forming self = {.options = options, .out = out, .star = *star};
+
+    return finish(&self, form_job(&self, module_load_chosen(options, &out->module, fault), fault));
 }

@@ -4,7 +4,7 @@
 
 #include "lane/routes.h"
 #include "machine.h"
-#include "options/options.h"
+#include "rendezvous.h"
 
 #define ASKED_FOR "as ROUNDEL_TRANSPORT asks"
 
@@ -26,5 +26,9 @@ typedef struct formed {
  * zeros. On failure, only its roster is left to free. */
 roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
                          roundel_fault *fault);
+
+/* The same over a star that is connected already, which it closes. */
+roundel_status bootstrap_over(rendezvous *star, options *options, formed *out,
+                              roundel_fault *fault);
 
 #endif

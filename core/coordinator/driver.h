@@ -60,6 +60,9 @@ typedef struct driver {
     courier courier;
     /* The engine has finished, and its cause will not change any more. */
     atomic_bool has_ended;
+    /* It has a cause, and this is its status. */
+    atomic_bool is_closed;
+    _Atomic roundel_status closed_by;
     _Atomic uint64_t operations;
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;

@@ -148,6 +148,8 @@ static void fail_planned(engine *self, const roundel_fault *why)
 
 static void finish(engine *self)
 {
+    if (self->negotiator.member.cause.status == ROUNDEL_ERROR_TIMEOUT)
+        halt(self);
     routes_close(&self->routes);
     self->finished = true;
 }

@@ -196,6 +196,11 @@ static bool turn(driver *self, bool is_waiter)
     moved |= heed_order_to_record(self);
     moved |= engine_is_lingering_orphan(self->engine) && outlast_parent(self);
 
+    if (member_is_closed(&self->engine->negotiator.member) && !self->is_closed) {
+        self->closed_by = self->engine->negotiator.member.cause.status;
+        self->is_closed = true;
+    }
+
     bool is_tick = tick_if_due(self);
     bool has_delivered = deliver(self);
     if (has_delivered)

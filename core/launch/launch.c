@@ -198,10 +198,23 @@ roundel_status launch_find_meeting_place(launch *self, const roundel_config *con
     if (self->address[0] != '\0' && self->ports.first != 0)
         return ROUNDEL_OK;
 
-    self->needs_mpi = self->launcher != NULL && self->launcher->is_mpi;
+    self->needs_mpi = launch_is_by_mpi(self);
     return fail(fault, ROUNDEL_ERROR_INVALID,
                 "this is rank %d of %d, but it has no way to meet the others: set MASTER_ADDR to "
                 "rank 0's host and MASTER_PORT to a free port there, or ROUNDEL_STORE to a shared "
                 "folder, or start the job with `roundel run`",
                 self->rank, self->size);
+}
+
+roundel_status launch_find_given_place(launch *self, const roundel_config *config,
+                                       port_range allowed, roundel_fault *fault)
+{
+    if (self->launcher != NULL && self->launcher->suggest != NULL)
+        self->launcher->suggest(self, allowed);
+    return read_given_place(self, config, fault);
+}
+
+bool launch_is_by_mpi(const launch *self)
+{
+    return self->launcher != NULL && self->launcher->is_mpi;
 }

@@ -46,4 +46,14 @@ roundel_status launch_identify(launch *self, const roundel_config *config, round
 roundel_status launch_find_meeting_place(launch *self, const roundel_config *config,
                                          port_range allowed, roundel_fault *fault);
 
+/* Only the address and the port, either of which may be left unset, for a job that may grow. */
+roundel_status launch_find_given_place(launch *self, const roundel_config *config,
+                                       port_range allowed, roundel_fault *fault);
+
+bool launch_is_by_mpi(const launch *self);
+
+/* Takes off white space, and the brackets that people put round an IPv6 address. False if it is
+ * too long. */
+bool launch_set_address(launch *self, const char *typed, size_t length);
+
 #endif

@@ -23,9 +23,6 @@ typedef struct launcher {
 /* NULL if it is unset or blank, or `name` is NULL. */
 const char *launch_variable(const char *name);
 
-/* Takes off white space, and the brackets that people put round an IPv6 address. */
-bool launch_set_address(launch *self, const char *typed, size_t length);
-
 /* nesting.c. Of launchers that are there, the one nearest to this process, or else the first. */
 const launcher *innermost_of(const launcher *const *present, size_t count);
 

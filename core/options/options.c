@@ -49,6 +49,22 @@ static void show_choice(const option *option, const void *value, text *out)
     text_add(out, "%s", option->choices[*(const option_choice *)value]);
 }
 
+static bool read_count(const option *option, const char *string, void *value)
+{
+    int64_t count = 0;
+    bool is_valid = parse_integer(string, 0, ROUNDEL_MAX_RANKS, &count);
+
+    (void)option;
+    *(option_count *)value = (int)count;
+    return is_valid;
+}
+
+static void show_count(const option *option, const void *value, text *out)
+{
+    (void)option;
+    text_add(out, "%d", *(const option_count *)value);
+}
+
 static bool read_size(const option *option, const char *string, void *value)
 {
     (void)option;
@@ -180,6 +196,7 @@ static const option_kind patience_kind = {read_patience, show_patience,
 static const option_kind secret_kind = {read_secret, show_secret,
                                         "from 16 to 1024 random characters, or none"};
 static const option_kind choice_kind = {read_choice, show_choice, "one of "};
+static const option_kind count_kind = {read_count, show_count, "a number of ranks"};
 static const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
 static const option_kind seconds_kind = {read_seconds, show_seconds,
                                          "a time above zero, such as 30 or 5min"};

@@ -46,6 +46,10 @@ typedef enum log_level {
       "Seconds that an operation may wait for ranks that are alive, or never.")                    \
     X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, DEFAULT_START_TIMEOUT,                \
       "Seconds to wait for all ranks to join.")                                                    \
+    X(min_ranks, "ROUNDEL_MIN_RANKS", count, NULL, "0",                                            \
+      "Above 0, the job is elastic, and goes on while it has this many ranks.")                    \
+    X(join, "ROUNDEL_JOIN", path, NULL, "",                                                        \
+      "Hosts of a running elastic job that this process is to join, with commas between them.")    \
     X(store, "ROUNDEL_STORE", path, NULL, "",                                                      \
       "A folder that all ranks share, where they meet instead of at MASTER_ADDR.")                 \
     X(iface, "ROUNDEL_IFACE", names, NULL, "",                                                     \
@@ -60,6 +64,7 @@ typedef enum log_level {
       "What the library logs, by default to standard error.")
 
 typedef int option_choice;
+typedef int option_count;
 typedef int64_t option_size;
 typedef double option_seconds;
 /* Seconds, or infinity. */

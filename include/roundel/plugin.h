@@ -37,6 +37,8 @@ typedef struct roundel_place {
     /* Among the members of the process set that was asked about. -1 if it is not one of them. */
     int set_rank;
     int set_size;
+    /* As roundel_epoch(). */
+    int64_t epoch;
 } roundel_place;
 
 /* It grows only at its end. Check `struct_size` before you use a function that was added later than
@@ -88,6 +90,11 @@ typedef struct roundel_runtime {
     roundel_status (*record)(roundel_group *group, const char *path);
     void (*begin_span)(roundel_group *group, roundel_span *span);
     void (*end_span)(roundel_group *group, roundel_span *span);
+
+    /* For the shared group of an elastic job. While it recovers, other threads find it as after a
+     * shutdown by a peer. Neither may overlap the other, nor commit() a shutdown. */
+    roundel_status (*commit)(int leaving);
+    roundel_status (*recover)(void);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -39,9 +39,11 @@ typedef enum roundel_status {
     ROUNDEL_ERROR_SHUTDOWN = 5,  /* A rank has shut the group down. */
     ROUNDEL_ERROR_TIMEOUT = 6,   /* A rank froze, or kept the others waiting too long. */
     ROUNDEL_ERROR_NO_MEMORY = 7,
-    ROUNDEL_ERROR_SYSTEM = 8,      /* A system call failed. */
-    ROUNDEL_ERROR_PROTOCOL = 9,    /* A peer sent something that this version cannot accept. */
-    ROUNDEL_ERROR_NOT_STARTED = 10 /* For plugins: the process's shared group is not running. */
+    ROUNDEL_ERROR_SYSTEM = 8,       /* A system call failed. */
+    ROUNDEL_ERROR_PROTOCOL = 9,     /* A peer sent something that this version cannot accept. */
+    ROUNDEL_ERROR_NOT_STARTED = 10, /* For plugins: the process's shared group is not running. */
+    ROUNDEL_ERROR_CHANGING = 11,    /* An elastic job has ranks to admit or to let go. */
+    ROUNDEL_ERROR_DISMISSED = 12    /* This process is no part of the elastic job any more. */
 } roundel_status;
 
 /* Explains the last failure that a Roundel function returned on this thread. The text is one
@@ -313,6 +315,29 @@ ROUNDEL_API roundel_status roundel_allreduce(roundel_group *group, const char *n
 ROUNDEL_API roundel_status roundel_broadcast(roundel_group *group, const char *name, void *buffer,
                                              int64_t count, roundel_dtype dtype, int root);
 ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *name);
+
+/* Elastic jobs
+ *
+ * With ROUNDEL_MIN_RANKS, a job outlives its groups. After roundel_init() and after each recovery,
+ * every rank takes rank 0's latest saved state by a broadcast, and goes on from there. */
+
+/* What to exit with after ROUNDEL_ERROR_DISMISSED, so that `roundel run` sees no failure. */
+#define ROUNDEL_EXIT_DISMISSED 75
+
+/* Says that this rank has saved its state after a step, and blocks until all have. That state, or a
+ * later one, then survives any recovery. ROUNDEL_ERROR_CHANGING means the same, and that all ranks
+ * are to call roundel_recover() next. A rank that is `leaving` is left out there. In a job that is
+ * not elastic, it is only a barrier. One thread at a time. */
+ROUNDEL_API roundel_status roundel_commit(roundel_group *group, int leaving);
+
+/* Ends and frees `*group` as roundel_shutdown() does, and blocks until the ranks that are left and
+ * any newcomers have a new one with enough ranks. Its rank 0 is one that has got furthest in its
+ * commits, and it has no process sets. On failure `*group` is NULL, unless the job is not elastic
+ * or this thread may not make the call. */
+ROUNDEL_API roundel_status roundel_recover(roundel_group **group);
+
+/* It grows with each group of an elastic job, and is 0 in any other. -1 for NULL. Any thread. */
+ROUNDEL_API int64_t roundel_epoch(const roundel_group *group);
 
 /* The timeline */
 

@@ -11,3 +11,7 @@ add_executable(check_schedules check_schedules.c proof.c symbolic.c)
 foreach(program simulate measure_costs check_schedules)
     target_link_libraries(${program} PRIVATE sim_world)
 endforeach()
+
+add_executable(simulate_membership membership/simulate_membership.c membership/trainers.c
+                                   membership/world.c)
+target_link_libraries(simulate_membership PRIVATE roundel_internals test_reference)

@@ -69,6 +69,7 @@ struct roundel_link {
 
     connection *newest;
     int strangers;
+    bool is_halted;
     bool armed;
     bool news;
     bool has_read_blindly;

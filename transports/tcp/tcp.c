@@ -26,6 +26,9 @@ enum {
     LOOP_DESCRIPTORS = 9
 };
 
+/* After a failure, some peer may never take its bytes, and a recovery is waiting. */
+static const double halted_linger_seconds = 0.2;
+
 static roundel_status tcp_probe(roundel_fault *fault)
 {
     endpoint anywhere = endpoint_anywhere();
@@ -49,7 +52,8 @@ static bool has_undelivered_bytes(const connection *self)
  * the connection. Only control messages arrive unasked, so only those need waiting for. */
 static void linger(const roundel_link *link)
 {
-    double deadline = clock_now() + MIN(link->timeout, LINGER_SECONDS);
+    double deadline =
+        clock_now() + MIN(link->timeout, link->is_halted ? halted_linger_seconds : LINGER_SECONDS);
 
     for (const connection *each = link->newest; each != NULL; each = each->older) {
         if (each->state != OPEN || tcp_channel_of(link, each->slot) != ROUNDEL_CONTROL_CHANNEL)
@@ -197,6 +201,11 @@ static int tcp_poll(roundel_link *link)
     return link->news;
 }
 
+static void tcp_halt(roundel_link *link)
+{
+    link->is_halted = true;
+}
+
 static int tcp_arm(roundel_link *link)
 {
     link->armed = true;
@@ -220,6 +229,7 @@ const roundel_transport tcp_transport = {
     .window = tcp_window,
     .write = tcp_write,
     .read = tcp_read,
+    .halt = tcp_halt,
     .poll = tcp_poll,
     .arm = tcp_arm,
     .disarm = tcp_disarm,

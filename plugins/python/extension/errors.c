@@ -3,6 +3,7 @@
 static PyObject *roundel_error;
 static PyObject *mismatch_error;
 static PyObject *peer_lost_error;
+static PyObject *dismissed_error;
 
 static bool add_error(PyObject *module, PyObject **out, const char *path, PyObject *base,
                       const char *doc)
@@ -18,7 +19,9 @@ bool errors_add_to(PyObject *module)
            add_error(module, &mismatch_error, "roundel.MismatchError", roundel_error,
                      "Ranks disagree about one tensor. The job carries on.") &&
            add_error(module, &peer_lost_error, "roundel.PeerLostError", roundel_error,
-                     "A rank died, stopped answering or shut down. The job has ended.");
+                     "A rank died, stopped answering or shut down. The job has ended.") &&
+           add_error(module, &dismissed_error, "roundel.DismissedError", roundel_error,
+                     "This process is no part of the elastic job any more.");
 }
 
 static PyObject *class_of(roundel_status status)
@@ -34,6 +37,8 @@ static PyObject *class_of(roundel_status status)
     case ROUNDEL_ERROR_SHUTDOWN:
     case ROUNDEL_ERROR_TIMEOUT:
         return peer_lost_error;
+    case ROUNDEL_ERROR_DISMISSED:
+        return dismissed_error;
     case ROUNDEL_ERROR_NO_MEMORY:
         return PyExc_MemoryError;
     default:

@@ -33,6 +33,28 @@ static PyObject *shut_down(PyObject *module, PyObject *unused)
     return none_or_raise(status);
 }
 
+static PyObject *commit(PyObject *module, PyObject *leaving)
+{
+    (void)module;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->commit(leaving == Py_True);
+    PyEval_RestoreThread(state);
+    if (status != ROUNDEL_OK && status != ROUNDEL_ERROR_CHANGING)
+        return raise_status(status);
+    return PyBool_FromLong(status == ROUNDEL_ERROR_CHANGING);
+}
+
+static PyObject *recover(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->recover();
+    PyEval_RestoreThread(state);
+    return none_or_raise(status);
+}
+
 static PyObject *place(PyObject *module, PyObject *arguments)
 {
     roundel_place found = {.struct_size = sizeof found};
@@ -45,9 +67,9 @@ static PyObject *place(PyObject *module, PyObject *arguments)
     roundel_status status = runtime->place(process_set, &found);
     if (status != ROUNDEL_OK)
         return raise_status(status);
-    return Py_BuildValue("iiiiiiiii", found.rank, found.size, found.local_rank, found.local_size,
+    return Py_BuildValue("iiiiiiiiiL", found.rank, found.size, found.local_rank, found.local_size,
                          found.cross_rank, found.cross_size, found.homogeneous, found.set_rank,
-                         found.set_size);
+                         found.set_size, (long long)found.epoch);
 }
 
 /* The ranks come as the bytes of an array of int. */
@@ -123,6 +145,8 @@ PyMODINIT_FUNC PyInit__core(void)
     static PyMethodDef functions[] = {
         {"init", init, METH_VARARGS, NULL},
         {"shutdown", shut_down, METH_NOARGS, NULL},
+        {"commit", commit, METH_O, NULL},
+        {"recover", recover, METH_NOARGS, NULL},
         {"place", place, METH_VARARGS, NULL},
         {"add_process_set", add_process_set, METH_VARARGS, NULL},
         {"remove_process_set", remove_process_set, METH_VARARGS, NULL},

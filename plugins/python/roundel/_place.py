@@ -17,6 +17,7 @@ class Place(NamedTuple):
     homogeneous: int
     set_rank: int
     set_size: int
+    epoch: int
 
 
 def place(process_set: int = 0) -> Place:

@@ -1,0 +1,81 @@
+/* The workers of an elastic job. The pool keeps the hosts' slots filled, and that is all: the ranks
+ * themselves agree on who belongs to the job.
+ *
+ * A worker's number is its RANK and the tag on its output, and is not its rank in any group. Number
+ * 0 founds the job, and is never used again. A worker on another host has an agent of its own. */
+#ifndef CLI_RUN_POOL_H
+#define CLI_RUN_POOL_H
+
+#include "discovery.h"
+#include "fleet.h"
+
+/* A host that has been listed at some time. */
+typedef struct site {
+    /* Its slots are 0 while it is not listed. */
+    host host;
+    /* Empty until it is known. */
+    endpoint_text address;
+    /* In a row, that is without a worker that lasted. */
+    int failures;
+    double resting_until;
+} site;
+
+typedef struct pool pool;
+
+typedef struct hand {
+    pool *pool;
+    size_t site;
+    /* The site as if it had only this worker, whose number is its `first_rank`. */
+    host host;
+    seat seat;
+    remote *remote;
+    bool is_late;
+    bool is_started;
+    bool has_notice;
+    bool is_over;
+    double began;
+} hand;
+
+/* It starts out as zeros, but for the fields above `sites`. */
+struct pool {
+    fleet *fleet;
+    /* No worker is left, or the job cannot go on. The message may be NULL. */
+    void (*on_end)(void *user, int status, const char *message);
+
+    ARRAY(site) sites;
+    /* Each stays where it is for as long as the loop. */
+    ARRAY(hand *) hands;
+    uv_timer_t timer;
+    discovery discovery;
+    double next_discovery;
+    bool has_hosts;
+    bool has_complained;
+    double began;
+    bool is_founded;
+    double paused_until;
+    int failures;
+    /* When the first worker came to the end of the program, or 0. */
+    double finished_at;
+    int late_status;
+    bool has_said_who_is_left;
+};
+
+/* Whatever goes wrong goes to on_end(). */
+void pool_open(pool *self, uv_loop_t *loop, struct rlimit file_limit);
+
+void pool_note_exit(pool *self, int number, int wait_status);
+void pool_note_child(pool *self, pid_t id, int wait_status);
+
+/* Only after the loop has closed. */
+void pool_free(pool *self);
+
+/* hiring.c. How many workers there are at a site or, with ANY_SITE, in all. */
+#define ANY_SITE SIZE_MAX
+int pool_count(const pool *self, size_t site);
+/* Starts as many as there is room for. */
+void pool_hire(pool *self);
+
+/* pool.c, for a worker that never started or whose host is lost. */
+void pool_note_trouble(hand *worker, int status, const char *message);
+
+#endif

@@ -1,0 +1,232 @@
+/* The groups of an elastic job, one after another. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "clock.h"
+#include "error.h"
+#include "group.h"
+#include "macros.h"
+#include "membership/assembly.h"
+
+enum {
+    /* While there are too few ranks, they look for newcomers this often. */
+    PAUSE_MILLISECONDS = 50
+};
+
+/* Whether the group has been lost to something that the next epoch can leave behind. */
+static bool is_loss(roundel_status status)
+{
+    return status == ROUNDEL_ERROR_PEER_LOST || status == ROUNDEL_ERROR_TIMEOUT ||
+           status == ROUNDEL_ERROR_SHUTDOWN || status == ROUNDEL_ERROR_CHANGING;
+}
+
+static roundel_status poll_for_change(roundel_group *group)
+{
+    uint8_t is_changing = 0;
+
+    if (group->delegate != NULL) {
+        const council *council = delegate_lock(group->delegate);
+
+        is_changing = council->stance.is_leaving ||
+                      (group->rank == 0 && council_count_applicants(council) > 0);
+        delegate_unlock(group->delegate);
+    }
+
+    roundel_status status = roundel_allreduce(group, "roundel_commit", &is_changing, &is_changing,
+                                              1, ROUNDEL_UINT8, ROUNDEL_MAX);
+    if (status != ROUNDEL_OK || !is_changing)
+        return status;
+    report_misuse("ranks are joining or leaving the job, which needs a recovery");
+    return ROUNDEL_ERROR_CHANGING;
+}
+
+/* A later epoch begins from the best state of the last, so any commit in it is further on. */
+roundel_status roundel_commit(roundel_group *group, int leaving)
+{
+    if (group == NULL)
+        return refuse("roundel_commit: group is NULL");
+    if (group_check_process(group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+    if (group->delegate != NULL) {
+        stance *own = &delegate_lock(group->delegate)->stance;
+
+        own->progress = MAX(own->progress, group->epoch << 40) + 1;
+        own->is_leaving |= leaving != 0;
+        delegate_unlock(group->delegate);
+    }
+    return poll_for_change(group);
+}
+
+int64_t roundel_epoch(const roundel_group *group)
+{
+    return group != NULL ? (int64_t)group->epoch : -1;
+}
+
+/* The council starts on the next epoch while the group is still closing. */
+static void give_up(delegate *delegate, roundel_group *group, bool after_timeout)
+{
+    council *council = delegate_lock(delegate);
+
+    delegate->group_has_ended = NULL;
+    council_seek(council, after_timeout);
+    delegate_unlock(delegate);
+    if (group != NULL)
+        (void)group_end(group);
+}
+
+static bool has_timed_out(const roundel_group *group)
+{
+    return group->driver.closed_by == ROUNDEL_ERROR_TIMEOUT;
+}
+
+static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_group **out,
+                           roundel_fault *fault)
+{
+    roundel_group *self = group_new();
+    rendezvous star;
+
+    if (self == NULL)
+        return fail_no_memory(fault);
+    self->options = delegate->options;
+    self->delegate = delegate;
+    self->epoch = epoch;
+    if (epoch > 1 && self->options.timeline[0] != '\0') {
+        text path = TEXT_IN(self->options.timeline);
+
+        text_add(&path, "%s.epoch-%" PRIu64, delegate->options.timeline, epoch);
+    }
+
+    roundel_status status = assembly_form_star(delegate, &star, fault);
+    if (status == ROUNDEL_OK)
+        status = bootstrap_over(&star, &self->options, &self->job, fault);
+    else
+        rendezvous_close(&star);
+    status = group_launch(self, status, fault);
+    if (status != ROUNDEL_OK)
+        return status;
+
+    council_run(delegate_lock(delegate));
+    delegate->group_has_ended = &self->driver.is_closed;
+    delegate->council.timeout = self->options.timeout;
+    delegate_unlock(delegate);
+    *out = self;
+    return ROUNDEL_OK;
+}
+
+/* The group runs meanwhile, so that a further loss is noticed like any other. */
+static roundel_status await_newcomers(roundel_group *group, double deadline)
+{
+    const options *options = &group->options;
+    roundel_status status;
+
+    if (group->rank == 0)
+        log_line(options, LOG_WARNING,
+                 "the job has %d of the %d ranks that it needs "
+                 "(ROUNDEL_MIN_RANKS), and waits for more",
+                 roundel_size(group), options->min_ranks);
+    while ((status = poll_for_change(group)) == ROUNDEL_OK && clock_now() < deadline)
+        (void)poll(NULL, 0, PAUSE_MILLISECONDS);
+    return status;
+}
+
+static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_fault *fault)
+{
+    const options *options = &delegate->options;
+    double deadline = INFINITY;
+
+    for (;;) {
+        roundel_group *group = NULL;
+        uint64_t epoch;
+
+        if (assembly_await_epoch(delegate, &epoch, fault) != ROUNDEL_OK)
+            return fault->status;
+        deadline = MIN(deadline, clock_now() + options->start_timeout);
+
+        roundel_status status = form_group(delegate, epoch, &group, fault);
+        if (status == ROUNDEL_OK && roundel_size(group) >= options->min_ranks) {
+            *out = group;
+            return ROUNDEL_OK;
+        }
+        if (status == ROUNDEL_OK) {
+            status = await_newcomers(group, deadline);
+            fault_set(fault, ROUNDEL_ERROR_TIMEOUT,
+                      "the job has had fewer than %d ranks (ROUNDEL_MIN_RANKS) for %g s "
+                      "(ROUNDEL_START_TIMEOUT)",
+                      options->min_ranks, options->start_timeout);
+        }
+        give_up(delegate, group, group != NULL && has_timed_out(group));
+        if (!is_loss(status) || clock_now() >= deadline)
+            return fault->status;
+    }
+}
+
+/* A failure ends the delegate too. */
+static roundel_status next_group(delegate *delegate, roundel_status so_far, roundel_group **out,
+                                 roundel_fault *fault)
+{
+    roundel_status status = so_far == ROUNDEL_OK ? assemble(delegate, out, fault) : so_far;
+
+    if (status != ROUNDEL_OK)
+        delegate_stop(delegate);
+    return status;
+}
+
+roundel_status elastic_begin(const roundel_config *config, const options *options,
+                             roundel_group **out, roundel_fault *fault)
+{
+    delegate *delegate;
+    int founders = 0;
+
+    if (delegate_start(config, options, &delegate, &founders, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (founders > 0)
+        options_warn_of_typos(options);
+
+    roundel_status status =
+        founders > 0 ? assembly_await_founders(delegate, founders, fault) : ROUNDEL_OK;
+    return next_group(delegate, status, out, fault);
+}
+
+void elastic_end(roundel_group *group)
+{
+    if (group->delegate != NULL)
+        delegate_stop(group->delegate);
+    group->delegate = NULL;
+}
+
+roundel_status group_check_recovery(const roundel_group *group)
+{
+    if (thread_is_in_callback())
+        return refuse("roundel_recover blocks, so a callback cannot call it");
+    if (group_check_process(group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+    if (group->delegate == NULL && group->job.routes.convener != NULL)
+        return refuse("a job under MPI cannot recover, since MPI does not outlive a lost rank");
+    if (group->delegate == NULL)
+        return refuse("this job is not elastic; start it with `roundel run --min-np`, or set "
+                      "ROUNDEL_MIN_RANKS");
+    return ROUNDEL_OK;
+}
+
+roundel_status roundel_recover(roundel_group **group)
+{
+    roundel_fault fault;
+
+    if (group == NULL || *group == NULL)
+        return refuse("roundel_recover: group is NULL");
+    if (group_check_recovery(*group) != ROUNDEL_OK)
+        return ROUNDEL_ERROR_INVALID;
+
+    roundel_group *old = *group;
+    delegate *delegate = old->delegate;
+    double began = clock_now();
+
+    *group = NULL;
+    give_up(delegate, old, has_timed_out(old));
+    if (next_group(delegate, ROUNDEL_OK, group, &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
+    if (*group != NULL && (*group)->rank == 0)
+        log_line(&(*group)->options, LOG_WARNING, "epoch %" PRIu64 " has %d ranks, after %.3f s",
+                 (*group)->epoch, roundel_size(*group), clock_now() - began);
+    return ROUNDEL_OK;
+}
