@@ -97,16 +97,19 @@ static void report(const roundel_group *group, const state *model)
 /* Works on a copy, so that `saved` is whole wherever a failure comes. */
 static roundel_status train(roundel_group *group, state *saved, int64_t steps, long pause)
 {
+    long long committed = -1;
     state model = *saved;
     roundel_status status =
         roundel_broadcast(group, "state", &model, sizeof model, ROUNDEL_UINT8, 0);
 
-    printf("epoch %lld: rank %d of %d, process %d, from step %lld\n",
-           (long long)roundel_epoch(group), roundel_rank(group), roundel_size(group), (int)getpid(),
-           (long long)model.step);
+    if (status == ROUNDEL_OK)
+        printf("epoch %lld: rank %d of %d, process %d, from step %lld\n",
+               (long long)roundel_epoch(group), roundel_rank(group), roundel_size(group),
+               (int)getpid(), (long long)model.step);
     while (status == ROUNDEL_OK) {
         *saved = model;
         status = roundel_commit(group, is_asked_to_leave);
+        committed = status == ROUNDEL_OK ? model.step : committed;
         if (status == ROUNDEL_OK && (model.step % STEPS_FOR_A_LINE == 0 || model.step == steps))
             report(group, &model);
         if (status != ROUNDEL_OK || model.step == steps)
@@ -114,6 +117,9 @@ static roundel_status train(roundel_group *group, state *saved, int64_t steps, l
         nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, NULL);
         status = take_step(group, &model);
     }
+    if (status != ROUNDEL_OK && committed >= 0)
+        printf("epoch %lld: ended with step %lld committed\n", (long long)roundel_epoch(group),
+               committed);
     return status;
 }
 

@@ -116,3 +116,28 @@ SCENARIO(device_peer_dies)
     gate_destroy(&gate);
     expect_failed_group(&job, status);
 }
+
+/* In an elastic job, the rank of that number dies after each sum, until two are left. */
+SCENARIO(device_recovers)
+{
+    job job = job_join();
+
+    for (;;) {
+        trial sum = trial_sum(2, SMALL);
+        long launches = double_count(DOUBLE_NCCL_LAUNCHES);
+
+        trial_run(&sum, &job);
+        printf("%d:%s ", job.size, double_count(DOUBLE_NCCL_LAUNCHES) > launches ? "nccl" : "staged");
+        if (job.size == 2)
+            break;
+
+        roundel_status status = roundel_commit(job.group, 0);
+        if (job.rank == (int)strtol(argument, NULL, 10))
+            EXPECT(fflush(stdout) == 0 && raise(SIGKILL) == 0);
+        EXPECT(status != ROUNDEL_OK || roundel_barrier(job.group, NULL) != ROUNDEL_OK);
+        EXPECT_OK(roundel_recover(&job.group));
+        job.rank = roundel_rank(job.group);
+        job.size = roundel_size(job.group);
+    }
+    job_leave(&job);
+}

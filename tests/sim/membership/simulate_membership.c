@@ -160,6 +160,8 @@ static bool play(uint64_t seed)
     if (!has_gone_on && story.plot < CHAOS)
         world_fail(&self, "the job has not recovered");
     pass(&self, 2);
+    if (self.has_gone_back && story.plot < CHAOS)
+        world_fail(&self, "a committed step was lost");
     world_free(&self);
     return has_gone_on;
 }

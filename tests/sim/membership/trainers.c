@@ -52,6 +52,16 @@ static bool descends_from(const world *self, int later, int earlier)
     return later == earlier;
 }
 
+/* Nothing can save a step once every process that had it has gone. */
+static bool is_remembered(const world *self, int step)
+{
+    for (const process *each = self->processes; each < self->processes + self->count; each++) {
+        if (each->is_alive && descends_from(self, each->saved, step))
+            return true;
+    }
+    return false;
+}
+
 static void end_group_for(world *self, process *each, double delay, bool has_timed_out)
 {
     if (self->now + delay < each->notices_at) {
@@ -65,6 +75,7 @@ static void take_step(world *self, const process *first)
 {
     const membership *members = &first->council->members;
     bool is_changing = council_count_applicants(first->council) > 0;
+    bool is_lost = !is_remembered(self, self->acknowledged);
     int made = (int)self->commits.count;
 
     if (!array_push(&self->commits, (commit){first->saved}))
@@ -86,8 +97,9 @@ static void take_step(world *self, const process *first)
     if (is_cut_short)
         return;
 
-    if (!descends_from(self, made, self->acknowledged))
+    if (!descends_from(self, made, self->acknowledged) && !is_lost)
         world_fail(self, "a job has committed a step that does not follow from the last one");
+    self->has_gone_back |= is_lost;
     self->acknowledged = made;
     self->acknowledged_at = self->now;
 }

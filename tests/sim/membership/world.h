@@ -56,6 +56,7 @@ typedef struct world {
     /* The latest for which some rank's roundel_commit() has returned. */
     int acknowledged;
     double acknowledged_at;
+    bool has_gone_back;
     uint64_t groups_formed;
     /* Runs before each letter is sent, so that a fault can come between any two. */
     void (*before_letter)(struct world *self, int sender);

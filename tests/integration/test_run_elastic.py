@@ -1,0 +1,126 @@
+"""`roundel run --min-np`, which keeps a job supplied with workers."""
+
+import random
+import shlex
+import signal
+import statistics
+import time
+
+import pytest
+from elastic import TRAINER, kill, launched, status_of
+from harness import ROUNDEL, run
+from namespaces import address, network, write_remote_shell
+from ranks import each_transport
+
+NO_REST = ("--blacklist-cooldown-range", 0.01, 0.01)
+
+
+def test_it_replaces_a_killed_rank_0_and_ends_well():
+    with launched("-np", 3, "--min-np", 2, *NO_REST, command=(TRAINER, 2000, 1)) as watch:
+        first = watch.group(3)
+        watch.group(3, without=kill(first.processes[0]))
+        assert status_of(watch) == 0, watch.text
+        assert "was killed by signal 9" in watch.text and "step 2000 " in watch.text, watch.text
+        assert watch.check() > 0.95
+
+
+def test_it_follows_a_discovery_script(tmp_path):
+    listing = tmp_path / "the hosts"
+
+    def offer(text):
+        (tmp_path / "new").write_text(text)
+        (tmp_path / "new").rename(listing)
+
+    offer("\ufeff# today\r\nlocalhost:2\r\n")
+    script = f"cat {shlex.quote(str(listing))}"
+    with launched("--min-np", 2, "--max-np", 4, "--host-discovery-script", script) as watch:
+        watch.group(2)
+        offer("localhost slots=9\n")
+        grown = watch.group(4)
+        listing.unlink()
+        watch.says("keeping the hosts that it gave before")
+        offer("localhost:3\n")
+        watch.group(3, after=grown)
+        watch.trains(3)
+        watch.check()
+        assert "lost rank" not in watch.text
+
+
+def test_the_host_of_rank_0_is_lost_and_comes_back(tmp_path):
+    with network(3) as hosts:
+        shell = write_remote_shell(hosts, tmp_path / "shell")
+        names = ",".join(f"{address(i)}:{slots}" for i, slots in [(1, 2), (2, 1), (0, 1)])
+        flags = ["--min-np", 2, "-H", names, "-x", "*SAN_OPTIONS", "--remote-shell", shell]
+        with launched(*flags, *NO_REST, entry=hosts[0].entry) as watch:
+            first = watch.group(4)
+            watch.trains(4)
+            watch.group(4, without=kill(*first.processes[:2]))
+            watch.trains(4)
+            watch.check()
+
+
+def test_it_backs_off_from_a_host_that_keeps_failing(tmp_path):
+    with network(1) as hosts:
+        shell = write_remote_shell(hosts, tmp_path / "shell")
+        flags = ["--min-np", 3, "-H", f"{address(0)}:3,{address(7)}:1", "--remote-shell", shell]
+        flags += ["--blacklist-cooldown-range", 0.5, 60]
+        with launched(*flags, entry=hosts[0].entry) as watch:
+            watch.says("failed 3 times in a row, and gets no new worker for 2 s")
+            assert f"there is no host {address(7)}" in watch.text
+            watch.trains(3)
+
+
+def test_it_gives_up_after_the_reset_limit():
+    with launched("-np", 3, "--min-np", 1, "--reset-limit", 1, *NO_REST) as watch:
+        second = watch.group(3, without=kill(watch.group(3).processes[1]))
+        kill(second.processes[1])
+        assert status_of(watch) == 128 + signal.SIGKILL
+        assert "more failures than --reset-limit allows" in watch.text
+
+
+def test_a_job_that_loses_every_worker_is_not_begun_again():
+    with launched("-np", 3, "--min-np", 1) as watch:
+        first = watch.group(3)
+        watch.trains(3)
+        kill(*first.processes)
+        assert status_of(watch) != 0
+        assert "no worker is left" in watch.text and watch.epochs[-1] == first
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--min-np 3 --max-np 2", "they must be in that order"),
+        ("-np 1 --min-np 2", "with any -np between them"),
+        ("--min-np 0", "from 1 to 1024"),
+        ("--max-np 2", "must say how many ranks"),
+        ("--min-np 3 -H localhost:2", "its hosts have 2"),
+        ("--min-np 1 -H localhost --host-discovery-script true", "and not both"),
+        ("--min-np 1 --blacklist-cooldown-range 9 1", "the shorter first"),
+        ("--min-np 1 --host-discovery-script 'echo no cloud >&2; exit 3'", "status 3: no cloud"),
+        ("--min-np 1 --host-discovery-script 'echo a:b:c d'", "line 1"),
+        ("--min-np 1 --host-discovery-script true --start-timeout 0.2", "has not had hosts"),
+    ],
+)
+def test_bad_flags_are_explained(flags, cause):
+    result = run(ROUNDEL, "run", *shlex.split(flags), TRAINER)
+    assert result.returncode != 0 and cause in result.stderr
+
+
+@pytest.mark.full
+@each_transport
+def test_a_job_lives_through_100_kills(transport):
+    """With -s, it prints the times in docs/elastic.md."""
+    dice = random.Random(1)
+    seconds = []
+    with launched("-np", 4, "--min-np", 2, *NO_REST, ROUNDEL_TRANSPORT=transport) as watch:
+        epoch = watch.group(4)
+        for _ in range(100):
+            time.sleep(dice.uniform(0, 0.3))
+            began = time.monotonic()
+            killed = kill(dice.choice(epoch.processes))
+            seconds.append(watch.group(after=epoch, without=killed).seen_at - began)
+            epoch = watch.group(4, after=epoch, without=killed)
+        watch.trains(4)
+        assert watch.check() > 0.95
+    print(f"\n{transport}: median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s")
