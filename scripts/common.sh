@@ -73,6 +73,9 @@ install_packages() {
         apt=(sudo "${apt[@]}")
     fi
 
+    # Scripts may run side by side, and apt waits for only one of its locks.
+    apt=(flock scripts/common.sh "${apt[@]}")
+
     heading "Installing ${missing[*]}"
     # One broken source fails the update, though the others may hold all that is needed.
     "${apt[@]}" update || warn "apt-get update failed; trying the package lists as they are"

@@ -73,6 +73,8 @@ void text_add_escaped(text *out, const char *begin, const char *end)
             text_add(out, "\\%c", byte);
         else if (byte < ' ' || byte == 0x7f)
             text_add(out, "\\x%02x", byte);
+        else if (byte == 0xc2 && at + 1 < end && ((unsigned char)at[1] & 0xe0) == 0x80)
+            text_add(out, "\\u%04x", (unsigned char)*++at); /* A control character too. */
         else
             text_add(out, "%c", byte);
     }
