@@ -10,12 +10,13 @@ import pytest
 
 # An environment has one framework.
 FRAMEWORK = "torch" if importlib.util.find_spec("torch") else "tensorflow"
-MODULES = [FRAMEWORK, *["keras", "keras.callbacks"] * bool(importlib.util.find_spec("keras"))]
+PACKAGES = [FRAMEWORK, *["keras"] * bool(importlib.util.find_spec("keras"))]
 hvd = importlib.import_module(f"roundel.{FRAMEWORK}")
 
 HOROVOD = configparser.ConfigParser(delimiters=":")
 HOROVOD.optionxform = str
 HOROVOD.read(Path(__file__).with_name("horovod_signatures.ini"))
+MODULES = [each for each in HOROVOD.sections() if each.partition(".")[0] in PACKAGES]
 
 WITHOUT_ARGUMENTS = """is_initialized size local_size cross_size rank local_rank cross_rank
 is_homogeneous mpi_threads_supported mpi_enabled mpi_built gloo_enabled gloo_built nccl_built
@@ -41,7 +42,7 @@ def test_parameters_and_defaults(module, name):
     assert all("=" in further for further in found[len(expected) :])
 
 
-@pytest.mark.parametrize("module", MODULES[:2])
+@pytest.mark.parametrize("module", PACKAGES)
 def test_probes(module):
     for name in WITHOUT_ARGUMENTS.split():
         assert isinstance(getattr(importlib.import_module(f"roundel.{module}"), name)(), int)

@@ -3,7 +3,7 @@
 The frameworks have modules of their own: roundel.tensorflow, roundel.keras and roundel.torch.
 """
 
-from . import _common, _core
+from . import _common, _core, elastic
 from ._collectives import (
     allgather,
     allgather_async,
@@ -55,6 +55,7 @@ __all__ = [
     "broadcast",
     "broadcast_async",
     "broadcast_object",
+    "elastic",
     "grouped_allgather",
     "grouped_allgather_async",
     "grouped_allreduce",

@@ -1,6 +1,6 @@
 """What `roundel` and every framework's module export alike."""
 
-from ._core import MismatchError, PeerLostError, RoundelError
+from ._core import DismissedError, MismatchError, PeerLostError, RoundelError
 from ._insight import counters, span, start_timeline, step, stop_timeline, timed_input
 from ._life import init, shutdown
 from ._operations import Adasum, Average, Max, Min, Product, Sum
@@ -31,6 +31,7 @@ HorovodInternalError = RoundelError
 __all__ = [
     "Adasum",
     "Average",
+    "DismissedError",
     "HorovodInternalError",
     "Max",
     "Min",

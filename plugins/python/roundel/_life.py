@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import _core, _torch_store
@@ -20,7 +21,19 @@ from ._process_sets import (
     is_mpi_comm,
 )
 
+# ROUNDEL_EXIT_DISMISSED, which `roundel run` does not take for a failure.
+EXIT_DISMISSED = 75
+
 _owner = os.getpid()
+
+
+@contextlib.contextmanager
+def _exiting_if_dismissed() -> Iterator[None]:
+    try:
+        yield
+    except _core.DismissedError as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(EXIT_DISMISSED) from error
 
 
 def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
@@ -38,10 +51,11 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
 
     comm = _communicator_for(comm)
     _owner = os.getpid()
-    if comm is None:
-        interruptibly(_core.init, 0, *_torch_store.of_running_job())
-    else:
-        interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
+    with _exiting_if_dismissed():
+        if comm is None:
+            interruptibly(_core.init, 0, *_torch_store.of_running_job())
+        else:
+            interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
     # Handlers run in reverse, so this one goes before those of all that was imported by now.
     atexit.unregister(_shut_down_at_exit)
     atexit.register(_shut_down_at_exit)
@@ -51,6 +65,14 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
     if process_sets is not None and not isinstance(process_sets, str):
         for each in process_sets:
             _add_at_init(each if isinstance(each, ProcessSet) else ProcessSet(each))
+
+
+def recover() -> None:
+    """Moves on to an elastic job's next group, which has no process sets yet."""
+    forget_all()
+    with _exiting_if_dismissed():
+        interruptibly(_core.recover)
+    global_process_set.ranks = list(range(size()))
 
 
 def shutdown() -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core
 from ._blocking import interruptibly
+from ._elastic import rewind
 from ._place import place
 
 
@@ -60,7 +61,8 @@ class ProcessSet:
 global_process_set = ProcessSet([])
 global_process_set.process_set_id = 0
 
-_added: dict[int, ProcessSet] = {}
+# In their order. In an elastic job, one has no id while the job lacks some of its ranks.
+_added: list[ProcessSet] = []
 
 
 def id_of(process_set: ProcessSet) -> int:
@@ -75,25 +77,50 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
         process_set = ProcessSet(process_set)
     if process_set.ranks is None:
         raise NotImplementedError("roundel: only init() takes a set that is a communicator")
-    if any(process_set.ranks == each.ranks for each in (global_process_set, *_added.values())):
+    # The program may have been written for more ranks than a later group has.
+    here = place()
+    may_have_shrunk = here.epoch > 1
+    taken = _added if may_have_shrunk else [global_process_set, *_added]
+    if any(process_set.ranks == each.ranks for each in taken):
         raise ValueError(f"roundel: there is a set of ranks {process_set.ranks} already")
 
-    number = interruptibly(_core.add_process_set, array.array("i", process_set.ranks).tobytes())
-    process_set.process_set_id = number
-    _added[number] = process_set
+    if not (may_have_shrunk and max(process_set.ranks, default=0) >= here.size):
+        ranks = array.array("i", process_set.ranks).tobytes()
+        process_set.process_set_id = interruptibly(_core.add_process_set, ranks)
+    _added.append(process_set)
     return process_set
 
 
 def remove_process_set(process_set: ProcessSet) -> bool:
     """Every rank calls it. False for the set of all ranks, and for one that is not in use."""
-    if process_set.process_set_id not in _added:
+    number = process_set.process_set_id
+    if number is None:
+        if process_set in _added:
+            _added.remove(process_set)
         return False
-    number = id_of(process_set)
+    found = next((each for each in _added if each.process_set_id == number), None)
+    if found is None:
+        return False
     interruptibly(_core.remove_process_set, number)
-    _added.pop(number).process_set_id = process_set.process_set_id = None
+    _added.remove(found)
+    found.process_set_id = process_set.process_set_id = None
     return True
 
 
 def forget_all() -> None:
     while _added:
-        _added.popitem()[1].process_set_id = None
+        _added.pop().process_set_id = None
+
+
+def _mark() -> rewind.Rewind:
+    """A newcomer adds these on its way to `elastic.run`. The function adds its own again."""
+    earlier = list(_added)
+
+    def add_again() -> None:
+        for each in earlier:
+            add_process_set(each)
+
+    return add_again
+
+
+rewind.register(_mark)

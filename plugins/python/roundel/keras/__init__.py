@@ -2,7 +2,7 @@
 
 from .. import _common
 from .._common import *  # noqa: F403
-from . import callbacks
+from . import callbacks, elastic
 from ._api import (
     DistributedOptimizer,
     PartialDistributedOptimizer,
@@ -35,6 +35,7 @@ __all__ = [
     "broadcast_object",
     "broadcast_variables",
     "callbacks",
+    "elastic",
     "load_model",
     "reducescatter",
     "shard",

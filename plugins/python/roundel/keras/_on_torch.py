@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import keras
 import torch
 
 from .. import torch as hvd
+from .._elastic import rewind
 from .._gradients import Settings, check_passes, identity_of, name_for, split
 from .._operations import MAX_GROUPED, Average, Sum, reduction_code, together
 from .._process_sets import ProcessSet, global_process_set, id_of
@@ -44,6 +46,8 @@ __all__ = [
 
 building = contextlib.nullcontext
 flatten = keras.tree.flatten
+
+_accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
 
 def is_variable(value: Any) -> bool:
@@ -142,6 +146,7 @@ class Accumulator:
         self.passes, self.divisor = passes, passes if average else 1
         self.count = torch.zeros((), dtype=torch.int64, device="cpu")
         self._totals: dict[int, Any] = {}
+        _accumulators.add(self)
 
     @classmethod
     def for_passes(cls, passes: int, average: bool) -> Accumulator | None:
@@ -158,6 +163,15 @@ class Accumulator:
         self.count.zero_()
         totals = [self._totals.pop(key, None) for key in keys]
         return True, [each if each is None else each / self.divisor for each in totals]
+
+
+def _clear_accumulators() -> None:
+    for each in _accumulators:
+        each.count.zero_()
+        each._totals.clear()
+
+
+rewind.register(lambda: _clear_accumulators)
 
 
 @keras.saving.register_keras_serializable("roundel")

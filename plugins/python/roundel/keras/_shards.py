@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from .._collectives import allgather, join
+from .._elastic import rewind
 from .._insight import counters
 from ._state import Callback, optimizers_of, pass_counter, process_set_of, share_state
 
@@ -13,6 +14,7 @@ HAS_RUN_OUT = -1
 
 # For each model that is within an epoch, by its id: the operations that this rank had done before.
 _epochs: dict[int, int] = {}
+rewind.register(lambda: _epochs.clear)
 
 
 def meet(model: Any, root: int = HAS_RUN_OUT, local: Collection[Any] = ()) -> None:

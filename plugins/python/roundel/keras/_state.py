@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from .._elastic.state import Restore
 from .._gradients import identity_of, name_of
 from .._objects import broadcast_object
 from .._process_sets import ProcessSet, global_process_set
@@ -109,9 +112,6 @@ def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
     variables += [rate] if is_variable(rate) else []
     scale = vars(optimizer).get("_loss_scale")
     variables += getattr(scale, "_weights", {}).values()
-    distribution = distribution_of(optimizer)
-    if distribution is not None and distribution.accumulator is not None:
-        variables.append(distribution.accumulator.count)
 
     # A slot is known only by having its variable's name in its own.
     def flat_name(variable: Any) -> str:
@@ -121,9 +121,18 @@ def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
     return [each for each in variables if not any(mark in flat_name(each) for mark in marks)]
 
 
-def share_state(model: Any, root: int, members: ProcessSet, local: Collection[Any] = ()) -> None:
+def _counts_of(optimizer: Any) -> list[Any]:
+    distribution = distribution_of(optimizer)
+    if distribution is None or distribution.accumulator is None:
+        return []
+    return [distribution.accumulator.count]
+
+
+def share_state(
+    model: Any, root: int, members: ProcessSet, local: Collection[Any] = (), optimizers: Any = None
+) -> None:
     """Gives all members the root's weights and optimizer state, but for the local variables."""
-    optimizers, trainable = optimizers_of(model), model.trainable_variables
+    optimizers, trainable = optimizers or optimizers_of(model), model.trainable_variables
     places = {identity_of(each): place for place, each in enumerate(trainable)}
 
     def built_for(optimizer: Any) -> list[int] | None:
@@ -147,5 +156,27 @@ def share_state(model: Any, root: int, members: ProcessSet, local: Collection[An
     for optimizer, plan in zip(optimizers, plans):
         if plan is not None:
             build(optimizer, [trainable[place] for place in plan])
-            variables += _variables_of(optimizer, local)
+            variables += _variables_of(optimizer, local) + _counts_of(optimizer)
     broadcast_variables(variables, root, members)
+
+
+class Training:
+    """A model and its optimizers, as a part of an elastic state."""
+
+    def __init__(self, model: Any, optimizer: Any) -> None:
+        self.model = model
+        self.optimizers = _all_optimizers(model)
+        inner = [getattr(each, "inner_optimizer", None) for each in self.optimizers]
+        if optimizer is not None and optimizer not in self.optimizers + inner:
+            self.optimizers.append(optimizer)
+        # Slots that a failed first step made would have no saved values to go back to.
+        for each in self.optimizers:
+            build(each, model.trainable_variables)
+
+    def capture(self) -> Restore:
+        slots = [each for optimizer in self.optimizers for each in _variables_of(optimizer, ())]
+        saved = [(each, np.array(each.numpy())) for each in [*self.model.weights, *slots]]
+        return lambda: [each.assign(value) for each, value in saved]
+
+    def share(self) -> None:
+        share_state(self.model, 0, global_process_set, optimizers=self.optimizers)

@@ -2,6 +2,7 @@
 
 from .. import _common
 from .._common import *  # noqa: F403
+from . import elastic
 from ._batch_norm import SyncBatchNormalization
 from ._collectives import (
     allgather,
@@ -50,6 +51,7 @@ __all__ = [
     "broadcast_object",
     "broadcast_object_fn",
     "broadcast_variables",
+    "elastic",
     "grouped_allgather",
     "grouped_allreduce",
     "grouped_reducescatter",

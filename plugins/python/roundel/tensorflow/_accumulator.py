@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from .._elastic import rewind
 from .._gradients import check_passes, identity_of
+
+_accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
 
 def _zeros(shape: Any, dtype: Any) -> Any:
@@ -28,6 +32,7 @@ class Accumulator:
         self.average = average
         self.count = _zeros([], tf.int64)
         self._totals: dict[int, tuple[Any, Any]] = {}
+        _accumulators.add(self)
 
     @classmethod
     def for_passes(cls, passes: int, average: bool) -> Accumulator | None:
@@ -55,3 +60,18 @@ class Accumulator:
         if key not in self._totals:
             self._totals[key] = variable, _zeros(variable.shape, dtype)
         return self._totals[key][1]
+
+
+def clear_all(session: Any = None) -> None:
+    """Drops the passes since the last step: the session's, or else those outside any session."""
+    for each in _accumulators:
+        variables = [each.count, *(total for _, total in each._totals.values())]
+        is_eager = each.count.initializer is None
+        if session is None and is_eager:
+            for variable in variables:
+                variable.assign(tf.zeros_like(variable))
+        elif session is not None and not is_eager and each.count.graph is session.graph:
+            session.run([variable.initializer for variable in variables])
+
+
+rewind.register(lambda: clear_all)

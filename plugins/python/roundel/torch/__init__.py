@@ -9,6 +9,7 @@ from .. import _common
 from .._common import *  # noqa: F403
 from .._objects import allgather_object, broadcast_object
 from .._operations import poll, synchronize
+from . import elastic
 from ._batch_norm import SyncBatchNorm
 from ._compression import Compression
 from ._moves import (
@@ -67,6 +68,7 @@ __all__ = [
     "broadcast_object",
     "broadcast_optimizer_state",
     "broadcast_parameters",
+    "elastic",
     "grouped_allgather",
     "grouped_allgather_async",
     "grouped_allreduce",

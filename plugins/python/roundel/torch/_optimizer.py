@@ -9,11 +9,13 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from .._elastic import rewind
 from .._gradients import check_passes, check_reduction, choose_groups
 from .._operations import Adasum, Average, Max, reduction_code, synchronize
 from .._process_sets import ProcessSet, global_process_set, id_of
@@ -24,6 +26,7 @@ from ._reductions import allreduce
 
 # How many each process set has had. Two models' parameters may well have the same names.
 _made: collections.Counter[int] = collections.Counter()
+_optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def _parameters_of(optimizer: Any) -> list[Any]:
@@ -58,14 +61,23 @@ def _check_groups(groups: Any) -> None:
 class _Distribution:
     """What a distributed optimizer has beside its own state."""
 
-    def __init__(self, reducer: Reducer, names: dict[Any, str], members: ProcessSet) -> None:
-        self.reducer, self.names, self.members = reducer, names, members
-        self.is_active = bool(members.included()) and members.size() != 1
+    def __init__(
+        self, reducer: Reducer, names: dict[Any, str], members: ProcessSet, groups: Any
+    ) -> None:
+        self.reducer, self.names, self.members, self.groups = reducer, names, members, groups
+        self.is_active = False
         self.is_adasum = reducer.terms.reduction == reduction_code(Adasum)
         self.is_skipping = False
         _made[id_of(members)] += 1
         number = _made[id_of(members)]
         self.prefix = f"optimizer {number}/" if number > 1 else ""
+
+    def begin(self, optimizer: Any) -> None:
+        """Once in each group, since the members differ from one to the next."""
+        self.is_active = bool(self.members.included()) and self.members.size() != 1
+        if self.is_active:
+            self.reducer.terms = self.reducer.terms._replace(process_set=id_of(self.members))
+        self.watch(optimizer, self.groups)
 
     def named(self, optimizer: Any) -> dict[Any, str]:
         return {
@@ -82,6 +94,23 @@ class _Distribution:
         if any(each.requires_grad and not knows(each) for each in _parameters_of(optimizer)):
             named = self.named(optimizer).items()
             self.reducer.watch({each: name for each, name in named if not knows(each)}, groups)
+
+
+def _mark() -> rewind.Rewind:
+    made = _made.copy()
+
+    def begin_again() -> None:
+        _made.clear()
+        _made.update(made)
+        for each in _optimizers:
+            each._roundel.reducer.forget()
+            each.zero_grad()
+            each._roundel.begin(each)
+
+    return begin_again
+
+
+rewind.register(_mark)
 
 
 class _Distributed:
@@ -242,10 +271,11 @@ def DistributedOptimizer(
     factor = gradient_predivide_factor
     terms = Terms(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
     reducer = Reducer(terms, compression, check_passes(backward_passes_per_step), sparse_as_dense)
-    state = _Distribution(reducer, _names_of(optimizer, named_parameters), process_set)
-    state.watch(optimizer, groups)
+    state = _Distribution(reducer, _names_of(optimizer, named_parameters), process_set, groups)
+    state.begin(optimizer)
 
     _hook_into_scaler()
     optimizer.__class__ = _class_for(optimizer)
     optimizer._roundel = state
+    _optimizers.add(optimizer)
     return optimizer

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,6 +60,7 @@ class Reducer:
         self._units: list[_Unit] = []
         self._passes_done: collections.Counter[Any] = collections.Counter()
         self._were_sparse: set[Any] = set()
+        self._unhooks: list[Callable[[], object]] = []
 
     def knows(self, parameter: Any) -> bool:
         return parameter in self._names
@@ -81,7 +83,19 @@ class Reducer:
         # A parameter outlives an optimizer that is replaced, and must not keep it at work.
         hook = functools.partial(_on_gradient, weakref.ref(self))
         for each in parameters:
-            weakref.finalize(self, each.register_post_accumulate_grad_hook(hook).remove)
+            registered = each.register_post_accumulate_grad_hook(hook)
+            self._unhooks.append(weakref.finalize(self, registered.remove))
+
+    def forget(self) -> None:
+        """Watches nothing any more, and drops the step that a group has ended in."""
+        for unit in self._units:
+            with contextlib.suppress(RuntimeError, ValueError), torch.no_grad():
+                self._finish(unit)
+        for unhook in self._unhooks:
+            unhook()
+        for each in self._names, self._unit_of, self._units, self._passes_done, self._unhooks:
+            each.clear()
+        self.is_synchronized = False
 
     def note_gradient(self, parameter: Any) -> None:
         if self._passes_done[parameter] >= self.passes:

@@ -1,0 +1,1 @@
+"""What the `elastic` modules of all frameworks share."""

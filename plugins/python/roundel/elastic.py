@@ -1,0 +1,6 @@
+"""Training that goes on when ranks are lost or added, with a state of arrays and other objects."""
+
+from ._elastic.loop import HostsUpdatedInterrupt, run
+from ._elastic.state import ObjectState, State
+
+__all__ = ["HostsUpdatedInterrupt", "ObjectState", "State", "run"]
