@@ -61,7 +61,7 @@ def hold(name: str, options: argparse.Namespace) -> report.Section:
 def hold_on_limited_links(name: str, options: argparse.Namespace) -> report.Section:
     """In a copy of this program that has the hosts."""
     flags = [f"--{key}={value}" for key, value in vars(options).items() if key != "sections"]
-    command = [BENCHMARKS / "limited", sys.executable, "-m", "comparison", name, *flags]
+    command = [str(BENCHMARKS / "limited"), sys.executable, "-m", "comparison", name, *flags]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return dict(json.loads((options.output / "results.json").read_text())["sections"][0])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,13 @@ from .contest import Job, Setting
 
 OPEN_MPI_ALGORITHMS = "own choice, linear, two trees, doubling, ring, segmented ring, Rabenseifner"
 MPICH_ALGORITHMS = {0: "own choice", 3: "doubling", 4: "Rabenseifner"}
+# What each rank is bound to, and its variables.
 HOROVOD_SETTINGS = [
-    {},
-    {"HOROVOD_CYCLE_TIME": "0.01"},
-    {"HOROVOD_CYCLE_TIME": "0.01", "HOROVOD_FUSION_THRESHOLD": "0"},
+    ("none", {}),
+    ("none", {"HOROVOD_CYCLE_TIME": "0.01"}),
+    ("none", {"HOROVOD_CYCLE_TIME": "0.01", "HOROVOD_FUSION_THRESHOLD": "0"}),
+    ("core", {"HOROVOD_CYCLE_TIME": "0.01"}),
+    ("core", {"HOROVOD_CYCLE_TIME": "0.5"}),
 ]
 FLOOR_CHUNKS_KIB = 32, 128, 512
 # Starts a rank on one of the hosts of benchmarks/limited.
@@ -64,6 +68,11 @@ class Libraries:
         rank = self._python(environment, module, library)
         return self._launched(rank, ranks, hosts, GLOO_SOCKET_IFNAME="eth0" if hosts else "lo")
 
+    def on_one_core(self, environment: str, module: str, library: str) -> list[Setting]:
+        rank = self._python(environment, module, library)
+        pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *rank]
+        return self._launched(pinned, 1, False) if rank else []
+
     def floor(self, transport: str) -> list[Setting]:
         job = Job([([str(self.build / "bin" / "floor_rank"), transport], {})])
         return [Setting(f"chunks of {each} KiB", job, each) for each in FLOOR_CHUNKS_KIB]
@@ -95,13 +104,14 @@ class Libraries:
     def horovod(self, module: str) -> list[Setting]:
         rank = self._python("horovod", module, "horovod")
         launcher = [str(self.environments / "horovod" / "bin" / "mpirun"), "-np", "2"]
-        return [
-            Setting(
-                ", ".join(f"{name[8:].lower()}={value}" for name, value in variables.items()),
-                Job([(launcher + rank, variables | {"HOROVOD_CACHE_CAPACITY": "4096"})]),
-            )
-            for variables in HOROVOD_SETTINGS * bool(rank)
-        ]
+        settings = []
+        for binding, variables in HOROVOD_SETTINGS * bool(rank):
+            words = [f"{name[8:].lower()}={value}" for name, value in variables.items()]
+            words += ["bound"] * (binding == "core")
+            command = [*launcher, "-bind-to", binding, *rank]
+            job = Job([(command, variables | {"HOROVOD_CACHE_CAPACITY": "4096"})])
+            settings.append(Setting(", ".join(words), job))
+        return settings
 
     def strategy(self, environment: str) -> list[Setting]:
         """MultiWorkerMirroredStrategy. A variant is the megabytes in a pack."""

@@ -137,7 +137,7 @@ def tensorflow(have: Libraries) -> Iterator[Race]:
     peers += [Runner("Horovod", with_variants(horovod, APART_OR_GROUPED))]
     yield Race("autoencoder's gradients, 2.15", MODELS["autoencoder"], [ours, *peers])
 
-    peers[0] = Runner("One rank", have.in_python("horovod", "tensorflow", "keras", 1))
+    peers[0] = Runner("One rank", have.on_one_core("horovod", "tensorflow", "keras"))
     for name, kind in ("autoencoder", works.TRAIN), ("convnet", works.TRAIN_CONVNET):
         yield Race(f"`fit`, {name}, 2.15", Work(kind, counts=(64,)), [ours, *peers])
 

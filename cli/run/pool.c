@@ -19,7 +19,9 @@ enum {
     /* Longer than a newcomer takes to find that there is no job, so that the last of them can go.
      */
     PAUSE_SECONDS = 5,
-    REMINDER_SECONDS = 30
+    REMINDER_SECONDS = 30,
+    /* A failure this close to the first worker's finish may have come after the last commit. */
+    ENDGAME_SECONDS = 10
 };
 
 static void end(pool *self, int status, const char *message)
@@ -154,7 +156,10 @@ static void end_if_deserted(pool *self, int status)
     if (self->fleet->is_recalled || has_anyone_left(self))
         return;
     if (self->finished_at > 0)
-        end(self, self->late_status, NULL);
+        end(self, self->late_status,
+            self->late_status != 0
+                ? "a worker failed as the job ended, so its last work may be undone"
+                : NULL);
     else
         end(self, status, "no worker is left, so the job is over");
 }
@@ -197,30 +202,48 @@ static int announce_failure(const pool *self, const hand *worker, int wait_statu
     return EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
 }
 
+static void note_finish(pool *self)
+{
+    if (self->finished_at > 0)
+        return;
+    self->finished_at = clock_now();
+    if (self->finished_at > self->failed_at + ENDGAME_SECONDS)
+        self->late_status = 0;
+}
+
 void pool_note_exit(pool *self, int number, int wait_status)
 {
     hand *worker = hand_numbered(self, number);
     bool has_left = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == ROUNDEL_EXIT_DISMISSED;
+    bool is_terminated = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGTERM;
     int status = EXIT_FAILURE;
 
     if (!worker || self->fleet->is_recalled)
         return;
     worker->is_over = true;
-    if (has_left || worker->has_notice) {
+    if (has_left || (worker->has_notice && (wait_status == 0 || is_terminated))) {
         if (self->finished_at == 0)
             console_say(self->fleet->out, "worker %d (%s) has left", number, worker->host.name);
         if (!worker->has_notice)
             self->paused_until = clock_now() + PAUSE_SECONDS;
     } else if (wait_status == 0) {
-        self->finished_at = self->finished_at > 0 ? self->finished_at : clock_now();
+        note_finish(self);
     } else {
         status = announce_failure(self, worker, wait_status);
         /* Nothing makes up for what a worker does after the training, such as saving the model. */
-        if (self->finished_at > 0 && self->late_status == 0 && WIFEXITED(wait_status))
-            self->late_status = status;
+        self->late_status = WIFEXITED(wait_status) ? status : self->late_status;
+        self->failed_at = clock_now();
         note_failure(self, worker, status);
     }
     end_if_deserted(self, status);
+}
+
+/* A kill in the last operation lets some finish, and the rest need company to do it again. */
+static bool is_in_doubt(const pool *self, double now)
+{
+    return self->failed_at > 0 && self->late_status == 0 &&
+           now < self->failed_at + ENDGAME_SECONDS &&
+           pool_count(self, ANY_SITE) < self->fleet->plan->fewest;
 }
 
 static void review(uv_timer_t *timer)
@@ -232,7 +255,7 @@ static void review(uv_timer_t *timer)
 
     if (self->fleet->is_recalled)
         return;
-    if (self->finished_at > 0) {
+    if (self->finished_at > 0 && !is_in_doubt(self, now)) {
         if (now > self->finished_at + REMINDER_SECONDS && !self->has_said_who_is_left)
             console_say(self->fleet->out, "a worker has finished; waiting for the other %d",
                         pool_count(self, ANY_SITE));

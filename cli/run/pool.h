@@ -56,6 +56,8 @@ struct pool {
     int failures;
     /* When the first worker came to the end of the program, or 0. */
     double finished_at;
+    /* Of the latest worker to fail, or 0. */
+    double failed_at;
     int late_status;
     bool has_said_who_is_left;
 };

@@ -80,7 +80,7 @@ static bool has_timed_out(const roundel_group *group)
 }
 
 static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_group **out,
-                           roundel_fault *fault)
+                                 roundel_fault *fault)
 {
     roundel_group *self = group_new();
     rendezvous star;
@@ -105,6 +105,10 @@ static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_gro
     if (status != ROUNDEL_OK)
         return status;
 
+    /* A process chooses its device once, so a newcomer has to get the number that has come free. */
+    if (delegate->slot < 0)
+        delegate->slot = self->local_rank;
+    self->local_rank = delegate->slot;
     council_run(delegate_lock(delegate));
     delegate->group_has_ended = &self->driver.is_closed;
     delegate->council.timeout = self->options.timeout;
@@ -226,7 +230,8 @@ roundel_status roundel_recover(roundel_group **group)
     if (next_group(delegate, ROUNDEL_OK, group, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     if (*group != NULL && (*group)->rank == 0)
-        log_line(&(*group)->options, LOG_WARNING, "epoch %" PRIu64 " has %d ranks, after %.3f s",
-                 (*group)->epoch, roundel_size(*group), clock_now() - began);
+        log_line(&(*group)->options, LOG_WARNING,
+                 "epoch %" PRIu64 " has formed after %.3f s, with size %d", (*group)->epoch,
+                 clock_now() - began, roundel_size(*group));
     return ROUNDEL_OK;
 }

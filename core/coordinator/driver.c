@@ -132,9 +132,9 @@ static bool remind_coordinator(driver *self)
 
 static void post(driver *self, request_queue *unit)
 {
-    int blocking = 0;
+    int blocking = unit->head->blocking;
 
-    for (const request *each = unit->head; each != NULL; each = each->next)
+    for (const request *each = unit->head->next; each != NULL; each = each->next)
         blocking += each->blocking;
     if (blocking > 0 || self->recorder.reasons > 0)
         recorder_block(&self->recorder, blocking, true);

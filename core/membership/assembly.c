@@ -188,6 +188,7 @@ static bool call_on_rank_0(delegate *self, rendezvous *star, double deadline)
     endpoint door = self->council.members.people[0].door;
     claims own = {star->rank, delegate_ticket(self)};
 
+    star->sockets[0] = -1;
     while (star->sockets[0] < 0 && may_still_form(self, deadline)) {
         delegate_unlock(self);
         star->sockets[0] = visit(&door, &self->secret.key, own, deadline);

@@ -27,6 +27,8 @@ typedef struct delegate {
     endpoint porch;
     /* It was told that the job is running already. */
     bool is_late;
+    /* Its local rank for life: LOCAL_RANK, or else -1 until its first group has formed. */
+    int slot;
 
     council council;
     post post;

@@ -6,6 +6,8 @@
 
 #include "delegate.h"
 #include "interfaces.h"
+#include "launch/launchers.h"
+#include "parse.h"
 #include "thread.h"
 
 static roundel_status add_contact(delegate *self, const char *source, const char *typed,
@@ -125,6 +127,14 @@ static roundel_status read_launch(launch *launch, const roundel_config *config,
     return ROUNDEL_OK;
 }
 
+static int read_slot(void)
+{
+    const char *given = launch_variable("LOCAL_RANK");
+    int64_t slot;
+
+    return given != NULL && parse_integer(given, 0, MAX_MEMBERS, &slot) ? (int)slot : -1;
+}
+
 static roundel_status take_seat(delegate *self, const roundel_config *config, int *founders,
                                 roundel_fault *fault)
 {
@@ -144,6 +154,7 @@ static roundel_status take_seat(delegate *self, const roundel_config *config, in
 
     *founders = launch.rank == 0 && !self->is_late ? launch.size : 0;
     self->post.key = self->secret.key;
+    self->slot = read_slot();
 
     council *council = delegate_lock(self);
     council->own.id = numbers[0] | 1;

@@ -105,7 +105,8 @@ ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_gr
  * during or after this one. NULL is ignored. From a callback, it fails and frees nothing. */
 ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);
 
-/* This rank's place in the job, and among the ranks on its host. -1 for NULL. Any thread. */
+/* This rank's place in the job, and among the ranks on its host. In an elastic job the latter never
+ * changes, so there may be gaps. -1 for NULL. Any thread. */
 ROUNDEL_API int roundel_rank(const roundel_group *group);
 ROUNDEL_API int roundel_size(const roundel_group *group);
 ROUNDEL_API int roundel_local_rank(const roundel_group *group);
@@ -327,7 +328,8 @@ ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *nam
 /* Says that this rank has saved its state after a step, and blocks until all have. That state, or a
  * later one, then survives any recovery. ROUNDEL_ERROR_CHANGING means the same, and that all ranks
  * are to call roundel_recover() next. A rank that is `leaving` is left out there. In a job that is
- * not elastic, it is only a barrier. One thread at a time. */
+ * not elastic, it is only a barrier. It does not wait for a rank that has joined. One thread at a
+ * time. */
 ROUNDEL_API roundel_status roundel_commit(roundel_group *group, int leaving);
 
 /* Ends and frees `*group` as roundel_shutdown() does, and blocks until the ranks that are left and

@@ -15,7 +15,7 @@ typedef union range {
 
 static nvtxRangeId_t begin(const char *name)
 {
-    return (range){strdup(name)}.id;
+    return (range){strdup(name)}.id; /* NOLINT(clang-analyzer-unix.Malloc): end() frees it. */
 }
 
 static void end(nvtxRangeId_t id)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from elastic import TRAINER, kill, launched, status_of
-from harness import ROUNDEL, run
+from harness import BIN, ROUNDEL, run
 from namespaces import address, network, write_remote_shell
 from ranks import each_transport
 
@@ -76,6 +76,25 @@ def test_it_gives_up_after_the_reset_limit():
         kill(second.processes[1])
         assert status_of(watch) == 128 + signal.SIGKILL
         assert "more failures than --reset-limit allows" in watch.text
+
+
+@pytest.mark.parametrize(("failing", "others"), [(0, 0.5), (0.5, 0)], ids=["first", "last"])
+def test_a_failure_after_the_training_fails_the_job(failing, others):
+    script = f'"$0" 10 && if [ $RANK = 0 ]; then sleep {failing}; exit 3; else sleep {others}; fi'
+    result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, "sh", "-c", script, TRAINER)
+    assert result.returncode == 3 and "failed as the job ended" in result.stderr
+
+
+def test_a_newcomer_gets_the_local_rank_that_has_come_free():
+    command = (BIN / "scenario", "replacement")
+    result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
+    assert sorted(line[-1] for line in result.stdout.splitlines()) == ["0", "1", "2"]
+
+
+def test_a_rank_that_the_others_finished_without_gets_company():
+    command = (BIN / "scenario", "replacement", "early_finish")
+    result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
+    assert result.returncode == 0 and len(result.stdout.splitlines()) == 3, result.stderr
 
 
 def test_a_job_that_loses_every_worker_is_not_begun_again():

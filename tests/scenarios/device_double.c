@@ -127,7 +127,8 @@ SCENARIO(device_recovers)
         long launches = double_count(DOUBLE_NCCL_LAUNCHES);
 
         trial_run(&sum, &job);
-        printf("%d:%s ", job.size, double_count(DOUBLE_NCCL_LAUNCHES) > launches ? "nccl" : "staged");
+        printf("%d:%s ", job.size,
+               double_count(DOUBLE_NCCL_LAUNCHES) > launches ? "nccl" : "staged");
         if (job.size == 2)
             break;
 

@@ -26,7 +26,8 @@ bool shm_lay_out(roundel_link *link, int largest_host)
     size_t rings = (size_t)link->count * (size_t)link->channels;
     size_t data_channels = (size_t)link->channels - 1;
 
-    link->window = MIN(MAX((size_t)largest_host * WINDOW_PER_RANK, SMALLEST_WINDOW), LARGEST_WINDOW);
+    link->window =
+        MIN(MAX((size_t)largest_host * WINDOW_PER_RANK, SMALLEST_WINDOW), LARGEST_WINDOW);
     /* A message does not wrap round the end, so up to half a window can go to waste there. */
     link->outbox_bytes = 2 * link->window;
     link->outbox_offset = ROUND_UP(sizeof(region) + rings * sizeof(ring), PAGE_BYTES);

@@ -177,7 +177,9 @@ flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, do
         return NULL;
 
     roundel_op *ops = PyMem_Malloc((size_t)count * (sizeof *ops + sizeof(extents)));
-    bool is_sound = ops != NULL || PyErr_NoMemory() != NULL;
+    bool is_sound = ops != NULL;
+    if (!is_sound)
+        (void)PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count && is_sound; i++)
         is_sound = take_tuple(&self->operations[i], &ops[i], ((extents *)(ops + count))[i],
                               PyTuple_GetItem(tuples, i));
