@@ -53,6 +53,21 @@ static double notice_seconds(const council *self)
     return self->timeout + notice_margin;
 }
 
+static double tick_seconds(const council *self)
+{
+    return MIN(idle_seconds, self->timeout / 10);
+}
+
+/* A process that was suspended takes its group for alive until it has had time to find out. */
+static void renew_lease(council *self, bool group_is_alive)
+{
+    if (self->now - self->last_tick > 3 * tick_seconds(self))
+        self->doubt_until = self->now + notice_seconds(self);
+    self->last_tick = self->now;
+    if (self->state == COUNCIL_RUNNING && group_is_alive && self->now >= self->doubt_until)
+        self->lease_until = self->now + self->timeout;
+}
+
 void council_adopt(council *self, const membership *decreed, uint64_t ballot)
 {
     bool is_seen_off = self->stance.is_initiated || self->stance.is_leaving || decreed->count == 0;
@@ -97,6 +112,8 @@ void council_run(council *self)
     self->stance.is_initiated = true;
     if (self->state == COUNCIL_FORMING)
         self->state = COUNCIL_RUNNING;
+    /* The group may end before the next tick. */
+    renew_lease(self, true);
 }
 
 void council_seek(council *self, bool after_timeout)
@@ -280,22 +297,12 @@ void council_hear(council *self, const letter *letter)
 
 /* Time */
 
-/* A process that was suspended takes its group for alive until it has had time to find out. */
-static void renew_lease(council *self, bool group_is_alive, double period)
-{
-    if (self->now - self->last_tick > 3 * period)
-        self->doubt_until = self->now + notice_seconds(self);
-    self->last_tick = self->now;
-    if (self->state == COUNCIL_RUNNING && group_is_alive && self->now >= self->doubt_until)
-        self->lease_until = self->now + self->timeout;
-}
-
 double council_tick(council *self, bool group_is_alive)
 {
-    double period = MIN(idle_seconds, self->timeout / 10);
+    double period = tick_seconds(self);
     bool is_due = self->now >= self->next_round;
 
-    renew_lease(self, group_is_alive, period);
+    renew_lease(self, group_is_alive);
     if (self->state == COUNCIL_RUNNING || self->state == COUNCIL_DISMISSED)
         return period;
 
