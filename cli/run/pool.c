@@ -56,6 +56,38 @@ static void give_notice(pool *self, hand *worker)
     }
 }
 
+static bool is_staying(const hand *worker)
+{
+    return !worker->is_over && !worker->has_notice;
+}
+
+static bool has_slot(const pool *self, const hand *worker)
+{
+    return worker->seat.local_rank < self->sites.items[worker->site].host.slots;
+}
+
+/* The oldest stays, slot or not, until one with a slot can be trusted to have the state. */
+static void give_notices(pool *self)
+{
+    bool has_keeper = false;
+
+    for (size_t i = 0; i < self->hands.count; i++) {
+        const hand *each = self->hands.items[i];
+
+        has_keeper |= is_staying(each) && has_slot(self, each) && each->is_started &&
+                      (!each->is_late || clock_now() > each->began + PROBATION_SECONDS);
+    }
+    for (size_t i = 0; i < self->hands.count; i++) {
+        hand *each = self->hands.items[i];
+
+        if (!is_staying(each))
+            continue;
+        if (!has_slot(self, each) && (has_keeper || !each->is_started))
+            give_notice(self, each);
+        has_keeper |= each->is_started;
+    }
+}
+
 static bool adopt_hosts(pool *self, const host *hosts, size_t count)
 {
     for (size_t i = 0; i < self->sites.count; i++)
@@ -70,13 +102,7 @@ static bool adopt_hosts(pool *self, const host *hosts, size_t count)
     }
     self->has_hosts = true;
 
-    for (size_t i = 0; i < self->hands.count; i++) {
-        hand *each = self->hands.items[i];
-
-        if (!each->is_over && !each->has_notice &&
-            each->seat.local_rank >= self->sites.items[each->site].host.slots)
-            give_notice(self, each);
-    }
+    give_notices(self);
     return true;
 }
 
@@ -202,6 +228,25 @@ static int announce_failure(const pool *self, const hand *worker, int wait_statu
     return EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
 }
 
+/* A young newcomer may have left because the job is gone. Any others then take as long to find that
+ * out, and until they have, each would look like a reason to hire more. */
+static void pause_hiring(pool *self, const hand *gone)
+{
+    double age = clock_now() - gone->began;
+    double doubt = gone->is_late && age < 2 * PROBATION_SECONDS ? age : 0;
+
+    self->paused_until = MAX(self->paused_until, clock_now() + PAUSE_SECONDS + doubt);
+}
+
+/* Survivors make up for a machine's loss, but not for what a worker does after the training, such
+ * as saving the model. */
+static bool spoils_the_end(const pool *self, int wait_status)
+{
+    return WIFEXITED(wait_status) ||
+           (WTERMSIG(wait_status) != SIGKILL && WTERMSIG(wait_status) != SIGTERM) ||
+           (self->finished_at > 0 && clock_now() > self->finished_at + 1);
+}
+
 static void note_finish(pool *self)
 {
     if (self->finished_at > 0)
@@ -225,13 +270,12 @@ void pool_note_exit(pool *self, int number, int wait_status)
         if (self->finished_at == 0)
             console_say(self->fleet->out, "worker %d (%s) has left", number, worker->host.name);
         if (!worker->has_notice)
-            self->paused_until = clock_now() + PAUSE_SECONDS;
+            pause_hiring(self, worker);
     } else if (wait_status == 0) {
         note_finish(self);
     } else {
         status = announce_failure(self, worker, wait_status);
-        /* Nothing makes up for what a worker does after the training, such as saving the model. */
-        self->late_status = WIFEXITED(wait_status) ? status : self->late_status;
+        self->late_status = spoils_the_end(self, wait_status) ? status : self->late_status;
         self->failed_at = clock_now();
         note_failure(self, worker, status);
     }

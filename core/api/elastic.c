@@ -133,6 +133,14 @@ static roundel_status await_newcomers(roundel_group *group, double deadline)
     return status;
 }
 
+static double admissions_open(delegate *delegate)
+{
+    double time = delegate_lock(delegate)->closed_until;
+
+    delegate_unlock(delegate);
+    return time;
+}
+
 static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_fault *fault)
 {
     const options *options = &delegate->options;
@@ -144,7 +152,9 @@ static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_
 
         if (assembly_await_epoch(delegate, &epoch, fault) != ROUNDEL_OK)
             return fault->status;
+        /* The time in which nobody may be admitted does not count. */
         deadline = MIN(deadline, clock_now() + options->start_timeout);
+        deadline = MAX(deadline, admissions_open(delegate) + options->start_timeout);
 
         roundel_status status = form_group(delegate, epoch, &group, fault);
         if (status == ROUNDEL_OK && roundel_size(group) >= options->min_ranks) {

@@ -80,6 +80,11 @@ void council_adopt(council *self, const membership *decreed, uint64_t ballot)
                                   : COUNCIL_APPLYING;
     for (int rank = 0; rank < self->members.count; rank++)
         self->colleagues[rank] = (colleague){.silent_since = INFINITY};
+    /* One that was admitted, and then dies, must not seem to be waiting still. */
+    for (int i = 0; i < self->applicant_count; i++) {
+        if (membership_find(&self->members, self->applicants[i].person.id) >= 0)
+            self->applicants[i].heard = -INFINITY;
+    }
     self->stance.is_ready = self->is_troubled = false;
     self->stance.promised = self->stance.accepted = self->highest_ballot = self->ballot = 0;
     self->accepted.count = 0;
@@ -264,7 +269,7 @@ static void hear_as_member(council *self, const letter *letter)
 {
     int rank = membership_find(&self->members, letter->from.id);
 
-    if (letter->kind == LETTER_KNOCK)
+    if (letter->kind == LETTER_KNOCK && rank < 0)
         note_applicant(self, &letter->from);
     if (letter->kind == LETTER_KNOCK || letter->epoch < self->members.epoch)
         decree_to(self, &letter->from);

@@ -114,7 +114,7 @@ static roundel_status read_launch(launch *launch, const roundel_config *config,
             fault, ROUNDEL_ERROR_INVALID,
             "ROUNDEL_MIN_RANKS: a job under MPI cannot be elastic, since MPI does not outlive "
             "a lost rank; start it with `roundel run --min-np`");
-    if (launch->size > MAX_MEMBERS)
+    if (launch->size > MAX_MEMBERS && options->join[0] == '\0')
         return fail(fault, ROUNDEL_ERROR_INVALID, "an elastic job has at most %d ranks",
                     MAX_MEMBERS);
     if (launch_find_given_place(launch, config, options->ports, fault) != ROUNDEL_OK)

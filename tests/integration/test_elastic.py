@@ -111,6 +111,16 @@ def test_below_the_minimum_it_waits_for_a_newcomer_who_gets_the_state():
         watch.check()
 
 
+@pytest.mark.full
+def test_the_wait_for_newcomers_outlasts_the_time_in_which_none_is_admitted():
+    with elastic_job(3, fewest=3, ROUNDEL_TIMEOUT=2, ROUNDEL_START_TIMEOUT=5) as job:
+        watch = follow_all(job)
+        frozen = kill(watch.group(3).processes[2], number=signal.SIGSTOP)
+        time.sleep(3)
+        watch.follow(job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN="127.0.0.1").process.stdout)
+        watch.group(3, without=frozen)
+
+
 def test_below_the_minimum_it_gives_up_in_the_end():
     with elastic_job(3, fewest=3, ROUNDEL_START_TIMEOUT=3) as job:
         watch = follow_all(job)

@@ -33,15 +33,19 @@ def test_it_follows_a_discovery_script(tmp_path):
 
     offer("\ufeff# today\r\nlocalhost:2\r\n")
     script = f"cat {shlex.quote(str(listing))}"
-    with launched("--min-np", 2, "--max-np", 4, "--host-discovery-script", script) as watch:
+    with launched("--min-np", 2, "--host-discovery-script", script) as watch:
         watch.group(2)
-        offer("localhost slots=9\n")
+        offer("localhost slots=4\n")
         grown = watch.group(4)
         listing.unlink()
         watch.says("keeping the hosts that it gave before")
         offer("localhost:3\n")
         watch.group(3, after=grown)
         watch.trains(3)
+        offer("")
+        watch.says("has 1 of the 2 ranks")
+        offer("localhost:2\n")
+        watch.trains(2)
         watch.check()
         assert "lost rank" not in watch.text
 
@@ -83,6 +87,17 @@ def test_a_failure_after_the_training_fails_the_job(failing, others):
     script = f'"$0" 10 && if [ $RANK = 0 ]; then sleep {failing}; exit 3; else sleep {others}; fi'
     result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, "sh", "-c", script, TRAINER)
     assert result.returncode == 3 and "failed as the job ended" in result.stderr
+
+
+@pytest.mark.full
+def test_slow_newcomers_do_not_keep_a_lost_job_going():
+    command = ("sh", "-c", 'sleep 5; exec "$0" 1000000 5', TRAINER)
+    with launched("-np", 3, "--min-np", 1, *NO_REST, command=command) as watch:
+        first, *others = watch.group(3).processes
+        kill(first)
+        time.sleep(4.5)
+        kill(*others)
+        assert status_of(watch) != 0 and "no worker is left" in watch.text
 
 
 def test_a_newcomer_gets_the_local_rank_that_has_come_free():
@@ -142,4 +157,5 @@ def test_a_job_lives_through_100_kills(transport):
             epoch = watch.group(4, after=epoch, without=killed)
         watch.trains(4)
         assert watch.check() > 0.95
+        assert epoch.number <= 1 + 2 * 100, "a kill and its replacement took more than two epochs"
     print(f"\n{transport}: median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s")
