@@ -23,10 +23,12 @@ def test_each_command_has_its_own_help(command, flag):
     assert succeed(ROUNDEL, command, flag).startswith(f"Usage: roundel {command}")
 
 
-@pytest.mark.parametrize(("command", "page"), [("run", "launcher.md"), ("bench", "benchmark.md")])
-def test_the_manual_has_every_flag(command, page):
+@pytest.mark.parametrize(
+    ("command", "pages"), [("run", ["launcher.md", "elastic.md"]), ("bench", ["benchmark.md"])]
+)
+def test_the_manual_has_every_flag(command, pages):
     flags = succeed(ROUNDEL, command, "--help").partition("Flags:")[2]
-    manual = (SOURCE / "docs" / page).read_text()
+    manual = "".join((SOURCE / "docs" / page).read_text() for page in pages)
     for flag in re.findall(r"(?<= )--?[A-Za-z][\w-]*", flags):
         assert flag in ("-h", "--help") or re.search(f"`{flag}[` ]", manual), flag
 
