@@ -64,11 +64,13 @@ def test_the_keras_example_learns():
     assert figures("val_accuracy", example("keras_fit.py"))[-1] > 0.83
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_the_custom_loop_example_learns():
     assert figures("accuracy", example("custom_loop.py"))[0] > 0.82
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_the_word2vec_example_learns_and_sends_few_rows():
     output = example("word2vec.py")

@@ -178,6 +178,7 @@ def test_mpi4py_hands_in_its_communicators():
     assert output == f"{[[6 - rank % 2 * 2] * 3 for rank in range(5)]}\n"
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_pip_installs_the_package_and_the_command_without_a_framework(tmp_path):
     tree, environment = tmp_path / "source tree", tmp_path / "environment"

@@ -32,6 +32,7 @@ def torchrun(python, size):
 
 
 @each_torch
+@pytest.mark.full
 def test_the_examples_learn_what_one_process_does_with_the_global_batch(torch, tmp_path):
     python, variables = python_with(torch), VARIABLES | {"HOME": tmp_path}
     horovod, ddp = EXAMPLES / "torch_optimizer.py", EXAMPLES / "torch_ddp.py"
