@@ -1,6 +1,6 @@
 add_library(roundel_support OBJECT aliases.c array.c blocking.c cores.c descriptor.c endpoint.c
-                                   fault.c file.c handshake.c interfaces.c parse.c text.c
-                                   uncached.c)
+                                   fault.c file.c handshake.c interfaces.c parse.c spelling.c
+                                   text.c uncached.c)
 target_include_directories(roundel_support PUBLIC .)
 target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::SODIUM Threads::Threads)
 

@@ -11,6 +11,7 @@
 #include "kernels/kernels.h"
 #include "macros.h"
 #include "parse.h"
+#include "spelling.h"
 
 const char *const transport_names[] = {"auto", "shm", "tcp", "mpi", "nccl", NULL};
 static const char *const log_level_names[] = {"off", "warning", "info", NULL};
@@ -303,42 +304,17 @@ void options_report(const options *self, roundel_fact_callback callback, void *u
     }
 }
 
-/* Whether at most `edits` letters, wrong, missing or extra, lie between a name and a variable. */
-static bool resembles(const char *name, const char *variable, int edits)
-{
-    while (*name != '\0' && strncasecmp(name, variable, 1) == 0) {
-        name++;
-        variable++;
-    }
-
-    bool name_goes_on = *name != '\0';
-    bool variable_goes_on = *variable != '=' && *variable != '\0';
-    if (edits == 0 || (!name_goes_on && !variable_goes_on))
-        return !name_goes_on && !variable_goes_on;
-    return (name_goes_on && resembles(name + 1, variable, edits - 1)) ||
-           (variable_goes_on && resembles(name, variable + 1, edits - 1)) ||
-           (name_goes_on && variable_goes_on && resembles(name + 1, variable + 1, edits - 1));
-}
-
-/* Whether one of them is the start of the other, beyond "ROUNDEL_" and a few letters. */
-static bool shares_stem(const char *name, const char *variable, size_t length)
-{
-    size_t shorter = MIN(strlen(name), length);
-
-    return shorter >= strlen("ROUNDEL_LOG") && strncmp(name, variable, shorter) == 0;
-}
-
 void options_warn_of_typos(const options *self)
 {
     for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
         size_t length = strcspn(*variable, "=");
-
+        spelling typed = {*variable, length, .shortest_stem = strlen("ROUNDEL_LOG")};
         const option *meant = NULL;
         bool known = false;
 
         for (const option *each = table; each < table + COUNT_OF(table); each++) {
             known |= strlen(each->name) == length && strncmp(each->name, *variable, length) == 0;
-            if (resembles(each->name, *variable, 2) || shares_stem(each->name, *variable, length))
+            if (spelling_prefers(&typed, each->name))
                 meant = each;
         }
         if (meant == NULL || known)
