@@ -17,9 +17,4 @@ PRINTF_LIKE(1) void report_misuse(const char *format, ...);
 /* Adds to what was reported last. */
 PRINTF_LIKE(1) void report_more(const char *format, ...);
 
-/* Copies a caller's struct that starts with its size into this version's, which is `size` bytes.
- * The caller's may be longer, as long as it sets nothing that this version does not know. */
-roundel_status adopt_struct(void *out, size_t size, size_t first_size, const void *in,
-                            const char *type, roundel_fault *fault);
-
 #endif

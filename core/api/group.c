@@ -4,6 +4,7 @@
 
 #include "descriptor.h"
 #include "error.h"
+#include "structs.h"
 
 roundel_status load_settings(options *options, instruction_set *instructions,
                              const char *const *overrides, roundel_fault *fault)
@@ -175,7 +176,7 @@ roundel_status roundel_init(const roundel_config *config, roundel_group **out)
     if (thread_is_in_callback())
         return refuse("roundel_init blocks, so a callback cannot call it");
     if (config != NULL &&
-        adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, options), config,
+        adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, store_user), config,
                      "roundel_config", &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     return begin(&adopted, out, &fault) == ROUNDEL_OK ? ROUNDEL_OK : report_fault(&fault);

@@ -5,9 +5,6 @@
 #include "coordinator/driver.h"
 #include "harbour.h"
 
-/* The size of a public struct in the first release that had it, which ended with `field`. */
-#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
-
 struct roundel_group {
     /* One until shutdown, and one for each request that a caller may still wait for. */
     atomic_int references;

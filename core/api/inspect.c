@@ -4,7 +4,7 @@
 #include "bootstrap/modules.h"
 #include "error.h"
 #include "group.h"
-#include "macros.h"
+#include "structs.h"
 
 #define STRING(token) #token
 #define VERSION(major, minor, patch) STRING(major) "." STRING(minor) "." STRING(patch)
@@ -18,13 +18,9 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
 {
     if (group == NULL || counters == NULL)
         return refuse("roundel_read_counters: %s is NULL", group == NULL ? "group" : "counters");
-    if (counters->struct_size < SIZE_THROUGH(roundel_counters, scratch_bytes))
-        return refuse("struct_size is %zu; set it to sizeof(roundel_counters)",
-                      counters->struct_size);
 
     const driver *driver = &group->driver;
     roundel_counters now = {
-        .struct_size = counters->struct_size,
         .operations = driver->operations,
         .batches = driver->batches,
         .bytes = driver->bytes,
@@ -34,7 +30,11 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
         .came_last = driver->came_last,
         .blocked_seconds = driver->recorder.blocked_seconds,
     };
-    memcpy(counters, &now, MIN(now.struct_size, sizeof now));
+    roundel_fault fault;
+
+    if (fill_struct(counters, &now, sizeof now, SIZE_THROUGH(roundel_counters, blocked_seconds),
+                    "roundel_counters", &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
     return ROUNDEL_OK;
 }
 

@@ -4,8 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "error.h"
-#include "group.h"
+#include "structs.h"
 
 #define invalid(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 

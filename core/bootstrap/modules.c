@@ -36,6 +36,8 @@ static const char *missing_field(const roundel_transport *it)
     NEED(has_tasks, it, halt);
     if (device == NULL)
         return NULL;
+    if (device->struct_size < SIZE_THROUGH(roundel_device, end_range))
+        return "device->struct_size";
     NEED(true, device, check);
     NEED(true, device, fence);
     NEED(true, device, unfence);
@@ -69,8 +71,8 @@ static roundel_status adopt(const char *path, const roundel_transport *found,
     const char *missing = found->struct_size == 0 ? "struct_size" : missing_field(out);
     if (missing != NULL)
         return unusable(fault, "%s does not set roundel_module's %s", quote(path).string, missing);
-    if (out->reserve != NULL)
-        return unusable(fault, "%s has mapped messages, which a module cannot use",
+    if (out->mapping != NULL)
+        return unusable(fault, "%s sets roundel_module's mapping, which a module cannot use",
                         quote(path).string);
     return ROUNDEL_OK;
 }

@@ -37,6 +37,7 @@ static void lend_arithmetic(lent_arithmetic *self, const batch *batch)
     const arithmetic *math = self->reducer.math;
     roundel_dtype widened = dtype_is_float(treatment->dtype) ? ROUNDEL_FLOAT32 : 0;
     self->table = (roundel_arithmetic){
+        .struct_size = sizeof self->table,
         .element_bytes = dtype_bytes(treatment->dtype),
         .bytes = math->accumulator_bytes,
         .dtype =

@@ -90,4 +90,10 @@ void driver_execute(driver *self, request *request);
 /* Sees that the engine gets a turn soon. Any thread. */
 void driver_call(driver *self);
 
+/* Why the group has ended, or NULL while it runs. Any thread. */
+static inline const roundel_fault *driver_cause_of_end(const driver *self)
+{
+    return atomic_load(&self->has_ended) ? &self->engine->negotiator.member.cause : NULL;
+}
+
 #endif

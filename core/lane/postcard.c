@@ -44,20 +44,20 @@ static outcome post(const postcard *self, transfer *transfer, roundel_fault *fau
     size_t bytes = tensor_offset(self) + tensor_bytes(self);
     int others[MOST_CORRESPONDENTS];
     int count = team->size - 1;
-    roundel_room room;
+    mapped_room room;
 
     for (int i = 0; i < count; i++)
         others[i] = team->members[i + (i >= team->index)];
 
-    outcome result = local->transport->reserve(local->link, others, count, transfer->channel, bytes,
-                                               &room, fault);
+    outcome result = local->transport->mapping->reserve(local->link, others, count,
+                                                        transfer->channel, bytes, &room, fault);
     if (result != OUTCOME_DONE)
         return result;
     if (self->has_digest)
         memcpy(room.data, &self->digest, sizeof self->digest);
     if (self->has_tensor)
         memcpy((char *)room.data + tensor_offset(self), self->subject->input, tensor_bytes(self));
-    local->transport->commit(local->link, others, count, transfer->channel, bytes);
+    local->transport->mapping->commit(local->link, others, count, transfer->channel, bytes);
     transfer->sent_bytes += bytes * (size_t)count;
     transfer->moved = true;
     return OUTCOME_DONE;
@@ -78,8 +78,8 @@ static outcome collect(postcard *self, transfer *transfer, operand *inputs, roun
         if (i == team->index)
             continue;
 
-        outcome result = local->transport->peek(local->link, team->members[i], transfer->channel,
-                                                &message, fault);
+        outcome result = local->transport->mapping->peek(local->link, team->members[i],
+                                                         transfer->channel, &message, fault);
         if (result == OUTCOME_BROKEN) {
             routes_blame(transfer->routes, team->members[i], fault);
             return result;
@@ -118,7 +118,8 @@ outcome postcard_swap(postcard *self, transfer *transfer, const kernel_set *kern
                     &(sinks){.cached = {subject->output}, .count = 1}, (size_t)subject->count);
     for (int i = 0; i < subject->team->size; i++) {
         if (i != subject->team->index)
-            local->transport->release(local->link, subject->team->members[i], transfer->channel);
+            local->transport->mapping->release(local->link, subject->team->members[i],
+                                               transfer->channel);
     }
     return OUTCOME_DONE;
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "mapping.h"
 #include "model/request.h"
 
 /* Control, and then one for each lane. */
@@ -73,7 +74,7 @@ static inline bool routes_have_flushed(const routes *self, int channel)
 
 static inline bool route_is_mapped(const route *self)
 {
-    return self->transport->reserve != NULL;
+    return self->transport->mapping != NULL;
 }
 
 /* Adds the peer's rank and host to a fault that a link reported. */

@@ -108,7 +108,8 @@ static outcome receive(transfer *transfer, arrival *to, int peer, roundel_fault 
 
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
     const void *message = NULL;
-    outcome result = local->transport->peek(local->link, peer, transfer->channel, &message, fault);
+    outcome result =
+        local->transport->mapping->peek(local->link, peer, transfer->channel, &message, fault);
     if (result == OUTCOME_BROKEN)
         routes_blame(transfer->routes, peer, fault);
     to->parcel.data = (char *)message;
@@ -136,7 +137,8 @@ static void release_sources(const job *job)
 
     for (int i = 0; i < job->step->source_count; i++) {
         if (job->transfer->arrivals.items[i].mapped)
-            local->transport->release(local->link, job->sources[i].index, job->transfer->channel);
+            local->transport->mapping->release(local->link, job->sources[i].index,
+                                               job->transfer->channel);
     }
 }
 
@@ -238,9 +240,9 @@ static outcome deliver(const job *job, roundel_fault *fault)
         to.items[to.count++] = streamed =
             in_memory(job, buffer_of(job, job->fitting), step->result);
     if (mapped > 0) {
-        roundel_room room;
-        outcome result = local->transport->reserve(local->link, targets, mapped, transfer->channel,
-                                                   bytes, &room, fault);
+        mapped_room room;
+        outcome result = local->transport->mapping->reserve(local->link, targets, mapped,
+                                                            transfer->channel, bytes, &room, fault);
         if (result != OUTCOME_DONE)
             return result;
         to.is_uncached[to.count] = room.uncached != 0;
@@ -250,7 +252,7 @@ static outcome deliver(const job *job, roundel_fault *fault)
     if (to.count > 0)
         compute(job, &to);
     if (mapped > 0)
-        local->transport->commit(local->link, targets, mapped, transfer->channel, bytes);
+        local->transport->mapping->commit(local->link, targets, mapped, transfer->channel, bytes);
     count_sent(transfer, targets, step->target_count, bytes);
     for (int i = mapped; i < step->target_count; i++) {
         transfer->outbound.items[transfer->outbound.count++] =

@@ -57,6 +57,6 @@ const char *lists_gather(const char *name, const list *own, list *all)
 
     *all = (list){0};
     /* A framework with an executor would set op.callback and return. This one waits. */
-    roundel_status status = runtime->submit(&op, 1, &request, 0.1);
+    roundel_status status = runtime->submit(NULL, &op, 1, &request, 0.1);
     return complaint(status == ROUNDEL_OK ? runtime->wait(request) : status);
 }

@@ -8,8 +8,8 @@
  * computing, and `callback` for completion. An allocator whose memory is free only after the
  * device's work so far may record the operation's `ready_event` again, if no other has that event.
  *
- * Every function is for any thread. Each follows its namesake in roundel.h, and without a running
- * group gives ROUNDEL_ERROR_NOT_STARTED. */
+ * Every function is for any thread, and follows its namesake in roundel.h in what it owns and how
+ * it fails. One that needs the shared group gives ROUNDEL_ERROR_NOT_STARTED while there is none. */
 #ifndef ROUNDEL_PLUGIN_H
 #define ROUNDEL_PLUGIN_H
 
@@ -50,55 +50,56 @@ typedef struct roundel_runtime {
     const char *(*version)(void);
     const char *(*last_error)(void);
 
+    /* The shared group */
+
     /* Joins the job, unless the group is running already; then `config` is ignored. */
     roundel_status (*init)(const roundel_config *config);
     /* Ends the group for every plugin, if it is running. Other threads may still be calling, and
      * init() may start a new one. */
     roundel_status (*shutdown)(void);
-
-    /* Fills in `out`, whose `struct_size` the caller has set. */
+    /* Fills in `out`, whose `struct_size` the caller has set. It fails for an unknown set. */
     roundel_status (*place)(int process_set, roundel_place *out);
     roundel_status (*add_process_set)(const int *ranks, int count, int *id);
     roundel_status (*remove_process_set)(int id);
+    /* While it recovers, other threads find it as after a shutdown by a peer. Neither may overlap
+     * the other, nor commit() a shutdown. */
+    roundel_status (*commit)(int leaving);
+    roundel_status (*recover)(void);
+
+    /* Further groups, for a framework with its own numbering of ranks. They have nothing to do with
+     * the shared one. As roundel_init() and roundel_shutdown(). */
+
+    roundel_status (*open)(const roundel_config *config, roundel_group **out);
+    roundel_status (*close)(roundel_group *group);
+
+    /* Any group: one of those, or NULL for the shared one */
 
     /* As roundel_submit_grouped(). A caller that would wait next gives `seconds` above zero, and
      * `out`. This then goes on as await() does for the last operation, and wakes no other thread.
      */
-    roundel_status (*submit)(const roundel_op *ops, int count, roundel_request **out,
-                             double seconds);
+    roundel_status (*submit)(roundel_group *group, const roundel_op *ops, int count,
+                             roundel_request **out, double seconds);
+    /* ROUNDEL_OK until the group has ended, and then the reason. It does not wait. */
+    roundel_status (*check)(roundel_group *group);
+    roundel_status (*start_timeline)(roundel_group *group, const char *path);
+    roundel_status (*stop_timeline)(roundel_group *group);
+    /* These do nothing without a group. */
+    void (*begin_span)(roundel_group *group, roundel_span *span);
+    void (*end_span)(roundel_group *group, roundel_span *span);
+    roundel_status (*read_counters)(roundel_group *group, roundel_counters *counters);
+    /* Without a group, it describes what the environment would give. */
+    roundel_status (*inspect)(roundel_group *group, roundel_fact_callback callback, void *user);
+
+    /* Requests */
+
     /* Nonzero once wait() would return at once. It works towards that for about so many seconds,
      * which lets a caller see to its signals in between. From a callback, it only looks. */
     int (*await)(roundel_request *request, double seconds);
     roundel_status (*wait)(roundel_request *request);
-
-    /* Of `group`, or with NULL of the shared one. */
-    roundel_status (*read_counters)(roundel_group *group, roundel_counters *counters);
-    /* Without a running group, it describes what the environment would give. */
-    roundel_status (*inspect)(roundel_fact_callback callback, void *user);
-
-    /* For a framework that has groups of its own, with its own numbering of ranks. They have
-     * nothing to do with the shared one. As roundel_init(), roundel_shutdown() and submit() above.
-     */
-    roundel_status (*open)(const roundel_config *config, roundel_group **out);
-    roundel_status (*close)(roundel_group *group);
-    roundel_status (*submit_to)(roundel_group *group, const roundel_op *ops, int count,
-                                roundel_request **out, double seconds);
-    /* ROUNDEL_OK until that group has ended, and then the reason. It does not wait. */
-    roundel_status (*check)(const roundel_group *group);
-
-    /* With a NULL `group`, these are for the shared one. A NULL `path` stops the timeline. */
-    roundel_status (*record)(roundel_group *group, const char *path);
-    void (*begin_span)(roundel_group *group, roundel_span *span);
-    void (*end_span)(roundel_group *group, roundel_span *span);
-
-    /* For the shared group of an elastic job. While it recovers, other threads find it as after a
-     * shutdown by a peer. Neither may overlap the other, nor commit() a shutdown. */
-    roundel_status (*commit)(int leaving);
-    roundel_status (*recover)(void);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the
- * library has none, and roundel_last_error() says so. */
+ * library has none, and roundel_last_error() says so. Any thread. */
 ROUNDEL_API const roundel_runtime *roundel_plugin_connect(int abi);
 
 #ifdef __cplusplus

@@ -5,7 +5,11 @@
  *
  * A struct that starts with `struct_size` grows only at its end. Set that field to sizeof the
  * struct and leave the fields that you do not need at zero, which selects their defaults.
- * An operation's `collective` and `dtype` have none. */
+ * An operation's `collective` and `dtype` have none. Any other struct never changes.
+ *
+ * Unless its comment says otherwise, a function keeps no pointer to the caller's memory, and one
+ * that fails has changed nothing and has set roundel_last_error(). One that blocks refuses to run
+ * in a callback. A forked child may ask for its parent's place, and is refused all else. */
 #ifndef ROUNDEL_H
 #define ROUNDEL_H
 
@@ -47,10 +51,11 @@ typedef enum roundel_status {
 } roundel_status;
 
 /* Explains the last failure that a Roundel function returned on this thread. The text is one
- * line that starts with "roundel: ", and stays valid until the next failure on this thread. */
+ * line that starts with "roundel: ", and stays valid until the next failure on this thread. ""
+ * before the first. */
 ROUNDEL_API const char *roundel_last_error(void);
 
-/* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
+/* The version of the library that is running, as "MAJOR.MINOR.PATCH". Static. Any thread. */
 ROUNDEL_API const char *roundel_version(void);
 
 /* Groups */
@@ -96,13 +101,15 @@ typedef struct roundel_config {
 } roundel_config;
 
 /* Joins the job, and returns once all ranks have. `config` may be NULL. A process that no launcher
- * started is a job of one. On failure `*out` is NULL and nothing is left to release. */
+ * started is a job of one. The group is the caller's until roundel_shutdown(). On failure `*out` is
+ * NULL and nothing is left to release. Any thread. */
 ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_group **out);
 
 /* Ends the group for every rank, and frees it whatever the result. Operations that are under way
  * finish first; the rest fail with ROUNDEL_ERROR_SHUTDOWN. Threads in roundel_wait()
  * return, and requests remain valid until they are waited for. No other call may use `group`
- * during or after this one. NULL is ignored. From a callback, it fails and frees nothing. */
+ * during or after this one. NULL is ignored. Any thread; but from a callback, it fails and frees
+ * nothing. */
 ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);
 
 /* This rank's place in the job, and among the ranks on its host. In an elastic job the latter never
@@ -119,7 +126,8 @@ ROUNDEL_API int roundel_local_size(const roundel_group *group);
 
 /* Makes a set of `count` different ranks, given in any order, and writes its id, which is the same
  * on all ranks and is never used again. Every rank of the job calls it, member or not, and all add
- * and remove sets in the same order. It blocks until they have. */
+ * and remove sets in the same order. It blocks until they have. If they differ, or one gives a bad
+ * rank, it fails on all and the group carries on. One thread at a time. */
 ROUNDEL_API roundel_status roundel_add_process_set(roundel_group *group, const int *ranks,
                                                    int count, int *id);
 
@@ -211,9 +219,20 @@ typedef void *(*roundel_allocator)(roundel_result result, const int64_t *shape, 
 
 typedef struct roundel_op {
     size_t struct_size;
+
+    /* What to do, and with whom */
+
     roundel_collective collective;
+    int process_set;
     /* Matches this operation with the other ranks'. Those with NULL or "" match by their order. */
     const char *name;
+    /* The rank, in the whole job, that a broadcast copies from or a reduce delivers to. */
+    int root;
+    /* The other end of a send or a receive. These ignore `process_set`. */
+    int peer;
+
+    /* The tensor */
+
     /* The same pointer for work in place; otherwise they must not overlap. Any alignment will do.
      * A broadcast reads `input` on the root alone. */
     const void *input;
@@ -225,46 +244,48 @@ typedef struct roundel_op {
     /* The entries in `shape`. A scalar has 0, and a count of 1. */
     int dimensions;
     roundel_dtype dtype;
+
+    /* Reductions */
+
     roundel_reduction reduction;
-    /* The rank, in the whole job, that a broadcast copies from or a reduce delivers to. */
-    int root;
-    /* Factors for each rank's input and for the result of a reduction. Zero means 1. */
+    /* float16 or bfloat16, for a sum or average of float32 to travel as. */
+    roundel_dtype wire_dtype;
+    /* Factors for each rank's input and for the result. Zero means 1. */
     double prescale;
     double postscale;
-    roundel_callback callback;
-    /* For the callback and the allocator. */
-    void *user;
 
-    int process_set;
-    /* The other end of a send or a receive. These ignore `process_set`. */
-    int peer;
+    /* Rows. These arrays are buffers like `input` and `output`, and are not copied. */
+
+    /* Replaces `output` for an all-gather, all-to-all, reduce-scatter or sparse all-reduce. Without
+     * it, an all-gather must bring `members` times this rank's rows, and an all-to-all as many as
+     * it sends. */
+    roundel_allocator allocate;
+    /* For each row of a sparse all-reduce's input, its number in a table of `table_rows`. They may
+     * repeat, and come in any order. */
+    const int64_t *indices;
+    int64_t table_rows;
+    /* Optional. An all-gather or all-to-all writes how many rows came from each member. */
+    int64_t *received_splits;
+    /* An all-to-all's rows for each member. NULL deals evenly. */
+    const int64_t *splits;
+    int split_count;
+
+    /* Timing */
+
     /* Higher goes first among those that wait. Above zero, it also overtakes any at zero or below
      * that is already in flight. All ranks give the same. */
     int priority;
     /* Nonzero promises that the members submit their ordered operations in the same order, which
      * skips negotiation. One that differs from the others' in its place still fails. */
     int ordered;
-    /* float16 or bfloat16, for a sum or average of float32 to travel as. */
-    roundel_dtype wire_dtype;
+    /* Nonzero says that this rank cannot go on until it completes, though no thread waits in
+     * Roundel. With that, ranks that wait for different things are found to have diverged. */
+    int blocking;
 
-    /* An all-to-all's rows for each member. NULL deals evenly. Like the other arrays below, it is a
-     * buffer, and is not copied. */
-    int split_count;
-    const int64_t *splits;
-
-    /* Replaces `output` for an all-gather, all-to-all, reduce-scatter or sparse all-reduce. Without
-     * it, an all-gather must bring `members` times this rank's rows, and an all-to-all as many as
-     * it sends. */
-    roundel_allocator allocate;
-    /* Optional. An all-gather or all-to-all writes how many rows came from each member. */
-    int64_t *received_splits;
-    /* For each row of a sparse all-reduce's input, its number in a table of `table_rows`. They may
-     * repeat, and come in any order. */
-    const int64_t *indices;
-    int64_t table_rows;
+    /* Devices */
 
     /* Where `input`, `output` and the allocator's values are. All ranks give the same. Splits and
-     * indices are always in host memory, and the fields below are only for a device's. */
+     * indices are always in host memory, and the next four fields are only for a device's. */
     roundel_memory memory;
     /* The device's ordinal. A group uses one device on each rank. */
     int device;
@@ -277,9 +298,11 @@ typedef struct roundel_op {
      * there, the buffers are only for work on that stream. */
     int stream_ordered;
 
-    /* Nonzero says that this rank cannot go on until it completes, though no thread waits in
-     * Roundel. With that, ranks that wait for different things are found to have diverged. */
-    int blocking;
+    /* Completion */
+
+    roundel_callback callback;
+    /* For the callback and the allocator. */
+    void *user;
 } roundel_op;
 
 /* An operation in flight. */
@@ -293,11 +316,12 @@ ROUNDEL_API roundel_status roundel_submit(roundel_group *group, const roundel_op
 
 /* Submits `count` operations as one unit, which the other ranks submit in the same order: all are
  * accepted or none is, and a mismatch in one fails all. They share their process set, priority and
- * `ordered`, and none is a send, a receive or a join. `out` has room for `count` requests. */
+ * `ordered`, and none is a send, a receive or a join. `out` has room for `count` requests.
+ * Otherwise as roundel_submit(). */
 ROUNDEL_API roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops,
                                                   int count, roundel_request **out);
 
-/* Nonzero once roundel_wait() would return at once. Any thread. */
+/* Nonzero once roundel_wait() would return at once. It frees nothing. Any thread. */
 ROUNDEL_API int roundel_test(const roundel_request *request);
 
 /* Blocks until the operation has completed and its callback has returned, gives its result and
@@ -306,7 +330,8 @@ ROUNDEL_API int roundel_test(const roundel_request *request);
  * a request that is incomplete and leaves it valid. */
 ROUNDEL_API roundel_status roundel_wait(roundel_request *request);
 
-/* Submits and waits, without waking another thread on the way. Any thread. */
+/* roundel_submit() and then roundel_wait(), without waking another thread on the way. The buffers
+ * are the caller's again when it returns, whatever the result. Any thread. */
 ROUNDEL_API roundel_status roundel_execute(roundel_group *group, const roundel_op *op);
 
 /* Shorthands for roundel_execute(). */
@@ -328,14 +353,14 @@ ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *nam
 /* Says that this rank has saved its state after a step, and blocks until all have. That state, or a
  * later one, then survives any recovery. ROUNDEL_ERROR_CHANGING means the same, and that all ranks
  * are to call roundel_recover() next. A rank that is `leaving` is left out there. In a job that is
- * not elastic, it is only a barrier. It does not wait for a rank that has joined. One thread at a
- * time. */
+ * not elastic, it is only a barrier. It does not wait for a rank that has joined. Otherwise it
+ * fails as an operation does. One thread at a time. */
 ROUNDEL_API roundel_status roundel_commit(roundel_group *group, int leaving);
 
 /* Ends and frees `*group` as roundel_shutdown() does, and blocks until the ranks that are left and
  * any newcomers have a new one with enough ranks. Its rank 0 is one that has got furthest in its
  * commits, and it has no process sets. On failure `*group` is NULL, unless the job is not elastic
- * or this thread may not make the call. */
+ * or this thread may not make the call. No other call may use the old group during this one. */
 ROUNDEL_API roundel_status roundel_recover(roundel_group **group);
 
 /* It grows with each group of an elastic job, and is 0 in any other. -1 for NULL. Any thread. */
@@ -344,10 +369,12 @@ ROUNDEL_API int64_t roundel_epoch(const roundel_group *group);
 /* The timeline */
 
 /* Records all ranks into one trace, which rank 0 writes to `path`. Only rank 0's call has any
- * effect, so the others may make it or not. It fails if a timeline is on. Any thread. */
+ * effect, so the others may make it or not. It fails if a timeline is on, or if the file cannot be
+ * made. Any thread. */
 ROUNDEL_API roundel_status roundel_start_timeline(roundel_group *group, const char *path);
 
-/* Likewise. On rank 0 it returns once the file is complete. A shutdown does the same. */
+/* Likewise. On rank 0 it returns once the file is complete, and without a timeline it does nothing.
+ * A shutdown does the same. */
 ROUNDEL_API roundel_status roundel_stop_timeline(roundel_group *group);
 
 typedef enum roundel_span_kind {
@@ -362,6 +389,7 @@ typedef struct roundel_span {
     roundel_span_kind kind;
     /* May be NULL. It has to live until the span has ended. */
     const char *name;
+    /* The library's, from the beginning to the end. It needs no initial value. */
     uint64_t internal[2];
 } roundel_span;
 
@@ -389,7 +417,8 @@ typedef struct roundel_counters {
     double blocked_seconds;
 } roundel_counters;
 
-/* Fills in `counters`, whose `struct_size` the caller has set. Any thread. */
+/* Fills in `counters`, whose `struct_size` the caller has set. It works on a group that has ended
+ * too. Any thread. */
 ROUNDEL_API roundel_status roundel_read_counters(const roundel_group *group,
                                                  roundel_counters *counters);
 
@@ -403,7 +432,8 @@ typedef void (*roundel_fact_callback)(const char *topic, const char *name, const
  *   "kernels"    each instruction set, likewise
  *   "option"     each option with its value; the note is its help
  *
- * With a NULL group, it describes what the environment would give, and no transport is in use. */
+ * With a NULL group, it describes what the environment would give, and no transport is in use;
+ * it then fails if an option is bad. Later versions may add topics. Any thread. */
 ROUNDEL_API roundel_status roundel_inspect(const roundel_group *group,
                                            roundel_fact_callback callback, void *user);
 

@@ -6,7 +6,8 @@
  * and keeps no pointer to the caller's memory once it has returned.
  *
  * A call that returns int and takes a fault gives 1 if it is done, 0 to be made again later, or -1
- * with the fault. */
+ * with the fault. Structs grow as in roundel.h, so check the `struct_size` of one that the core
+ * gives before you read a field that is newer than the oldest library that you support. */
 #ifndef ROUNDEL_TRANSPORT_H
 #define ROUNDEL_TRANSPORT_H
 
@@ -70,13 +71,6 @@ typedef struct roundel_link_config {
     int last_port;
 } roundel_link_config;
 
-/* Where to write a mapped message. */
-typedef struct roundel_room {
-    void *data;
-    /* Nonzero if it is best written with stores that bypass the caches. */
-    int uncached;
-} roundel_room;
-
 /* Part of a tensor. Without data, an input is the reduction's neutral value and an output is
  * dropped. */
 typedef struct roundel_piece {
@@ -88,6 +82,7 @@ typedef struct roundel_piece {
  * combined, and stored. Any thread, and any alignment. A target may be exactly a source. */
 typedef struct roundel_arithmetic roundel_arithmetic;
 struct roundel_arithmetic {
+    size_t struct_size;
     size_t element_bytes;
     /* Of a partial value. The dtype is 0 if there is none that wide. */
     size_t bytes;
@@ -227,19 +222,8 @@ typedef struct roundel_transport {
     /* Zero while bytes that were written need more calls of poll() to leave. May be NULL. */
     int (*flushed)(const roundel_link *link, int channel);
 
-    /* Mapped messages, for a transport whose peers can see its memory; otherwise all NULL. They
-     * replace read() and write() on the data channels, so that the core computes straight from and
-     * into that memory. */
-
-    /* Finds room for one message to all of `peers`. Until commit(), it has no effect. There is
-     * room for a window of unreleased messages, each of at most half a window. */
-    int (*reserve)(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                   roundel_room *room, roundel_fault *fault);
-    void (*commit)(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
-    /* Finds the oldest message from `peer`, which stays in place until release(). */
-    int (*peek)(roundel_link *link, int peer, int channel, const void **message,
-                roundel_fault *fault);
-    void (*release)(roundel_link *link, int peer, int channel);
+    /* Only for the built-in shared memory. A module leaves it NULL. */
+    const struct roundel_mapping *mapping;
 
     /* Whole collectives; otherwise all NULL. There is one task at a time, and the core repeats a
      * call until it gives 1 or -1. Until then, the link may use the task and its buffers. */

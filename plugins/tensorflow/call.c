@@ -276,7 +276,7 @@ static void start(call *self, const kernel *node)
         await_device(self);
 
     if (!tf_failed(self->status)) {
-        roundel_status status = runtime->submit(self->ops, (int)self->count, NULL, 0);
+        roundel_status status = runtime->submit(NULL, self->ops, (int)self->count, NULL, 0);
 
         if (status == ROUNDEL_OK)
             return;

@@ -73,7 +73,7 @@ static void execute(const roundel_op *ops, int count, roundel_request **requests
 {
     bool failed = false;
 
-    if (runtime->submit(ops, count, requests, wait_seconds) != ROUNDEL_OK) {
+    if (runtime->submit(NULL, ops, count, requests, wait_seconds) != ROUNDEL_OK) {
         xla_set_failure(status, runtime->last_error());
         return;
     }

@@ -4,6 +4,7 @@
 
 #include "check.h"
 #include "heap.h"
+#include "mapping.h"
 
 static roundel_link *peer_of(const roundel_link *link, int peer)
 {
@@ -174,7 +175,7 @@ static int64_t link_read(roundel_link *link, int peer, int channel, const struct
 }
 
 static int link_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                        roundel_room *room, roundel_fault *fault)
+                        mapped_room *room, roundel_fault *fault)
 {
     size_t window = link->network->conditions.window;
 
@@ -187,7 +188,7 @@ static int link_reserve(roundel_link *link, const int *peers, int count, int cha
         return 0;
     heap_return(link->room);
     link->room = heap_take(bytes, 1);
-    *room = (roundel_room){.data = link->room, .uncached = one_in(link->network->dice, 4)};
+    *room = (mapped_room){.data = link->room, .uncached = one_in(link->network->dice, 4)};
     return 1;
 }
 
@@ -236,6 +237,6 @@ static void link_release(roundel_link *link, int peer, int channel)
     .close = link_close, .write = link_write, .read = link_read
 
 const roundel_transport streams = {STREAM_CALLS};
-const roundel_transport streams_and_loans = {
-    STREAM_CALLS,          .local_only = 1,   .reserve = link_reserve,
-    .commit = link_commit, .peek = link_peek, .release = link_release};
+
+static const mapping loans = {link_reserve, link_commit, link_peek, link_release};
+const roundel_transport streams_and_loans = {STREAM_CALLS, .local_only = 1, .mapping = &loans};

@@ -13,7 +13,7 @@ static const roundel_op barrier = {.struct_size = sizeof barrier, .collective = 
 static roundel_status run_barrier(double seconds)
 {
     roundel_request *request;
-    roundel_status status = runtime->submit(&barrier, 1, &request, seconds);
+    roundel_status status = runtime->submit(NULL, &barrier, 1, &request, seconds);
 
     return status == ROUNDEL_OK ? runtime->wait(request) : status;
 }
@@ -34,11 +34,13 @@ TEST(nothing_runs_before_init_or_after_shutdown)
         assert_int_equal(run_barrier(0), ROUNDEL_ERROR_NOT_STARTED);
         assert_int_equal(runtime->place(0, &place), ROUNDEL_ERROR_NOT_STARTED);
         assert_int_equal(runtime->add_process_set((int[]){0}, 1, &id), ROUNDEL_ERROR_NOT_STARTED);
+        assert_int_equal(runtime->check(NULL), ROUNDEL_ERROR_NOT_STARTED);
         assert_contains(roundel_last_error(), "call init() first");
         assert_int_equal(runtime->shutdown(), ROUNDEL_OK);
 
         assert_int_equal(runtime->init(NULL), ROUNDEL_OK);
         assert_int_equal(run_barrier(round), ROUNDEL_OK);
+        assert_int_equal(runtime->check(NULL), ROUNDEL_OK);
         assert_int_equal(runtime->shutdown(), ROUNDEL_OK);
     }
 }

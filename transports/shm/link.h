@@ -17,6 +17,7 @@
 
 #include "handshake.h"
 #include "macros.h"
+#include "mapping.h"
 
 enum {
     /* A thousand announcements fit. */
@@ -161,7 +162,7 @@ int64_t shm_write(roundel_link *link, int peer, int channel, const struct iovec 
 int64_t shm_read(roundel_link *link, int peer, int channel, const struct iovec *parts, int count,
                  roundel_fault *fault);
 int shm_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                roundel_room *room, roundel_fault *fault);
+                mapped_room *room, roundel_fault *fault);
 void shm_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes);
 int shm_peek(roundel_link *link, int peer, int channel, const void **message, roundel_fault *fault);
 void shm_release(roundel_link *link, int peer, int channel);

@@ -201,7 +201,7 @@ static bool has_room(roundel_link *link, const int *peers, int count, int channe
 }
 
 int shm_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
-                roundel_room *room, roundel_fault *fault)
+                mapped_room *room, roundel_fault *fault)
 {
     outbox *outbox = &link->outboxes[channel];
 

@@ -95,6 +95,8 @@ static size_t shm_footprint(const roundel_link *link)
     return link->region_bytes;
 }
 
+static const mapping messages = {shm_reserve, shm_commit, shm_peek, shm_release};
+
 const roundel_transport shm_transport = {
     .struct_size = sizeof(roundel_transport),
     .abi = ROUNDEL_TRANSPORT_ABI,
@@ -109,10 +111,7 @@ const roundel_transport shm_transport = {
     .footprint = shm_footprint,
     .write = shm_write,
     .read = shm_read,
-    .reserve = shm_reserve,
-    .commit = shm_commit,
-    .peek = shm_peek,
-    .release = shm_release,
+    .mapping = &messages,
     .poll = shm_poll,
     .arm = shm_arm,
     .disarm = shm_disarm,

@@ -152,9 +152,7 @@ static flight *launch(flight *self, roundel_group *group, const roundel_op *ops,
 {
     if (!PyErr_Occurred()) {
         PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
-        roundel_status status =
-            group != NULL ? runtime->submit_to(group, ops, self->count, self->requests, seconds)
-                          : runtime->submit(ops, self->count, self->requests, seconds);
+        roundel_status status = runtime->submit(group, ops, self->count, self->requests, seconds);
         if (state != NULL)
             PyEval_RestoreThread(state);
         if (status == ROUNDEL_OK) {

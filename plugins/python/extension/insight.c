@@ -32,7 +32,8 @@ PyObject *record(PyObject *module, PyObject *arguments)
         return NULL;
 
     PyThreadState *state = PyEval_SaveThread();
-    roundel_status status = runtime->record(group, path);
+    roundel_status status =
+        path != NULL ? runtime->start_timeline(group, path) : runtime->stop_timeline(group);
     PyEval_RestoreThread(state);
     group_put_back(owner);
     return none_or_raise(status);

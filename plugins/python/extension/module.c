@@ -131,7 +131,7 @@ static PyObject *transports(PyObject *module, PyObject *unused)
     if (states == NULL)
         return NULL;
 
-    roundel_status status = runtime->inspect(note_transport, states);
+    roundel_status status = runtime->inspect(NULL, note_transport, states);
     if (status == ROUNDEL_OK && !PyErr_Occurred())
         return states;
     Py_DECREF(states);
