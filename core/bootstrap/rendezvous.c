@@ -27,7 +27,7 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *st
     *self = (rendezvous){.rank = launch->rank,
                          .size = launch->size,
                          .timeout = options->start_timeout,
-                         .venue = {launch, options, store}};
+                         .venue = {.launch = launch, .options = options, .store = store}};
 
     roundel_status status = form_star(self, fault);
     if (store != NULL && store->close != NULL)

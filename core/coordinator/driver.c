@@ -266,7 +266,7 @@ void driver_init(driver *self, engine *engine, elbow_room elbow_room)
         .waiter_bell = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .recorder = RECORDER_INIT,
-        .courier = {&engine->negotiator, &self->recorder},
+        .courier = {.negotiator = &engine->negotiator, .recorder = &self->recorder},
     };
     engine->lingers_as_orphan = true;
     cond_init_monotonic(&self->changed);

@@ -62,5 +62,7 @@ static void scale(void *out, const void *in, size_t count, int divisor, double f
 WIDE_MAP(CONVERSIONS)
 
 #define ROW(dtype, type, low, high)                                                                \
-    [dtype] = {sizeof(wide), COMBINERS(sum, min, max, product), scale, widen_##type, narrow_##type},
+    [dtype] = {sizeof(wide),  COMBINERS(sum, min, max, product),                                   \
+               scale,         widen_##type,                                                        \
+               narrow_##type, .sum_pair = NULL},
 const kernel_set wide_integer_kernels = {{WIDE_MAP(ROW)}};

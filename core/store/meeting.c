@@ -30,5 +30,5 @@ void store_in_meeting(store *out, const roundel_transport *convener, roundel_mee
                       int size)
 {
     *out = (store){share, fetch, .name = quote(convener->name), .is_private = true,
-                   .shared = {convener, meeting, size}};
+                   .shared = {.convener = convener, .meeting = meeting, .size = size}};
 }
