@@ -70,6 +70,13 @@ static double jitter(const profile *profile, int part, int squares)
     return sqrt(variance);
 }
 
+/* With hypot, the program would need glibc 2.35. */
+static double whole_jitter(const inquiry *self)
+{
+    return sqrt(self->input_jitter * self->input_jitter +
+                self->compute_jitter * self->compute_jitter);
+}
+
 static inquiry open_inquiry(const profile *profile, verdicts *out)
 {
     inquiry self = {
@@ -93,8 +100,7 @@ static inquiry open_inquiry(const profile *profile, verdicts *out)
         double deviations = fmin(sqrt(profile->count - 1), 3);
 
         self.firm_communication = 0;
-        self.communication -=
-            fmin(self.communication, deviations * hypot(self.input_jitter, self.compute_jitter));
+        self.communication -= fmin(self.communication, deviations * whole_jitter(&self));
     }
     self.waiting = profile_spread(profile, blocked_time).least - self.communication;
     return self;
@@ -191,7 +197,7 @@ static bool has_costly_calls(const inquiry *self)
     bool are_many = self->profile->has_steps && fmin(of[BLOCKING_CALLS], of[BATCHES]) >= MANY_CALLS;
 
     if (blocked < self->enough || of[BATCH_BYTES] >= SMALL_BATCH_BYTES * of[BATCHES] ||
-        hypot(self->input_jitter, self->compute_jitter) > blocked / 2)
+        whole_jitter(self) > blocked / 2)
         return false;
     return are_many || blocked < BRIEF_CALL_MICROSECONDS * of[BLOCKING_CALLS];
 }
