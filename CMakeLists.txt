@@ -1,23 +1,27 @@
 cmake_minimum_required(VERSION 3.21)
 
 include(cmake/Version.cmake)
+set(parent_version "${CMAKE_PROJECT_VERSION}")
 project(Roundel VERSION ${ROUNDEL_VERSION} LANGUAGES C
         DESCRIPTION "Collective communication for data-parallel training")
+# CMake gives this project's version to a parent that states none.
+if(NOT PROJECT_IS_TOP_LEVEL AND parent_version STREQUAL "")
+    foreach(part "" _MAJOR _MINOR _PATCH _TWEAK)
+        unset(CMAKE_PROJECT_VERSION${part} CACHE)
+    endforeach()
+endif()
 
 option(ROUNDEL_BUILD_CLI "Build the roundel program" ON)
 option(ROUNDEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ROUNDEL_BUILD_PYTHON "Build the binaries of the Python package" OFF)
 option(ROUNDEL_BUILD_TESTS "Build the tests" OFF)
 option(ROUNDEL_BUILD_BENCHMARKS "Build the comparisons with MPI and NCCL" OFF)
+option(ROUNDEL_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
-
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv>=1.40)
-pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+include(cmake/Dependencies.cmake)
 
 # Each layer sees only the headers of the targets that it links, so dependencies run one way.
 add_library(roundel_headers INTERFACE)
@@ -29,8 +33,10 @@ add_subdirectory(support)
 add_subdirectory(transports)
 add_subdirectory(core)
 include(cmake/Library.cmake)
-include(cmake/Install.cmake)
 
+if(ROUNDEL_INSTALL)
+    include(cmake/Install.cmake)
+endif()
 if(ROUNDEL_BUILD_CLI)
     add_subdirectory(cli)
 endif()
@@ -50,4 +56,7 @@ endif()
 if(ROUNDEL_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
+endif()
+if(ROUNDEL_INSTALL AND PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+    include(cmake/Debian.cmake)
 endif()

@@ -14,15 +14,18 @@ add_executable(roundel_cli
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE
-    roundel_static roundel_support PkgConfig::LIBUV PkgConfig::JANSSON m ${CMAKE_DL_LIBS})
+    roundel_static roundel_support PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_JANSSON
+    m ${CMAKE_DL_LIBS})
 target_compile_definitions(roundel_cli PRIVATE
     INSTALLED_MODULES="${CMAKE_INSTALL_FULL_LIBDIR}/roundel")
 
-install(TARGETS roundel_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+if(ROUNDEL_INSTALL)
+    install(TARGETS roundel_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+endif()
 
 if(ROUNDEL_HAS_CUDA)
     roundel_add_module(roundel_bench_cuda bench_cuda "${ROUNDEL_MODULE_FOLDER}")
     target_sources(roundel_bench_cuda PRIVATE bench/gpu_calls.c)
     target_link_libraries(roundel_bench_cuda PRIVATE CUDA::cudart_static)
-    install(TARGETS roundel_bench_cuda DESTINATION "${CMAKE_INSTALL_LIBDIR}/roundel")
+    roundel_install_module(roundel_bench_cuda cuda)
 endif()

@@ -24,6 +24,11 @@ list(APPEND c_options -ffp-contract=off)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
 endif()
+# The static library is made by editing machine code, which link-time optimisation puts off.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+if(CMAKE_C_FLAGS MATCHES "-flto")
+    list(APPEND c_options -fno-lto)
+endif()
 
 if(ROUNDEL_WERROR)
     list(APPEND c_options -Werror)

@@ -41,7 +41,10 @@ if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
 endif()
 
 set(ROUNDEL_HAS_NCCL ON)
-add_library(NCCL::nccl SHARED IMPORTED)
-set_target_properties(NCCL::nccl PROPERTIES IMPORTED_LOCATION "${NCCL_LIBRARY}"
-                                            INTERFACE_INCLUDE_DIRECTORIES "${NCCL_INCLUDE_DIR}")
+# A parent project may have its own.
+if(NOT TARGET NCCL::nccl)
+    add_library(NCCL::nccl SHARED IMPORTED)
+    set_target_properties(NCCL::nccl PROPERTIES IMPORTED_LOCATION "${NCCL_LIBRARY}"
+                          INTERFACE_INCLUDE_DIRECTORIES "${NCCL_INCLUDE_DIR}")
+endif()
 target_include_directories(roundel_cuda_headers SYSTEM BEFORE INTERFACE "${NCCL_INCLUDE_DIR}")

@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_destination "${CMAKE_INSTALL_LIBDIR}/cmake/Roundel")
-set(generated "${PROJECT_BINARY_DIR}/package")
+set(generated "${PROJECT_BINARY_DIR}/packaging")
 
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/roundel" TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
 install(TARGETS roundel roundel_static EXPORT RoundelTargets)
@@ -23,5 +23,8 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX
 # Appending leaves a folder as it is if it was given as an absolute path.
 cmake_path(APPEND pc_libdir "\${prefix}" "${CMAKE_INSTALL_LIBDIR}")
 cmake_path(APPEND pc_includedir "\${prefix}" "${CMAKE_INSTALL_INCLUDEDIR}")
+# Under Requires.private, even a user of the shared library would need their development files.
+string(JOIN " " pc_dependencies
+       ${ROUNDEL_LIBUV_LDFLAGS} ${ROUNDEL_SODIUM_LDFLAGS} ${ROUNDEL_JANSSON_LDFLAGS})
 configure_file("${CMAKE_CURRENT_LIST_DIR}/roundel.pc.in" "${generated}/roundel.pc" @ONLY)
 install(FILES "${generated}/roundel.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

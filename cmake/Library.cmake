@@ -1,8 +1,8 @@
 # libroundel, shared and static, from the same objects.
 set(ROUNDEL_OBJECTS ${ROUNDEL_CORE_OBJECTS} $<TARGET_OBJECTS:roundel_transports>
                     $<TARGET_OBJECTS:roundel_support>)
-set(ROUNDEL_DEPENDENCIES PkgConfig::LIBUV PkgConfig::SODIUM PkgConfig::JANSSON Threads::Threads m
-                         ${CMAKE_DL_LIBS})
+set(ROUNDEL_DEPENDENCIES PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_SODIUM
+                         PkgConfig::ROUNDEL_JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(roundel SHARED ${ROUNDEL_OBJECTS})
 set_target_properties(roundel PROPERTIES VERSION ${PROJECT_VERSION}
@@ -23,6 +23,7 @@ set_target_properties(roundel_static PROPERTIES OUTPUT_NAME roundel LINKER_LANGU
 foreach(library roundel roundel_static)
     add_library(Roundel::${library} ALIAS ${library})
     target_link_libraries(${library} PRIVATE ${ROUNDEL_DEPENDENCIES})
-    target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_include_directories(${library} INTERFACE
+        "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()

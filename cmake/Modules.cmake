@@ -1,6 +1,11 @@
 # The transports that are loaded at run time. Each is built if what it needs is found.
+# Looking for MPI or CUDA changes the cache, so a parent project has to ask for it.
+set(wanted OFF)
+if(PROJECT_IS_TOP_LEVEL)
+    set(wanted AUTO)
+endif()
 foreach(name MPI CUDA)
-    set(ROUNDEL_${name} AUTO CACHE STRING "Build the modules for ${name}: AUTO, ON or OFF")
+    set(ROUNDEL_${name} ${wanted} CACHE STRING "Build the modules for ${name}: AUTO, ON or OFF")
 endforeach()
 set(ROUNDEL_MODULE_FOLDER "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/roundel")
 
@@ -10,6 +15,14 @@ function(roundel_add_module target name folder)
     set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                           LIBRARY_OUTPUT_DIRECTORY "${folder}" INSTALL_RPATH_USE_LINK_PATH ON)
     target_link_libraries(${target} PRIVATE roundel_module_support)
+endfunction()
+
+# The component names the Debian package that takes it.
+function(roundel_install_module target component)
+    if(ROUNDEL_INSTALL)
+        install(TARGETS ${target} DESTINATION "${CMAKE_INSTALL_LIBDIR}/roundel"
+                COMPONENT ${component})
+    endif()
 endfunction()
 
 function(roundel_report_missing name what)

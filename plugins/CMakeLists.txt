@@ -1,6 +1,4 @@
 # The Python package's two binaries. Each sees only the public headers, and no framework.
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
-
 add_library(roundel_python MODULE python/extension/errors.c python/extension/flight.c
                                   python/extension/group.c python/extension/handle.c
                                   python/extension/insight.c python/extension/module.c)

@@ -1,18 +1,18 @@
 # shellcheck shell=bash
-# What demo, test and lint share. They source it from the root of the repository.
+# What the scripts share. They source it from the root of the repository.
 
 # The system's own Python, which is the one that sees Debian's python3-* packages.
 export SYSTEM_PYTHON=/usr/bin/python3
 
-DEMO_PACKAGES=(
-    build-essential cmake ninja-build pkg-config
-    libuv1-dev libsodium-dev libjansson-dev zlib1g-dev dataset-fashion-mnist
+LIBRARY_BUILD_PACKAGES=(
+    build-essential cmake ninja-build pkg-config libuv1-dev libsodium-dev libjansson-dev
 )
+DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" zlib1g-dev dataset-fashion-mnist)
 
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
-    python3-dev python3-numpy python3-venv mount openssh-client
+    python3-dev python3-numpy python3-venv mount openssh-client clang file git
 )
 # The Arm kernels are tested under emulation, which an Arm machine has no need of.
 if [[ $(uname -m) == x86_64 ]]; then
@@ -22,7 +22,7 @@ fi
 # Debian's alternatives rank Open MPI higher, so mpicc and mpirun stay Open MPI's.
 if [[ " $* " == *" --full "* ]]; then
     TEST_PACKAGES+=(libmpich-dev mpich libgloo-dev munge slurm-wlm default-jre-headless)
-    TEST_PACKAGES+=(python3-matplotlib chromium)
+    TEST_PACKAGES+=(python3-matplotlib chromium debootstrap)
 fi
 
 heading() {

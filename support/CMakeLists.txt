@@ -2,7 +2,8 @@ add_library(roundel_support OBJECT aliases.c array.c blocking.c cores.c descript
                                    fault.c file.c handshake.c interfaces.c parse.c spelling.c
                                    text.c uncached.c)
 target_include_directories(roundel_support PUBLIC .)
-target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::SODIUM Threads::Threads)
+target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::ROUNDEL_SODIUM
+                                             Threads::Threads)
 
 add_library(roundel_module_support STATIC $<TARGET_OBJECTS:roundel_support> worker.c)
 target_include_directories(roundel_module_support PUBLIC .)

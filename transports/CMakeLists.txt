@@ -1,12 +1,12 @@
 add_library(roundel_transports OBJECT
     shm/distance.c shm/doorbell.c shm/meeting.c shm/memory.c shm/rings.c shm/trays.c shm/shm.c
     tcp/connection.c tcp/handshake.c tcp/stream.c tcp/tcp.c)
-target_link_libraries(roundel_transports PUBLIC roundel_support PkgConfig::LIBUV)
+target_link_libraries(roundel_transports PUBLIC roundel_support PkgConfig::ROUNDEL_LIBUV)
 
-function(add_installed_module name)
+function(roundel_add_installed_module name component)
     roundel_add_module(roundel_${name} ${name} "${ROUNDEL_MODULE_FOLDER}")
     target_link_libraries(roundel_${name} PRIVATE ${ARGN})
-    install(TARGETS roundel_${name} DESTINATION "${CMAKE_INSTALL_LIBDIR}/roundel")
+    roundel_install_module(roundel_${name} ${component})
     if(NOT ROUNDEL_SANITIZE)
         target_link_options(roundel_${name} PRIVATE LINKER:--no-undefined)
     endif()
@@ -16,24 +16,26 @@ if(ROUNDEL_MPI AND MPI_C_FOUND)
     add_library(roundel_mpi_sources INTERFACE)
     target_sources(roundel_mpi_sources INTERFACE mpi/library.c mpi/meeting.c mpi/mpi.c mpi/rows.c
                                                  mpi/shares.c mpi/streams.c mpi/teams.c mpi/whole.c)
-    add_installed_module(mpi roundel_mpi_sources MPI::MPI_C)
+    roundel_add_installed_module(mpi mpi roundel_mpi_sources MPI::MPI_C)
 endif()
 
 # The C parts are apart from the kernel and the libraries, so that tests can link them to others.
-function(add_device_objects target)
+function(roundel_add_device_objects target)
     add_library(${target} OBJECT ${ARGN})
     target_include_directories(${target} PUBLIC .)
     target_link_libraries(${target} PUBLIC roundel_module_support roundel_cuda_headers)
 endfunction()
 
 if(ROUNDEL_HAS_CUDA)
-    add_device_objects(roundel_cuda_objects cuda/copies.c cuda/fences.c cuda/port.c cuda/ranges.c)
-    add_device_objects(roundel_cuda_entry cuda/cuda.c)
-    add_installed_module(cuda roundel_cuda_objects roundel_cuda_entry CUDA::cudart_static)
+    roundel_add_device_objects(roundel_cuda_objects
+        cuda/copies.c cuda/fences.c cuda/port.c cuda/ranges.c)
+    roundel_add_device_objects(roundel_cuda_entry cuda/cuda.c)
+    roundel_add_installed_module(cuda cuda roundel_cuda_objects roundel_cuda_entry
+                                 CUDA::cudart_static)
 endif()
 if(ROUNDEL_HAS_NCCL)
-    add_device_objects(roundel_nccl_objects nccl/launch.c nccl/nccl.c nccl/plan.c nccl/recipe.c
-                                            nccl/teams.c nccl/watch.c)
-    add_installed_module(nccl roundel_cuda_objects roundel_nccl_objects NCCL::nccl)
+    roundel_add_device_objects(roundel_nccl_objects
+        nccl/launch.c nccl/nccl.c nccl/plan.c nccl/recipe.c nccl/teams.c nccl/watch.c)
+    roundel_add_installed_module(nccl cuda roundel_cuda_objects roundel_nccl_objects NCCL::nccl)
     target_sources(roundel_nccl PRIVATE cuda/kernel.cu)
 endif()

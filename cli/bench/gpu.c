@@ -34,7 +34,8 @@ static roundel_status find_module(char path[PATH_MAX], roundel_fault *fault)
     }
     if (uv_exepath(own, &(size_t){sizeof own}) == 0) {
         *strrchr(own, '/') = '\0';
-        if (holds_module(own, "/roundel", path) || holds_module(own, "/../lib/roundel", path))
+        if (holds_module(own, "/roundel", path) || holds_module(own, "/../lib/roundel", path) ||
+            holds_module(own, "/../lib64/roundel", path))
             return ROUNDEL_OK;
     }
     if (holds_module("", INSTALLED_MODULES, path))

@@ -125,7 +125,8 @@ roundel_status module_load(const options *options, const char *name, roundel_tra
         return unusable(fault, "there is no %s (ROUNDEL_MODULES)", quote(path).string);
     }
     if ((find_own_folder(own) && (holds_module(own, "/roundel", name, path) ||
-                                  holds_module(own, "/../lib/roundel", name, path))) ||
+                                  holds_module(own, "/../lib/roundel", name, path) ||
+                                  holds_module(own, "/../lib64/roundel", name, path))) ||
         holds_module("", INSTALLED_MODULES, name, path))
         return load(path, out, fault);
     return unusable(fault,

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 from harness import BUILD, SOURCE, run, succeed
+from installs import SLOW, TRAINER, assert_trains, copy_sources, transports
 
 pytestmark = pytest.mark.unsanitized
 
-HELLO = SOURCE / "examples" / "hello.c"
 HEADER = (SOURCE / "include" / "roundel" / "roundel.h").read_text()
 MAJOR, MINOR, PATCH = map(int, re.findall(r"#define ROUNDEL_VERSION_\w+ (\d+)", HEADER))
 
@@ -19,7 +19,7 @@ def prefix(tmp_path_factory):
     """Moved after its installation, so that every test also shows that it can be."""
     folder = tmp_path_factory.mktemp("install")
     succeed("cmake", "--install", BUILD, "--prefix", folder / "original")
-    return (folder / "original").rename(folder / "moved")
+    return (folder / "original").rename(folder / "moved here")
 
 
 def find(prefix, name):
@@ -47,11 +47,9 @@ def write_project(folder, *lines):
     (folder / "CMakeLists.txt").write_text("\n".join([*start, *lines, ""]))
 
 
-def assert_greets(prefix, program, shared):
+def assert_works(prefix, program, shared):
     assert ("libroundel.so" in succeed("readelf", "--dynamic", program)) == shared
-    output = succeed(prefix / "bin" / "roundel", "run", "-np", 3, program)
-    for rank in range(3):
-        assert f"rank {rank} of 3 brought {rank + 1}, and the sum is 6\n" in output
+    assert_trains(succeed(prefix / "bin" / "roundel", "run", "-np", 3, program))
 
 
 @pytest.mark.parametrize("target", ["roundel", "roundel_static"])
@@ -59,11 +57,11 @@ def test_a_program_builds_through_the_cmake_package(prefix, tmp_path, target):
     write_project(
         tmp_path,
         f"find_package(Roundel {MAJOR}.{MINOR} REQUIRED)",
-        f'add_executable(hello "{HELLO}")',
-        f"target_link_libraries(hello PRIVATE Roundel::{target})",
+        f'add_executable(trainer "{TRAINER}")',
+        f"target_link_libraries(trainer PRIVATE Roundel::{target} m)",
     )
     build_project(prefix, tmp_path, tmp_path / "build")
-    assert_greets(prefix, tmp_path / "build" / "hello", shared=target == "roundel")
+    assert_works(prefix, tmp_path / "build" / "trainer", shared=target == "roundel")
 
 
 def test_the_cmake_package_refuses_a_request_for_a_later_version(prefix, tmp_path):
@@ -78,8 +76,8 @@ def test_the_shared_library_is_usable_without_the_development_files_of_libuv(pre
         tmp_path,
         "set(CMAKE_DISABLE_FIND_PACKAGE_PkgConfig ON)",
         "find_package(Roundel REQUIRED)",
-        f'add_executable(hello "{HELLO}")',
-        "target_link_libraries(hello PRIVATE Roundel::roundel)",
+        f'add_executable(trainer "{TRAINER}")',
+        "target_link_libraries(trainer PRIVATE Roundel::roundel m)",
     )
     build_project(prefix, tmp_path, tmp_path / "build")
 
@@ -87,32 +85,40 @@ def test_the_shared_library_is_usable_without_the_development_files_of_libuv(pre
 def test_a_copy_of_the_examples_builds_on_its_own(prefix, tmp_path):
     shutil.copytree(SOURCE / "examples", tmp_path / "examples")
     build_project(prefix, tmp_path / "examples", tmp_path / "build")
-    assert_greets(prefix, tmp_path / "build" / "bin" / "hello", shared=True)
+    assert_works(prefix, tmp_path / "build" / "bin" / "elastic_trainer", shared=True)
     assert "--epochs" in succeed(tmp_path / "build" / "bin" / "fashion_mnist", "--help")
 
 
 def test_a_program_links_to_the_shared_library_through_pkg_config(prefix, tmp_path):
-    (libraries,) = pkg_config(prefix, "--variable=libdir")
+    libraries = find(prefix, "libroundel.so").parent
     flags = pkg_config(prefix, "--cflags", "--libs")
-    succeed("cc", HELLO, "-o", tmp_path / "hello", *flags, f"-Wl,-rpath,{libraries}")
-    assert_greets(prefix, tmp_path / "hello", shared=True)
+    succeed("cc", TRAINER, "-o", tmp_path / "trainer", *flags, "-lm", f"-Wl,-rpath,{libraries}")
+    assert_works(prefix, tmp_path / "trainer", shared=True)
 
 
 def test_a_program_links_to_the_static_library_through_pkg_config(prefix, tmp_path):
     # Given -lroundel, the linker prefers the shared library.
     flags = pkg_config(prefix, "--cflags", "--libs", "--static")
     flags[flags.index("-lroundel")] = "-l:libroundel.a"
-    succeed("cc", HELLO, "-o", tmp_path / "hello", *flags)
-    assert_greets(prefix, tmp_path / "hello", shared=False)
+    succeed("cc", TRAINER, "-o", tmp_path / "trainer", *flags)
+    assert_works(prefix, tmp_path / "trainer", shared=False)
 
 
 def test_pkg_config_gives_the_version_in_the_header(prefix):
     assert pkg_config(prefix, "--modversion") == [f"{MAJOR}.{MINOR}.{PATCH}"]
 
 
-@pytest.mark.parametrize(("compiler", "language"), [("cc", "c"), ("c++", "c++")])
-def test_every_public_header_is_installed_and_compiles_alone(prefix, compiler, language):
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-std={language}11", "-fsyntax-only"]
+def test_pkg_config_needs_no_other_package(prefix):
+    folder = find(prefix, "roundel.pc").parent
+    alone = {"PKG_CONFIG_LIBDIR": folder, "PKG_CONFIG_PATH": ""}
+    assert "-lroundel" in succeed("pkg-config", "--cflags", "--libs", "roundel", **alone)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("standard", ["c99", "c11", "c++11", "c++20"])
+def test_every_public_header_is_installed_and_compiles_alone(prefix, compiler, standard):
+    language = standard[:-2]
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-std={standard}", "-fsyntax-only"]
     for header in (SOURCE / "include" / "roundel").glob("*.h"):
         installed = prefix / "include" / "roundel" / header.name
         succeed(compiler, *strict, f"-I{prefix / 'include'}", "-x", language, installed)
@@ -134,3 +140,22 @@ def test_the_example_plugin_builds_outside_the_tree(prefix, tmp_path):
     build_project(prefix, tmp_path / "source", tmp_path / "build")
     output = succeed(prefix / "bin" / "roundel", "run", "-np", 3, tmp_path / "build" / "use_lists")
     assert output.count("0.1 1.1 1.2 2.1\n") == 3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("libraries", ["lib", "lib64"])
+def test_an_installation_outlives_its_sources_and_its_build(tmp_path, libraries):
+    tree, prefix = copy_sources(tmp_path), tmp_path / "the prefix"
+    options = ["-DROUNDEL_CUDA=OFF", "-DROUNDEL_MPI=ON", f"-DCMAKE_INSTALL_LIBDIR={libraries}"]
+    # As the flags of several distributions have it.
+    options += ["-DCMAKE_C_FLAGS=-flto"] if libraries == "lib64" else []
+    succeed("cmake", "--preset", "release", *options, cwd=tree)
+    succeed("cmake", "--build", "--preset", "release", cwd=tree, timeout=SLOW)
+    succeed("cmake", "--install", tree / "build" / "release", "--prefix", prefix)
+    shutil.rmtree(tree)
+
+    assert transports(succeed(prefix / "bin" / "roundel", "info"))["mpi"].startswith("available")
+    test_a_program_links_to_the_shared_library_through_pkg_config(prefix, tmp_path)
+    test_a_program_links_to_the_static_library_through_pkg_config(prefix, tmp_path)
+    build_project(prefix / libraries / "cmake", SOURCE / "examples", tmp_path / "build")
+    assert_works(prefix, tmp_path / "build" / "bin" / "elastic_trainer", shared=True)

@@ -1,0 +1,49 @@
+# Finds what the build cannot do without, and names all that is missing in one error.
+set(missing_packages "")
+set(missing_names "")
+
+macro(roundel_lack name package)
+    list(APPEND missing_names "${name}")
+    list(APPEND missing_packages ${package})
+endmacro()
+
+# Makes the target PkgConfig::ROUNDEL_<PREFIX>. The cache is shared with any parent project.
+macro(roundel_find_library prefix module package)
+    pkg_check_modules(ROUNDEL_${prefix} QUIET IMPORTED_TARGET "${module}")
+    if(NOT ROUNDEL_${prefix}_FOUND)
+        roundel_lack("${module}" ${package})
+    endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+    roundel_find_library(LIBUV libuv>=1.40 libuv1-dev)
+    roundel_find_library(SODIUM libsodium libsodium-dev)
+    roundel_find_library(JANSSON jansson>=2.11 libjansson-dev)
+else()
+    roundel_lack("pkg-config (to find libuv, libsodium and Jansson)"
+                 "pkg-config;libuv1-dev;libsodium-dev;libjansson-dev")
+endif()
+
+if(ROUNDEL_BUILD_PYTHON)
+    find_package(Python 3.9 QUIET COMPONENTS Interpreter Development.Module)
+    if(NOT Python_FOUND)
+        roundel_lack("Python>=3.9 with its headers" python3-dev)
+    endif()
+    include(CheckLanguage)
+    check_language(CXX)
+    if(NOT CMAKE_CXX_COMPILER)
+        # A failure that stayed in the cache would outlive the compiler's installation.
+        unset(CMAKE_CXX_COMPILER CACHE)
+        roundel_lack("a C++ compiler" g++)
+    endif()
+endif()
+
+if(missing_names)
+    list(JOIN missing_names ", " missing_names)
+    list(JOIN missing_packages " " missing_packages)
+    # CMake does not wrap a line that starts with a space.
+    message(FATAL_ERROR " Roundel cannot be built without: ${missing_names}\n"
+                        " On Debian or Ubuntu: apt-get install ${missing_packages}")
+endif()
