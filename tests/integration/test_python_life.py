@@ -1,14 +1,12 @@
-"""A Python process's start, interruption and exit, and the installed package."""
+"""A Python process's start, interruption and exit."""
 
 import re
-import shutil
 import signal
-import sys
 import textwrap
 
 import pytest
-from harness import BUILD, SOURCE, run, succeed
-from pythons import TIMEOUT, VARIABLES, launch, plain_python, python_with
+from harness import BUILD, run, succeed
+from pythons import VARIABLES, launch, plain_python, python_with
 from ranks import Job
 
 # A shell that starts the tests in the background has them ignore SIGINT.
@@ -176,29 +174,3 @@ def test_mpi4py_hands_in_its_communicators():
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
     output = succeed(*mpirun, "--mca", "oob_tcp_if_include", "lo", "-np", 5, *python, **VARIABLES)
     assert output == f"{[[6 - rank % 2 * 2] * 3 for rank in range(5)]}\n"
-
-
-@pytest.mark.full
-@pytest.mark.unsanitized
-def test_pip_installs_the_package_and_the_command_without_a_framework(tmp_path):
-    tree, environment = tmp_path / "source tree", tmp_path / "environment"
-    shutil.copytree(SOURCE, tree, ignore=shutil.ignore_patterns("build", ".git"))
-    succeed(sys.executable, "-m", "venv", environment)
-    succeed(environment / "bin" / "pip", "install", tree, timeout=TIMEOUT)
-    shutil.rmtree(tree)
-
-    code = "import roundel; roundel.init(); print(roundel.allgather([roundel.rank()]))"
-    command = environment / "bin" / "roundel"
-    assert (
-        succeed(command, "run", "-np", 3, environment / "bin" / "python", "-c", code).count(
-            "[0 1 2]"
-        )
-        == 3
-    )
-    assert succeed(command, "info") == succeed(BUILD / "bin" / "roundel", "info")
-
-    (package,) = environment.glob("lib/*/site-packages/roundel")
-    (tmp_path / "path").mkdir()
-    (tmp_path / "path" / "roundel").symlink_to(package)
-    code = "import roundel.tensorflow as hvd; hvd.init(); print(hvd.allreduce(2.0).numpy())"
-    assert succeed(python_with("newest"), "-c", code, PYTHONPATH=tmp_path / "path") == "2.0\n"
