@@ -22,16 +22,8 @@ static bool is_loss(roundel_status status)
 
 static roundel_status poll_for_change(roundel_group *group)
 {
-    uint8_t is_changing = 0;
-
-    if (group->delegate != NULL) {
-        const council *council = delegate_lock(group->delegate);
-
-        is_changing = council->stance.is_leaving ||
-                      (group->rank == 0 && council_count_applicants(council) > 0);
-        delegate_unlock(group->delegate);
-    }
-
+    uint8_t is_changing =
+        group->delegate != NULL && assembly_wants_change(group->delegate, group->rank);
     roundel_status status = roundel_allreduce(group, "roundel_commit", &is_changing, &is_changing,
                                               1, ROUNDEL_UINT8, ROUNDEL_MAX);
     if (status != ROUNDEL_OK || !is_changing)
@@ -40,20 +32,14 @@ static roundel_status poll_for_change(roundel_group *group)
     return ROUNDEL_ERROR_CHANGING;
 }
 
-/* A later epoch begins from the best state of the last, so any commit in it is further on. */
 roundel_status roundel_commit(roundel_group *group, int leaving)
 {
     if (group == NULL)
         return refuse("roundel_commit: group is NULL");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (group->delegate != NULL) {
-        stance *own = &delegate_lock(group->delegate)->stance;
-
-        own->progress = MAX(own->progress, group->epoch << 40) + 1;
-        own->is_leaving |= leaving != 0;
-        delegate_unlock(group->delegate);
-    }
+    if (group->delegate != NULL)
+        assembly_note_commit(group->delegate, group->epoch, leaving != 0);
     return poll_for_change(group);
 }
 
@@ -65,11 +51,7 @@ int64_t roundel_epoch(const roundel_group *group)
 /* The council starts on the next epoch while the group is still closing. */
 static void give_up(delegate *delegate, roundel_group *group, bool after_timeout)
 {
-    council *council = delegate_lock(delegate);
-
-    delegate->group_has_ended = NULL;
-    council_seek(council, after_timeout);
-    delegate_unlock(delegate);
+    assembly_seek(delegate, after_timeout);
     if (group != NULL)
         (void)group_end(group);
 }
@@ -105,14 +87,8 @@ static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_gro
     if (status != ROUNDEL_OK)
         return status;
 
-    /* A process chooses its device once, so a newcomer has to get the number that has come free. */
-    if (delegate->slot < 0)
-        delegate->slot = self->local_rank;
-    self->local_rank = delegate->slot;
-    council_run(delegate_lock(delegate));
-    delegate->group_has_ended = &self->driver.is_closed;
-    delegate->council.timeout = self->options.timeout;
-    delegate_unlock(delegate);
+    self->local_rank = assembly_keep_slot(delegate, self->local_rank);
+    assembly_run(delegate, &self->driver.is_closed, self->options.timeout);
     *out = self;
     return ROUNDEL_OK;
 }
@@ -133,14 +109,6 @@ static roundel_status await_newcomers(roundel_group *group, double deadline)
     return status;
 }
 
-static double admissions_open(delegate *delegate)
-{
-    double time = delegate_lock(delegate)->closed_until;
-
-    delegate_unlock(delegate);
-    return time;
-}
-
 static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_fault *fault)
 {
     const options *options = &delegate->options;
@@ -154,7 +122,7 @@ static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_
             return fault->status;
         /* The time in which nobody may be admitted does not count. */
         deadline = MIN(deadline, clock_now() + options->start_timeout);
-        deadline = MAX(deadline, admissions_open(delegate) + options->start_timeout);
+        deadline = MAX(deadline, assembly_admits_from(delegate) + options->start_timeout);
 
         roundel_status status = form_group(delegate, epoch, &group, fault);
         if (status == ROUNDEL_OK && roundel_size(group) >= options->min_ranks) {

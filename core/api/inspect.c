@@ -19,17 +19,7 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
     if (group == NULL || counters == NULL)
         return refuse("roundel_read_counters: %s is NULL", group == NULL ? "group" : "counters");
 
-    const driver *driver = &group->driver;
-    roundel_counters now = {
-        .operations = driver->operations,
-        .batches = driver->batches,
-        .bytes = driver->bytes,
-        .scratch_bytes = driver->scratch_bytes,
-        .sent_bytes = driver->sent_bytes,
-        .network_bytes = driver->network_bytes,
-        .came_last = driver->came_last,
-        .blocked_seconds = driver->recorder.blocked_seconds,
-    };
+    roundel_counters now = driver_read_counters(&group->driver);
     roundel_fault fault;
 
     if (fill_struct(counters, &now, sizeof now, SIZE_THROUGH(roundel_counters, blocked_seconds),

@@ -13,13 +13,9 @@ enum {
 
 roundel_status group_open_timeline(roundel_group *self, const char *path, roundel_fault *fault)
 {
-    courier *courier = &self->driver.courier;
-
     if (scribe_start(path, &self->job.roster, &self->options, &self->scribe, fault) != ROUNDEL_OK)
         return fault->status;
-    atomic_store(&courier->is_asked_to_stop, false);
-    atomic_store(&self->driver.recorder.is_on, true);
-    atomic_store(&courier->scribe, self->scribe);
+    courier_ask_to_start(&self->driver.courier, self->scribe);
     return ROUNDEL_OK;
 }
 
@@ -27,7 +23,7 @@ void group_close_timeline(roundel_group *self, bool for_good)
 {
     pthread_mutex_lock(&self->timeline_mutex);
     if (self->scribe != NULL) {
-        atomic_store(&self->driver.courier.is_asked_to_stop, true);
+        courier_ask_to_stop(&self->driver.courier);
         driver_call(&self->driver);
         scribe_join(self->scribe);
     }

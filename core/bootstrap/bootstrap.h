@@ -2,9 +2,9 @@
 #ifndef BOOTSTRAP_BOOTSTRAP_H
 #define BOOTSTRAP_BOOTSTRAP_H
 
-#include "lane/routes.h"
 #include "machine.h"
 #include "rendezvous.h"
+#include "transfer/routes.h"
 
 #define ASKED_FOR "as ROUNDEL_TRANSPORT asks"
 

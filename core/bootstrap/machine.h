@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "cores.h"
 #include "fault.h"
 #include "model/roster.h"
 
@@ -20,13 +21,6 @@ typedef struct machine {
     int32_t quota;
     host_name name;
 } machine;
-
-/* Usable cores against the ranks that compete for them. */
-typedef enum elbow_room {
-    CROWDED, /* Fewer than one each. */
-    SNUG,
-    ROOMY /* Two or more each: one for the trainer and one for the coordinator. */
-} elbow_room;
 
 roundel_status machine_describe(machine *self, roundel_fault *fault);
 

@@ -3,8 +3,8 @@
 #ifndef COLLECTIVES_BATCH_H
 #define COLLECTIVES_BATCH_H
 
-#include "lane/transfer.h"
 #include "model/request.h"
+#include "transfer/transfer.h"
 
 typedef struct batch batch;
 typedef roundel_piece piece;

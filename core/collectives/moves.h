@@ -40,17 +40,4 @@ static inline workload workload_of(const batch *self, const pass *out, int64_t e
     return (workload){self->team, {0, elements}, &out->reducer, self->tick_bytes};
 }
 
-/* Where member `index`'s share of `total` begins. The first `total % members` get one more. */
-static inline int64_t share_start(int64_t total, int members, int index)
-{
-    return total / members * index + MIN(total % members, index);
-}
-
-static inline span share_of(int64_t total, int members, int index)
-{
-    int64_t start = share_start(total, members, index);
-
-    return (span){start, share_start(total, members, index + 1) - start};
-}
-
 #endif

@@ -2,8 +2,8 @@
 #ifndef COORDINATOR_CONTROL_H
 #define COORDINATOR_CONTROL_H
 
-#include "lane/routes.h"
 #include "negotiation/negotiator.h"
+#include "transfer/routes.h"
 
 bool control_receive(negotiator *negotiator, const routes *routes);
 bool control_send(negotiator *negotiator, const routes *routes);

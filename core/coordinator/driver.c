@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "clock.h"
+#include "delivery.h"
 #include "descriptor.h"
 #include "pump.h"
 #include "thread.h"
@@ -141,7 +142,7 @@ static void post(driver *self, request_queue *unit)
     if (recorder_is_on(&self->recorder))
         recorder_stamp(unit->head);
 
-    self->leaving |= unit->head->signature.treatment.collective == 0;
+    self->leaving |= request_is_farewell(unit->head);
     self->mail_is_pressing = (self->mail_is_pressing && self->inbox.head != NULL) ||
                              unit->head->callback != NULL ||
                              unit->head->signature.treatment.priority > 0;
@@ -276,7 +277,7 @@ roundel_status driver_start(driver *self, roundel_fault *fault)
 {
     self->coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     self->waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    pump_publish_counters(self);
+    delivery_publish_counters(self);
     if (self->engine->vigil.inquiry != NULL)
         desk_open(&self->desk, self->engine->vigil.options);
 

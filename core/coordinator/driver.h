@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-#include "bootstrap/machine.h"
+#include "cores.h"
 #include "desk.h"
 #include "engine.h"
 #include "timeline/courier.h"
@@ -89,6 +89,9 @@ void driver_execute(driver *self, request *request);
 
 /* Sees that the engine gets a turn soon. Any thread. */
 void driver_call(driver *self);
+
+/* All but `struct_size`. Any thread. */
+roundel_counters driver_read_counters(const driver *self);
 
 /* Why the group has ended, or NULL while it runs. Any thread. */
 static inline const roundel_fault *driver_cause_of_end(const driver *self)

@@ -1,10 +1,7 @@
-/* How a group ends. Whoever leaves, or finds a peer lost, asks the sequencer to close, and it sends
- * the first reason that it hears to everyone. Batches that were planned before then still run. A
- * rank closes its links once they have finished or broken, which breaks any batch that waits for
- * it in turn. So every rank stops, and all give the same cause. */
 #include "engine.h"
 
 #include "control.h"
+#include "ending.h"
 
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy)
 {
@@ -60,7 +57,7 @@ void engine_submit(engine *self, request_queue *mail)
 
     adopt_port(self, mail);
     while (mail->head != NULL) {
-        if (mail->head->signature.treatment.collective != 0) {
+        if (!request_is_farewell(mail->head)) {
             member_submit(member, mail);
             continue;
         }
@@ -69,21 +66,6 @@ void engine_submit(engine *self, request_queue *mail)
         fault_set(&why, ROUNDEL_ERROR_SHUTDOWN, "%s has shut down", own_label(self).string);
         member_ask_to_close(member, &why);
     }
-}
-
-static bool is_idle(const engine *self, lane_kind kind)
-{
-    return lane_is_idle(&self->lanes[kind]) && self->negotiator.member.planned[kind].head == NULL;
-}
-
-static bool is_broken(const engine *self)
-{
-    return self->breakage.status != ROUNDEL_OK;
-}
-
-static bool device_is_busy(const engine *self)
-{
-    return self->offload.finished < self->offload.given;
 }
 
 /* Returns whether anything moved. */
@@ -101,10 +83,10 @@ static bool take_outcome(engine *self, outcome result)
 
 static inline bool advance_lane(engine *self, lane_kind kind)
 {
-    if (is_idle(self, kind))
+    if (engine_lane_is_idle(self, kind))
         return false;
     queue_splice(&self->lanes[kind].queue, &self->negotiator.member.planned[kind]);
-    return !is_broken(self) &&
+    return !engine_is_broken(self) &&
            take_outcome(self, lane_advance(&self->lanes[kind], &self->completed, &self->breakage));
 }
 
@@ -117,85 +99,11 @@ static bool advance_lanes(engine *self)
     moved |= advance_lane(self, LANE_ORDERED);
     if (lane_is_idle(&self->lanes[LANE_URGENT]) || member_is_closed(&self->negotiator.member))
         moved |= advance_lane(self, LANE_BULK);
-    if (device_is_busy(self) && !is_broken(self))
+    if (engine_device_is_busy(self) && !engine_is_broken(self))
         moved |= take_outcome(
             self, lane_land(&self->lanes[LANE_BULK], &self->completed, &self->breakage));
     self->has_moved_data |= moved;
     return moved;
-}
-
-static void halt(engine *self)
-{
-    if (!self->halted)
-        routes_halt(&self->routes);
-    self->halted = true;
-}
-
-static void fail_planned(engine *self, const roundel_fault *why)
-{
-    request_queue aborted = {0};
-
-    halt(self);
-    self->offload.finished = self->offload.given;
-    for (lane_kind kind = 0; kind < LANE_COUNT; kind++) {
-        lane_abort(&self->lanes[kind], &aborted);
-        queue_splice(&aborted, &self->negotiator.member.planned[kind]);
-    }
-    for (request *each = aborted.head; each != NULL; each = each->next)
-        request_fail(each, why->status, why->message);
-    queue_splice(&self->completed, &aborted);
-}
-
-static void finish(engine *self)
-{
-    if (self->negotiator.member.cause.status == ROUNDEL_ERROR_TIMEOUT)
-        halt(self);
-    routes_close(&self->routes);
-    self->finished = true;
-}
-
-/* A peer may be waiting in a batch that this rank never heard of, and so never come to an ordered
- * operation. Only closing the links releases it. */
-static bool may_wait_in_vain(const engine *self)
-{
-    return self->negotiator.member.may_lack_batches && is_idle(self, LANE_BULK) &&
-           is_idle(self, LANE_URGENT);
-}
-
-/* Requests complete a turn before the links close, since closing may take a while. */
-static bool wind_down(engine *self)
-{
-    const roundel_fault *cause = &self->negotiator.member.cause;
-
-    if (cause->status == ROUNDEL_OK)
-        return false;
-    /* No link breaks for a rank that is frozen or late. */
-    bool is_hopeless =
-        is_broken(self) || may_wait_in_vain(self) || cause->status == ROUNDEL_ERROR_TIMEOUT;
-    if (is_hopeless && engine_is_transferring(self)) {
-        /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
-        bool explains =
-            cause->status != ROUNDEL_ERROR_SHUTDOWN || !lane_is_idle(&self->lanes[LANE_ORDERED]);
-
-        fail_planned(self, explains ? cause : &self->breakage);
-        return true;
-    }
-    /* Closing a link ends the transfers that wait for this rank, but not a transport's tasks. */
-    if (cause->status != ROUNDEL_ERROR_SHUTDOWN && !self->halted && engine_awaits_transport(self) &&
-        !negotiator_owes_children(&self->negotiator)) {
-        halt(self);
-        return true;
-    }
-    if (engine_is_transferring(self) || negotiator_owes_children(&self->negotiator) ||
-        (self->keeps_links && cause->status == ROUNDEL_ERROR_SHUTDOWN && !self->halted) ||
-        engine_is_lingering_orphan(self))
-        return false;
-    if (self->farewell != NULL && !self->farewell_was_late &&
-        cause->status == ROUNDEL_ERROR_TIMEOUT)
-        request_fail_verbatim(self->farewell, cause->status, cause->message);
-    if (self->completed.head == NULL)
-        finish(self);
-    return true;
 }
 
 void engine_set_time(engine *self, double now)
@@ -215,7 +123,7 @@ bool engine_turn(engine *self)
 
     bool idle[LANE_COUNT];
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
-        idle[kind] = is_idle(self, kind);
+        idle[kind] = engine_lane_is_idle(self, kind);
 
     bool moved = control_receive(negotiator, &self->routes);
     if (negotiator_turn(negotiator, idle, &fault) != ROUNDEL_OK ||
@@ -225,53 +133,25 @@ bool engine_turn(engine *self)
     }
     moved |= control_send(negotiator, &self->routes);
     moved |= advance_lanes(self);
-    moved |= wind_down(self);
+    moved |= member_is_closed(&negotiator->member) && ending_turn(self);
     return routes_poll(&self->routes) || moved;
 }
 
-/* It is told why, in case it ever wakes. */
-static void give_up_on_frozen(engine *self)
+static bool runs_planned_work(const engine *self)
 {
-    neighbour *frozen;
-    roundel_fault why;
-
-    while ((frozen = vigil_find_frozen(&self->vigil, &why)) != NULL) {
-        put_close(&frozen->outgoing, &why);
-        control_send(&self->negotiator, &self->routes);
-        negotiator_lose(frozen, &why);
-    }
-}
-
-/* Ranks stop watching each other as the group ends, so one that freezes then is found by this. */
-static void limit_lingering(engine *self, double elapsed)
-{
-    const roundel_fault *cause = &self->negotiator.member.cause;
-    double timeout = self->vigil.options->timeout;
-    roundel_fault why = *cause;
-
-    self->lingered =
-        cause->status != ROUNDEL_OK && !self->has_moved_data ? self->lingered + elapsed : 0;
-    if (self->lingered < timeout)
-        return;
-    if (cause->status == ROUNDEL_ERROR_SHUTDOWN)
-        fault_set(&why, ROUNDEL_ERROR_TIMEOUT,
-                  "%s, and the other ranks then did nothing for %g s (ROUNDEL_TIMEOUT)",
-                  cause->message, timeout);
-    engine_abandon(self, &why);
+    return !engine_lane_is_idle(self, LANE_BULK) || !engine_lane_is_idle(self, LANE_URGENT) ||
+           engine_device_is_busy(self);
 }
 
 void engine_tick(engine *self, double elapsed, bool has_waited)
 {
-    activity activity = {has_waited, self->has_moved_data,
-                         !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) ||
-                             device_is_busy(self)};
+    activity activity = {has_waited, self->has_moved_data, runs_planned_work(self)};
     double before = self->vigil.now;
 
     if (self->finished)
         return;
     vigil_tick(&self->vigil, elapsed, activity);
-    give_up_on_frozen(self);
-    limit_lingering(self, self->vigil.now - before);
+    ending_tick(self, self->vigil.now - before);
     self->has_moved_data = false;
 }
 
@@ -296,48 +176,24 @@ request *engine_take_completed(engine *self)
     return completed;
 }
 
-void engine_abandon(engine *self, const roundel_fault *why)
-{
-    member_close(&self->negotiator.member, why);
-    fail_planned(self, why);
-    if (self->farewell != NULL)
-        request_fail_verbatim(self->farewell, why->status, why->message);
-    finish(self);
-}
-
 bool engine_is_busy(const engine *self)
 {
     const member *member = &self->negotiator.member;
 
     return member->pending > 0 || self->completed.head != NULL || member->failed.head != NULL ||
-           self->farewell != NULL || device_is_busy(self) ||
+           self->farewell != NULL || engine_device_is_busy(self) ||
            !routes_have_flushed(&self->routes, ROUNDEL_CONTROL_CHANNEL) ||
            (!self->finished && (member_is_closed(member) || self->negotiator.scopes.serves_others));
 }
 
 bool engine_is_transferring(const engine *self)
 {
-    return !is_idle(self, LANE_BULK) || !is_idle(self, LANE_URGENT) ||
-           !is_idle(self, LANE_ORDERED) || device_is_busy(self);
-}
-
-bool engine_is_ending(const engine *self)
-{
-    return member_is_closed(&self->negotiator.member) && is_idle(self, LANE_BULK) &&
-           is_idle(self, LANE_URGENT) && self->completed.head == NULL;
-}
-
-bool engine_is_lingering_orphan(const engine *self)
-{
-    const negotiator *negotiator = &self->negotiator;
-
-    return negotiator->member.cause.status == ROUNDEL_ERROR_PEER_LOST && self->lingers_as_orphan &&
-           negotiator->lineage.parent >= 0 && !negotiator->has_heard_close;
+    return runs_planned_work(self) || !engine_lane_is_idle(self, LANE_ORDERED);
 }
 
 bool engine_awaits_transport(const engine *self)
 {
-    return self->lanes[LANE_BULK].batch.errand != NULL || device_is_busy(self);
+    return self->lanes[LANE_BULK].batch.errand != NULL || engine_device_is_busy(self);
 }
 
 bool engine_must_poll(const engine *self)
@@ -350,8 +206,8 @@ bool engine_must_poll(const engine *self)
         if (routes_for_control(&self->routes, self->negotiator.neighbours[i].rank) == remote)
             return true;
     }
-    return !is_idle(self, LANE_URGENT) || !is_idle(self, LANE_ORDERED) ||
-           (!is_idle(self, LANE_BULK) && self->lanes[LANE_BULK].batch.errand == NULL);
+    return !engine_lane_is_idle(self, LANE_URGENT) || !engine_lane_is_idle(self, LANE_ORDERED) ||
+           (!engine_lane_is_idle(self, LANE_BULK) && self->lanes[LANE_BULK].batch.errand == NULL);
 }
 
 void engine_count(const engine *self, roundel_counters *counters)

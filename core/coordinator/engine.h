@@ -51,8 +51,7 @@ typedef struct engine {
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy);
 void engine_free(engine *self);
 
-/* Takes all of `mail`, which is whole units. A request without a collective is a farewell: it ends
- * the group, and completes after the rest. */
+/* Takes all of `mail`, which is whole units. */
 void engine_submit(engine *self, request_queue *mail);
 
 /* The time for the history of whatever happens next. */
@@ -70,6 +69,21 @@ request *engine_take_completed(engine *self);
 
 /* Ends the group here and now, without a word to the others, who find this rank lost. */
 void engine_abandon(engine *self, const roundel_fault *why);
+
+static inline bool engine_lane_is_idle(const engine *self, lane_kind kind)
+{
+    return lane_is_idle(&self->lanes[kind]) && self->negotiator.member.planned[kind].head == NULL;
+}
+
+static inline bool engine_is_broken(const engine *self)
+{
+    return self->breakage.status != ROUNDEL_OK;
+}
+
+static inline bool engine_device_is_busy(const engine *self)
+{
+    return self->offload.finished < self->offload.given;
+}
 
 /* Whether it needs turns even if nothing more is submitted. */
 bool engine_is_busy(const engine *self);

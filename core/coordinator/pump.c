@@ -1,10 +1,10 @@
 #include "pump.h"
 
 #include <math.h>
-#include <sched.h>
-#include <stdlib.h>
 
 #include "clock.h"
+#include "delivery.h"
+#include "patience.h"
 
 /* Polling adds at most this share to a wait, and an idle job polls 20 times a second. */
 static const double nap_share = 1.0 / 16;
@@ -13,15 +13,6 @@ static const double longest_nap = 0.05;
 
 /* A process that is killed may be put off the core between closing one socket and the next. */
 static const double orphan_seconds = 0.05;
-
-/* A yield that takes longer has let another thread run. */
-static const double quick_yield_seconds = 4e-6;
-
-/* Since the engine last moved. Zeros before its first idle turn. */
-typedef struct idleness {
-    double since;
-    double last_yield;
-} idleness;
 
 enum {
     /* Few enough that even turns which move a whole chunk each do not delay a tick. */
@@ -41,72 +32,6 @@ static bool take_mail(driver *self)
     pthread_mutex_unlock(&self->mutex);
 
     engine_submit(self->engine, &mail);
-    return true;
-}
-
-/* Only the engine's holder writes a counter, so it needs no locked instruction. */
-static void publish(_Atomic uint64_t *counter, uint64_t value)
-{
-    atomic_store_explicit(counter, value, memory_order_relaxed);
-}
-
-void pump_publish_counters(driver *self)
-{
-    roundel_counters now;
-
-    engine_count(self->engine, &now);
-    publish(&self->batches, now.batches);
-    publish(&self->scratch_bytes, now.scratch_bytes);
-    publish(&self->sent_bytes, now.sent_bytes);
-    publish(&self->network_bytes, now.network_bytes);
-}
-
-static void complete(driver *self, request *request)
-{
-    if (request->status == ROUNDEL_OK && !request->ghost) {
-        const collective_traits *traits = traits_of(&request->signature);
-        bool has_tensor = traits != NULL && traits->has_tensor;
-
-        publish(&self->operations, self->operations + 1);
-        publish(&self->bytes, self->bytes + (has_tensor ? (uint64_t)request_bytes(request) : 0));
-        publish(&self->came_last, self->came_last + request->history.came_last);
-    }
-    if (request->blocking) {
-        pthread_mutex_lock(&self->mutex);
-        recorder_unblock(&self->recorder);
-        pthread_mutex_unlock(&self->mutex);
-    }
-    if (request->callback != NULL) {
-        request_hold_stream(request);
-        request_call_back(request);
-    }
-
-    if (request->group != NULL) {
-        atomic_store_explicit(&request->done, true, memory_order_release);
-    } else {
-        free(request->message);
-        free(request);
-    }
-}
-
-static bool deliver(driver *self)
-{
-    request *completed = engine_take_completed(self->engine);
-
-    if (completed == NULL)
-        return false;
-
-    bool records = recorder_is_on(&self->recorder);
-    double now = records ? clock_now() : 0;
-
-    pump_publish_counters(self);
-    for (; completed != NULL; completed = engine_take_completed(self->engine)) {
-        if (records)
-            recorder_complete(&self->recorder, completed, now);
-        complete(self, completed);
-    }
-    if (records)
-        recorder_end_batch(&self->recorder, self->sent_bytes, self->network_bytes);
     return true;
 }
 
@@ -202,59 +127,12 @@ static bool turn(driver *self, bool is_waiter)
     }
 
     bool is_tick = tick_if_due(self);
-    bool has_delivered = deliver(self);
+    bool has_delivered = delivery_run(self);
     if (has_delivered)
         wake_other_waiters(self, is_waiter);
     if (courier_has_work(&self->courier) || self->engine->keeps_links)
         moved |= carry_notes(self, is_tick);
     return moved || is_tick || has_delivered;
-}
-
-/* Waking from sleep takes tens of microseconds, so a waiter with a core of its own spins for far
- * longer than that. The coordinator's core is often the trainer's: it never yields there, which
- * would cost it a whole time slice, and stays only while an answer is imminent. */
-static patience patience_of(const driver *self, bool is_waiter)
-{
-    /* A transport's own thread needs the core more. */
-    if (!self->stirred || (self->elbow_room != ROOMY && engine_awaits_transport(self->engine)))
-        return (patience){0, 0};
-    if (is_waiter)
-        return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){30e-6, 2e-3};
-    if (self->elbow_room == ROOMY)
-        return (patience){20e-6, 200e-6};
-    if (self->elbow_room == SNUG && engine_is_transferring(self->engine))
-        return (patience){20e-6, 20e-6};
-    return (patience){0, 0};
-}
-
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
-/* False once patience has run out. A yield that comes straight back has only added to the wait, so
- * the next is put off. One that another thread took up is worth repeating at once. */
-static bool linger(driver *self, patience patience, idleness *idle)
-{
-    double now = clock_now();
-
-    if (idle->since == 0)
-        idle->since = idle->last_yield = now;
-    if (now - idle->since >= patience.yielding)
-        return false;
-    if (patience.busy == patience.yielding ||
-        (now - idle->last_yield < patience.busy && !self->shares_core)) {
-        relax();
-        return true;
-    }
-    sched_yield();
-    idle->last_yield = clock_now();
-    self->shares_core = idle->last_yield - now > quick_yield_seconds;
-    return true;
 }
 
 static void disarm(driver *self)
@@ -301,7 +179,7 @@ bool pump_run(driver *self, const request *awaited, bed *bed)
         } else if (self->armed) {
             self->turns_until_clock = 0;
             return false;
-        } else if (!linger(self, patience_of(self, is_waiter), &idle)) {
+        } else if (!patience_linger(self, is_waiter, &idle)) {
             make_bed(self, bed);
         }
     }

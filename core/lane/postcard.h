@@ -7,7 +7,7 @@
 #ifndef LANE_POSTCARD_H
 #define LANE_POSTCARD_H
 
-#include "transfer.h"
+#include "transfer/transfer.h"
 
 enum {
     /* The ranks that recursive doubling reduces in one round. */

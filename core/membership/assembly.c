@@ -226,3 +226,54 @@ roundel_status assembly_form_star(delegate *self, rendezvous *star, roundel_faul
     delegate_unlock(self);
     return status;
 }
+
+/* A process chooses its device once, so a newcomer has to get the number that has come free. */
+int assembly_keep_slot(delegate *self, int first)
+{
+    if (self->slot < 0)
+        self->slot = first;
+    return self->slot;
+}
+
+void assembly_run(delegate *self, const atomic_bool *has_ended, double timeout)
+{
+    council_run(delegate_lock(self));
+    self->group_has_ended = has_ended;
+    self->council.timeout = timeout;
+    delegate_unlock(self);
+}
+
+void assembly_seek(delegate *self, bool after_timeout)
+{
+    council *council = delegate_lock(self);
+
+    self->group_has_ended = NULL;
+    council_seek(council, after_timeout);
+    delegate_unlock(self);
+}
+
+double assembly_admits_from(delegate *self)
+{
+    double time = delegate_lock(self)->closed_until;
+
+    delegate_unlock(self);
+    return time;
+}
+
+void assembly_note_commit(delegate *self, uint64_t epoch, bool is_leaving)
+{
+    stance *own = &delegate_lock(self)->stance;
+
+    stance_note_commit(own, epoch);
+    own->is_leaving |= is_leaving;
+    delegate_unlock(self);
+}
+
+bool assembly_wants_change(delegate *self, int rank)
+{
+    const council *council = delegate_lock(self);
+    bool wants = council->stance.is_leaving || (rank == 0 && council_count_applicants(council) > 0);
+
+    delegate_unlock(self);
+    return wants;
+}

@@ -1,4 +1,4 @@
-/* The waits of a thread that wants its process's next group. */
+/* A trainer's dealings with its delegate: forming each group, and the commits between. */
 #ifndef MEMBERSHIP_ASSEMBLY_H
 #define MEMBERSHIP_ASSEMBLY_H
 
@@ -12,5 +12,20 @@ roundel_status assembly_await_epoch(delegate *self, uint64_t *epoch, roundel_fau
 
 /* Connects that epoch's members to its rank 0. Close `star` whatever the result. */
 roundel_status assembly_form_star(delegate *self, rendezvous *star, roundel_fault *fault);
+
+/* The local rank that the process keeps for life, which is `first` if it has none yet. */
+int assembly_keep_slot(delegate *self, int first);
+
+/* The group has formed. `has_ended` must last until assembly_seek(), which gives that group up. */
+void assembly_run(delegate *self, const atomic_bool *has_ended, double timeout);
+void assembly_seek(delegate *self, bool after_timeout);
+
+/* The time before which no newcomer is admitted. */
+double assembly_admits_from(delegate *self);
+
+void assembly_note_commit(delegate *self, uint64_t epoch, bool is_leaving);
+
+/* Whether this process is leaving or, as rank 0, knows of newcomers. */
+bool assembly_wants_change(delegate *self, int rank);
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "endpoint.h"
+#include "macros.h"
 
 enum {
     MAX_MEMBERS = 1024
@@ -82,6 +83,15 @@ typedef struct stance {
     uint64_t promised;
     uint64_t accepted;
 } stance;
+
+/* A later epoch begins from the best state of the last, so any commit in it is further on. */
+static inline void stance_note_commit(stance *self, uint64_t epoch)
+{
+    /* Enough for a million commits a second, for twelve days. */
+    const uint64_t commits_in_epoch = (uint64_t)1 << 40;
+
+    self->progress = MAX(self->progress, epoch * commits_in_epoch) + 1;
+}
 
 /* Any may be lost, late or repeated. Only its first letter_bytes() travel. */
 typedef struct letter {

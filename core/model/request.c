@@ -7,8 +7,6 @@
 
 #define PREFIX "roundel: "
 
-static _Thread_local int callback_depth;
-
 request *request_clone(const request *borrowed)
 {
     size_t shape_bytes = (size_t)borrowed->signature.dimensions * sizeof(int64_t);
@@ -88,16 +86,6 @@ const char *request_complaint(const request *self)
     return request_message(self) + strlen(PREFIX);
 }
 
-void callback_begin(void)
-{
-    callback_depth++;
-}
-
-void callback_end(void)
-{
-    callback_depth--;
-}
-
 void request_call_back(const request *self)
 {
     callback_begin();
@@ -112,9 +100,4 @@ void *request_allocate(const request *self, roundel_result result, const int64_t
     void *memory = self->allocate(result, shape, dimensions, bytes, self->user);
     callback_end();
     return memory;
-}
-
-bool thread_is_in_callback(void)
-{
-    return callback_depth > 0;
 }

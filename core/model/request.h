@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "callback.h"
 #include "port.h"
 #include "signature.h"
 #include "team.h"
@@ -155,6 +156,12 @@ static inline void queue_splice(request_queue *to, request_queue *from)
     from->head = NULL;
 }
 
+/* One without a collective ends the group, and completes after the rest. */
+static inline bool request_is_farewell(const request *self)
+{
+    return self->signature.treatment.collective == 0;
+}
+
 static inline int64_t request_bytes(const request *self)
 {
     return self->count * (int64_t)dtype_bytes(self->signature.treatment.dtype);
@@ -178,10 +185,5 @@ const char *request_complaint(const request *self);
 void request_call_back(const request *self);
 void *request_allocate(const request *self, roundel_result result, const int64_t *shape,
                        int dimensions, size_t bytes);
-bool thread_is_in_callback(void);
-
-/* Around any other call of the host's code. */
-void callback_begin(void);
-void callback_end(void);
 
 #endif

@@ -71,8 +71,7 @@ typedef enum algorithm {
     ALGORITHM_RING,
     /* These two are options only. Schedules see them as ALGORITHM_AUTO. */
     ALGORITHM_TREE,
-    ALGORITHM_NATIVE,
-    ALGORITHM_LIMIT
+    ALGORITHM_NATIVE
 } algorithm;
 
 /* Indexed by algorithm, and ending in NULL. */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collectives/moves.h"
+#include "model/span.h"
 
 #define unfit(why, ...) fail(why, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 

@@ -23,8 +23,8 @@
 #ifndef NEGOTIATION_MESSAGES_H
 #define NEGOTIATION_MESSAGES_H
 
+#include "model/wire.h"
 #include "scopes.h"
-#include "wire.h"
 
 typedef enum message_type {
     MESSAGE_READY = 1,

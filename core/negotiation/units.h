@@ -5,7 +5,7 @@
 #define NEGOTIATION_UNITS_H
 
 #include "model/request.h"
-#include "wire.h"
+#include "model/wire.h"
 
 enum {
     MAX_UNIT_BYTES = 8 << 20,

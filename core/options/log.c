@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "model/request.h"
+#include "model/callback.h"
 #include "options.h"
 
 void log_line(const options *options, log_level level, const char *format, ...)

@@ -1,206 +1,18 @@
 #include "options.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "kernels/kernels.h"
+#include "kinds.h"
 #include "macros.h"
 #include "parse.h"
 #include "spelling.h"
 
 const char *const transport_names[] = {"auto", "shm", "tcp", "mpi", "nccl", NULL};
 static const char *const log_level_names[] = {"off", "warning", "info", NULL};
-
-typedef struct option option;
-
-typedef struct option_kind {
-    bool (*parse)(const option *option, const char *string, void *value);
-    void (*show)(const option *option, const void *value, text *out);
-    /* What it takes. The option's choices follow. */
-    const char *expected;
-} option_kind;
-
-struct option {
-    const char *name;
-    const option_kind *kind;
-    size_t offset;
-    const char *const *choices;
-    const char *fallback;
-    const char *help;
-};
-
-static bool read_choice(const option *option, const char *string, void *value)
-{
-    for (int i = 0; option->choices[i] != NULL; i++) {
-        if (parse_is_word(string, option->choices[i])) {
-            *(option_choice *)value = i;
-            return true;
-        }
-    }
-    return false;
-}
-
-static void show_choice(const option *option, const void *value, text *out)
-{
-    text_add(out, "%s", option->choices[*(const option_choice *)value]);
-}
-
-static bool read_count(const option *option, const char *string, void *value)
-{
-    int64_t count = 0;
-    bool is_valid = parse_integer(string, 0, ROUNDEL_MAX_RANKS, &count);
-
-    (void)option;
-    *(option_count *)value = (int)count;
-    return is_valid;
-}
-
-static void show_count(const option *option, const void *value, text *out)
-{
-    (void)option;
-    text_add(out, "%d", *(const option_count *)value);
-}
-
-static bool read_size(const option *option, const char *string, void *value)
-{
-    (void)option;
-    return parse_size(string, value);
-}
-
-static void show_size(const option *option, const void *value, text *out)
-{
-    (void)option;
-    text_add(out, "%" PRId64, *(const option_size *)value);
-}
-
-static bool read_seconds(const option *option, const char *string, void *value)
-{
-    (void)option;
-    return parse_seconds(string, value) && *(option_seconds *)value > 0;
-}
-
-static void show_seconds(const option *option, const void *value, text *out)
-{
-    (void)option;
-    text_add(out, "%g", *(const option_seconds *)value);
-}
-
-static bool read_patience(const option *option, const char *string, void *value)
-{
-    *(option_patience *)value = INFINITY;
-    return parse_is_word(string, "never") || read_seconds(option, string, value);
-}
-
-static void show_patience(const option *option, const void *value, text *out)
-{
-    if (isinf(*(const option_patience *)value))
-        text_add(out, "never");
-    else
-        show_seconds(option, value, out);
-}
-
-static bool read_ports(const option *option, const char *string, void *value)
-{
-    (void)option;
-    *(option_ports *)value = (port_range){0};
-    return parse_is_blank(string) || parse_ports(string, value);
-}
-
-static void show_ports(const option *option, const void *value, text *out)
-{
-    const option_ports *ports = value;
-
-    (void)option;
-    if (ports->first != 0)
-        text_add(out, "%d-%d", ports->first, ports->last);
-}
-
-static bool read_text(const char *string, char *value, size_t capacity)
-{
-    if (strlen(string) >= capacity)
-        return false;
-    memcpy(value, string, strlen(string) + 1);
-    parse_trim(value);
-    return true;
-}
-
-static bool read_path(const option *option, const char *string, void *value)
-{
-    (void)option;
-    return read_text(string, value, sizeof(option_path));
-}
-
-static bool read_names(const option *option, const char *string, void *value)
-{
-    (void)option;
-    return read_text(string, value, sizeof(option_names));
-}
-
-static bool read_secret(const option *option, const char *string, void *value)
-{
-    (void)option;
-    return read_text(string, value, sizeof(option_secret)) &&
-           (strlen(value) >= SHORTEST_SECRET || parse_is_blank(value) ||
-            parse_is_word(value, "none"));
-}
-
-static void show_secret(const option *option, const void *value, text *out)
-{
-    (void)option;
-    if (!parse_is_blank(value))
-        text_add(out, "%s", parse_is_word(value, "none") ? "none" : "(hidden)");
-}
-
-bool options_are_open(const options *self)
-{
-    return parse_is_word(self->secret, "none");
-}
-
-static void show_path(const option *option, const void *value, text *out)
-{
-    (void)option;
-    text_add(out, "%s", (const char *)value);
-}
-
-static bool read_transport(const option *option, const char *string, void *value)
-{
-    option_transport *transport = value;
-
-    transport->choice = TRANSPORT_BY_PATH;
-    return strchr(string, '/') != NULL ? read_path(option, string, transport->path)
-                                       : read_choice(option, string, &transport->choice);
-}
-
-static void show_transport(const option *option, const void *value, text *out)
-{
-    const option_transport *transport = value;
-
-    if (transport->choice == TRANSPORT_BY_PATH)
-        show_path(option, transport->path, out);
-    else
-        show_choice(option, &transport->choice, out);
-}
-
-static const option_kind transport_kind = {read_transport, show_transport,
-                                           "a module's path, with a / in it, or one of "};
-static const option_kind path_kind = {read_path, show_path, "a shorter path"};
-static const option_kind names_kind = {read_names, show_path, "a shorter list"};
-static const option_kind ports_kind = {read_ports, show_ports,
-                                       "a range within 1-65535, such as 20000-20099"};
-static const option_kind patience_kind = {read_patience, show_patience,
-                                          "a time above zero, such as 30 or 5min, or never"};
-static const option_kind secret_kind = {read_secret, show_secret,
-                                        "from 16 to 1024 random characters, or none"};
-static const option_kind choice_kind = {read_choice, show_choice, "one of "};
-static const option_kind count_kind = {read_count, show_count, "a number of ranks"};
-static const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
-static const option_kind seconds_kind = {read_seconds, show_seconds,
-                                         "a time above zero, such as 30 or 5min"};
 
 #define ROW(field, name, kind, choices, fallback, help)                                            \
     {name, &kind##_kind, offsetof(options, field), choices, fallback, help},
@@ -281,6 +93,11 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
             return fault->status;
     }
     return ROUNDEL_OK;
+}
+
+bool options_are_open(const options *self)
+{
+    return parse_is_word(self->secret, "none");
 }
 
 void options_report(const options *self, roundel_fact_callback callback, void *user)

@@ -15,11 +15,7 @@
 
 #include "array.h"
 #include "kernels/reducer.h"
-
-typedef struct span {
-    int64_t start;
-    int64_t count;
-} span;
+#include "model/span.h"
 
 /* The spans that a step works on: `first`, and then one every `stride` elements, up to `limit`. */
 typedef struct stripe {

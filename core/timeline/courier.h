@@ -41,6 +41,20 @@ void courier_free(courier *self);
 /* Only before the first turn, and on all ranks alike. */
 void courier_start_at_once(courier *self);
 
+/* For any thread of rank 0. They take effect at the next turn. */
+
+static inline void courier_ask_to_start(courier *self, scribe *scribe)
+{
+    atomic_store(&self->is_asked_to_stop, false);
+    atomic_store(&self->recorder->is_on, true);
+    atomic_store(&self->scribe, scribe);
+}
+
+static inline void courier_ask_to_stop(courier *self)
+{
+    atomic_store(&self->is_asked_to_stop, true);
+}
+
 static inline bool courier_has_work(const courier *self)
 {
     return self->stage != COURIER_IDLE || self->negotiator->has_notes ||

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "negotiation/wire.h"
+#include "model/wire.h"
 
 static inline void json_put(buffer *out, const char *literal)
 {

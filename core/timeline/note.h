@@ -2,7 +2,7 @@
 #ifndef TIMELINE_NOTE_H
 #define TIMELINE_NOTE_H
 
-#include "negotiation/wire.h"
+#include "model/wire.h"
 
 typedef enum note_kind {
     NOTE_OPERATION,

@@ -3,7 +3,7 @@
 #define TIMELINE_SCRIBE_H
 
 #include "model/roster.h"
-#include "negotiation/wire.h"
+#include "model/wire.h"
 #include "options/options.h"
 
 typedef struct scribe scribe;

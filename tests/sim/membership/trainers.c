@@ -89,7 +89,7 @@ static void take_step(world *self, const process *first)
         is_changing |= stance->is_leaving;
         if (!is_cut_short || one_in(&self->dice, 2)) {
             each->saved = made;
-            stance->progress = MAX(stance->progress, members->epoch << 40) + 1;
+            stance_note_commit(stance, members->epoch);
         }
     }
     for (int rank = 0; rank < members->count && (is_changing || is_cut_short); rank++)

@@ -3,8 +3,8 @@
  * A message is a type byte, a 24-bit length and a body of numbers and blobs. A number has seven
  * bits in each byte, lowest first, and a blob is a number and then that many bytes. Zero bytes
  * between messages are padding. */
-#ifndef NEGOTIATION_WIRE_H
-#define NEGOTIATION_WIRE_H
+#ifndef MODEL_WIRE_H
+#define MODEL_WIRE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Bytes on their way through a stream, to or from either plain memory or a view. */
-#ifndef LANE_PARCEL_H
-#define LANE_PARCEL_H
+#ifndef TRANSFER_PARCEL_H
+#define TRANSFER_PARCEL_H
 
 #include "macros.h"
 #include "routes.h"

@@ -245,7 +245,7 @@ static outcome deliver(const job *job, roundel_fault *fault)
                                                             transfer->channel, bytes, &room, fault);
         if (result != OUTCOME_DONE)
             return result;
-        to.is_uncached[to.count] = room.uncached != 0;
+        to.is_uncached[to.count] = room.uncached;
         to.items[to.count++] = in_memory(job, room.data, step->result);
     }
 

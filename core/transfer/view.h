@@ -1,7 +1,7 @@
 /* Tensors that are addressed as if they lay in one buffer. This is all that fusion amounts to:
  * nothing is copied to make a batch. Positions are in bytes. */
-#ifndef LANE_VIEW_H
-#define LANE_VIEW_H
+#ifndef TRANSFER_VIEW_H
+#define TRANSFER_VIEW_H
 
 #include <stdint.h>
 #include <sys/uio.h>

@@ -1,7 +1,7 @@
 /* Sends that wait for room in a stream. A step queues its sends and moves on, so that two ranks
  * with full sockets still read each other. */
-#ifndef LANE_OUTBOUND_H
-#define LANE_OUTBOUND_H
+#ifndef TRANSFER_OUTBOUND_H
+#define TRANSFER_OUTBOUND_H
 
 #include "parcel.h"
 

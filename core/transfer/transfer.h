@@ -1,7 +1,7 @@
 /* The one engine that runs every schedule, over streams and shared memory alike. It never blocks.
  */
-#ifndef LANE_TRANSFER_H
-#define LANE_TRANSFER_H
+#ifndef TRANSFER_TRANSFER_H
+#define TRANSFER_TRANSFER_H
 
 #include "outbound.h"
 #include "schedule/schedule.h"

@@ -1,5 +1,5 @@
-#ifndef LANE_STEP_H
-#define LANE_STEP_H
+#ifndef TRANSFER_STEP_H
+#define TRANSFER_STEP_H
 
 #include "transfer.h"
 

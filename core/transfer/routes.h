@@ -1,6 +1,6 @@
 /* The links of one rank, and which of them reaches each peer. */
-#ifndef LANE_ROUTES_H
-#define LANE_ROUTES_H
+#ifndef TRANSFER_ROUTES_H
+#define TRANSFER_ROUTES_H
 
 #include <stdbool.h>
 
