@@ -76,7 +76,7 @@ static bool export_contacts(const pool *self, const hand *worker)
     }
     if (worker->is_late && count == 0)
         text_add(&out, "%s", self->sites.items[worker->site].address.string);
-    return setenv("ROUNDEL_JOIN", list, 1) == 0;
+    return setenv("ROUNDEL_JOIN_HOSTS", list, 1) == 0;
 }
 
 static roundel_status export_place(pool *self, hand *worker, int port, roundel_fault *fault)
@@ -120,7 +120,7 @@ static void on_ready(remote *there)
     }
     remote_export(there, "MASTER_ADDR");
     remote_export(there, "MASTER_PORT");
-    remote_export(there, "ROUNDEL_JOIN");
+    remote_export(there, "ROUNDEL_JOIN_HOSTS");
     remote_start(there, &worker->seat);
     note_start(worker);
 }

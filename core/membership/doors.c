@@ -30,8 +30,8 @@ static roundel_status add_contact(delegate *self, const char *source, const char
 /* One name that leads somewhere is enough, since a host that is lost may take its name along. */
 static roundel_status find_contacts(delegate *self, const launch *launch, roundel_fault *fault)
 {
-    const char *list = self->is_late ? self->options.join : launch->address;
-    const char *source = self->is_late ? "ROUNDEL_JOIN" : "MASTER_ADDR";
+    const char *list = self->is_late ? self->options.join_hosts : launch->address;
+    const char *source = self->is_late ? "ROUNDEL_JOIN_HOSTS" : "MASTER_ADDR";
 
     fault_set(fault, ROUNDEL_ERROR_INVALID, "%s names no host", source);
     for (const char *at = list; *at != '\0'; at += *at == ',') {
@@ -79,7 +79,7 @@ static roundel_status choose_address(const delegate *self, bool stays_here, endp
 
 static roundel_status open_door(delegate *self, const launch *launch, roundel_fault *fault)
 {
-    bool stays_here = means_loopback(self->is_late ? self->options.join : launch->address);
+    bool stays_here = means_loopback(self->is_late ? self->options.join_hosts : launch->address);
     endpoint *door = &self->council.own.door;
 
     if (choose_address(self, stays_here, door, fault) != ROUNDEL_OK)
@@ -114,12 +114,12 @@ static roundel_status read_launch(launch *launch, const roundel_config *config,
             fault, ROUNDEL_ERROR_INVALID,
             "ROUNDEL_MIN_RANKS: a job under MPI cannot be elastic, since MPI does not outlive "
             "a lost rank; start it with `roundel run --min-np`");
-    if (launch->size > MAX_MEMBERS && options->join[0] == '\0')
+    if (launch->size > MAX_MEMBERS && options->join_hosts[0] == '\0')
         return fail(fault, ROUNDEL_ERROR_INVALID, "an elastic job has at most %d ranks",
                     MAX_MEMBERS);
     if (launch_find_given_place(launch, config, options->ports, fault) != ROUNDEL_OK)
         return fault->status;
-    if (launch->ports.first == 0 || (launch->address[0] == '\0' && options->join[0] == '\0'))
+    if (launch->ports.first == 0 || (launch->address[0] == '\0' && options->join_hosts[0] == '\0'))
         return fail(
             fault, ROUNDEL_ERROR_INVALID,
             "ROUNDEL_MIN_RANKS needs MASTER_ADDR and MASTER_PORT, as `roundel run --min-np` "
@@ -185,7 +185,7 @@ roundel_status delegate_start(const roundel_config *config, const options *optio
     if (self == NULL)
         return fail_no_memory(fault);
     self->options = *options;
-    self->is_late = options->join[0] != '\0';
+    self->is_late = options->join_hosts[0] != '\0';
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cond_init_monotonic(&self->changed);
     self->bell = self->post.listeners[LISTENER_DOOR] = self->post.listeners[LISTENER_PORCH] = -1;

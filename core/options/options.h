@@ -33,7 +33,9 @@ typedef enum log_level {
       "The folder with the mpi, nccl and cuda modules, if not the one that came with the "         \
       "library.")                                                                                  \
     X(algorithm, "ROUNDEL_ALGORITHM", choice, algorithm_names, "auto",                             \
-      "How a batch travels. tree goes by its size. ring and native change the order of sums.")     \
+      "How a batch travels. tree picks latency or bandwidth by its size. native, "                 \
+      "which auto takes on the mpi transport, leaves it to the transport. ring and native "        \
+      "change the order of sums.")                                                                 \
     X(fusion_threshold, "ROUNDEL_FUSION_THRESHOLD", size, NULL, "16M",                             \
       "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
@@ -48,7 +50,7 @@ typedef enum log_level {
       "Seconds to wait for all ranks to join.")                                                    \
     X(min_ranks, "ROUNDEL_MIN_RANKS", count, NULL, "0",                                            \
       "Above 0, the job is elastic, and goes on while it has this many ranks.")                    \
-    X(join, "ROUNDEL_JOIN", path, NULL, "",                                                        \
+    X(join_hosts, "ROUNDEL_JOIN_HOSTS", path, NULL, "",                                            \
       "Hosts of a running elastic job that this process is to join, with commas between them.")    \
     X(store, "ROUNDEL_STORE", path, NULL, "",                                                      \
       "A folder that all ranks share, where they meet instead of at MASTER_ADDR.")                 \

@@ -105,7 +105,7 @@ def test_below_the_minimum_it_waits_for_a_newcomer_who_gets_the_state():
         first = watch.group(3)
         watch.trains(3)
         killed = kill(first.processes[0])
-        watch.follow(job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN="127.0.0.1").process.stdout)
+        watch.follow(job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN_HOSTS="127.0.0.1").process.stdout)
         assert watch.group(after=first) == watch.group(3, without=killed)
         watch.trains(3)
         watch.check()
@@ -117,7 +117,7 @@ def test_the_wait_for_newcomers_outlasts_the_time_in_which_none_is_admitted():
         watch = follow_all(job)
         frozen = kill(watch.group(3).processes[2], number=signal.SIGSTOP)
         time.sleep(3)
-        watch.follow(job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN="127.0.0.1").process.stdout)
+        watch.follow(job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN_HOSTS="127.0.0.1").process.stdout)
         watch.group(3, without=frozen)
 
 
@@ -159,7 +159,9 @@ def test_a_newcomer_with_another_secret_stays_outside():
     with elastic_job(3) as job:
         watch = follow_all(job)
         first = watch.group(3)
-        stranger = job.start(3, WORLD_SIZE=4, ROUNDEL_JOIN="127.0.0.1", ROUNDEL_SECRET="x" * 32)
+        stranger = job.start(
+            3, WORLD_SIZE=4, ROUNDEL_JOIN_HOSTS="127.0.0.1", ROUNDEL_SECRET="x" * 32
+        )
         stranger.finish(1)
         assert "has another" in stranger.errors()
         assert watch.epochs[-1] == first

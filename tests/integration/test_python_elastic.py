@@ -64,7 +64,12 @@ closed = socket.socket()
 closed.bind(("127.0.0.1", 0))
 os.environ["MASTER_PORT"] = str(closed.getsockname()[1])
 roundel.init()"""
-    place = {"RANK": 1, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "ROUNDEL_JOIN": "127.0.0.1"}
+    place = {
+        "RANK": 1,
+        "WORLD_SIZE": 2,
+        "MASTER_ADDR": "127.0.0.1",
+        "ROUNDEL_JOIN_HOSTS": "127.0.0.1",
+    }
     result = run(*plain_python(), "-c", code, ROUNDEL_MIN_RANKS=1, **VARIABLES | place)
     assert result.returncode == 75, result.stderr
     assert re.fullmatch("roundel: there is no job to join .*\n", result.stderr)
