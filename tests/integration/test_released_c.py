@@ -1,0 +1,111 @@
+"""What was written against a release, in C or in the environment, keeps working."""
+
+import re
+import shutil
+
+import abi
+import pytest
+from harness import BUILD, ROUNDEL, SOURCE, succeed
+from ranks import run_job
+
+pytestmark = pytest.mark.unsanitized
+
+LIBRARIES = BUILD / "lib"
+each_release = pytest.mark.parametrize("release", abi.RELEASES, ids=lambda path: path.name)
+# The first stands for a binary that is not rebuilt.
+each_header = pytest.mark.parametrize("headers", ["its own", "today's"])
+
+
+def recorded_so_far(release):
+    return [fact for each in abi.RELEASES if each <= release for fact in abi.recorded(each)]
+
+
+@each_release
+def test_the_headers_keep_every_layout_type_and_value(release):
+    assert abi.breaks(recorded_so_far(release), abi.describe(SOURCE / "include")) == []
+
+
+def test_whatever_is_public_has_been_recorded():
+    assert abi.unrecorded() == [], "if it is meant to stay for good, see docs/compatibility.md"
+
+
+@each_release
+def test_the_library_keeps_its_name_and_its_symbols(release):
+    promised = set(re.findall(r"(?m)^symbol (\w+): function", "\n".join(abi.recorded(release))))
+    exported = succeed("nm", "--dynamic", "--defined-only", LIBRARIES / "libroundel.so").split()
+    assert promised - set(exported) == set()
+    assert "[libroundel.so.0]" in succeed("readelf", "--dynamic", LIBRARIES / "libroundel.so")
+
+
+def breaks_after(folder, old, new):
+    first = abi.RELEASES[0]
+    header = shutil.copytree(first / "include", folder / "include") / "roundel" / "roundel.h"
+    assert header.read_text().count(old) == 1
+    header.write_text(header.read_text().replace(old, new))
+    return "\n".join(abi.breaks(abi.recorded(first), abi.describe(folder / "include")))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("int root;", "int root, more;", "roundel_op.peer"),
+        ("int master_port;", "int master_port, in_padding;", "roundel_config.in_padding"),
+        ("double blocked_seconds;", "int64_t blocked_seconds;", "blocked_seconds"),
+        ("uint64_t internal[2];", "uint64_t internal[2], more;", "fixed roundel_span"),
+        ("ROUNDEL_JOIN = 11", "ROUNDEL_JOIN = 12", "ROUNDEL_JOIN"),
+        ("MAX_DIMENSIONS 32", "MAX_DIMENSIONS 8", "ROUNDEL_MAX_DIMENSIONS"),
+        ("*group, int leaving)", "*group)", "roundel_commit"),
+        ("roundel_epoch(const", "roundel_era(const", "roundel_epoch"),
+    ],
+)
+def test_a_break_is_noticed(tmp_path, old, new, named):
+    assert named in breaks_after(tmp_path, old, new)
+
+
+def test_growth_at_the_end_is_no_break(tmp_path):
+    assert breaks_after(tmp_path, "} roundel_op;", "int64_t more; } roundel_op;") == ""
+
+
+def build(release, headers, name, output, *flags):
+    include = release / "include" if headers == "its own" else SOURCE / "include"
+    strict = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
+    succeed("cc", *strict, f"-I{include}", release / f"{name}.c", "-o", output, *flags)
+    return output
+
+
+def build_program(release, headers, name, folder):
+    link = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lroundel"]
+    return build(release, headers, name, folder / name, *link)
+
+
+@each_release
+@each_header
+@pytest.mark.parametrize("name", ["trainer", "plugin"])
+def test_a_program_runs(release, headers, name, tmp_path):
+    program = build_program(release, headers, name, tmp_path)
+    assert run_job(3, program, tmp_path / "trace.json") == ["done"] * 3
+    assert "3 ranks" in succeed(ROUNDEL, "report", tmp_path / "trace.json")
+
+
+@each_release
+@each_header
+def test_a_transport_conforms(release, headers, tmp_path):
+    module = build(release, headers, "transport", tmp_path / "old.so", "-O2", "-shared", "-fPIC")
+    for output in run_job(3, "conformance", 1, ROUNDEL_TRANSPORT=module):
+        assert output.endswith("operations conform")
+
+
+def settings_of(release):
+    """Each line has a variable as it is set, and then an option as `roundel info` shows it."""
+    return [line.split(" -> ") for line in (release / "options.txt").read_text().splitlines()]
+
+
+@each_release
+def test_every_variable_keeps_its_meaning(release):
+    for given, shown in settings_of(release):
+        assert f"  {shown}\n" in succeed(ROUNDEL, "info", **dict([given.split("=")])), given
+
+
+def test_every_option_has_been_recorded():
+    known = {given.split("=")[0] for each in abi.RELEASES for given, _ in settings_of(each)}
+    assert set(re.findall(r"(?m)^  (ROUNDEL_\w+)=", succeed(ROUNDEL, "info"))) - known == set()

@@ -1,0 +1,109 @@
+/* The interface between Roundel and a framework.
+ *
+ * A plugin reaches the library through one table. All plugins in a process share one group, so a
+ * program may start it from one framework and reduce from another, and their tensors fuse.
+ *
+ * A framework describes each tensor in a roundel_op: its memory and shape, `allocate` for results
+ * whose size is not known yet, `ready_event` or `stream` for input that a device is still
+ * computing, and `callback` for completion. An allocator whose memory is free only after the
+ * device's work so far may record the operation's `ready_event` again, if no other has that event.
+ *
+ * Every function is for any thread, and follows its namesake in roundel.h in what it owns and how
+ * it fails. One that needs the shared group gives ROUNDEL_ERROR_NOT_STARTED while there is none. */
+#ifndef ROUNDEL_PLUGIN_H
+#define ROUNDEL_PLUGIN_H
+
+#include <roundel/roundel.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ROUNDEL_PLUGIN_ABI 1
+
+/* Where this rank stands. */
+typedef struct roundel_place {
+    size_t struct_size;
+    int rank;
+    int size;
+    /* Among the ranks of its host. */
+    int local_rank;
+    int local_size;
+    /* Among the ranks that have the same local rank. */
+    int cross_rank;
+    int cross_size;
+    /* Nonzero if all hosts have as many ranks. */
+    int homogeneous;
+    /* Among the members of the process set that was asked about. -1 if it is not one of them. */
+    int set_rank;
+    int set_size;
+    /* As roundel_epoch(). */
+    int64_t epoch;
+} roundel_place;
+
+/* It grows only at its end. Check `struct_size` before you use a function that was added later than
+ * the oldest library that you support. */
+typedef struct roundel_runtime {
+    size_t struct_size;
+    int abi;
+
+    const char *(*version)(void);
+    const char *(*last_error)(void);
+
+    /* The shared group */
+
+    /* Joins the job, unless the group is running already; then `config` is ignored. */
+    roundel_status (*init)(const roundel_config *config);
+    /* Ends the group for every plugin, if it is running. Other threads may still be calling, and
+     * init() may start a new one. */
+    roundel_status (*shutdown)(void);
+    /* Fills in `out`, whose `struct_size` the caller has set. It fails for an unknown set. */
+    roundel_status (*place)(int process_set, roundel_place *out);
+    roundel_status (*add_process_set)(const int *ranks, int count, int *id);
+    roundel_status (*remove_process_set)(int id);
+    /* While it recovers, other threads find it as after a shutdown by a peer. Neither may overlap
+     * the other, nor commit() a shutdown. */
+    roundel_status (*commit)(int leaving);
+    roundel_status (*recover)(void);
+
+    /* Further groups, for a framework with its own numbering of ranks. They have nothing to do with
+     * the shared one. As roundel_init() and roundel_shutdown(). */
+
+    roundel_status (*open)(const roundel_config *config, roundel_group **out);
+    roundel_status (*close)(roundel_group *group);
+
+    /* Any group: one of those, or NULL for the shared one */
+
+    /* As roundel_submit_grouped(). A caller that would wait next gives `seconds` above zero, and
+     * `out`. This then goes on as await() does for the last operation, and wakes no other thread.
+     */
+    roundel_status (*submit)(roundel_group *group, const roundel_op *ops, int count,
+                             roundel_request **out, double seconds);
+    /* ROUNDEL_OK until the group has ended, and then the reason. It does not wait. */
+    roundel_status (*check)(roundel_group *group);
+    roundel_status (*start_timeline)(roundel_group *group, const char *path);
+    roundel_status (*stop_timeline)(roundel_group *group);
+    /* These do nothing without a group. */
+    void (*begin_span)(roundel_group *group, roundel_span *span);
+    void (*end_span)(roundel_group *group, roundel_span *span);
+    roundel_status (*read_counters)(roundel_group *group, roundel_counters *counters);
+    /* Without a group, it describes what the environment would give. */
+    roundel_status (*inspect)(roundel_group *group, roundel_fact_callback callback, void *user);
+
+    /* Requests */
+
+    /* Nonzero once wait() would return at once. It works towards that for about so many seconds,
+     * which lets a caller see to its signals in between. From a callback, it only looks. */
+    int (*await)(roundel_request *request, double seconds);
+    roundel_status (*wait)(roundel_request *request);
+} roundel_runtime;
+
+/* The table for that version of this header, which lives as long as the process. NULL if the
+ * library has none, and roundel_last_error() says so. Any thread. */
+ROUNDEL_API const roundel_runtime *roundel_plugin_connect(int abi);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
