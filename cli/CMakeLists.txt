@@ -1,16 +1,18 @@
 add_executable(roundel_cli
-    command.c flags.c info.c main.c
-    bench/adasum.c bench/barrier.c bench/bench.c bench/collectives.c bench/elements.c bench/gpu.c
-    bench/lookups.c bench/models.c bench/pattern.c bench/priority.c bench/report.c bench/settings.c
-    bench/sparse.c bench/step.c bench/sweep.c bench/timing.c bench/workload.c
-    run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
-    run/discovery.c run/elastic_flags.c run/hiring.c run/pool.c
-    run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c run/logs.c
-    run/option_flags.c run/reception.c run/relay.c run/remote.c run/run.c run/shares.c
-    run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c status/status.c status/survey.c
+    command.c flags.c help.c info.c main.c values.c
+    bench/adasum.c bench/barrier.c bench/bench.c bench/bench_flags.c bench/collectives.c
+    bench/elements.c bench/gpu.c bench/lookups.c bench/models.c bench/names.c bench/pattern.c
+    bench/priority.c bench/report.c bench/settings.c bench/sparse.c bench/step.c bench/sweep.c
+    bench/timing.c bench/workload.c
     report/charts.c report/html.c report/page.c report/profile.c report/report.c report/scanner.c
     report/summary.c report/tally.c report/tensors.c report/terminal.c report/trace.c
-    report/verdicts.c report/words.c)
+    report/verdicts.c report/words.c
+    run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
+    run/discovery.c run/elastic_flags.c run/environment.c run/fleet.c run/guard.c run/hiring.c
+    run/hostfile.c run/hosts.c run/idle_flags.c run/logs.c run/option_flags.c run/pool.c
+    run/reception.c run/relay.c run/remote.c run/run.c run/shares.c run/signals.c run/squad.c
+    run/ssh.c run/supervisor.c run/tap.c
+    status/status.c status/survey.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE
@@ -21,6 +23,7 @@ target_compile_definitions(roundel_cli PRIVATE
 
 if(ROUNDEL_INSTALL)
     install(TARGETS roundel_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+    install(FILES roundel.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 if(ROUNDEL_HAS_CUDA)

@@ -1,4 +1,4 @@
-/* Command-line flags, declared in a table that drives both parsing and help.
+/* Command-line flags, declared in tables that drive parsing, help and the manual page.
  *
  * getopt_long() will not do: launchers spell a flag "-np", and its state is global. */
 #ifndef CLI_FLAGS_H
@@ -8,41 +8,53 @@
 #include <stddef.h>
 
 #include "fault.h"
+#include "macros.h"
+
+enum {
+    MOST_FLAG_NAMES = 2,
+    /* So many letters of a flag or of a name are enough to guess the rest. */
+    SHORTEST_STEM = 3
+};
 
 typedef struct flag {
-    const char *short_name; /* NULL if there is none. */
-    const char *long_name;
-    const char *placeholder; /* Stands for the value in the help. NULL if the flag takes none. */
+    /* A short one comes first, and ours before another program's. */
+    const char *names[MOST_FLAG_NAMES];
+    /* Stands for the value in the help, with a word for each. NULL if the flag takes none. */
+    const char *placeholder;
     const char *help;
 } flag;
 
-#define HELP_FLAG                                                                                  \
-    {                                                                                              \
-        "-h", "--help", NULL, "Show this help"                                                     \
-    }
+typedef struct flag_group flag_group;
 
 /* One flag as the user gave it. The strings point into the table and the command line. */
 typedef struct flag_use {
+    const flag_group *group;
     size_t index;
     const char *name;
     const char *value;
+    /* For a flag that takes two. NULL if the command line ends before it. */
+    const char *second_value;
 } flag_use;
+
+struct flag_group {
+    const char *heading;
+    const flag *flags;
+    size_t count;
+    /* Notes the flag in whatever the command collects its user's wishes in. */
+    roundel_status (*apply)(const flag_use *use, void *wishes, roundel_fault *fault);
+    /* The help gives no more than the names. */
+    bool is_brief;
+};
+
+/* The address of a group that shows in full. */
+#define FLAG_GROUP(heading, table, apply)                                                          \
+    (&(const flag_group){heading, table, COUNT_OF(table), apply, false})
 
 bool flag_is_next(char *const *words);
 
-bool flag_is_among(const flag *table, size_t count, const char *word);
-
 /* Reads the flag at `*words` and moves past it. "-b 8", "-b8", "-b=8" and "--minbytes=8" are all
- * the same. */
-roundel_status flag_read(const flag *table, size_t count, char ***words, flag_use *out,
+ * the same. `groups` ends in NULL. */
+roundel_status flag_read(const flag_group *const *groups, char ***words, flag_use *out,
                          roundel_fault *fault);
-
-/* Fails with a message that names the flag, its value and what was `expected` instead. */
-roundel_status flag_refuse(const flag_use *use, const char *expected, roundel_fault *fault);
-
-roundel_status flag_integer(const flag_use *use, int min, int max, int *out, roundel_fault *fault);
-
-void flags_print(const flag *table, size_t count);
-void flags_print_under(const char *heading, const flag *table, size_t count);
 
 #endif

@@ -6,11 +6,8 @@
 #include <roundel/roundel.h>
 
 #include "command.h"
-#include "flags.h"
 #include "macros.h"
 #include "text.h"
-
-static const flag flags[] = {HELP_FLAG};
 
 typedef struct listing {
     char topic[32];
@@ -59,30 +56,13 @@ static void print_fact(const char *topic, const char *name, const char *value, c
         printf("  %-9s %s\n", name, value);
 }
 
-static int answer_words(char **words)
-{
-    roundel_fault fault;
-    flag_use use;
-
-    if (!flag_is_next(words)) {
-        fault_set(&fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s", quote(*words).string);
-        return refuse_usage("roundel info", &fault);
-    }
-    if (flag_read(flags, COUNT_OF(flags), &words, &use, &fault) != ROUNDEL_OK)
-        return refuse_usage("roundel info", &fault);
-    puts("Usage: roundel info\n\n"
-         "Shows the version, which transports and instruction sets this host can use, and the\n"
-         "value that every option has in this environment.");
-    flags_print(flags, COUNT_OF(flags));
-    return EXIT_SUCCESS;
-}
-
-int info_command(char **words)
+static int perform(char **words)
 {
     listing so_far = {0};
+    int status = command_read(&info_command, words, NULL);
 
-    if (*words)
-        return answer_words(words);
+    if (status != GO_ON)
+        return status;
     printf("roundel %s\n", roundel_version());
     if (roundel_inspect(NULL, print_fact, &so_far) != ROUNDEL_OK) {
         complain("%s", roundel_last_error());
@@ -90,3 +70,19 @@ int info_command(char **words)
     }
     return EXIT_SUCCESS;
 }
+
+static const example examples[] = {
+    {"Check how an option is understood", "ROUNDEL_FUSION_THRESHOLD=64M roundel info"},
+    {0},
+};
+
+const command info_command = {
+    .name = "info",
+    .summary = "Show the version, transports and options",
+    .usage = "roundel info",
+    .description = "Shows the version, which transports and instruction sets this host can use, "
+                   "and the value that every option has in this environment.",
+    .groups = no_flags_but_help,
+    .examples = examples,
+    .perform = perform,
+};

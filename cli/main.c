@@ -6,79 +6,143 @@
 #include <roundel/roundel.h>
 
 #include "command.h"
-#include "flags.h"
+#include "help.h"
 #include "macros.h"
 #include "text.h"
 
-static const struct command {
-    const char *name;
-    int (*perform)(char **words);
-    const char *help;
-} commands[] = {
-    {"run", run_command, "Start the ranks of a job, here or on other hosts"},
-    {"bench", bench_command, "Time a collective, or one step of a model's gradients"},
-    {"status", status_command, "Show what each rank of a running job waits for"},
-    {"report", report_command, "Explain from a timeline why training is slow"},
-    {"info", info_command, "Show the version, transports, instruction sets and options"},
+static const command program;
+static const command help_command;
+
+/* The last is internal, so it is not listed. */
+static const command *const commands[] = {
+    &run_command,  &bench_command, &status_command, &report_command,
+    &info_command, &help_command,  &agent_command,
 };
 
-enum {
-    FLAG_VERSION,
-    FLAG_HELP
-};
+typedef struct wishes {
+    const command *chosen;
+    /* What follows its name. */
+    char **words;
+    bool wants_version;
+} wishes;
 
-static const flag flags[] = {
-    [FLAG_VERSION] = {"-V", "--version", NULL, "Show the version"},
-    [FLAG_HELP] = HELP_FLAG,
-};
-
-static int print_help(void)
+static const char *command_name(size_t index)
 {
-    puts("Usage: roundel COMMAND [FLAG...]\n\n"
-         "Collective communication for data-parallel training. Each command has its own --help.\n\n"
-         "Commands:");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-6s %s\n", commands[i].name, commands[i].help);
-    flags_print(flags, COUNT_OF(flags));
+    return index + 1 < COUNT_OF(commands) ? commands[index]->name : NULL;
+}
+
+static roundel_status find_command(const char *word, const command **out, roundel_fault *fault)
+{
+    const char *meant = names_guess(command_name, word);
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i]->name) == 0) {
+            *out = commands[i];
+            return ROUNDEL_OK;
+        }
+    }
+    if (meant)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "unknown command %s; did you mean %s?",
+                    quote(word).string, meant);
+    return fail(fault, ROUNDEL_ERROR_INVALID, "unknown command %s: expected one of %s",
+                quote(word).string, names_join(command_name).string);
+}
+
+static roundel_status take_topic(char ***words, void *topic, roundel_fault *fault)
+{
+    const command **chosen = topic;
+
+    if (*chosen != &program)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s: expected one command",
+                    quote(**words).string);
+    return find_command(*(*words)++, chosen, fault);
+}
+
+static int show_help(char **words)
+{
+    const command *topic = &program;
+    int status = command_read(&help_command, words, &topic);
+
+    if (status != GO_ON)
+        return status;
+    help_print(topic);
     return EXIT_SUCCESS;
 }
 
-static int answer_flag(char **words)
-{
-    roundel_fault fault;
-    flag_use use;
+static const command help_command = {
+    .name = "help",
+    .summary = "Show a command's flags and examples",
+    .usage = "roundel help [COMMAND]",
+    .description = "Shows the help of COMMAND, or else the list of commands.",
+    .groups = no_flags_but_help,
+    .examples = (const example[]){{"The launcher's flags", "roundel help run"}, {0}},
+    .take_arguments = take_topic,
+    .perform = show_help,
+};
 
-    if (flag_read(flags, COUNT_OF(flags), &words, &use, &fault) != ROUNDEL_OK)
-        return refuse_usage("roundel", &fault);
-    if (use.index == FLAG_HELP)
-        return print_help();
-    printf("roundel %s\n", roundel_version());
-    return EXIT_SUCCESS;
+static void print_commands(void)
+{
+    help_print_heading("Commands");
+    for (size_t i = 0; command_name(i); i++)
+        help_print_entry(commands[i]->name, commands[i]->summary);
+}
+
+static roundel_status take_command(char ***words, void *user, roundel_fault *fault)
+{
+    wishes *out = user;
+    const char *name = *(*words)++;
+
+    out->words = *words;
+    while (**words)
+        ++*words;
+    return find_command(name, &out->chosen, fault);
+}
+
+static roundel_status ask_for_version(const flag_use *use, void *user, roundel_fault *fault)
+{
+    (void)use;
+    (void)fault;
+    ((wishes *)user)->wants_version = true;
+    return ROUNDEL_OK;
 }
 
 static int dispatch(char **words)
 {
-    char buffer[128];
-    text names = TEXT_IN(buffer);
+    wishes wishes = {0};
     roundel_fault fault;
+    int status = command_read(&program, words, &wishes);
 
-    if (flag_is_next(words))
-        return answer_flag(words);
-    /* Only `roundel run` has a use for it, so it is not listed. */
-    if (words[0] && strcmp(words[0], "agent") == 0)
-        return agent_command(words + 1);
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (words[0] && strcmp(words[0], commands[i].name) == 0)
-            return commands[i].perform(words + 1);
-        text_add(&names, "%s%s", i > 0 ? ", " : "", commands[i].name);
+    if (status != GO_ON)
+        return status;
+    if (wishes.wants_version) {
+        printf("roundel %s\n", roundel_version());
+        return EXIT_SUCCESS;
     }
-    if (words[0])
-        fault_set(&fault, ROUNDEL_ERROR_INVALID, "unknown command %s: expected one of %s",
-                  quote(words[0]).string, buffer);
-    else
-        fault_set(&fault, ROUNDEL_ERROR_INVALID, "no command: expected one of %s", buffer);
-    return refuse_usage("roundel", &fault);
+    if (wishes.chosen)
+        return wishes.chosen->perform(wishes.words);
+    fault_set(&fault, ROUNDEL_ERROR_INVALID, "no command: expected one of %s",
+              names_join(command_name).string);
+    return command_refuse(&program, &fault);
 }
+
+static const flag flags[] = {{{"-V", "--version"}, NULL, "Show the version"}, HELP_FLAG};
+
+static const example examples[] = {
+    {"See what this host can use", "roundel info"},
+    {"Start two ranks, which time an all-reduce",
+     "roundel run -np 2 roundel bench allreduce -e 1M"},
+    {0},
+};
+
+static const command program = {
+    .usage = "roundel COMMAND [FLAG...] [ARGUMENT...]",
+    .description = "Roundel is a collective communication runtime for data-parallel training. This "
+                   "program starts its jobs, times them, and shows what holds them up.",
+    .print_lists = print_commands,
+    .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, ask_for_version), NULL},
+    .examples = examples,
+    .take_arguments = take_command,
+};
 
 int main(int count, char **words)
 {

@@ -4,11 +4,12 @@
 #include <string.h>
 #include <uv.h>
 
+#include "bench_flags.h"
 #include "benchmarks.h"
-#include "command.h"
+#include "help.h"
+#include "models.h"
+#include "names.h"
 #include "run/plan.h"
-
-static const char command_name[] = "roundel bench";
 
 static const benchmark *const benchmarks[] = {
     [MODE_SWEEP] = &sweep_benchmark,       [MODE_STEP] = &step_benchmark,
@@ -92,7 +93,7 @@ static int measure_and_report(roundel_group *group, const settings *chosen)
     gpu device;
 
     if (settings_check_ranks(chosen, roundel_size(group), &fault) != ROUNDEL_OK)
-        return refuse_usage(command_name, &fault);
+        return command_refuse(&bench_command, &fault);
     if (chosen->uses_cuda && gpu_open(&device, roundel_local_rank(group), &fault) != ROUNDEL_OK) {
         complain("%s", fault.message);
         return EXIT_FAILURE;
@@ -155,20 +156,55 @@ static int start_ranks(int ranks, char **words)
     return status;
 }
 
-int bench_command(char **words)
+static int perform(char **words)
 {
+    settings chosen = settings_by_default();
     roundel_fault fault;
-    settings chosen;
+    int status = command_read(&bench_command, words, &chosen);
 
-    if (settings_read(words, &chosen, &fault) != ROUNDEL_OK)
-        return refuse_usage(command_name, &fault);
-    if (chosen.wants_help) {
-        settings_print_help();
-        return EXIT_SUCCESS;
-    }
+    if (status != GO_ON)
+        return status;
+    if (settings_complete(&chosen, &fault) != ROUNDEL_OK)
+        return command_refuse(&bench_command, &fault);
     if (chosen.ranks_to_start == 0)
         return be_rank(&chosen);
     if (settings_check_ranks(&chosen, chosen.ranks_to_start, &fault) != ROUNDEL_OK)
-        return refuse_usage(command_name, &fault);
+        return command_refuse(&bench_command, &fault);
+    bench_flags_remove_ranks(words);
     return start_ranks(chosen.ranks_to_start, words);
 }
+
+static roundel_status take_subject(char ***words, void *wishes, roundel_fault *fault)
+{
+    return choose_subject(*(*words)++, wishes, fault);
+}
+
+static void print_lists(void)
+{
+    help_print_names("Collectives", subject_name);
+    help_print_names("Models", model_name);
+    help_print_names("Types", type_name);
+    help_print_names("Reductions", reduction_name);
+}
+
+static const example examples[] = {
+    {"All-reduces from 8 bytes to 1 MiB, on two ranks",
+     "roundel bench allreduce -np 2 -b 8 -e 1M -f 2"},
+    {"A step of a thousand small gradients, as JSON", "roundel bench --model small -np 2 -J -"},
+    {0},
+};
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "Time a collective, or a step of a model's gradients",
+    .usage = "roundel bench COLLECTIVE [FLAG...]\nroundel bench --model MODEL [FLAG...]",
+    .description = "Times a collective over a range of sizes, with the flags and columns of "
+                   "nccl-tests, or one step of a model's gradients. \"sparse\" times an embedding "
+                   "table's gradient, and \"priority\" a small tensor beside a large one. All "
+                   "check their results. Start it with any launcher, or let -np start the ranks.",
+    .print_lists = print_lists,
+    .groups = bench_flag_groups,
+    .examples = examples,
+    .take_arguments = take_subject,
+    .perform = perform,
+};

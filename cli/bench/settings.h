@@ -1,4 +1,4 @@
-/* The benchmark's command line. */
+/* What the user has asked `roundel bench` for. */
 #ifndef CLI_BENCH_SETTINGS_H
 #define CLI_BENCH_SETTINGS_H
 
@@ -19,7 +19,6 @@ typedef enum benchmark_mode {
 } benchmark_mode;
 
 typedef struct settings {
-    bool wants_help;
     int ranks_to_start; /* 0 when this process is itself a rank. */
     benchmark_mode mode;
     const char *subject;                /* The name of the collective or the benchmark. */
@@ -45,14 +44,21 @@ typedef struct settings {
     int aggregated;
     int seed;
     const char *json_path; /* NULL for none, and "-" for standard output. */
+    /* The last flag, as it was spelt, of each group that goes with only some benchmarks. */
+    struct {
+        const char *for_sweep;
+        const char *for_tensors;
+        const char *for_sparse;
+        const char *for_priority;
+    } given;
 } settings;
 
-/* Removes -np from `words`, which leaves the command line that each rank should get. */
-roundel_status settings_read(char **words, settings *out, roundel_fault *fault);
+settings settings_by_default(void);
+
+/* Fills in what was left out and checks the whole, once the command line has been read. */
+roundel_status settings_complete(settings *out, roundel_fault *fault);
 
 /* The checks that need the size of the job. */
 roundel_status settings_check_ranks(const settings *chosen, int ranks, roundel_fault *fault);
-
-void settings_print_help(void);
 
 #endif

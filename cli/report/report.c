@@ -1,50 +1,39 @@
 /* `roundel report` */
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "command.h"
-#include "flags.h"
 #include "macros.h"
 #include "page.h"
 #include "terminal.h"
 #include "text.h"
 #include "trace.h"
 
-enum {
-    FLAG_HTML,
-    FLAG_HELP
-};
-
 static const flag flags[] = {
-    [FLAG_HTML] = {NULL, "--html", "FILE", "Also write a page with charts, which works offline"},
-    [FLAG_HELP] = HELP_FLAG,
+    {{"--html"}, "FILE", "Also write a page with charts, which works offline"},
+    HELP_FLAG,
 };
 
 typedef struct wishes {
     const char *trace;
     const char *page;
-    bool wants_help;
 } wishes;
 
-static roundel_status read_wishes(char **words, wishes *out, roundel_fault *fault)
+static roundel_status ask_for_page(const flag_use *use, void *user, roundel_fault *fault)
 {
-    flag_use use;
+    (void)fault;
+    ((wishes *)user)->page = use->value;
+    return ROUNDEL_OK;
+}
 
-    while (*words != NULL) {
-        if (flag_is_next(words)) {
-            if (flag_read(flags, COUNT_OF(flags), &words, &use, fault) != ROUNDEL_OK)
-                return fault->status;
-            out->wants_help |= use.index == FLAG_HELP;
-            if (use.index == FLAG_HTML)
-                out->page = use.value;
-        } else if (out->trace == NULL) {
-            out->trace = *words++;
-        } else {
-            return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s: expected one trace",
-                        quote(*words).string);
-        }
-    }
+static roundel_status take_trace(char ***words, void *user, roundel_fault *fault)
+{
+    wishes *out = user;
+
+    if (out->trace != NULL)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s: expected one trace",
+                    quote(**words).string);
+    out->trace = *(*words)++;
     return ROUNDEL_OK;
 }
 
@@ -88,26 +77,38 @@ static roundel_status explain(const wishes *wishes, roundel_fault *fault)
     return status;
 }
 
-int report_command(char **words)
+static int perform(char **words)
 {
     roundel_fault fault;
     wishes wishes = {0};
+    int status = command_read(&report_command, words, &wishes);
 
-    if (read_wishes(words, &wishes, &fault) != ROUNDEL_OK)
-        return refuse_usage("roundel report", &fault);
-    if (wishes.wants_help) {
-        puts("Usage: roundel report [FLAG...] TRACE\n\n"
-             "Says where a step's time goes, what holds the job up, and what a remedy could gain.\n"
-             "ROUNDEL_TIMELINE=FILE records a trace.");
-        flags_print(flags, COUNT_OF(flags));
-        return EXIT_SUCCESS;
-    }
+    if (status != GO_ON)
+        return status;
     if (wishes.trace == NULL) {
         fault_set(&fault, ROUNDEL_ERROR_INVALID, "no trace: ROUNDEL_TIMELINE=FILE records one");
-        return refuse_usage("roundel report", &fault);
+        return command_refuse(&report_command, &fault);
     }
     if (explain(&wishes, &fault) == ROUNDEL_OK)
         return EXIT_SUCCESS;
     complain("%s", fault.message);
     return EXIT_FAILURE;
 }
+
+static const example examples[] = {
+    {"Record a trace", "ROUNDEL_TIMELINE=trace.json roundel bench --model small -np 2"},
+    {"Explain it, here and in a page", "roundel report --html report.html trace.json"},
+    {0},
+};
+
+const command report_command = {
+    .name = "report",
+    .summary = "Explain from a timeline why training is slow",
+    .usage = "roundel report [FLAG...] TRACE",
+    .description = "Says where a step's time goes, what holds the job up, and what a remedy could "
+                   "gain. ROUNDEL_TIMELINE=FILE records a trace.",
+    .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, ask_for_page), NULL},
+    .examples = examples,
+    .take_arguments = take_trace,
+    .perform = perform,
+};

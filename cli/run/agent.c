@@ -279,14 +279,26 @@ static void clean_up(worker *worker)
     squad_free(&self->ranks);
 }
 
-int agent_command(char **words)
+static int perform(char **words)
 {
     agent self = {{"rank-agent", work, on_signal, clean_up, .user = &self}, .reservation = -1};
+    int status = command_read(&agent_command, words, NULL);
 
-    if (*words || isatty(STDIN_FILENO)) {
+    if (status != GO_ON)
+        return status;
+    if (isatty(STDIN_FILENO)) {
         complain("\"roundel agent\" is only for `roundel run` to start, without a terminal");
         return EXIT_USAGE;
     }
     dprintf(STDOUT_FILENO, "\n" AGENT_GREETING "%s\n", roundel_version());
     return guard_run(&self.worker);
 }
+
+const command agent_command = {
+    .name = "agent",
+    .usage = "roundel agent",
+    .description = "Internal: the launcher starts it on each other host, to run that host's ranks. "
+                   "It may change or go in any release.",
+    .groups = no_flags_but_help,
+    .perform = perform,
+};

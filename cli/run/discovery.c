@@ -98,10 +98,11 @@ roundel_status discovery_conclude(discovery *self, int wait_status, host_list *o
 
     close_pipes(self);
 
-    roundel_status status = !is_whole          ? fail(fault, ROUNDEL_ERROR_INVALID,
-                                                      "it wrote more than %d MiB", MOST_BYTES >> 20)
-                            : wait_status != 0 ? explain(self, wait_status, fault)
-                                               : hosts_read_text(out, &self->said[0], fault);
+    roundel_status status =
+        !is_whole
+            ? fail(fault, ROUNDEL_ERROR_INVALID, "it wrote more than %d MiB", MOST_BYTES >> 20)
+        : wait_status != 0 ? explain(self, wait_status, fault)
+                           : hosts_read_text(out, &self->said[0], self->usual_slots, fault);
     for (size_t i = 0; i < out->count; i++)
         slots = MIN(slots + out->items[i].slots, ROUNDEL_MAX_RANKS);
     if (status == ROUNDEL_OK && slots > 0)

@@ -5,9 +5,11 @@
 #include "child.h"
 #include "hosts.h"
 
-/* It starts out as zeros, but for the first field. */
+/* It starts out as zeros, but for the first two fields. */
 typedef struct discovery {
     const char *command;
+    /* For a host that it lists without any. */
+    int usual_slots;
 
     pid_t id; /* 0 unless it is running. */
     double began;

@@ -1,9 +1,11 @@
-#include "elastic_flags.h"
-
 #include <limits.h>
+#include <string.h>
 
+#include "command.h"
 #include "macros.h"
 #include "parse.h"
+#include "run_flags.h"
+#include "values.h"
 
 enum {
     /* The library's limit. */
@@ -14,64 +16,82 @@ enum {
     FLAG_FEWEST,
     FLAG_MOST,
     FLAG_DISCOVERY,
+    FLAG_SLOTS,
     FLAG_COOLDOWN,
     FLAG_RESET_LIMIT
 };
 
 static const flag flags[] = {
-    [FLAG_FEWEST] = {"--min-num-proc", "--min-np", "N", "Go on with this many (default: -np)"},
-    [FLAG_MOST] = {"--max-num-proc", "--max-np", "N", "Grow to this many (default: -np, or any)"},
-    [FLAG_DISCOVERY] = {NULL, "--host-discovery-script", "COMMAND",
-                        "Prints the hosts; run every second"},
-    [FLAG_COOLDOWN] = {NULL, "--blacklist-cooldown-range", "A B",
-                       "A failing host rests from A to B s (default 1 300)"},
-    [FLAG_RESET_LIMIT] = {NULL, "--reset-limit", "N", "Give up after more failures than this"},
+    [FLAG_FEWEST] = {{"--min-np", "--min-num-proc"},
+                     "N",
+                     "Go on while there are this many (default: -np)"},
+    [FLAG_MOST] = {{"--max-np", "--max-num-proc"},
+                   "N",
+                   "Grow to this many (default: -np or the hosts' slots; with a script, 1024)"},
+    [FLAG_DISCOVERY] = {{"--host-discovery-script"},
+                        "COMMAND",
+                        "Run this every second, and use the hosts it prints"},
+    [FLAG_SLOTS] = {{"--slots-per-host"},
+                    "N",
+                    "For hosts that it prints without slots (default: 1)"},
+    [FLAG_COOLDOWN] =
+        {{"--blacklist-cooldown-range"},
+         "LEAST MOST",
+         "Seconds that a host rests after a failure, doubling from LEAST to MOST (default: 1 300)"},
+    [FLAG_RESET_LIMIT] = {{"--reset-limit"}, "N", "Give up after more failures than this"},
 };
 
 static const double usual_cooldown[] = {1, 300};
 
-bool elastic_flag_is(const char *word)
+static roundel_status read_cooldown(const flag_use *use, double *range, roundel_fault *fault)
 {
-    return flag_is_among(flags, COUNT_OF(flags), word);
-}
-
-void elastic_flags_print(void)
-{
-    flags_print_under("Flags for an elastic job", flags, COUNT_OF(flags));
-}
-
-static roundel_status read_cooldown(const flag_use *use, char ***words, double *range,
-                                    roundel_fault *fault)
-{
-    if (!parse_seconds(use->value, &range[0]) || !**words || !parse_seconds(**words, &range[1]) ||
-        range[0] <= 0 || range[1] < range[0])
-        return flag_refuse(use, "two times above zero, the shorter first, such as 10 100", fault);
-    ++*words;
+    if (!parse_seconds(use->value, &range[0]) || !use->second_value ||
+        !parse_seconds(use->second_value, &range[1]) || range[0] <= 0 || range[1] < range[0])
+        return value_refuse(use, "two times above zero, the shorter first, such as 10 100", fault);
     return ROUNDEL_OK;
 }
 
-roundel_status elastic_flag_read(char ***words, job_plan *plan, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fault)
 {
-    flag_use use;
+    job_plan *plan = wishes;
 
-    if (flag_read(flags, COUNT_OF(flags), words, &use, fault) != ROUNDEL_OK)
-        return fault->status;
-    switch (use.index) {
+    switch (use->index) {
     case FLAG_FEWEST:
-        return flag_integer(&use, 1, MOST_WORKERS, &plan->fewest, fault);
+        return value_integer(use, 1, MOST_WORKERS, &plan->fewest, fault);
     case FLAG_MOST:
-        return flag_integer(&use, 1, MOST_WORKERS, &plan->most, fault);
+        return value_integer(use, 1, MOST_WORKERS, &plan->most, fault);
     case FLAG_DISCOVERY:
-        plan->discovery = use.value;
-        return parse_is_blank(use.value) ? flag_refuse(&use, "a command", fault) : ROUNDEL_OK;
+        return value_text(use, "a command", &plan->discovery, fault);
+    case FLAG_SLOTS:
+        return value_integer(use, 1, MOST_WORKERS, &plan->slots_per_host, fault);
     case FLAG_COOLDOWN:
-        return read_cooldown(&use, words, plan->cooldown, fault);
+        return read_cooldown(use, plan->cooldown, fault);
     default:
-        if (flag_integer(&use, 0, INT_MAX - 1, &plan->failure_limit, fault) != ROUNDEL_OK)
+        if (value_integer(use, 0, INT_MAX - 1, &plan->failure_limit, fault) != ROUNDEL_OK)
             return fault->status;
         plan->failure_limit++;
         return ROUNDEL_OK;
     }
+}
+
+const flag_group elastic_flags = {"Flags for an elastic job", flags, COUNT_OF(flags),
+                                  .apply = apply};
+
+static void note_unused(size_t index, const char *reason)
+{
+    complain("note: %s has no effect, as %s", flags[index].names[0], reason);
+}
+
+void elastic_flags_note_unused(const job_plan *plan)
+{
+    static const char is_fixed[] = "the job is not elastic; --min-np makes it so";
+
+    if (plan->slots_per_host > 0 && !plan->discovery)
+        note_unused(FLAG_SLOTS, "it is for the hosts of --host-discovery-script");
+    if (plan->cooldown[1] > 0 && !plan_is_elastic(plan))
+        note_unused(FLAG_COOLDOWN, is_fixed);
+    if (plan->failure_limit > 0 && !plan_is_elastic(plan))
+        note_unused(FLAG_RESET_LIMIT, is_fixed);
 }
 
 static roundel_status count_slots(job_plan *plan, int *slots, roundel_fault *fault)
@@ -109,8 +129,8 @@ roundel_status elastic_flags_complete(job_plan *plan, roundel_fault *fault)
         return fail(fault, ROUNDEL_ERROR_INVALID, "the job needs %d slots, but its hosts have %d",
                     MAX(asked, plan->fewest), slots);
 
-    for (int i = 0; i < 2 && plan->cooldown[1] == 0; i++)
-        plan->cooldown[i] = usual_cooldown[i];
+    if (plan->cooldown[1] == 0)
+        memcpy(plan->cooldown, usual_cooldown, sizeof usual_cooldown);
     plan->first_size = plan->discovery && asked > 0 ? asked : plan->fewest;
     plan->size = plan->most + 1;
     return ROUNDEL_OK;

@@ -155,7 +155,8 @@ static void tighten(char *entry)
     *to = '\0';
 }
 
-static roundel_status read_entry(host_list *list, char *entry, roundel_fault *fault)
+static roundel_status read_entry(host_list *list, char *entry, int usual_slots,
+                                 roundel_fault *fault)
 {
     host read = {.slots = UNSAID};
 
@@ -169,7 +170,7 @@ static roundel_status read_entry(host_list *list, char *entry, roundel_fault *fa
             return fault->status;
     if (read_host(&read, name, fault) != ROUNDEL_OK)
         return fault->status;
-    read.slots = read.slots == UNSAID ? 1 : read.slots;
+    read.slots = read.slots == UNSAID ? usual_slots : read.slots;
 
     /* PBS repeats a host for each of its cores. */
     if (list->count > 0 && strcmp(array_last(list)->name, read.name) == 0 &&
@@ -182,13 +183,14 @@ static roundel_status read_entry(host_list *list, char *entry, roundel_fault *fa
     return array_push(list, read) ? ROUNDEL_OK : fail_no_memory(fault);
 }
 
-static roundel_status read_entries(host_list *list, char *line, roundel_fault *fault)
+static roundel_status read_entries(host_list *list, char *line, int usual_slots,
+                                   roundel_fault *fault)
 {
     while (line) {
         char *entry = strsep(&line, ",\r\n");
         quoted as_typed = quote(entry + strspn(entry, " \t"));
 
-        if (read_entry(list, entry, fault) != ROUNDEL_OK)
+        if (read_entry(list, entry, usual_slots, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "%s: %s", as_typed.string, fault->message);
     }
     return ROUNDEL_OK;
@@ -198,7 +200,7 @@ roundel_status hosts_read_list(host_list *list, const char *typed, roundel_fault
 {
     char *copy = strdup(typed);
     size_t before = list->count;
-    roundel_status status = copy ? read_entries(list, copy, fault) : fail_no_memory(fault);
+    roundel_status status = copy ? read_entries(list, copy, 1, fault) : fail_no_memory(fault);
 
     free(copy);
     if (status != ROUNDEL_OK)
@@ -236,7 +238,8 @@ static void blank_out_invisibles(char *line)
             memset(at, ' ', strlen(invisibles[i]));
 }
 
-roundel_status hosts_read_text(host_list *list, file_content *content, roundel_fault *fault)
+roundel_status hosts_read_text(host_list *list, file_content *content, int usual_slots,
+                               roundel_fault *fault)
 {
     narrow_utf16(content);
     if (strlen(content->items) != content->count)
@@ -250,7 +253,7 @@ roundel_status hosts_read_text(host_list *list, file_content *content, roundel_f
         *end = '\0';
         line[strcspn(line, "#")] = '\0';
         blank_out_invisibles(line);
-        if (read_entries(list, line, fault) != ROUNDEL_OK)
+        if (read_entries(list, line, usual_slots, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "line %d: %s", number, fault->message);
         line = next;
     }
@@ -261,7 +264,7 @@ roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault 
 {
     file_content content = {0};
     roundel_status status =
-        file_load(path, LARGEST_FILE, &content) ? hosts_read_text(list, &content, fault)
+        file_load(path, LARGEST_FILE, &content) ? hosts_read_text(list, &content, 1, fault)
         : errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
                          : fail_errno(fault, "cannot read it");
 

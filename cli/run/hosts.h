@@ -22,8 +22,10 @@ const char *host_bare_name(const host *self);
 /* hostfile.c. Both add to the list, and leave repeated hosts in it. */
 roundel_status hosts_read_list(host_list *list, const char *typed, roundel_fault *fault);
 roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault *fault);
-/* The same for a file's content, which ends in a zero and is used up. It may name no host. */
-roundel_status hosts_read_text(host_list *list, file_content *content, roundel_fault *fault);
+/* The same for a file's content, which ends in a zero and is used up. It may name no host.
+ * One that it names without slots gets `usual_slots`. */
+roundel_status hosts_read_text(host_list *list, file_content *content, int usual_slots,
+                               roundel_fault *fault);
 
 /* hosts.c. Joins the entries for each host, and fills their slots in order. The list keeps those
  * that get ranks, each with as many slots as it gets. A size of 0 becomes that of all slots. */

@@ -328,6 +328,7 @@ void pool_open(pool *self, uv_loop_t *loop, struct rlimit file_limit)
 
     self->began = clock_now();
     self->discovery.command = fleet->plan->discovery;
+    self->discovery.usual_slots = MAX(fleet->plan->slots_per_host, 1);
     self->timer.data = self;
     if (status == ROUNDEL_OK &&
         ((!fleet->plan->discovery && !adopt_hosts(self, fleet->hosts, fleet->host_count)) ||

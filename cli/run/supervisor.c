@@ -84,7 +84,7 @@ static void stop(supervisor *job, int number)
     /* A suspended process would not act on it. */
     fleet_signal_everything(&job->hosts, SIGCONT);
     enter(job, STOPPING, job->plan->grace);
-    if (job->plan->fewest > 0)
+    if (plan_is_elastic(job->plan))
         on_children_changed(job);
 }
 
@@ -147,7 +147,7 @@ static void on_children_changed(supervisor *job)
     if (job->phase == FLUSHING)
         return;
     /* A pool may be waiting for hosts. */
-    if (!fleet_reap(&job->hosts) && (job->plan->fewest == 0 || job->hosts.is_recalled))
+    if (!fleet_reap(&job->hosts) && (!plan_is_elastic(job->plan) || job->hosts.is_recalled))
         finish(job);
 }
 
@@ -162,7 +162,7 @@ static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
-    if (job->plan->fewest > 0) {
+    if (plan_is_elastic(job->plan)) {
         pool_note_exit(&job->workers, rank, wait_status);
         return;
     }
@@ -300,7 +300,7 @@ static void start(supervisor *job)
         crew_open(&job->ranks, job->plan, &job->out, &fault) != ROUNDEL_OK) {
         job->hosts.is_recalled = true;
         on_host_trouble(job, EXIT_FAILURE, fault.message);
-    } else if (job->plan->fewest > 0) {
+    } else if (plan_is_elastic(job->plan)) {
         pool_open(&job->workers, &job->worker.loop, file_limit);
     } else {
         fleet_launch(&job->hosts, &job->worker.loop, file_limit);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "command.h"
-#include "flags.h"
 #include "macros.h"
 #include "parse.h"
 #include "survey.h"
@@ -19,14 +18,13 @@ enum {
 
 enum {
     FLAG_JSON,
-    FLAG_ALL,
-    FLAG_HELP
+    FLAG_ALL
 };
 
 static const flag flags[] = {
-    [FLAG_JSON] = {NULL, "--json", NULL, "Print JSON"},
-    [FLAG_ALL] = {"-a", "--all", NULL, "Give every rank a row, also in a large job"},
-    [FLAG_HELP] = HELP_FLAG,
+    [FLAG_JSON] = {{"--json"}, NULL, "Print JSON instead of the table"},
+    [FLAG_ALL] = {{"-a", "--all"}, NULL, "Give every rank a row, also in a large job"},
+    HELP_FLAG,
 };
 
 typedef struct wishes {
@@ -127,7 +125,7 @@ static void print_job(const json_t *job, bool wants_all)
 static int print_jobs(json_t *jobs, const wishes *wishes)
 {
     bool all_answered = json_array_size(jobs) > 0;
-    json_t *whole = json_pack("{sisO}", "version", FORMAT_VERSION, "jobs", jobs);
+    json_t *whole = json_pack("{sisO}", "format_version", FORMAT_VERSION, "jobs", jobs);
 
     if (wishes->given[FLAG_JSON] &&
         json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10)) == 0)
@@ -146,50 +144,59 @@ static int print_jobs(json_t *jobs, const wishes *wishes)
     return all_answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static roundel_status read_wishes(char **words, wishes *out, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *user, roundel_fault *fault)
 {
-    int64_t process;
-    flag_use use;
-
-    while (*words != NULL) {
-        if (flag_is_next(words)) {
-            if (flag_read(flags, COUNT_OF(flags), &words, &use, fault) != ROUNDEL_OK)
-                return fault->status;
-            out->given[use.index] = true;
-        } else if (out->process == 0 && parse_integer(*words, 1, INT_MAX, &process)) {
-            out->process = (int)process;
-            words++;
-        } else {
-            return fail(fault, ROUNDEL_ERROR_INVALID,
-                        "unexpected argument %s: expected at most one process id",
-                        quote(*words).string);
-        }
-    }
+    (void)fault;
+    ((wishes *)user)->given[use->index] = true;
     return ROUNDEL_OK;
 }
 
-int status_command(char **words)
+static roundel_status take_process(char ***words, void *user, roundel_fault *fault)
+{
+    const char *word = *(*words)++;
+    wishes *out = user;
+    int64_t process;
+
+    if (out->process != 0 || !parse_integer(word, 1, INT_MAX, &process))
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "unexpected argument %s: expected at most one process id", quote(word).string);
+    out->process = (int)process;
+    return ROUNDEL_OK;
+}
+
+static int perform(char **words)
 {
     roundel_fault fault = {ROUNDEL_ERROR_NO_MEMORY, "out of memory"};
     wishes wishes = {0};
+    int status = command_read(&status_command, words, &wishes);
 
-    if (read_wishes(words, &wishes, &fault) != ROUNDEL_OK)
-        return refuse_usage("roundel status", &fault);
-    if (wishes.given[FLAG_HELP]) {
-        puts("Usage: roundel status [FLAG...] [PID]\n\n"
-             "Asks your running jobs what each rank waits for, and what it did last. Run it on "
-             "rank\n"
-             "0's host. PID picks the job with that process as its rank 0.");
-        flags_print(flags, COUNT_OF(flags));
-        return EXIT_SUCCESS;
-    }
+    if (status != GO_ON)
+        return status;
 
     json_t *jobs = survey_jobs(wishes.process, &fault);
     if (jobs == NULL) {
         complain("%s", fault.message);
         return EXIT_FAILURE;
     }
-    int status = print_jobs(jobs, &wishes);
+    status = print_jobs(jobs, &wishes);
     json_decref(jobs);
     return status;
 }
+
+static const example examples[] = {
+    {"Find the rank that the others wait for", "roundel status"},
+    {"Keep the answer for a script", "roundel status --json > status.json"},
+    {0},
+};
+
+const command status_command = {
+    .name = "status",
+    .summary = "Show what each rank of a running job waits for",
+    .usage = "roundel status [FLAG...] [PID]",
+    .description = "Asks your running jobs what each rank waits for, and what it did last. Run it "
+                   "on rank 0's host. PID picks the job with that process as its rank 0.",
+    .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, apply), NULL},
+    .examples = examples,
+    .take_arguments = take_process,
+    .perform = perform,
+};

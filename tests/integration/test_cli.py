@@ -1,8 +1,9 @@
-"""The roundel program's help, version and usage errors."""
+"""The roundel program's version and usage errors."""
 
 import re
 
 import pytest
+from elastic import TRAINER
 from harness import ROUNDEL, SOURCE, run, succeed
 
 
@@ -10,27 +11,6 @@ def test_the_version_is_the_headers():
     header = (SOURCE / "include" / "roundel" / "roundel.h").read_text()
     version = ".".join(re.findall(r"#define ROUNDEL_VERSION_[A-Z]+ (\d+)", header))
     assert succeed(ROUNDEL, "--version") == f"roundel {version}\n"
-
-
-def test_help_lists_every_command():
-    listed = re.findall(r"^  ([a-z]+) ", succeed(ROUNDEL, "--help"), re.MULTILINE)
-    assert listed == ["run", "bench", "status", "report", "info"]
-
-
-@pytest.mark.parametrize("flag", ["-h", "--help"])
-@pytest.mark.parametrize("command", ["run", "bench", "status", "report", "info"])
-def test_each_command_has_its_own_help(command, flag):
-    assert succeed(ROUNDEL, command, flag).startswith(f"Usage: roundel {command}")
-
-
-@pytest.mark.parametrize(
-    ("command", "pages"), [("run", ["launcher.md", "elastic.md"]), ("bench", ["benchmark.md"])]
-)
-def test_the_manual_has_every_flag(command, pages):
-    flags = succeed(ROUNDEL, command, "--help").partition("Flags:")[2]
-    manual = "".join((SOURCE / "docs" / page).read_text() for page in pages)
-    for flag in re.findall(r"(?<= )--?[A-Za-z][\w-]*", flags):
-        assert flag in ("-h", "--help") or re.search(f"`{flag}[` ]", manual), flag
 
 
 @pytest.mark.parametrize("spelling", ["-np 3", "-np3", "-np=3", "--num-proc 3", "--num-proc=3"])
@@ -57,7 +37,6 @@ def test_a_value_may_follow_its_flag_or_touch_it(spelling):
         ("run -np 3x true", '-np "3x"'),
         ("run -np 99999999999999999999 true", '-np "99999999999999999999"'),
         ("run -np 3 --grace -1 true", '--grace "-1"'),
-        ("run -n 3 true", "did you mean -np?"),
         ("run -np 3 --gracious true", 'unknown flag "--gracious"'),
         ("bench", "expected --model, or one of allreduce, broadcast"),
         ("bench gossip", 'collective "gossip": expected one of allreduce, broadcast'),
@@ -78,13 +57,61 @@ def test_a_value_may_follow_its_flag_or_touch_it(spelling):
         ("bench --model vgg", '--model "vgg": expected one of resnet50, bert,'),
         ("bench --model small -b 8", "-b does not go with --model"),
         ("bench broadcast --model small", "broadcast does not go with --model"),
+        ("bench allreduce --rows 3", "--rows does not go with allreduce"),
+        ("help walk", 'unknown command "walk"'),
+        ("help run bench", 'unexpected argument "bench"'),
+        ("agnet", 'unknown command "agnet"'),
     ],
 )
 def test_a_usage_error_is_one_line_that_names_its_cause(words, cause):
     result = run(ROUNDEL, *words.split())
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
-    assert re.fullmatch(r'roundel: .*; see "roundel (\w+ )?--help"\n', result.stderr)
+    assert re.fullmatch(r'roundel: [^?]*; see "roundel (\w+ )?--help"\n', result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("rnu", "run"),
+        ("benchmark", "bench"),
+        ("help stat", "status"),
+        ("--verison", "--version"),
+        ("run -n 3 true", "-np"),
+        ("run --np=3 true", "-np"),
+        ("run -hosts a true", "--hosts"),
+        ("run --max_np 3 true", "--max-np"),
+        ("run --timeline t.json true", "--timeline-filename"),
+        ("run --log-level warn true", "warning"),
+        ("bench alreduce", "allreduce"),
+        ("bench reduce-scatter", "reduce_scatter"),
+        ("bench --model resnet", "resnet50"),
+        ("bench allreduce -j -", "-J"),
+        ("bench allreduce --warmup-iters 1", "--warmup_iters"),
+        ("bench allreduce -d flaot32", "float32"),
+        ("bench allreduce -d uint33", "uint32"),
+        ("bench allreduce -o summ", "sum"),
+        ("bench allreduce --device CUDA0", "cuda"),
+        ("bench allreduce --wire bfloat", "bfloat16"),
+        ("status --jsno", "--json"),
+        ("report --htm page", "--html"),
+    ],
+)
+def test_a_slip_gets_a_guess(words, meant):
+    result = run(ROUNDEL, *words.split())
+    assert (result.returncode, result.stdout) == (2, "")
+    assert f'; did you mean {meant}? See "roundel ' in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "command"),
+    [("-np 3", [ROUNDEL, "bench", "barrier"]), ("-np 3 --min-np 3", [TRAINER, 3])],
+    ids=["fixed", "elastic"],
+)
+def test_a_job_warns_once_of_a_misspelt_option(flags, command):
+    result = run(ROUNDEL, "run", *flags.split(), *command, ROUNDEL_TIMEUOT=5)
+    assert result.returncode == 0
+    assert result.stderr.count("did you mean ROUNDEL_TIMEOUT?") == 1
 
 
 def test_control_characters_in_a_bad_argument_are_escaped():

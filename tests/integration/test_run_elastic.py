@@ -50,6 +50,20 @@ def test_it_follows_a_discovery_script(tmp_path):
         assert "lost rank" not in watch.text
 
 
+@pytest.mark.parametrize(
+    ("listing", "flags", "slots"),
+    [
+        ("localhost", [], 1),
+        ("localhost", ["--slots-per-host", 3], 3),
+        ("localhost:2", ["--slots-per-host", 3], 2),
+    ],
+)
+def test_a_host_that_the_script_gives_no_slots_gets_the_usual_number(listing, flags, slots):
+    script = ["--host-discovery-script", f"echo {listing}"]
+    result = run(ROUNDEL, "run", "--min-np", 1, *script, *flags, "printenv", "LOCAL_WORLD_SIZE")
+    assert sorted(result.stdout.splitlines()) == [f"[{rank}] {slots}" for rank in range(slots)]
+
+
 def test_the_host_of_rank_0_is_lost_and_comes_back(tmp_path):
     with network(3) as hosts:
         shell = write_remote_shell(hosts, tmp_path / "shell")

@@ -42,6 +42,9 @@ def options_in(output):
             "HOROVOD_STALL_CHECK_DISABLE=1",
             "STALL_WARNING=never STALL_TIMEOUT=never",
         ),
+        ("--timeout 2min", "ROUNDEL_TIMEOUT=120", "TIMEOUT=120"),
+        ("--stall-warning never", "ROUNDEL_STALL_WARNING=never", "STALL_WARNING=never"),
+        ("--stall-timeout 7", "ROUNDEL_STALL_TIMEOUT=7", "STALL_TIMEOUT=7"),
         ("--stall-check --gloo", "HOROVOD_STALL_CHECK_DISABLE=0", ""),
         ("--log-level DEBUG", "HOROVOD_LOG_LEVEL=trace", "LOG=info"),
         ("--log-level fatal", "HOROVOD_LOG_LEVEL=ERROR", "LOG=off"),
@@ -65,7 +68,16 @@ def test_our_own_variable_comes_first_and_a_bad_one_of_horovods_is_named():
 
 
 @pytest.mark.parametrize(
-    "flags", ["--mpi", "--cycle-time-ms 3", "--timeline-mark-cycles", "--mpi-args --verbose"]
+    "flags",
+    [
+        "--mpi",
+        "--cycle-time-ms 3",
+        "--timeline-mark-cycles",
+        "--mpi-args --verbose",
+        "--reset-limit 0",
+        "--blacklist-cooldown-range 1 2",
+        "--slots-per-host 2",
+    ],
 )
 def test_a_flag_without_a_meaning_here_gets_a_note(flags):
     result = run(ROUNDEL, "run", "-np", 1, *flags.split(), "echo", "ran")
@@ -76,7 +88,14 @@ def test_a_flag_without_a_meaning_here_gets_a_note(flags):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--log-level loud", "--start-timeout 0", "--fusion-threshold-mb 1G", "--ports 9-3", "-p ssh"],
+    [
+        "--log-level loud",
+        "--start-timeout 0",
+        "--timeout never",
+        "--fusion-threshold-mb 1G",
+        "--ports 9-3",
+        "-p ssh",
+    ],
 )
 def test_a_bad_value_is_refused_before_anything_starts(flags):
     result = run(ROUNDEL, "run", "-np", 1, *flags.split(), "echo", "ran")

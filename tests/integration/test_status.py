@@ -26,7 +26,7 @@ def ready(job):
 def ranks_of(process):
     answer = json.loads(succeed(ROUNDEL, "status", "--json", process))
     (job,) = answer["jobs"]
-    assert (answer["version"], job["pid"], job["error"]) == (1, process, None)
+    assert (answer["format_version"], job["pid"], job["error"]) == (1, process, None)
     return job["ranks"]
 
 
