@@ -1,0 +1,93 @@
+"""What a release of the roundel program took and gave, every later one must.
+
+cli-flags.txt has a line for each flag: its command ("-" for the program itself), its name, and a
+sample of each value that it takes. cli-json.txt has a line for each key: its command and its path.
+A release's files never change once it is out. What is new goes in the next release's.
+"""
+
+import json
+
+import pytest
+from harness import ROUNDEL, SOURCE, succeed
+from helps import commands, flags_of
+from playing import stage
+from test_status import ready
+
+RELEASED = SOURCE / "tests" / "released"
+BENCHMARKS = {
+    "sweep": "allreduce -e 1K",
+    "model": "--model small",
+    "barrier": "barrier",
+    "sparse": "sparse --rows 100 --lookups 10",
+    "priority": "priority --large 64K",
+}
+
+
+def recorded(name):
+    files = sorted(RELEASED.glob(f"*/{name}"))
+    return [line.split() for file in files for line in file.read_text().splitlines()]
+
+
+def recorded_flags(command):
+    """Each with its sample values."""
+    return {row[1]: row[2:] for row in recorded("cli-flags.txt") if row[0] == (command or "-")}
+
+
+COMMANDS = sorted({row[0].strip("-") for row in recorded("cli-flags.txt")})
+
+
+def test_the_commands_are_the_recorded_ones():
+    assert sorted(["", *commands()]) == COMMANDS
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_help_shows_the_recorded_flags_and_no_others(command):
+    counts = {flag: len(values) for flag, values in recorded_flags(command).items()}
+    assert flags_of(command) == counts
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_recorded_flag_is_accepted_with_its_values(command, tmp_path):
+    """--help is reached only if the flag has taken its values, and no more."""
+    (tmp_path / "file").write_text("localhost\n")
+    for flag, values in recorded_flags(command).items():
+        output = succeed(ROUNDEL, *command.split(), flag, *values, "--help", cwd=tmp_path)
+        assert output.startswith("Usage: "), flag
+
+
+def paths_in(value, path=""):
+    """The path of every key, such as results[].size."""
+    if isinstance(value, list):
+        return {found for item in value for found in paths_in(item, f"{path}[]")}
+    if not isinstance(value, dict):
+        return set()
+    below = {f"{path}.{key}".lstrip("."): item for key, item in value.items()}
+    return set(below).union(*(paths_in(item, name) for name, item in below.items()))
+
+
+def recorded_paths(source):
+    return {row[1] for row in recorded("cli-json.txt") if row[0] == source}
+
+
+def bench_document(words):
+    return json.loads(succeed(ROUNDEL, "bench", *words.split(), "-np", 2, "-n", 1, "-J", "-"))
+
+
+def status_document():
+    with stage(3, "shm", "for_status") as job:
+        return json.loads(succeed(ROUNDEL, "status", "--json", ready(job)))
+
+
+@pytest.mark.parametrize(("kind", "words"), BENCHMARKS.items())
+def test_the_json_of_bench_has_the_recorded_keys(kind, words):
+    document = bench_document(words)
+    # Those keys are the library's options, and no part of the format.
+    paths = {path for path in paths_in(document) if not path.startswith("options.")}
+    assert paths == recorded_paths("bench") | recorded_paths(f"bench:{kind}")
+    assert document["format_version"] == 1
+
+
+def test_the_json_of_status_has_the_recorded_keys():
+    document = status_document()
+    assert paths_in(document) == recorded_paths("status")
+    assert document["format_version"] == 1
