@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -62,12 +63,21 @@ def hold_on_limited_links(name: str, options: argparse.Namespace) -> report.Sect
     """In a copy of this program that has the hosts."""
     flags = [f"--{key}={value}" for key, value in vars(options).items() if key != "sections"]
     command = [str(BENCHMARKS / "limited"), sys.executable, "-m", "comparison", name, *flags]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as copy:
+        try:
+            if copy.wait() != 0:
+                raise SystemExit(f"the section {name} has failed")
+        finally:
+            # Its processes all end with it, as it has a namespace for them.
+            copy.kill()
     return dict(json.loads((options.output / "results.json").read_text())["sections"][0])
 
 
 def main() -> None:
     options = parse()
+    # Most ranks are stopped at any moment, and would stay so for ever.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     options.output.mkdir(parents=True, exist_ok=True)
     paths = f"{BENCHMARKS}:{options.build.resolve() / 'python'}"
     os.environ.update(PYTHONPATH=paths, PYTHONDONTWRITEBYTECODE="1", OMP_NUM_THREADS="1")

@@ -35,7 +35,7 @@ class Job:
     _pids: list[int] = field(default_factory=list)
 
     def _signal(self, number: int) -> None:
-        for pid in self._pids if self.stops else []:
+        for pid in self._pids if self.stops or number == signal.SIGKILL else []:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
@@ -79,6 +79,10 @@ class Job:
                     self._greet(listener, processes)
                 self._signal(signal.SIGSTOP)
                 yield
+            except BaseException:
+                # A rank that is in the middle of a turn would not notice that its line has closed.
+                self._signal(signal.SIGKILL)
+                raise
             finally:
                 self._signal(signal.SIGCONT)
                 for line in self._lines:

@@ -1,11 +1,16 @@
 """The comparisons run, and check their results. What they measure is not asserted."""
 
+import contextlib
 import json
 import re
 import runpy
+import signal
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCE, succeed
+from harness import BUILD, SOURCE, environment, succeed
 from namespaces import privilege_flags
 
 
@@ -24,6 +29,29 @@ def test_the_libraries_in_c_take_turns(tmp_path):
         [race] = section["races"]
         assert [each["name"] for each in race["results"]] == ["Roundel", "Open MPI", "Floor"]
         assert all(len(each["seconds"]) == 2 for each in race["results"])
+
+
+def count_stopped(mark):
+    """The stopped processes that have this text in their environment."""
+    count = 0
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_stopped = ") T " in (folder / "stat").read_text()
+            count += is_stopped and mark.encode() in (folder / "environ").read_bytes()
+    return count
+
+
+@pytest.mark.unsanitized
+def test_ending_it_leaves_no_rank_stopped(tmp_path):
+    command = [SOURCE / "benchmarks/compare", "halves", "--rounds=1000", f"--output={tmp_path}"]
+    mark = str(tmp_path)
+    with subprocess.Popen(command, env=environment(BUILD_DIR=BUILD, MARK=mark)) as contest:
+        while count_stopped(mark) < 4:
+            assert contest.poll() is None
+            time.sleep(0.05)
+        contest.terminate()
+    assert count_stopped(mark) == 0
+    assert contest.returncode == 128 + signal.SIGTERM
 
 
 @pytest.mark.unsanitized
