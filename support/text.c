@@ -64,19 +64,35 @@ void text_add_errno(text *out, int code)
         text_add(out, " (raise `ulimit -n`)");
 }
 
+/* The character at `at` if it is one beyond ASCII that controls a terminal, breaks a line or turns
+ * the text round, and otherwise 0. */
+static unsigned steering_character(const unsigned char *at, ptrdiff_t room)
+{
+    if (room >= 2 && at[0] == 0xc2 && (at[1] & 0xe0) == 0x80)
+        return at[1];
+    if (room < 3 || at[0] != 0xe2 || (at[1] & 0xfe) != 0x80 || !continues_character((char)at[2]))
+        return 0;
+
+    unsigned code = 0x2000U | (at[1] & 1U) << 6 | (at[2] & 0x3fU);
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ? code : 0;
+}
+
 void text_add_escaped(text *out, const char *begin, const char *end)
 {
     for (const char *at = begin; at < end; at++) {
         unsigned char byte = (unsigned char)*at;
+        unsigned steering = steering_character((const unsigned char *)at, end - at);
 
-        if (byte == '"' || byte == '\\')
+        if (byte == '"' || byte == '\\') {
             text_add(out, "\\%c", byte);
-        else if (byte < ' ' || byte == 0x7f)
+        } else if (byte < ' ' || byte == 0x7f) {
             text_add(out, "\\x%02x", byte);
-        else if (byte == 0xc2 && at + 1 < end && ((unsigned char)at[1] & 0xe0) == 0x80)
-            text_add(out, "\\u%04x", (unsigned char)*++at); /* A control character too. */
-        else
+        } else if (steering != 0) {
+            text_add(out, "\\u%04x", steering);
+            at += steering < 0x800 ? 1 : 2;
+        } else {
             text_add(out, "%c", byte);
+        }
     }
 }
 

@@ -112,6 +112,11 @@ def test_the_readme_shows_commands():
     assert SOURCE / "README.md" in {block.page for block in COMMANDS + SET_UPS}
 
 
+def test_the_readme_lists_every_page():
+    rows = re.findall(r"(?m)^\| \[[^]]+\]\((docs/[^)]+)\)", (SOURCE / "README.md").read_text())
+    assert sorted(rows) == sorted(name_of(page) for page in PAGES if page.name != "README.md")
+
+
 @each_block(COMMANDS)
 def test_a_command_succeeds(block):
     run_shell(block, SOURCE)

@@ -36,6 +36,8 @@ TEST(times_take_units)
 TEST(a_quoted_name_cannot_forge_a_line)
 {
     assert_string_equal(quote("\302\2332J\302\251").string, "\"\\u009b2J\302\251\"");
+    assert_string_equal(quote("\342\200\250\342\201\251\342\200\246\342\200").string,
+                        "\"\\u2028\\u2069\342\200\246\342\200\"");
     assert_string_equal(quote("a\n\"b\"\033[2J").string, "\"a\\x0a\\\"b\\\"\\x1b[2J\"");
 }
 
