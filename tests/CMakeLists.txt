@@ -60,3 +60,7 @@ endif()
 add_subdirectory(faults)
 add_subdirectory(fuzz)
 add_subdirectory(sim)
+
+if(ROUNDEL_COVERAGE)
+    include(coverage.cmake)
+endif()
