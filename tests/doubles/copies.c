@@ -68,6 +68,8 @@ static cudaError_t copy_later(copy wanted, cudaStream_t stream)
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream)
 {
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     if (count > 0) {
         check_kind(dst, src, kind);
         tally(DOUBLE_COPIES, 1);

@@ -42,6 +42,11 @@ long double_count(double_tally tally);
 /* Makes this process and its peers lose each other on every communicator, while all stay alive. */
 void double_cut_links(void);
 
+/* Makes one call run out of memory, after `spared` others of those that allocate, copy or order
+ * work. The second function ends that, and names the call that failed, or gives NULL. */
+void double_plan_failure(int spared);
+const char *double_end_failure(void);
+
 /* Stands in for a program's own kernel. When `stream` gets there, `run` gets the contents of that
  * device memory and a copy of the argument. */
 typedef void double_kernel(void *contents, const void *argument);

@@ -22,6 +22,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags)
 {
     REQUIRE(flags <= (cudaEventBlockingSync | cudaEventDisableTiming), "no event has flags %#x",
             flags);
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     *event = handle_new(HANDLE_EVENT, sizeof(struct CUevent_st));
     (*event)->device = current_device();
     return cudaSuccess;
@@ -46,6 +48,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
     REQUIRE(event->device == stream_device(target),
             "an event of device %d was recorded on a stream of device %d", event->device,
             stream_device(target));
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     pthread_mutex_lock(&lock);
     event->latest = stream_add(target, NULL, NULL);
     pthread_mutex_unlock(&lock);
@@ -66,6 +70,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int flags)
 {
     REQUIRE(flags == cudaEventWaitDefault, "a wait outside a capture has flags %#x", flags);
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     stream_follow(stream_named(stream, __func__), latest_record(event, __func__));
     return cudaSuccess;
 }

@@ -210,11 +210,15 @@ static cudaError_t release(void *pointer, handle_kind kind, queue *stream, const
 
 cudaError_t cudaMalloc(void **devPtr, size_t size)
 {
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     return allocate(devPtr, size, NULL);
 }
 
 cudaError_t cudaMallocAsync(void **devPtr, size_t size, cudaStream_t hStream)
 {
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     return allocate(devPtr, size, stream_named(hStream, __func__));
 }
 
@@ -232,6 +236,8 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int flags)
 {
     (void)flags;
     *pHost = NULL;
+    if (is_to_fail(__func__))
+        return failure(cudaErrorMemoryAllocation);
     if (size == 0 || size > LARGEST_ALLOCATION)
         return size == 0 ? cudaSuccess : failure(cudaErrorMemoryAllocation);
 

@@ -13,6 +13,8 @@ static handle *_Atomic newest[HANDLE_KINDS];
 static atomic_long unreleased[HANDLE_KINDS];
 static atomic_long tallies[DOUBLE_TALLIES];
 static _Atomic uint64_t chance;
+static atomic_long calls_to_spare = -1;
+static const char *_Atomic failed_call;
 
 void broken(const char *format, ...)
 {
@@ -72,6 +74,26 @@ void tally(double_tally which, long count)
 long double_count(double_tally tally)
 {
     return tallies[tally];
+}
+
+void double_plan_failure(int spared)
+{
+    calls_to_spare = spared;
+}
+
+const char *double_end_failure(void)
+{
+    calls_to_spare = -1;
+    return failed_call;
+}
+
+bool is_to_fail(const char *call)
+{
+    /* Relaxed, as in draw(). */
+    if (atomic_fetch_sub_explicit(&calls_to_spare, 1, memory_order_relaxed) != 0)
+        return false;
+    failed_call = call;
+    return true;
 }
 
 void *handle_new(handle_kind kind, size_t bytes)

@@ -28,6 +28,8 @@ void *zeroed(size_t bytes);
 int setting(const char *name, int otherwise);
 int draw(int choices);
 void tally(double_tally which, long count);
+/* Whether this is the call that double_plan_failure() meant. */
+bool is_to_fail(const char *call);
 
 typedef enum handle_kind {
     HANDLE_STREAM,

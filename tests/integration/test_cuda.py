@@ -3,6 +3,7 @@
 The double fails a rank that breaks one of its rules or leaks a handle, so every test checks those.
 """
 
+import itertools
 import signal
 
 import pytest
@@ -128,6 +129,27 @@ def test_a_death_frees_the_devices_that_wait_for_it(silent):
 def test_a_wrong_pointer_or_device_is_refused_and_harms_nothing(mistake, words, modules):
     for output in play(2, "device_refusal", mistake, modules=modules):
         assert all(word in output for word in ['allreduce "trial/2"', *words]), output
+
+
+@each_way
+def test_an_allocator_that_gives_host_memory_fails_on_that_rank_alone(modules):
+    outputs = play(3, "device_result_on_host", modules=modules)
+    assert "the allocator's memory" in outputs.pop(1)
+    assert outputs == ["", ""]
+
+
+@each_way
+def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules):
+    seen = set()
+    for spared in itertools.count():
+        outputs = play(3, "device_call_fails", spared, modules=modules)
+        call, outcome = outputs[1].split("\n")
+        if call == "none":
+            break
+        seen.add(call)
+        assert f"{call} failed: out of memory" in outcome
+    assert outputs == ["none\nright"] * 3
+    assert ("cudaMallocAsync" if modules == WITH_NCCL else "cudaHostAlloc") in seen
 
 
 @each_start

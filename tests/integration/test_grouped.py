@@ -31,6 +31,7 @@ def test_one_faulty_item_keeps_the_whole_group_out(fault, parts, transport):
     [
         ("dtype", ["ops[2]", "dtype int32", "float32"]),
         ("shape", ["ops[2]", "[3, 22]", "[22, 3]"]),
+        ("name", ["ops[2]", "gave it one name", "gave another"]),
         ("length", ["group of 3", "gave 4"]),
     ],
 )
@@ -42,7 +43,7 @@ def test_a_mismatch_in_one_item_fails_every_item(fault, parts, transport):
 
 
 @each_transport
-@pytest.mark.parametrize("fault", ["dtype", "shape", "length"])
+@pytest.mark.parametrize("fault", ["dtype", "shape", "name", "length"])
 def test_a_mismatch_in_an_ordered_group_fails_every_item(fault, transport):
     outputs = play(3, transport, "grouped_mismatch", f"{fault}:ordered")
     messages = [output.split("\n") for output in outputs]

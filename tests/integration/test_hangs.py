@@ -125,6 +125,23 @@ def test_a_rank_that_never_submits_is_named_and_then_fails_the_job(way, subject,
     assert way != "many" or 'barrier "gradient 1" and 997 more' in log
 
 
+def test_a_stall_names_a_rank_that_does_not_answer_the_roll_call():
+    with stage(3, "shm", "slow_step", ROUNDEL_STALL_TIMEOUT=3, ROUNDEL_TIMEOUT="1h") as job:
+        first, _, last = start(job, "waiting", "computing")
+        freeze(last)
+        wait_for_log(first, f"there is no answer from {rank_named(2)}")
+
+
+@each_transport
+def test_a_rank_that_freezes_in_a_transfer_does_not_hold_up_a_shutdown(transport):
+    with stage(3, transport, "shutdown_past_the_frozen", ROUNDEL_TIMEOUT=TIMEOUT) as job:
+        *others, frozen = job.start_all()
+        os.waitpid(frozen.process.pid, os.WUNTRACED)
+        others[1].resume()
+        for rank in others:
+            assert_says(rank.finish().removeprefix("submitted\n"), f"{TIMEOUT} s (ROUNDEL_TIMEOUT)")
+
+
 @each_transport
 @pytest.mark.parametrize("way", ["plain", "ordered", "callback"])
 def test_ranks_that_block_on_different_names_are_found_to_have_diverged(way, transport):

@@ -265,6 +265,29 @@ def test_the_survivors_abandon_a_collective_that_a_lost_rank_never_entered():
     assert [line[: len(start)] for line in errors] == [start] * 2
 
 
+def test_an_error_of_mpi_on_one_rank_reaches_all_in_its_words():
+    lenient = open_mpi("lo", orte_allowed_exit_without_sync=1)
+    errors = lines_of(3, "mpi_scenario", "error_inside_a_call", launcher=lenient)
+    assert ["MPI_Allreduce failed: MPI_ERR_TRUNCATE" in line for line in errors] == [True] * 3
+
+
+def test_init_gives_up_on_a_rank_that_never_calls_it():
+    lenient = open_mpi("lo", orte_allowed_exit_without_sync=1)
+    errors = lines_of(
+        3, "mpi_scenario", "one_stays_away", launcher=lenient, ROUNDEL_START_TIMEOUT=0.2
+    )
+    assert ["called roundel_init within 0.2 s" in line for line in errors] == [True] * 2
+
+
+def test_a_recovery_is_refused_and_the_job_goes_on():
+    errors = lines_of(3, "mpi_scenario", "recovery_refused")
+    assert ["under MPI cannot recover" in line for line in errors] == [True] * 3
+
+
+def test_a_job_may_end_with_a_set_that_mpi_has_served():
+    assert lines_of(3, "mpi_scenario", "set_outlives_the_job") == ["0", "1", "1"]
+
+
 @pytest.mark.parametrize("transport", ["auto", "mpi"])
 def test_an_unusable_communicator_is_an_error_on_every_rank(transport):
     reasons = [

@@ -72,6 +72,26 @@ def test_an_interface_or_a_subnet_can_be_chosen(hosts, variables):
     assert used == ["10.9.0.1", "10.9.0.1", "10.9.0.2", "10.9.0.3"]
 
 
+def test_an_elastic_job_keeps_to_the_chosen_interface(hosts):
+    variables = {"ROUNDEL_MIN_RANKS": 3, "ROUNDEL_IFACE": "eth0:fast"}
+    with SpreadJob(hosts, [0, 1, 2], "scenario", "join", "pause", **variables) as job:
+        for host, rank in enumerate(job.start_all()):
+            assert rank.read_line() == "joined"
+            listeners = listening_addresses(rank.process.pid)
+            own = {decoded(digits) for digits, port in listeners if port != job.port}
+            assert own == {f"10.9.0.{host + 1}"}
+        for rank in job.ranks:
+            rank.resume()
+        assert job.finish() == THREE
+
+
+def test_an_elastic_rank_names_an_interface_that_it_lacks(hosts):
+    variables = {"ROUNDEL_MIN_RANKS": 3, "ROUNDEL_IFACE": "eth0:rare"}
+    with SpreadJob(hosts, [2, 1, 2], "scenario", "join", **variables) as job:
+        message = job.start(1).finish()
+        assert 'ROUNDEL_IFACE="eth0:rare"' in message and "eth0 (10.0.0.2)" in message
+
+
 @pytest.mark.parametrize("variable", ["ROUNDEL_IFACE", "GLOO_SOCKET_IFNAME"])
 def test_an_interface_that_one_host_lacks_fails_all_with_those_that_it_has(hosts, variable):
     outputs = run_spread(hosts, [2, 1, 2], "scenario", "join", **{variable: "eth0:rare"})

@@ -4,7 +4,7 @@ Each scenario goes on to show that the job still works.
 """
 
 import pytest
-from playing import assert_all_say, assert_says, play, rank_named
+from playing import assert_all_say, assert_says, play, rank_named, stage
 from ranks import each_transport
 
 BAD_LISTS = {
@@ -84,3 +84,20 @@ def test_an_allocator_that_gives_nothing_fails_that_result_alone(words, size, tr
     outputs = play(3, transport, "allocator_refuses", f"{words}:{size}")
     assert_says(outputs.pop(1), '"trial/1"', "allocat", "bytes")
     assert outputs == ["", ""]
+
+
+@pytest.mark.parametrize("elasticity", [{}, {"ROUNDEL_MIN_RANKS": 3}], ids=["fixed", "elastic"])
+def test_a_callback_is_refused_every_call_that_would_block(elasticity):
+    for output in play(3, "shm", "blocking_in_a_callback", **elasticity):
+        assert ["a callback cannot" in line for line in output.split("\n")] == [True] * 6
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_one_operation_beyond_the_limit_of_pending_ones_fails_alone():
+    with stage(3, "shm", "too_many_pending") as job:
+        first, eager, last = job.start_all()
+        assert_says(eager.read_line(), '"trial/1"', rank_named(1), f"{2**20} operations pending")
+        first.resume()
+        last.resume()
+        assert job.finish() == ["behind", "", "behind"]

@@ -5,6 +5,7 @@ import socket
 import time
 
 import pytest
+from daemons import wait_until
 from harness import BIN, TIMEOUT, run, succeed
 from listeners import listening_addresses, wait_for_listener
 from namespaces import privilege_flags
@@ -41,6 +42,7 @@ def test_mpirun_on_one_host_needs_no_settings():
         ({"RANK": 4, "WORLD_SIZE": 4}, 'RANK="4": expected a whole number from 0 to 3'),
         ({"RANK": 0, "WORLD_SIZE": "many"}, 'WORLD_SIZE="many"'),
         ({"RANK": 0, "WORLD_SIZE": 2, "MASTER_PORT": 99999}, 'MASTER_PORT="99999"'),
+        ({"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "n" * 2000}, "longer than any host name"),
         ({"ROUNDEL_KERNELS": "mmx"}, 'ROUNDEL_KERNELS="mmx": expected one of auto, portable'),
     ],
 )
@@ -147,6 +149,27 @@ def test_a_process_of_another_job_is_turned_away_and_the_job_goes_on():
         assert "the job has 8 ranks, but rank 0 was told 3" in job.start(1, WORLD_SIZE=8).finish()
         rest = [job.start(1), job.start(2)]
         assert [rank.finish()[:3] for rank in [first, *rest]] == ["0/3", "1/3", "2/3"]
+
+
+def test_a_second_process_with_the_same_rank_is_turned_away_and_the_job_goes_on():
+    with Job(3, "scenario", "join") as job:
+        ranks = [job.start(0), job.start(1)]
+        wait_for_admission(job.port)
+        assert "two processes were told that they are rank 1" in job.start(1).finish()
+        ranks.append(job.start(2))
+        assert [rank.finish()[:3] for rank in ranks] == ["0/3", "1/3", "2/3"]
+
+
+@pytest.mark.full
+def test_a_long_wait_for_other_ranks_is_reported_and_goes_on():
+    with Job(3, "scenario", "join") as lacks_two, Job(3, "scenario", "join") as lacks_0:
+        first, last = lacks_two.start(0), lacks_0.start(2)
+        wait_until(lambda: "still waiting for ranks 1-2 of 3" in first.errors(), [])
+        wait_until(lambda: "rank 2 is still looking for rank 0" in last.errors(), [])
+        for job, latecomers in (lacks_two, [1, 2]), (lacks_0, [0, 1]):
+            for rank in latecomers:
+                job.start(rank)
+            assert sorted(output[:3] for output in job.finish()) == ["0/3", "1/3", "2/3"]
 
 
 def test_ranks_must_agree_on_the_transport():

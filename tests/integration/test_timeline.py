@@ -166,3 +166,13 @@ def test_a_file_that_is_being_written_is_left_alone(path):
 def test_memory_is_bounded_and_the_trace_admits_what_it_lacks(path):
     record(path, "flood")
     assert len(slices(path, "span")) < 9000 and slices(path, "loss")
+
+
+def test_each_epoch_of_an_elastic_job_has_a_file(path):
+    run_job(3, "scenario", "two_epochs", ROUNDEL_MIN_RANKS=3, ROUNDEL_TIMELINE=path)
+    files = sorted(path.parent.iterdir())
+    assert [file.name for file in files] == ["trace.json", "trace.json.epoch-2"]
+    for file, name in zip(files, ["trial/1", "trial/2"]):
+        events = json.loads(file.read_text())
+        sums = {(e["name"], e["pid"] - 1) for e in events if e["name"].startswith("trial/")}
+        assert sums == {(name, rank) for rank in range(3)}

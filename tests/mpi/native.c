@@ -13,6 +13,7 @@ enum {
 
 static atomic_int allreduce_calls;
 static atomic_bool exits_in_allreduce;
+static atomic_bool fails_in_allreduce;
 
 /* MPI's profiling interface: the module's calls come here first. */
 __attribute__((visibility("default"))) int MPI_Allreduce(const void *sendbuf, void *recvbuf,
@@ -21,6 +22,8 @@ __attribute__((visibility("default"))) int MPI_Allreduce(const void *sendbuf, vo
 {
     if (exits_in_allreduce)
         _exit(EXIT_SUCCESS);
+    if (fails_in_allreduce)
+        return MPI_ERR_TRUNCATE;
     allreduce_calls++;
     return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
 }
@@ -107,4 +110,34 @@ SCENARIO(loss_inside_a_call)
     PRINT_FAILURE(ROUNDEL_ERROR_PEER_LOST, roundel_allreduce(job.group, "doomed", data, data, 1000,
                                                              ROUNDEL_FLOAT32, ROUNDEL_SUM));
     (void)roundel_shutdown(job.group);
+}
+
+/* MPI gives rank 1 an error, and leaves the others in the call. */
+SCENARIO(error_inside_a_call)
+{
+    static float data[1000];
+    job job = job_join();
+
+    fails_in_allreduce = job.rank == 1;
+    EXPECT(roundel_allreduce(job.group, "doomed", data, data, 1000, ROUNDEL_FLOAT32, ROUNDEL_SUM) !=
+           ROUNDEL_OK);
+    puts(roundel_last_error());
+    (void)roundel_shutdown(job.group);
+}
+
+/* A set gets a communicator of its own, which the shutdown has to free. */
+SCENARIO(set_outlives_the_job)
+{
+    job job = job_join();
+    party pair = party_add(&job, (const int[]){0, 2}, 2);
+    trial sum = trial_sum(1, 1000);
+
+    job.flavour = EXACT;
+    sum.party = &pair;
+    if (trial_involves(&sum, &job))
+        trial_run(&sum, &job);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    printf("%d\n", allreduce_calls);
+    party_free(&pair);
+    job_leave(&job);
 }

@@ -119,6 +119,32 @@ SCENARIO(finalize_too_soon)
     (void)roundel_shutdown(job.group);
 }
 
+/* The last rank never calls Roundel. The others' call to MPI stays pending, so none finalizes. */
+SCENARIO(one_stays_away)
+{
+    int rank = start_mpi(MPI_THREAD_MULTIPLE);
+    roundel_group *group;
+    MPI_Comm spare;
+    int size;
+
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_dup(MPI_COMM_WORLD, &spare);
+    if (rank < size - 1)
+        PRINT_FAILURE(ROUNDEL_ERROR_TIMEOUT, join_on(spare, &group));
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+SCENARIO(recovery_refused)
+{
+    job job = job_join();
+    trial sum = trial_sum(1, 1000);
+
+    job.flavour = EXACT;
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_recover(&job.group));
+    trial_run(&sum, &job);
+    job_leave(&job);
+}
+
 SCENARIO(refused)
 {
     roundel_group *group;

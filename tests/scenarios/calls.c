@@ -95,6 +95,43 @@ SCENARIO(callbacks)
     EXPECT(self.calls == CALLS);
 }
 
+typedef struct intruder {
+    job job;
+    trial incomplete;
+} intruder;
+
+static void try_to_block(roundel_status status, const char *message, void *user)
+{
+    intruder *self = user;
+    roundel_group *group = self->job.group;
+    roundel_group *another;
+    int id;
+
+    EXPECT(status == ROUNDEL_OK && message[0] == '\0');
+    trial_submit(&self->incomplete, &self->job);
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_wait(self->incomplete.request));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_init(NULL, &another));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_recover(&self->job.group));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_commit(group, 0));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_add_process_set(group, (int[]){0}, 1, &id));
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_stop_timeline(group));
+    EXPECT(self->job.group == group);
+}
+
+/* A callback makes each call that would block. The request that it could not wait for lives on. */
+SCENARIO(blocking_in_a_callback)
+{
+    intruder self = {job_join(), trial_sum(1, 1000)};
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_BARRIER,
+                     .callback = try_to_block,
+                     .user = &self};
+
+    EXPECT_OK(roundel_execute(self.job.group, &op));
+    trial_finish(&self.incomplete);
+    job_leave(&self.job);
+}
+
 SCENARIO(unnamed)
 {
     job job = job_join();

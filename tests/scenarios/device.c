@@ -137,6 +137,39 @@ SCENARIO(device_capture)
     job_leave(&job);
 }
 
+static void *grant_host_memory(roundel_result result, const int64_t *shape, int dimensions,
+                               size_t bytes, void *user)
+{
+    static float on_host[COUNT];
+
+    (void)result;
+    (void)shape;
+    (void)dimensions;
+    (void)user;
+    EXPECT(bytes <= sizeof on_host);
+    return on_host;
+}
+
+/* Rank 1's allocator gives memory that is not on the device. */
+SCENARIO(device_result_on_host)
+{
+    job job = job_join();
+    trial gather = trial_of(ROUNDEL_ALLGATHER, 2, 20, 3);
+
+    gather.allocated = true;
+    trial_prepare(&gather, &job);
+    if (job.rank == 1) {
+        gather.op.allocate = grant_host_memory;
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &gather.op));
+        trial_discard(&gather);
+    } else {
+        EXPECT_OK(roundel_execute(job.group, &gather.op));
+        trial_check(&gather);
+    }
+    warm_up(&job);
+    job_leave(&job);
+}
+
 /* For settings under which no device tensor can work. */
 SCENARIO(devices_unusable)
 {

@@ -95,6 +95,33 @@ SCENARIO(device_sets_stuck)
     expect_failed_group(&job, status);
 }
 
+/* One CUDA call of rank 1 fails in its first operation, after as many as the argument says. Prints
+ * that call, and then the error or "right". */
+SCENARIO(device_call_fails)
+{
+    job job = job_join();
+    trial sum = trial_sum(2, SMALL);
+
+    /* It then needs scratch memory and kernels. */
+    sum.op.wire_dtype = ROUNDEL_FLOAT16;
+    trial_prepare(&sum, &job)->stream_ordered = 0;
+    if (job.rank == 1)
+        double_plan_failure(number_in(argument));
+
+    roundel_status status = roundel_execute(job.group, &sum.op);
+    const char *failed = double_end_failure();
+
+    printf("%s\n%s\n", failed != NULL ? failed : "none",
+           status == ROUNDEL_OK ? "right" : roundel_last_error());
+    if (status == ROUNDEL_OK)
+        trial_check(&sum);
+    else
+        trial_discard(&sum);
+    (void)roundel_shutdown(job.group);
+    job.group = NULL;
+    job_leave(&job);
+}
+
 /* Rank 1 dies with the collective on its stream, where the others' devices wait for it. */
 SCENARIO(device_peer_dies)
 {

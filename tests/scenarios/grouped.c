@@ -91,6 +91,8 @@ SCENARIO(grouped_mismatch)
         odd->dtype = ROUNDEL_INT32;
     if (is_odd && mentions(argument, "shape"))
         odd->shape = transposed;
+    if (is_odd && mentions(argument, "name"))
+        odd->name = "another";
     expect_all_to_fail(&all, &job, ITEMS - (is_odd && mentions(argument, "length")),
                        ROUNDEL_ERROR_MISMATCH);
     EXPECT(counters_of(&job).operations == 0);

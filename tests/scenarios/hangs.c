@@ -1,4 +1,5 @@
 /* Ranks that freeze, come late, or wait for different things. */
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "scenario.h"
@@ -27,6 +28,39 @@ SCENARIO(slow_step)
         puts("waiting");
     trial_run(&second, &job);
     job_leave(&job);
+}
+
+static void *freeze(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
+                    void *user)
+{
+    (void)result;
+    (void)shape;
+    (void)dimensions;
+    (void)bytes;
+    (void)user;
+    EXPECT(raise(SIGSTOP) == 0);
+    return NULL;
+}
+
+/* Rank 2 stops in its allocator, when the ranks have agreed to go ahead. Rank 1 then shuts down. */
+SCENARIO(shutdown_past_the_frozen)
+{
+    job job = job_join();
+    trial stuck = trial_of(ROUNDEL_REDUCE_SCATTER, 1, 3000, 5);
+
+    stuck.allocated = true;
+    trial_prepare(&stuck, &job);
+    if (job.rank == 2)
+        stuck.op.allocate = freeze;
+    EXPECT_OK(roundel_submit(job.group, &stuck.op, &stuck.request));
+    if (job.rank == 1) {
+        pause_for_test("submitted");
+        (void)roundel_shutdown(job.group);
+    }
+    PRINT_FAILURE(ROUNDEL_ERROR_TIMEOUT, roundel_wait(stuck.request));
+    if (job.rank != 1)
+        (void)roundel_shutdown(job.group);
+    trial_discard(&stuck);
 }
 
 static roundel_op barrier_named(const char *name, const char *words)

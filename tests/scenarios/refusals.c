@@ -213,3 +213,28 @@ SCENARIO(allocator_refuses)
     }
     expect_job_to_go_on(&job, ops[0].collective);
 }
+
+/* Rank 1 runs as far ahead as it may, and one further. The others then catch up. */
+SCENARIO(too_many_pending)
+{
+    job job = job_join();
+    roundel_request **requests = allocate(ROUNDEL_MAX_PENDING * sizeof(roundel_request *));
+    roundel_op op = {.struct_size = sizeof op, .collective = ROUNDEL_BARRIER};
+    trial excess = trial_sum(1, 100);
+    trial again = excess;
+
+    if (job.rank != 1)
+        pause_for_test("behind");
+    for (int i = 0; i < ROUNDEL_MAX_PENDING; i++)
+        EXPECT_OK(roundel_submit(job.group, &op, &requests[i]));
+    if (job.rank == 1) {
+        PRINT_FAILURE(ROUNDEL_ERROR_INVALID,
+                      roundel_execute(job.group, trial_prepare(&excess, &job)));
+        trial_check_untouched(&excess);
+    }
+    for (int i = 0; i < ROUNDEL_MAX_PENDING; i++)
+        EXPECT_OK(roundel_wait(requests[i]));
+    trial_run(&again, &job);
+    free(requests);
+    job_leave(&job);
+}

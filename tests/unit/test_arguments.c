@@ -69,6 +69,13 @@ TEST(a_bad_field_is_named_with_its_tensor)
     REFUSED("count is 4, but the shape has 6", op.shape = shape, op.dimensions = 2);
     REFUSED("limit of 128 TiB", op.shape = vast, op.dimensions = 2);
     REFUSED("limit of 128 TiB", op.count = INT64_MAX);
+    REFUSED("for a scalar, set count to 1", op.shape = shape);
+    REFUSED("process_set is -2", op.process_set = -2);
+    REFUSED("memory is 7", op.memory = 7);
+    REFUSED("but memory is host", op.device = 1);
+    REFUSED("but memory is host", op.stream = data);
+    REFUSED("but memory is host", op.ready_event = data);
+    REFUSED("but memory is host", op.stream_ordered = 1);
 }
 
 static void *no_memory(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
@@ -107,6 +114,7 @@ TEST(a_field_that_does_not_suit_the_collective_is_named)
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE);
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE_SCATTER);
     REFUSED("peer is 1", op.collective = ROUNDEL_SEND, op.peer = 1);
+    REFUSED("this rank itself", op.collective = ROUNDEL_SEND, op.peer = 0);
     REFUSED("peer is -1", op.collective = ROUNDEL_RECEIVE, op.peer = -1);
     REFUSED("allocate", op = valid_sparse(), op.allocate = NULL, op.output = data);
     REFUSED("indices is NULL", op = valid_sparse(), op.indices = NULL);
@@ -236,6 +244,29 @@ TEST(null_handles_are_refused)
     assert_int_equal(roundel_init(NULL, NULL), ROUNDEL_ERROR_INVALID);
     assert_int_equal(roundel_rank(NULL), -1);
     assert_int_equal(roundel_shutdown(NULL), ROUNDEL_OK);
+    assert_invalid(roundel_commit(NULL, 0), "roundel_commit: group is NULL");
+    assert_invalid(roundel_recover(NULL), "roundel_recover: group is NULL");
+    assert_invalid(roundel_recover(&(roundel_group *){NULL}), "roundel_recover: group is NULL");
+    assert_invalid(roundel_remove_process_set(NULL, 1), "group is NULL");
+    assert_invalid(roundel_start_timeline(NULL, ""), "roundel_start_timeline: group is NULL");
+    assert_invalid(roundel_stop_timeline(NULL), "roundel_stop_timeline: group is NULL");
+    assert_invalid(roundel_read_counters(*state, NULL), "counters is NULL");
+    assert_invalid(roundel_inspect(*state, NULL, NULL), "callback is NULL");
+}
+
+TEST(a_counter_that_this_version_lacks_reads_zero)
+{
+    struct {
+        roundel_counters known;
+        uint64_t later;
+    } newer = {.later = UINT64_MAX};
+
+    assert_invalid(roundel_read_counters(*state, &newer.known), "sizeof(roundel_counters)");
+    assert_int_equal(roundel_barrier(*state, NULL), ROUNDEL_OK);
+    newer.known.struct_size = sizeof newer;
+    assert_int_equal(roundel_read_counters(*state, &newer.known), ROUNDEL_OK);
+    assert_true(newer.known.operations > 0);
+    assert_int_equal(newer.later, 0);
 }
 
 TEST(a_newer_struct_works_until_it_uses_a_newer_field)
@@ -264,10 +295,22 @@ static void assert_init_refused(roundel_config config, const char *option, const
     assert_null(group);
 }
 
+static int refuse_to_set(const char *key, const char *value, void *user)
+{
+    (void)key;
+    (void)value;
+    (void)user;
+    return -1;
+}
+
 TEST(a_bad_config_or_option_is_named)
 {
     roundel_config alone = {.size = 1};
+    roundel_group *group;
 
+    assert_invalid(roundel_init(&alone, &group), "sizeof(roundel_config)");
+    assert_init_refused((roundel_config){.size = 2, .store_set = refuse_to_set}, NULL,
+                        "go together");
     assert_init_refused((roundel_config){.rank = 3, .size = 3}, NULL, "config.rank is 3");
     assert_init_refused((roundel_config){.size = -1}, NULL, "config.size is -1");
     assert_init_refused((roundel_config){.size = 2, .master_port = 70000}, NULL, "master_port");
@@ -319,6 +362,7 @@ int main(void)
         cmocka_unit_test(the_largest_group_completes),
         cmocka_unit_test(a_bad_process_set_is_named),
         cmocka_unit_test(null_handles_are_refused),
+        cmocka_unit_test(a_counter_that_this_version_lacks_reads_zero),
         cmocka_unit_test(a_newer_struct_works_until_it_uses_a_newer_field),
         cmocka_unit_test(a_bad_config_or_option_is_named),
         cmocka_unit_test(options_allow_any_case_and_spacing),
