@@ -263,6 +263,22 @@ def test_silent_callers_are_bounded_in_number_and_time(waits):
         job.finish()
 
 
+def test_silent_callers_give_way_to_ranks_when_descriptors_run_out():
+    scarce = ("prlimit", "--nofile=64")
+    with job_of_three("pause", ROUNDEL_TRANSPORT="tcp") as job, contextlib.ExitStack() as stack:
+        wait_for_listener(job.start(0, scarce))
+        flood(stack, job.port, job.ranks[0])
+        job.start(1, scarce)
+        job.start(2)
+
+        assert [rank.read_line() for rank in job.ranks] == ["joined"] * 3
+        [(_, port)] = listening_addresses(job.ranks[1].process.pid)
+        flood(stack, port, job.ranks[1])
+        for rank in job.ranks:
+            rank.resume()
+        assert job.finish() == [f"{rank}/3 {rank}/3 tcp" for rank in range(3)]
+
+
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 
 

@@ -65,10 +65,32 @@ static void open_channel(connection *self)
     self->writable = true;
 }
 
+static void drop_oldest_stranger(roundel_link *link)
+{
+    connection *oldest = NULL;
+
+    for (connection *each = link->newest; each != NULL; each = each->older) {
+        if (each->state == STRANGER)
+            oldest = each;
+    }
+    if (oldest != NULL)
+        connection_close(oldest);
+}
+
+/* Whether a call has just failed for want of a descriptor, while more callers hold one than could
+ * be ranks. */
+static bool is_crowded_out(const roundel_link *link)
+{
+    return errno == EMFILE && link->strangers > link->size * link->channels;
+}
+
 void tcp_dial(roundel_link *link, slot *slot)
 {
-    int socket = endpoint_dial(&link->endpoints[tcp_peer_of(link, slot)]);
+    const endpoint *peer = &link->endpoints[tcp_peer_of(link, slot)];
+    int socket;
 
+    while ((socket = endpoint_dial(peer)) < 0 && is_crowded_out(link))
+        drop_oldest_stranger(link);
     slot->connection = connection_new(link, socket, DIALLING, UV_WRITABLE);
     if (slot->connection == NULL) {
         slot->error = errno;
@@ -170,18 +192,6 @@ void tcp_drop_silent_strangers(roundel_link *link)
     }
 }
 
-static void drop_oldest_stranger(roundel_link *link)
-{
-    connection *oldest = NULL;
-
-    for (connection *each = link->newest; each != NULL; each = each->older) {
-        if (each->state == STRANGER)
-            oldest = each;
-    }
-    if (oldest != NULL)
-        connection_close(oldest);
-}
-
 void tcp_on_caller(uv_poll_t *watcher, int status, int events)
 {
     roundel_link *link = watcher->data;
@@ -199,7 +209,7 @@ void tcp_on_caller(uv_poll_t *watcher, int status, int events)
         if (!handshake_begin(&caller->handshake, caller->socket, CALLEE, &link->key, link->rank,
                              (claims){0}))
             connection_close(caller);
-    } else if (errno == EMFILE && link->strangers > link->size * link->channels) {
+    } else if (is_crowded_out(link)) {
         drop_oldest_stranger(link);
     } else if (!descriptor_would_block()) {
         link->listener_error = errno;
