@@ -80,5 +80,5 @@ CALL(getrlimit, int, -1, EPERM, (int a, struct rlimit *b), (a, b))
 CALL(sched_getaffinity, int, -1, EINVAL, (pid_t a, size_t b, cpu_set_t *c), (a, b, c))
 /* clang-format on */
 
-/* The library gives a mode only to mkostemp(). */
-CALL(open, int, -1, EMFILE, (const char *a, int b), (a, b))
+/* This is the mode of every file that the library creates with open(). */
+CALL(open, int, -1, EMFILE, (const char *a, int b), (a, b, 0666))

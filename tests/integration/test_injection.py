@@ -7,6 +7,7 @@ reported as NAME:A:B, run `addr2line -fie faulty_scenario A B`.
 import random
 import re
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,26 +22,47 @@ AT_ONCE = 6
 each_victim = pytest.mark.parametrize("victim", [0, 2])
 
 
-def tour(transport, victim, site, start_timeout):
+def variables_for(setup, folder):
+    """A setup is a transport, or a feature that is otherwise off."""
+    return {
+        "shm": {"ROUNDEL_TRANSPORT": "shm"},
+        "tcp": {"ROUNDEL_TRANSPORT": "tcp"},
+        "elastic": {"ROUNDEL_MIN_RANKS": SIZE},
+        "timeline": {"ROUNDEL_TIMELINE": f"{folder}/trace.json"},
+        "store": {
+            "ROUNDEL_STORE": folder,
+            "MASTER_ADDR": "",
+            "MASTER_PORT": "",
+            "LOCAL_WORLD_SIZE": SIZE,
+        },
+    }[setup]
+
+
+def tour(setup, victim, site, start_timeout):
     """Returns what each rank printed, and the sites that the victim reported."""
-    limits = {"ROUNDEL_TRANSPORT": transport, "ROUNDEL_START_TIMEOUT": start_timeout}
-    with Job(SIZE, "faulty_scenario", "one_tour", **limits) as job:
+    command = "faulty_scenario", "one_tour"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Job(
+            SIZE, *command, ROUNDEL_START_TIMEOUT=start_timeout, **variables_for(setup, folder)
+        ) as job,
+    ):
         for rank in range(SIZE):
             job.start(rank, **({"FAULT_SITE": site} if rank == victim else {}))
         return job.finish(), re.findall(r"^site (\S+)$", job.ranks[victim].errors(), re.MULTILINE)
 
 
-def list_sites(transport, victim):
-    outputs, sites = tour(transport, victim, "list", 60)
+def list_sites(setup, victim):
+    outputs, sites = tour(setup, victim, "list", 60)
     assert outputs == ["done"] * SIZE
     assert {"malloc", "realloc", "socket", "pthread_create"} <= {s.split(":")[0] for s in sites}
     return sites
 
 
-def fail_each(transport, victim, sites):
+def fail_each(setup, victim, sites, least_share=1 / 4):
     def fail(site):
         try:
-            outputs, reached = tour(transport, victim, site, 2)
+            outputs, reached = tour(setup, victim, site, 2)
             for output in outputs:
                 if output != "done":
                     assert_says(output)
@@ -55,7 +77,7 @@ def fail_each(transport, victim, sites):
     problems = [outcome for outcome in outcomes if isinstance(outcome, str)]
     assert not problems, "\n".join(problems)
     # Some sites are reached only with some timings, and some failures do no harm.
-    assert sum(outcomes) >= len(sites) / 4
+    assert sum(outcomes) >= len(sites) * least_share
 
 
 @each_transport
@@ -70,3 +92,19 @@ def test_a_sample_of_failures_end_in_errors_or_right_results(victim, transport):
 @each_victim
 def test_every_failure_ends_in_errors_or_right_results(victim, transport):
     fail_each(transport, victim, list_sites(transport, victim))
+
+
+@pytest.mark.parametrize(
+    "feature, victim",
+    [
+        ("timeline", 0),
+        pytest.param("store", 0, marks=pytest.mark.full),
+        pytest.param("store", 2, marks=pytest.mark.full),
+        pytest.param("elastic", 0, marks=pytest.mark.full),
+        pytest.param("elastic", 2, marks=pytest.mark.full),
+    ],
+)
+def test_every_failure_that_a_feature_adds_ends_in_errors_or_right_results(feature, victim):
+    added = set(list_sites(feature, victim)) - set(list_sites("shm", victim))
+    assert added
+    fail_each(feature, victim, sorted(added), least_share=1 / 20)
