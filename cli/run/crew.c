@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -81,13 +80,8 @@ int crew_report_failure(const crew *ranks)
     add_rank(&who, &ranks->plan->hosts, rank);
 
     int wait_status = ranks->endings[rank].wait_status;
-    if (WIFEXITED(wait_status)) {
-        console_say(ranks->out, "%s exited with status %d", label, WEXITSTATUS(wait_status));
-        return WEXITSTATUS(wait_status);
-    }
-    console_say(ranks->out, "%s was killed by %s", label,
-                signal_describe(WTERMSIG(wait_status)).string);
-    return EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
+    console_say(ranks->out, "%s %s", label, ending_describe(wait_status).string);
+    return ending_exit_status(wait_status);
 }
 
 void crew_end_output(crew *ranks)

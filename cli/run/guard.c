@@ -156,7 +156,6 @@ int guard_run(worker *self)
     if (WIFEXITED(wait_status))
         return WEXITSTATUS(wait_status);
     kill_abandoned_job();
-    complain("the job's supervisor was killed by %s",
-             signal_describe(WTERMSIG(wait_status)).string);
-    return EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
+    complain("the job's supervisor %s", ending_describe(wait_status).string);
+    return ending_exit_status(wait_status);
 }

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "macros.h"
@@ -241,9 +240,6 @@ void remote_note_exit(remote *self, int wait_status)
     self->ssh = 0;
     tap_drain(&self->agent.in);
     tap_drain(&self->errors);
-    if (WIFEXITED(wait_status))
-        text_add(&out, "ssh exited with status %d", WEXITSTATUS(wait_status));
-    else
-        text_add(&out, "ssh was killed by %s", signal_describe(WTERMSIG(wait_status)).string);
+    text_add(&out, "ssh %s", ending_describe(wait_status).string);
     give_up(self, cause, ssh_advice(self->last_words.string, wait_status));
 }

@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
+
+#include "text.h"
 
 const int watched_signals[WATCHED_SIGNAL_COUNT] = {
     SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGCHLD,
@@ -32,4 +35,22 @@ signal_label signal_describe(int number)
 
     snprintf(label.string, sizeof label.string, "signal %d (%s)", number, strsignal(number));
     return label;
+}
+
+signal_label ending_describe(int wait_status)
+{
+    signal_label label;
+    text out = TEXT_IN(label.string);
+
+    if (WIFEXITED(wait_status))
+        text_add(&out, "exited with status %d", WEXITSTATUS(wait_status));
+    else
+        text_add(&out, "was killed by %s", signal_describe(WTERMSIG(wait_status)).string);
+    return label;
+}
+
+int ending_exit_status(int wait_status)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
+                                  : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
 }

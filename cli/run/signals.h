@@ -1,4 +1,4 @@
-/* The signals that the launcher passes on, and how signals show in an exit status. */
+/* The signals that the launcher passes on, and how a process's end shows to the user. */
 #ifndef CLI_RUN_SIGNALS_H
 #define CLI_RUN_SIGNALS_H
 
@@ -21,10 +21,16 @@ bool signal_stays_ignored(int number);
 sigset_t signals_to_watch(void);
 
 typedef struct signal_label {
-    char string[64];
+    char string[80];
 } signal_label;
 
 /* "signal 9 (Killed)" */
 signal_label signal_describe(int number);
+
+/* "exited with status 3", or "was killed by signal 9 (Killed)" */
+signal_label ending_describe(int wait_status);
+
+/* What a shell would give for it. */
+int ending_exit_status(int wait_status);
 
 #endif

@@ -7,8 +7,8 @@
 #include "clock.h"
 #include "command.h"
 #include "crew.h"
+#include "elastic/pool.h"
 #include "guard.h"
-#include "pool.h"
 
 enum {
     /* Two seconds, after which another host that has not answered is left to its agent. */

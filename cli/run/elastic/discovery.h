@@ -1,9 +1,9 @@
 /* Runs the user's command that lists the hosts which a job may have at the moment. */
-#ifndef CLI_RUN_DISCOVERY_H
-#define CLI_RUN_DISCOVERY_H
+#ifndef CLI_RUN_ELASTIC_DISCOVERY_H
+#define CLI_RUN_ELASTIC_DISCOVERY_H
 
-#include "child.h"
-#include "hosts.h"
+#include "run/child.h"
+#include "run/hosts.h"
 
 /* It starts out as zeros, but for the first two fields. */
 typedef struct discovery {

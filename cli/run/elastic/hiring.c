@@ -4,29 +4,31 @@
 
 #include "clock.h"
 #include "macros.h"
-#include "pool.h"
+#include "parts.h"
 #include "text.h"
 
-#define EACH_LIVE_HAND(self)                                                                       \
-    for (hand **each = (self)->hands.items; each < (self)->hands.items + (self)->hands.count;      \
-         each++)                                                                                   \
-        if (!(*each)->is_over)
+static bool works_at(const hand *worker, size_t site)
+{
+    return !worker->is_over && (site == ANY_SITE || worker->site == site);
+}
 
 int pool_count(const pool *self, size_t site)
 {
     int count = 0;
 
-    EACH_LIVE_HAND(self)
-    count += site == ANY_SITE || (*each)->site == site;
+    for (size_t i = 0; i < self->hands.count; i++)
+        count += works_at(self->hands.items[i], site);
     return count;
 }
 
+/* As a local rank at that site or, with ANY_SITE, as a worker's number. */
 static bool is_taken(const pool *self, size_t site, int number)
 {
-    EACH_LIVE_HAND(self)
-    {
-        if (site == ANY_SITE ? (*each)->seat.rank == number
-                             : (*each)->site == site && (*each)->seat.local_rank == number)
+    for (size_t i = 0; i < self->hands.count; i++) {
+        const hand *each = self->hands.items[i];
+
+        if (works_at(each, site) &&
+            (site == ANY_SITE ? each->seat.rank : each->seat.local_rank) == number)
             return true;
     }
     return false;
@@ -62,16 +64,17 @@ static bool export_contacts(const pool *self, const hand *worker)
     size_t listed[MAX_ENDPOINTS];
     size_t count = 0;
 
-    EACH_LIVE_HAND(self)
-    {
+    for (size_t i = 0; i < self->hands.count; i++) {
+        const hand *each = self->hands.items[i];
         size_t place = 0;
 
-        while (place < count && listed[place] != (*each)->site)
+        while (place < count && listed[place] != each->site)
             place++;
-        if (worker->is_late && (*each)->is_started && place == count && count < MAX_ENDPOINTS) {
-            listed[count++] = (*each)->site;
+        if (worker->is_late && each->is_started && !each->is_over && place == count &&
+            count < MAX_ENDPOINTS) {
+            listed[count++] = each->site;
             text_add(&out, "%s%s", count > 1 ? "," : "",
-                     self->sites.items[(*each)->site].address.string);
+                     self->sites.items[each->site].address.string);
         }
     }
     if (worker->is_late && count == 0)
@@ -168,8 +171,7 @@ static void hire(pool *self, size_t site, int founders)
 
     if (!worker || !array_push(&self->hands, worker)) {
         free(worker);
-        self->fleet->is_recalled = true;
-        self->on_end(self->fleet->audience.user, EXIT_FAILURE, "out of memory");
+        pool_end(self, EXIT_FAILURE, "out of memory");
         return;
     }
     *worker = (hand){self, site, *at, seat, .is_late = founders == 0, .began = clock_now()};

@@ -3,11 +3,11 @@
  *
  * A worker's number is its RANK and the tag on its output, and is not its rank in any group. Number
  * 0 founds the job, and is never used again. A worker on another host has an agent of its own. */
-#ifndef CLI_RUN_POOL_H
-#define CLI_RUN_POOL_H
+#ifndef CLI_RUN_ELASTIC_POOL_H
+#define CLI_RUN_ELASTIC_POOL_H
 
 #include "discovery.h"
-#include "fleet.h"
+#include "run/fleet.h"
 
 /* A host that has been listed at some time. */
 typedef struct site {
@@ -70,14 +70,5 @@ void pool_note_child(pool *self, pid_t id, int wait_status);
 
 /* Only after the loop has closed. */
 void pool_free(pool *self);
-
-/* hiring.c. How many workers there are at a site or, with ANY_SITE, in all. */
-#define ANY_SITE SIZE_MAX
-int pool_count(const pool *self, size_t site);
-/* Starts as many as there is room for. */
-void pool_hire(pool *self);
-
-/* pool.c, for a worker that never started or whose host is lost. */
-void pool_note_trouble(hand *worker, int status, const char *message);
 
 #endif

@@ -4,12 +4,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "clock.h"
 #include "descriptor.h"
 #include "macros.h"
-#include "signals.h"
+#include "run/signals.h"
 #include "text.h"
 
 enum {
@@ -68,10 +67,8 @@ static roundel_status explain(const discovery *self, int wait_status, roundel_fa
 
     if (clock_now() > self->began + LONGEST_SECONDS)
         text_add(&out, "it took more than %d s", LONGEST_SECONDS);
-    else if (WIFEXITED(wait_status))
-        text_add(&out, "it exited with status %d", WEXITSTATUS(wait_status));
     else
-        text_add(&out, "it was killed by %s", signal_describe(WTERMSIG(wait_status)).string);
+        text_add(&out, "it %s", ending_describe(wait_status).string);
     if (errors->count > 1) {
         const char *end =
             errors->items + errors->count - (errors->items[errors->count - 1] == '\n');
