@@ -59,7 +59,7 @@ static bool is_full(const void *user)
 
 static int started(const agent *self)
 {
-    return (int)self->ranks.members.count;
+    return (int)self->ranks.started;
 }
 
 static void reap(agent *self)

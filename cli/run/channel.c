@@ -89,13 +89,18 @@ static bool is_full(const tap *in)
     return self->is_full && self->is_full(self);
 }
 
+static void on_out_closed(uv_handle_t *poll)
+{
+    ((channel *)poll->data)->is_out_in_loop = false;
+}
+
 static void stop_writing(channel *self)
 {
     self->unsent.count = 0;
     if (!self->can_write)
         return;
     self->can_write = false;
-    uv_close((uv_handle_t *)&self->out, NULL);
+    uv_close((uv_handle_t *)&self->out, on_out_closed);
     descriptor_close(&self->out_pipe);
 }
 
@@ -128,6 +133,7 @@ int channel_open(channel *self, uv_loop_t *loop, int in, int out)
     self->out.data = self;
     self->out_pipe = out;
     self->can_write = true;
+    self->is_out_in_loop = true;
     self->is_greeted = !self->on_greeting;
     self->in = (tap){take, is_full, .user = self};
     return tap_open(&self->in, loop, in);
@@ -171,6 +177,11 @@ void channel_close(channel *self)
 {
     stop_writing(self);
     tap_close(&self->in);
+}
+
+bool channel_is_in_loop(const channel *self)
+{
+    return self->in.is_in_loop || self->is_out_in_loop;
 }
 
 void channel_free(channel *self)

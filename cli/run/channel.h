@@ -77,6 +77,7 @@ struct channel {
     uv_poll_t out;
     int out_pipe;
     bool can_write;
+    bool is_out_in_loop;
     bool is_greeted;
     /* It ended on what is no frame. */
     bool is_garbled;
@@ -86,7 +87,7 @@ struct channel {
 };
 
 /* The caller has set the first five fields. Takes over both pipes, and returns 0 or a libuv error.
- * `self` must outlive the loop. */
+ * `self` must stay for as long as it is in the loop. */
 int channel_open(channel *self, uv_loop_t *loop, int in, int out);
 
 /* These never block. A failure shows as the channel's end. */
@@ -97,6 +98,8 @@ void channel_send_text(channel *self, frame_kind kind, int number, const char *s
 bool channel_tick(channel *self, int patience);
 
 void channel_close(channel *self);
+/* Whether the loop still refers to it, as it does for a while after it has closed. */
+bool channel_is_in_loop(const channel *self);
 void channel_free(channel *self);
 
 #endif

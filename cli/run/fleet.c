@@ -195,13 +195,32 @@ int fleet_call(fleet *self, const remote *blank, remote **out, roundel_fault *fa
         return fail_no_memory(fault) != ROUNDEL_OK;
     }
     *there = *blank;
-    if (self->remotes.count == 1)
+    if (!uv_is_active((uv_handle_t *)&self->ticker))
         (void)uv_timer_start(&self->ticker, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
 
     int status = remote_call(there, self->here.loop, self->here.file_limit, fault);
     if (status == 0 && !array_push(&self->here.outsiders.ids, there->ssh))
-        return fail_no_memory(fault) != ROUNDEL_OK;
+        status = fail_no_memory(fault) != ROUNDEL_OK;
+    if (status != 0)
+        remote_hang_up(there);
     return status;
+}
+
+static void free_remote(remote *there)
+{
+    channel_free(&there->agent);
+    free(there);
+}
+
+void fleet_forget(fleet *self, remote *spent)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < self->remotes.count; i++)
+        if (self->remotes.items[i] != spent)
+            self->remotes.items[kept++] = self->remotes.items[i];
+    self->remotes.count = kept;
+    free_remote(spent);
 }
 
 roundel_status fleet_open(fleet *self, uv_loop_t *loop, struct rlimit file_limit,
@@ -257,7 +276,7 @@ static void note_exit(fleet *self, pid_t id, int wait_status)
     squad_note_exit(&self->here, id, wait_status);
     for (size_t i = 0; i < outsiders->ids.count; i++)
         if (outsiders->ids.items[i] == id)
-            outsiders->ids.items[i] = 0;
+            outsiders->ids.items[i] = outsiders->ids.items[--outsiders->ids.count];
     for (size_t i = 0; i < self->remotes.count; i++)
         if (self->remotes.items[i]->ssh == id)
             remote_note_exit(self->remotes.items[i], wait_status);
@@ -315,10 +334,8 @@ void fleet_each_tap(fleet *self, void (*action)(tap *))
 
 void fleet_free(fleet *self)
 {
-    for (size_t i = 0; i < self->remotes.count; i++) {
-        channel_free(&self->remotes.items[i]->agent);
-        free(self->remotes.items[i]);
-    }
+    for (size_t i = 0; i < self->remotes.count; i++)
+        free_remote(self->remotes.items[i]);
     if (self->hosts)
         descriptor_close(&self->reservation);
     free(self->remotes.items);

@@ -23,7 +23,7 @@ struct fleet {
     void (*on_child_exit)(void *user, pid_t id, int wait_status);
 
     squad here;
-    /* Each stays where it is for as long as the loop. */
+    /* Each stays where it is until it is forgotten. */
     ARRAY(remote *) remotes;
     size_t ready_count;
     uv_timer_t ticker;
@@ -44,6 +44,9 @@ void fleet_launch(fleet *self, uv_loop_t *loop, struct rlimit file_limit);
 roundel_status fleet_open(fleet *self, uv_loop_t *loop, struct rlimit file_limit,
                           roundel_fault *fault);
 int fleet_call(fleet *self, const remote *blank, remote **out, roundel_fault *fault);
+
+/* Frees a remote that is spent. Not from within one of the fleet's calls. */
+void fleet_forget(fleet *self, remote *spent);
 
 /* Collects every child that has ended. Returns false once none is left, adopted ones included. */
 bool fleet_reap(fleet *self);

@@ -29,6 +29,12 @@ void remote_hang_up(remote *self)
         (void)kill(-self->ssh, SIGKILL);
 }
 
+bool remote_is_spent(const remote *self)
+{
+    return self->state == REMOTE_OVER && self->ssh == 0 && !channel_is_in_loop(&self->agent) &&
+           !self->errors.is_in_loop;
+}
+
 /* The end of what ssh said, on one line. */
 static void add_last_words(const remote *self, text *out)
 {

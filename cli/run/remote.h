@@ -56,4 +56,7 @@ void remote_note_exit(remote *self, int wait_status);
 /* Its agent then kills whatever it runs. */
 void remote_hang_up(remote *self);
 
+/* Whether it is over, and neither the loop nor a process is left to refer to it. */
+bool remote_is_spent(const remote *self);
+
 #endif

@@ -51,7 +51,7 @@ static roundel_status prepare(squad *self, const seat *seat, roundel_fault *faul
         free(member);
         return fail_no_memory(fault);
     }
-    if (self->members.count == 1) {
+    if (self->started++ == 0) {
         processors_find(&self->processors);
         if (!export_thread_count(threads_for_each(&self->processors, seat->local_size)))
             return fail_errno(fault, "cannot set the environment");
@@ -127,6 +127,21 @@ void squad_each_tap(squad *self, void (*action)(tap *))
         action(&self->members.items[i]->output);
         action(&self->members.items[i]->errors);
     }
+}
+
+void squad_forget_ended(squad *self)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < self->members.count; i++) {
+        squad_member *member = self->members.items[i];
+
+        if (member->id > 0 || member->output.is_in_loop || member->errors.is_in_loop)
+            self->members.items[kept++] = member;
+        else
+            free(member);
+    }
+    self->members.count = kept;
 }
 
 void squad_free(squad *self)

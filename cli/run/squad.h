@@ -25,8 +25,9 @@ typedef struct squad {
     const audience *audience;
     struct rlimit file_limit;
 
-    /* Those that have ended stay, since the loop may still refer to them. */
     ARRAY(struct squad_member *) members;
+    /* How many it has tried to start, forgotten ones included. */
+    size_t started;
     processors processors;
     /* Children of this process that are no part of the job. */
     spared outsiders;
@@ -47,6 +48,9 @@ void squad_signal_everything(const squad *self, int number);
 
 /* Does that to each of the ranks' taps. */
 void squad_each_tap(squad *self, void (*action)(tap *));
+
+/* Frees the members whose process and output have ended. Not from within an audience's call. */
+void squad_forget_ended(squad *self);
 
 /* Only after the loop has closed. */
 void squad_free(squad *self);

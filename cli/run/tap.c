@@ -55,6 +55,7 @@ int tap_open(tap *self, uv_loop_t *loop, int pipe)
     }
     self->pipe = pipe;
     self->is_open = true;
+    self->is_in_loop = true;
     self->poll.data = self;
     return watch(self);
 }
@@ -75,12 +76,17 @@ void tap_drain(tap *self)
         part = read_once(self);
 }
 
+static void on_closed(uv_handle_t *poll)
+{
+    ((tap *)poll->data)->is_in_loop = false;
+}
+
 void tap_close(tap *self)
 {
     if (!self->is_open)
         return;
     self->is_open = false;
-    uv_close((uv_handle_t *)&self->poll, NULL);
+    uv_close((uv_handle_t *)&self->poll, on_closed);
     close(self->pipe);
     self->take(self, NULL, 0);
 }

@@ -18,10 +18,12 @@ struct tap {
     int pipe;
     bool is_open;
     bool is_paused;
+    /* The loop refers to it, from its opening until a while after it has closed. */
+    bool is_in_loop;
 };
 
 /* The caller has set the first three fields. Takes over `pipe`, even on failure, and returns 0 or a
- * libuv error. `self` must outlive the loop. */
+ * libuv error. `self` must stay for as long as it is in the loop. */
 int tap_open(tap *self, uv_loop_t *loop, int pipe);
 
 /* These do nothing to a tap that is not open. Draining passes on what the pipe holds now. */

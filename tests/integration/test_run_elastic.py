@@ -1,10 +1,12 @@
 """`roundel run --min-np`, which keeps a job supplied with workers."""
 
 import random
+import re
 import shlex
 import signal
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 from elastic import TRAINER, kill, launched, status_of
@@ -124,6 +126,36 @@ def test_a_rank_that_the_others_finished_without_gets_company():
     command = (BIN / "scenario", "replacement", "early_finish")
     result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
     assert result.returncode == 0 and len(result.stdout.splitlines()) == 3, result.stderr
+
+
+def supervisor_bytes(watch):
+    launcher = watch.process.pid
+    (supervisor,) = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
+    return 1024 * int(
+        re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{supervisor}/status").read_text())[1]
+    )
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("hosts", "workers"),
+    [
+        pytest.param("localhost:32", 1200, marks=pytest.mark.full),
+        ("localhost,me@localhost:31", 400),
+    ],
+    ids=["here", "remote"],
+)
+def test_past_workers_cost_no_memory(hosts, workers):
+    """All but worker 0 fail at once. Their records would come to about a MiB."""
+    flags = ["--min-np", 1, "-H", hosts, "--remote-shell", "false", *NO_REST]
+    with launched(*flags, command=("sh", "-c", "[ $RANK = 0 ] && exec sleep 1000")) as watch:
+
+        def bytes_after(failures):
+            watch.wait(lambda: watch.text.count("exited with status 1") >= failures)
+            return supervisor_bytes(watch)
+
+        early = bytes_after(200)
+        assert bytes_after(200 + workers) - early < 384 << 10
 
 
 def test_a_job_that_loses_every_worker_is_not_begun_again():

@@ -17,6 +17,26 @@ void pool_end(pool *self, int status, const char *message)
     self->on_end(self->fleet->audience.user, status, message);
 }
 
+/* A job may go through any number of workers. */
+static void forget_past_workers(pool *self)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < self->hands.count; i++) {
+        hand *each = self->hands.items[i];
+
+        if (!each->is_over || (each->remote && !remote_is_spent(each->remote))) {
+            self->hands.items[kept++] = each;
+            continue;
+        }
+        if (each->remote)
+            fleet_forget(self->fleet, each->remote);
+        free(each);
+    }
+    self->hands.count = kept;
+    squad_forget_ended(&self->fleet->here);
+}
+
 static void review(uv_timer_t *timer)
 {
     pool *self = timer->data;
@@ -26,6 +46,7 @@ static void review(uv_timer_t *timer)
 
     if (self->fleet->is_recalled)
         return;
+    forget_past_workers(self);
     if (self->finished_at > 0 && !pool_is_in_doubt(self, now)) {
         if (now > self->finished_at + REMINDER_SECONDS && !self->has_said_who_is_left)
             console_say(self->fleet->out, "a worker has finished; waiting for the other %d",

@@ -43,7 +43,7 @@ struct pool {
     void (*on_end)(void *user, int status, const char *message);
 
     ARRAY(site) sites;
-    /* Each stays where it is for as long as the loop. */
+    /* The oldest comes first. Each stays where it is until it and its remote are over. */
     ARRAY(hand *) hands;
     uv_timer_t timer;
     discovery discovery;
