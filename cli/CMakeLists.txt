@@ -11,8 +11,8 @@ add_executable(roundel_cli
     run/elastic_flags.c run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c
     run/idle_flags.c run/logs.c run/option_flags.c run/reception.c run/relay.c run/remote.c
     run/run.c run/shares.c run/signals.c run/squad.c run/ssh.c run/supervisor.c run/tap.c
-    run/elastic/departures.c run/elastic/discovery.c run/elastic/hiring.c run/elastic/pool.c
-    run/elastic/sites.c
+    run/elastic/departures.c run/elastic/discovery.c run/elastic/ending.c run/elastic/hiring.c
+    run/elastic/pool.c run/elastic/sites.c
     status/status.c status/survey.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)

@@ -50,6 +50,13 @@ static void on_rank_exit(void *user, int rank, int wait_status)
     channel_send(&self->supervisor, FRAME_EXIT, rank, &wait_status, sizeof wait_status);
 }
 
+static void on_frozen(void *user, int rank)
+{
+    agent *self = user;
+
+    channel_send(&self->supervisor, FRAME_FROZEN, rank, NULL, 0);
+}
+
 static bool is_full(const void *user)
 {
     const agent *self = user;
@@ -207,6 +214,8 @@ static void on_frame(channel *supervisor, const frame *frame)
         squad_signal_ranks(&self->ranks, frame->number);
     else if (frame->kind == FRAME_SIGNAL_EVERYTHING)
         squad_signal_everything(&self->ranks, frame->number);
+    else if (frame->kind == FRAME_ROLL_CALL)
+        squad_call_roll(&self->ranks);
     else if (frame->kind != FRAME_BEAT && !self->has_refused &&
              (status = obey(self, frame, &fault)) != 0)
         refuse(self, status, &fault);
@@ -244,7 +253,7 @@ static int work(worker *worker)
 
     self->timer.data = self;
     self->reviewer.data = self;
-    self->audience = (audience){on_output, on_rank_exit, is_full, self};
+    self->audience = (audience){on_output, on_rank_exit, on_frozen, is_full, self};
     self->ranks.loop = &worker->loop;
     self->ranks.audience = &self->audience;
     self->supervisor = (channel){on_frame, on_supervisor_lost, .user = self};

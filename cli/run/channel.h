@@ -32,12 +32,14 @@ typedef enum frame_kind {
     FRAME_START,             /* Its body is a seat. */
     FRAME_SIGNAL_RANKS,      /* A signal. */
     FRAME_SIGNAL_EVERYTHING, /* A signal. */
+    FRAME_ROLL_CALL,
 
     FRAME_READY,   /* The port for rank 0, and the host's whereabouts as the body. */
     FRAME_REFUSAL, /* An exit status, and the reason as the body. */
     FRAME_OUTPUT,  /* A rank. */
     FRAME_ERRORS,  /* A rank. */
     FRAME_EXIT,    /* A rank, and its wait status as the body. */
+    FRAME_FROZEN,  /* A rank, in answer to a roll call. */
     FRAME_DONE
 } frame_kind;
 

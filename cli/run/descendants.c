@@ -17,6 +17,7 @@ typedef struct process {
     pid_t parent;
     pid_t session;
     bool is_zombie;
+    bool is_stopped;
 } process;
 
 typedef ARRAY(process) process_list;
@@ -51,6 +52,7 @@ static bool parse_stat(char *line, process *out)
         !parse_integer(fields[3], 0, INT_MAX, &session))
         return false;
     out->is_zombie = fields[0][0] == 'Z';
+    out->is_stopped = fields[0][0] == 'T';
     out->parent = (pid_t)parent;
     out->session = (pid_t)session;
     return true;
@@ -133,4 +135,33 @@ int descendants_signal(int number, const spared *spared)
     }
     free(list.items);
     return living;
+}
+
+static bool is_frozen(const process_list *list, pid_t id, size_t depth)
+{
+    bool has_child = false;
+
+    /* The list is not of one instant, so an id that was used again could make a circle. */
+    if (depth > list->count)
+        return false;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].id == id && list->items[i].is_stopped)
+            return true;
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i].parent != id || list->items[i].is_zombie)
+            continue;
+        if (!is_frozen(list, list->items[i].id, depth + 1))
+            return false;
+        has_child = true;
+    }
+    return has_child;
+}
+
+bool descendant_is_frozen(pid_t id)
+{
+    process_list list = {0};
+    bool found = list_processes(&list) && is_frozen(&list, id, 0);
+
+    free(list.items);
+    return found;
 }

@@ -24,4 +24,8 @@ typedef struct spared {
  * were, or -1 if /proc cannot tell. */
 int descendants_signal(int number, const spared *spared);
 
+/* Whether that process is stopped, or has children and all of them are frozen, as with a shell
+ * around a stopped program. False if /proc cannot tell. */
+bool descendant_is_frozen(pid_t id);
+
 #endif

@@ -299,6 +299,12 @@ static void tell_agents(fleet *self, frame_kind kind, int number)
             channel_send(&self->remotes.items[i]->agent, kind, number, NULL, 0);
 }
 
+void fleet_call_roll(fleet *self)
+{
+    squad_call_roll(&self->here);
+    tell_agents(self, FRAME_ROLL_CALL, 0);
+}
+
 void fleet_signal_ranks(fleet *self, int number)
 {
     squad_signal_ranks(&self->here, number);
@@ -307,6 +313,8 @@ void fleet_signal_ranks(fleet *self, int number)
 
 void fleet_signal_everything(fleet *self, int number)
 {
+    if (number == SIGSTOP || number == SIGCONT)
+        self->is_suspended = number == SIGSTOP;
     squad_signal_everything(&self->here, number);
     tell_agents(self, FRAME_SIGNAL_EVERYTHING, number);
 }

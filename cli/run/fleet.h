@@ -34,6 +34,8 @@ struct fleet {
     int reservation;
     /* No more ranks are to be started. */
     bool is_recalled;
+    /* The whole job is stopped, as by Ctrl-Z. */
+    bool is_suspended;
 };
 
 /* Whatever goes wrong, now or later, goes to on_trouble(). `file_limit` is what children get. */
@@ -50,6 +52,9 @@ void fleet_forget(fleet *self, remote *spent);
 
 /* Collects every child that has ended. Returns false once none is left, adopted ones included. */
 bool fleet_reap(fleet *self);
+
+/* The audience hears of each rank that is frozen, some at once and some later. */
+void fleet_call_roll(fleet *self);
 
 void fleet_signal_ranks(fleet *self, int number);
 

@@ -159,6 +159,8 @@ static void on_frame(channel *agent, const frame *frame)
                frame_read(frame, &wait_status, sizeof wait_status)) {
         self->running--;
         audience->on_exit(audience->user, rank, wait_status);
+    } else if (frame->kind == FRAME_FROZEN && is_its_rank) {
+        audience->on_frozen(audience->user, rank);
     } else if (frame->kind == FRAME_REFUSAL) {
         on_refusal(self, frame);
     } else if (frame->kind == FRAME_DONE) {

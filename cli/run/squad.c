@@ -92,22 +92,34 @@ void squad_note_exit(squad *self, pid_t id, int wait_status)
     }
 }
 
-/* A failure means that the process has just ended, or has changed its user; neither has a cure. */
-static void signal_members(const squad *self, int number, bool with_group)
+void squad_call_roll(const squad *self)
 {
     for (size_t i = 0; i < self->members.count; i++) {
-        pid_t id = self->members.items[i]->id;
+        const squad_member *member = self->members.items[i];
 
-        if (id > 0)
-            (void)kill(with_group ? -id : id, number);
+        if (member->id > 0 && descendant_is_frozen(member->id))
+            self->audience->on_frozen(self->audience->user, member->rank);
     }
 }
 
-void squad_signal_rank(const squad *self, int rank, int number)
+/* A failure means that the process has just ended, or has changed its user; neither has a cure. */
+static void signal_member(const squad_member *member, int number, bool with_group)
+{
+    if (member->id > 0)
+        (void)kill(with_group ? -member->id : member->id, number);
+}
+
+static void signal_members(const squad *self, int number, bool with_group)
 {
     for (size_t i = 0; i < self->members.count; i++)
-        if (self->members.items[i]->rank == rank && self->members.items[i]->id > 0)
-            (void)kill(self->members.items[i]->id, number);
+        signal_member(self->members.items[i], number, with_group);
+}
+
+void squad_signal_rank(const squad *self, int rank, int number, bool with_group)
+{
+    for (size_t i = 0; i < self->members.count; i++)
+        if (self->members.items[i]->rank == rank)
+            signal_member(self->members.items[i], number, with_group);
 }
 
 void squad_signal_ranks(const squad *self, int number)

@@ -14,6 +14,8 @@ typedef struct audience {
     void (*on_output)(void *user, int rank, int fd, const char *bytes, size_t length);
     /* After what the rank wrote. */
     void (*on_exit)(void *user, int rank, int wait_status);
+    /* In answer to a roll call. */
+    void (*on_frozen)(void *user, int rank);
     /* While it is true, ranks should block on their writes. */
     bool (*is_full)(const void *user);
     void *user;
@@ -40,7 +42,11 @@ int squad_start(squad *self, const seat *seat, char **command, bool binds, child
 /* For each child that has been reaped, whether or not it is a rank. */
 void squad_note_exit(squad *self, pid_t id, int wait_status);
 
-void squad_signal_rank(const squad *self, int rank, int number);
+/* Tells the audience of each rank that is frozen now. */
+void squad_call_roll(const squad *self);
+
+/* `with_group` also reaches what it has started, unless that has left its process group. */
+void squad_signal_rank(const squad *self, int rank, int number, bool with_group);
 void squad_signal_ranks(const squad *self, int number);
 
 /* Reaches the ranks and whatever they have started. */

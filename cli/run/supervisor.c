@@ -171,6 +171,11 @@ static void on_rank_exit(void *user, int rank, int wait_status)
         enter(job, SETTLING, settling_seconds);
 }
 
+static void on_frozen(void *user, int rank)
+{
+    pool_note_frozen(&((supervisor *)user)->workers, rank);
+}
+
 /* The news that a host's ranks have been killed comes after their output. */
 static bool is_full(const void *user)
 {
@@ -292,7 +297,7 @@ static void start(supervisor *job)
 
     job->hosts.plan = job->plan;
     job->hosts.out = &job->out;
-    job->hosts.audience = (audience){on_output, on_rank_exit, is_full, job};
+    job->hosts.audience = (audience){on_output, on_rank_exit, on_frozen, is_full, job};
     job->hosts.on_trouble = on_host_trouble;
     job->hosts.on_child_exit = on_child_exit;
     job->workers = (pool){&job->hosts, .on_end = on_pool_end};

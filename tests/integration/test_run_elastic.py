@@ -1,16 +1,18 @@
 """`roundel run --min-np`, which keeps a job supplied with workers."""
 
+import contextlib
 import random
 import re
 import shlex
 import signal
 import statistics
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from elastic import TRAINER, kill, launched, status_of
-from harness import BIN, ROUNDEL, run
+from harness import BIN, ROUNDEL, TIMEOUT, run
 from namespaces import address, network, write_remote_shell
 from ranks import each_transport
 
@@ -126,6 +128,72 @@ def test_a_rank_that_the_others_finished_without_gets_company():
     command = (BIN / "scenario", "replacement", "early_finish")
     result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
     assert result.returncode == 0 and len(result.stdout.splitlines()) == 3, result.stderr
+
+
+def test_it_ends_without_a_frozen_rank_that_the_job_went_on_without():
+    flags = ["-np", 3, "--min-np", 2, "--grace", 0.2, "--timeout", 2]
+    with launched(*flags, command=(TRAINER, 2000, 1)) as watch:
+        frozen = kill(watch.group(3).processes[1], number=signal.SIGSTOP)
+        watch.group(2, without=frozen)
+        assert status_of(watch) == 0, watch.text
+        assert "step 2000 " in watch.text and "which was frozen" in watch.text
+
+
+@contextlib.contextmanager
+def waiting_workers(folder, *flags, wrapper=()):
+    """Gives a watch and three workers' process ids. Each exits with 0 when it gets SIGUSR1."""
+    shell = folder / "shell"
+    shell.write_text('#!/bin/sh\nshift; exec sh -c "$*"\n')
+    shell.chmod(0o700)
+    program = (
+        "import os, signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]);"
+        "os.write(1, b'is %d\\n' % os.getpid()); signal.sigwait([signal.SIGUSR1])"
+    )
+    flags = ["-np", 3, "--min-np", 1, "--remote-shell", shell, "-x", "*SAN_OPTIONS", *flags]
+    with launched(*flags, command=(*wrapper, sys.executable, "-Sc", program)) as watch:
+        yield watch, [int(watch.says(rf"\[{rank}\] is (\d+)")[1]) for rank in range(3)]
+
+
+def await_state(process, states):
+    """One that is gone has the state X."""
+    deadline = time.monotonic() + TIMEOUT
+    while time.monotonic() < deadline:
+        try:
+            state = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0]
+        except OSError:
+            state = "X"
+        if state in states:
+            return
+        time.sleep(0.005)
+    pytest.fail(f"process {process} is in the state {state}")
+
+
+def freeze(process):
+    kill(process, number=signal.SIGSTOP)
+    await_state(process, "T")
+
+
+@pytest.mark.parametrize(
+    ("hosts", "wrapper"),
+    [
+        ("localhost:3", ()),
+        ("localhost:3", ("sh", "-c", '"$@"; exit', "sh")),
+        ("me@localhost:3", ()),
+    ],
+    ids=["here", "wrapped", "remote"],
+)
+def test_at_the_end_it_kills_a_frozen_worker_and_waits_for_a_slow_one(hosts, wrapper, tmp_path):
+    with waiting_workers(tmp_path, "-H", hosts, "--grace", 0.1, wrapper=wrapper) as (
+        watch,
+        workers,
+    ):
+        first, frozen, slow = workers
+        freeze(frozen)
+        kill(first, number=signal.SIGUSR1)
+        watch.says(r"killed worker 1 \(.*\), which was frozen")
+        await_state(frozen, "ZX")
+        kill(slow, number=signal.SIGUSR1)
+        assert status_of(watch) == 0 and "worker 2" not in watch.text, watch.text
 
 
 def supervisor_bytes(watch):

@@ -85,7 +85,7 @@ void pool_note_trouble(hand *worker, int status, const char *message)
     end_if_deserted(self, status);
 }
 
-static hand *hand_numbered(const pool *self, int number)
+hand *pool_hand_numbered(const pool *self, int number)
 {
     for (size_t i = 0; i < self->hands.count; i++) {
         if (!self->hands.items[i]->is_over && self->hands.items[i]->seat.rank == number)
@@ -124,7 +124,7 @@ static void note_finish(pool *self)
 
 void pool_note_exit(pool *self, int number, int wait_status)
 {
-    hand *worker = hand_numbered(self, number);
+    hand *worker = pool_hand_numbered(self, number);
     bool has_left = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == ROUNDEL_EXIT_DISMISSED;
     bool is_terminated = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGTERM;
     int status = EXIT_FAILURE;
@@ -132,7 +132,11 @@ void pool_note_exit(pool *self, int number, int wait_status)
     if (!worker || self->fleet->is_recalled)
         return;
     worker->is_over = true;
-    if (has_left || (worker->has_notice && (wait_status == 0 || is_terminated))) {
+    if (hand_is_written_off(worker)) {
+        console_say(self->fleet->out,
+                    "killed worker %d (%s), which was frozen while the job finished without it",
+                    number, worker->host.name);
+    } else if (has_left || (worker->has_notice && (wait_status == 0 || is_terminated))) {
         if (self->finished_at == 0)
             console_say(self->fleet->out, "worker %d (%s) has left", number, worker->host.name);
         if (!worker->has_notice)

@@ -28,5 +28,12 @@ void pool_hire(pool *self);
 void pool_note_trouble(hand *worker, int status, const char *message);
 /* Whether the job may need new workers although one has finished. */
 bool pool_is_in_doubt(const pool *self, double now);
+/* NULL unless there is one with that number which is not over. */
+hand *pool_hand_numbered(const pool *self, int number);
+
+/* ending.c. For every review, once a worker has finished and nobody is hired any more. */
+void pool_await_the_rest(pool *self, double now);
+/* Whether it has been killed for staying frozen. */
+bool hand_is_written_off(const hand *worker);
 
 #endif

@@ -7,8 +7,7 @@
 #include "parts.h"
 
 enum {
-    REVIEW_MILLISECONDS = 50,
-    REMINDER_SECONDS = 30
+    REVIEW_MILLISECONDS = 50
 };
 
 void pool_end(pool *self, int status, const char *message)
@@ -48,10 +47,7 @@ static void review(uv_timer_t *timer)
         return;
     forget_past_workers(self);
     if (self->finished_at > 0 && !pool_is_in_doubt(self, now)) {
-        if (now > self->finished_at + REMINDER_SECONDS && !self->has_said_who_is_left)
-            console_say(self->fleet->out, "a worker has finished; waiting for the other %d",
-                        pool_count(self, ANY_SITE));
-        self->has_said_who_is_left = now > self->finished_at + REMINDER_SECONDS;
+        pool_await_the_rest(self, now);
         return;
     }
 

@@ -33,6 +33,8 @@ typedef struct hand {
     bool is_started;
     bool has_notice;
     bool is_over;
+    /* At how many roll calls it was frozen. */
+    int times_frozen;
     double began;
 } hand;
 
@@ -59,6 +61,8 @@ struct pool {
     /* Of the latest worker to fail, or 0. */
     double failed_at;
     int late_status;
+    int roll_calls;
+    double next_roll_call;
     bool has_said_who_is_left;
 };
 
@@ -66,6 +70,7 @@ struct pool {
 void pool_open(pool *self, uv_loop_t *loop, struct rlimit file_limit);
 
 void pool_note_exit(pool *self, int number, int wait_status);
+void pool_note_frozen(pool *self, int number);
 void pool_note_child(pool *self, pid_t id, int wait_status);
 
 /* Only after the loop has closed. */

@@ -24,7 +24,7 @@ static void give_notice(pool *self, hand *worker)
     console_say(self->fleet->out, "asking worker %d to leave, since %s no longer has its slot",
                 worker->seat.rank, worker->host.name);
     if (!worker->remote) {
-        squad_signal_rank(&self->fleet->here, worker->seat.rank, SIGTERM);
+        squad_signal_rank(&self->fleet->here, worker->seat.rank, SIGTERM, false);
     } else if (worker->is_started) {
         channel_send(&worker->remote->agent, FRAME_SIGNAL_RANKS, SIGTERM, NULL, 0);
     } else {
