@@ -1,5 +1,5 @@
 add_executable(roundel_cli
-    command.c flags.c help.c info.c main.c values.c
+    command.c flags.c flow.c help.c info.c main.c values.c
     bench/adasum.c bench/barrier.c bench/bench.c bench/bench_flags.c bench/collectives.c
     bench/elements.c bench/gpu.c bench/lookups.c bench/models.c bench/names.c bench/pattern.c
     bench/priority.c bench/report.c bench/settings.c bench/sparse.c bench/step.c bench/sweep.c

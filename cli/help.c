@@ -3,51 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "flow.h"
 #include "text.h"
 
 enum {
-    /* That of a new terminal. */
-    WIDTH = 80,
     TERM_COLUMN = 2,
     MEANING_COLUMN = 28,
     /* Between a term and its meaning. One space could be a part of the term. */
     LEAST_GAP = 2
 };
-
-/* Text that is being wrapped. */
-typedef struct flow {
-    int indent;
-    int column;
-} flow;
-
-static void end_line(flow *self)
-{
-    putchar('\n');
-    self->column = 0;
-}
-
-static void add_piece(flow *self, const char *piece, int length)
-{
-    if (self->column > self->indent && self->column + 1 + length > WIDTH)
-        end_line(self);
-
-    int gap = self->column > self->indent ? 1 : self->indent - self->column;
-    printf("%*s%.*s", gap, "", length, piece);
-    self->column += gap + length;
-}
-
-/* Prints up to the end of the paragraph, and returns where the next one starts. */
-static const char *add_paragraph(flow *self, const char *words)
-{
-    while (*words != '\0' && *words != '\n') {
-        size_t length = strcspn(words, " \n");
-
-        add_piece(self, words, (int)length);
-        words += length + strspn(words + length, " ");
-    }
-    end_line(self);
-    return words + strspn(words, "\n");
-}
 
 void help_print_heading(const char *heading)
 {
@@ -60,19 +24,19 @@ void help_print_entry(const char *term, const char *meaning)
 
     printf("%*s%s", TERM_COLUMN, "", term);
     if (out.column + LEAST_GAP > MEANING_COLUMN)
-        end_line(&out);
-    add_paragraph(&out, meaning);
+        flow_end_line(&out);
+    flow_add_paragraph(&out, meaning);
 }
 
 void help_print_names(const char *heading, name_at *names)
 {
     help_print_heading(heading);
-    add_paragraph(&(flow){.indent = TERM_COLUMN}, names_join(names).string);
+    flow_add_paragraph(&(flow){.indent = TERM_COLUMN}, names_join(names).string);
 }
 
 static void print_flag(const flag *entry)
 {
-    char buffer[WIDTH];
+    char buffer[FLOW_WIDTH];
     text term = TEXT_IN(buffer);
 
     for (int i = 0; i < MOST_FLAG_NAMES && entry->names[i]; i++)
@@ -86,14 +50,14 @@ static void add_flag_briefly(flow *out, const flag *entry, bool is_last)
 {
     for (int i = 0; i < MOST_FLAG_NAMES && entry->names[i]; i++) {
         bool has_more = !is_last || (i + 1 < MOST_FLAG_NAMES && entry->names[i + 1]);
-        char buffer[WIDTH];
+        char buffer[FLOW_WIDTH];
         text piece = TEXT_IN(buffer);
 
         text_add(&piece, "%s", entry->names[i]);
         if (entry->placeholder)
             text_add(&piece, " %s", entry->placeholder);
         text_add(&piece, "%s", has_more ? "," : "");
-        add_piece(out, buffer, (int)piece.length);
+        flow_add_piece(out, buffer, (int)piece.length);
     }
 }
 
@@ -109,7 +73,7 @@ static void print_group(const flag_group *group)
             print_flag(&group->flags[i]);
     }
     if (group->is_brief)
-        end_line(&brief);
+        flow_end_line(&brief);
 }
 
 static void print_usage(const char *forms)
@@ -127,7 +91,7 @@ void help_print(const command *self)
     print_usage(self->usage);
     for (const char *rest = self->description; *rest != '\0';) {
         putchar('\n');
-        rest = add_paragraph(&(flow){0}, rest);
+        rest = flow_add_paragraph(&(flow){0}, rest);
     }
     if (self->print_lists)
         self->print_lists();

@@ -15,12 +15,23 @@ enum {
     PLOT_BOTTOM = 22
 };
 
+/* A table's row: a title, a bar of the caller's rectangles, and a figure. More cells may follow. */
+static void open_bar(html *out, const char *title, bool is_slowest)
+{
+    html_text(out, is_slowest ? "<tr class=slowest><th>" : "<tr><th>", title,
+              "</th><td class=bar><svg>");
+}
+
+static void close_bar(html *out, figure value)
+{
+    html_markup(out, "</svg></td><td>%s</td>", value.string);
+}
+
 static void draw_rank(html *out, const profile *profile, const rank_profile *rank, double longest)
 {
     double left = 0;
 
-    html_markup(out, "<tr%s>", rank == profile->slowest ? " class=slowest" : "");
-    html_text(out, "<th>", profile_title(profile, rank).string, "</th><td class=bar><svg>");
+    open_bar(out, profile_title(profile, rank).string, rank == profile->slowest);
     for (int part = 0; part < PART_COUNT; part++) {
         double width = 100 * fraction(rank->step.of[part], longest);
 
@@ -30,7 +41,8 @@ static void draw_rank(html *out, const profile *profile, const rank_profile *ran
                     part, left, width, part_names[part], as_time(rank->step.of[part]).string);
         left += width;
     }
-    html_markup(out, "</svg></td><td>%s</td></tr>\n", as_time(period_of(&rank->step)).string);
+    close_bar(out, as_time(period_of(&rank->step)));
+    html_markup(out, "</tr>\n");
 }
 
 void chart_ranks(html *out, const profile *profile)
@@ -91,6 +103,18 @@ static void draw_bucket(html *out, const tally *tally, int index, double width, 
     html_markup(out, "</g>\n");
 }
 
+/* Lines at the bottom, the middle and the top. */
+static void draw_scale(html *out, double top)
+{
+    for (int line = 0; line <= 2; line++) {
+        int y = PLOT_TOP + PLOT_HEIGHT - line * PLOT_HEIGHT / 2;
+
+        html_markup(out, "<path d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>%s</text>\n",
+                    PLOT_LEFT, y, PLOT_WIDTH, PLOT_LEFT - 8, y + 4,
+                    line > 0 ? as_time(top * line / 2).string : "0");
+    }
+}
+
 void chart_history(html *out, const profile *profile)
 {
     const tally *tally = profile->tally;
@@ -103,13 +127,7 @@ void chart_history(html *out, const profile *profile)
     double top = top_of_history(profile, count);
     html_markup(out, "<svg id=history role=img aria-label='Step time' viewBox='0 0 %d %d'>\n",
                 PLOT_LEFT + PLOT_WIDTH, height);
-    for (int line = 0; line <= 2; line++) {
-        int y = PLOT_TOP + PLOT_HEIGHT - line * PLOT_HEIGHT / 2;
-
-        html_markup(out, "<path d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>%s</text>\n",
-                    PLOT_LEFT, y, PLOT_WIDTH, PLOT_LEFT - 8, y + 4,
-                    line > 0 ? as_time(top * line / 2).string : "0");
-    }
+    draw_scale(out, top);
     for (int i = 0; i < count; i++)
         draw_bucket(out, tally, i, (double)PLOT_WIDTH / count, top);
     html_markup(out,
@@ -124,13 +142,11 @@ void chart_tensors(html *out, const tally *tally)
     for (size_t i = 0; i < MIN(tally->tensors.count, SHOWN_TENSORS); i++) {
         const tensor *each = &tally->tensors.items[i];
 
-        html_text(out, "<tr><th>", show(&each->name).string, "</th>");
-        html_markup(out,
-                    "<td class=bar><svg><rect class=part%d width='%.2f%%' height='100%%'/></svg>"
-                    "</td><td>%s</td><td>%.0f%%</td></tr>\n",
-                    COMMUNICATION, 100 * each->bytes / tally->tensors.items[0].bytes,
-                    as_bytes(each->bytes / each->count).string,
-                    100 * each->bytes / tally->operation_bytes);
+        open_bar(out, show(&each->name).string, false);
+        html_markup(out, "<rect class=part%d width='%.2f%%' height='100%%'/>", COMMUNICATION,
+                    100 * each->bytes / tally->tensors.items[0].bytes);
+        close_bar(out, as_bytes(each->bytes / each->count));
+        html_markup(out, "<td>%.0f%%</td></tr>\n", 100 * each->bytes / tally->operation_bytes);
     }
     html_markup(out, "</table>\n");
 }

@@ -2,13 +2,12 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
+#include "flow.h"
 #include "macros.h"
 #include "text.h"
 
 enum {
-    COLUMNS = 80,
     LABEL_COLUMNS = 14,
     BAR_COLUMNS = 20,
     SHOWN_TENSORS = 3
@@ -17,20 +16,8 @@ enum {
 /* The label hangs in an indent of `indent` columns, and the words wrap beside it. */
 static void print_wrapped(const char *label, int indent, const char *words)
 {
-    int column = indent;
-
     printf("%-*s", indent, label);
-    while (*words != '\0') {
-        int length = (int)strcspn(words, " ");
-
-        if (column > indent && column + 1 + length > COLUMNS) {
-            printf("\n%*s", indent, "");
-            column = indent;
-        }
-        column += printf("%s%.*s", column > indent ? " " : "", length, words);
-        words += length + (words[length] == ' ');
-    }
-    putchar('\n');
+    flow_add_paragraph(&(flow){indent, indent}, words);
 }
 
 static void print_parts(const profile *profile)
