@@ -90,7 +90,9 @@ def description(found: Help) -> list[str]:
 
 
 def synopsis(forms: list[str]) -> list[str]:
-    return [".nf", *map(term, forms), ".fi"]
+    """A backslash at a line's end joins it to the next."""
+    pieces = (textwrap.wrap(term(form), SOURCE_WIDTH, break_on_hyphens=False) for form in forms)
+    return [".nf", *(" \\\n".join(each) for each in pieces), ".fi"]
 
 
 def examples(found: Help) -> list[str]:
