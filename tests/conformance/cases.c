@@ -67,8 +67,12 @@ static void add_spreads(suite *self, trial wanted, spread last)
 {
     add_some(self, wanted, 0);
     for (wanted.spread = EVEN; wanted.spread <= last; wanted.spread++) {
-        add_some(self, wanted, 1 + pick(self, 2) * pick(self, 90));
-        add_some(self, with_rows_of(wanted, pick(self, 8)), 1 + pick(self, 5));
+        /* One draw a statement, since compilers evaluate operands in different orders. */
+        int rows = pick(self, 90);
+        int width = pick(self, 8);
+
+        add_some(self, wanted, 1 + pick(self, 2) * rows);
+        add_some(self, with_rows_of(wanted, width), 1 + pick(self, 5));
     }
 }
 
