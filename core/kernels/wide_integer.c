@@ -6,6 +6,10 @@
 
 typedef __int128_t wide;
 
+/* No vector has lanes this wide, and Clang warns of a request to vectorise that it cannot meet. */
+#undef EACH_ELEMENT
+#define EACH_ELEMENT(count) for (size_t i = 0; i < (count); i++)
+
 /* Far past every dtype, yet the sum over ROUNDEL_MAX_RANKS of it does not overflow. */
 #define CEILING ((wide)1 << 100)
 
