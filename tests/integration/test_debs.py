@@ -51,6 +51,11 @@ def test_every_package_has_a_copyright_file_and_stays_in_usr(packages):
         assert [file for file in files(package) if not file.startswith("/usr/")] == []
 
 
+def test_the_manual_page_is_compressed(packages):
+    pages = [file for file in files(packages["roundel"]) if "/man/" in file]
+    assert pages == ["/usr/share/man/man1/roundel.1.gz"]
+
+
 def test_the_unpacked_package_trains(packages, tmp_path):
     succeed("dpkg-deb", "--extract", packages["roundel"], tmp_path)
     (library,) = tmp_path.rglob("libroundel.so")
