@@ -138,18 +138,27 @@ def test_an_allocator_that_gives_host_memory_fails_on_that_rank_alone(modules):
     assert outputs == ["", ""]
 
 
-@each_way
-def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules):
+@pytest.mark.parametrize(
+    "modules, devices, allocation",
+    [
+        (WITH_NCCL, 3, "cudaMallocAsync"),
+        (WITH_NCCL, 2, "cudaHostAlloc"),
+        (WITHOUT_NCCL, 3, "cudaHostAlloc"),
+    ],
+    ids=["nccl", "shared", "staged"],
+)
+def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules, devices, allocation):
+    """The ranks free their tensors at once, so the double also notices work that is left over."""
     seen = set()
     for spared in itertools.count():
-        outputs = play(3, "device_call_fails", spared, modules=modules)
+        outputs = play(3, "device_call_fails", spared, modules=modules, DOUBLE_DEVICES=devices)
         call, outcome = outputs[1].split("\n")
         if call == "none":
             break
         seen.add(call)
         assert f"{call} failed: out of memory" in outcome
     assert outputs == ["none\nright"] * 3
-    assert ("cudaMallocAsync" if modules == WITH_NCCL else "cudaHostAlloc") in seen
+    assert allocation in seen
 
 
 @each_start

@@ -1,6 +1,7 @@
 /* The module for a machine without NCCL. Its tensors all go through host memory. */
 #include <stdlib.h>
 
+#include "clock.h"
 #include "link.h"
 
 static const double grace_seconds = 0.5;
@@ -24,9 +25,14 @@ static void cuda_close(roundel_link *link)
         cuda_free(link);
 }
 
+/* A job that has failed may have left copies on the stream, which still touch the tensors. */
 static void cuda_halt(roundel_link *link)
 {
+    double deadline = clock_now() + 2 * grace_seconds;
+
     worker_halt(&link->worker, grace_seconds);
+    while (cudaStreamQuery(link->stream) == cudaErrorNotReady && clock_now() < deadline)
+        clock_sleep(1e-3);
 }
 
 static const roundel_device device = {

@@ -162,14 +162,14 @@ static roundel_status nccl_hold(roundel_link *link, void *stream, int64_t tasks,
     return status;
 }
 
-/* What follows an aborted kernel on the stream still touches the tensors. */
+/* What follows an aborted kernel on the stream still touches the tensors, as do the copies of a job
+ * that has failed. */
 static bool is_quiet(roundel_link *link)
 {
     if (link->worker.state == WORKER_BUSY)
         return false;
-    return link->nccl->has_failed
-               ? link->nccl->is_aborted && cudaStreamQuery(link->stream) != cudaErrorNotReady
-               : !is_in_flight(link);
+    return (link->nccl->has_failed ? link->nccl->is_aborted : !is_in_flight(link)) &&
+           cudaStreamQuery(link->stream) != cudaErrorNotReady;
 }
 
 static void nccl_halt(roundel_link *link)
