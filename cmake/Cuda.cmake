@@ -21,6 +21,8 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     if(CUDAToolkit_VERSION VERSION_LESS 13)
         list(PREPEND CMAKE_CUDA_ARCHITECTURES 70-real)
     endif()
+    # A language is enabled only once, so a parent project would be left with no default.
+    set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE STRING "CUDA architectures")
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

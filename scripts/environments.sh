@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Python environments with the frameworks, for the tests and the benchmarks. It goes after common.sh.
+# Python environments with the frameworks, for the tests and benchmarks. It goes after common.sh.
 
 # make_environment NAME [PACKAGE...] makes build/environments/NAME from
 # tests/python/requirements-NAME.txt. The packages are added without their dependencies.

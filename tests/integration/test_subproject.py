@@ -39,6 +39,16 @@ foreach(name ${{variables}})
 endforeach()
 """
 
+PARENT_WITH_CUDA = f"""
+cmake_minimum_required(VERSION 3.21)
+project(Parent C)
+add_library(NCCL::nccl INTERFACE IMPORTED)
+set(ROUNDEL_CUDA ON)
+add_subdirectory("{SOURCE}" roundel)
+enable_language(CUDA)
+add_library(kernel kernel.cu)
+"""
+
 
 def configure(folder, part):
     build = folder / "the build"
@@ -97,6 +107,15 @@ def test_every_new_target_has_the_name_of_the_project_in_it(parents):
     added = within["targets"] - without["targets"]
     assert "roundel" in added
     assert [name for name in added if not name.startswith("roundel")] == []
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="this needs the CUDA toolkit")
+def test_a_parent_with_its_own_cuda_and_nccl_can_ask_for_the_modules(tmp_path):
+    (tmp_path / "kernel.cu").touch()
+    (tmp_path / "CMakeLists.txt").write_text(PARENT_WITH_CUDA)
+    succeed("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja")
+    assert "roundel_cuda:" in succeed("ninja", "-C", tmp_path / "build", "-t", "targets", "all")
 
 
 @pytest.mark.full
