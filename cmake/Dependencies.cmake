@@ -31,13 +31,16 @@ if(ROUNDEL_BUILD_PYTHON)
     if(NOT Python_FOUND)
         roundel_lack("Python>=3.9 with its headers" python3-dev)
     endif()
+endif()
+if(ROUNDEL_BUILD_PYTHON AND NOT CMAKE_CXX_COMPILER)
     include(CheckLanguage)
     check_language(CXX)
     if(NOT CMAKE_CXX_COMPILER)
-        # A failure that stayed in the cache would outlive the compiler's installation.
-        unset(CMAKE_CXX_COMPILER CACHE)
         roundel_lack("a C++ compiler" g++)
     endif()
+    # Its answer keeps only the first word of CXX, and a failure would outlive its remedy.
+    unset(CMAKE_CXX_COMPILER)
+    unset(CMAKE_CXX_COMPILER CACHE)
 endif()
 
 if(missing_names)
