@@ -112,10 +112,15 @@ SCENARIO(loss_inside_a_call)
     (void)roundel_shutdown(job.group);
 }
 
-/* MPI gives rank 1 an error, and leaves the others in the call. */
+/* MPI gives rank 1 an error, and leaves the others in the call. The program owns MPI, or rank 1
+ * would wait to finalize it until the launcher ended the job. */
 SCENARIO(error_inside_a_call)
 {
     static float data[1000];
+    int level;
+
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+
     job job = job_join();
 
     fails_in_allreduce = job.rank == 1;
