@@ -123,6 +123,13 @@ static roundel_status train(roundel_group *group, state *saved, int64_t steps, l
     return status;
 }
 
+/* Any other failure would only come again. */
+static int is_recoverable(roundel_status status)
+{
+    return status == ROUNDEL_ERROR_PEER_LOST || status == ROUNDEL_ERROR_TIMEOUT ||
+           status == ROUNDEL_ERROR_SHUTDOWN || status == ROUNDEL_ERROR_CHANGING;
+}
+
 int main(int argc, char **argv)
 {
     int64_t steps = argc > 1 ? strtoll(argv[1], NULL, 10) : 1000;
@@ -133,7 +140,7 @@ int main(int argc, char **argv)
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     roundel_status status = roundel_init(NULL, &group);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_sigterm}, NULL);
-    while (status == ROUNDEL_OK && train(group, &saved, steps, pause) != ROUNDEL_OK) {
+    while (status == ROUNDEL_OK && is_recoverable(status = train(group, &saved, steps, pause))) {
         (void)fprintf(stderr, "%s\n", roundel_last_error());
         status = roundel_recover(&group);
     }

@@ -126,8 +126,7 @@ void element_store(const element_type *type, double value, void *element)
 
     switch (type->dtype) {
         NATIVE_TYPE_MAP(STORE)
-    case ROUNDEL_FLOAT16:
-    case ROUNDEL_BFLOAT16:
+    default:
         *(uint16_t *)element = encode_short_float(value, fraction_bits(type));
     }
 }
@@ -140,8 +139,7 @@ double element_load(const element_type *type, const void *element)
 
     switch (type->dtype) {
         NATIVE_TYPE_MAP(LOAD)
-    case ROUNDEL_FLOAT16:
-    case ROUNDEL_BFLOAT16:
+    default:
         break;
     }
     return decode_short_float(*(const uint16_t *)element, fraction_bits(type));

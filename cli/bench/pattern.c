@@ -58,12 +58,9 @@ static int64_t magnitude(const trial *test, int rank, int position, uint64_t ran
             return has_seat(test, rank, position, 1) ? (int64_t)(random % 2) : 1;
         return has_seat(test, rank, position, FACTOR_COUNT) ? 1 + (int64_t)(random % LARGEST_FACTOR)
                                                             : 1;
-    case ROUNDEL_MIN:
-    case ROUNDEL_MAX:
-    case ROUNDEL_ADASUM:
-        break;
+    default:
+        return (int64_t)(random % (uint64_t)(limit + 1));
     }
-    return (int64_t)(random % (uint64_t)(limit + 1));
 }
 
 double trial_input(const trial *test, int rank, int position)

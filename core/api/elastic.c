@@ -36,6 +36,8 @@ roundel_status roundel_commit(roundel_group *group, int leaving)
 {
     if (group == NULL)
         return refuse("roundel_commit: group is NULL");
+    if (thread_is_in_callback())
+        return refuse("roundel_commit blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
     if (group->delegate != NULL)
@@ -122,7 +124,8 @@ static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_
             return fault->status;
         /* The time in which nobody may be admitted does not count. */
         deadline = MIN(deadline, clock_now() + options->start_timeout);
-        deadline = MAX(deadline, assembly_admits_from(delegate) + options->start_timeout);
+        deadline =
+            MAX(deadline, clock_now() + assembly_admits_in(delegate) + options->start_timeout);
 
         roundel_status status = form_group(delegate, epoch, &group, fault);
         if (status == ROUNDEL_OK && roundel_size(group) >= options->min_ranks) {

@@ -151,6 +151,9 @@ static roundel_status begin(const roundel_config *config, roundel_group **out, r
         return fault->status;
     options.logger = config->logger;
     options.logger_user = config->logger_user;
+    /* The environment describes the launcher's job, and this group is another. */
+    if (config->size != 0 && !options_override(config->options, "ROUNDEL_MIN_RANKS"))
+        options.min_ranks = 0;
     if (options.min_ranks > 0)
         return elastic_begin(config, &options, out, fault);
 

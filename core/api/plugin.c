@@ -125,8 +125,8 @@ const roundel_runtime *roundel_plugin_connect(int abi)
 
     if (abi == ROUNDEL_PLUGIN_ABI)
         return &runtime;
-    report_misuse("the plugin was built for plugin ABI %d, but Roundel %s has ABI %d; rebuild it "
-                  "against this version's headers",
-                  abi, roundel_version(), ROUNDEL_PLUGIN_ABI);
+    report_misuse(
+        "the plugin was built for plugin ABI %d, but Roundel %s has ABI %d; upgrade Roundel", abi,
+        roundel_version(), ROUNDEL_PLUGIN_ABI);
     return NULL;
 }

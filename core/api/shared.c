@@ -91,6 +91,8 @@ roundel_status shared_init(const roundel_config *config)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     roundel_status status = ROUNDEL_OK;
 
+    if (thread_is_in_callback())
+        return refuse("init blocks, so a callback cannot call it");
     pthread_once(&once, keep_mutex_across_forks);
     pthread_mutex_lock(&shared.starting);
     roundel_group *group = shared_borrow();
@@ -126,6 +128,8 @@ static roundel_status recover_group(roundel_group *old)
 
 roundel_status shared_recover(void)
 {
+    if (thread_is_in_callback())
+        return refuse("recover blocks, so a callback cannot call it");
     pthread_mutex_lock(&shared.starting);
     roundel_group *old = shared_borrow();
     roundel_status status = old != NULL ? recover_group(old) : report_not_started();
@@ -156,7 +160,8 @@ roundel_status shared_shutdown(void)
 
     lock();
     roundel_group *group = shared.is_recovering ? NULL : shared.group;
-    shared.group = shared.is_recovering ? shared.group : NULL;
+    if (group != NULL && group_is_own(group))
+        shared.group = NULL;
     unlock();
     return roundel_shutdown(group);
 }

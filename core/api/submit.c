@@ -19,19 +19,32 @@ static roundel_status describe(request *out, const char *function, const roundel
     return ROUNDEL_OK;
 }
 
-static roundel_status check_grouping(const request *first, const request *other, int index)
+static roundel_status check_grouping(const roundel_op *first, const roundel_op *other, int index)
 {
-    roundel_collective collective = other->signature.treatment.collective;
+    const collective_traits *traits = collective_traits_of(other->collective);
 
-    if (collective == ROUNDEL_JOIN || traits_of(&other->signature)->has_peer)
+    if (other->collective == ROUNDEL_JOIN || traits->has_peer)
         return refuse("roundel_submit_grouped: ops[%d] is a %s, which cannot be grouped", index,
-                      traits_of(&other->signature)->name);
-    if (other->key.scope != first->key.scope || other->ordered != first->ordered ||
-        other->signature.treatment.priority != first->signature.treatment.priority)
+                      traits->name);
+    if (other->process_set != first->process_set || !other->ordered != !first->ordered ||
+        (other->priority != first->priority && !first->ordered))
         return refuse("roundel_submit_grouped: ops[%d] differs from ops[0] in process_set, "
                       "priority or ordered",
                       index);
     return ROUNDEL_OK;
+}
+
+/* A unit goes down one lane, and only the bulk lane serves a device. */
+static void keep_mixed_memory_together(request *first)
+{
+    bool is_mixed = false;
+
+    for (const request *each = first->next; each != NULL; each = each->next)
+        is_mixed |= each->signature.treatment.memory != first->signature.treatment.memory;
+    for (request *each = first; is_mixed && each != NULL; each = each->next) {
+        each->ordered = false;
+        each->signature.treatment.priority = MIN(each->signature.treatment.priority, 0);
+    }
 }
 
 /* Adds the operations to `unit`, as far as they are in order. */
@@ -49,7 +62,7 @@ static roundel_status gather_unit(request_queue *unit, const char *function, rou
                 report_more("; that is ops[%d]", i);
             return ROUNDEL_ERROR_INVALID;
         }
-        if (count > 1 && check_grouping(i > 0 ? unit->head : &borrowed, &borrowed, i) != ROUNDEL_OK)
+        if (count > 1 && check_grouping(ops, op, i) != ROUNDEL_OK)
             return ROUNDEL_ERROR_INVALID;
         if (!has_handles && borrowed.callback == NULL)
             return refuse("%s: out and op.callback are both NULL, so nothing would tell when the "
@@ -65,6 +78,7 @@ static roundel_status gather_unit(request_queue *unit, const char *function, rou
         }
         queue_push(unit, copy);
     }
+    keep_mixed_memory_together(unit->head);
     return ROUNDEL_OK;
 }
 

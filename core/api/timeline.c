@@ -89,11 +89,13 @@ static const char *name_of(const roundel_span *span)
 
 void roundel_begin_span(roundel_group *group, roundel_span *span)
 {
+    /* There may be a group by the time that it ends. */
+    if (span != NULL)
+        span->internal[BEGAN] = span->internal[RANGE] = 0;
     if (!is_markable(group, span))
         return;
-    span->internal[RANGE] =
-        group->harbour.is_open ? port_begin_range(&group->harbour.port, name_of(span)) : 0;
-    span->internal[BEGAN] = 0;
+    if (group->harbour.is_open)
+        span->internal[RANGE] = port_begin_range(&group->harbour.port, name_of(span));
     if (recorder_is_on(&group->driver.recorder)) {
         recorder_begin_span(&group->driver.recorder, span->kind);
         span->internal[BEGAN] = nanoseconds(clock_now());

@@ -74,7 +74,7 @@ static roundel_status take_wire_dtype(treatment *out, const roundel_op *op, roun
     if (op->wire_dtype == 0 || op->wire_dtype == op->dtype)
         return ROUNDEL_OK;
     if (op->wire_dtype != ROUNDEL_FLOAT16 && op->wire_dtype != ROUNDEL_BFLOAT16)
-        return invalid(fault, "wire_dtype must be float16, bfloat16 or 0");
+        return invalid(fault, "wire_dtype must be float16, bfloat16 or unset");
     if (!collective_traits_of(op->collective)->reduces ||
         op->collective == ROUNDEL_SPARSE_ALLREDUCE || op->dtype != ROUNDEL_FLOAT32 ||
         !reduction_adds(op->reduction))
@@ -113,12 +113,9 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
 static roundel_status take_rows(request *out, const roundel_op *op, roundel_fault *fault)
 {
     out->allocate = op->allocate;
-    if (op->collective == ROUNDEL_ALLGATHER || op->collective == ROUNDEL_ALLTOALL)
-        out->received_splits = op->received_splits;
-    if (op->collective == ROUNDEL_ALLTOALL) {
-        out->splits = op->splits;
-        out->split_count = op->split_count;
-    }
+    out->received_splits = op->received_splits;
+    out->splits = op->splits;
+    out->split_count = op->split_count;
     if (op->collective != ROUNDEL_SPARSE_ALLREDUCE)
         return ROUNDEL_OK;
 
@@ -179,6 +176,26 @@ static roundel_status take_memory(request *out, const roundel_op *op, roundel_fa
     return ROUNDEL_OK;
 }
 
+/* To ignore one would give another result than the caller meant. */
+static const char *stray_field(const roundel_op *op, const collective_traits *traits)
+{
+    bool deals = op->collective == ROUNDEL_ALLTOALL;
+
+    if (!traits->reduces && op->prescale != 0 && op->prescale != 1)
+        return "prescale";
+    if (!traits->reduces && op->postscale != 0 && op->postscale != 1)
+        return "postscale";
+    if (!traits->reshapes && op->allocate != NULL)
+        return "allocate";
+    if (!deals && (op->splits != NULL || op->split_count != 0))
+        return "splits";
+    if (!deals && op->collective != ROUNDEL_ALLGATHER && op->received_splits != NULL)
+        return "received_splits";
+    if (op->collective != ROUNDEL_SPARSE_ALLREDUCE && (op->indices != NULL || op->table_rows != 0))
+        return "indices or table_rows";
+    return NULL;
+}
+
 static roundel_status refuse_enumerator(const char *field, int value, roundel_fault *fault)
 {
     if (value == 0)
@@ -212,6 +229,10 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
     if (dtype_name(op->dtype) == NULL)
         return refuse_enumerator("dtype", (int)op->dtype, fault);
     treatment->dtype = op->dtype;
+
+    const char *stray = stray_field(op, traits);
+    if (stray != NULL)
+        return invalid(fault, "it sets %s, which this collective does not take", stray);
     if (take_memory(out, op, fault) != ROUNDEL_OK || take_shape(out, op, fault) != ROUNDEL_OK ||
         (traits->reduces && take_reduction(treatment, op, fault) != ROUNDEL_OK) ||
         take_wire_dtype(treatment, op, fault) != ROUNDEL_OK)

@@ -11,6 +11,9 @@
 
 #define unusable(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 
+_Static_assert(sizeof(roundel_device) == SIZE_THROUGH(roundel_device, end_range),
+               "an older module's table is shorter now, so adopt() has to copy it");
+
 /* The first field that it needs and does not have, or NULL. */
 static const char *missing_field(const roundel_transport *it)
 {
@@ -60,8 +63,8 @@ static roundel_status adopt(const char *path, const roundel_transport *found,
                         quote(path).string);
     if (found->abi != ROUNDEL_TRANSPORT_ABI)
         return unusable(fault,
-                        "%s was built for transport ABI %d, but Roundel %s has ABI %d; rebuild it "
-                        "against this version's headers",
+                        "%s was built for transport ABI %d, but Roundel %s has ABI %d; upgrade "
+                        "Roundel",
                         quote(path).string, found->abi, roundel_version(), ROUNDEL_TRANSPORT_ABI);
 
     /* Fields that it was built without stay NULL. */

@@ -252,12 +252,13 @@ void assembly_seek(delegate *self, bool after_timeout)
     delegate_unlock(self);
 }
 
-double assembly_admits_from(delegate *self)
+double assembly_admits_in(delegate *self)
 {
-    double time = delegate_lock(self)->closed_until;
+    const council *council = delegate_lock(self);
+    double seconds = council->closed_until - council->now;
 
     delegate_unlock(self);
-    return time;
+    return seconds;
 }
 
 void assembly_note_commit(delegate *self, uint64_t epoch, bool is_leaving)

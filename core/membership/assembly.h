@@ -20,8 +20,8 @@ int assembly_keep_slot(delegate *self, int first);
 void assembly_run(delegate *self, const atomic_bool *has_ended, double timeout);
 void assembly_seek(delegate *self, bool after_timeout);
 
-/* The time before which no newcomer is admitted. */
-double assembly_admits_from(delegate *self);
+/* Seconds until newcomers are admitted again, or below zero, since they have been. */
+double assembly_admits_in(delegate *self);
 
 void assembly_note_commit(delegate *self, uint64_t epoch, bool is_leaving);
 

@@ -9,6 +9,8 @@
 #include "macros.h"
 #include "thread.h"
 
+static atomic_bool launch_is_held;
+
 /* Unlike clock_now(), it goes on while the machine sleeps, as other members' leases do. */
 static double lease_clock(void)
 {
@@ -124,6 +126,12 @@ bool delegate_start_thread(delegate *self)
     return self->has_thread;
 }
 
+bool delegate_claim_launch(delegate *self)
+{
+    self->holds_launch = !atomic_exchange(&launch_is_held, true);
+    return self->holds_launch;
+}
+
 void delegate_stop(delegate *self)
 {
     if (self->has_thread) {
@@ -136,6 +144,8 @@ void delegate_stop(delegate *self)
     post_free(&self->post);
     descriptor_close(&self->bell);
     pthread_cond_destroy(&self->changed);
+    if (self->holds_launch)
+        atomic_store(&launch_is_held, false);
     free(self);
 }
 

@@ -29,6 +29,8 @@ typedef struct delegate {
     bool is_late;
     /* Its local rank for life: LOCAL_RANK, or else -1 until its first group has formed. */
     int slot;
+    /* It speaks for the rank that the launcher started. */
+    bool holds_launch;
 
     council council;
     post post;
@@ -47,6 +49,8 @@ void delegate_open_porch(delegate *self);
 
 /* delegate.c. delegate_stop() frees it too. */
 bool delegate_start_thread(delegate *self);
+/* False if another of this process holds it, since a second would join the job as a newcomer. */
+bool delegate_claim_launch(delegate *self);
 void delegate_stop(delegate *self);
 
 /* Around every use from another thread. They keep the council's time, and let the thread act. */

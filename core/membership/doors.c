@@ -114,6 +114,9 @@ static roundel_status read_launch(launch *launch, const roundel_config *config,
             fault, ROUNDEL_ERROR_INVALID,
             "ROUNDEL_MIN_RANKS: a job under MPI cannot be elastic, since MPI does not outlive "
             "a lost rank; start it with `roundel run --min-np`");
+    if (config->store_set != NULL || config->store_get != NULL)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "ROUNDEL_MIN_RANKS: an elastic job meets at an address, and not in a store");
     if (launch->size > MAX_MEMBERS && options->join_hosts[0] == '\0')
         return fail(fault, ROUNDEL_ERROR_INVALID, "an elastic job has at most %d ranks",
                     MAX_MEMBERS);
@@ -141,6 +144,10 @@ static roundel_status take_seat(delegate *self, const roundel_config *config, in
     uint64_t numbers[2];
     launch launch;
 
+    if (config->size == 0 && !delegate_claim_launch(self))
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "this process is in the elastic job already; give a further group a rank and a "
+                    "size of its own");
     if (read_launch(&launch, config, &self->options, fault) != ROUNDEL_OK ||
         find_contacts(self, &launch, fault) != ROUNDEL_OK)
         return fault->status;

@@ -95,6 +95,15 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
     return ROUNDEL_OK;
 }
 
+bool options_override(const char *const *overrides, const char *name)
+{
+    while (overrides != NULL && *overrides != NULL) {
+        if (option_set_by(*overrides++) == option_set_by(name))
+            return true;
+    }
+    return false;
+}
+
 bool options_are_open(const options *self)
 {
     return parse_is_word(self->secret, "none");

@@ -103,6 +103,9 @@ extern const char *const transport_names[];
  * blank value means that of Horovod's or Gloo's variable, if there is one, or else the default. */
 roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault);
 
+/* Whether `overrides`, as above, has that option. */
+bool options_override(const char *const *overrides, const char *name);
+
 /* Whether the user has asked for a job without a secret. */
 bool options_are_open(const options *self);
 

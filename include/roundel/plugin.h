@@ -29,7 +29,7 @@ typedef struct roundel_place {
     /* Among the ranks of its host. */
     int local_rank;
     int local_size;
-    /* Among the ranks that have the same local rank. */
+    /* Among the ranks that come at the same place on their hosts. */
     int cross_rank;
     int cross_size;
     /* Nonzero if all hosts have as many ranks. */
@@ -52,18 +52,20 @@ typedef struct roundel_runtime {
 
     /* The shared group */
 
-    /* Joins the job, unless the group is running already; then `config` is ignored. */
+    /* Joins the job, unless there is a group already; then `config` is ignored. One that has failed
+     * still counts, until shutdown(). */
     roundel_status (*init)(const roundel_config *config);
-    /* Ends the group for every plugin, if it is running. Other threads may still be calling, and
-     * init() may start a new one. */
+    /* Ends the group for every plugin, if there is one. Other threads may still be calling, and
+     * init() may start a new one. While another thread is in init() or recover() it does nothing,
+     * so that a program can exit meanwhile. */
     roundel_status (*shutdown)(void);
     /* Fills in `out`, whose `struct_size` the caller has set. It fails for an unknown set. */
     roundel_status (*place)(int process_set, roundel_place *out);
     roundel_status (*add_process_set)(const int *ranks, int count, int *id);
     roundel_status (*remove_process_set)(int id);
-    /* While it recovers, other threads find it as after a shutdown by a peer. Neither may overlap
-     * the other, nor commit() a shutdown. */
+    /* No other thread may be in recover() or shutdown(). */
     roundel_status (*commit)(int leaving);
+    /* Meanwhile, other threads find the group as after a shutdown by a peer. */
     roundel_status (*recover)(void);
 
     /* Further groups, for a framework with its own numbering of ranks. They have nothing to do with

@@ -6,10 +6,11 @@
  * A struct that starts with `struct_size` grows only at its end. Set that field to sizeof the
  * struct and leave the fields that you do not need at zero, which selects their defaults.
  * An operation's `collective` and `dtype` have none. Any other struct never changes.
+ * Enumerations gain values; the RESERVED one is never used, and makes room for those in C++.
  *
  * Unless its comment says otherwise, a function keeps no pointer to the caller's memory, and one
  * that fails has changed nothing and has set roundel_last_error(). One that blocks refuses to run
- * in a callback. A forked child may ask for its parent's place, and is refused all else. */
+ * in a callback. A forked child may ask about its parent's group, but cannot act on it. */
 #ifndef ROUNDEL_H
 #define ROUNDEL_H
 
@@ -47,7 +48,8 @@ typedef enum roundel_status {
     ROUNDEL_ERROR_PROTOCOL = 9,     /* A peer sent something that this version cannot accept. */
     ROUNDEL_ERROR_NOT_STARTED = 10, /* For plugins: the process's shared group is not running. */
     ROUNDEL_ERROR_CHANGING = 11,    /* An elastic job has ranks to admit or to let go. */
-    ROUNDEL_ERROR_DISMISSED = 12    /* This process is no part of the elastic job any more. */
+    ROUNDEL_ERROR_DISMISSED = 12,   /* This process is no part of the elastic job any more. */
+    ROUNDEL_STATUS_RESERVED = INT32_MAX
 } roundel_status;
 
 /* Explains the last failure that a Roundel function returned on this thread. The text is one
@@ -65,7 +67,8 @@ typedef struct roundel_group roundel_group;
 
 typedef enum roundel_log_level {
     ROUNDEL_LOG_WARNING = 1,
-    ROUNDEL_LOG_INFO = 2
+    ROUNDEL_LOG_INFO = 2,
+    ROUNDEL_LOG_LEVEL_RESERVED = INT32_MAX
 } roundel_log_level;
 
 /* Takes one line that ROUNDEL_LOG lets through. It starts with "roundel: ", has no line break, and
@@ -81,7 +84,8 @@ typedef int (*roundel_store_getter)(const char *key, char *value, size_t capacit
 
 typedef struct roundel_config {
     size_t struct_size;
-    /* With `size` at zero, both come from the launcher's variables. */
+    /* With `size` at zero, both come from the launcher's variables. Only then does a
+     * ROUNDEL_MIN_RANKS in the environment count, and for one group at a time. */
     int rank;
     int size;
     /* Where rank 0 listens while the job forms. The defaults are MASTER_ADDR and MASTER_PORT. */
@@ -109,11 +113,11 @@ ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_gr
  * finish first; the rest fail with ROUNDEL_ERROR_SHUTDOWN. Threads in roundel_wait()
  * return, and requests remain valid until they are waited for. No other call may use `group`
  * during or after this one. NULL is ignored. Any thread; but from a callback, it fails and frees
- * nothing. */
+ * nothing. It fails only for what goes wrong in it, and not for a group that had ended before. */
 ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);
 
-/* This rank's place in the job, and among the ranks on its host. In an elastic job the latter never
- * changes, so there may be gaps. -1 for NULL. Any thread. */
+/* This rank's place in the job, and among the ranks on its host. In an elastic job the local rank
+ * never changes, so it may be at or above the local size. -1 for NULL. Any thread. */
 ROUNDEL_API int roundel_rank(const roundel_group *group);
 ROUNDEL_API int roundel_size(const roundel_group *group);
 ROUNDEL_API int roundel_local_rank(const roundel_group *group);
@@ -158,7 +162,8 @@ typedef enum roundel_collective {
     ROUNDEL_SPARSE_ALLREDUCE = 10,
     /* Stands in for this rank in the others' operations, and completes when all members have
      * joined. `output` is NULL, or an int that gets the last rank to join. */
-    ROUNDEL_JOIN = 11
+    ROUNDEL_JOIN = 11,
+    ROUNDEL_COLLECTIVE_RESERVED = INT32_MAX
 } roundel_collective;
 
 /* X(constant, value, name, bytes) */
@@ -188,16 +193,20 @@ typedef enum roundel_collective {
 
 #define ROUNDEL_ENUMERATOR(constant, value, ...) constant = (value),
 typedef enum roundel_dtype {
+    ROUNDEL_DTYPE_NONE = 0,
+    ROUNDEL_DTYPE_RESERVED = INT32_MAX,
     ROUNDEL_DTYPE_MAP(ROUNDEL_ENUMERATOR)
 } roundel_dtype;
 typedef enum roundel_reduction {
+    ROUNDEL_REDUCTION_RESERVED = INT32_MAX,
     ROUNDEL_REDUCTION_MAP(ROUNDEL_ENUMERATOR)
 } roundel_reduction;
 #undef ROUNDEL_ENUMERATOR
 
 typedef enum roundel_memory {
     ROUNDEL_MEMORY_HOST = 0,
-    ROUNDEL_MEMORY_CUDA = 1
+    ROUNDEL_MEMORY_CUDA = 1,
+    ROUNDEL_MEMORY_RESERVED = INT32_MAX
 } roundel_memory;
 
 /* Runs once, when nothing touches the operation's buffers any more, on the coordinator thread or
@@ -208,7 +217,8 @@ typedef void (*roundel_callback)(roundel_status status, const char *message, voi
 typedef enum roundel_result {
     ROUNDEL_RESULT_VALUES = 0,
     /* A sparse all-reduce's row numbers: int64, ascending, each once. */
-    ROUNDEL_RESULT_INDICES = 1
+    ROUNDEL_RESULT_INDICES = 1,
+    ROUNDEL_RESULT_RESERVED = INT32_MAX
 } roundel_result;
 
 /* Provides memory for a result, once its shape is known. It runs at most once for each result,
@@ -217,6 +227,8 @@ typedef enum roundel_result {
 typedef void *(*roundel_allocator)(roundel_result result, const int64_t *shape, int dimensions,
                                    size_t bytes, void *user);
 
+/* A collective ignores `root`, `peer` and `reduction` if it has none. Any other field that does not
+ * apply to its tensor has to be zero. */
 typedef struct roundel_op {
     size_t struct_size;
 
@@ -224,7 +236,8 @@ typedef struct roundel_op {
 
     roundel_collective collective;
     int process_set;
-    /* Matches this operation with the other ranks'. Those with NULL or "" match by their order. */
+    /* Matches this operation with the other ranks'. Those with NULL or "" match by their order.
+     * Names that start with "roundel_" are reserved. */
     const char *name;
     /* The rank, in the whole job, that a broadcast copies from or a reduce delivers to. */
     int root;
@@ -237,11 +250,11 @@ typedef struct roundel_op {
      * A broadcast reads `input` on the root alone. */
     const void *input;
     void *output;
-    /* Elements. With a shape, it may be left at zero. */
+    /* Elements. With a shape, it may be left at zero; without one, zero is an empty tensor. */
     int64_t count;
     /* Optional, and compared across ranks. Without it the shape is [count]. */
     const int64_t *shape;
-    /* The entries in `shape`. A scalar has 0, and a count of 1. */
+    /* The entries in `shape`. A scalar has 0, a count of 1, and any `shape` but NULL. */
     int dimensions;
     roundel_dtype dtype;
 
@@ -273,10 +286,11 @@ typedef struct roundel_op {
     /* Timing */
 
     /* Higher goes first among those that wait. Above zero, it also overtakes any at zero or below
-     * that is already in flight. All ranks give the same. */
+     * that is already in flight, unless it is on a device. All ranks give the same. */
     int priority;
     /* Nonzero promises that the members submit their ordered operations in the same order, which
-     * skips negotiation. One that differs from the others' in its place still fails. */
+     * skips negotiation and `priority`. One that differs from the others' in its place still fails.
+     * It has no effect on a send, a receive or a device's tensor. */
     int ordered;
     /* Nonzero says that this rank cannot go on until it completes, though no thread waits in
      * Roundel. With that, ranks that wait for different things are found to have diverged. */
@@ -310,18 +324,20 @@ typedef struct roundel_request roundel_request;
 
 /* Starts a collective and returns at once. `op`, its name and its shape are copied; the buffers
  * are the runtime's until the operation completes. `out` may be NULL if there is a callback. On
- * failure nothing was started and the callback never runs. Any thread. */
+ * failure nothing was started, `*out` is NULL and the callback never runs. That the group has
+ * ended is a result of the operation, and no failure here. Any thread. */
 ROUNDEL_API roundel_status roundel_submit(roundel_group *group, const roundel_op *op,
                                           roundel_request **out);
 
 /* Submits `count` operations as one unit, which the other ranks submit in the same order: all are
  * accepted or none is, and a mismatch in one fails all. They share their process set, priority and
  * `ordered`, and none is a send, a receive or a join. `out` has room for `count` requests.
- * Otherwise as roundel_submit(). */
+ * With both host and device memory, none is ordered or has a priority above zero. Otherwise as
+ * roundel_submit(). */
 ROUNDEL_API roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops,
                                                   int count, roundel_request **out);
 
-/* Nonzero once roundel_wait() would return at once. It frees nothing. Any thread. */
+/* Nonzero once roundel_wait() would return at once, or for NULL. It frees nothing. Any thread. */
 ROUNDEL_API int roundel_test(const roundel_request *request);
 
 /* Blocks until the operation has completed and its callback has returned, gives its result and
@@ -370,11 +386,11 @@ ROUNDEL_API int64_t roundel_epoch(const roundel_group *group);
 
 /* Records all ranks into one trace, which rank 0 writes to `path`. Only rank 0's call has any
  * effect, so the others may make it or not. It fails if a timeline is on, or if the file cannot be
- * made. Any thread. */
+ * made. While another group writes to `path`, it takes PATH.2, and so on. Any thread. */
 ROUNDEL_API roundel_status roundel_start_timeline(roundel_group *group, const char *path);
 
 /* Likewise. On rank 0 it returns once the file is complete, and without a timeline it does nothing.
- * A shutdown does the same. */
+ * A shutdown does the same. A full disk only ends the trace early, with a warning in the log. */
 ROUNDEL_API roundel_status roundel_stop_timeline(roundel_group *group);
 
 typedef enum roundel_span_kind {
@@ -382,7 +398,8 @@ typedef enum roundel_span_kind {
     /* One step of training. A rank has one at a time. */
     ROUNDEL_SPAN_STEP = 1,
     /* A wait for input, within a step or before it. */
-    ROUNDEL_SPAN_INPUT = 2
+    ROUNDEL_SPAN_INPUT = 2,
+    ROUNDEL_SPAN_KIND_RESERVED = INT32_MAX
 } roundel_span_kind;
 
 typedef struct roundel_span {

@@ -1,9 +1,9 @@
 /* The interface between Roundel's core and whatever moves its bytes.
  *
- * A transport opens one link for each group, and the link reaches any number of peers. It moves
- * ordered bytes, or runs whole collectives, or both. The core calls a link from one thread at a
- * time, though not always the same one. Unless its comment says otherwise, a call does not block,
- * and keeps no pointer to the caller's memory once it has returned.
+ * A transport opens one link for each group, and the link reaches any number of peers. One for
+ * host memory moves ordered bytes, and may also run whole collectives. The core calls a link from
+ * one thread at a time, though not always the same one. Unless its comment says otherwise, a call
+ * does not block, and keeps no pointer to the caller's memory once it has returned.
  *
  * A call that returns int and takes a fault gives 1 if it is done, 0 to be made again later, or -1
  * with the fault. Structs grow as in roundel.h, so check the `struct_size` of one that the core
@@ -51,7 +51,8 @@ typedef struct roundel_link_config {
     int channels;
     /* Each rank's host, numbered from 0 in order of their lowest ranks. */
     const int *hosts;
-    /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job from any other. They are no secret. */
+    /* ROUNDEL_JOB_ID_BYTES random bytes, which tell this job from any other. They are no secret.
+     * NULL for a device's link, which has no channels either, and is not connected. */
     const unsigned char *job_id;
     /* The numeric IP address on which peers can reach this rank. "" if it is not known. */
     const char *address;
@@ -146,7 +147,8 @@ typedef struct roundel_device {
     roundel_status (*fence)(roundel_link *link, void *stream, void *event, roundel_fence **out,
                             roundel_fault *fault);
     void (*unfence)(roundel_link *link, roundel_fence *fence);
-    /* Makes `stream` wait for the first `tasks` tasks, all of which run() has accepted. */
+    /* Makes `stream` wait for the first `tasks` tasks, all of which run() has accepted. It is
+     * needed only beside run(), as is finished(). */
     roundel_status (*hold)(roundel_link *link, void *stream, int64_t tasks, roundel_fault *fault);
 
     /* How many of the tasks that run() accepted have finished, or -1 with a fault. */
@@ -213,7 +215,8 @@ typedef struct roundel_transport {
 
     /* Ordered bytes. Each returns how many it moved, 0 if it would have to wait, or -1 with a
      * fault. A lost peer is reported by read() only after everything that it sent, and then every
-     * time. The core adds the peer's rank and host to a fault's message. */
+     * time. The core adds the peer's rank and host to a fault's message. `count` is at most 1,024,
+     * and a part may be empty. */
 
     int64_t (*write)(roundel_link *link, int peer, int channel, const struct iovec *parts,
                      int count, roundel_fault *fault);
@@ -225,7 +228,7 @@ typedef struct roundel_transport {
     /* Only for the built-in shared memory. A module leaves it NULL. */
     const struct roundel_mapping *mapping;
 
-    /* Whole collectives; otherwise all NULL. There is one task at a time, and the core repeats a
+    /* Whole collectives, which are optional. There is one task at a time, and the core repeats a
      * call until it gives 1 or -1. Until then, the link may use the task and its buffers. */
 
     /* Done once the outputs are written or, for a device, once the device has been given it. */
@@ -233,7 +236,8 @@ typedef struct roundel_transport {
     /* Frees what it holds for a team, if anything. */
     int (*forget)(roundel_link *link, uint64_t team, roundel_fault *fault);
     /* The group has failed. Blocks for up to a second, to let tasks finish or else to stop them.
-     * No call has to wait afterwards. A device's link has it too. */
+     * No call has to wait afterwards. It is needed beside run() or a device, and any other link
+     * may have it. */
     void (*halt)(roundel_link *link);
 
     /* Waiting. To sleep, the core calls arm(), tries all its work once more, calls poll(), and
@@ -242,8 +246,9 @@ typedef struct roundel_transport {
     /* Does background work. Nonzero if a call that had to wait may now succeed. May be NULL. */
     int (*poll)(roundel_link *link);
     /* Returns a descriptor that turns readable when a call that had to wait may succeed, or -1.
-     * Both may be NULL if it `polls`. */
+     * May be NULL if it `polls`, and has neither run() nor a device. */
     int (*arm)(roundel_link *link);
+    /* May be NULL. */
     void (*disarm)(roundel_link *link);
 } roundel_transport;
 

@@ -16,8 +16,11 @@ QUALIFIERS = {"DW_TAG_const_type": "const", "DW_TAG_volatile_type": "volatile"}
 KEYWORDS = {"DW_TAG_structure_type": "struct ", "DW_TAG_enumeration_type": "enum "}
 # Compilers spell the other integers each in their own way.
 PLAIN_TYPES = {"char", "unsigned char", "int", "double"}
-# They change with each release, or are used only within the headers.
-NOT_PROMISED = re.compile(r"ROUNDEL_(VERSION_\w+|API|(\w+_)?H)")
+# Only their being there is promised.
+VERSION = re.compile(r"ROUNDEL_VERSION_\w+")
+GUARD = re.compile(r"ROUNDEL_(\w+_)?H")
+# These would hold something that no fact describes.
+UNDESCRIBED = re.compile(r"\b(inline|union|_Alignas|aligned|packed)\b|\b(enum|struct) *\{")
 
 
 def attribute(entry, name):
@@ -49,6 +52,15 @@ def type_of(entry):
     return KEYWORDS.get(it.tag, "") + name_of(it)
 
 
+def bytes_of(entry):
+    """Or 0 for an array."""
+    while "DW_AT_byte_size" not in entry.attributes and entry.tag != "DW_TAG_array_type":
+        if entry.tag == "DW_TAG_pointer_type":
+            return entry.cu["address_size"]
+        entry = entry.get_DIE_from_attribute("DW_AT_type")
+    return attribute(entry, "byte_size") if "DW_AT_byte_size" in entry.attributes else 0
+
+
 def facts_of(entry):
     name = name_of(entry)
     if name.startswith("address_of_"):
@@ -58,12 +70,16 @@ def facts_of(entry):
     elif entry.tag == "DW_TAG_typedef":
         yield f"type {name}: {type_of(entry)}"
     elif entry.tag == "DW_TAG_enumeration_type":
+        yield f"enum {name}: {attribute(entry, 'byte_size')} bytes"
         for each in entry.iter_children():
             yield f"constant {name}.{name_of(each)}: {attribute(each, 'const_value')}"
     elif entry.tag == "DW_TAG_structure_type":
         fields = list(entry.iter_children())
         kind = "growing" if name_of(fields[0]) == "struct_size" else "fixed"
         yield f"{kind} {name}: {attribute(entry, 'byte_size')} bytes"
+        # An older library would take what a newer program leaves there for a field that it lacks.
+        end = attribute(fields[-1], "data_member_location") + bytes_of(fields[-1])
+        assert kind == "fixed" or end == attribute(entry, "byte_size"), f"{name} ends in padding"
         for each in fields:
             offset = attribute(each, "data_member_location")
             yield f"field {name}.{name_of(each)}: at {offset}, {type_of(each)}"
@@ -73,13 +89,21 @@ def macros_of(definitions):
     for name, value in sorted(re.findall(r"(?m)^#define (ROUNDEL_\S+) ?(.*)", definitions)):
         if name.endswith("_MAP(X)"):
             yield from (f"entry {name[:-3]}: {row}" for row in re.findall(r"X\((.*?)\)", value))
-        elif not NOT_PROMISED.fullmatch(name):
-            yield f"macro {name}: {value}"
+        elif not GUARD.fullmatch(name):
+            yield f"macro {name}: {'a number' if VERSION.fullmatch(name) else value}"
+
+
+def parameters_of(code):
+    """Their types cannot tell when two have changed places."""
+    for name, listed in re.findall(r"(\(\*\w+\)|\broundel_\w+)\(([^()]*,[^()]*)\);", code):
+        names = [re.search(r"\w+$", each)[0] for each in listed.split(",")]
+        yield f"parameters {name.strip('(*)')}: {', '.join(names)}"
 
 
 def describe(include):
     headers = sorted(include.glob("roundel/*.h"))
-    text = "".join(path.read_text() for path in headers)
+    text = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text() for path in headers))
+    assert not UNDESCRIBED.search(text), UNDESCRIBED.search(text)[0]
     lines = [f"#include <roundel/{path.name}>" for path in headers]
     for name in re.findall(r"(?m)^ROUNDEL_API [^(;]*?\b(roundel_\w+)[(;]", text):
         lines.append(f"__typeof__({name}) *address_of_{name};")
@@ -89,7 +113,7 @@ def describe(include):
         source.write_text("\n".join(lines) + "\n")
         compiler = ["cc", f"-I{include}", source]
         succeed(*compiler, "-gdwarf-4", "-fno-eliminate-unused-debug-types", "-shared", "-o", probe)
-        facts = list(macros_of(succeed(*compiler, "-E", "-dM")))
+        facts = [*macros_of(succeed(*compiler, "-E", "-dM")), *parameters_of(text)]
         with probe.open("rb") as file:
             for unit in ELFFile(file).get_dwarf_info().iter_CUs():
                 for entry in unit.get_top_DIE().iter_children():

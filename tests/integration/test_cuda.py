@@ -36,6 +36,10 @@ def test_nccl_conforms(size):
     conform(size, size, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_TRANSPORT="nccl")
 
 
+def test_a_unit_may_mix_host_and_device_memory():
+    play(3, "mixed_unit")
+
+
 def test_blocking_communicators_conform():
     conform(2, 6, ROUNDEL_MODULES=WITH_NCCL, NCCL_COMM_BLOCKING=1)
 

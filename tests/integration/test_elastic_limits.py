@@ -89,3 +89,10 @@ def test_a_rank_that_holds_up_a_recovery_is_named_and_still_let_in():
         assert late.read_line() == "dawdling"
         late.resume()
         assert job.finish() == ["3 ranks"] * 3
+
+
+def test_further_groups_and_refused_commits_leave_the_job_as_it_is():
+    with Job(3, "scenario", "undisturbed", ROUNDEL_MIN_RANKS=3) as job:
+        job.start_all()
+        for output in job.finish():
+            assert "this process is in the elastic job already" in output

@@ -101,7 +101,7 @@ def test_another_abi_version_is_refused(tmp_path):
     version = succeed(ROUNDEL, "--version").split()[1]
     assert reason_for_refusing(module) == (
         f'"{module}" was built for transport ABI {ABI + 1}, but Roundel {version} has ABI {ABI}; '
-        "rebuild it against this version's headers"
+        "upgrade Roundel"
     )
 
 

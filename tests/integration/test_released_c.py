@@ -55,6 +55,8 @@ def breaks_after(folder, old, new):
         ("ROUNDEL_JOIN = 11", "ROUNDEL_JOIN = 12", "ROUNDEL_JOIN"),
         ("MAX_DIMENSIONS 32", "MAX_DIMENSIONS 8", "ROUNDEL_MAX_DIMENSIONS"),
         ("*group, int leaving)", "*group)", "roundel_commit"),
+        ("int dimensions,\n", "int rank,\n", "parameters roundel_allocator"),
+        ("#define ROUNDEL_VERSION_PATCH", "#define OTHER", "ROUNDEL_VERSION_PATCH"),
         ("roundel_epoch(const", "roundel_era(const", "roundel_epoch"),
     ],
 )
@@ -64,6 +66,11 @@ def test_a_break_is_noticed(tmp_path, old, new, named):
 
 def test_growth_at_the_end_is_no_break(tmp_path):
     assert breaks_after(tmp_path, "} roundel_op;", "int64_t more; } roundel_op;") == ""
+
+
+def test_growth_may_not_end_in_padding(tmp_path):
+    with pytest.raises(AssertionError, match="roundel_op ends in padding"):
+        breaks_after(tmp_path, "} roundel_op;", "int more; } roundel_op;")
 
 
 def build(release, headers, name, output, *flags):

@@ -219,3 +219,30 @@ SCENARIO(join_without_a_device)
     party_free(&all);
     job_leave(&job);
 }
+
+/* In either order, and with whatever would take a host tensor off the device's lane. */
+SCENARIO(mixed_unit)
+{
+    job job = job_join();
+    struct job on_host = job;
+
+    on_host.placement = NULL;
+    for (int way = 0; way < 4; way++) {
+        trial sums[] = {trial_sum(2 * (uint64_t)way, COUNT),
+                        trial_sum(2 * (uint64_t)way + 1, COUNT)};
+        roundel_request *requests[2];
+        roundel_op ops[2];
+
+        for (int i = 0; i < 2; i++) {
+            ops[i] = *trial_prepare(&sums[i], i == way % 2 ? &job : &on_host);
+            ops[i].priority = 1;
+            ops[i].ordered = way / 2;
+        }
+        EXPECT_OK(roundel_submit_grouped(job.group, ops, 2, requests));
+        for (int i = 0; i < 2; i++) {
+            sums[i].request = requests[i];
+            trial_finish(&sums[i]);
+        }
+    }
+    job_leave(&job);
+}

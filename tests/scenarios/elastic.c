@@ -48,3 +48,29 @@ SCENARIO(two_epochs)
     printf("%d ranks\n", job.size);
     job_leave(&job);
 }
+
+static void ask_to_leave(roundel_status status, const char *message, void *group)
+{
+    (void)status, (void)message;
+    EXPECT_STATUS(ROUNDEL_ERROR_INVALID, roundel_commit(group, 1));
+}
+
+/* Neither further groups nor a commit that was refused change who is in the job. */
+SCENARIO(undisturbed)
+{
+    job job = job_join();
+    roundel_config alone = {.struct_size = sizeof alone, .size = 1};
+    roundel_op barrier = {.struct_size = sizeof barrier,
+                          .collective = ROUNDEL_BARRIER,
+                          .callback = ask_to_leave,
+                          .user = job.group};
+    roundel_group *other;
+
+    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_init(NULL, &other));
+    EXPECT_OK(roundel_init(&alone, &other));
+    EXPECT(roundel_size(other) == 1 && roundel_epoch(other) == 0);
+    EXPECT_OK(roundel_shutdown(other));
+    EXPECT_OK(roundel_execute(job.group, &barrier));
+    EXPECT_OK(roundel_commit(job.group, 0));
+    job_leave(&job);
+}

@@ -88,7 +88,8 @@ static void draw_tensor(tensor *self, const script *script, const unit *owner, d
         self->rows = DIVIDE_UP(self->rows, owner->members.count);
     self->width = 1 + roll(dice, MAX_WIDTH);
     self->in_place = one_in(dice, 2);
-    op->table_rows = 1 + roll_magnitude(dice, ROW_BITS);
+    int64_t table_rows = 1 + roll_magnitude(dice, ROW_BITS);
+    op->table_rows = op->collective == ROUNDEL_SPARSE_ALLREDUCE ? table_rows : 0;
 }
 
 static unit *add_unit(script *self, int set, roundel_collective collective)

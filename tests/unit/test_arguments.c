@@ -60,6 +60,11 @@ TEST(a_bad_field_is_named_with_its_tensor)
     REFUSED("input is NULL", op.input = NULL);
     REFUSED("output is NULL", op.output = NULL);
     REFUSED("overlap", op.output = data + 1);
+    REFUSED("it sets prescale", op.collective = ROUNDEL_BROADCAST, op.prescale = 10);
+    REFUSED("it sets postscale", op.collective = ROUNDEL_ALLGATHER, op.postscale = 10);
+    REFUSED("it sets splits", op.collective = ROUNDEL_REDUCE_SCATTER, op.splits = shape);
+    REFUSED("it sets received_splits", op.received_splits = (int64_t[]){0});
+    REFUSED("it sets indices", op.indices = shape);
     REFUSED("must be finite", op.prescale = NAN);
     REFUSED("bool cannot be averaged", op.dtype = ROUNDEL_BOOL, op.reduction = ROUNDEL_AVERAGE);
     REFUSED("limit of 4096 bytes", op.name = long_name);
@@ -139,7 +144,7 @@ static void assert_invalid(roundel_status status, const char *words)
 TEST(a_missing_or_misplaced_output_is_named)
 {
     REFUSED("output is NULL", op.collective = ROUNDEL_REDUCE, op.output = NULL);
-    REFUSED("output is NULL", op.output = NULL, op.allocate = no_memory);
+    REFUSED("it sets allocate", op.output = NULL, op.allocate = no_memory);
     FAILS("neither an output", op.collective = ROUNDEL_ALLGATHER, op.output = NULL);
     FAILS("neither an output", op.collective = ROUNDEL_REDUCE_SCATTER, op.output = NULL);
     FAILS("overlap", op.collective = ROUNDEL_ALLGATHER, op.output = data + 1);

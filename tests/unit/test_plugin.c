@@ -62,6 +62,37 @@ TEST(a_second_init_joins_the_same_group)
     assert_int_equal(runtime->shutdown(), ROUNDEL_OK);
 }
 
+static void call_from_a_callback(roundel_status status, const char *message, void *refusals)
+{
+    (void)status, (void)message;
+    *(int *)refusals = (runtime->init(NULL) == ROUNDEL_ERROR_INVALID) +
+                       (runtime->recover() == ROUNDEL_ERROR_INVALID) +
+                       (runtime->shutdown() == ROUNDEL_ERROR_INVALID);
+}
+
+TEST(a_callback_can_neither_start_nor_end_the_group)
+{
+    roundel_op op = barrier;
+    roundel_request *request;
+    int refusals = 0;
+
+    op.callback = call_from_a_callback;
+    op.user = &refusals;
+    assert_int_equal(runtime->init(NULL), ROUNDEL_OK);
+    assert_int_equal(runtime->submit(NULL, &op, 1, &request, 0), ROUNDEL_OK);
+    assert_int_equal(runtime->wait(request), ROUNDEL_OK);
+    assert_int_equal(refusals, 3);
+    assert_int_equal(runtime->shutdown(), ROUNDEL_OK);
+}
+
+TEST(a_span_that_begins_without_a_group_is_not_under_way)
+{
+    roundel_span span = {.internal = {UINT64_MAX, UINT64_MAX}};
+
+    runtime->begin_span(NULL, &span);
+    assert_true(span.internal[0] == 0 && span.internal[1] == 0);
+}
+
 static atomic_bool stopping;
 static atomic_int successes;
 static atomic_int surprises;
@@ -105,6 +136,8 @@ int main(void)
         cmocka_unit_test(another_version_is_refused),
         cmocka_unit_test(nothing_runs_before_init_or_after_shutdown),
         cmocka_unit_test(a_second_init_joins_the_same_group),
+        cmocka_unit_test(a_callback_can_neither_start_nor_end_the_group),
+        cmocka_unit_test(a_span_that_begins_without_a_group_is_not_under_way),
         cmocka_unit_test(threads_may_submit_while_the_group_comes_and_goes),
     };
 

@@ -26,6 +26,9 @@ def of_running_job() -> tuple[int, int, MeetingPlace] | tuple[()]:
     dist = sys.modules.get("torch.distributed")
     if dist is None or not dist.is_available() or not dist.is_initialized():
         return ()
+    # An elastic job's ranks come from its own agreement.
+    if os.environ.get("ROUNDEL_MIN_RANKS", "").strip() not in ("", "0"):
+        return ()
     size = dist.get_world_size()
     if size == 1 or os.environ.get("WORLD_SIZE", str(size)).strip() != str(size):
         return ()
