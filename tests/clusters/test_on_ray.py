@@ -187,7 +187,10 @@ def test_too_few_resources_is_an_error_within_the_timeout(shape):
         ({"num_workers": 2, "num_hosts": 2}, "either num_workers or num_hosts"),
         ({"num_workers": 0}, "num_workers is 0"),
         ({"num_workers": 2, "gpus_per_worker": 1}, "needs use_gpu"),
-        ({"min_workers": 1, "max_workers": 4}, "no elastic jobs; leave out min_workers, max_"),
+        (
+            {"min_workers": 1, "max_workers": 4},
+            "no elastic jobs on Ray; leave out min_workers, max_",
+        ),
         ({"num_workers": 2}, r"call start\(\) first"),
     ],
 )

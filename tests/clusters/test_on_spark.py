@@ -91,7 +91,7 @@ def test_no_rank_outlives_a_failure(context):
         count = 0
         for process in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
-                count += b"roundel._spark_rank" in Path("/proc", process, "cmdline").read_bytes()
+                count += b"_clusters.spark_rank" in Path("/proc", process, "cmdline").read_bytes()
         return count
 
     with pytest.raises(KeyError):

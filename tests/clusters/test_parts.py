@@ -5,8 +5,8 @@ import socket
 
 import pytest
 import roundel as hvd
-from roundel._cluster import Host, assign_seats, reserve_meeting_place
-from roundel._failures import capture
+from roundel._clusters.failures import capture
+from roundel._clusters.job import Host, assign_seats, reserve_meeting_place
 
 ALONE = assign_seats([Host("a", "node0", "10.0.0.1")])
 

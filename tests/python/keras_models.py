@@ -7,10 +7,11 @@ import roundel.keras as hvd
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
-if os.environ.get("KERAS_BACKEND") == "torch":
+IS_ON_TORCH = os.environ.get("KERAS_BACKEND") == "torch"
+if IS_ON_TORCH:
     import keras
 else:
-    from tensorflow import keras
+    from tensorflow import keras, reduce_sum
 
 BATCH, WORDS = 4, 30
 
@@ -47,6 +48,23 @@ def fit(model, data, **options):
 def fit_alone(model, data, passes=1, **options):
     x, y = (each.reshape(-1, each.shape[-1]) for each in data)
     return model.fit(x, y, BATCH * size() * passes, shuffle=False, verbose=0, **options)
+
+
+def compare(optimizer, embedding=False, distributed=None, passes=1, callbacks=(), **options):
+    """Returns the losses of the ranks and of one process. Only rank 0 starts from its weights."""
+    model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
+    model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
+    if embedding and not IS_ON_TORCH:
+        # This makes the gradient dense. Given slices, Adam squares each repeat of a row apart.
+        table = reference.layers[0].embeddings
+        plain_loss = keras.losses.MeanSquaredError()
+        reference.compile(optimizer(), lambda *y: plain_loss(*y) + 0 * reduce_sum(table))
+    else:
+        reference.compile(optimizer(), "mse")
+    found = fit(model, examples(4, embedding), epochs=2, callbacks=callbacks)
+    expected = fit_alone(reference, examples(4, embedding), passes, epochs=2)
+    assert_matches(model, reference)
+    return found.history["loss"], expected.history["loss"]
 
 
 def assert_matches(model, reference, tolerance=1e-5):

@@ -14,6 +14,7 @@ from keras_models import (
     BATCH,
     adam,
     assert_matches,
+    compare,
     examples,
     fit,
     fit_alone,
@@ -27,22 +28,6 @@ from samples import assert_close, assert_same_bits_everywhere
 IS_KERAS_3 = hasattr(keras.optimizers.SGD, "apply")
 
 only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
-
-
-def compare(optimizer, embedding=False, distributed=None, passes=1, **options):
-    """Every rank but the first starts from other weights."""
-    model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
-    model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
-    if embedding:
-        # This makes the gradient dense. Given slices, Adam squares each repeat of a row apart.
-        table = reference.layers[0].embeddings
-        plain_loss = keras.losses.MeanSquaredError()
-        reference.compile(optimizer(), lambda *y: plain_loss(*y) + 0 * tf.reduce_sum(table))
-    else:
-        reference.compile(optimizer(), "mse")
-    fit(model, examples(4, embedding), epochs=2)
-    fit_alone(reference, examples(4, embedding), passes, epochs=2)
-    assert_matches(model, reference)
 
 
 @pytest.mark.parametrize("optimizer", [sgd, adam])

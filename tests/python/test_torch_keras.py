@@ -9,6 +9,7 @@ from keras_models import (
     BATCH,
     adam,
     assert_matches,
+    compare,
     examples,
     fit,
     fit_alone,
@@ -20,26 +21,15 @@ from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
 
-def compare(optimizer, passes=1, **options):
-    model, reference = new_model(10 * rank(), True), new_model(0, True)
-    model.compile(hvd.DistributedOptimizer(optimizer(), **options), "mse")
-    reference.compile(optimizer(), "mse")
-    found = fit(
-        model, examples(4, True), epochs=2, callbacks=[hvd.callbacks.MetricAverageCallback()]
-    )
-    expected = fit_alone(reference, examples(4, True), passes, epochs=2)
-    assert_matches(model, reference)
-    assert_close(found.history["loss"], expected.history["loss"])
-
-
 @pytest.mark.parametrize("optimizer", [sgd, adam, lambda: sgd(global_clipnorm=0.05)])
 def test_ranks_match_one_process_with_the_global_batch(optimizer):
     assert keras.backend.backend() == "torch"
-    compare(optimizer)
+    assert_close(*compare(optimizer, True, callbacks=[hvd.callbacks.MetricAverageCallback()]))
 
 
 def test_two_backward_passes_a_step_match_twice_the_batch():
-    compare(sgd, 2, backward_passes_per_step=2, average_aggregated_gradients=True)
+    distributed = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    assert_close(*compare(sgd, True, distributed, 2, [hvd.callbacks.MetricAverageCallback()]))
 
 
 def test_all_ranks_skip_the_step_at_which_one_overflows():

@@ -3,7 +3,7 @@
 The frameworks have modules of their own: roundel.tensorflow, roundel.keras and roundel.torch.
 """
 
-from . import _common, _core, elastic
+from . import _common, _core, _exports, elastic
 from ._collectives import (
     allgather,
     allgather_async,
@@ -36,8 +36,8 @@ from ._collectives import (
     sparse_allreduce_async,
 )
 from ._common import *  # noqa: F403
+from ._flights import Handle, poll, synchronize
 from ._objects import allgather_object, broadcast_object
-from ._operations import Handle, poll, synchronize
 
 __version__ = _core.version
 
@@ -79,3 +79,4 @@ __all__ = [
     "synchronize",
 ]
 __all__ += _common.__all__
+_exports.claim(__name__)

@@ -14,7 +14,8 @@ import numpy as np
 
 from . import _arrays as arrays
 from . import _operations as operations
-from ._operations import Average, Handle, Operation, Plan, describe, reduction_code, scale
+from ._flights import Handle, Plan, together
+from ._operations import Average, Operation, describe, reduction_code, scale
 from ._place import place
 from ._process_sets import ProcessSet, global_process_set, id_of
 
@@ -315,7 +316,7 @@ def _grouped(plan: Callable[..., Plan[Any]]) -> Callable[..., Plan[list[Any]]]:
             raise ValueError(f"roundel: there are {len(tensors)} tensors, but out has {len(outs)}")
         names = operations.names_for(name, len(tensors))
         parts = [plan(t, name=n, out=o, **options) for t, n, o in zip(tensors, names, outs)]
-        return operations.together(parts)
+        return together(parts)
 
     plan_group.__name__ = f"_grouped{plan.__name__}"
     plan_group.__doc__ = f"As {plan.__name__[1:]}(), for a list of tensors that go as one unit."

@@ -1,30 +1,33 @@
 """What `roundel` and every framework's module export alike."""
 
-from ._core import DismissedError, MismatchError, PeerLostError, RoundelError
-from ._insight import counters, span, start_timeline, step, stop_timeline, timed_input
-from ._life import init, shutdown
-from ._operations import Adasum, Average, Max, Min, Product, Sum
-from ._place import (
+from ._capabilities import (
     ccl_built,
-    cross_rank,
-    cross_size,
     cuda_built,
     ddl_built,
     gloo_built,
     gloo_enabled,
-    is_homogeneous,
-    is_initialized,
-    local_rank,
-    local_size,
     mpi_built,
     mpi_enabled,
     mpi_threads_supported,
     nccl_built,
-    rank,
     rocm_built,
+)
+from ._core import DismissedError, MismatchError, PeerLostError, RoundelError
+from ._insight import counters, span, start_timeline, step, stop_timeline
+from ._life import init, shutdown
+from ._operations import Adasum, Average, Max, Min, Product, Sum
+from ._place import (
+    cross_rank,
+    cross_size,
+    is_homogeneous,
+    is_initialized,
+    local_rank,
+    local_size,
+    rank,
     size,
 )
 from ._process_sets import ProcessSet, add_process_set, global_process_set, remove_process_set
+from ._timed_input import timed_input
 
 HorovodInternalError = RoundelError
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import time
 
 from .._collectives import allreduce_async
 from .._core import MismatchError, PeerLostError, RoundelError
-from .._operations import poll, synchronize
+from .._flights import poll, synchronize
+from .._kernel_errors import may_be_a_loss
 
 # A group that has ended needs only one turn of its thread to say so, even on a loaded machine.
 PROBE_SECONDS = 5
@@ -27,17 +27,10 @@ def _has_group_ended() -> bool:
     return False
 
 
-def _is_from_a_kernel(error: Exception) -> bool:
-    """XLA gives one code to every failure of a custom call, a mismatch included."""
-    errors = getattr(sys.modules.get("tensorflow"), "errors", None)
-    kinds = () if errors is None else (errors.UnknownError, errors.InternalError)
-    return isinstance(error, kinds) and "roundel: " in str(error)
-
-
 def is_loss(error: Exception) -> bool:
     if isinstance(error, (PeerLostError, MismatchError)):
         return isinstance(error, PeerLostError)
-    return (isinstance(error, RoundelError) or _is_from_a_kernel(error)) and _has_group_ended()
+    return (isinstance(error, RoundelError) or may_be_a_loss(error)) and _has_group_ended()
 
 
 def describe(error: Exception) -> str:

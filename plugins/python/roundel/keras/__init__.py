@@ -1,6 +1,6 @@
 """Horovod's API for Keras, on TensorFlow or PyTorch: `import roundel.keras as hvd`."""
 
-from .. import _common
+from .. import _common, _exports
 from .._common import *  # noqa: F403
 from . import callbacks, elastic
 from ._api import (
@@ -41,3 +41,4 @@ __all__ = [
     "shard",
 ]
 __all__ += _common.__all__
+_exports.claim(__name__)

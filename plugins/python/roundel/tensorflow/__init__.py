@@ -1,6 +1,6 @@
 """Horovod's API for TensorFlow: `import roundel.tensorflow as hvd`."""
 
-from .. import _common
+from .. import _common, _exports
 from .._common import *  # noqa: F403
 from . import elastic
 from ._batch_norm import SyncBatchNormalization
@@ -65,3 +65,4 @@ __all__ = [
     "size_op",
 ]
 __all__ += _common.__all__
+_exports.claim(__name__)

@@ -5,10 +5,10 @@ Importing it also gives torch.distributed the backend "roundel".
 
 import torch.distributed as _dist
 
-from .. import _common
+from .. import _common, _exports
 from .._common import *  # noqa: F403
+from .._flights import poll, synchronize
 from .._objects import allgather_object, broadcast_object
-from .._operations import poll, synchronize
 from . import elastic
 from ._batch_norm import SyncBatchNorm
 from ._compression import Compression
@@ -85,3 +85,4 @@ __all__ = [
     "synchronize",
 ]
 __all__ += _common.__all__
+_exports.claim(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .._flights import Plan, together
 from .._operations import (
     ALLGATHER,
     ALLREDUCE,
@@ -17,11 +18,9 @@ from .._operations import (
     Average,
     Max,
     Min,
-    Plan,
     Product,
     Sum,
     names_for,
-    together,
 )
 from .._place import place
 from . import _plans as plans

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _collectives
-from .._operations import ALLGATHER, BROADCAST, Handle
+from .._flights import Handle
+from .._operations import ALLGATHER, BROADCAST
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans
 from ._autograd import plan_alltoall, plan_each, run, run_alltoall

@@ -16,8 +16,9 @@ from typing import Any
 import torch
 
 from .._elastic import rewind
+from .._flights import synchronize
 from .._gradients import check_passes, check_reduction, choose_groups
-from .._operations import Adasum, Average, Max, reduction_code, synchronize
+from .._operations import Adasum, Average, Max, reduction_code
 from .._process_sets import ProcessSet, global_process_set, id_of
 from ._compression import Compression
 from ._plans import Terms

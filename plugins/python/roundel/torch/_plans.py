@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from .. import _operations as operations
-from .._operations import FROM_THE_HEAP, Operation, Plan, describe, names_for, together
+from .._flights import Plan, together
+from .._operations import FROM_THE_HEAP, Operation, describe, names_for
 from . import _tensors as tensors
 from ._tensors import CODES
 

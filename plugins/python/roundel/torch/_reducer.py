@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 
+from .._flights import Handle, Plan, synchronize, together
 from .._gradients import split
-from .._operations import ALLREDUCE, Handle, Plan, synchronize, together
+from .._operations import ALLREDUCE
 from . import _plans as plans
 from ._compression import wire_code
 from ._plans import Terms

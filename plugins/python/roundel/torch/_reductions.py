@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import reduce_in_place
+from .._flights import Handle, synchronize
 from .._operations import (
     ALLREDUCE,
     REDUCE_SCATTER,
     REDUCTIONS,
     Average,
-    Handle,
     choose_op,
     reduction_code,
     scale,
-    synchronize,
 )
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans

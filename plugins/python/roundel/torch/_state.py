@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._flights import synchronize
 from .._objects import broadcast_object
-from .._operations import BROADCAST, synchronize
+from .._operations import BROADCAST
 from .._place import rank
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans

@@ -12,7 +12,8 @@ from torch.distributed import ReduceOp
 
 from ... import _operations as operations
 from ..._core import MismatchError
-from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Plan
+from ..._flights import Plan
+from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS
 from .. import _plans as plans
 from .._plans import Terms
 from . import _shapes as shapes

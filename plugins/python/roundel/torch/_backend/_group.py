@@ -19,8 +19,9 @@ import torch.distributed as dist
 
 from ... import _core
 from ..._blocking import interruptibly
+from ..._flights import Plan, together
 from ..._insight import own_groups
-from ..._operations import BARRIER, Operation, Plan, together
+from ..._operations import BARRIER, Operation
 from ..._torch_store import MeetingPlace
 from .._plans import then
 from ._collectives import Collectives

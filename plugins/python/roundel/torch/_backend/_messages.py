@@ -14,7 +14,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from ... import _core
-from ..._operations import RECEIVE, SEND, Plan
+from ..._flights import Plan
+from ..._operations import RECEIVE, SEND
 from .. import _plans as plans
 from ._shapes import moved, moved_in_place
 from ._work import Work

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..._operations import Plan
+from ..._flights import Plan
 from .. import _plans as plans
 from .. import _tensors as tensors
 

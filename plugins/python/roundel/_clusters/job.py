@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, SupportsIndex
 
-from ._core import RoundelError
+from .._core import RoundelError
 
 # With either of these, ranks would try to meet in the store of some other job.
 FOREIGN_VARIABLES = ("TORCHELASTIC_USE_AGENT_STORE", "ROUNDEL_STORE")

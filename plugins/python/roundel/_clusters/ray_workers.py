@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import ray
 
-from . import _cluster
-from ._failures import PATIENCE, Failure, capture
+from .failures import PATIENCE, Failure, capture
+from .job import FOREIGN_VARIABLES, Host, Seat, reserve_meeting_place, this_host
 
 
 class Worker:
@@ -21,16 +21,16 @@ class Worker:
         self._executable: object = None
         self._holder: socket.socket | None = None
 
-    def describe(self) -> tuple[_cluster.Host, list[str]]:
-        host = _cluster.this_host(ray.util.get_node_ip_address())
+    def describe(self) -> tuple[Host, list[str]]:
+        host = this_host(ray.util.get_node_ip_address())
         return host, [str(device) for device in ray.get_gpu_ids()]
 
-    def reserve(self, seats: Sequence[_cluster.Seat], variables: Mapping[str, str]) -> Any:
-        self._holder = _cluster.reserve_meeting_place(seats, variables)
+    def reserve(self, seats: Sequence[Seat], variables: Mapping[str, str]) -> Any:
+        self._holder = reserve_meeting_place(seats, variables)
         return self._holder.getsockname()[:2]
 
     def configure(self, variables: Mapping[str, str]) -> None:
-        for name in _cluster.FOREIGN_VARIABLES:
+        for name in FOREIGN_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(variables)
 

@@ -8,7 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
-from ._core import PeerLostError, RoundelError
+from .._core import PeerLostError, RoundelError
+from .._kernel_errors import may_be_a_loss
 
 # How many seconds a lost peer's own failure is waited for. It may still be in a `finally` block
 # that began with shutdown(), or it may have returned early or frozen, and have nothing to say.
@@ -87,8 +88,4 @@ def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _is_peer_lost(error: BaseException) -> bool:
-    kind = type(error)
-    if kind.__module__.startswith("tensorflow."):
-        # A kernel can raise only TensorFlow's classes. The second is for one compiled with XLA.
-        return kind.__name__ in ("UnknownError", "InternalError") and "roundel: " in _text_of(error)
-    return isinstance(error, PeerLostError)
+    return isinstance(error, PeerLostError) or may_be_a_loss(error)

@@ -18,8 +18,8 @@ from typing import IO
 
 from pyspark import cloudpickle
 
-from ._failures import Failure, capture
-from ._life import shutdown
+from .._life import shutdown
+from .failures import Failure, capture
 
 PR_SET_PDEATHSIG = 1
 

@@ -1,0 +1,1 @@
+"""What roundel.spark and roundel.ray are made of."""

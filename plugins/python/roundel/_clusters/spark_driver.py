@@ -1,0 +1,235 @@
+"""Submits the barrier stage, and runs its tasks."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import functools
+import json
+import os
+import pickle
+import re
+import socket
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import pyspark
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark import cloudpickle
+
+from .._core import RoundelError
+from .failures import PATIENCE, Failure, capture
+from .job import (
+    Host,
+    Seat,
+    assign_seats,
+    job_variables,
+    require_count,
+    reserve_meeting_place,
+    seat_variables,
+    this_host,
+    warn_of_ignored,
+    without_foreign,
+)
+from .spark_rank import run_in_child
+
+T = TypeVar("T")
+
+DEFAULT_START_TIMEOUT = 600
+POLL_SECONDS = 0.2
+# Spark's status follows its scheduler with a delay, so even a job that is late gets this long.
+LEAST_START_SECONDS = 3.0
+# Spark logs a failure several times, so an exception that holds much data goes without it.
+LARGEST_ERROR_BYTES = 64 * 1024
+
+
+class _Job(NamedTuple):
+    """What every task is sent. Spark does not log it, unlike its properties and messages."""
+
+    name: str
+    call: bytes
+    variables: dict[str, str]
+    executable: str | None
+
+
+def run(
+    fn: Callable[..., T],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    num_proc: int | None = None,
+    start_timeout: float | None = None,
+    use_mpi: bool | None = None,
+    use_gloo: bool | None = None,
+    extra_mpi_args: str | None = None,
+    env: Mapping[str, object] | None = None,
+    stdout: object = None,
+    stderr: object = None,
+    verbose: int = 1,
+    nics: Iterable[str] | None = None,
+    prefix_output_with_timestamp: bool = False,
+    executable: str | None = None,
+) -> list[T]:
+    """Calls `fn(*args, **kwargs)` on `num_proc` ranks, and returns their results in rank order.
+
+    If a rank fails the others are stopped, and its exception is raised here.
+    """
+    warn_of_ignored(
+        "roundel.spark.run",
+        use_mpi=use_mpi,
+        extra_mpi_args=extra_mpi_args,
+        stdout=stdout,
+        stderr=stderr,
+        prefix_output_with_timestamp=prefix_output_with_timestamp,
+    )
+    context = pyspark.SparkContext._active_spark_context
+    if context is None:
+        raise RoundelError("roundel: there is no active SparkContext; start a SparkSession first")
+    size = context.defaultParallelism if num_proc is None else num_proc
+    size = require_count("num_proc", size)
+    if start_timeout is None:
+        start_timeout = float(os.environ.get("HOROVOD_SPARK_START_TIMEOUT", DEFAULT_START_TIMEOUT))
+
+    call = _pickle_call(functools.partial(fn, *args, **(kwargs or {})))
+    variables = job_variables(start_timeout, nics, env)
+    job = _Job(f"roundel-{uuid.uuid4().hex}", call, variables, executable)
+    results = _run_stage(context, job, size, start_timeout)
+    return [pickle.loads(result) for _, result in sorted(results)]
+
+
+def run_elastic(*args: object, **kwargs: object) -> NoReturn:
+    """Refuses: a job keeps the ranks that it began with."""
+    raise NotImplementedError("roundel: there are no elastic jobs on Spark; use roundel.spark.run")
+
+
+def _pickle_call(call: Callable[[], object]) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(call))
+    except Exception as error:
+        raise pickle.PicklingError(
+            f"roundel: the function or its arguments cannot be pickled: {error}"
+        ) from error
+
+
+def _run_stage(context: Any, job: _Job, size: int, timeout: float) -> list[tuple[int, bytes]]:
+    deadline = time.monotonic() + timeout
+    _wait_for_slots(context, size, deadline)
+    stage = _submit(context, job, size)
+    try:
+        futures.wait([stage], max(deadline - time.monotonic(), LEAST_START_SECONDS))
+        if not _has_started(context, job) and not stage.done():
+            raise TimeoutError(
+                f"roundel: Spark did not have {size} task slots free at once within {timeout:g} s; "
+                "end other jobs, or raise start_timeout"
+            )
+        refusal = stage.exception()
+    finally:
+        if not stage.done():
+            _cancel(context, job)
+    if isinstance(refusal, Py4JJavaError):
+        raise _cause_of(job, str(refusal.java_exception.getMessage()))
+    return stage.result()
+
+
+def _wait_for_slots(context: Any, size: int, deadline: float) -> None:
+    """Given a stage that is too large, Spark would try again for ten minutes."""
+    scala = context._jsc.sc()
+    profile = scala.resourceProfileManager().defaultResourceProfile()
+    is_dynamic = context.getConf().get("spark.dynamicAllocation.enabled", "").lower() == "true"
+    if is_dynamic and not scala.isLocal():
+        raise RoundelError(
+            "roundel: Spark's barrier mode needs spark.dynamicAllocation.enabled=false"
+        )
+    while (slots := scala.maxNumConcurrentTasks(profile)) < size:
+        if scala.isLocal() or time.monotonic() >= deadline:
+            raise TimeoutError(
+                f"roundel: {size} ranks need as many task slots, but Spark has {slots}; lower "
+                "num_proc, add cores, or raise start_timeout if executors are still starting"
+            )
+        time.sleep(POLL_SECONDS)
+
+
+def _submit(context: Any, job: _Job, size: int) -> futures.Future[list[tuple[int, bytes]]]:
+    """The barrier stage is the job's last, which Spark never runs again after a failure."""
+    stage: futures.Future[list[tuple[int, bytes]]] = futures.Future()
+
+    def collect() -> None:
+        try:
+            # The group belongs to this thread, so the caller's own stays as it is.
+            context.setJobGroup(job.name, "roundel.spark.run", interruptOnCancel=True)
+            tasks = context.parallelize(range(size), size).barrier()
+            stage.set_result(tasks.mapPartitions(functools.partial(_run_task, job)).collect())
+        except BaseException as error:
+            stage.set_exception(error)
+
+    pyspark.InheritableThread(collect, daemon=True).start()
+    return stage
+
+
+def _has_started(context: Any, job: _Job) -> bool:
+    # The tracker's own count of tasks can be a heartbeat old.
+    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
+    infos = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(job.name)))
+    return any(store.taskCount(stage, 0) > 0 for info in infos for stage in info.stageIds)
+
+
+def _cancel(context: Any, job: _Job) -> None:
+    try:
+        # This also reaches a job that the scheduler has not taken up yet. Spark 3 lacks it.
+        context._jsc.sc().cancelJobGroupAndFutureJobs(job.name)
+    except Py4JError:
+        context.cancelJobGroup(job.name)
+
+
+def _encode(job: _Job, failure: Failure) -> str:
+    """A failed task can tell the driver nothing but text. No other text has the job's name."""
+    if len(failure.pickled_error) > LARGEST_ERROR_BYTES:
+        failure = failure._replace(pickled_error=b"")
+    return f"{job.name}[{base64.b64encode(zlib.compress(pickle.dumps(failure))).decode()}]"
+
+
+def _cause_of(job: _Job, report: str) -> Exception:
+    match = re.search(rf"{job.name}\[([\w+/=]+)\]", report)
+    if match is None:
+        return RoundelError(f"roundel: Spark ended the job: {report}")
+    failure: Failure = pickle.loads(zlib.decompress(base64.b64decode(match[1])))
+    return failure.to_exception()
+
+
+def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
+    task = pyspark.BarrierTaskContext.get()
+    seats = _gather_seats(task)
+    (seat,) = (each for each in seats if each.worker == task.partitionId())
+    try:
+        outcome = _run_rank(job, task, seats, seat)
+    except (OSError, ValueError, RoundelError) as error:
+        outcome = capture(seat, error, cloudpickle.dumps)
+
+    if isinstance(outcome, Failure):
+        # Spark reports the first task to fail and kills the rest, so a mere victim holds back.
+        if outcome.is_secondary:
+            time.sleep(PATIENCE)
+        raise RoundelError(f"{outcome}\n{_encode(job, outcome)}")
+    yield seat.rank, outcome
+
+
+def _gather_seats(task: Any) -> list[Seat]:
+    executor = task.getTaskInfos()[task.partitionId()].address
+    host = this_host(executor.rpartition(":")[0].strip("[]") or socket.gethostname())
+    answers = sorted(map(json.loads, task.allGather(json.dumps([task.partitionId(), host]))))
+    return assign_seats([Host(*host) for _, host in answers])
+
+
+def _run_rank(job: _Job, task: Any, seats: Sequence[Seat], seat: Seat) -> bytes | Failure:
+    with contextlib.ExitStack() as stack:
+        offer = ""
+        if seat.rank == 0:
+            holder = stack.enter_context(reserve_meeting_place(seats, job.variables))
+            offer = json.dumps(holder.getsockname()[:2])
+        address, port = json.loads("".join(task.allGather(offer)))
+        own = seat_variables(seat, address, port)
+        variables = without_foreign(os.environ) | job.variables | own
+        return run_in_child(str(seat), job.call, variables, job.executable)

@@ -1,0 +1,107 @@
+"""Keras 3 on PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import keras
+
+from ... import torch as hvd
+from ..._operations import Average
+from ..._process_sets import ProcessSet, global_process_set
+from ...torch import Compression, allgather_object, broadcast_object
+from ...torch._state import broadcast_each
+from ._batch_norm import SyncBatchNormalization
+from ._gradients import Accumulator, Reducer
+
+__all__ = [
+    "Accumulator",
+    "Compression",
+    "Reducer",
+    "SyncBatchNormalization",
+    "allgather",
+    "allgather_object",
+    "allreduce",
+    "broadcast",
+    "broadcast_global_variables",
+    "broadcast_object",
+    "broadcast_variables",
+    "building",
+    "can_compile",
+    "either",
+    "flatten",
+    "is_variable",
+    "keras",
+    "on_device",
+    "reducescatter",
+    "shard",
+    "write_scalars",
+]
+
+building = contextlib.nullcontext
+flatten = keras.tree.flatten
+
+
+def is_variable(value: Any) -> bool:
+    return False
+
+
+def can_compile() -> bool:
+    return True
+
+
+def on_device(device: str) -> Any:
+    return contextlib.nullcontext()
+
+
+def either(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+    return first() if condition else second()
+
+
+def allreduce(value: Any, **options: Any) -> Any:
+    return hvd.allreduce(keras.ops.convert_to_tensor(value), **options)
+
+
+def allgather(value: Any, name: str | None) -> Any:
+    return hvd.allgather(keras.ops.convert_to_tensor(value), name)
+
+
+def broadcast(value: Any, root_rank: int, name: str | None) -> Any:
+    return hvd.broadcast(keras.ops.convert_to_tensor(value), root_rank, name)
+
+
+def reducescatter(value: Any, op: int = Average, name: str | None = None) -> Any:
+    return hvd.reducescatter(keras.ops.convert_to_tensor(value), name, op=op)
+
+
+def broadcast_variables(
+    variables: Iterable[Any],
+    root_rank: int,
+    process_set: ProcessSet = global_process_set,
+    inplace: bool = False,
+) -> None:
+    """Sets the variables to the root's values. They match by position."""
+    named = [(f"variables/{i}", getattr(each, "value", each)) for i, each in enumerate(variables)]
+    broadcast_each(named, root_rank, process_set)
+
+
+def broadcast_global_variables(root_rank: int) -> Any:
+    """Refuses, as it does in TensorFlow's eager mode."""
+    raise RuntimeError("roundel: PyTorch has no global variables; use broadcast_variables()")
+
+
+def shard(dataset: Any, process_set: ProcessSet = global_process_set) -> Any:
+    """This rank's share of a tf.data.Dataset, which Keras reads on any backend."""
+    from ...tensorflow import shard
+
+    return shard(dataset, process_set)
+
+
+def write_scalars(folder: str, scalars: dict[str, float], step: int) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(folder) as writer:
+        for name, value in scalars.items():
+            writer.add_scalar(name, value, step)
