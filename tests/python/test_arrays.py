@@ -226,7 +226,7 @@ def test_a_set_that_was_not_added_is_refused():
     assert stranger.size() is None and not roundel.remove_process_set(stranger)
     assert not roundel.remove_process_set(roundel.global_process_set)
     with pytest.raises(ValueError, match="add_process_set"):
-        roundel.barrier(stranger)
+        roundel.barrier(process_set=stranger)
     with pytest.raises(ValueError, match="rank 99"):
         roundel.add_process_set([0, 99])
 

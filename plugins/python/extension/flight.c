@@ -88,7 +88,7 @@ static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *
     *op = (roundel_op){.struct_size = sizeof *op, .user = self};
     self->capacity = NO_ALLOCATOR;
     self->provider = Py_None;
-    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|iiddiiiiO&LO&iO&O&LO", &op->collective, &op->name,
+    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|(iiddiii)iO&LO&iO&O&LO", &op->collective, &op->name,
                           to_pointer, &op->input, to_pointer, &op->output, &PyTuple_Type, &shape,
                           &op->dtype, &op->reduction, &op->root, &op->prescale, &op->postscale,
                           &op->process_set, &op->priority, &op->wire_dtype, &device, to_pointer,

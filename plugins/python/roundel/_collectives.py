@@ -1,34 +1,34 @@
 """The collectives, on NumPy arrays and DLPack objects.
 
-Each is written once, as a function that makes a Plan. Its blocking and asynchronous forms come from
-that, at the end of this file.
+Each is written once, as a function that makes a Plan. Its public forms come from that, at the end
+of this file.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from . import _arrays as arrays
 from . import _operations as operations
-from ._flights import Handle, Plan, together
-from ._operations import Average, Operation, describe, reduction_code, scale
+from ._arrays import View
+from ._flights import Plan
+from ._forms import forms, grouped
+from ._operations import FROM_THE_HEAP, Average, Operation, Terms, describe, reduction_code, scale
 from ._place import place
 from ._process_sets import ProcessSet, global_process_set, id_of
 
-if TYPE_CHECKING:
-    from typing import ParamSpec
 
-    P = ParamSpec("P")
-
-T = TypeVar("T")
+def _operation(
+    collective: int, name: str | None, source: View, output: int, terms: Terms, **more: Any
+) -> Operation:
+    head = collective, name, source.address, output, source.shape, source.dtype
+    return Operation(*head, terms, source.device, **more)
 
 
 def _keeping_shape(
-    collective: int, tensor: Any, out: Any, name: str | None, **more: Any
+    collective: int, tensor: Any, out: Any, name: str | None, terms: Terms
 ) -> Plan[Any]:
     if out is tensor:
         source = target = arrays.for_writing(tensor, name)
@@ -37,56 +37,45 @@ def _keeping_shape(
         if out is None:
             out = np.empty(source.shape, arrays.result_dtype(source, name))
         target = arrays.output_for(source, out, name)
-    operation = Operation(
-        collective,
-        name,
-        source.address,
-        target.address,
-        source.shape,
-        source.dtype,
-        device=source.device,
-        **more,
-    )
+    operation = _operation(collective, name, source, target.address, terms)
     return Plan((operation,), (source, target), lambda _: out)
 
 
 def _changing_rows(
-    collective: int, tensor: Any, out: Any, name: str | None, **more: Any
+    collective: int, tensor: Any, out: Any, name: str | None, terms: Terms, **more: Any
 ) -> Plan[Any]:
     source = arrays.for_reading(tensor, name)
-    operation = Operation(
-        collective,
-        name,
-        source.address,
-        0,
-        source.shape,
-        source.dtype,
-        device=source.device,
-        **more,
-    )
     if out is not None:
         target = arrays.output_for(source, out, name, any_rows=True)
-        operation = operation._replace(output=target.address, capacity=target.bytes)
+        more["capacity"] = target.bytes
+        operation = _operation(collective, name, source, target.address, terms, **more)
         return Plan((operation,), (source, target), lambda _: out)
 
     dtype, row = arrays.result_dtype(source, name), source.shape[1:]
     return Plan(
-        (operation._replace(capacity=operations.FROM_THE_HEAP),),
+        (_operation(collective, name, source, 0, terms, capacity=FROM_THE_HEAP, **more),),
         source,
         lambda results: arrays.adopt(results[0][1], (results[0][0], *row), dtype),
     )
 
 
-def _arithmetic(op: int, prescale: float, postscale: float, wire: Any = None) -> dict[str, Any]:
+def _giving(collective: int, tensor: Any, name: str | None, terms: Terms) -> Plan[None]:
+    source = arrays.for_reading(tensor, name)
+    return Plan((_operation(collective, name, source, 0, terms),), source, lambda _: None)
+
+
+def _moving(members: ProcessSet, priority: int = 0, root: int = 0) -> Terms:
+    return Terms(root=root, process_set=id_of(members), priority=priority)
+
+
+def _reducing(
+    op: int, prescale: float, postscale: float, members: ProcessSet, priority: int, wire: Any = None
+) -> Terms:
     wire_name = getattr(wire, "name", None) or getattr(wire, "__name__", wire)
     if wire_name not in (None, "float16", "bfloat16"):
         raise ValueError(f"roundel: wire_dtype is {wire!r}; it must be float16 or bfloat16")
-    return {
-        "reduction": reduction_code(op),
-        "prescale": scale(prescale),
-        "postscale": scale(postscale),
-        "wire_dtype": operations.DTYPES.get(wire_name, 0),
-    }
+    scales, wire_code = (scale(prescale), scale(postscale)), operations.DTYPES.get(wire_name, 0)
+    return Terms(reduction_code(op), 0, *scales, id_of(members), priority, wire_code)
 
 
 def _allreduce(
@@ -101,16 +90,12 @@ def _allreduce(
     priority: int = 0,
     out: Any = None,
 ) -> Plan[Any]:
-    """Gives every member the reduction of all members' tensors. `out` may be `tensor`."""
-    return _keeping_shape(
-        operations.ALLREDUCE,
-        tensor,
-        out,
-        name,
-        process_set=id_of(process_set),
-        priority=priority,
-        **_arithmetic(op, prescale_factor, postscale_factor, wire_dtype),
-    )
+    """Gives every member the reduction of all members' tensors, in a new array or in `out`.
+
+    `out` may be `tensor`. With a `wire_dtype` of float16 or bfloat16, float32 travels as that.
+    """
+    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
+    return _keeping_shape(operations.ALLREDUCE, tensor, out, name, terms)
 
 
 def _reduce(
@@ -125,27 +110,12 @@ def _reduce(
     priority: int = 0,
     out: Any = None,
 ) -> Plan[Any]:
-    """Gives the root the reduction of all members' tensors, and the others None."""
-    more = _arithmetic(op, prescale_factor, postscale_factor)
-    more.update(root=root_rank, process_set=id_of(process_set), priority=priority)
+    """Gives the root what allreduce() would. The others get None, and their `out` is not used."""
+    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
+    terms = terms._replace(root=root_rank)
     if place().rank == root_rank:
-        return _keeping_shape(operations.REDUCE, tensor, out, name, **more)
-    return _giving(operations.REDUCE, tensor, name, **more)
-
-
-def _giving(collective: int, tensor: Any, name: str | None, **more: Any) -> Plan[None]:
-    source = arrays.for_reading(tensor, name)
-    operation = Operation(
-        collective,
-        name,
-        source.address,
-        0,
-        source.shape,
-        source.dtype,
-        device=source.device,
-        **more,
-    )
-    return Plan((operation,), source, lambda _: None)
+        return _keeping_shape(operations.REDUCE, tensor, out, name, terms)
+    return _giving(operations.REDUCE, tensor, name, terms)
 
 
 def _broadcast(
@@ -157,16 +127,12 @@ def _broadcast(
     priority: int = 0,
     out: Any = None,
 ) -> Plan[Any]:
-    """Gives every member the root's tensor. `out` may be `tensor`."""
-    return _keeping_shape(
-        operations.BROADCAST,
-        tensor,
-        out,
-        name,
-        root=root_rank,
-        process_set=id_of(process_set),
-        priority=priority,
-    )
+    """Gives every member the root's tensor, in a new array or in `out`, which may be `tensor`.
+
+    All give a tensor of the same shape and dtype. `root_rank` is a rank of the job, not of the set.
+    """
+    terms = _moving(process_set, priority, root_rank)
+    return _keeping_shape(operations.BROADCAST, tensor, out, name, terms)
 
 
 def _allgather(
@@ -177,10 +143,11 @@ def _allgather(
     priority: int = 0,
     out: Any = None,
 ) -> Plan[Any]:
-    """Gives every member all members' rows. They may bring different numbers of them."""
-    return _changing_rows(
-        operations.ALLGATHER, tensor, out, name, process_set=id_of(process_set), priority=priority
-    )
+    """Gives every member all members' rows, in a new array or in an `out` that they fill exactly.
+
+    Members may bring different numbers of rows.
+    """
+    return _changing_rows(operations.ALLGATHER, tensor, out, name, _moving(process_set, priority))
 
 
 def _reducescatter(
@@ -195,16 +162,12 @@ def _reducescatter(
     priority: int = 0,
     out: Any = None,
 ) -> Plan[Any]:
-    """Gives each member its share of the reduced rows. The first members get any that are over."""
-    return _changing_rows(
-        operations.REDUCE_SCATTER,
-        tensor,
-        out,
-        name,
-        process_set=id_of(process_set),
-        priority=priority,
-        **_arithmetic(op, prescale_factor, postscale_factor, wire_dtype),
-    )
+    """Gives each member its share of the reduced rows, in a new array or in an `out` of that size.
+
+    The first members get any rows that are over.
+    """
+    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
+    return _changing_rows(operations.REDUCE_SCATTER, tensor, out, name, terms)
 
 
 def _alltoall(
@@ -218,23 +181,24 @@ def _alltoall(
 ) -> Plan[Any]:
     """Deals the rows out to the members, and gives those that were dealt to this one.
 
-    With `splits`, the number for each member, it also gives the number that came from each.
+    Without `splits` all get as many. With it, the number for each member, the result is a pair: the
+    rows, and the number that came from each. The rows are a new array, or an `out` of their size.
     """
-    more = {"process_set": id_of(process_set), "priority": priority}
+    terms = _moving(process_set, priority)
     if splits is None:
-        return _changing_rows(operations.ALLTOALL, tensor, out, name, **more)
+        return _changing_rows(operations.ALLTOALL, tensor, out, name, terms)
 
     splits = arrays.integers(splits, "splits", name)
-    received = np.empty(place(id_of(process_set)).set_size, np.int64)
+    received = np.empty(place(terms.process_set).set_size, np.int64)
     rows = _changing_rows(
         operations.ALLTOALL,
         tensor,
         out,
         name,
+        terms,
         splits=splits.ctypes.data,
         split_count=len(splits),
         received_splits=received.ctypes.data,
-        **more,
     )
     finish = rows.finish
     return Plan(
@@ -254,18 +218,19 @@ def _sparse_allreduce(
     process_set: ProcessSet = global_process_set,
     priority: int = 0,
 ) -> Plan[tuple[Any, Any]]:
-    """Reduces some rows of a table. Gives each row that any member named once, and its index."""
+    """Reduces some rows of a table that has `table_rows`. `indices` has one number for each row.
+
+    It gives two new arrays: each row that any member named, once, and their ascending indices.
+    """
     indices = arrays.integers(indices, "indices", name)
     rows = _changing_rows(
         operations.SPARSE_ALLREDUCE,
         values,
         None,
         name,
+        _reducing(op, prescale_factor, postscale_factor, process_set, priority),
         indices=indices.ctypes.data,
         table_rows=table_rows,
-        process_set=id_of(process_set),
-        priority=priority,
-        **_arithmetic(op, prescale_factor, postscale_factor),
     )
     shape, finish_values = rows.operations[0].shape, rows.finish
     if shape[:1] != indices.shape:
@@ -279,76 +244,42 @@ def _sparse_allreduce(
 
 
 def _send(tensor: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[None]:
-    """Sends a tensor to the rank that calls recv() with the same name."""
-    return _giving(operations.SEND, tensor, name, root=peer, priority=priority)
+    """Sends a tensor to a rank that calls recv() with the same name. No other rank takes part."""
+    return _giving(operations.SEND, tensor, name, Terms(root=peer, priority=priority))
 
 
 def _recv(out: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[Any]:
-    """Fills `out` with what that rank sends."""
-    return _keeping_shape(operations.RECEIVE, out, out, name, root=peer, priority=priority)
+    """Fills `out` with the tensor of that shape and dtype which `peer` sends, and gives `out`."""
+    return _keeping_shape(operations.RECEIVE, out, out, name, Terms(root=peer, priority=priority))
 
 
 def _barrier(
-    process_set: ProcessSet = global_process_set, *, name: str | None = None
+    *, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Plan[None]:
     """Waits for all members."""
-    operation = Operation(operations.BARRIER, name, process_set=id_of(process_set))
+    operation = Operation(operations.BARRIER, name, terms=_moving(process_set))
     return Plan((operation,), None, lambda _: None)
 
 
 def _join(*, process_set: ProcessSet = global_process_set) -> Plan[int]:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
     last = np.empty((), np.intc)
-    operation = Operation(operations.JOIN, output=last.ctypes.data, process_set=id_of(process_set))
+    operation = Operation(operations.JOIN, output=last.ctypes.data, terms=_moving(process_set))
     return Plan((operation,), last, lambda _: int(last))
 
 
-def _grouped(plan: Callable[..., Plan[Any]]) -> Callable[..., Plan[list[Any]]]:
-    def plan_group(
-        tensors: Sequence[Any],
-        *,
-        name: str | None = None,
-        out: Sequence[Any] | None = None,
-        **options: Any,
-    ) -> Plan[list[Any]]:
-        outs = [None] * len(tensors) if out is None else out
-        if len(outs) != len(tensors):
-            raise ValueError(f"roundel: there are {len(tensors)} tensors, but out has {len(outs)}")
-        names = operations.names_for(name, len(tensors))
-        parts = [plan(t, name=n, out=o, **options) for t, n, o in zip(tensors, names, outs)]
-        return together(parts)
-
-    plan_group.__name__ = f"_grouped{plan.__name__}"
-    plan_group.__doc__ = f"As {plan.__name__[1:]}(), for a list of tensors that go as one unit."
-    return plan_group
-
-
-def _forms(plan: Callable[P, Plan[T]]) -> tuple[Callable[P, T], Callable[P, Handle[T]]]:
-    @functools.wraps(plan)
-    def run(*arguments: P.args, **options: P.kwargs) -> T:
-        return plan(*arguments, **options).run()
-
-    @functools.wraps(plan)
-    def start(*arguments: P.args, **options: P.kwargs) -> Handle[T]:
-        return plan(*arguments, **options).start()
-
-    run.__name__ = run.__qualname__ = plan.__name__[1:]
-    start.__name__ = start.__qualname__ = f"{run.__name__}_async"
-    return run, start
-
-
-allreduce, allreduce_async = _forms(_allreduce)
-reduce, reduce_async = _forms(_reduce)
-broadcast, broadcast_async = _forms(_broadcast)
-allgather, allgather_async = _forms(_allgather)
-reducescatter, reducescatter_async = _forms(_reducescatter)
-alltoall, alltoall_async = _forms(_alltoall)
-sparse_allreduce, sparse_allreduce_async = _forms(_sparse_allreduce)
-send, send_async = _forms(_send)
-recv, recv_async = _forms(_recv)
-barrier, barrier_async = _forms(_barrier)
-join = _forms(_join)[0]
-grouped_allreduce, grouped_allreduce_async = _forms(_grouped(_allreduce))
-grouped_broadcast, grouped_broadcast_async = _forms(_grouped(_broadcast))
-grouped_allgather, grouped_allgather_async = _forms(_grouped(_allgather))
-grouped_reducescatter, grouped_reducescatter_async = _forms(_grouped(_reducescatter))
+allreduce, allreduce_async = forms(_allreduce)
+reduce, reduce_async = forms(_reduce)
+broadcast, broadcast_async = forms(_broadcast)
+allgather, allgather_async = forms(_allgather)
+reducescatter, reducescatter_async = forms(_reducescatter)
+alltoall, alltoall_async = forms(_alltoall)
+sparse_allreduce, sparse_allreduce_async = forms(_sparse_allreduce)
+send, send_async = forms(_send)
+recv, recv_async = forms(_recv)
+barrier, barrier_async = forms(_barrier)
+join = forms(_join)[0]
+grouped_allreduce, grouped_allreduce_async = forms(grouped(_allreduce))
+grouped_broadcast, grouped_broadcast_async = forms(grouped(_broadcast))
+grouped_allgather, grouped_allgather_async = forms(grouped(_allgather))
+grouped_reducescatter, grouped_reducescatter_async = forms(grouped(_reducescatter))

@@ -1,18 +1,17 @@
-"""The base of every framework's ways to make tensors smaller."""
+"""The compression that is the same in every framework."""
 
 from __future__ import annotations
 
 from typing import Any
 
 
-class Compressor:
-    """Changes nothing. A subclass overrides both methods."""
-
+class Unchanged:
     @staticmethod
     def compress(tensor: Any) -> tuple[Any, Any]:
-        """Returns what to reduce, and a context for decompress()."""
+        """Gives what to reduce, and a context for decompress()."""
         return tensor, None
 
     @staticmethod
     def decompress(tensor: Any, ctx: Any) -> Any:
+        """Gives the result, from what was reduced."""
         return tensor

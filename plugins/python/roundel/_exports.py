@@ -13,6 +13,13 @@ def claim(module_name: str) -> None:
     """
     module = sys.modules[module_name]
     for name in module.__all__:
-        value = getattr(module, name)
-        if isinstance(value, (type, FunctionType)) and "._" in value.__module__:
-            value.__module__ = module_name
+        _claim(getattr(module, name), module_name)
+
+
+def _claim(value: object, module_name: str) -> None:
+    if not isinstance(value, (type, FunctionType)) or "._" not in value.__module__:
+        return
+    value.__module__ = module_name
+    for member in vars(value).values():
+        if isinstance(member, type) and member.__qualname__.startswith(f"{value.__qualname__}."):
+            _claim(member, module_name)

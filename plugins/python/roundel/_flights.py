@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -28,9 +29,9 @@ class Plan(Generic[T]):
             return self.finish([])
         return self.finish(_core.submit(self.operations, self.owner, True).wait())
 
-    def start(self) -> Handle[T]:
+    def start(self) -> Started[T]:
         flight = _core.submit(self.operations, self.owner, False) if self.operations else None
-        return Handle(flight, self.finish)
+        return Started(flight, self.finish)
 
 
 def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:
@@ -49,8 +50,21 @@ def _uses_heap(plan: Plan[Any]) -> bool:
     return getattr(plan.operations[0], "capacity", None) == FROM_THE_HEAP
 
 
-class Handle(Generic[T]):
-    """An operation in flight. It keeps its tensors alive, even if it is dropped."""
+class Handle(Generic[T], metaclass=abc.ABCMeta):
+    """What a function whose name has `_async` gives. It is only for poll() and synchronize().
+
+    It keeps the operation's tensors alive, even if it is dropped.
+    """
+
+    __slots__ = ()
+
+
+# It stands in where a wait leaves nothing to do.
+Handle.register(_core.Flight)
+
+
+class Started(Handle[T]):
+    """A flight, and what makes its result."""
 
     __slots__ = ("_finish", "_flight", "_result")
     _result: T
@@ -58,8 +72,6 @@ class Handle(Generic[T]):
     def __init__(self, flight: _core.Flight | None, finish: Callable[[Any], T] | None) -> None:
         self._flight = flight
         self._finish = finish
-
-    # The extension's Flight has these two as well, and can stand in where nothing is left to do.
 
     def test(self) -> bool:
         return self._flight is None or self._flight.test()
@@ -72,10 +84,13 @@ class Handle(Generic[T]):
 
 
 def poll(handle: Handle[Any]) -> bool:
-    """Whether synchronize() would return at once."""
-    return handle.test()
+    """Whether synchronize() would return or raise at once."""
+    return handle.test()  # type: ignore[attr-defined,no-any-return]
 
 
 def synchronize(handle: Handle[T]) -> T:
-    """Waits for the operation, and returns its result. After Ctrl-C it can be called again."""
-    return handle.wait()
+    """Waits for the operation, and gives its result or raises its failure.
+
+    It can be called again, also after Ctrl-C, but not by two threads at once.
+    """
+    return handle.wait()  # type: ignore[attr-defined,no-any-return]

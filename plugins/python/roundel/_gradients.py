@@ -85,9 +85,9 @@ class Settings:
         check_reduction(self.op, self.gradient_predivide_factor)
         self.groups = choose_groups(num_groups, self.groups, 5)
 
-    def keep_local(self, variable: Any) -> None:
+    def keep_local(self, var: Any) -> None:
         """Leaves this variable's gradient out of the reduction."""
-        self.local_variables[identity_of(variable)] = variable
+        self.local_variables[identity_of(var)] = var
 
     def keep_layers_local(self, layers: Any) -> None:
         layers = (

@@ -20,18 +20,21 @@ def _subject() -> _core.Group | None:
 
 
 def counters() -> dict[str, Any]:
-    """This rank's totals since init(). `fusion_ratio` is its operations for each batch."""
+    """A new dict of this rank's totals since init(). `fusion_ratio` is operations per batch."""
     totals = _core.counters(_subject())
     return totals | {"fusion_ratio": totals["operations"] / max(totals["batches"], 1)}
 
 
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
-    """Records all ranks into one trace. Only rank 0's call has any effect."""
+    """Records all ranks into one trace. Only rank 0's call has any effect.
+
+    `mark_cycles` has none, since there are no cycles.
+    """
     _core.record(_subject(), os.fsencode(file_path))
 
 
 def stop_timeline() -> None:
-    """On rank 0, it returns once the trace is complete."""
+    """Ends the trace. Only rank 0's call has any effect, and returns once the file is complete."""
     _core.record(_subject())
 
 
@@ -52,10 +55,10 @@ class Span(contextlib.ContextDecorator):
 
 
 def span(name: str) -> Span:
-    """Gives a stretch of time a name in the timeline. It works with `with`, or as a decorator."""
+    """Names a stretch of this rank's time in the timeline. Use it with `with`, or to decorate."""
     return Span(OTHER, name)
 
 
 def step(name: str | None = None) -> Span:
-    """The same for one step of training, which is what `roundel report` explains."""
+    """As span(), for one step of training, which is what `roundel report` explains."""
     return Span(STEP, name)

@@ -41,6 +41,9 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
 
     `comm` is an mpi4py communicator whose ranks form the job, or some ranks of COMM_WORLD.
     `process_sets` are added straight away. More can always be added later.
+
+    A bad option raises ValueError, and a job that cannot form RoundelError. A process that an
+    elastic job has no use for gets SystemExit.
     """
     global _owner
 
@@ -76,7 +79,10 @@ def recover() -> None:
 
 
 def shutdown() -> None:
-    """Ends the job for every rank. It also happens at exit."""
+    """Ends the job for every rank. It also happens at exit, and init() can follow it.
+
+    What is still pending on any rank raises PeerLostError. Without a job it does nothing.
+    """
     forget_all()
     interruptibly(_core.shutdown)
 

@@ -43,7 +43,10 @@ def broadcast_object(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Gives every member a copy of the root's object."""
+    """Gives every member a copy of the root's object. The others' `obj` is not used.
+
+    If it cannot be pickled, all raise pickle.PicklingError.
+    """
     data, error = _pickled(obj if rank() == root_rank else None)
     size = int(broadcast(np.int64(data.size), root_rank, name=name, process_set=process_set))
     data = data if rank() == root_rank else np.empty(size, np.uint8)
@@ -51,8 +54,11 @@ def broadcast_object(
 
 
 def allgather_object(
-    obj: Any, name: str | None = None, process_set: ProcessSet = global_process_set
+    obj: Any, name: str | None = None, *, process_set: ProcessSet = global_process_set
 ) -> list[Any]:
-    """Gives every member a list of all members' objects."""
+    """Gives every member a list of copies of all members' objects, in rank order.
+
+    If one cannot be pickled, all raise pickle.PicklingError.
+    """
     data, error = _pickled(obj)
     return _unpickled(allgather(data, name=name, process_set=process_set), error)

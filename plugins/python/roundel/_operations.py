@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAX_GROUPED = 16384
 
@@ -52,10 +52,26 @@ class ReduceOp(enum.IntEnum):
     Max = 4
     Product = 5
 
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        """Stored settings then open without Roundel."""
+        return int, (self.value,)
+
 
 Average, Sum, Adasum, Min, Max, Product = ReduceOp
 
 REDUCTIONS: dict[int, int] = {Sum: 0, Average: 1, Min: 2, Max: 3, Product: 4, Adasum: 5}
+
+
+class Terms(NamedTuple):
+    """What ranks have to agree on beside the tensor. A plain tuple of these fields will do."""
+
+    reduction: int = 0
+    root: int = 0
+    prescale: float = 1.0
+    postscale: float = 1.0
+    process_set: int = 0
+    priority: int = 0
+    wire_dtype: int = 0
 
 
 class Operation(NamedTuple):
@@ -67,13 +83,7 @@ class Operation(NamedTuple):
     output: int = 0
     shape: tuple[int, ...] = ()
     dtype: int = 0
-    reduction: int = 0
-    root: int = 0
-    prescale: float = 1.0
-    postscale: float = 1.0
-    process_set: int = 0
-    priority: int = 0
-    wire_dtype: int = 0
+    terms: tuple[Any, ...] = Terms()
     device: int = ON_HOST
     stream: int = 0
     # For a result whose size the ranks decide: the bytes at `output`, or FROM_THE_HEAP.

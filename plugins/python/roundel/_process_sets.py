@@ -43,7 +43,7 @@ class ProcessSet:
         return None if self.process_set_id is None else place(self.process_set_id).set_size
 
     def rank(self) -> int | None:
-        """This process's number among the members. It must be one."""
+        """This process's number among the members. It raises ValueError if it is not one."""
         if self.process_set_id is None:
             return None
         if not self.included():
@@ -72,7 +72,10 @@ def id_of(process_set: ProcessSet) -> int:
 
 
 def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
-    """Makes a set usable. Every rank calls it, member or not, and all in the same order."""
+    """Makes a set usable, and gives it. Every rank calls it, member or not, in the same order.
+
+    It raises ValueError if a set has these ranks already, or if the job lacks one of them.
+    """
     if not isinstance(process_set, ProcessSet):
         process_set = ProcessSet(process_set)
     if process_set.ranks is None:
@@ -92,7 +95,10 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
 
 
 def remove_process_set(process_set: ProcessSet) -> bool:
-    """Every rank calls it. False for the set of all ranks, and for one that is not in use."""
+    """Takes a set out of use. Every rank calls it, member or not, in the same order.
+
+    It gives False for the set of all ranks, and for one that is not in use.
+    """
     number = process_set.process_set_id
     if number is None:
         if process_set in _added:

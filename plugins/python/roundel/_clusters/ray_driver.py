@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import ray
@@ -28,20 +27,23 @@ T = TypeVar("T")
 ANY_BUNDLE = -1
 
 
-@dataclass
 class Settings:
-    """What RayExecutor.create_settings() gives."""
+    """What RayExecutor.create_settings() gives. Its attributes may be changed before start()."""
 
-    timeout_s: float
-    placement_group_timeout_s: float
-    nics: Iterable[str] | None
+    def __init__(
+        self, *, timeout_s: float, placement_group_timeout_s: float, nics: Iterable[str] | None
+    ) -> None:
+        self.timeout_s = timeout_s
+        self.placement_group_timeout_s = placement_group_timeout_s
+        self.nics = nics
 
 
 class RayExecutor:
     """A job of `num_workers` ranks, or of `num_workers_per_host` on each of `num_hosts` nodes.
 
-    When a call fails on one rank, all workers are ended. The next call starts new ones, unless
-    they held an `executable_cls`, whose state is lost: that takes another start().
+    It belongs to one thread of the driver. When a call fails on one rank, that exception is raised,
+    or RoundelError if the rank died, and all workers are ended. The next call starts new ones,
+    unless they held an `executable_cls`, whose state is lost: that takes another start().
     """
 
     @classmethod
@@ -53,9 +55,15 @@ class RayExecutor:
         placement_group_timeout_s: float = 100,
         nics: Iterable[str] | None = None,
     ) -> Settings:
-        """`timeout_s` is for ranks to meet in init(). Nothing uses ssh."""
+        """Gives the `settings` for an executor. Nothing uses ssh.
+
+        `placement_group_timeout_s` is for Ray to find the resources, and `timeout_s` for ranks to
+        meet in init().
+        """
         warn_of_ignored("create_settings", ssh_str=ssh_str)
-        return Settings(timeout_s, placement_group_timeout_s, nics)
+        return Settings(
+            timeout_s=timeout_s, placement_group_timeout_s=placement_group_timeout_s, nics=nics
+        )
 
     def __init__(
         self,
@@ -101,7 +109,10 @@ class RayExecutor:
         executable_kwargs: Mapping[str, Any] | None = None,
         extra_env_vars: Mapping[str, object] | None = None,
     ) -> None:
-        """Starts the workers, in place of any earlier ones. Each makes an `executable_cls`."""
+        """Starts the workers, in place of any earlier ones. Each makes an `executable_cls`.
+
+        It raises TimeoutError if Ray does not find the resources.
+        """
         self.shutdown()
         self._extra_variables = extra_env_vars
         self._has_executable = executable_cls is not None

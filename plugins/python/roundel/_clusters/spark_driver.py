@@ -75,7 +75,8 @@ def run(
 ) -> list[T]:
     """Calls `fn(*args, **kwargs)` on `num_proc` ranks, and returns their results in rank order.
 
-    If a rank fails the others are stopped, and its exception is raised here.
+    The driver calls it, and `fn` calls init(). If a rank fails the others are stopped, and its
+    exception is raised here, or RoundelError if it died. Too few slots raise TimeoutError.
     """
     warn_of_ignored(
         "roundel.spark.run",
@@ -101,7 +102,7 @@ def run(
 
 
 def run_elastic(*args: object, **kwargs: object) -> NoReturn:
-    """Refuses: a job keeps the ranks that it began with."""
+    """Raises NotImplementedError: a job on Spark keeps the ranks that it began with."""
     raise NotImplementedError("roundel: there are no elastic jobs on Spark; use roundel.spark.run")
 
 

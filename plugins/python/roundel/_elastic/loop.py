@@ -113,8 +113,10 @@ def _outlive_groups(state: State, train: Callable[[], T]) -> T:
 def run(func: Callable[..., T]) -> Callable[..., T]:
     """Decorates a function whose first argument is a State, so that it outlives lost ranks.
 
-    All ranks get rank 0's state before each call. After a loss it is called again from the last
-    commit, and after ranks have joined or left, from where it was.
+    Every rank calls it, and gets rank 0's state before each call. After a loss it is called again
+    from the last commit, and after ranks have joined or left, from where it was. Any other
+    exception is passed on, and a process that is out of the job gets SystemExit. On the main thread
+    of an elastic job, it takes SIGTERM as a notice to leave.
     """
 
     @functools.wraps(func)

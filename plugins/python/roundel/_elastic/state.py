@@ -15,7 +15,11 @@ Restore = Callable[[], object]
 
 
 class State:
-    """A subclass gives it save(), restore() and sync(). Its sync() leaves what is saved alone."""
+    """What a training function needs to go on in another group. It is for one thread at a time.
+
+    A subclass gives it save(), restore() and sync(). Its sync() leaves what is saved alone. A state
+    lives in memory; to outlast the job, store its values and not the state.
+    """
 
     def __init__(
         self,
@@ -31,17 +35,25 @@ class State:
         self._reset_callbacks += callbacks
 
     def on_reset(self) -> None:
+        """Calls reset() and then the callbacks. `elastic.run` does so in each new group."""
         self.reset()
         for each in self._reset_callbacks:
             each()
 
     def commit(self) -> None:
-        """Saves, and waits until all ranks have. No failure goes back further after that."""
+        """Calls save() and check_host_updates(). No later failure goes back beyond this point.
+
+        Every rank calls it at the same step.
+        """
         self.save()
         self.check_host_updates()
 
     def check_host_updates(self) -> None:
-        """Raises HostsUpdatedInterrupt on all ranks if any are joining or leaving."""
+        """Raises HostsUpdatedInterrupt on all ranks if any are joining or leaving.
+
+        Every rank calls it at the same step. It waits for the others only within `elastic.run`, in
+        an elastic job.
+        """
         loop.confirm_saved_state()
 
     def save(self) -> None:
@@ -53,7 +65,7 @@ class State:
         raise NotImplementedError
 
     def sync(self) -> None:
-        """Takes rank 0's values."""
+        """Takes rank 0's values. Every rank calls it."""
         raise NotImplementedError
 
     def reset(self) -> None:
@@ -91,7 +103,10 @@ class Attributes:
 
 
 class ObjectState(State):
-    """Each keyword becomes an attribute. Its value is anything that can be pickled."""
+    """A state whose keywords become its attributes. It saves deep copies of them.
+
+    A value is anything that can be pickled. restore() and sync() put new objects in their place.
+    """
 
     def __init__(
         self,

@@ -1,7 +1,12 @@
-"""Horovod's API for Keras, on TensorFlow or PyTorch: `import roundel.keras as hvd`."""
+"""Horovod's API for Keras, on TensorFlow or PyTorch: `import roundel.keras as hvd`.
+
+help(roundel) has the rules for all collectives. Tensors and exceptions are those of
+roundel.tensorflow or roundel.torch, whichever Keras runs on.
+"""
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403
+from .._objects import allgather_object, broadcast_object
 from . import callbacks, elastic
 from ._api import (
     DistributedOptimizer,
@@ -15,9 +20,7 @@ from ._api import (
 from ._backend import (
     Compression,
     SyncBatchNormalization,
-    allgather_object,
     broadcast_global_variables,
-    broadcast_object,
     broadcast_variables,
     shard,
 )

@@ -28,7 +28,11 @@ def DistributedOptimizer(
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
 ) -> Any:
-    """Makes the optimizer step by the members' average gradient, and returns it."""
+    """Makes the optimizer step by the members' average gradient. It changes and gives that object.
+
+    From then on each update is a collective, which every member takes part in. The optimizer gains
+    register_local_var(var), and is saved as the plain one. `name` has no effect.
+    """
     reducer = Reducer(
         device_dense,
         device_sparse,
@@ -83,7 +87,12 @@ def load_model(
     compression: Any = Compression.none,
     legacy_opts: bool = False,
 ) -> Any:
-    """Loads a model, and makes its optimizer a DistributedOptimizer that keeps its state."""
+    """Loads a model, and makes its optimizer a DistributedOptimizer that keeps its state.
+
+    It talks to no other rank. The file does not hold the arguments that DistributedOptimizer() was
+    given, so for others than `compression`, load it with Keras and call that. `legacy_opts` has no
+    effect.
+    """
     objects = {each.__name__: each for each in custom_optimizers or ()} | (custom_objects or {})
     model = keras.models.load_model(filepath, custom_objects=objects)
     if getattr(model, "optimizer", None) is not None:
@@ -100,7 +109,7 @@ def allreduce(
     op: int | None = None,
     compression: Any = Compression.none,
 ) -> Any:
-    """Reduces a value over the ranks. The default is their average."""
+    """Gives every rank the reduction of all ranks' values, by default their average."""
     return ops.allreduce(
         value,
         compression=compression,

@@ -28,7 +28,10 @@ from ._state import (
 
 
 class BroadcastGlobalVariablesCallback(UnevenShards):
-    """Starts every rank from the root's weights and optimizer state."""
+    """Starts every rank from the root's weights and optimizer state, but for `local_variables`.
+
+    It raises ValueError on a rank whose model has another number of weights.
+    """
 
     def __init__(
         self, root_rank: int, device: str = "", local_variables: Iterable[Any] | None = None
@@ -78,7 +81,7 @@ class MetricAverageCallback(UnevenShards):
 
         # A rank may lack a metric, if it had no batch or does not validate.
         values = collections.defaultdict(list)
-        for each in allgather_object(numbers, "metrics", process_set_of(self.model)):
+        for each in allgather_object(numbers, "metrics", process_set=process_set_of(self.model)):
             for name, value in each.items():
                 values[name].append(value)
         for name, given in values.items():
@@ -124,7 +127,7 @@ class DriftCheckCallback(UnevenShards):
     If not, it raises RoundelError on every rank or, with `fatal=False`, warns.
     """
 
-    def __init__(self, fatal: bool = True) -> None:
+    def __init__(self, *, fatal: bool = True) -> None:
         super().__init__()
         self.fatal = fatal
 

@@ -12,7 +12,10 @@ _END_OF_EPOCH = object()
 
 
 class KerasState(ModelState):
-    """A built model, its optimizer, and other values such as `epoch` and `batch`."""
+    """A built model, its optimizer, and other values such as `epoch` and `batch`.
+
+    The variables are restored in place. A model without weights raises ValueError.
+    """
 
     def __init__(self, model: Any, optimizer: Any = None, **kwargs: Any) -> None:
         super().__init__(model, optimizer, kwargs)
@@ -34,6 +37,7 @@ class CommitStateCallback(Callback):
         self.batches_remaining = batches_per_commit
 
     def commit(self) -> None:
+        """Commits the state. A subclass may do more."""
         self.state.commit()
 
     def _commit_if_due(self) -> None:

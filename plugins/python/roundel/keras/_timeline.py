@@ -33,8 +33,11 @@ def _scalars(ranks: list[int], gains: list[dict[str, float]]) -> dict[str, float
 
 
 class TimelineCallback(UnevenShards):
-    """Marks each batch as a step. With `log_dir`, the first rank writes all ranks' counters there
-    after each epoch."""
+    """Marks each batch as a step in the timeline.
+
+    With `log_dir`, the first rank writes all ranks' counters there after each epoch, for
+    TensorBoard.
+    """
 
     def __init__(self, log_dir: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
@@ -62,7 +65,7 @@ class TimelineCallback(UnevenShards):
         members = process_set_of(self.model)
         if self.log_dir is None or not members.included():
             return
-        ranks, gains = members.ranks or [], allgather_object(gain, "counters", members)
+        ranks, gains = members.ranks or [], allgather_object(gain, "counters", process_set=members)
         if rank() == ranks[0]:
             named = {f"roundel/{name}": each for name, each in _scalars(ranks, gains).items()}
             write_scalars(os.fspath(self.log_dir), named, epoch)

@@ -1,4 +1,10 @@
-"""Horovod's API for TensorFlow: `import roundel.tensorflow as hvd`."""
+"""Horovod's API for TensorFlow: `import roundel.tensorflow as hvd`.
+
+help(roundel) has the rules for all collectives. Those on tensors are ops here, which work eagerly
+and in graphs and have gradients. An op raises TensorFlow's own classes: FailedPreconditionError for
+a mismatch or a missing init(), InvalidArgumentError for a bad argument, and UnknownError for a lost
+peer. Under XLA, all are InternalError.
+"""
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403

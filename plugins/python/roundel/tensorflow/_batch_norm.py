@@ -12,7 +12,10 @@ from ._collectives import allreduce
 
 @tf.keras.utils.register_keras_serializable("roundel")
 class SyncBatchNormalization(tf.keras.layers.BatchNormalization):  # type: ignore[misc]
-    """Takes its statistics from the global batch. Ranks' batches may differ in size."""
+    """Takes its statistics from the global batch. Ranks' batches may differ in size.
+
+    In training, each call and its gradient are collectives of all ranks.
+    """
 
     def __init__(self, fused: bool | None = False, **kwargs: Any) -> None:
         if fused:

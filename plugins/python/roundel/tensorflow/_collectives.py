@@ -13,7 +13,7 @@ from .. import _operations as operations
 from .._operations import ALLREDUCE, Average, Sum, choose_op, reduction_code, scale
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _kernels, _xla
-from ._compression import BFloat16, Compression, Float16
+from ._compression import Compression
 from ._spec import Spec
 from ._tracing import name_for
 
@@ -42,9 +42,9 @@ def reduction_spec(
 
 def _reduce_dense(spec: Spec, values: Sequence[Any], compression: Any) -> list[Any]:
     adds = spec.reduction in (reduction_code(Sum), reduction_code(Average))
-    on_wire = adds and compression in (Float16, BFloat16)
+    on_wire = adds and compression in (Compression.fp16, Compression.bf16)
     if on_wire:
-        spec = spec._replace(wire_dtype=operations.DTYPES[compression.wire_dtype.name])
+        spec = spec._replace(wire_dtype=operations.DTYPES[compression._wire_dtype.name])
 
     tensors = [_kernels.as_tensor(value, name) for value, name in zip(values, spec.names)]
     ways = [Compression.none if on_wire and t.dtype == tf.float32 else compression for t in tensors]

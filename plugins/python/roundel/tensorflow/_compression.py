@@ -6,35 +6,38 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from .._compressors import Compressor
+from .._compressors import Unchanged
 
 
-class Narrowing(Compressor):
+class _Narrowing:
     """A sum or average of float32 bypasses these methods: the library converts it as it moves."""
 
-    wire_dtype: ClassVar[Any]
+    _wire_dtype: ClassVar[Any]
 
     @classmethod
     def compress(cls, tensor: Any) -> tuple[Any, Any]:
-        is_wide = tensor.dtype.is_floating and tensor.dtype.size > cls.wire_dtype.size
-        return tf.cast(tensor, cls.wire_dtype) if is_wide else tensor, tensor.dtype
+        """Gives a narrow copy of a wider floating-point tensor, and a context for decompress()."""
+        is_wide = tensor.dtype.is_floating and tensor.dtype.size > cls._wire_dtype.size
+        return tf.cast(tensor, cls._wire_dtype) if is_wide else tensor, tensor.dtype
 
     @staticmethod
     def decompress(tensor: Any, ctx: Any) -> Any:
+        """Gives the tensor in the dtype that it had."""
         return tf.cast(tensor, ctx)
 
 
-class Float16(Narrowing):
-    wire_dtype = tf.float16
-
-
-class BFloat16(Narrowing):
-    wire_dtype = tf.bfloat16
-
-
 class Compression:
-    """The values for a `compression` argument."""
+    """The values for a `compression` argument. Any object with their two methods will also do."""
 
-    none = Compressor
-    fp16 = Float16
-    bf16 = BFloat16
+    class none(Unchanged):
+        """Tensors travel as they are."""
+
+    class fp16(_Narrowing):
+        """Wider floating-point tensors travel as float16."""
+
+        _wire_dtype = tf.float16
+
+    class bf16(_Narrowing):
+        """Wider floating-point tensors travel as bfloat16, which has the range of float32."""
+
+        _wire_dtype = tf.bfloat16

@@ -18,8 +18,11 @@ def _shuffles_unseeded(dataset: Any) -> bool:
     return any(map(_shuffles_unseeded, dataset._inputs()))
 
 
-def shard(dataset: Any, process_set: ProcessSet = global_process_set) -> Any:
-    """This rank's share of the elements. Call it early: on the files, and before any shuffle."""
+def shard(dataset: Any, *, process_set: ProcessSet = global_process_set) -> Any:
+    """A new data set with this rank's share of the elements. It talks to no other rank.
+
+    Call it early: on the files, and before any shuffle. It warns of an unseeded shuffle before it.
+    """
     id_of(process_set)
     if not isinstance(dataset, tf.data.Dataset):
         raise TypeError(f"roundel: shard() takes a tf.data.Dataset, not a {type(dataset).__name__}")

@@ -51,7 +51,10 @@ class _Variables:
 
 
 class TensorFlowState(ObjectState):
-    """Some variables, by default the global ones of a version 1 graph, and other values."""
+    """Some variables, by default the global ones of a version 1 graph, and other values.
+
+    The variables are restored in place. sync() raises ValueError if rank 0 has more or fewer.
+    """
 
     def __init__(
         self, variables: Iterable[Any] | None = None, session: Any = None, **kwargs: Any

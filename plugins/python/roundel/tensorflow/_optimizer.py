@@ -36,16 +36,18 @@ class _Wrapper(tf.compat.v1.train.Optimizer):  # type: ignore[misc]
 
 
 class _ReducingGradients(_Wrapper):
-    accumulator: Accumulator | None = None
-    # Whether the gradients that were computed last are to be applied.
-    _due: Any = None
+    def __init__(self, accumulator: Accumulator | None, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._accumulator = accumulator
+        # Whether the gradients that were computed last are to be applied.
+        self._due: Any = None
 
     def compute_gradients(self, *arguments: Any, **options: Any) -> list[tuple[Any, Any]]:
         gradients, variables = zip(*self._optimizer.compute_gradients(*arguments, **options))
-        if self.accumulator is None:
+        if self._accumulator is None:
             return list(zip(self._reducer(gradients, variables), variables))
 
-        self._due, totals = self.accumulator.add(gradients, variables)
+        self._due, totals = self._accumulator.add(gradients, variables)
         present = [variable for variable, total in zip(variables, totals) if total is not None]
         sums = [total for total in totals if total is not None]
         reduced = iter(tf.cond(self._due, lambda: self._reducer(sums, present), lambda: sums))
@@ -100,7 +102,12 @@ def DistributedOptimizer(
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
 ) -> Any:
-    """Makes a Keras or version 1 optimizer step by the members' average gradient."""
+    """Makes an optimizer step by the members' average gradient.
+
+    It changes and gives a Keras optimizer, and gives a wrapper for one of version 1. From then on
+    each step is a collective, which every member takes part in. The result also has
+    register_local_var(var).
+    """
     reducer = Reducer(
         device_dense,
         device_sparse,
@@ -119,9 +126,7 @@ def DistributedOptimizer(
 
         return distribute(optimizer, reducer, accumulator)
     if op != Adasum:
-        wrapper = _ReducingGradients(optimizer, name, use_locking, reducer)
-        wrapper.accumulator = accumulator
-        return wrapper
+        return _ReducingGradients(accumulator, optimizer, name, use_locking, reducer)
     if accumulator is not None:
         raise ValueError("roundel: op=Adasum takes one backward pass a step")
     return _ReducingUpdates(optimizer, name, use_locking, reducer)

@@ -36,6 +36,10 @@ class _Tape(tf.GradientTape):  # type: ignore[misc]
         use_generic_names: bool = False,
         **options: Any,
     ) -> Any:
+        """Gives the reduced gradients. Every member calls it, with its sources in the same order.
+
+        With `use_generic_names`, the sources' names need not agree between ranks.
+        """
         flat = tf.nest.flatten(sources)
         own = super().gradient(target, flat, output_gradients, **options)
         return tf.nest.pack_sequence_as(sources, self._reducer(own, flat, use_generic_names))
@@ -71,7 +75,11 @@ def DistributedGradientTape(
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
 ) -> Any:
-    """Wraps a tape, so that gradient() gives the members' average."""
+    """Wraps a tape, so that gradient() is a collective which gives the members' average.
+
+    The two share one recording. The result also has register_local_source() and
+    get_local_and_global_gradients().
+    """
     reducer = Reducer(
         device_dense,
         device_sparse,

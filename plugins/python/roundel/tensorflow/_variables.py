@@ -59,7 +59,10 @@ def broadcast_variables(
     process_set: ProcessSet = global_process_set,
     inplace: bool = False,
 ) -> Any:
-    """Sets the variables to the root's values. In a version 1 graph, it returns the op for that."""
+    """Sets the variables to the root's values. They match by position.
+
+    In a version 1 graph it gives the op for that, and elsewhere None. `inplace` has no effect.
+    """
     assigned = _assign_from_root(list(variables), root_rank, "variables", process_set)
     return None if tf.executing_eagerly() or tf.inside_function() else tf.group(assigned)
 
@@ -76,7 +79,10 @@ def broadcast_(
 
 
 def broadcast_global_variables(root_rank: int) -> Any:
-    """Returns the op that broadcasts all global variables of a version 1 graph."""
+    """Gives the op that broadcasts all global variables of a version 1 graph.
+
+    In eager mode it raises RuntimeError.
+    """
     if tf.executing_eagerly():
         raise RuntimeError(
             "roundel: there are no global variables in eager mode; use broadcast_variables()"
@@ -108,7 +114,7 @@ def broadcast_object(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Gives every member a copy of the root's object. It needs no session."""
+    """As roundel.broadcast_object(). It is no op, so `session` has no effect."""
     return _objects.broadcast_object(obj, root_rank, name, process_set)
 
 
@@ -128,5 +134,5 @@ def allgather_object(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
-    """Gives every member a list of all members' objects. It needs no session."""
-    return _objects.allgather_object(obj, name, process_set)
+    """As roundel.allgather_object(). It is no op, so `session` has no effect."""
+    return _objects.allgather_object(obj, name, process_set=process_set)

@@ -1,13 +1,16 @@
 """Horovod's API for PyTorch: `import roundel.torch as hvd`.
 
-Importing it also gives torch.distributed the backend "roundel".
+help(roundel) has the rules for all collectives. The blocking forms that give a new tensor have
+gradients, and their backward pass is a collective too.
+
+Importing this module also gives torch.distributed the backend "roundel".
 """
 
 import torch.distributed as _dist
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403
-from .._flights import poll, synchronize
+from .._flights import Handle, poll, synchronize
 from .._objects import allgather_object, broadcast_object
 from . import elastic
 from ._batch_norm import SyncBatchNorm
@@ -50,6 +53,7 @@ if _dist.is_available():
 __all__ = [
     "Compression",
     "DistributedOptimizer",
+    "Handle",
     "SyncBatchNorm",
     "allgather",
     "allgather_async",

@@ -20,11 +20,11 @@ from .._operations import (
     Min,
     Product,
     Sum,
+    Terms,
     names_for,
 )
 from .._place import place
 from . import _plans as plans
-from ._plans import Terms
 
 Tensors = Sequence[Any]
 

@@ -55,7 +55,10 @@ class _Normalize(torch.autograd.Function):  # type: ignore[misc]
 
 
 class SyncBatchNorm(_BatchNorm):  # type: ignore[misc]
-    """Takes its statistics from the global batch. Ranks' batches may differ, or be empty."""
+    """Takes its statistics from the global batch. Ranks' batches may differ, or be empty.
+
+    In training, each call and its gradient are unnamed collectives of all ranks.
+    """
 
     def __init__(
         self,

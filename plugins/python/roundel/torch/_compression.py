@@ -2,51 +2,56 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
-from .._compressors import Compressor
+from .._compressors import Unchanged
 from .._operations import REDUCTIONS, Average, Sum
 from ._tensors import CODES
 
 ADDING = REDUCTIONS[Sum], REDUCTIONS[Average]
 
 
-class Narrowing(Compressor):
-    wire_dtype: Any
+class _Narrowing:
+    """A sum or average of float32 bypasses these methods: the library converts it as it moves."""
+
+    _wire_dtype: ClassVar[Any]
 
     @classmethod
     def compress(cls, tensor: Any) -> tuple[Any, Any]:
+        """Gives a narrow copy of a wider floating-point tensor, and a context for decompress()."""
         is_wide = tensor.dtype in (torch.float32, torch.float64)
-        return tensor.to(cls.wire_dtype) if is_wide else tensor, tensor.dtype
+        return tensor.to(cls._wire_dtype) if is_wide else tensor, tensor.dtype
 
     @staticmethod
     def decompress(tensor: Any, ctx: Any) -> Any:
+        """Gives the tensor in the dtype that it had."""
         return tensor.to(ctx)
 
 
-class Float16(Narrowing):
-    wire_dtype = torch.float16
-
-
-class BFloat16(Narrowing):
-    wire_dtype = torch.bfloat16
-
-
 class Compression:
-    """The values for a `compression` argument."""
+    """The values for a `compression` argument. Any object with their two methods will also do."""
 
-    none = Compressor
-    fp16 = Float16
-    bf16 = BFloat16
+    class none(Unchanged):
+        """Tensors travel as they are."""
+
+    class fp16(_Narrowing):
+        """Wider floating-point tensors travel as float16."""
+
+        _wire_dtype = torch.float16
+
+    class bf16(_Narrowing):
+        """Wider floating-point tensors travel as bfloat16, which has the range of float32."""
+
+        _wire_dtype = torch.bfloat16
 
 
 def wire_code(compression: Any, tensors: Any, reduction: int) -> int | None:
     """What the library converts them to as they move, or None if the compressor has to do it."""
-    if compression is Compressor:
+    if compression is Compression.none:
         return 0
-    is_simple = compression in (Float16, BFloat16) and reduction in ADDING
+    is_simple = compression in (Compression.fp16, Compression.bf16) and reduction in ADDING
     if is_simple and all(getattr(each, "dtype", None) is torch.float32 for each in tensors):
-        return CODES[compression.wire_dtype]
+        return CODES[compression._wire_dtype]
     return None

@@ -8,11 +8,10 @@ from typing import Any
 
 from .. import _collectives
 from .._flights import Handle
-from .._operations import ALLGATHER, BROADCAST
+from .._operations import ALLGATHER, BROADCAST, Terms
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans
 from ._autograd import plan_alltoall, plan_each, run, run_alltoall
-from ._plans import Terms
 
 
 def _among(process_set: ProcessSet, root: int = 0) -> Terms:
@@ -29,7 +28,7 @@ def allgather(
 def allgather_async(
     tensor: Any, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Handle[Any]:
-    """Starts allgather()."""
+    """Starts allgather(). Do not write the tensor until synchronize()."""
     return plans.changing_rows(ALLGATHER, _with_rows(tensor), name, _among(process_set)).start()
 
 
@@ -43,7 +42,7 @@ def grouped_allgather(
 def grouped_allgather_async(
     tensors: Sequence[Any], name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Handle[list[Any]]:
-    """Starts grouped_allgather()."""
+    """Starts grouped_allgather(). Do not write the tensors until synchronize()."""
     return plan_each(ALLGATHER, list(map(_with_rows, tensors)), name, _among(process_set)).start()
 
 
@@ -78,7 +77,7 @@ def broadcast_async(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
-    """Starts broadcast()."""
+    """Starts broadcast(). Do not write the tensor until synchronize()."""
     return plans.keeping_shape(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
 
 
@@ -88,7 +87,7 @@ def broadcast_async_(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
-    """Starts broadcast_()."""
+    """Starts broadcast_(). Do not touch the tensor until synchronize()."""
     return plans.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
 
 
@@ -112,15 +111,21 @@ def alltoall_async(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
-    """Starts alltoall(). Its result is always the rows, and the number from each member."""
+    """Starts alltoall(). Do not write the tensor until synchronize().
+
+    The result is always the pair of the rows and the number from each member.
+    """
     return plan_alltoall(tensor, splits, name, id_of(process_set)).start()
 
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Waits for all members."""
-    _collectives.barrier(process_set)
+    _collectives.barrier(process_set=process_set)
 
 
-def join(device: int = -1) -> int:
-    """Stands in for this rank until all have joined, and gives the last to do so."""
-    return _collectives.join()
+def join(device: int = -1, *, process_set: ProcessSet = global_process_set) -> int:
+    """Stands in for this rank until all members have joined, and gives the last to do so.
+
+    `device` has no effect.
+    """
+    return _collectives.join(process_set=process_set)

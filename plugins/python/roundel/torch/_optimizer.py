@@ -18,10 +18,9 @@ import torch
 from .._elastic import rewind
 from .._flights import synchronize
 from .._gradients import check_passes, check_reduction, choose_groups
-from .._operations import Adasum, Average, Max, reduction_code
+from .._operations import Adasum, Average, Max, Terms, reduction_code
 from .._process_sets import ProcessSet, global_process_set, id_of
 from ._compression import Compression
-from ._plans import Terms
 from ._reducer import Reducer, plan_reduction
 from ._reductions import allreduce
 
@@ -122,6 +121,7 @@ class _Distributed:
 
     @property
     def backward_passes_per_step(self) -> int:
+        """After how many backward passes a gradient starts on its way."""
         return self._roundel.reducer.passes
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -131,6 +131,7 @@ class _Distributed:
         return object.__new__, (plain,), state
 
     def set_backward_passes_per_step(self, passes: int) -> None:
+        """Changes that number. Call it between two steps."""
         self._roundel.reducer.passes = check_passes(passes)
 
     def synchronize(self) -> None:
@@ -151,6 +152,7 @@ class _Distributed:
             self._roundel.is_skipping = False
 
     def zero_grad(self, *arguments: Any, **options: Any) -> None:
+        """As the optimizer's own, but raises AssertionError between backward() and step()."""
         if self._roundel.reducer.is_busy():
             raise AssertionError(
                 "roundel: zero_grad() came after backward(), but before step() or synchronize()"
@@ -261,7 +263,13 @@ def DistributedOptimizer(
     sparse_as_dense: bool = False,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Makes the optimizer step by the members' average gradient, and returns it."""
+    """Makes the optimizer step by the members' average gradient. It changes and gives that object.
+
+    Every member makes its optimizers in the same order. From backward() until step() or
+    synchronize(), the gradients are being reduced in place and must be left alone. The optimizer
+    gains synchronize(), skip_synchronize() and set_backward_passes_per_step(), and is pickled as
+    the plain one.
+    """
     if not isinstance(optimizer, torch.optim.Optimizer) or isinstance(optimizer, _Distributed):
         kind = "distributed already" if isinstance(optimizer, _Distributed) else "no optimizer"
         raise ValueError(f"roundel: this {type(optimizer).__name__} is {kind}")

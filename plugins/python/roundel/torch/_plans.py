@@ -6,43 +6,32 @@ A plan's owner holds storages and not tensors, since a tensor can be given other
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from .. import _operations as operations
 from .._flights import Plan, together
-from .._operations import FROM_THE_HEAP, Operation, describe, names_for
+from .._operations import FROM_THE_HEAP, Operation, Terms, describe, names_for
 from . import _tensors as tensors
 from ._tensors import CODES
-
-
-class Terms(NamedTuple):
-    """What ranks have to agree on beside the tensor, in the order of an Operation's fields."""
-
-    reduction: int = 0
-    root: int = 0
-    prescale: float = 1.0
-    postscale: float = 1.0
-    process_set: int = 0
-    priority: int = 0
-    wire_dtype: int = 0
 
 
 def _operation(
     collective: int, name: str | None, source: Any, output: int, terms: tuple[Any, ...]
 ) -> Operation:
-    head = collective, name, source.data_ptr(), output, source.shape, tensors.code_of(source, name)
-    fields: tuple[Any, ...] = (*head, *terms, *tensors.location(source))
-    return Operation(*fields)
+    dtype, where = tensors.code_of(source, name), tensors.location(source)
+    return Operation(
+        collective, name, source.data_ptr(), output, source.shape, dtype, terms, *where
+    )
 
 
 def in_place(collective: int, tensor: Any, name: str | None, terms: tuple[Any, ...]) -> Plan[Any]:
     # A step has many of these, and each takes only a few microseconds.
     if tensors.is_plain(tensor) and (dtype := CODES.get(tensor.dtype)):
         address = tensor.data_ptr()
-        plain = (collective, name, address, address, tensor.shape, dtype, *terms)
+        plain = (collective, name, address, address, tensor.shape, dtype, terms)
         return Plan((plain,), tensor.untyped_storage(), lambda _: tensor)
 
     source = tensors.readable(tensor, name)
@@ -60,15 +49,7 @@ def each_in_place(
     if not all(tensors.is_plain(each) and each.dtype in CODES for each in given):
         return together([in_place(collective, *each, terms) for each in named])
     plain = [
-        (
-            collective,
-            own,
-            address := each.data_ptr(),
-            address,
-            each.shape,
-            CODES[each.dtype],
-            *terms,
-        )
+        (collective, own, at := each.data_ptr(), at, each.shape, CODES[each.dtype], terms)
         for each, own in named
     ]
     return Plan(tuple(plain), [each.untyped_storage() for each in given], lambda _: results)

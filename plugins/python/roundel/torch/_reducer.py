@@ -14,10 +14,9 @@ import torch
 
 from .._flights import Handle, Plan, synchronize, together
 from .._gradients import split
-from .._operations import ALLREDUCE
+from .._operations import ALLREDUCE, Terms
 from . import _plans as plans
 from ._compression import wire_code
-from ._plans import Terms
 
 
 def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:

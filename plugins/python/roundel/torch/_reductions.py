@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import reduce_in_place
-from .._flights import Handle, synchronize
+from .._flights import Handle, Started, synchronize
 from .._operations import (
     ALLREDUCE,
     REDUCE_SCATTER,
     REDUCTIONS,
     Average,
+    Terms,
     choose_op,
     reduction_code,
     scale,
@@ -20,7 +21,6 @@ from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans
 from ._autograd import plan_each, run
 from ._compression import Compression, wire_code
-from ._plans import Terms
 from ._tensors import CODES, ORDINARY, is_plain
 
 
@@ -114,7 +114,7 @@ def allreduce_async(
     postscale_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
-    """Starts allreduce()."""
+    """Starts allreduce(). Do not write the tensor until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return plans.keeping_shape(ALLREDUCE, tensor, name, terms).start()
 
@@ -128,7 +128,7 @@ def allreduce_async_(
     postscale_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
-    """Starts allreduce_()."""
+    """Starts allreduce_(). Do not touch the tensor until synchronize()."""
     is_usual = average is None and prescale_factor == 1.0 == postscale_factor
     if is_usual and (flight := _start_quickly(tensor, name, op, process_set, False)):
         return flight  # type: ignore[no-any-return]
@@ -174,7 +174,7 @@ def grouped_allreduce_async(
     postscale_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[list[Any]]:
-    """Starts grouped_allreduce()."""
+    """Starts grouped_allreduce(). Do not write the tensors until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return plan_each(ALLREDUCE, tensors, name, Terms(*terms)).start()
 
@@ -188,7 +188,7 @@ def grouped_allreduce_async_(
     postscale_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
 ) -> Handle[list[Any]]:
-    """Starts grouped_allreduce_()."""
+    """Starts grouped_allreduce_(). Do not touch the tensors until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return plans.each_in_place(ALLREDUCE, tensors, name, terms).start()
 
@@ -215,7 +215,7 @@ def reducescatter_async(
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
 ) -> Handle[Any]:
-    """Starts reducescatter()."""
+    """Starts reducescatter(). Do not write the tensor until synchronize()."""
     terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
     return plans.changing_rows(REDUCE_SCATTER, tensor, name, terms).start()
 
@@ -242,12 +242,12 @@ def grouped_reducescatter_async(
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
 ) -> Handle[list[Any]]:
-    """Starts grouped_reducescatter()."""
+    """Starts grouped_reducescatter(). Do not write the tensors until synchronize()."""
     terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
     return plan_each(REDUCE_SCATTER, tensors, name, terms).start()
 
 
-class SparseHandle(Handle[Any]):
+class SparseHandle(Started[Any]):
     """Horovod's is a function that waits."""
 
     __slots__ = ()
@@ -257,6 +257,9 @@ class SparseHandle(Handle[Any]):
 def sparse_allreduce_async(
     tensor: Any, name: str | None, op: int, process_set: ProcessSet = global_process_set
 ) -> SparseHandle:
-    """Starts to reduce a sparse tensor. Calling the handle gives the result, which is coalesced."""
+    """Starts to reduce a sparse COO tensor. Do not write it until synchronize().
+
+    The result is new and coalesced. Calling the handle also gives it.
+    """
     handle = plans.sparse(tensor, name, Terms(*_terms(op, 1, 1, process_set))).start()
     return SparseHandle(handle._flight, handle._finish)

@@ -12,9 +12,10 @@ from .._place import rank, size
 
 
 class ElasticSampler(torch.utils.data.Sampler):  # type: ignore[misc]
-    """Put it in a TorchState, call record_batch() after a step, and set_epoch() after an epoch.
+    """Gives this rank its share of what is left of an epoch. It talks to no other rank.
 
-    Ranks take turns along one order, so that what is done is always the start of that order.
+    Put it in a TorchState, call record_batch() after a step, and set_epoch() after an epoch. Ranks
+    take turns along one order, so that what is done is always the start of that order.
     """
 
     def __init__(self, dataset: Sized, shuffle: bool = True, seed: int = 0) -> None:
@@ -32,9 +33,11 @@ class ElasticSampler(torch.utils.data.Sampler):  # type: ignore[misc]
         self.processed_num += batch_size * self.num_replicas
 
     def state_dict(self) -> dict[str, int]:
+        """The epoch, and how many examples of it all ranks together have used."""
         return {"epoch": self.epoch, "processed_num": self.processed_num}
 
     def load_state_dict(self, state_dict: dict[str, int]) -> None:
+        """Goes on from a state_dict(), which may come from a job of another size."""
         self.epoch: int = state_dict["epoch"]
         self.processed_num: int = state_dict["processed_num"]
         self.reset()

@@ -9,7 +9,7 @@ import torch
 
 from .._flights import synchronize
 from .._objects import broadcast_object
-from .._operations import BROADCAST
+from .._operations import BROADCAST, Terms
 from .._place import rank
 from .._process_sets import ProcessSet, global_process_set, id_of
 from . import _plans as plans
@@ -20,7 +20,7 @@ def broadcast_each(
     named: Iterable[tuple[str | None, Any]], root: int, members: ProcessSet = global_process_set
 ) -> None:
     """In place. Nothing starts unless all of them can."""
-    terms = plans.Terms(root=root, process_set=id_of(members))
+    terms = Terms(root=root, process_set=id_of(members))
     ready = [_plan(tensor, name, terms) for name, tensor in named]
     handles = [each.start() for each in ready]
     failures = []
@@ -33,7 +33,7 @@ def broadcast_each(
         raise failures[0]
 
 
-def _plan(tensor: Any, name: str | None, terms: plans.Terms) -> Any:
+def _plan(tensor: Any, name: str | None, terms: Terms) -> Any:
     is_unknown = isinstance(tensor, torch.Tensor) and tensor.dtype not in CODES
     if not is_unknown or tensor.is_quantized:
         return plans.in_place(BROADCAST, tensor, name, terms)
@@ -46,7 +46,10 @@ def _plan(tensor: Any, name: str | None, terms: plans.Terms) -> Any:
 
 
 def broadcast_parameters(params: Any, root_rank: int) -> None:
-    """Sets a state_dict(), or named_parameters() or parameters(), to the root's values."""
+    """Sets a state_dict(), named_parameters() or parameters() to the root's values, in place.
+
+    Every rank calls it. The tensors match by their names, or without names by position.
+    """
     if isinstance(params, Mapping):
         params = params.items()
     elif isinstance(params, (torch.Tensor, str)) or not isinstance(params, Iterable):
@@ -72,7 +75,10 @@ def _replaced(value: Any, kind: type, by: Callable[[Any], Any]) -> Any:
 
 
 def broadcast_optimizer_state(optimizer: Any, root_rank: int, model: Any = None) -> None:
-    """Gives every rank the root's state and settings, whether or not it has taken a step yet."""
+    """Gives every rank's optimizer the root's state and settings, in place.
+
+    Every rank calls it, whether or not it has taken a step yet. `model` has no effect.
+    """
     devices = [each.device for group in optimizer.param_groups for each in group["params"]]
     device = next((each for each in devices if each.type != "cpu"), "cpu")
     tensors: list[Any] = []

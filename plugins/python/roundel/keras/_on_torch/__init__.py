@@ -11,7 +11,7 @@ import keras
 from ... import torch as hvd
 from ..._operations import Average
 from ..._process_sets import ProcessSet, global_process_set
-from ...torch import Compression, allgather_object, broadcast_object
+from ...torch import Compression
 from ...torch._state import broadcast_each
 from ._batch_norm import SyncBatchNormalization
 from ._gradients import Accumulator, Reducer
@@ -22,11 +22,9 @@ __all__ = [
     "Reducer",
     "SyncBatchNormalization",
     "allgather",
-    "allgather_object",
     "allreduce",
     "broadcast",
     "broadcast_global_variables",
-    "broadcast_object",
     "broadcast_variables",
     "building",
     "can_compile",
@@ -82,21 +80,21 @@ def broadcast_variables(
     process_set: ProcessSet = global_process_set,
     inplace: bool = False,
 ) -> None:
-    """Sets the variables to the root's values. They match by position."""
+    """Sets the variables to the root's values. They match by position. `inplace` has no effect."""
     named = [(f"variables/{i}", getattr(each, "value", each)) for i, each in enumerate(variables)]
     broadcast_each(named, root_rank, process_set)
 
 
 def broadcast_global_variables(root_rank: int) -> Any:
-    """Refuses, as it does in TensorFlow's eager mode."""
+    """Raises RuntimeError, as it does in TensorFlow's eager mode."""
     raise RuntimeError("roundel: PyTorch has no global variables; use broadcast_variables()")
 
 
-def shard(dataset: Any, process_set: ProcessSet = global_process_set) -> Any:
+def shard(dataset: Any, *, process_set: ProcessSet = global_process_set) -> Any:
     """This rank's share of a tf.data.Dataset, which Keras reads on any backend."""
     from ...tensorflow import shard
 
-    return shard(dataset, process_set)
+    return shard(dataset, process_set=process_set)
 
 
 def write_scalars(folder: str, scalars: dict[str, float], step: int) -> None:

@@ -13,7 +13,10 @@ from ..._operations import Sum
 
 @keras.saving.register_keras_serializable("roundel")
 class SyncBatchNormalization(keras.layers.BatchNormalization):  # type: ignore[misc]
-    """Takes its statistics from the global batch. Ranks' batches may differ in size."""
+    """Takes its statistics from the global batch. Ranks' batches may differ in size.
+
+    In training, each call and its gradient are collectives of all ranks.
+    """
 
     def __init__(self, fused: bool | None = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)

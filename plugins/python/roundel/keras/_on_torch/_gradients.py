@@ -12,9 +12,8 @@ import torch
 from ..._elastic import rewind
 from ..._flights import together
 from ..._gradients import Settings, check_passes, identity_of, name_for, split
-from ..._operations import MAX_GROUPED, reduction_code
+from ..._operations import MAX_GROUPED, Terms, reduction_code
 from ..._process_sets import id_of
-from ...torch._plans import Terms
 from ...torch._reducer import plan_reduction
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()

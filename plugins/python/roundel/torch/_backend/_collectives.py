@@ -13,9 +13,8 @@ from torch.distributed import ReduceOp
 from ... import _operations as operations
 from ..._core import MismatchError
 from ..._flights import Plan
-from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS
+from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Terms
 from .. import _plans as plans
-from .._plans import Terms
 from . import _shapes as shapes
 from ._shapes import flat, moved, restore
 

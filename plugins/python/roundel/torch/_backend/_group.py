@@ -21,7 +21,7 @@ from ... import _core
 from ..._blocking import interruptibly
 from ..._flights import Plan, together
 from ..._insight import own_groups
-from ..._operations import BARRIER, Operation
+from ..._operations import BARRIER, Operation, Terms
 from ..._torch_store import MeetingPlace
 from .._plans import then
 from ._collectives import Collectives
@@ -234,7 +234,7 @@ def _leave(groups: list[RoundelGroup]) -> None:
     each waits for the rest, unless it is failing. Its barrier is unlike any other: a rank that
     expects it in a collective gets a mismatch at once."""
     groups = [each for each in groups if each in _open and each._process == os.getpid()]
-    farewell = (Operation(BARRIER, priority=-1),)
+    farewell = (Operation(BARRIER, terms=Terms(priority=-1)),)
     try:
         flights = [] if _is_failing() else [g._group.submit(farewell, None, False) for g in groups]
         for flight in flights:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ... import _core
 from ..._flights import Plan
-from ..._operations import RECEIVE, SEND
+from ..._operations import RECEIVE, SEND, Terms
 from .. import _plans as plans
 from ._shapes import moved, moved_in_place
 from ._work import Work
@@ -62,7 +62,7 @@ class Messages:
         self._is_closed = False
 
     def _start(self, collective: int, tensor: Any, peer: int, tag: int) -> tuple[Any, Plan[Any]]:
-        key, terms = (collective, peer, tag), plans.Terms(root=peer)
+        key, terms = (collective, peer, tag), Terms(root=peer)
         name = f"tag {tag}, message {self._counts[key]}"
         if collective == SEND:
             plan = plans.giving(SEND, moved(tensor), name, terms)
