@@ -53,6 +53,10 @@ def test_a_mismatch_is_no_reason_to_recover():
     assert on_numpy(NOT_REPLACING, "mismatch").count("done: epoch=1") == 3
 
 
+def test_another_error_leads_to_a_recovery_only_if_the_group_has_ended():
+    assert on_numpy(NOT_REPLACING, "disguised_loss").count("done: epoch=2") == 2
+
+
 def test_a_job_that_is_not_elastic_just_runs():
     assert on_numpy(["-np", 3], "plain").count("done: size=3") == 3
 

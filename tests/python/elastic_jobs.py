@@ -144,6 +144,28 @@ def mismatch():
         report([], epoch=place().epoch)
 
 
+def disguised_loss():
+    """Only the group can tell whether a plain RoundelError is a loss, and asking sends nothing."""
+
+    @roundel.elastic.run
+    def train(state):
+        signal_self(signal.SIGKILL, 2)
+        try:
+            roundel.barrier()
+        except roundel.PeerLostError as error:
+            raise roundel.RoundelError("a loss") from error
+        state.operations = roundel.counters()["operations"]
+        raise roundel.RoundelError("no loss")
+
+    state = new_state()
+    try:
+        train(state)
+    except roundel.RoundelError as error:
+        assert str(error) == "no loss"
+        assert roundel.counters()["operations"] == state.operations
+        report([], epoch=place().epoch)
+
+
 def plain():
     @roundel.elastic.run
     def train(state, count):

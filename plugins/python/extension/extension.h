@@ -43,6 +43,9 @@ PyObject *open_group(PyObject *module, PyObject *arguments);
 bool group_borrow(PyObject *object, roundel_group **out);
 void group_put_back(PyObject *object);
 
+/* Raises the reason why a Group, or with None the shared one, has ended. */
+PyObject *check_group(PyObject *module, PyObject *owner);
+
 /* insight.c. The first argument of each is a Group, or None for the shared one. */
 PyObject *read_counters(PyObject *module, PyObject *owner);
 PyObject *record(PyObject *module, PyObject *arguments);

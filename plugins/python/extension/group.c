@@ -100,16 +100,16 @@ void group_put_back(PyObject *object)
         ((own_group *)object)->borrowers--;
 }
 
-static PyObject *check(PyObject *object, PyObject *unused)
+PyObject *check_group(PyObject *module, PyObject *owner)
 {
     roundel_group *group;
 
-    (void)unused;
-    if (!group_borrow(object, &group))
+    (void)module;
+    if (!group_borrow(owner, &group))
         return NULL;
 
     roundel_status status = runtime->check(group);
-    group_put_back(object);
+    group_put_back(owner);
     return none_or_raise(status);
 }
 
@@ -148,10 +148,8 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
 
 bool groups_add_to(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"submit", submit, METH_VARARGS, NULL},
-                                    {"check", check, METH_NOARGS, NULL},
-                                    {"close", close_group, METH_NOARGS, NULL},
-                                    {0}};
+    static PyMethodDef methods[] = {
+        {"submit", submit, METH_VARARGS, NULL}, {"close", close_group, METH_NOARGS, NULL}, {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"roundel._core.Group", sizeof(own_group), 0, Py_TPFLAGS_DEFAULT,
                                slots};

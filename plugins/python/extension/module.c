@@ -153,6 +153,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"submit", submit, METH_VARARGS, NULL},
         {"reduce_in_place", handle_reduce_in_place, METH_VARARGS, NULL},
         {"open_group", open_group, METH_VARARGS, NULL},
+        {"check", check_group, METH_O, NULL},
         {"counters", read_counters, METH_O, NULL},
         {"record", record, METH_VARARGS, NULL},
         {"begin_span", begin_span, METH_VARARGS, NULL},

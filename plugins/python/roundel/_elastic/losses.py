@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import time
 
-from .._collectives import allreduce_async
-from .._core import MismatchError, PeerLostError, RoundelError
-from .._flights import poll, synchronize
+from .._core import MismatchError, PeerLostError, RoundelError, check
 from .._kernel_errors import may_be_a_loss
 
-# A group that has ended needs only one turn of its thread to say so, even on a loaded machine.
-PROBE_SECONDS = 5
+# Operations fail just before their group has ended. This allows for a heavily loaded machine.
+ENDING_SECONDS = 5
+PAUSE_SECONDS = 0.005
 
 
 def _has_group_ended() -> bool:
-    """In a live one the probe succeeds or, if only some ranks have the error, is left pending."""
-    deadline = time.monotonic() + PROBE_SECONDS
+    deadline = time.monotonic() + ENDING_SECONDS
     try:
-        handle = allreduce_async(0, name="roundel_probe")
-        while not poll(handle) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        if poll(handle):
-            synchronize(handle)
+        while time.monotonic() < deadline:
+            check(None)
+            time.sleep(PAUSE_SECONDS)
     except (RoundelError, ValueError) as error:
+        # After this process's own shutdown() there is no group to recover from.
         return isinstance(error, RoundelError)
     return False
 

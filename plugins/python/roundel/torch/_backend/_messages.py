@@ -124,7 +124,7 @@ class Messages:
         while (found := self._find_sender(tensor, tag)) is None:
             if time.monotonic() > deadline:
                 raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
-            self._group.check()
+            _core.check(self._group)
             time.sleep(_PAUSE_SECONDS)
         receipt.source = found.source
         return found.result()
