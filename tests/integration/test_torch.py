@@ -1,5 +1,6 @@
 """Runs the PyTorch suites of tests/python on three ranks, and whole programs."""
 
+import re
 import sys
 
 import pytest
@@ -79,6 +80,28 @@ def test_a_rank_that_leaves_early_is_named(leaving, waiting, words):
     result = run(*command, **VARIABLES)
     assert result.returncode == 1
     assert any("Error: roundel" in line and words in line for line in result.stderr.splitlines())
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    ["dist.recv(tensor, 1)", pytest.param("dist.send(tensor, 1)", marks=pytest.mark.full)],
+)
+def test_a_message_fails_without_a_timeout_if_its_peer_exits(waiting):
+    program = f"""import sys
+if rank == 1:
+    sys.exit(1)
+if rank == 2:
+    dist.send(tensor, 0)
+    sys.exit(1)
+dist.recv(tensor, 2)
+try:
+    {waiting}
+except hvd.PeerLostError as error:
+    print(error)
+    sys.exit(1)"""
+    variables = VARIABLES | {"ROUNDEL_STALL_WARNING": 1000}
+    outputs = run_job(3, python_with("torch-newest"), "-c", START + program, code=1, **variables)
+    assert re.search(r"message 0.*rank 1 .*shut", outputs[0])
 
 
 SPAWNING = """import sys, torch, torch.distributed as dist, roundel.torch

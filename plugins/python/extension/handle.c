@@ -24,6 +24,19 @@ static PyObject *test(PyObject *object, PyObject *unused)
     return PyBool_FromLong(self->flight == NULL || flight_has_landed(self->flight));
 }
 
+/* As test(), after waiting for one slice at most. */
+static PyObject *test_patiently(PyObject *object, PyObject *unused)
+{
+    handle *self = (handle *)object;
+
+    if (self->flight != NULL && !self->is_awaited) {
+        self->is_awaited = true;
+        flight_await(self->flight, wait_slice_seconds);
+        self->is_awaited = false;
+    }
+    return test(object, unused);
+}
+
 /* False with an exception, such as KeyboardInterrupt. The handle can then be waited for again. */
 static bool land(handle *self)
 {
@@ -128,8 +141,10 @@ PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
 
 bool handles_add_to(PyObject *module)
 {
-    static PyMethodDef methods[] = {
-        {"test", test, METH_NOARGS, NULL}, {"wait", wait_for, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"test", test, METH_NOARGS, NULL},
+                                    {"test_patiently", test_patiently, METH_NOARGS, NULL},
+                                    {"wait", wait_for, METH_NOARGS, NULL},
+                                    {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {Py_tp_dealloc, deallocate}, {0}};
     static PyType_Spec spec = {"roundel._core.Flight", sizeof(handle), 0, Py_TPFLAGS_DEFAULT,
                                slots};

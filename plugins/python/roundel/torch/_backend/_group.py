@@ -231,13 +231,16 @@ class _Batch:
 
 def _leave(groups: list[RoundelGroup]) -> None:
     """The first rank to go ends the group, and others may still have messages for each other. So
-    each waits for the rest, unless it is failing. Its barrier is unlike any other: a rank that
-    expects it in a collective gets a mismatch at once."""
+    each waits for the rest, unless it is failing or they wait for it. Its barrier is unlike any
+    other: a rank that expects it in a collective gets a mismatch at once."""
     groups = [each for each in groups if each in _open and each._process == os.getpid()]
     farewell = (Operation(BARRIER, terms=Terms(priority=-1)),)
     try:
         flights = [] if _is_failing() else [g._group.submit(farewell, None, False) for g in groups]
         for flight in flights:
+            while not flight.test_patiently():
+                if any(each._messages.is_awaited_in_vain() for each in groups):
+                    return
             with contextlib.suppress(_core.RoundelError):
                 flight.wait()
     finally:

@@ -17,6 +17,7 @@ from ... import _core
 from ..._flights import Plan
 from ..._operations import RECEIVE, SEND, Terms
 from .. import _plans as plans
+from ._claims import Claim, Claiming, Claims
 from ._shapes import moved, moved_in_place
 from ._work import Work
 
@@ -32,10 +33,10 @@ class _OwnThread:
 
 
 class Receipt(Work):
-    source = -1
+    _source = -1
 
     def _source_rank(self) -> int:
-        return self.source
+        return self._source
 
     source_rank = _source_rank
 
@@ -56,21 +57,35 @@ class Messages:
         self._rank, self._size, self._timeout = rank, size, timeout
         # By the collective, the peer and the tag.
         self._counts: collections.Counter[tuple[int, int, int]] = collections.Counter()
-        self._unannounced: list[tuple[_core.Flight, int, int]] = []
+        self._claims = Claims(store, rank, size)
+        self._unannounced: list[tuple[Claiming, int, int]] = []
         self._announcer: threading.Thread | None = None
         self._lock = threading.RLock()
         self._is_closed = False
 
     def _start(self, collective: int, tensor: Any, peer: int, tag: int) -> tuple[Any, Plan[Any]]:
         key, terms = (collective, peer, tag), Terms(root=peer)
-        name = f"tag {tag}, message {self._counts[key]}"
+        number = self._counts[key]
+        name = f"tag {tag}, message {number}"
         if collective == SEND:
             plan = plans.giving(SEND, moved(tensor), name, terms)
         else:
             plan = moved_in_place(RECEIVE, tensor, name, terms)
         flight = self._group.submit(plan.operations, plan.owner, False)
         self._counts[key] += 1
-        return flight, plans.then(plan, lambda _: [tensor])
+        needed = RECEIVE if collective == SEND else SEND
+
+        def claim() -> None:
+            self._claims.post(peer, Claim(needed, self._rank, tag, number))
+
+        return Claiming(flight, claim), plans.then(plan, lambda _: [tensor])
+
+    def is_awaited_in_vain(self) -> bool:
+        """For a rank that starts no more messages: whether another needs one that it has not."""
+        return any(
+            each.number >= self._counts[each.collective, each.claimant, each.tag]
+            for each in self._claims.read_if_changed()
+        )
 
     def send(self, tensor: Any, peer: int, tag: int) -> Work:
         with self._lock:
@@ -88,7 +103,7 @@ class Messages:
         with self._lock:
             flight, plan = self._start(RECEIVE, tensor, peer, tag)
         receipt = Receipt(flight, plan.finish, _OwnThread)
-        receipt.source = peer
+        receipt._source = peer
         return receipt
 
     @staticmethod
@@ -126,7 +141,7 @@ class Messages:
                 raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
             _core.check(self._group)
             time.sleep(_PAUSE_SECONDS)
-        receipt.source = found.source
+        receipt._source = found._source
         return found.result()
 
     def receive_from_any(self, tensor: Any, tag: int) -> Work:
