@@ -102,6 +102,54 @@ def test_clipping_between_synchronize_and_step():
     assert_matches(model, reference)
 
 
+@pytest.mark.parametrize("way", ["assigned", "in place", "on one rank"])
+def test_gradients_that_are_set_by_hand_after_synchronize_are_reduced(way):
+    weight = torch.nn.Parameter(torch.zeros(3))
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1.0))
+    (0 * weight.sum()).backward()
+    optimizer.synchronize()
+    if way == "in place":
+        weight.grad.data.add_(torch.from_numpy(own(3)))
+    elif way == "assigned" or rank() == 1:
+        weight.grad = torch.from_numpy(own(3))
+    with pytest.warns(UserWarning, match="skip_synchronize") as caught:
+        optimizer.step()
+    assert caught[0].filename == __file__
+    expected = everyones(3)[1] / size() if way == "on one rank" else everyones(3).mean(0)
+    assert_close(weight.detach(), -expected)
+
+
+def test_each_evaluation_of_a_closure_is_reduced_once():
+    weight, seen = torch.nn.Parameter(torch.zeros(3)), []
+
+    class Probing(torch.optim.SGD):
+        def step(self, closure):
+            for _ in range(3):
+                closure()
+                seen.append(weight.grad.clone())
+
+    def closure():
+        weight.grad = torch.from_numpy(own(3))
+        if len(seen) == 1:
+            optimizer.synchronize()
+
+    optimizer = hvd.DistributedOptimizer(Probing([weight], 1.0), op=hvd.Sum)
+    optimizer.step(closure)
+    assert_close(torch.stack(seen), [everyones(3).sum(0)] * 3)
+
+
+@pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="its GradScaler needs CUDA")
+@pytest.mark.parametrize("calls", ["unscale", "synchronize unscale", "unscale synchronize"])
+def test_gradients_that_a_scaler_has_judged_are_not_summed_again(calls):
+    weight, scaler = torch.nn.Parameter(torch.zeros(3)), torch.amp.GradScaler("cpu")
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1.0), op=hvd.Sum)
+    scaler.scale((weight * torch.from_numpy(own(3))).sum()).backward()
+    for call in calls.split():
+        scaler.unscale_(optimizer) if call == "unscale" else optimizer.synchronize()
+    scaler.step(optimizer)
+    assert_close(weight.detach(), -everyones(3).sum(0))
+
+
 def test_mistakes_in_the_loop_are_named():
     model, optimizer, _, _ = pair()
     [batch] = batches(1)

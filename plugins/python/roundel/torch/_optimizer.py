@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -18,11 +19,12 @@ import torch
 from .._elastic import rewind
 from .._flights import synchronize
 from .._gradients import check_passes, check_reduction, choose_groups
-from .._operations import Adasum, Average, Max, Terms, reduction_code
+from .._operations import Adasum, Average, Terms, reduction_code
 from .._process_sets import ProcessSet, global_process_set, id_of
 from ._compression import Compression
-from ._reducer import Reducer, plan_reduction
+from ._reducer import OWN, REDUCED, Reducer, plan_reduction
 from ._reductions import allreduce
+from ._scaler import hook_into_scaler
 
 # How many each process set has had. Two models' parameters may well have the same names.
 _made: collections.Counter[int] = collections.Counter()
@@ -95,6 +97,17 @@ class _Distribution:
             named = self.named(optimizer).items()
             self.reducer.watch({each: name for each, name in named if not knows(each)}, groups)
 
+    def reduce_for_step(self, optimizer: Any) -> None:
+        """Gradients may have been set by hand since synchronize(), and on some ranks only. No rank
+        can tell that alone, so all reduce again."""
+        if self.reducer.stage == REDUCED:
+            warnings.warn(
+                "roundel: step() reduces the gradients again after synchronize(); unless they have "
+                "been set by hand, call it within optimizer.skip_synchronize()",
+                stacklevel=4,
+            )
+        optimizer.synchronize()
+
 
 def _mark() -> rewind.Rewind:
     made = _made.copy()
@@ -135,14 +148,20 @@ class _Distributed:
         self._roundel.reducer.passes = check_passes(passes)
 
     def synchronize(self) -> None:
-        """Waits until the gradients are reduced, so that they can be read or clipped."""
+        """Reduces the gradients in place and waits for that, so that they can be read or clipped.
+
+        Every member calls it. It raises RuntimeError if one was changed while it was on its way.
+        """
         if self._roundel.is_active and not self._roundel.is_adasum:
             self._roundel.watch(self)
             self._roundel.reducer.synchronize()
 
     @contextlib.contextmanager
     def skip_synchronize(self) -> Iterator[None]:
-        """Within it, step() takes the gradients as they are."""
+        """Within it, step() takes the gradients as they are. Use it after synchronize().
+
+        With Adasum, it raises AssertionError.
+        """
         if self._roundel.is_adasum:
             raise AssertionError("roundel: Adasum reduces in step(), so that cannot be skipped")
         self._roundel.is_skipping = True
@@ -157,7 +176,7 @@ class _Distributed:
             raise AssertionError(
                 "roundel: zero_grad() came after backward(), but before step() or synchronize()"
             )
-        self._roundel.reducer.is_synchronized = False
+        self._roundel.reducer.stage = OWN
         super().zero_grad(*arguments, **options)  # type: ignore[misc]
 
 
@@ -165,8 +184,10 @@ def _step_by_average(optimizer: Any, step: Any, closure: Any) -> Any:
     state = optimizer._roundel
 
     def evaluate() -> Any:
+        state.reducer.stage = OWN
         loss = closure()
-        optimizer.synchronize()
+        if state.reducer.stage == OWN:
+            optimizer.synchronize()
         # Its line search has to take the same turns on all ranks.
         if isinstance(optimizer, torch.optim.LBFGS):
             own = torch.as_tensor(loss).detach()
@@ -176,7 +197,7 @@ def _step_by_average(optimizer: Any, step: Any, closure: Any) -> Any:
     if state.is_skipping or not state.is_active:
         return step(closure)
     if closure is None or state.reducer.is_busy():
-        optimizer.synchronize()
+        state.reduce_for_step(optimizer)
     return step(closure and evaluate)
 
 
@@ -212,43 +233,12 @@ def _class_for(optimizer: Any) -> type:
         try:
             return way(self, own_step, closure)
         finally:
-            state.reducer.is_synchronized = False
+            state.reducer.stage = OWN
 
     # PyTorch marks the methods that it has wrapped, and would otherwise wrap this one again.
     vars(step).update(vars(own.step) | vars(counted or own.step))
     vars(step).pop("__wrapped__", None)
     return type(own.__name__, (_Distributed, own), {"step": step})
-
-
-def _share_overflows(optimizer: Any) -> None:
-    """Under Adasum no gradient travels, yet all ranks have to skip the same steps."""
-    gradients = [each.grad for each in _parameters_of(optimizer) if each.grad is not None]
-    own = torch.tensor(any(not each.sum().isfinite() for each in gradients), device="cpu")
-    if allreduce(own, op=Max, process_set=optimizer._roundel.members) and gradients:
-        gradients[0].mul_(float("nan"))
-
-
-def _reducing_first(method: Any, ends_step: bool) -> Any:
-    @functools.wraps(method)
-    def wrapper(self: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
-        state = getattr(optimizer, "_roundel", None)
-        if state is not None and state.is_active and not state.is_skipping and self.is_enabled():
-            (_share_overflows if state.is_adasum else type(optimizer).synchronize)(optimizer)
-        result = method(self, optimizer, *arguments, **options)
-        # After an overflow, the optimizer's own step() is not called.
-        if state is not None and ends_step:
-            state.reducer.is_synchronized = False
-        return result
-
-    return wrapper
-
-
-@functools.cache
-def _hook_into_scaler() -> None:
-    """It must judge the reduced gradient, and reads it without calling the optimizer."""
-    scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
-    scaler.unscale_ = _reducing_first(scaler.unscale_, ends_step=False)
-    scaler.step = _reducing_first(scaler.step, ends_step=True)
 
 
 def DistributedOptimizer(
@@ -283,7 +273,7 @@ def DistributedOptimizer(
     state = _Distribution(reducer, _names_of(optimizer, named_parameters), process_set, groups)
     state.begin(optimizer)
 
-    _hook_into_scaler()
+    hook_into_scaler()
     optimizer.__class__ = _class_for(optimizer)
     optimizer._roundel = state
     _optimizers.add(optimizer)

@@ -18,6 +18,9 @@ from .._operations import ALLREDUCE, Terms
 from . import _plans as plans
 from ._compression import wire_code
 
+# How far a step's gradients have come. Once a GradScaler has judged them, they stay as they are.
+OWN, REDUCED, JUDGED = range(3)
+
 
 def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:
     """Gives the reduced tensor, which is the same one unless it is sparse."""
@@ -52,8 +55,7 @@ class Reducer:
         self.compression = compression
         self.passes = passes
         self.sparse_as_dense = sparse_as_dense
-        # True from the end of a reduction until the next gradient or step.
-        self.is_synchronized = False
+        self.stage = OWN
 
         self._names: dict[Any, str] = {}
         self._unit_of: dict[Any, _Unit] = {}
@@ -95,7 +97,7 @@ class Reducer:
             unhook()
         for each in self._names, self._unit_of, self._units, self._passes_done, self._unhooks:
             each.clear()
-        self.is_synchronized = False
+        self.stage = OWN
 
     def note_gradient(self, parameter: Any) -> None:
         if self._passes_done[parameter] >= self.passes:
@@ -103,7 +105,7 @@ class Reducer:
                 f"roundel: {self._names[parameter]!r} got a gradient in more than "
                 f"backward_passes_per_step={self.passes} passes; call step() or raise that number"
             )
-        self.is_synchronized = False
+        self.stage = OWN
         self._passes_done[parameter] += 1
         unit = self._unit_of[parameter]
         unit.finished += self._passes_done[parameter] == self.passes
@@ -153,7 +155,7 @@ class Reducer:
 
     def synchronize(self) -> None:
         """After a failure too, nothing is left in flight."""
-        if self.is_synchronized:
+        if self.stage == JUDGED:
             return
         for unit in self._units:
             if unit.handle is None and any(each.requires_grad for each in unit.parameters):
@@ -169,7 +171,7 @@ class Reducer:
                     failures.append(error)
         if failures:
             raise failures[0]
-        self.is_synchronized = True
+        self.stage = REDUCED
 
 
 def _on_gradient(reference: Any, parameter: Any) -> None:
