@@ -224,6 +224,8 @@ def _class_for(optimizer: Any) -> type:
     counted = vars(optimizer).pop("step", None)
 
     def step(self: Any, closure: Any = None, **options: Any) -> Any:
+        """Waits for the reduced gradients, and takes the optimizer's own step with them."""
+
         def own_step(closure: Any) -> Any:
             inner = counted or functools.partial(own.step, self)
             return inner(**options) if closure is None else inner(closure, **options)
