@@ -2,7 +2,8 @@
 
 Later releases run it unchanged. Release 0.1 saved both models with a DistributedOptimizer:
 linear.keras is one Dense layer after two steps of SGD with the settings below, and
-normalizing.keras is one SyncBatchNormalization.
+normalizing.keras is one SyncBatchNormalization. It also wrote collectives/, a SavedModel of a
+function that has each kind of op.
 """
 
 from pathlib import Path
@@ -60,6 +61,17 @@ def collectives():
     except tf.errors.FailedPreconditionError:
         return
     raise AssertionError("the mismatch went unnoticed")
+
+
+def the_stored_graph_runs():
+    loaded = tf.saved_model.load(str(Path(__file__).with_name("collectives")))
+    *results, last_to_join = loaded.collectives(own)
+    expected = [2 * total, everyones[1], np.concatenate(everyones)]
+    expected += [np.split(everyones.max(0), 3)[rank]]
+    expected += [np.concatenate(np.split(everyones, 3, 1)[rank]), everyones[:, 0]]
+    assert len(results) == len(expected) and 0 <= int(last_to_join) < 3
+    for found, wanted in zip(results, expected):
+        assert_array_equal(found, wanted)
 
 
 def tape():
@@ -140,6 +152,7 @@ def two_passes_a_step():
 
 
 collectives()
+the_stored_graph_runs()
 tape()
 the_stored_model_trains_on_all_ranks()
 the_stored_model_trains_in_plain_keras()
