@@ -101,7 +101,10 @@ unpack_ssh_server() {
 # Builds a preset of CMakePresets.json in build/PRESET.
 build_preset() {
     heading "Building build/$1"
-    quietly cmake --preset "$1"
+    local output
+    output=$(cmake --preset "$1" 2>&1) || die "this failed: cmake --preset $1"$'\n'"$output"
+    # The optional parts that are missing.
+    sed -n 's/^-- Roundel: skipping/Skipping/p' <<<"$output"
     cmake --build --preset "$1"
 }
 

@@ -82,7 +82,7 @@ static void submit_operations(player *self, int rank, const unit *unit, ticket *
         ops[i] = buffers_prepare(&tickets[i].buffers, unit, &unit->tensors[i], rank);
         ops[i].name = unit->name[0] != '\0' ? names[i] : NULL;
         ops[i].process_set = self->actors[rank].set_ids[unit->set];
-        ops[i].allocate = provide;
+        ops[i].allocate = collective_traits_of(ops[i].collective)->reshapes ? provide : NULL;
         ops[i].callback = on_completed;
         ops[i].user = &tickets[i];
     }
