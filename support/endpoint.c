@@ -56,6 +56,17 @@ endpoint endpoint_anywhere(void)
     return self;
 }
 
+endpoint endpoint_loopback(void)
+{
+    endpoint self;
+
+    memset(&self, 0, sizeof self);
+    self.address.v4.sin_family = AF_INET;
+    self.address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    self.length = sizeof self.address.v4;
+    return self;
+}
+
 void endpoint_list_add(endpoint_list *list, const endpoint *added)
 {
     for (int i = 0; i < list->count; i++) {

@@ -30,6 +30,9 @@ bool endpoint_parse(endpoint *out, const char *host, int port);
 /* Every address of this host, in both families if it has both. */
 endpoint endpoint_anywhere(void);
 
+/* 127.0.0.1, without a port. */
+endpoint endpoint_loopback(void);
+
 enum {
     MAX_ENDPOINTS = 12
 };

@@ -12,14 +12,6 @@
 /* Rank 0 listens before it posts, and may have the port of the notice that it is replacing. */
 static const double posting_seconds = 3;
 
-static endpoint loopback(void)
-{
-    endpoint point = endpoint_local("");
-
-    (void)endpoint_parse(&point, "127.0.0.1", 0);
-    return point;
-}
-
 static endpoint local_socket(const launch *launch)
 {
     char word[32];
@@ -34,7 +26,7 @@ static endpoint local_socket(const launch *launch)
 /* Any other name may stand for loopback here, as on Debian, and for a real address elsewhere. */
 static bool means_loopback(const char *address, endpoint *out)
 {
-    *out = loopback();
+    *out = endpoint_loopback();
     return parse_is_word(address, "localhost") ||
            (endpoint_parse(out, address, 0) && endpoint_is_loopback(out));
 }
@@ -148,7 +140,7 @@ static roundel_status list_addresses(const venue *self, endpoint_list *out, roun
 
 static roundel_status open_in_store(venue *self, int *listener, roundel_fault *fault)
 {
-    endpoint point = self->launch->one_host ? loopback() : endpoint_anywhere();
+    endpoint point = self->launch->one_host ? endpoint_loopback() : endpoint_anywhere();
     notice notice = {0};
 
     if (store_has_secret(self) && !secret_invent(&notice.secret))

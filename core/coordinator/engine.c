@@ -148,8 +148,6 @@ void engine_tick(engine *self, double elapsed, bool has_waited)
     activity activity = {has_waited, self->has_moved_data, runs_planned_work(self)};
     double before = self->vigil.now;
 
-    if (self->finished)
-        return;
     vigil_tick(&self->vigil, elapsed, activity);
     ending_tick(self, self->vigil.now - before);
     self->has_moved_data = false;

@@ -60,8 +60,8 @@ void engine_set_time(engine *self, double now);
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
 
-/* Call it straight after a turn, once in each of the vigil's periods. `has_waited` is whether a
- * thread has waited for a request since the last time. */
+/* Call it straight after a turn, once in each of the vigil's periods until it has finished.
+ * `has_waited` is whether a thread has waited for a request since the last time. */
 void engine_tick(engine *self, double elapsed, bool has_waited);
 
 /* The next request that nothing refers to any more, or NULL. */
