@@ -178,7 +178,7 @@ static roundel_status follow_notice(const notice *notice, directions *out, round
             endpoint_list_add(&out->hosts, &notice->addresses.items[i]);
     }
     if (out->hosts.count == 0)
-        out->hosts = (endpoint_list){{loopback()}, 1};
+        out->hosts = (endpoint_list){{endpoint_loopback()}, 1};
     out->ports = (port_range){notice->port, notice->port};
     free(own.items);
     return status;

@@ -13,7 +13,7 @@ from pythons import SUITES, VARIABLES, plain_python
 from ranks import HOST, run_job
 
 JOBS = SUITES / "report_jobs.py"
-STORED = SOURCE / "tests" / "stored" / "version-1.json"
+STORED = SOURCE / "tests" / "released" / "0.1" / "trace.json"
 PARTS = ["input", "compute", "waiting for other ranks", "exposed communication"]
 MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
 ODD_NAME = '</th><img src=x>&"\x1b[2J\x9b\u202e\n}{\u4e16'
