@@ -60,7 +60,9 @@ static void give_up(delegate *delegate, roundel_group *group, bool after_timeout
 
 static bool has_timed_out(const roundel_group *group)
 {
-    return group->driver.closed_by == ROUNDEL_ERROR_TIMEOUT;
+    const roundel_fault *cause = driver_cause_of_end(&group->driver);
+
+    return cause != NULL && cause->status == ROUNDEL_ERROR_TIMEOUT;
 }
 
 static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_group **out,

@@ -58,11 +58,8 @@ typedef struct driver {
     int turns_until_clock;
     desk desk;
     courier courier;
-    /* The engine has finished, and its cause will not change any more. */
-    atomic_bool has_ended;
-    /* It has a cause, and this is its status. */
+    /* The group has a cause, which never changes. Set before any request fails of that. */
     atomic_bool is_closed;
-    _Atomic roundel_status closed_by;
     _Atomic uint64_t operations;
     _Atomic uint64_t batches;
     _Atomic uint64_t bytes;
@@ -96,7 +93,7 @@ roundel_counters driver_read_counters(const driver *self);
 /* Why the group has ended, or NULL while it runs. Any thread. */
 static inline const roundel_fault *driver_cause_of_end(const driver *self)
 {
-    return atomic_load(&self->has_ended) ? &self->engine->negotiator.member.cause : NULL;
+    return atomic_load(&self->is_closed) ? &self->engine->negotiator.member.cause : NULL;
 }
 
 #endif

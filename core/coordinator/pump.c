@@ -57,7 +57,6 @@ static bool tick_if_due(driver *self)
     if (engine->finished) {
         desk_close(&self->desk);
         self->next_tick = INFINITY;
-        atomic_store(&self->has_ended, true);
     }
 
     double now = clock_now();
@@ -121,12 +120,10 @@ static bool turn(driver *self, bool is_waiter)
     moved |= heed_order_to_record(self);
     moved |= engine_is_lingering_orphan(self->engine) && outlast_parent(self);
 
-    if (member_is_closed(&self->engine->negotiator.member) && !self->is_closed) {
-        self->closed_by = self->engine->negotiator.member.cause.status;
-        self->is_closed = true;
-    }
-
     bool is_tick = tick_if_due(self);
+    if (member_is_closed(&self->engine->negotiator.member) && !self->is_closed)
+        self->is_closed = true;
+
     bool has_delivered = delivery_run(self);
     if (has_delivered)
         wake_other_waiters(self, is_waiter);

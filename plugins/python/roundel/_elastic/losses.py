@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import time
-
 from .._core import MismatchError, PeerLostError, RoundelError, check
 from .._kernel_errors import may_be_a_loss
 
-# Operations fail just before their group has ended. This allows for a heavily loaded machine.
-ENDING_SECONDS = 5
-PAUSE_SECONDS = 0.005
-
 
 def _has_group_ended() -> bool:
-    deadline = time.monotonic() + ENDING_SECONDS
     try:
-        while time.monotonic() < deadline:
-            check(None)
-            time.sleep(PAUSE_SECONDS)
+        check(None)
     except (RoundelError, ValueError) as error:
         # After this process's own shutdown() there is no group to recover from.
         return isinstance(error, RoundelError)

@@ -81,7 +81,8 @@ typedef struct roundel_runtime {
      */
     roundel_status (*submit)(roundel_group *group, const roundel_op *ops, int count,
                              roundel_request **out, double seconds);
-    /* ROUNDEL_OK until the group has ended, and then the reason. It does not wait. */
+    /* ROUNDEL_OK until the group has ended, and then the reason, by the time that any operation has
+     * failed of it. It does not wait. */
     roundel_status (*check)(roundel_group *group);
     roundel_status (*start_timeline)(roundel_group *group, const char *path);
     roundel_status (*stop_timeline)(roundel_group *group);
