@@ -71,6 +71,7 @@ static void end_everything(roundel_link *link)
     while (self->communicators.count > 0 && isinf(self->halt_at) &&
            nccl_end_last_team(link, &fault) == ROUNDEL_OK)
         continue;
+    self->halt_at = clock_now();
     nccl_give_up(link, &fault);
     if (self->scratch != NULL)
         (void)cudaFreeAsync(self->scratch, link->stream);
@@ -93,7 +94,7 @@ static void nccl_close(roundel_link *link)
 
 static int nccl_run(roundel_link *link, const roundel_task *task, roundel_fault *fault)
 {
-    /* The worker may be held up in the abort. */
+    /* The worker may have found it between jobs. */
     if (link->nccl->has_failed) {
         *fault = link->nccl->failure;
         return -1;

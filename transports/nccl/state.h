@@ -49,7 +49,8 @@ typedef struct nccl {
 
 /* Notes the tasks that have finished, and looks for errors and missed deadlines. */
 roundel_status nccl_watch(roundel_link *link, roundel_fault *fault);
-/* Any failure is the end of every communicator. This gives the first one's status. */
+/* Any failure is the end of every communicator, once the link has halted. This gives the first
+ * one's status. */
 roundel_status nccl_give_up(roundel_link *link, roundel_fault *fault);
 /* Takes a call's result, and waits until the call has taken effect. */
 roundel_status nccl_settle(roundel_link *link, ncclComm_t handle, ncclResult_t result,

@@ -7,6 +7,9 @@
 #include "clock.h"
 #include "state.h"
 
+/* Between a failure and the halt. */
+static const double halt_poll_seconds = 1e-3;
+
 static roundel_status check_result(ncclResult_t result, ncclComm_t handle, const char *what,
                                    roundel_fault *fault)
 {
@@ -31,7 +34,8 @@ static void abort_all(nccl *self)
     (void)ncclGroupEnd();
 }
 
-/* The failure is told first, since an abort may block. */
+/* To the peers, an abort looks like a lost rank. So it waits for the halt, which comes once all
+ * have been told the true cause. */
 roundel_status nccl_give_up(roundel_link *link, roundel_fault *fault)
 {
     nccl *self = link->nccl;
@@ -41,8 +45,10 @@ roundel_status nccl_give_up(roundel_link *link, roundel_fault *fault)
         self->has_failed = true;
         worker_ring(&link->worker);
     }
-    abort_all(self);
-    self->is_aborted = true;
+    if (!isinf(self->halt_at)) {
+        abort_all(self);
+        self->is_aborted = true;
+    }
     *fault = self->failure;
     return fault->status;
 }
@@ -124,7 +130,9 @@ double nccl_chore(roundel_link *link)
 {
     roundel_fault fault;
 
-    if (nccl_watch(link, &fault) != ROUNDEL_OK || link->nccl->oldest == NULL)
+    if (nccl_watch(link, &fault) != ROUNDEL_OK)
+        return link->nccl->is_aborted ? INFINITY : halt_poll_seconds;
+    if (link->nccl->oldest == NULL)
         return INFINITY;
     return cuda_pause(link->nccl->begun_at != 0 ? link->nccl->begun_at : link->nccl->oldest_since);
 }
