@@ -124,8 +124,9 @@ def test_a_newcomer_gets_the_local_rank_that_has_come_free():
     assert sorted(line[-1] for line in result.stdout.splitlines()) == ["0", "1", "2"]
 
 
-def test_a_rank_that_the_others_finished_without_gets_company():
-    command = (BIN / "scenario", "replacement", "early_finish")
+@pytest.mark.parametrize("way", ["early_finish", "early_finish:linger"])
+def test_a_rank_that_the_others_finished_without_gets_company(way):
+    command = (BIN / "scenario", "replacement", way)
     result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
     assert result.returncode == 0 and len(result.stdout.splitlines()) == 3, result.stderr
 

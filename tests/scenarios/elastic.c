@@ -5,7 +5,7 @@
 #include "words.h"
 
 /* Rank 0 dies, and with "early_finish" rank 1 exits as if it were done. The ranks of the next group
- * print their local ranks. */
+ * print their local ranks, and all but the first may "linger" before they exit. */
 SCENARIO(replacement)
 {
     job job = job_join();
@@ -23,7 +23,11 @@ SCENARIO(replacement)
     }
     printf("%d\n", roundel_local_rank(job.group));
     EXPECT_OK(roundel_commit(job.group, 0));
+
+    bool lingers = roundel_rank(job.group) > 0 && mentions(argument, "linger");
     job_leave(&job);
+    if (lingers)
+        sleep(1);
 }
 
 /* All ranks recover, though none was lost, and sum in both epochs. The last may "dawdle" instead,

@@ -113,8 +113,20 @@ static bool spoils_the_end(const pool *self, int wait_status)
            (self->finished_at > 0 && clock_now() > self->finished_at + 1);
 }
 
-static void note_finish(pool *self)
+/* One that was hired in case a straggler needed company may just have found the job over. */
+static void note_bad_end(pool *self, const hand *worker, int wait_status)
 {
+    if (self->finished_at > 0 && worker->began > self->finished_at)
+        return;
+    if (spoils_the_end(self, wait_status))
+        self->late_status = ending_exit_status(wait_status);
+    self->failed_at = clock_now();
+    self->is_mended = false;
+}
+
+static void note_finish(pool *self, const hand *worker)
+{
+    self->is_mended |= worker->began > self->failed_at;
     if (self->finished_at > 0)
         return;
     self->finished_at = clock_now();
@@ -142,13 +154,12 @@ void pool_note_exit(pool *self, int number, int wait_status)
         if (!worker->has_notice)
             pause_hiring(self, worker);
     } else if (wait_status == 0) {
-        note_finish(self);
+        note_finish(self, worker);
     } else {
         console_say(self->fleet->out, "worker %d (%s) %s", number, worker->host.name,
                     ending_describe(wait_status).string);
         status = ending_exit_status(wait_status);
-        self->late_status = spoils_the_end(self, wait_status) ? status : self->late_status;
-        self->failed_at = clock_now();
+        note_bad_end(self, worker, wait_status);
         note_failure(self, worker, status);
     }
     end_if_deserted(self, status);
@@ -157,7 +168,7 @@ void pool_note_exit(pool *self, int number, int wait_status)
 /* A kill in the last operation lets some finish, and the rest need company to do it again. */
 bool pool_is_in_doubt(const pool *self, double now)
 {
-    return self->failed_at > 0 && self->late_status == 0 &&
+    return self->failed_at > 0 && self->late_status == 0 && !self->is_mended &&
            now < self->failed_at + ENDGAME_SECONDS &&
            pool_count(self, ANY_SITE) < self->fleet->plan->fewest;
 }

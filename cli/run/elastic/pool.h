@@ -61,6 +61,8 @@ struct pool {
     /* Of the latest worker to fail, or 0. */
     double failed_at;
     int late_status;
+    /* A worker that was hired since then has finished too, so the job has got over it. */
+    bool is_mended;
     int roll_calls;
     double next_roll_call;
     bool has_said_who_is_left;
