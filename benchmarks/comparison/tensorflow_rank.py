@@ -51,7 +51,10 @@ def fitting(library: str, work: Work, variant: int) -> Routine:
     random = np.random.default_rng(hvd.rank() if hvd else 0)
     batch = [random.random((work.counts[0], *each), np.float32) for each in (shape, (width,))]
     data = tf.data.Dataset.from_tensors(tuple(batch)).repeat(STEPS_IN_A_FIT)
-    fit = functools.partial(model.fit, data, verbose=0)
+    # With its tuner, a fit lasts until the end of a sleep that doubles: 0.31 s, 0.63 s, 1.27 s.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    fit = functools.partial(model.fit, data.with_options(options), verbose=0)
 
     def is_right() -> bool:
         losses = fit(epochs=2).history["loss"]
