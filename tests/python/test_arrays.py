@@ -205,6 +205,25 @@ def test_a_dropped_handle_keeps_its_tensors_until_they_are_done_with():
     assert rank() != 0 or alive() is None
 
 
+def test_many_dropped_handles_are_let_go_past_one_that_stays_pending():
+    arrays = [own(2, seed=i) for i in range(2000)]
+    alive = [weakref.ref(each) for each in arrays]
+    if rank() == 0:
+        roundel.barrier_async(name="stays")
+    else:
+        roundel.barrier(name="rank 0 has dropped them")
+    while arrays:
+        roundel.allreduce_async(arrays.pop(), name=f"dropped {len(arrays)}")
+    if rank() == 0:
+        assert all(each() is not None for each in alive)
+        roundel.barrier(name="rank 0 has dropped them")
+    for _ in range(3):
+        roundel.barrier()
+    assert all(each() is None for each in alive)
+    if rank() != 0:
+        roundel.barrier(name="stays")
+
+
 def test_a_process_set(ends):
     assert (ends.ranks, ends.size()) == ([0, size() - 1], 2)
     with pytest.raises(ValueError, match="already"):

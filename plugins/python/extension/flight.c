@@ -5,7 +5,9 @@ enum {
     RESULT_ALIGNMENT = 64,
     /* Values of a tuple's capacity, which otherwise is the bytes at its output. */
     NO_ALLOCATOR = -2,
-    FROM_THE_HEAP = -1
+    FROM_THE_HEAP = -1,
+    /* A submit adds one abandoned flight at most, so passing two gets round the queue. */
+    PENDING_TESTED_PER_SUBMIT = 2
 };
 
 typedef struct operation {
@@ -29,7 +31,9 @@ struct flight {
     operation operations[];
 };
 
+/* A queue of the flights that nobody will wait for. */
 static flight *abandoned;
+static flight **abandoned_end = &abandoned;
 
 /* Only a framework can allocate on its device. Nothing here waits for the library with the GIL. */
 static void *ask_provider(const operation *self)
@@ -118,17 +122,38 @@ static void free_flight(flight *self)
     PyMem_Free(self);
 }
 
-/* Dropping an owner can run any Python code, which may come back here. */
+static void enqueue_abandoned(flight *self)
+{
+    self->next_abandoned = NULL;
+    *abandoned_end = self;
+    abandoned_end = &self->next_abandoned;
+}
+
+static void discard(flight *self)
+{
+    for (int i = 0; i < self->count; i++)
+        (void)runtime->wait(self->requests[i]);
+    free_flight(self);
+}
+
+/* The cost must not grow with the queue, so those that are still pending go to its back. Dropping
+ * an owner can run any Python code, which may come back here. */
 static void reap_abandoned(void)
 {
-    flight *rest = abandoned;
+    int pending = 0;
 
-    abandoned = NULL;
-    while (rest != NULL) {
-        flight *each = rest;
+    while (abandoned != NULL && pending < PENDING_TESTED_PER_SUBMIT) {
+        flight *first = abandoned;
 
-        rest = each->next_abandoned;
-        flight_abandon(each);
+        abandoned = first->next_abandoned;
+        if (abandoned == NULL)
+            abandoned_end = &abandoned;
+        if (flight_has_landed(first)) {
+            discard(first);
+        } else {
+            enqueue_abandoned(first);
+            pending++;
+        }
     }
 }
 
@@ -289,12 +314,8 @@ PyObject *flight_end(flight *self)
 
 void flight_abandon(flight *self)
 {
-    if (!flight_has_landed(self)) {
-        self->next_abandoned = abandoned;
-        abandoned = self;
-        return;
-    }
-    for (int i = 0; i < self->count; i++)
-        (void)runtime->wait(self->requests[i]);
-    free_flight(self);
+    if (flight_has_landed(self))
+        discard(self);
+    else
+        enqueue_abandoned(self);
 }
