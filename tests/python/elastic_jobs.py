@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import roundel
-from roundel._place import place
+from roundel._runtime.place import place
 
 FIRST_EPOCH = 1
 

@@ -144,7 +144,6 @@ def test_tensors_whose_elements_are_not_side_by_side():
     "make, error, words",
     [
         (lambda: np.ones(3), TypeError, "is a ndarray, not a tensor"),
-        (lambda: torch.ones(3, dtype=torch.complex64), TypeError, "dtype complex64"),
         (lambda: torch.ones(3, device="meta"), ValueError, "is on meta"),
         (lambda: torch.ones(3).to_sparse(), ValueError, "sparse_allreduce_async"),
         (lambda: torch.ones(3, 3).to_sparse_csr(), ValueError, "sparse_csr"),
@@ -243,3 +242,26 @@ def test_the_other_gradients_have_horovods_scales():
     assert_close(gradient_by(lambda x: hvd.broadcast(x, 1), 3), expected)
     assert_close(gradient_by(hvd.alltoall, (n, 2)), everyones((n, 2), seed=1)[:, rank()])
     assert_close(gradient_by(hvd.reducescatter, (n, 2)), everyones((1, 2), seed=1)[:, 0])
+
+
+def test_complex_tensors_are_added_and_moved_but_not_compared():
+    whole = torch.complex(*(torch.from_numpy(everyones((2, 3), seed=seed)) for seed in (0, 1)))
+    tensor = whole[rank()].clone().requires_grad_()
+    total = hvd.allreduce(tensor, op=hvd.Sum)
+    total.backward(tensor.detach())
+    for found in total, tensor.grad, hvd.allreduce_(tensor.detach().T.clone(), op=hvd.Sum).T:
+        assert torch.equal(found, whole.sum(0))
+    assert torch.equal(hvd.allgather(tensor.detach().conj()), whole.flatten(0, 1).conj())
+    assert torch.equal(hvd.broadcast(tensor.detach()[0, 0], 1), whole[1, 0, 0])
+    with pytest.raises(TypeError, match="'odd' is complex"):
+        hvd.allreduce(tensor, op=hvd.Max, name="odd")
+
+
+@pytest.mark.parametrize("op", [hvd.Sum, hvd.Max, hvd.Product])
+def test_each_output_of_a_group_has_a_backward_pass_of_its_own(op):
+    together, apart = ([mine(4).requires_grad_(), (-mine(2)).requires_grad_()] for _ in range(2))
+    for result in hvd.grouped_allreduce(together, op=op):
+        result.sum().backward()
+    for found, alone in zip(together, apart):
+        hvd.allreduce(alone, op=op).sum().backward()
+        assert alone.grad is not None and torch.equal(found.grad, alone.grad)

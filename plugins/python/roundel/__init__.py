@@ -24,7 +24,8 @@ begin with an underscore may change in any release.
 """
 
 from . import _common, _core, _exports, elastic
-from ._collectives import (
+from ._common import *  # noqa: F403
+from ._ops.collectives import (
     allgather,
     allgather_async,
     allreduce,
@@ -55,9 +56,8 @@ from ._collectives import (
     sparse_allreduce,
     sparse_allreduce_async,
 )
-from ._common import *  # noqa: F403
-from ._flights import Handle, poll, synchronize
-from ._objects import allgather_object, broadcast_object
+from ._ops.objects import allgather_object, broadcast_object
+from ._ops.plans import Handle, poll, synchronize
 
 __version__ = _core.version
 

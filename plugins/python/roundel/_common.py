@@ -1,6 +1,9 @@
 """What `roundel` and every framework's module export alike."""
 
-from ._capabilities import (
+from ._core import DismissedError, MismatchError, PeerLostError, RoundelError
+from ._init import init
+from ._ops.operations import Adasum, Average, Max, Min, Product, Sum
+from ._runtime.capabilities import (
     ccl_built,
     cuda_built,
     ddl_built,
@@ -12,11 +15,9 @@ from ._capabilities import (
     nccl_built,
     rocm_built,
 )
-from ._core import DismissedError, MismatchError, PeerLostError, RoundelError
-from ._insight import counters, span, start_timeline, step, stop_timeline
-from ._life import init, shutdown
-from ._operations import Adasum, Average, Max, Min, Product, Sum
-from ._place import (
+from ._runtime.insight import counters, span, start_timeline, step, stop_timeline
+from ._runtime.life import shutdown
+from ._runtime.place import (
     cross_rank,
     cross_size,
     is_homogeneous,
@@ -26,7 +27,12 @@ from ._place import (
     rank,
     size,
 )
-from ._process_sets import ProcessSet, add_process_set, global_process_set, remove_process_set
+from ._runtime.process_sets import (
+    ProcessSet,
+    add_process_set,
+    global_process_set,
+    remove_process_set,
+)
 from ._timed_input import timed_input
 
 HorovodInternalError = RoundelError

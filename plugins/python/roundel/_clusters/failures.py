@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 from .._core import PeerLostError, RoundelError
-from .._kernel_errors import may_be_a_loss
+from .._runtime.kernel_errors import may_be_a_loss
 
 # How many seconds a lost peer's own failure is waited for. It may still be in a `finally` block
 # that began with shutdown(), or it may have returned early or frozen, and have nothing to say.

@@ -18,7 +18,7 @@ from typing import IO
 
 from pyspark import cloudpickle
 
-from .._life import shutdown
+from .._runtime.life import shutdown
 from .failures import Failure, capture
 
 PR_SET_PDEATHSIG = 1

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _core
-from .._life import recover
-from .._place import place
-from . import losses, rewind
+from .._runtime import rewind
+from .._runtime.life import recover
+from .._runtime.place import place
+from . import losses
 
 if TYPE_CHECKING:
     from .state import State

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._core import MismatchError, PeerLostError, RoundelError, check
-from .._kernel_errors import may_be_a_loss
+from .._runtime.kernel_errors import may_be_a_loss
 
 
 def _has_group_ended() -> bool:

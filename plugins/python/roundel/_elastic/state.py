@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .._objects import broadcast_object
-from .._place import rank
+from .._ops.objects import broadcast_object
+from .._runtime.place import rank
 from . import loop
 
 Restore = Callable[[], object]

@@ -6,7 +6,7 @@ roundel.tensorflow or roundel.torch, whichever Keras runs on.
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403
-from .._objects import allgather_object, broadcast_object
+from .._ops.objects import allgather_object, broadcast_object
 from . import callbacks, elastic
 from ._api import (
     DistributedOptimizer,

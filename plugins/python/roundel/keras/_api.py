@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .._operations import Average, choose_op
-from .._process_sets import ProcessSet, global_process_set
+from .._ops.operations import Average, choose_op
+from .._runtime.process_sets import ProcessSet, global_process_set
 from . import _backend as ops
 from ._backend import Accumulator, Compression, Reducer, keras
 from ._optimizer import distribute

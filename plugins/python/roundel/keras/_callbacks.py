@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._collectives import allgather, allreduce
 from .._core import RoundelError
-from .._gradients import identity_of, name_of
-from .._objects import allgather_object
-from .._operations import Min
-from .._place import rank
+from .._ops.collectives import allgather, allreduce
+from .._ops.objects import allgather_object
+from .._ops.operations import Min
+from .._runtime.place import rank
+from .._training.settings import identity_of, name_of
 from ._backend import keras, on_device
 from ._shards import UnevenShards, meet
 from ._state import (

@@ -10,7 +10,7 @@ import functools
 import importlib
 from typing import Any
 
-from .._operations import Average, Sum
+from .._ops.operations import Average, Sum
 from ._backend import NAME, Accumulator, Reducer, either
 from ._model import avoiding_xla, surviving_uneven_shards
 from ._state import Distribution, build, distribution_of, pass_counter

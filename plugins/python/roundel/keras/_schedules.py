@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._collectives import allreduce
-from .._operations import Max
-from .._place import rank
+from .._ops.collectives import allreduce
+from .._ops.operations import Max
+from .._runtime.place import rank
 from ._state import Callback, optimizers_of, process_set_of
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from .._collectives import allgather, join
-from .._elastic import rewind
-from .._insight import counters
+from .._ops.collectives import allgather, join
+from .._runtime import rewind
+from .._runtime.insight import counters
 from ._state import Callback, optimizers_of, pass_counter, process_set_of, share_state
 
 HAS_RUN_OUT = -1

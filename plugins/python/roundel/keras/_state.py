@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._elastic.state import Restore
-from .._gradients import identity_of, name_of
-from .._objects import broadcast_object
-from .._process_sets import ProcessSet, global_process_set
+from .._ops.objects import broadcast_object
+from .._runtime.process_sets import ProcessSet, global_process_set
+from .._training.settings import identity_of, name_of
 from ._backend import Accumulator, Reducer, broadcast_variables, building, is_variable, keras
 
 

@@ -6,9 +6,9 @@ import os
 import time
 from typing import Any
 
-from .. import _insight
-from .._objects import allgather_object
-from .._place import rank
+from .._ops.objects import allgather_object
+from .._runtime import insight as _insight
+from .._runtime.place import rank
 from ._backend import write_scalars
 from ._shards import UnevenShards
 from ._state import process_set_of

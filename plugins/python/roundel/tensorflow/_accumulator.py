@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._elastic import rewind
-from .._gradients import check_passes, identity_of
+from .._runtime import rewind
+from .._training.settings import check_passes, identity_of
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 

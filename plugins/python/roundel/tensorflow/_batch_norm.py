@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._operations import Sum
+from .._ops.operations import Sum
 from ._collectives import allreduce
 
 

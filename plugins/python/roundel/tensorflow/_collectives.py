@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import _operations as operations
-from .._operations import ALLREDUCE, Average, Sum, choose_op, reduction_code, scale
-from .._process_sets import ProcessSet, global_process_set, id_of
+from .._ops import operations
+from .._ops.operations import ALLREDUCE, Average, Sum, choose_op, reduction_code, scale
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 from . import _kernels, _xla
 from ._compression import Compression
 from ._spec import Spec

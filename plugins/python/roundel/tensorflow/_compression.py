@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from .._compressors import Unchanged
+from .._ops.compression import Unchanged
 
 
 class _Narrowing:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 
 
 def _shuffles_unseeded(dataset: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._elastic.state import ModelState, ObjectState, Part, Restore
-from .._objects import broadcast_object
+from .._ops.objects import broadcast_object
 from ._accumulator import clear_all
 from ._variables import broadcast_variables
 

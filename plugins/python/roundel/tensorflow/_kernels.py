@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import _operations as operations
-from .._operations import ALLGATHER, ALLREDUCE, BROADCAST, REDUCE_SCATTER, REDUCTIONS
-from .._place import place
+from .._ops import operations
+from .._ops.operations import ALLGATHER, ALLREDUCE, BROADCAST, REDUCE_SCATTER, REDUCTIONS
+from .._runtime.place import place
 from . import _xla
 from ._library import ops
 from ._spec import Spec

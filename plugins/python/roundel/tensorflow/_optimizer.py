@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._operations import Adasum, Average
-from .._process_sets import ProcessSet, global_process_set
+from .._ops.operations import Adasum, Average
+from .._runtime.process_sets import ProcessSet, global_process_set
 from ._accumulator import Accumulator
 from ._compression import Compression
 from ._reducer import Reducer

@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._gradients import Settings, identity_of, name_for, split
-from .._operations import ALLREDUCE, MAX_GROUPED
-from .._process_sets import id_of
+from .._ops.operations import ALLREDUCE, MAX_GROUPED
+from .._runtime.process_sets import id_of
+from .._training.settings import Settings, identity_of, name_for, split
 from . import _kernels, _xla
 from ._collectives import reduce_together, reduction_spec
 from ._tracing import unique

@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._gradients import identity_of
-from .._operations import Average
-from .._process_sets import ProcessSet, global_process_set
+from .._ops.operations import Average
+from .._runtime.process_sets import ProcessSet, global_process_set
+from .._training.settings import identity_of
 from ._compression import Compression
 from ._reducer import Reducer
 

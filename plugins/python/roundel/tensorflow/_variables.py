@@ -9,10 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import _objects
-from .._gradients import name_of
-from .._operations import BROADCAST, MAX_GROUPED
-from .._process_sets import ProcessSet, global_process_set, id_of
+from .._ops import objects as _objects
+from .._ops.operations import BROADCAST, MAX_GROUPED
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._training.settings import name_of
 from . import _kernels
 from ._collectives import on_device
 from ._spec import Spec

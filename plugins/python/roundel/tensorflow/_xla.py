@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
-from .._operations import ALLGATHER, REDUCE_SCATTER
-from .._place import place
+from .._ops.operations import ALLGATHER, REDUCE_SCATTER
+from .._runtime.place import place
 from ._library import has_xla_target
 from ._spec import Spec
 from ._tracing import current_graph, notes_on

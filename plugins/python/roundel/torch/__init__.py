@@ -10,8 +10,8 @@ import torch.distributed as _dist
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403
-from .._flights import Handle, poll, synchronize
-from .._objects import allgather_object, broadcast_object
+from .._ops.objects import allgather_object, broadcast_object
+from .._ops.plans import Handle, poll, synchronize
 from . import elastic
 from ._batch_norm import SyncBatchNorm
 from ._compression import Compression

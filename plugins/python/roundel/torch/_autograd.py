@@ -7,12 +7,10 @@ from typing import Any
 
 import torch
 
-from .._flights import Plan, together
-from .._operations import (
+from .._ops.operations import (
     ALLGATHER,
     ALLREDUCE,
     ALLTOALL,
-    BROADCAST,
     REDUCE_SCATTER,
     REDUCTIONS,
     Average,
@@ -21,18 +19,16 @@ from .._operations import (
     Product,
     Sum,
     Terms,
-    names_for,
 )
-from .._place import place
-from . import _plans as plans
+from .._ops.plans import Plan
+from .._runtime.place import place
+from ._plans import planner
 
 Tensors = Sequence[Any]
 
 
-def plan_each(collective: int, tensors: Tensors, name: str | None, terms: Terms) -> Plan[list[Any]]:
-    make = plans.keeping_shape if collective in (ALLREDUCE, BROADCAST) else plans.changing_rows
-    names = names_for(name, len(tensors))
-    return together([make(collective, *each, terms) for each in zip(tensors, names)])
+def _has_gradient(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
 def _wants_gradient(tensors: Tensors) -> bool:
@@ -42,7 +38,7 @@ def _wants_gradient(tensors: Tensors) -> bool:
 def run(collective: int, tensors: Tensors, name: str | None, terms: Terms) -> list[Any]:
     if _wants_gradient(tensors):
         return list(_Collective.apply(collective, name, terms, *tensors))
-    return plan_each(collective, tensors, name, terms).run()
+    return planner.each(collective, tensors, name, terms).run()
 
 
 class _Backward:
@@ -107,19 +103,20 @@ class _Backward:
 class _Collective(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, collective: int, name: str | None, terms: Terms, *inputs: Any) -> Any:
-        results = plan_each(collective, inputs, name, terms).run()
+        results = planner.each(collective, inputs, name, terms).run()
         ctx.collective, ctx.steps = collective, _Backward(name, terms)
-        ctx.places = [i for i, each in enumerate(inputs) if each.is_floating_point()]
+        ctx.places = [i for i, each in enumerate(inputs) if _has_gradient(each)]
         ctx.lengths = [inputs[i].shape[0] for i in ctx.places] if collective == ALLGATHER else []
-        if terms.reduction in (REDUCTIONS[Min], REDUCTIONS[Max], REDUCTIONS[Product]):
-            ctx.save_for_backward(*(inputs[i] for i in ctx.places))
+        # save_for_backward() would free these after one pass, and each output may have its own.
+        needs_inputs = terms.reduction in (REDUCTIONS[Min], REDUCTIONS[Max], REDUCTIONS[Product])
+        ctx.inputs = [inputs[i].detach().clone() for i in ctx.places] if needs_inputs else []
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *all_upstream: Any) -> Any:
         steps, upstream = ctx.steps, [all_upstream[i] for i in ctx.places]
         if ctx.collective == ALLREDUCE:
-            found = steps.allreduce(ctx.saved_tensors, upstream)
+            found = steps.allreduce(ctx.inputs, upstream)
         elif ctx.collective == ALLGATHER:
             found = steps.allgather(ctx.lengths, upstream)
         elif ctx.collective == REDUCE_SCATTER:
@@ -132,9 +129,9 @@ class _Collective(torch.autograd.Function):  # type: ignore[misc]
 
 def plan_alltoall(tensor: Any, splits: Any, name: str | None, members: int) -> Plan[Any]:
     """Gives the rows, and how many came from each member."""
-    rows = plans.changing_rows(ALLTOALL, tensor, name, Terms(process_set=members))
-    counted = plans.counting_rows(rows, place(members).set_size, splits)
-    return plans.then(counted, lambda both: (both[0], torch.from_numpy(both[1]).to(torch.int32)))
+    rows = planner.changing_rows(ALLTOALL, tensor, name, Terms(process_set=members))
+    counted = planner.counting_rows(rows, place(members).set_size, splits)
+    return counted.then(lambda both: (both[0], torch.from_numpy(both[1]).to(torch.int32)))
 
 
 def run_alltoall(tensor: Any, splits: Any, name: str | None, members: int) -> Any:

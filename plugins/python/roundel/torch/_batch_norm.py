@@ -8,8 +8,8 @@ import torch
 from torch.autograd.function import once_differentiable
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from .._operations import Sum
-from .._place import size
+from .._ops.operations import Sum
+from .._runtime.place import size
 from ._reductions import allreduce_
 
 

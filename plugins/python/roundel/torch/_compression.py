@@ -6,11 +6,9 @@ from typing import Any, ClassVar
 
 import torch
 
-from .._compressors import Unchanged
-from .._operations import REDUCTIONS, Average, Sum
+from .._ops.compression import Unchanged
+from .._ops.operations import ADDING
 from ._tensors import CODES
-
-ADDING = REDUCTIONS[Sum], REDUCTIONS[Average]
 
 
 class _Narrowing:

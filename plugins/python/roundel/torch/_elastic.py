@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .._elastic.state import Attributes, ObjectState, Part, Restore
-from .._objects import broadcast_object
+from .._ops.objects import broadcast_object
 from ._sampler import ElasticSampler
 from ._state import broadcast_optimizer_state, broadcast_parameters
 

@@ -6,12 +6,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _collectives
-from .._flights import Handle
-from .._operations import ALLGATHER, BROADCAST, Terms
-from .._process_sets import ProcessSet, global_process_set, id_of
-from . import _plans as plans
-from ._autograd import plan_alltoall, plan_each, run, run_alltoall
+from .._ops import collectives
+from .._ops.operations import ALLGATHER, BROADCAST, Terms
+from .._ops.plans import Handle
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from ._autograd import plan_alltoall, run, run_alltoall
+from ._plans import planner
 
 
 def _among(process_set: ProcessSet, root: int = 0) -> Terms:
@@ -29,7 +29,7 @@ def allgather_async(
     tensor: Any, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Handle[Any]:
     """Starts allgather(). Do not write the tensor until synchronize()."""
-    return plans.changing_rows(ALLGATHER, _with_rows(tensor), name, _among(process_set)).start()
+    return planner.changing_rows(ALLGATHER, _with_rows(tensor), name, _among(process_set)).start()
 
 
 def grouped_allgather(
@@ -43,7 +43,9 @@ def grouped_allgather_async(
     tensors: Sequence[Any], name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Handle[list[Any]]:
     """Starts grouped_allgather(). Do not write the tensors until synchronize()."""
-    return plan_each(ALLGATHER, list(map(_with_rows, tensors)), name, _among(process_set)).start()
+    return planner.each(
+        ALLGATHER, list(map(_with_rows, tensors)), name, _among(process_set)
+    ).start()
 
 
 def _with_rows(tensor: Any) -> Any:
@@ -68,7 +70,7 @@ def broadcast_(
     process_set: ProcessSet = global_process_set,
 ) -> Any:
     """As broadcast(), in place."""
-    return plans.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).run()
+    return planner.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).run()
 
 
 def broadcast_async(
@@ -78,7 +80,7 @@ def broadcast_async(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
     """Starts broadcast(). Do not write the tensor until synchronize()."""
-    return plans.keeping_shape(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
+    return planner.keeping_shape(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
 
 
 def broadcast_async_(
@@ -88,7 +90,7 @@ def broadcast_async_(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
     """Starts broadcast_(). Do not touch the tensor until synchronize()."""
-    return plans.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
+    return planner.in_place(BROADCAST, tensor, name, _among(process_set, root_rank)).start()
 
 
 def alltoall(
@@ -120,7 +122,7 @@ def alltoall_async(
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Waits for all members."""
-    _collectives.barrier(process_set=process_set)
+    collectives.barrier(process_set=process_set)
 
 
 def join(device: int = -1, *, process_set: ProcessSet = global_process_set) -> int:
@@ -128,4 +130,4 @@ def join(device: int = -1, *, process_set: ProcessSet = global_process_set) -> i
 
     `device` has no effect.
     """
-    return _collectives.join(process_set=process_set)
+    return collectives.join(process_set=process_set)

@@ -16,11 +16,11 @@ from typing import Any
 
 import torch
 
-from .._elastic import rewind
-from .._flights import synchronize
-from .._gradients import check_passes, check_reduction, choose_groups
-from .._operations import Adasum, Average, Terms, reduction_code
-from .._process_sets import ProcessSet, global_process_set, id_of
+from .._ops.operations import Adasum, Average, Terms, reduction_code
+from .._ops.plans import synchronize
+from .._runtime import rewind
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._training.settings import check_passes, check_reduction, choose_groups
 from ._compression import Compression
 from ._reducer import OWN, REDUCED, Reducer, plan_reduction
 from ._reductions import allreduce

@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from .._flights import Handle, Plan, synchronize, together
-from .._gradients import split
-from .._operations import ALLREDUCE, Terms
-from . import _plans as plans
+from .._ops.operations import ALLREDUCE, Terms
+from .._ops.plans import Handle, Plan, synchronize, together
+from .._training.settings import split
 from ._compression import wire_code
+from ._plans import planner, sparse
 
 # How far a step's gradients have come. Once a GradScaler has judged them, they stay as they are.
 OWN, REDUCED, JUDGED = range(3)
@@ -25,15 +25,14 @@ OWN, REDUCED, JUDGED = range(3)
 def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:
     """Gives the reduced tensor, which is the same one unless it is sparse."""
     if tensor.is_sparse:
-        return plans.sparse(tensor, name, terms)
+        return sparse(tensor, name, terms)
     wire = wire_code(compression, [tensor], terms.reduction)
     if wire is not None:
-        return plans.in_place(
+        return planner.in_place(
             ALLREDUCE, tensor, name, terms._replace(wire_dtype=wire) if wire else terms
         )
     packed, ctx = compression.compress(tensor)
-    return plans.then(
-        plans.in_place(ALLREDUCE, packed, name, terms),
+    return planner.in_place(ALLREDUCE, packed, name, terms).then(
         lambda result: tensor.copy_(compression.decompress(result, ctx)),
     )
 

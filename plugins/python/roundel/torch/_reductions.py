@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import reduce_in_place
-from .._flights import Handle, Started, synchronize
-from .._operations import (
+from .._ops.operations import (
     ALLREDUCE,
     REDUCE_SCATTER,
     REDUCTIONS,
     Average,
     Terms,
     choose_op,
+    names_for,
     reduction_code,
     scale,
 )
-from .._process_sets import ProcessSet, global_process_set, id_of
-from . import _plans as plans
-from ._autograd import plan_each, run
+from .._ops.plans import Handle, Started, synchronize
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from ._autograd import run
 from ._compression import Compression, wire_code
+from ._plans import each_in_place, planner, sparse
 from ._tensors import CODES, ORDINARY, is_plain
 
 
@@ -84,7 +85,7 @@ def allreduce(
     """Gives every member the reduction of all members' tensors, by default their average."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     if compression is Compression.none and is_plain(tensor) and not tensor.requires_grad:
-        return plans.keeping_shape(ALLREDUCE, tensor, name, terms).run()
+        return planner.keeping_shape(ALLREDUCE, tensor, name, terms).run()
     return _compressed(ALLREDUCE, [tensor], name, terms, compression)[0]
 
 
@@ -102,7 +103,7 @@ def allreduce_(
     if is_usual and (flight := _start_quickly(tensor, name, op, process_set, True)):
         return flight.wait()
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plans.in_place(ALLREDUCE, tensor, name, terms).run()
+    return planner.in_place(ALLREDUCE, tensor, name, terms).run()
 
 
 def allreduce_async(
@@ -116,7 +117,7 @@ def allreduce_async(
 ) -> Handle[Any]:
     """Starts allreduce(). Do not write the tensor until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plans.keeping_shape(ALLREDUCE, tensor, name, terms).start()
+    return planner.keeping_shape(ALLREDUCE, tensor, name, terms).start()
 
 
 def allreduce_async_(
@@ -133,7 +134,7 @@ def allreduce_async_(
     if is_usual and (flight := _start_quickly(tensor, name, op, process_set, False)):
         return flight  # type: ignore[no-any-return]
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plans.in_place(ALLREDUCE, tensor, name, terms).start()
+    return planner.in_place(ALLREDUCE, tensor, name, terms).start()
 
 
 def grouped_allreduce(
@@ -162,7 +163,7 @@ def grouped_allreduce_(
 ) -> list[Any]:
     """As grouped_allreduce(), in place."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plans.each_in_place(ALLREDUCE, tensors, name, terms).run()
+    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), terms).run()
 
 
 def grouped_allreduce_async(
@@ -176,7 +177,7 @@ def grouped_allreduce_async(
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce(). Do not write the tensors until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plan_each(ALLREDUCE, tensors, name, Terms(*terms)).start()
+    return planner.each(ALLREDUCE, tensors, name, Terms(*terms)).start()
 
 
 def grouped_allreduce_async_(
@@ -190,7 +191,7 @@ def grouped_allreduce_async_(
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce_(). Do not touch the tensors until synchronize()."""
     terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return plans.each_in_place(ALLREDUCE, tensors, name, terms).start()
+    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), terms).start()
 
 
 def reducescatter(
@@ -217,7 +218,7 @@ def reducescatter_async(
 ) -> Handle[Any]:
     """Starts reducescatter(). Do not write the tensor until synchronize()."""
     terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return plans.changing_rows(REDUCE_SCATTER, tensor, name, terms).start()
+    return planner.changing_rows(REDUCE_SCATTER, tensor, name, terms).start()
 
 
 def grouped_reducescatter(
@@ -244,7 +245,7 @@ def grouped_reducescatter_async(
 ) -> Handle[list[Any]]:
     """Starts grouped_reducescatter(). Do not write the tensors until synchronize()."""
     terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return plan_each(REDUCE_SCATTER, tensors, name, terms).start()
+    return planner.each(REDUCE_SCATTER, tensors, name, terms).start()
 
 
 class SparseHandle(Started[Any]):
@@ -261,5 +262,5 @@ def sparse_allreduce_async(
 
     The result is new and coalesced. Calling the handle also gives it.
     """
-    handle = plans.sparse(tensor, name, Terms(*_terms(op, 1, 1, process_set))).start()
+    handle = sparse(tensor, name, Terms(*_terms(op, 1, 1, process_set))).start()
     return SparseHandle(handle._flight, handle._finish)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sized
 
 import torch.utils.data
 
-from .._place import rank, size
+from .._runtime.place import rank, size
 
 
 class ElasticSampler(torch.utils.data.Sampler):  # type: ignore[misc]

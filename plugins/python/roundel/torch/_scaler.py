@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._operations import Max
+from .._ops.operations import Max
 from ._reducer import JUDGED, OWN
 from ._reductions import allreduce
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._flights import synchronize
-from .._objects import broadcast_object
-from .._operations import BROADCAST, Terms
-from .._place import rank
-from .._process_sets import ProcessSet, global_process_set, id_of
-from . import _plans as plans
+from .._ops.objects import broadcast_object
+from .._ops.operations import BROADCAST, Terms
+from .._ops.plans import synchronize
+from .._runtime.place import rank
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from ._plans import planner
 from ._tensors import CODES
 
 
@@ -36,11 +36,10 @@ def broadcast_each(
 def _plan(tensor: Any, name: str | None, terms: Terms) -> Any:
     is_unknown = isinstance(tensor, torch.Tensor) and tensor.dtype not in CODES
     if not is_unknown or tensor.is_quantized:
-        return plans.in_place(BROADCAST, tensor, name, terms)
+        return planner.in_place(BROADCAST, tensor, name, terms)
     # A complex or an 8-bit floating-point tensor is only moved, so its bytes will do.
     octets = tensor.detach().resolve_conj().contiguous().view(-1).view(torch.uint8)
-    return plans.then(
-        plans.in_place(BROADCAST, octets, name, terms),
+    return planner.in_place(BROADCAST, octets, name, terms).then(
         lambda _: tensor.data.copy_(octets.view(tensor.dtype).view(tensor.shape)),
     )
 

@@ -1,4 +1,7 @@
-"""Finds the memory of PyTorch's tensors, and makes tensors for results."""
+"""The planner's adapter for PyTorch's tensors.
+
+A view's owner is a storage and not a tensor, since a tensor can be given other memory at any time.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from .. import _arrays
-from .._operations import DTYPES, ON_HOST, describe, dtype_code
+from .._ops import arrays
+from .._ops.operations import DTYPES, ON_HOST, describe, dtype_code
+from .._ops.planner import Finish, Rows, View
 
 if TYPE_CHECKING:
     from .._core import Memory
@@ -18,7 +22,6 @@ if TYPE_CHECKING:
 # Older versions lack the wider unsigned ones.
 CODES = {getattr(torch, name): code for name, code in DTYPES.items() if hasattr(torch, name)}
 ORDINARY = {torch.Tensor, torch.nn.Parameter}
-HOST = ON_HOST, 0
 
 
 def check(tensor: Any, name: str | None) -> None:
@@ -38,10 +41,6 @@ def check(tensor: Any, name: str | None) -> None:
         )
     if not (tensor.is_cpu or tensor.is_cuda):
         raise ValueError(f"roundel: {describe(name)} is on {tensor.device}, not the CPU or CUDA")
-
-
-def code_of(tensor: Any, name: str | None) -> int:
-    return CODES.get(tensor.dtype) or dtype_code(str(tensor.dtype).removeprefix("torch."), name)
 
 
 def is_plain(tensor: Any) -> bool:
@@ -72,18 +71,48 @@ def check_writable(tensor: Any, name: str | None) -> None:
         )
 
 
-def write_back(tensor: Any, result: Any) -> Any:
-    if result is not tensor:
-        # Through .data, as a leaf that wants gradients is fair game here.
-        tensor.data.copy_(result.view(tensor.shape))
-    return tensor
+def read(tensor: Any, name: str | None) -> View:
+    if is_plain(tensor) and (dtype := CODES.get(tensor.dtype)):
+        return View(tensor, tensor.untyped_storage(), tensor.data_ptr(), tensor.shape, dtype)
+
+    source = readable(tensor, name)
+    real = torch.view_as_real(source.detach()) if source.is_complex() else source
+    dtype = CODES.get(real.dtype) or dtype_code(str(real.dtype).removeprefix("torch."), name)
+    device, stream = ON_HOST, 0
+    if source.is_cuda:
+        device, stream = source.device.index, torch.cuda.current_stream(source.device).cuda_stream
+    memory = source.untyped_storage(), source.data_ptr()
+    return View(source, *memory, real.shape, dtype, device, stream, source.is_complex())
 
 
-def location(tensor: Any) -> tuple[int, int]:
-    """Its device, and the stream whose work an operation has to follow."""
-    if tensor.is_cpu:
-        return HOST
-    return tensor.device.index, torch.cuda.current_stream(tensor.device).cuda_stream
+def write(tensor: Any, name: str | None) -> tuple[View, Finish]:
+    view = read(tensor, name)
+    if view.tensor is tensor:
+        return view, lambda _: tensor
+
+    def copy_back(_: object) -> Any:
+        # This goes through .data, since the tensor may be a leaf that wants gradients.
+        tensor.data.copy_(view.tensor)
+        return tensor
+
+    check_writable(tensor, name)
+    return view, copy_back
+
+
+def like(source: View, name: str | None) -> tuple[Any, int]:
+    result = torch.empty_like(source.tensor, memory_format=torch.contiguous_format)
+    return result, result.data_ptr()
+
+
+def rows_like(source: View, name: str | None) -> Rows:
+    tensor = source.tensor
+    if tensor.dim() == 0:
+        raise ValueError(f"roundel: {describe(name)} is a scalar, and so has no rows")
+    if tensor.is_cuda:
+        provider = DeviceRows(tensor)
+        return Rows(provider, lambda *_: provider.take())
+    row, dtype = tensor.shape[1:], tensor.dtype
+    return Rows(None, lambda count, memory: adopt(memory, (count, *row), dtype))
 
 
 def adopt(memory: Memory, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -92,7 +121,7 @@ def adopt(memory: Memory, shape: tuple[int, ...], dtype: Any) -> Any:
     size = math.prod(shape) * empty.element_size()
     if size == 0:
         return empty.new_empty(shape)
-    octets = torch.from_numpy(_arrays.adopt(memory, (size,), np.dtype(np.uint8)))
+    octets = torch.from_numpy(arrays.adopt(memory, (size,), np.dtype(np.uint8)))
     return empty.set_(octets.untyped_storage(), 0, shape)
 
 
@@ -124,4 +153,4 @@ class DeviceRows:
 
 def integers(values: Any, what: str, name: str | None) -> Any:
     is_tensor = isinstance(values, torch.Tensor)
-    return _arrays.integers(values.detach().cpu().numpy() if is_tensor else values, what, name)
+    return arrays.integers(values.detach().cpu().numpy() if is_tensor else values, what, name)

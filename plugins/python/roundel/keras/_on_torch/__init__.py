@@ -9,8 +9,8 @@ from typing import Any
 import keras
 
 from ... import torch as hvd
-from ..._operations import Average
-from ..._process_sets import ProcessSet, global_process_set
+from ..._ops.operations import Average
+from ..._runtime.process_sets import ProcessSet, global_process_set
 from ...torch import Compression
 from ...torch._state import broadcast_each
 from ._batch_norm import SyncBatchNormalization

@@ -8,7 +8,7 @@ import keras
 import torch
 
 from ... import torch as hvd
-from ..._operations import Sum
+from ..._ops.operations import Sum
 
 
 @keras.saving.register_keras_serializable("roundel")

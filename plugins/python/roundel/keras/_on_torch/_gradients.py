@@ -9,11 +9,11 @@ from typing import Any
 import keras
 import torch
 
-from ..._elastic import rewind
-from ..._flights import together
-from ..._gradients import Settings, check_passes, identity_of, name_for, split
-from ..._operations import MAX_GROUPED, Terms, reduction_code
-from ..._process_sets import id_of
+from ..._ops.operations import MAX_GROUPED, Terms, reduction_code
+from ..._ops.plans import together
+from ..._runtime import rewind
+from ..._runtime.process_sets import id_of
+from ..._training.settings import Settings, check_passes, identity_of, name_for, split
 from ...torch._reducer import plan_reduction
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.distributed import ReduceOp
 
-from ... import _operations as operations
 from ..._core import MismatchError
-from ..._flights import Plan
-from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Terms
-from .. import _plans as plans
+from ..._ops import operations
+from ..._ops.operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Terms
+from ..._ops.plans import Plan
+from .._plans import planner, sparse
 from . import _shapes as shapes
 from ._shapes import flat, moved, restore
 
@@ -45,8 +45,8 @@ def _bitwise(elements: Any, op: Any) -> Plan[Any]:
     for place, (known, combine) in enumerate(_BITWISE):
         if op == known and not elements.is_floating_point():
             row = elements.view(1, elements.numel(), *[1] * (place + 1))
-            gathered = plans.changing_rows(ALLGATHER, row, None, Terms())
-            return plans.then(gathered, functools.partial(_fold, combine))
+            gathered = planner.changing_rows(ALLGATHER, row, None, Terms())
+            return gathered.then(functools.partial(_fold, combine))
     name = getattr(getattr(op, "op", op), "name", op)
     raise ValueError(f"roundel: there is no ReduceOp.{name} for {elements.dtype}")
 
@@ -57,7 +57,7 @@ def _fold(combine: Any, rows: Any) -> Any:
 
 def _reduced(elements: Any, op: Any) -> Plan[Any]:
     terms = _terms_for(op)
-    return plans.in_place(ALLREDUCE, elements, None, terms) if terms else _bitwise(elements, op)
+    return planner.in_place(ALLREDUCE, elements, None, terms) if terms else _bitwise(elements, op)
 
 
 def _check_lengths(received: Any, expected: Sequence[int], what: str) -> None:
@@ -78,32 +78,32 @@ class Collectives:
             terms = _terms_for(op)
             if terms is None:
                 raise ValueError("roundel: a sparse tensor takes ReduceOp.SUM or ReduceOp.AVG")
-            return plans.then(plans.sparse(tensor, None, terms), tensor.copy_)
-        return plans.then(_reduced(flat(tensor), op), functools.partial(restore, tensor))
+            return sparse(tensor, None, terms).then(tensor.copy_)
+        return _reduced(flat(tensor), op).then(functools.partial(restore, tensor))
 
     def reduce(self, tensor: Any, op: Any, root: int) -> Plan[Any]:
         terms, is_root = _terms_for(op), self.rank == root
         if terms is None:
             plan = _bitwise(flat(tensor), op)
         else:
-            make = plans.in_place if is_root else plans.giving
+            make = planner.in_place if is_root else planner.giving
             plan = make(operations.REDUCE, flat(tensor), None, terms._replace(root=root))
-        return plans.then(plan, lambda result: restore(tensor, result) if is_root else tensor)
+        return plan.then(lambda result: restore(tensor, result) if is_root else tensor)
 
     def broadcast(self, tensor: Any, root: int) -> Plan[Any]:
         if self.rank == root:
-            plan = plans.in_place(operations.BROADCAST, moved(tensor), None, Terms(root=root))
-            return plans.then(plan, lambda _: tensor)
+            plan = planner.in_place(operations.BROADCAST, moved(tensor), None, Terms(root=root))
+            return plan.then(lambda _: tensor)
         return shapes.moved_in_place(operations.BROADCAST, tensor, None, Terms(root=root))
 
     def allgather_into(self, out: Any, tensor: Any) -> Plan[Any]:
         self._check_multiple(out, tensor, "output", "input")
-        plan = plans.filling(ALLGATHER, moved(tensor)[None], moved(out), Terms())
-        return plans.then(plan, functools.partial(restore, out))
+        plan = planner.filling(ALLGATHER, moved(tensor)[None], moved(out), Terms())
+        return plan.then(functools.partial(restore, out))
 
     def allgather(self, outs: Sequence[Any], tensor: Any) -> Plan[Any]:
         shapes.check_list(outs, tensor, self.size, "output")
-        return self._into_list(plans.changing_rows(ALLGATHER, moved(tensor), None, Terms()), outs)
+        return self._into_list(planner.changing_rows(ALLGATHER, moved(tensor), None, Terms()), outs)
 
     def reduce_scatter_from(self, out: Any, tensor: Any, op: Any) -> Plan[Any]:
         self._check_multiple(tensor, out, "input", "output")
@@ -111,8 +111,8 @@ class Collectives:
         if terms is None:
             return self._reduce_and_pick(out, flat(tensor), [out.numel()] * self.size, op)
         rows = flat(tensor).view(self.size, out.numel())
-        plan = plans.filling(operations.REDUCE_SCATTER, rows, flat(out), terms)
-        return plans.then(plan, functools.partial(restore, out))
+        plan = planner.filling(operations.REDUCE_SCATTER, rows, flat(out), terms)
+        return plan.then(functools.partial(restore, out))
 
     def reduce_scatter(self, out: Any, parts: Sequence[Any], op: Any) -> Plan[Any]:
         shapes.check_list(parts, out, self.size, "input")
@@ -127,8 +127,8 @@ class Collectives:
                 f"roundel: the output has {out.numel()} elements, and this rank's part of the "
                 f"input has {lengths[self.rank]}"
             )
-        return plans.then(
-            _reduced(whole, op), lambda result: restore(out, result.split(lengths)[self.rank])
+        return _reduced(whole, op).then(
+            lambda result: restore(out, result.split(lengths)[self.rank])
         )
 
     def gather(self, outs: Sequence[Any], tensor: Any, root: int) -> Plan[Any]:
@@ -137,7 +137,7 @@ class Collectives:
 
     def scatter(self, out: Any, parts: Sequence[Any], root: int) -> Plan[Any]:
         given = parts if self.rank == root else self._only_at(None, out)
-        return plans.then(self.alltoall(self._only_at(root, out), given), lambda _: out)
+        return self.alltoall(self._only_at(root, out), given).then(lambda _: out)
 
     def _only_at(self, rank: int | None, tensor: Any) -> list[Any]:
         nothing = tensor.new_empty(0)
@@ -147,7 +147,7 @@ class Collectives:
         like = (outs or parts or [None])[0]
         shapes.check_list(outs, like, self.size, "output")
         shapes.check_list(parts, like, self.size, "input")
-        plan = plans.changing_rows(ALLTOALL, shapes.joined(parts), None, Terms())
+        plan = planner.changing_rows(ALLTOALL, shapes.joined(parts), None, Terms())
         return self._into_list(plan, outs, shapes.lengths_of(parts))
 
     def _into_list(self, plan: Plan[Any], outs: Sequence[Any], splits: Any = None) -> Plan[Any]:
@@ -155,7 +155,7 @@ class Collectives:
             _check_lengths(both[1], shapes.lengths_of(outs), "in elements from each rank")
             return shapes.deal_out(both[0], outs)
 
-        return plans.then(plans.counting_rows(plan, self.size, splits), finish)
+        return planner.counting_rows(plan, self.size, splits).then(finish)
 
     def alltoall_single(
         self, out: Any, tensor: Any, out_splits: Sequence[int], splits: Sequence[int]
@@ -170,8 +170,8 @@ class Collectives:
             _check_lengths(both[1], expected, "in elements from each rank")
             return restore(out, both[0])
 
-        plan = plans.filling(ALLTOALL, source, target, Terms())
-        return plans.then(plans.counting_rows(plan, self.size, sent), finish)
+        plan = planner.filling(ALLTOALL, source, target, Terms())
+        return planner.counting_rows(plan, self.size, sent).then(finish)
 
     def _in_elements(self, splits: Any, tensor: Any, elements: Any, what: str) -> list[int]:
         rows = tensor.shape[0] if tensor.dim() > 0 else 1

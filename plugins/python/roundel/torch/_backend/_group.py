@@ -18,12 +18,11 @@ from typing import Any
 import torch.distributed as dist
 
 from ... import _core
-from ..._blocking import interruptibly
-from ..._flights import Plan, together
-from ..._insight import own_groups
-from ..._operations import BARRIER, Operation, Terms
-from ..._torch_store import MeetingPlace
-from .._plans import then
+from ..._ops.operations import BARRIER, Operation, Terms
+from ..._ops.plans import Plan, together
+from ..._runtime.blocking import interruptibly
+from ..._runtime.insight import own_groups
+from ..._runtime.torch_store import MeetingPlace
 from ._collectives import Collectives
 from ._courier import Courier
 from ._messages import Messages
@@ -118,7 +117,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
             for i, tensor in enumerate(inputs)
         ]
         return self._start(
-            then(together(parts), lambda _: [t for o in outputs for t in o]), opts, True
+            together(parts).then(lambda _: [t for o in outputs for t in o]), opts, True
         )
 
     def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> Work:

@@ -14,9 +14,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from ... import _core
-from ..._flights import Plan
-from ..._operations import RECEIVE, SEND, Terms
-from .. import _plans as plans
+from ..._ops.operations import RECEIVE, SEND, Terms
+from ..._ops.plans import Plan
+from .._plans import planner
 from ._claims import Claim, Claiming, Claims
 from ._shapes import moved, moved_in_place
 from ._work import Work
@@ -68,7 +68,7 @@ class Messages:
         number = self._counts[key]
         name = f"tag {tag}, message {number}"
         if collective == SEND:
-            plan = plans.giving(SEND, moved(tensor), name, terms)
+            plan = planner.giving(SEND, moved(tensor), name, terms)
         else:
             plan = moved_in_place(RECEIVE, tensor, name, terms)
         flight = self._group.submit(plan.operations, plan.owner, False)
@@ -78,7 +78,7 @@ class Messages:
         def claim() -> None:
             self._claims.post(peer, Claim(needed, self._rank, tag, number))
 
-        return Claiming(flight, claim), plans.then(plan, lambda _: [tensor])
+        return Claiming(flight, claim), plan.then(lambda _: [tensor])
 
     def is_awaited_in_vain(self) -> bool:
         """For a rank that starts no more messages: whether another needs one that it has not."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ..._flights import Plan
-from .. import _plans as plans
+from ..._ops.plans import Plan
 from .. import _tensors as tensors
+from .._plans import planner
 
 
 def flat(tensor: Any) -> Any:
@@ -33,8 +33,8 @@ def restore(tensor: Any, elements: Any) -> Any:
 
 
 def moved_in_place(collective: int, tensor: Any, name: str | None, terms: Any) -> Plan[Any]:
-    plan = plans.in_place(collective, moved(tensor), name, terms)
-    return plans.then(plan, lambda elements: restore(tensor, elements))
+    plan = planner.in_place(collective, moved(tensor), name, terms)
+    return plan.then(lambda elements: restore(tensor, elements))
 
 
 def check_list(parts: Sequence[Any], like: Any, ranks: int, what: str) -> None:

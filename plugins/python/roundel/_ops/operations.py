@@ -36,6 +36,7 @@ DTYPES = {
     "float64": 12,
     "bool": 13,
 }
+DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
 
 ON_HOST = -1
 NO_ALLOCATOR = -2
@@ -60,6 +61,7 @@ class ReduceOp(enum.IntEnum):
 Average, Sum, Adasum, Min, Max, Product = ReduceOp
 
 REDUCTIONS: dict[int, int] = {Sum: 0, Average: 1, Min: 2, Max: 3, Product: 4, Adasum: 5}
+ADDING = REDUCTIONS[Sum], REDUCTIONS[Average]
 
 
 class Terms(NamedTuple):

@@ -1,6 +1,6 @@
 """What the library can do here, in the words of Horovod's questions."""
 
-from . import _core
+from .. import _core
 
 
 def mpi_built() -> bool:

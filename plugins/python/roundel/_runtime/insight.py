@@ -6,8 +6,8 @@ import contextlib
 import os
 from typing import Any
 
-from . import _core
-from ._place import is_initialized
+from .. import _core
+from .place import is_initialized
 
 OTHER, STEP, INPUT = range(3)
 

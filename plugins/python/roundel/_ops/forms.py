@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._flights import Handle, Plan, together
-from ._operations import names_for
+from .operations import names_for
+from .plans import Handle, Plan, together
 
 if TYPE_CHECKING:
     from typing import ParamSpec

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any, NamedTuple
 
-from ._operations import ON_HOST
+from .operations import ON_HOST
 
 CUDA_DEVICE_TYPES = (2, 13)
 # Plain and pinned.
@@ -57,7 +57,6 @@ class Exported(NamedTuple):
     address: int
     shape: tuple[int, ...]
     dtype: str
-    item_bytes: int
     device: int
     contiguous: bool
     writable: bool
@@ -88,7 +87,6 @@ def export(source: Any) -> Exported:
         tensor.data + tensor.byte_offset,
         shape,
         _dtype_of(tensor),
-        tensor.bits // 8,
         device_id if on_device else ON_HOST,
         not tensor.strides or _is_contiguous(shape, tensor.strides[: tensor.ndim]),
         writable,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
-from . import _core
-from ._operations import FROM_THE_HEAP
+from .. import _core
+from .operations import FROM_THE_HEAP
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Plan(Generic[T]):
@@ -32,6 +33,11 @@ class Plan(Generic[T]):
     def start(self) -> Started[T]:
         flight = _core.submit(self.operations, self.owner, False) if self.operations else None
         return Started(flight, self.finish)
+
+    def then(self, step: Callable[[T], U]) -> Plan[U]:
+        """Passes its result through one more step."""
+        finish = self.finish
+        return Plan(self.operations, self.owner, lambda results: step(finish(results)))
 
 
 def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:
@@ -94,3 +100,16 @@ def synchronize(handle: Handle[T]) -> T:
     It can be called again, also after Ctrl-C, but not by two threads at once.
     """
     return handle.wait()  # type: ignore[attr-defined,no-any-return]
+
+
+def synchronize_all(handles: Iterable[Handle[T]]) -> list[T]:
+    """It raises the first failure only when none of them is in flight any more."""
+    results, failures = [], []
+    for handle in handles:
+        try:
+            results.append(synchronize(handle))
+        except (RuntimeError, ValueError) as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return results

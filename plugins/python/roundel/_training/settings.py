@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Any, TypeVar
 
-from ._operations import Average, reduction_code
-from ._process_sets import ProcessSet
+from .._ops.operations import Average, reduction_code
+from .._runtime.process_sets import ProcessSet
 
 T = TypeVar("T")
 

@@ -1,39 +1,14 @@
-"""Starting and ending this process's part in the job."""
+"""init(), with the forms of its arguments that Horovod takes."""
 
 from __future__ import annotations
 
-import atexit
-import contextlib
-import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from . import _core, _torch_store
-from ._blocking import interruptibly
-from ._objects import allgather_object
-from ._place import is_initialized, rank, size
-from ._process_sets import (
-    ProcessSet,
-    add_process_set,
-    forget_all,
-    global_process_set,
-    is_mpi_comm,
-)
-
-# ROUNDEL_EXIT_DISMISSED, which `roundel run` does not take for a failure.
-EXIT_DISMISSED = 75
-
-_owner = os.getpid()
-
-
-@contextlib.contextmanager
-def _exiting_if_dismissed() -> Iterator[None]:
-    try:
-        yield
-    except _core.DismissedError as error:
-        print(error, file=sys.stderr)
-        raise SystemExit(EXIT_DISMISSED) from error
+from ._ops.objects import allgather_object
+from ._runtime import life
+from ._runtime.place import is_initialized, rank
+from ._runtime.process_sets import ProcessSet, add_process_set, global_process_set, is_mpi_comm
 
 
 def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
@@ -45,52 +20,15 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
     A bad option raises ValueError, and a job that cannot form RoundelError. A process that an
     elastic job has no use for gets SystemExit.
     """
-    global _owner
-
     if isinstance(process_sets, str) and process_sets.lower() != "dynamic":
         raise ValueError(f'roundel: process_sets is {process_sets!r}, not a list or "dynamic"')
     if is_initialized():
         return
 
-    comm = _communicator_for(comm)
-    _owner = os.getpid()
-    with _exiting_if_dismissed():
-        if comm is None:
-            interruptibly(_core.init, 0, *_torch_store.of_running_job())
-        else:
-            interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
-    # Handlers run in reverse, so this one goes before those of all that was imported by now.
-    atexit.unregister(_shut_down_at_exit)
-    atexit.register(_shut_down_at_exit)
-
-    global_process_set.ranks = list(range(size()))
-    global_process_set.mpi_comm = comm
+    life.start(_communicator_for(comm))
     if process_sets is not None and not isinstance(process_sets, str):
         for each in process_sets:
             _add_at_init(each if isinstance(each, ProcessSet) else ProcessSet(each))
-
-
-def recover() -> None:
-    """Moves on to an elastic job's next group, which has no process sets yet."""
-    forget_all()
-    with _exiting_if_dismissed():
-        interruptibly(_core.recover)
-    global_process_set.ranks = list(range(size()))
-
-
-def shutdown() -> None:
-    """Ends the job for every rank. It also happens at exit, and init() can follow it.
-
-    What is still pending on any rank raises PeerLostError. Without a job it does nothing.
-    """
-    forget_all()
-    interruptibly(_core.shutdown)
-
-
-def _shut_down_at_exit() -> None:
-    # A forked child has the parent's group, but is no part of the job.
-    if os.getpid() == _owner:
-        _core.shutdown()
 
 
 def _communicator_for(comm: Any) -> Any:

@@ -10,58 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays as arrays
-from . import _operations as operations
-from ._arrays import View
-from ._flights import Plan
-from ._forms import forms, grouped
-from ._operations import FROM_THE_HEAP, Average, Operation, Terms, describe, reduction_code, scale
-from ._place import place
-from ._process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.place import place
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from . import arrays, operations
+from .forms import forms, grouped
+from .operations import Average, Operation, Terms, reduction_code, scale
+from .planner import Planner
+from .plans import Plan
 
-
-def _operation(
-    collective: int, name: str | None, source: View, output: int, terms: Terms, **more: Any
-) -> Operation:
-    head = collective, name, source.address, output, source.shape, source.dtype
-    return Operation(*head, terms, source.device, **more)
-
-
-def _keeping_shape(
-    collective: int, tensor: Any, out: Any, name: str | None, terms: Terms
-) -> Plan[Any]:
-    if out is tensor:
-        source = target = arrays.for_writing(tensor, name)
-    else:
-        source = arrays.for_reading(tensor, name)
-        if out is None:
-            out = np.empty(source.shape, arrays.result_dtype(source, name))
-        target = arrays.output_for(source, out, name)
-    operation = _operation(collective, name, source, target.address, terms)
-    return Plan((operation,), (source, target), lambda _: out)
-
-
-def _changing_rows(
-    collective: int, tensor: Any, out: Any, name: str | None, terms: Terms, **more: Any
-) -> Plan[Any]:
-    source = arrays.for_reading(tensor, name)
-    if out is not None:
-        target = arrays.output_for(source, out, name, any_rows=True)
-        more["capacity"] = target.bytes
-        operation = _operation(collective, name, source, target.address, terms, **more)
-        return Plan((operation,), (source, target), lambda _: out)
-
-    dtype, row = arrays.result_dtype(source, name), source.shape[1:]
-    return Plan(
-        (_operation(collective, name, source, 0, terms, capacity=FROM_THE_HEAP, **more),),
-        source,
-        lambda results: arrays.adopt(results[0][1], (results[0][0], *row), dtype),
-    )
-
-
-def _giving(collective: int, tensor: Any, name: str | None, terms: Terms) -> Plan[None]:
-    source = arrays.for_reading(tensor, name)
-    return Plan((_operation(collective, name, source, 0, terms),), source, lambda _: None)
+_plan = Planner(arrays)
 
 
 def _moving(members: ProcessSet, priority: int = 0, root: int = 0) -> Terms:
@@ -95,7 +52,7 @@ def _allreduce(
     `out` may be `tensor`. With a `wire_dtype` of float16 or bfloat16, float32 travels as that.
     """
     terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
-    return _keeping_shape(operations.ALLREDUCE, tensor, out, name, terms)
+    return _plan.keeping_shape(operations.ALLREDUCE, tensor, name, terms, out)
 
 
 def _reduce(
@@ -114,8 +71,8 @@ def _reduce(
     terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
     terms = terms._replace(root=root_rank)
     if place().rank == root_rank:
-        return _keeping_shape(operations.REDUCE, tensor, out, name, terms)
-    return _giving(operations.REDUCE, tensor, name, terms)
+        return _plan.keeping_shape(operations.REDUCE, tensor, name, terms, out)
+    return _plan.giving(operations.REDUCE, tensor, name, terms)
 
 
 def _broadcast(
@@ -132,7 +89,7 @@ def _broadcast(
     All give a tensor of the same shape and dtype. `root_rank` is a rank of the job, not of the set.
     """
     terms = _moving(process_set, priority, root_rank)
-    return _keeping_shape(operations.BROADCAST, tensor, out, name, terms)
+    return _plan.keeping_shape(operations.BROADCAST, tensor, name, terms, out)
 
 
 def _allgather(
@@ -147,7 +104,9 @@ def _allgather(
 
     Members may bring different numbers of rows.
     """
-    return _changing_rows(operations.ALLGATHER, tensor, out, name, _moving(process_set, priority))
+    return _plan.changing_rows(
+        operations.ALLGATHER, tensor, name, _moving(process_set, priority), out
+    )
 
 
 def _reducescatter(
@@ -167,7 +126,7 @@ def _reducescatter(
     The first members get any rows that are over.
     """
     terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
-    return _changing_rows(operations.REDUCE_SCATTER, tensor, out, name, terms)
+    return _plan.changing_rows(operations.REDUCE_SCATTER, tensor, name, terms, out)
 
 
 def _alltoall(
@@ -185,25 +144,10 @@ def _alltoall(
     rows, and the number that came from each. The rows are a new array, or an `out` of their size.
     """
     terms = _moving(process_set, priority)
+    rows = _plan.changing_rows(operations.ALLTOALL, tensor, name, terms, out)
     if splits is None:
-        return _changing_rows(operations.ALLTOALL, tensor, out, name, terms)
-
-    splits = arrays.integers(splits, "splits", name)
-    received = np.empty(place(terms.process_set).set_size, np.int64)
-    rows = _changing_rows(
-        operations.ALLTOALL,
-        tensor,
-        out,
-        name,
-        terms,
-        splits=splits.ctypes.data,
-        split_count=len(splits),
-        received_splits=received.ctypes.data,
-    )
-    finish = rows.finish
-    return Plan(
-        rows.operations, (rows.owner, splits, received), lambda results: (finish(results), received)
-    )
+        return rows
+    return _plan.counting_rows(rows, place(terms.process_set).set_size, splits)
 
 
 def _sparse_allreduce(
@@ -222,35 +166,21 @@ def _sparse_allreduce(
 
     It gives two new arrays: each row that any member named, once, and their ascending indices.
     """
-    indices = arrays.integers(indices, "indices", name)
-    rows = _changing_rows(
-        operations.SPARSE_ALLREDUCE,
-        values,
-        None,
-        name,
-        _reducing(op, prescale_factor, postscale_factor, process_set, priority),
-        indices=indices.ctypes.data,
-        table_rows=table_rows,
-    )
-    shape, finish_values = rows.operations[0].shape, rows.finish
-    if shape[:1] != indices.shape:
-        raise ValueError(f"roundel: {describe(name)} has shape {shape}, and {len(indices)} indices")
-
-    def finish(results: Any) -> tuple[Any, Any]:
-        count, _, memory = results[0]
-        return finish_values(results), arrays.adopt(memory, (count,), np.dtype(np.int64))
-
-    return Plan(rows.operations, (rows.owner, indices), finish)
+    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
+    rows = _plan.sparse_rows(values, indices, table_rows, name, terms)
+    return rows.then(lambda it: (it[0], arrays.adopt(it[1], it[0].shape[:1], np.dtype(np.int64))))
 
 
 def _send(tensor: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[None]:
     """Sends a tensor to a rank that calls recv() with the same name. No other rank takes part."""
-    return _giving(operations.SEND, tensor, name, Terms(root=peer, priority=priority))
+    return _plan.giving(operations.SEND, tensor, name, Terms(root=peer, priority=priority))
 
 
 def _recv(out: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[Any]:
     """Fills `out` with the tensor of that shape and dtype which `peer` sends, and gives `out`."""
-    return _keeping_shape(operations.RECEIVE, out, out, name, Terms(root=peer, priority=priority))
+    return _plan.keeping_shape(
+        operations.RECEIVE, out, name, Terms(root=peer, priority=priority), out
+    )
 
 
 def _barrier(

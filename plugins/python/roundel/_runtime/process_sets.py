@@ -7,10 +7,10 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from . import _core
-from ._blocking import interruptibly
-from ._elastic import rewind
-from ._place import place
+from .. import _core
+from . import rewind
+from .blocking import interruptibly
+from .place import place
 
 
 def is_mpi_comm(candidate: object) -> bool:

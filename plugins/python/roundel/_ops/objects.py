@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._collectives import allgather, broadcast
-from ._place import rank
-from ._process_sets import ProcessSet, global_process_set
+from .._runtime.place import rank
+from .._runtime.process_sets import ProcessSet, global_process_set
+from .collectives import allgather, broadcast
 
 
 def _pickled(obj: Any) -> tuple[Any, Exception | None]:

@@ -1,0 +1,1 @@
+"""The life of a job in this process. It knows neither tensors nor frameworks."""

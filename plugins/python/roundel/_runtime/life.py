@@ -1,0 +1,74 @@
+"""Starting and ending this process's part in the job."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _core
+from . import torch_store
+from .blocking import interruptibly
+from .place import size
+from .process_sets import (
+    forget_all,
+    global_process_set,
+)
+
+# ROUNDEL_EXIT_DISMISSED, which `roundel run` does not take for a failure.
+EXIT_DISMISSED = 75
+
+_owner = os.getpid()
+
+
+@contextlib.contextmanager
+def _exiting_if_dismissed() -> Iterator[None]:
+    try:
+        yield
+    except _core.DismissedError as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(EXIT_DISMISSED) from error
+
+
+def start(comm: Any) -> None:
+    """`comm` is an mpi4py communicator, or None."""
+    global _owner
+
+    _owner = os.getpid()
+    with _exiting_if_dismissed():
+        if comm is None:
+            interruptibly(_core.init, 0, *torch_store.of_running_job())
+        else:
+            interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
+    # Handlers run in reverse, so this one goes before those of all that was imported by now.
+    atexit.unregister(_shut_down_at_exit)
+    atexit.register(_shut_down_at_exit)
+
+    global_process_set.ranks = list(range(size()))
+    global_process_set.mpi_comm = comm
+
+
+def recover() -> None:
+    """Moves on to an elastic job's next group, which has no process sets yet."""
+    forget_all()
+    with _exiting_if_dismissed():
+        interruptibly(_core.recover)
+    global_process_set.ranks = list(range(size()))
+
+
+def shutdown() -> None:
+    """Ends the job for every rank. It also happens at exit, and init() can follow it.
+
+    What is still pending on any rank raises PeerLostError. Without a job it does nothing.
+    """
+    forget_all()
+    interruptibly(_core.shutdown)
+
+
+def _shut_down_at_exit() -> None:
+    # A forked child has the parent's group, but is no part of the job.
+    if os.getpid() == _owner:
+        _core.shutdown()
