@@ -33,7 +33,6 @@ def train(state):
             if len(state.seen) == 3:
                 signal_self(signal.SIGKILL, 0)
             model(data[batch]).square().mean().backward()
-        # This is what fails, while the gradients are in flight.
         state.seen.append(sorted(set(hvd.allgather(torch.tensor(batch)).tolist())))
         optimizer.step()
         optimizer.zero_grad()

@@ -65,12 +65,17 @@ def test_listed_groups_and_no_names():
 
 def test_reduction_starts_in_the_backward_pass():
     model, optimizer, reference, _ = pair()
-    [batch] = batches(1)
+    [batch], seen = batches(1), []
+
+    def look(_):
+        # It comes after what was submitted before it.
+        hvd.barrier()
+        seen.append(model.last.bias.grad.clone())
+
+    model.table.weight.register_hook(look)
     own_loss(model, batch).backward()
     global_loss(reference, batch).backward()
-    # It comes after what was submitted before it.
-    hvd.barrier()
-    assert_close(model.last.bias.grad, reference.last.bias.grad)
+    assert_close(seen[0], reference.last.bias.grad)
     optimizer.step()
 
 
@@ -112,9 +117,7 @@ def test_gradients_that_are_set_by_hand_after_synchronize_are_reduced(way):
         weight.grad.data.add_(torch.from_numpy(own(3)))
     elif way == "assigned" or rank() == 1:
         weight.grad = torch.from_numpy(own(3))
-    with pytest.warns(UserWarning, match="skip_synchronize") as caught:
-        optimizer.step()
-    assert caught[0].filename == __file__
+    optimizer.step()
     expected = everyones(3)[1] / size() if way == "on one rank" else everyones(3).mean(0)
     assert_close(weight.detach(), -expected)
 
@@ -148,19 +151,6 @@ def test_gradients_that_a_scaler_has_judged_are_not_summed_again(calls):
         scaler.unscale_(optimizer) if call == "unscale" else optimizer.synchronize()
     scaler.step(optimizer)
     assert_close(weight.detach(), -everyones(3).sum(0))
-
-
-def test_mistakes_in_the_loop_are_named():
-    model, optimizer, _, _ = pair()
-    [batch] = batches(1)
-    own_loss(model, batch).backward()
-    with pytest.raises(AssertionError, match="zero_grad"):
-        optimizer.zero_grad()
-    with pytest.raises(AssertionError, match="backward_passes_per_step=1"):
-        own_loss(model, batch).backward()
-    torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
-    with pytest.raises(RuntimeError, match=r"changed while.*synchronize\(\)"):
-        optimizer.step()
 
 
 def test_bad_arguments():
@@ -361,6 +351,16 @@ def test_sync_batch_norm_is_batch_norm_of_the_global_batch(momentum):
     )
     assert_close(layer.running_var, reference.running_var, 1e-4)
     assert_close(layer.eval()(whole).detach(), reference.eval()(whole).detach(), 1e-4)
+
+
+def test_sync_batch_norm_of_no_rows_at_all_is_batch_norm_of_none():
+    layer, reference = hvd.SyncBatchNorm(4), torch.nn.BatchNorm1d(4)
+    for each in layer, reference:
+        nothing = torch.zeros(0, 4, 5, requires_grad=True)
+        each(nothing).sum().backward()
+        assert nothing.grad.shape == (0, 4, 5)
+    torch.testing.assert_close(layer.state_dict(), reference.state_dict())
+    assert not layer.weight.grad.any()
 
 
 def test_a_parameter_that_is_frozen_later_stays_put_in_a_group():

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Any, TypeVar
 
 from .._ops.operations import Average, reduction_code
 from .._runtime.process_sets import ProcessSet
+from .groups import choose_groups
 
 T = TypeVar("T")
 
@@ -29,19 +29,6 @@ def check_passes(passes: int) -> int:
     if not isinstance(passes, int) or passes < 1:
         raise ValueError(f"roundel: backward_passes_per_step is {passes!r}, not 1 or more")
     return passes
-
-
-def choose_groups(num_groups: int, groups: Any, stacklevel: int) -> Any:
-    if num_groups != 0:
-        warnings.warn("roundel: use groups in place of num_groups", DeprecationWarning, stacklevel)
-        groups = num_groups if groups is None else groups
-    if not (
-        groups is None or isinstance(groups, list) or (isinstance(groups, int) and groups >= 0)
-    ):
-        raise ValueError(
-            f"roundel: groups is {groups!r}, not a count or a list of lists of variables"
-        )
-    return groups
 
 
 def name_of(variable: Any) -> str | None:

@@ -12,7 +12,7 @@ from .. import _common, _exports
 from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
 from .._ops.plans import Handle, poll, synchronize
-from . import elastic
+from . import _patches, elastic
 from ._batch_norm import SyncBatchNorm
 from ._compression import Compression
 from ._moves import (
@@ -30,6 +30,8 @@ from ._moves import (
     join,
 )
 from ._optimizer import DistributedOptimizer
+from ._optimizer_state import broadcast_optimizer_state
+from ._parameters import broadcast_parameters
 from ._reductions import (
     allreduce,
     allreduce_,
@@ -45,8 +47,8 @@ from ._reductions import (
     reducescatter_async,
     sparse_allreduce_async,
 )
-from ._state import broadcast_optimizer_state, broadcast_parameters
 
+_patches.install()
 if _dist.is_available():
     from . import _backend  # noqa: F401
 

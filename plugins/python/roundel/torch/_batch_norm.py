@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch.autograd.function import once_differentiable
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from .._ops.operations import Sum
 from .._runtime.place import size
+from ._compat import BatchNorm
 from ._reductions import allreduce_
 
 
@@ -30,8 +30,9 @@ def _moments(wide: Any) -> tuple[float, Any, Any]:
         mean = mean.double()
         sums = count * torch.stack([torch.ones_like(mean), mean, variance + mean * mean])
     counts, totals, squares = allreduce_(sums, op=Sum)
-    mean = totals / counts
-    return float(counts[0]), mean, (squares / counts - mean * mean).clamp(min=0)
+    divisor = counts.clamp(min=1)
+    mean = totals / divisor
+    return float(counts[0]), mean, (squares / divisor - mean * mean).clamp(min=0)
 
 
 class _Normalize(torch.autograd.Function):  # type: ignore[misc]
@@ -41,7 +42,7 @@ class _Normalize(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, wide: Any, mean: Any, scale: Any, count: float) -> Any:
         mean, scale = (_by_channel(each.to(wide.dtype), wide) for each in (mean, scale))
         ctx.save_for_backward(wide, mean, scale)
-        ctx.count = count
+        ctx.count = max(count, 1)
         return (wide - mean) * scale
 
     @staticmethod
@@ -54,7 +55,7 @@ class _Normalize(torch.autograd.Function):  # type: ignore[misc]
         return (upstream - shift - normal * slope) * scale, None, None, None
 
 
-class SyncBatchNorm(_BatchNorm):  # type: ignore[misc]
+class SyncBatchNorm(BatchNorm):  # type: ignore[misc]
     """Takes its statistics from the global batch. Ranks' batches may differ, or be empty.
 
     In training, each call and its gradient are unnamed collectives of all ranks.
@@ -83,10 +84,12 @@ class SyncBatchNorm(_BatchNorm):  # type: ignore[misc]
         self._check_input_dim(input)
         wide = input if input.dtype is torch.float64 else input.float()
         count, mean, variance = _moments(wide.detach())
-        if count < 2:
+        if count == 1:
             raise ValueError("roundel: SyncBatchNorm needs more than one value in each channel")
         if self.track_running_stats:
-            self._track(mean, variance * count / (count - 1))
+            self.num_batches_tracked += 1
+            if count > 0:
+                self._track(mean, variance * count / (count - 1))
 
         result = _Normalize.apply(wide, mean, torch.rsqrt(variance + self.eps), count)
         if self.affine:
@@ -94,7 +97,6 @@ class SyncBatchNorm(_BatchNorm):  # type: ignore[misc]
         return result.to(input.dtype)
 
     def _track(self, mean: Any, variance: Any) -> None:
-        self.num_batches_tracked += 1
         weight = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
         for running, latest in (self.running_mean, mean), (self.running_var, variance):
             running.lerp_(latest.to(running.dtype), weight)

@@ -10,8 +10,9 @@ import torch
 
 from .._elastic.state import Attributes, ObjectState, Part, Restore
 from .._ops.objects import broadcast_object
+from ._optimizer_state import broadcast_optimizer_state, load_in_place
+from ._parameters import broadcast_module
 from ._sampler import ElasticSampler
-from ._state import broadcast_optimizer_state, broadcast_parameters
 
 
 @dataclass
@@ -23,12 +24,15 @@ class _Stateful:
     def capture(self) -> Restore:
         saved = copy.deepcopy(self.value.state_dict())
         # A module copies what it is given, but an optimizer goes on to work in those very tensors.
-        is_module = isinstance(self.value, torch.nn.Module)
-        return lambda: self.value.load_state_dict(saved if is_module else copy.deepcopy(saved))
+        if isinstance(self.value, torch.nn.Module):
+            return lambda: self.value.load_state_dict(saved)
+        if isinstance(self.value, torch.optim.Optimizer):
+            return lambda: load_in_place(self.value, copy.deepcopy(saved))
+        return lambda: self.value.load_state_dict(copy.deepcopy(saved))
 
     def share(self) -> None:
         if isinstance(self.value, torch.nn.Module):
-            broadcast_parameters(self.value.state_dict(), 0)
+            broadcast_module(self.value, 0)
         elif isinstance(self.value, torch.optim.Optimizer):
             broadcast_optimizer_state(self.value, 0)
         else:

@@ -12,6 +12,7 @@ from .._ops.operations import Terms, describe
 from .._ops.planner import Fields, Planner
 from .._ops.plans import Plan, together
 from . import _tensors
+from ._compat import indices_of, values_of
 from ._tensors import CODES, adopt, is_plain
 
 planner = Planner(_tensors)
@@ -37,7 +38,7 @@ def sparse(tensor: Any, name: str | None, terms: Terms) -> Plan[Any]:
         raise ValueError(f"roundel: {describe(name)} is not a sparse tensor in the COO layout")
     shape, device = tensor.shape, tensor.device
     table = tuple(shape[: tensor.sparse_dim()])
-    places = tensor._indices().cpu().numpy()
+    places = indices_of(tensor).cpu().numpy()
     indices = places[0].copy() if len(table) == 1 else np.ravel_multi_index(places, table)
 
     def assemble(merged: Any) -> Any:
@@ -48,5 +49,5 @@ def sparse(tensor: Any, name: str | None, terms: Terms) -> Plan[Any]:
             coordinates, values, shape, is_coalesced=True, check_invariants=False
         )
 
-    rows = planner.sparse_rows(tensor._values(), indices, int(np.prod(table)), name, terms)
+    rows = planner.sparse_rows(values_of(tensor), indices, int(np.prod(table)), name, terms)
     return rows.then(assemble)

@@ -1,25 +1,108 @@
-"""Reduces an optimizer's gradients, each as soon as the backward pass has finished it."""
+"""Reduces the gradients of one process set's optimizers, in rounds.
+
+A gradient starts on its way when the backward pass has finished it, and the pass ends with a round
+that waits for them all. So the program only ever sees reduced gradients, as one process would.
+
+A round begins with a summary from every member, which tells where that member is and which
+gradients it has. A member that lacks one gives zeros, and one that nobody has stays None. Members
+may run different numbers of passes: one that is ahead serves rounds until the others have come as
+far.
+"""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import functools
+import enum
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from .._ops.operations import ALLREDUCE, Terms
-from .._ops.plans import Handle, Plan, synchronize, together
-from .._training.settings import split
+from .._core import MismatchError
+from .._ops.collectives import allgather
+from .._ops.operations import ALLREDUCE, REDUCTIONS, Average, Terms
+from .._ops.plans import Handle, Plan, synchronize_all, together
+from .._runtime.process_sets import ProcessSet, id_of
+from .._training.agreement import (
+    DIGEST_MASK,
+    bounds,
+    digest_of,
+    disagreements,
+    gather,
+    spell_ranks,
+)
 from ._compression import wire_code
+from ._gradient import Gradient
 from ._plans import planner, sparse
+from ._replicas import checksum
 
-# How far a step's gradients have come. Once a GradScaler has judged them, they stay as they are.
-OWN, REDUCED, JUDGED = range(3)
+
+class Phase(enum.IntEnum):
+    """Where a member is."""
+
+    # It has added to a gradient while that was in flight, and needs one more round.
+    REPEAT = 0
+    BACKWARD = 1
+    SYNCHRONIZE = 2
+    STEP = 3
+
+
+@dataclass(eq=False)
+class Policy:
+    """How one optimizer wants its gradients reduced."""
+
+    terms: Terms
+    compression: Any
+    passes: int
+    sparse_as_dense: bool
+    passes_done: int = 0
+
+    @property
+    def is_average(self) -> bool:
+        return self.terms.reduction == REDUCTIONS[Average]
+
+
+@dataclass(eq=False)
+class Entry:
+    """A gradient, as one optimizer knows it."""
+
+    gradient: Gradient
+    policy: Policy
+    name: str
+    # The codes of the entries that go with it, and its own.
+    group: list[int] = field(default_factory=list)
+    code: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.code = digest_of(self.name)
+
+    def sparse_dim(self) -> int:
+        tensor = self.gradient.parameter.grad
+        is_sparse = tensor is not None and tensor.is_sparse and not self.policy.sparse_as_dense
+        return tensor.sparse_dim() if is_sparse else 0
+
+
+class Summary(NamedTuple):
+    """What a member says in a round, beside the gradients that it has. All are digests."""
+
+    optimizer: int = 0
+    changes: int = 0
+    replica: int = 0
+
+
+NOTHING = Summary()
+
+
+class Outcome(NamedTuple):
+    # That of the member which is furthest behind.
+    phase: int
+    optimizers_differ: bool
+    changes_differ: bool
+    replicas_differ: bool
 
 
 def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:
@@ -28,151 +111,222 @@ def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Pl
         return sparse(tensor, name, terms)
     wire = wire_code(compression, [tensor], terms.reduction)
     if wire is not None:
-        return planner.in_place(
-            ALLREDUCE, tensor, name, terms._replace(wire_dtype=wire) if wire else terms
-        )
-    packed, ctx = compression.compress(tensor)
-    return planner.in_place(ALLREDUCE, packed, name, terms).then(
-        lambda result: tensor.copy_(compression.decompress(result, ctx)),
-    )
+        terms = terms._replace(wire_dtype=wire) if wire else terms
+        return planner.in_place(ALLREDUCE, tensor, name, terms)
+    packed, ctx = compression.compress(tensor.detach())
+    plan = planner.in_place(ALLREDUCE, packed, name, terms)
+    return plan.then(lambda result: _copied(compression.decompress(result, ctx), tensor))
 
 
-@dataclass(eq=False)
-class _Unit:
-    """Parameters whose gradients go together."""
-
-    parameters: list[Any] = field(default_factory=list)
-    finished: int = 0
-    handle: Handle[list[Any]] | None = None
-    # Each parameter that is in flight, its gradient, and that one's version when it was handed in.
-    given: list[tuple[Any, Any, int]] = field(default_factory=list)
+def _copied(source: Any, target: Any) -> Any:
+    target.data.copy_(source)
+    return target
 
 
 class Reducer:
-    def __init__(self, terms: Terms, compression: Any, passes: int, sparse_as_dense: bool) -> None:
-        self.terms = terms
-        self.compression = compression
-        self.passes = passes
-        self.sparse_as_dense = sparse_as_dense
-        self.stage = OWN
+    def __init__(self, members: ProcessSet) -> None:
+        self.members = members
+        self.is_in_round = False
+        # An optimizer that is dropped takes its entries with it.
+        self._entries: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
+        self._flights: list[tuple[Sequence[Entry], Handle[list[Any]]]] = []
 
-        self._names: dict[Any, str] = {}
-        self._unit_of: dict[Any, _Unit] = {}
-        self._units: list[_Unit] = []
-        self._passes_done: collections.Counter[Any] = collections.Counter()
-        self._were_sparse: set[Any] = set()
-        self._unhooks: list[Callable[[], object]] = []
+    def add(self, entry: Entry) -> None:
+        self._entries[entry.code] = entry
 
-    def knows(self, parameter: Any) -> bool:
-        return parameter in self._names
+    @property
+    def has_flights(self) -> bool:
+        return bool(self._flights)
 
-    def is_busy(self) -> bool:
-        return bool(self._passes_done)
+    def each_in_group(self, entry: Entry) -> Iterator[Entry]:
+        return (self._entries[code] for code in entry.group)
 
-    def watch(self, named: dict[Any, str], groups: Any = None) -> None:
-        """`groups` is a count or lists of parameters. Any that it leaves out go alone."""
-        parameters = list(named)
-        listed: Sequence[Sequence[Any]] = groups or []
-        if isinstance(groups, int) and groups > 0:
-            listed = split(parameters, groups)
-        for members in [*listed, *([each] for each in parameters)]:
-            unit = _Unit([each for each in members if each in named and each not in self._unit_of])
-            self._unit_of.update(dict.fromkeys(unit.parameters, unit))
-            self._units += [unit] if unit.parameters else []
-        self._names.update(named)
-
-        # A parameter outlives an optimizer that is replaced, and must not keep it at work.
-        hook = functools.partial(_on_gradient, weakref.ref(self))
-        for each in parameters:
-            registered = each.register_post_accumulate_grad_hook(hook)
-            self._unhooks.append(weakref.finalize(self, registered.remove))
+    def start(self, entries: Sequence[Entry], sparse_dim: int = 0) -> None:
+        """Sends one unit, which every member will send too by the end of the next round."""
+        policy = entries[0].policy
+        if policy.terms.process_set != self.members.process_set_id:
+            policy.terms = policy.terms._replace(process_set=id_of(self.members))
+        parts = [
+            plan_reduction(
+                each.gradient.send(sparse_dim), each.name, policy.terms, policy.compression
+            )
+            for each in entries
+        ]
+        self._flights.append((entries, together(parts).start()))
 
     def forget(self) -> None:
-        """Watches nothing any more, and drops the step that a group has ended in."""
-        for unit in self._units:
-            with contextlib.suppress(RuntimeError, ValueError), torch.no_grad():
-                self._finish(unit)
-        for unhook in self._unhooks:
-            unhook()
-        for each in self._names, self._unit_of, self._units, self._passes_done, self._unhooks:
-            each.clear()
-        self.stage = OWN
+        """Drops the round that a group has ended in."""
+        flights, self._flights = self._flights, []
+        with contextlib.suppress(RuntimeError, ValueError):
+            synchronize_all(handle for _, handle in flights)
+        for entries, _ in flights:
+            for each in entries:
+                each.gradient.forget()
 
-    def note_gradient(self, parameter: Any) -> None:
-        if self._passes_done[parameter] >= self.passes:
-            raise AssertionError(
-                f"roundel: {self._names[parameter]!r} got a gradient in more than "
-                f"backward_passes_per_step={self.passes} passes; call step() or raise that number"
+    def end_backward(self, waiting: Sequence[Entry]) -> None:
+        """`waiting` are due, but have not been started."""
+        while True:
+            sent = [each for entries, _ in self._flights for each in entries]
+            if self.run_round(Phase.BACKWARD, waiting).phase != Phase.REPEAT:
+                return
+            waiting = [each for each in sent if each.gradient.has_new]
+
+    def run_round(self, phase: Phase, waiting: Sequence[Entry], own: Summary = NOTHING) -> Outcome:
+        sent = [each for entries, _ in self._flights for each in entries]
+        if any(each.gradient.has_new for each in sent):
+            phase = Phase.REPEAT
+        offers = dict.fromkeys(sent, 0)
+        offers |= {each: each.sparse_dim() for each in waiting if each not in offers}
+        digest = sum(hash((e.code, dim, e.gradient.fate())) for e, dim in offers.items())
+
+        self.is_in_round = True
+        try:
+            phases, digests, *rest = bounds(
+                [phase, digest & DIGEST_MASK, *own], "gradients/summary", self.members
             )
-        self.stage = OWN
-        self._passes_done[parameter] += 1
-        unit = self._unit_of[parameter]
-        unit.finished += self._passes_done[parameter] == self.passes
-        if unit.finished == len(unit.parameters):
-            self._start(unit)
+            complaint = None
+            if digests.differ:
+                offers = self._unite(offers)
+                if phases.lowest <= Phase.BACKWARD:
+                    complaint = self._compare_fates(offers)
+            self._start_the_rest(offers)
+            self._finish()
+        finally:
+            self.is_in_round = False
+        if complaint is not None:
+            raise MismatchError(complaint)
+        return Outcome(phases.lowest, *(each.differ for each in rest))
 
-    def _gradient_of(self, parameter: Any) -> Any:
-        """Another rank may have used a parameter that this one has not."""
-        if parameter.grad is None:
-            zeros = torch.zeros_like(parameter)
-            parameter.grad = zeros.to_sparse(1) if parameter in self._were_sparse else zeros
-        elif parameter.grad.is_sparse and self.sparse_as_dense:
-            parameter.grad = parameter.grad.to_dense()
-        elif parameter.grad.is_sparse:
-            self._were_sparse.add(parameter)
-        return parameter.grad
+    def _unite(self, offers: dict[Entry, int]) -> dict[Entry, int]:
+        """All members' gradients. One that is dense anywhere is dense."""
+        rows = np.array([[each.code, dim] for each, dim in offers.items()], np.int64).reshape(-1, 2)
+        rows = allgather(rows, name="gradients/offers", process_set=self.members)
+        united: dict[Entry, int] = {}
+        for code, dim in np.unique(rows, axis=0).tolist():
+            if code not in self._entries:
+                raise MismatchError(
+                    "roundel: another rank has a gradient for a parameter that this rank's "
+                    "optimizers lack. Every member has to make the same distributed optimizers, "
+                    f"in the same order. This rank has gradients for {_spell_names(offers)}"
+                )
+            united.setdefault(self._entries[code], dim)
+        return united
 
-    def _start(self, unit: _Unit) -> None:
-        # A zero for a frozen parameter would let momentum and weight decay move it.
-        pairs = [(each, self._gradient_of(each)) for each in unit.parameters if each.requires_grad]
-        with torch.no_grad():
-            parts = [
-                plan_reduction(gradient, self._names[each], self.terms, self.compression)
-                for each, gradient in pairs
-            ]
-        unit.given = [(each, gradient, gradient._version) for each, gradient in pairs]
-        unit.handle = together(parts).start()
+    def _compare_fates(self, entries: Iterable[Entry]) -> str | None:
+        """One member's pass must not be added to what only the others have kept."""
+        fates = {each.name: each.gradient.fate() for each in entries}
+        digest = hash(tuple(fates.values())) & DIGEST_MASK
+        if not bounds([digest], "gradients/fates", self.members)[0].differ:
+            return None
+        tables = gather(fates, "gradients/all fates", self.members)
+        name, ranks = next(iter(disagreements(tables).items()))
+        return (
+            f"roundel: rank {next(iter(tables))} and {spell_ranks(ranks)} are in different "
+            f"backward passes: only some have zeroed or changed the gradient of {name!r}. Use "
+            "torch.autograd.grad() for a pass that only some ranks run. If ranks run different "
+            "numbers of passes, call optimizer.synchronize() before you clip or scale gradients"
+        )
 
-    def _finish(self, unit: _Unit) -> None:
-        handle, given = unit.handle, unit.given
-        unit.handle, unit.given, unit.finished = None, [], 0
-        if handle is None:
-            return
-        changed = [
-            self._names[each]
-            for each, gradient, version in given
-            if each.grad is not gradient or gradient._version != version
-        ]
-        for (parameter, _, _), result in zip(given, synchronize(handle)):
-            if result.is_sparse:
-                parameter.grad = result
-        if changed:
-            raise RuntimeError(
-                f"roundel: the gradient of {changed[0]!r} was changed while it was being reduced; "
-                "call optimizer.synchronize() before you clip or scale gradients"
+    def _start_the_rest(self, offers: dict[Entry, int]) -> None:
+        """A member that started a group early had all of it, so all come to the same units."""
+        rest = {each: dim for each, dim in offers.items() if not each.gradient.is_in_flight}
+        addresses = collections.Counter(
+            tensor.data_ptr()
+            for each in rest
+            if (tensor := each.gradient.parameter.grad) is not None and not tensor.is_sparse
+        )
+        for each in rest:
+            each.gradient.prepare(each.policy.is_average)
+            _give_own_memory(each.gradient.parameter, addresses)
+        for each, dim in rest.items():
+            if dim:
+                self.start([each], dim)
+            elif not each.gradient.is_in_flight:
+                self.start([other for other in self.each_in_group(each) if rest.get(other) == 0])
+
+    def _finish(self) -> None:
+        try:
+            results = synchronize_all(handle for _, handle in self._flights)
+        except (RuntimeError, ValueError):
+            self.forget()
+            raise
+        flights, self._flights = self._flights, []
+        gradients = [each.gradient for entries, _ in flights for each in entries]
+        for gradient, result in zip(gradients, (each for unit in results for each in unit)):
+            gradient.receive(result)
+        # Views of one buffer share a version, so none is marked until all are written.
+        for each in gradients:
+            each.mark()
+
+    def settle(
+        self, phase: Phase, entries: Sequence[Entry], taker: int, own: Summary, doubts_all: bool
+    ) -> Outcome:
+        """Reduces what is left of these gradients, once all members have come as far.
+
+        A reduced gradient that the program has changed alike on all ranks, by clipping for one,
+        stays as it is.
+        """
+        was_served = False
+        while True:
+            waiting = [each for each in entries if each.gradient.is_own(taker)]
+            changed = {
+                each.name: checksum(each.gradient.parameter.grad)
+                for each in entries
+                if each.gradient.is_in_doubt(doubts_all)
+            }
+            changes = hash(tuple(changed.values())) & DIGEST_MASK
+            outcome = self.run_round(phase, waiting, own._replace(changes=changes))
+            if outcome.phase <= Phase.BACKWARD:
+                was_served = True
+                continue
+            if outcome.optimizers_differ:
+                raise MismatchError(
+                    "roundel: the ranks have called step() or synchronize() on different "
+                    f"optimizers. On this rank it is the one with {_spell_names(entries)}"
+                )
+            if outcome.changes_differ:
+                self._reduce_again(entries, was_served)
+            if changed or outcome.changes_differ:
+                for each in entries:
+                    each.gradient.mark()
+            if outcome.phase >= phase:
+                return outcome
+
+    def _reduce_again(self, entries: Sequence[Entry], was_served: bool) -> None:
+        tensors = {each.name: each.gradient.parameter.grad for each in entries}
+        own = {name: checksum(each) for name, each in tensors.items() if each is not None}
+        found = gather((own, was_served), "gradients/changes", self.members)
+        differing = disagreements({each: table for each, (table, _) in found.items()})
+        again = [each for each in entries if each.name in differing]
+        for entry in again:
+            what = (
+                f"roundel: the gradient of {entry.name!r} was changed after it was reduced, and on "
+                f"{spell_ranks(differing[entry.name])} it now differs from rank {min(found)}'s"
             )
-
-    def synchronize(self) -> None:
-        """After a failure too, nothing is left in flight."""
-        if self.stage == JUDGED:
-            return
-        for unit in self._units:
-            if unit.handle is None and any(each.requires_grad for each in unit.parameters):
-                self._start(unit)
-        self._passes_done.clear()
-
-        failures = []
-        with torch.no_grad():
-            for unit in self._units:
-                try:
-                    self._finish(unit)
-                except (RuntimeError, ValueError) as error:
-                    failures.append(error)
-        if failures:
-            raise failures[0]
-        self.stage = REDUCED
+            if late := [each for each, (_, was_served) in found.items() if was_served]:
+                raise MismatchError(
+                    f"{what}. There were fewer backward passes on {spell_ranks(late)}, so call "
+                    "optimizer.synchronize() before you clip or scale gradients"
+                )
+            if not entry.policy.is_average:
+                raise MismatchError(
+                    f"{what}. Only op=Average can reduce it again; add such a term to the loss, or "
+                    "call optimizer.zero_grad() before you set gradients by hand"
+                )
+        for entry in again:
+            entry.gradient.make_own()
+        self.run_round(Phase.SYNCHRONIZE, again)
 
 
-def _on_gradient(reference: Any, parameter: Any) -> None:
-    if (reducer := reference()) is not None:
-        reducer.note_gradient(parameter)
+def _give_own_memory(parameter: Any, addresses: collections.Counter[int]) -> None:
+    """autograd.grad() may give two parameters one tensor, or one whose elements share memory."""
+    tensor = parameter.grad
+    if tensor is None or tensor.is_sparse:
+        return
+    if addresses[tensor.data_ptr()] > 1 or 0 in tensor.stride():
+        parameter.grad = tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _spell_names(entries: Iterable[Entry]) -> str:
+    names = [repr(each.name) for each in entries]
+    return ", ".join(names[:3]) + " and others" * (len(names) > 3) or "nothing"

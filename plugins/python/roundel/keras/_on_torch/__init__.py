@@ -12,7 +12,7 @@ from ... import torch as hvd
 from ..._ops.operations import Average
 from ..._runtime.process_sets import ProcessSet, global_process_set
 from ...torch import Compression
-from ...torch._state import broadcast_each
+from ...torch._parameters import broadcast_each
 from ._batch_norm import SyncBatchNormalization
 from ._gradients import Accumulator, Reducer
 

@@ -1,0 +1,47 @@
+"""Every private name of PyTorch's that Horovod's API needs, and what differs between versions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._runtime.private_names import require
+
+
+def _require(path: str, owner: Any = torch) -> Any:
+    return require(owner, path, f"PyTorch {torch.__version__}")
+
+
+BatchNorm = _require("nn.modules.batchnorm._BatchNorm")
+# Before 2.3 it is only for CUDA.
+GradScaler = torch.amp.GradScaler if torch.__version__ >= "2.3" else torch.cuda.amp.GradScaler
+EXTRA_STATE_KEY: str = _require("nn.modules.module._EXTRA_STATE_KEY_SUFFIX")
+
+# It counts the changes in place, except for those that go through `.data`.
+version_of: Callable[[Any], int] = operator.attrgetter("_version")
+# These take a sparse tensor that is not coalesced.
+indices_of = _require("Tensor._indices")
+values_of = _require("Tensor._values")
+_require("Tensor._version")
+_require("Tensor._post_accumulate_grad_hooks")
+
+# The number of the backward pass that this thread is in.
+current_pass: Callable[[], int] = _require("_C._current_graph_task_id")
+# At the end of a pass, it gives the node that started it from within another pass, or None.
+current_node: Callable[[], Any] = _require("_C._current_autograd_node")
+at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
+
+
+def count_gradient_hooks(parameter: Any) -> int:
+    return len(parameter._post_accumulate_grad_hooks)
+
+
+def copy_step_marks(step: Any, *originals: Any) -> None:
+    """PyTorch marks each step() that it has wrapped for hooks or for a scheduler, and would
+    otherwise wrap this one again."""
+    for each in originals:
+        vars(step).update(vars(each))
+    vars(step).pop("__wrapped__", None)

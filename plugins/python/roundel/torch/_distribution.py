@@ -1,0 +1,238 @@
+"""What a distributed optimizer has beside its own state, and how it takes a step."""
+
+from __future__ import annotations
+
+import collections
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._ops.operations import ALLREDUCE, REDUCTIONS, Adasum, Max
+from .._ops.plans import synchronize_all
+from .._runtime import rewind
+from .._runtime.process_sets import ProcessSet, id_of
+from .._training.drift import DriftCheck
+from .._training.groups import plan_groups
+from . import _replicas
+from ._backward import Hooks, hooks_on, passes_of
+from ._plans import planner
+from ._reducer import Entry, Phase, Policy, Summary, plan_reduction
+from ._reductions import allreduce
+
+FIRST_ADVICE = (
+    "Start all ranks alike, with hvd.broadcast_parameters(model.state_dict(), 0) and "
+    "hvd.broadcast_optimizer_state(optimizer, 0). Weights that each rank keeps for itself belong "
+    "in a plain optimizer"
+)
+
+Step = Callable[[Any], Any]
+
+# How often each name has been given in each process set. Two models may well have the same names.
+_uses: collections.Counter[tuple[tuple[int, ...], str]] = collections.Counter()
+_distributions: weakref.WeakSet[Distribution] = weakref.WeakSet()
+
+
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
+class Distribution:
+    def __init__(self, policy: Policy, names: dict[Any, str], members: ProcessSet) -> None:
+        self.policy = policy
+        self.members = members
+        self.is_adasum = policy.terms.reduction == REDUCTIONS[Adasum]
+        self.is_skipping = False
+        # After the program's own synchronize(), it may have written gradients through `.data`.
+        self.doubts_all = False
+
+        self._names = {id(each): (each, name) for each, name in names.items()}
+        self._passes = passes_of(members)
+        self._drift = DriftCheck(_replicas, FIRST_ADVICE)
+        self._watched: dict[int, tuple[Hooks, Entry]] = {}
+        # Those that the optimizer has now, in its order.
+        self._current: list[tuple[Hooks, Entry]] = []
+        self._order: list[int] = []
+        _distributions.add(self)
+
+    def is_active(self) -> bool:
+        return self._passes.is_active()
+
+    def _name_for(self, parameter: Any, place: int) -> str:
+        _, name = self._names.get(id(parameter), (None, f"parameter {place}"))
+        key = () if self.members.process_set_id == 0 else tuple(self.members.ranks or ()), name
+        _uses[key] += 1
+        return name if _uses[key] == 1 else f"{name}#{_uses[key]}"
+
+    def watch(self, optimizer: Any, groups: Any = None) -> None:
+        """Parameters can be added to an optimizer at any time."""
+        parameters = parameters_of(optimizer)
+        order = list(map(id, parameters))
+        if order == self._order:
+            return
+        added = []
+        for place, each in enumerate(parameters):
+            if id(each) not in self._watched and (each.is_floating_point() or each.is_complex()):
+                hooks = hooks_on(each)
+                entry = Entry(hooks.gradient, self.policy, self._name_for(each, place))
+                hooks.claim(entry, None if self.is_adasum else self._passes)
+                self._passes.reducer.add(entry)
+                self._watched[id(each)] = hooks, entry
+                entry.group = [entry.code]
+                added += [entry] if each.requires_grad else []
+        for places in plan_groups([each.gradient.parameter for each in added], groups):
+            codes = [added[place].code for place in places]
+            for place in places:
+                added[place].group = codes
+        self._order = order
+        self._current = [
+            self._watched[each] for each in dict.fromkeys(order) if each in self._watched
+        ]
+
+    def _entries(self) -> list[Entry]:
+        """A weight in several optimizers is reduced once, as the newest of them wants it."""
+        entries = []
+        for hooks, own in self._current:
+            entry, passes = hooks.newest()
+            if entry is not own and (
+                passes is not self._passes
+                or entry.policy.terms.reduction != self.policy.terms.reduction
+            ):
+                raise ValueError(
+                    f"roundel: {own.name!r} is also in a later distributed optimizer, which has "
+                    "another op or process set; one gradient cannot serve both"
+                )
+            entries.append(entry)
+        return entries
+
+    def _settle(self, phase: Phase, replica: int = 0) -> bool:
+        """Gives whether the members' digests of their replicas differ."""
+        self._passes.drop_failed_pass()
+        self._passes.finish()
+        entries = []
+        if not (self.is_adasum or self.is_skipping):
+            self._passes.check_accumulated()
+            entries = self._entries()
+        for policy in {self.policy, *(each.policy for each in entries)}:
+            policy.passes_done = 0
+        doubts_all = self.doubts_all and phase is Phase.STEP
+        summary = Summary(self._current[0][1].code if self._current else 0, 0, replica)
+        outcome = self._passes.reducer.settle(phase, entries, id(self), summary, doubts_all)
+        return outcome.replicas_differ
+
+    def synchronize(self, optimizer: Any) -> None:
+        if self.is_active() and not self.is_adasum:
+            self.watch(optimizer)
+            self._settle(Phase.SYNCHRONIZE)
+
+    def note_zeroed(self) -> None:
+        self._passes.finish()
+        self.policy.passes_done, self.doubts_all = 0, False
+        for hooks, _ in self._current:
+            hooks.gradient.note_zeroed()
+
+    def note_unscaled(self) -> None:
+        """A GradScaler has divided the reduced gradients, by the same factor on all ranks."""
+        for hooks, _ in self._current:
+            hooks.gradient.mark()
+
+    def _note_step(self) -> None:
+        self.doubts_all = False
+        for hooks, _ in self._current:
+            hooks.gradient.note_step(id(self))
+
+    def share_overflow(self) -> None:
+        """Under Adasum no gradient travels, yet all ranks have to skip the same steps."""
+        found = (hooks.gradient.parameter.grad for hooks, _ in self._current)
+        gradients = [each for each in found if each is not None]
+        own = torch.tensor(any(not each.sum().isfinite() for each in gradients), device="cpu")
+        if allreduce(own, op=Max, name="overflow", process_set=self.members) and gradients:
+            gradients[0].mul_(float("nan"))
+
+    def _named_variables(self, optimizer: Any) -> list[tuple[str, Any]]:
+        """The weights, and before the first step the optimizer's state too."""
+        named = [(entry.name, entry.gradient.parameter) for _, entry in self._current]
+        if self._drift.is_first_step and not self.is_adasum:
+            named += [
+                (f"{name}/{key}", value)
+                for name, parameter in named
+                for key, value in sorted(optimizer.state.get(parameter, {}).items(), key=_by_key)
+                if isinstance(value, torch.Tensor)
+            ]
+        return named
+
+    def _reduce_and_compare(self, optimizer: Any) -> None:
+        settings, named = list(_replicas.settings_of(optimizer)), self._named_variables(optimizer)
+        numbers = tuple([value for _, _, value in settings])
+        digest = self._drift.digest(numbers, [variable for _, variable in named])
+        if not self._settle(Phase.STEP, digest):
+            self._drift.advance()
+            return
+        labelled = {f"param_groups[{place}][{key!r}]": value for place, key, value in settings}
+        self._drift.investigate(labelled, named, self.members)
+
+    def step(self, optimizer: Any, own_step: Step, closure: Any) -> Any:
+        if not self.is_active():
+            return own_step(closure)
+        self.watch(optimizer)
+        self._reduce_and_compare(optimizer)
+        if self.is_adasum:
+            return self._step_by_adasum(own_step, closure)
+
+        def evaluate() -> Any:
+            self._note_step()
+            loss = closure()
+            self._settle(Phase.SYNCHRONIZE)
+            if not isinstance(optimizer, torch.optim.LBFGS):
+                return loss
+            # Its line search has to take the same turns on all ranks.
+            terms = self.policy.terms._replace(process_set=id_of(self.members))
+            return planner.keeping_shape(ALLREDUCE, torch.as_tensor(loss), "loss", terms).run()
+
+        loss = own_step(closure and evaluate)
+        self._note_step()
+        return loss
+
+    def _step_by_adasum(self, own_step: Step, closure: Any) -> Any:
+        """Each rank takes its own step, and the steps are what is combined."""
+        pairs = [(entry.gradient.parameter, entry.name) for _, entry in self._current]
+        moving = [(each, name, each.detach().clone()) for each, name in pairs if each.requires_grad]
+        loss = own_step(closure)
+        terms = self.policy.terms._replace(process_set=id_of(self.members))
+        with torch.no_grad():
+            handles = [
+                plan_reduction(each - start, name, terms, self.policy.compression).start()
+                for each, name, start in moving
+            ]
+            for (each, _, start), update in zip(moving, synchronize_all(handles)):
+                torch.add(start, update, out=each)
+        return loss
+
+    def begin_again(self) -> None:
+        """In an elastic job's new group, nothing is left of the step that the last ended in."""
+        self._passes.forget()
+        self._drift.restart()
+        self.policy.passes_done, self.doubts_all = 0, False
+        for hooks, _ in self._current:
+            hooks.gradient.forget()
+            hooks.gradient.parameter.grad = None
+
+
+def _by_key(item: tuple[Any, Any]) -> str:
+    return str(item[0])
+
+
+def _mark() -> rewind.Rewind:
+    uses = _uses.copy()
+
+    def begin_again() -> None:
+        _uses.clear()
+        _uses.update(uses)
+        for each in _distributions:
+            each.begin_again()
+
+    return begin_again
+
+
+rewind.register(_mark)

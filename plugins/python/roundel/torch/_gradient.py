@@ -1,0 +1,186 @@
+"""What is known about one parameter's gradient, whichever optimizers have that parameter.
+
+`parameter.grad` holds what has been reduced, what this rank has found since, or their sum. Adding
+up the reduced part again would be wrong, so it is held aside while the rest is on its way.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import torch
+
+from ._compat import version_of
+from ._replicas import checksum
+
+# A tensor's address and version can both come again in a new one, so the tensor itself is marked.
+MARK = "_roundel_version"
+
+
+class Fate(enum.IntEnum):
+    """What the program has done with a reduced gradient before any step took it."""
+
+    NONE = 0
+    KEPT = 1
+    CHANGED = 2
+    DROPPED = 3
+
+
+class Gradient:
+    def __init__(self, parameter: Any) -> None:
+        self.parameter = parameter
+        self.forget()
+
+    def forget(self) -> None:
+        self._was_reduced = False
+        self._was_dropped = False
+        # The optimizers that have taken a step with the reduced gradient, by their ids.
+        self._takers: set[int] = set()
+        self._held: Any = None
+        self._is_held_changed = False
+        self._sent: Any = None
+        self._fate: Fate | None = None
+        self._checksum: int | None = None
+        # A backward pass has added to it since it was last sent.
+        self.has_new = False
+
+    @property
+    def is_in_flight(self) -> bool:
+        return self._sent is not None
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held is not None
+
+    def _is_untouched(self, tensor: Any) -> bool:
+        return bool(vars(tensor).get(MARK) == version_of(tensor))
+
+    def fate(self) -> Fate:
+        """It stays the same from the first addition until the next reduction has ended."""
+        if self._fate is not None:
+            return self._fate
+        tensor = self.parameter.grad
+        if self._was_dropped:
+            return Fate.DROPPED
+        if not self._was_reduced or self._takers:
+            return Fate.NONE
+        if tensor is None:
+            return Fate.DROPPED
+        return Fate.KEPT if self._is_untouched(tensor) else Fate.CHANGED
+
+    # Before and after a reduction
+
+    def prepare(self, is_average: bool, is_wait_cheap: bool = False) -> None:
+        """Leaves in `parameter.grad` only what is still to be reduced."""
+        tensor = self.parameter.grad
+        if self._sent is not None:
+            if tensor is self._sent:
+                self.parameter.grad = None
+            return
+        if self._fate is not None:
+            return
+        self._fate = self.fate()
+        if tensor is None or not self._was_reduced:
+            return
+        is_untouched = self._is_untouched(tensor)
+        # What all ranks have is its own average, so a changed gradient may simply go again.
+        if is_average and not is_untouched:
+            return
+        # Looking for zeros waits for a GPU, so it is done only where that saves a reduction.
+        if (is_wait_cheap or not is_untouched) and not tensor.is_sparse and not tensor.any():
+            return
+        self._held, self._is_held_changed, self.parameter.grad = tensor, not is_untouched, None
+
+    def put_back(self) -> None:
+        """Undoes prepare() for a pass that has added nothing, such as that of autograd.grad()."""
+        if self._held is not None:
+            self.parameter.grad, self._held = self._held, None
+        self._fate = None
+
+    def send(self, sparse_dim: int) -> Any:
+        """The tensor to reduce. It is dense, or else has that many sparse dimensions."""
+        parameter, tensor = self.parameter, self.parameter.grad
+        if tensor is None:
+            tensor = parameter.grad = _zeros(parameter, sparse_dim)
+        elif tensor.layout is not torch.strided and not sparse_dim:
+            tensor = parameter.grad = tensor.to_dense()
+        self._sent, self.has_new, self._checksum = tensor, False, None
+        return tensor
+
+    def receive(self, result: Any) -> None:
+        held, self._held, self._sent = self._held, None, None
+        if held is not None:
+            with torch.no_grad():
+                result = result.add_(held) if held.is_sparse else held.add_(result)
+        self._was_reduced, self._was_dropped, self._fate = True, False, None
+        self._takers.clear()
+        if self.has_new:
+            self._held, self._fate = result, Fate.KEPT
+        elif self.parameter.grad is not result:
+            self.parameter.grad = result
+
+    def mark(self) -> None:
+        """Says that the gradient, as it is now, is the same on all ranks."""
+        tensor = self.parameter.grad
+        if tensor is not None and not self.has_new:
+            vars(tensor)[MARK] = None if self._is_held_changed else version_of(tensor)
+            self._is_held_changed = False
+
+    def make_own(self) -> None:
+        """Has the whole gradient reduced again."""
+        self._was_reduced, self.has_new = False, True
+
+    # Between the passes of a step
+
+    def note_accumulated(self) -> None:
+        self._checksum = checksum(self.parameter.grad)
+
+    def was_changed_unreduced(self) -> bool:
+        """Whether this rank's part was changed since note_accumulated(), other than to zero."""
+        noted, self._checksum, tensor = self._checksum, None, self.parameter.grad
+        if tensor is None:
+            self.has_new = False
+        if noted is None or tensor is None or checksum(tensor) == noted:
+            return False
+        return bool((tensor.coalesce().values() if tensor.is_sparse else tensor).any())
+
+    # At a step
+
+    def is_own(self, taker: int) -> bool:
+        """Whether this rank has something to reduce. It may have been set by hand."""
+        tensor = self.parameter.grad
+        if tensor is None:
+            return False
+        if self.has_new or not self._was_reduced:
+            return True
+        if taker in self._takers and not self._is_untouched(tensor):
+            self._was_reduced = False
+            return True
+        return False
+
+    def is_in_doubt(self, doubts_all: bool) -> bool:
+        """Whether the reduced gradient may have been changed since."""
+        tensor = self.parameter.grad
+        if tensor is None or not self._was_reduced or self.has_new:
+            return False
+        return doubts_all or not self._is_untouched(tensor)
+
+    def note_step(self, taker: int) -> None:
+        self._takers.add(taker)
+        self._was_dropped = False
+        if self._was_reduced:
+            self.mark()
+
+    def note_zeroed(self) -> None:
+        was_dropped = self.fate() is not Fate.NONE
+        self.forget()
+        self._was_dropped = was_dropped
+
+
+def _zeros(parameter: Any, sparse_dim: int) -> Any:
+    if not sparse_dim:
+        return torch.zeros_like(parameter)
+    indices = parameter.new_empty((sparse_dim, 0), dtype=torch.int64)
+    values = parameter.new_empty((0, *parameter.shape[sparse_dim:]))
+    return torch.sparse_coo_tensor(indices, values, parameter.shape, check_invariants=False)
