@@ -7,8 +7,9 @@ target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)
 target_link_libraries(roundel_python PRIVATE Python::Module)
 
 add_library(roundel_tensorflow MODULE
-    tensorflow/call.c tensorflow/glue.cc tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c
-    tensorflow/place.c tensorflow/shapes.c tensorflow/spares.c tensorflow/tf.c tensorflow/xla.c)
+    tensorflow/call.c tensorflow/drift.c tensorflow/drift_kernels.c tensorflow/glue.cc
+    tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c tensorflow/place.c tensorflow/shapes.c
+    tensorflow/spares.c tensorflow/tf.c tensorflow/xla.c)
 set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
                                                     CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "drift_kernels.h"
 #include "kernel.h"
 #include "place.h"
 #include "shapes.h"
@@ -16,14 +17,28 @@ typedef struct op_definition {
     /* The arguments that stay in the host's memory when the op runs on a GPU. */
     const char *on_host[4];
     tf_infer *infer;
-    /* NULL for a collective. */
+    /* An op that waits for other ranks has the first three, and any other has `compute`. */
+    const char *const *attributes;
+    tf_create *create[2];
+    tf_compute_async *start;
     tf_compute *compute;
 } op_definition;
 
-#define LIST_OP(name, infer)                                                                       \
+enum {
+    ON_CPU,
+    ON_GPU
+};
+
+#define COLLECTIVE                                                                                 \
+    .attributes = kernel_attributes, .create = {kernel_for_cpu, kernel_for_gpu}, .start = kernel_run
+
+#define LIST_OP(op_name, inference)                                                                \
     {                                                                                              \
-        name, "T: list(type) >= 1", {"tensors: T"}, {"results: T"}, {0}, infer, NULL               \
+        .name = (op_name), .types = "T: list(type) >= 1", .inputs = {"tensors: T"},                \
+        .outputs = {"results: T"}, .infer = (inference), COLLECTIVE                                \
     }
+
+static const char *const comparing_attributes[] = {"labels: string", NULL};
 
 static const op_definition definitions[] = {
     LIST_OP("RoundelAllreduce", infer_same),
@@ -35,23 +50,40 @@ static const op_definition definitions[] = {
      .inputs = {"tensor: T", "splits: int64"},
      .outputs = {"result: T", "received_splits: int64"},
      .on_host = {"splits", "received_splits"},
-     .infer = infer_rows_and_list},
+     .infer = infer_rows_and_list,
+     COLLECTIVE},
     {.name = "RoundelSparseAllreduce",
      .types = "T: type",
      .inputs = {"values: T", "indices: int64", "table_rows: int64"},
      .outputs = {"result: T", "result_indices: int64"},
      .on_host = {"indices", "table_rows", "result_indices"},
-     .infer = infer_rows_and_list},
+     .infer = infer_rows_and_list,
+     COLLECTIVE},
     {.name = "RoundelJoin",
      .outputs = {"last_rank: int32"},
      .on_host = {"last_rank"},
-     .infer = infer_scalar},
+     .infer = infer_scalar,
+     COLLECTIVE},
     {.name = "RoundelPlace",
      .inputs = {"process_set: int32"},
      .outputs = {"place: int32"},
      .on_host = {"process_set", "place"},
      .infer = infer_vector,
      .compute = compute_place},
+    {.name = "RoundelDriftTurn",
+     .inputs = {"key: int32"},
+     .outputs = {"turn: int32"},
+     .on_host = {"key", "turn"},
+     .infer = infer_scalar,
+     .compute = compute_turn},
+    {.name = "RoundelCompareReplicas",
+     .inputs = {"header: int32", "values: float"},
+     .outputs = {"turn: int32"},
+     .on_host = {"header", "values", "turn"},
+     .infer = infer_scalar,
+     .attributes = comparing_attributes,
+     .create = {create_comparing_kernel, create_comparing_kernel},
+     .start = compare_replicas},
 };
 
 /* What came of loading. The Python package reads these, since a constructor cannot fail. */
@@ -64,7 +96,7 @@ static void register_op(const op_definition *op, tf_status *status)
 
     if (op->types != NULL)
         tf.OpDefinitionBuilderAddAttr(builder, op->types);
-    for (const char *const *each = kernel_attributes; op->compute == NULL && *each != NULL; each++)
+    for (const char *const *each = op->attributes; each != NULL && *each != NULL; each++)
         tf.OpDefinitionBuilderAddAttr(builder, *each);
     for (const char *const *each = op->inputs; *each != NULL; each++)
         tf.OpDefinitionBuilderAddInput(builder, *each);
@@ -84,7 +116,7 @@ static void register_kernel(const op_definition *op, const char *device, tf_crea
 
     tf_kernel_builder *builder =
         op->compute != NULL ? tf.NewKernelBuilder(op->name, device, NULL, op->compute, NULL)
-                            : tf.NewAsyncKernelBuilder(op->name, device, create, kernel_run, free);
+                            : tf.NewAsyncKernelBuilder(op->name, device, create, op->start, free);
     for (const char *const *each = op->on_host; *each != NULL; each++)
         tf.KernelBuilder_HostMemory(builder, *each);
     tf.RegisterKernelBuilder(op->name, builder, status);
@@ -103,8 +135,8 @@ static void register_all(void)
 
     for (const op_definition *op = definitions; op < end && !tf_failed(status); op++) {
         register_op(op, status);
-        register_kernel(op, "CPU", kernel_for_cpu, status);
-        register_kernel(op, "GPU", kernel_for_gpu, status);
+        register_kernel(op, "CPU", op->create[ON_CPU], status);
+        register_kernel(op, "GPU", op->create[ON_GPU], status);
     }
     if (tf_failed(status))
         note_failure("roundel: TensorFlow refused an op: ", tf.Message(status));

@@ -2,19 +2,28 @@
 
 #include <string.h>
 
-static void write_place(tf_context *context, int process_set, tf_status *status)
+roundel_status read_place(int process_set, int32_t facts[PLACE_FACTS])
 {
     roundel_place place = {.struct_size = sizeof place};
-    roundel_status found = runtime->place(process_set, &place);
+    roundel_status status = runtime->place(process_set, &place);
+    const int32_t found[PLACE_FACTS] = {place.rank, place.local_rank, place.local_size,
+                                        place.set_rank, place.set_size};
+
+    memcpy(facts, found, sizeof found);
+    return status;
+}
+
+static void write_place(tf_context *context, int process_set, tf_status *status)
+{
+    int32_t facts[PLACE_FACTS];
+    roundel_status found = read_place(process_set, facts);
 
     if (found != ROUNDEL_OK) {
         tf.SetStatus(status, code_from(found), runtime->last_error());
         return;
     }
 
-    const int32_t facts[] = {place.rank, place.local_rank, place.local_size, place.set_rank,
-                             place.set_size};
-    const int64_t count = sizeof facts / sizeof facts[0];
+    const int64_t count = PLACE_FACTS;
     tf_tensor *output = tf_new_output(context, 0, &count, 1, sizeof facts, status);
     if (output != NULL) {
         memcpy(tf.TensorData(output), facts, sizeof facts);

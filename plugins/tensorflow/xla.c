@@ -4,13 +4,17 @@
  *   collective process_set reduction root wire_dtype prescale postscale count
  *   and for each tensor: dtype dimensions extent... name
  *
- * The last operand and the last result are a token, which orders the calls of one function. */
+ * If the results' shapes depend on them, it ends with the set's size and this rank's place in it.
+ *
+ * The last operand and the last result of every call are a token, which orders the calls. */
 #include "xla.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "drift.h"
 #include "glue.h"
+#include "place.h"
 #include "tf.h"
 
 /* The call blocks in any case, and only needs the limit to be finite. */
@@ -69,13 +73,13 @@ static void take_tensor(char **text, roundel_op *op, int64_t *shape)
     op->name = take_name(text);
 }
 
-static void execute(const roundel_op *ops, int count, roundel_request **requests, void *status)
+static bool execute(const roundel_op *ops, int count, roundel_request **requests, void *status)
 {
     bool failed = false;
 
     if (runtime->submit(NULL, ops, count, requests, wait_seconds) != ROUNDEL_OK) {
         xla_set_failure(status, runtime->last_error());
-        return;
+        return false;
     }
     for (int i = 0; i < count; i++) {
         if (runtime->wait(requests[i]) != ROUNDEL_OK && !failed) {
@@ -83,6 +87,23 @@ static void execute(const roundel_op *ops, int count, roundel_request **requests
             failed = true;
         }
     }
+    return !failed;
+}
+
+/* XLA has sized the results for the job as it was, and a larger one would overrun them. */
+static bool is_place_as_traced(char **text, int process_set, void *status)
+{
+    int64_t members = take_number(text);
+    int64_t own = take_number(text);
+    roundel_place place = {.struct_size = sizeof place};
+
+    if (members == 0 || runtime->place(process_set, &place) != ROUNDEL_OK ||
+        (members == place.set_size && (own < 0 || own == place.set_rank)))
+        return true;
+    xla_set_failure(status, "roundel: the job has changed since this function was compiled, and "
+                            "with it the shape that allgather or reducescatter gives; make the "
+                            "tf.function again");
+    return false;
 }
 
 static void run(char *text, void **outputs, const void **inputs, void *status)
@@ -100,7 +121,8 @@ static void run(char *text, void **outputs, const void **inputs, void *status)
             ops[i].output = outputs[i];
             take_tensor(&text, &ops[i], shapes[i]);
         }
-        execute(ops, (int)count, requests, status);
+        if (is_place_as_traced(&text, common.process_set, status))
+            (void)execute(ops, (int)count, requests, status);
         *(int32_t *)outputs[count] = 0;
     } else {
         xla_set_failure(status, "roundel: out of memory");
@@ -122,7 +144,51 @@ static void on_custom_call(void *outputs, const void **inputs, const char *descr
     free(text);
 }
 
+/* The operand is the process set. */
+static void on_place(void **outputs, const void **inputs, const char *description, size_t length,
+                     void *status)
+{
+    (void)description;
+    (void)length;
+    if (read_place(*(const int32_t *)inputs[0], outputs[0]) != ROUNDEL_OK)
+        xla_set_failure(status, runtime->last_error());
+    *(int32_t *)outputs[1] = 0;
+}
+
+/* The operand is a check's key. */
+static void on_turn(void **outputs, const void **inputs, const char *description, size_t length,
+                    void *status)
+{
+    (void)description;
+    (void)length;
+    (void)status;
+    *(int32_t *)outputs[0] = drift_turn(*(const int32_t *)inputs[0]);
+    *(int32_t *)outputs[1] = 0;
+}
+
+/* The operands are a drift_header and the values, and the text is the labels. */
+static void on_compare(void **outputs, const void **inputs, const char *description, size_t length,
+                       void *status)
+{
+    char *labels = strndup(description, length);
+    roundel_op op;
+    comparison *begun = labels != NULL ? comparison_begin(inputs[0], inputs[1], labels, &op) : NULL;
+    roundel_request *request;
+    char verdict[DRIFT_MESSAGE_BYTES];
+
+    if (begun == NULL)
+        xla_set_failure(status, "roundel: out of memory");
+    else if (execute(&op, 1, &request, status) && comparison_conclude(begun, verdict))
+        xla_set_failure(status, verdict);
+    *(int32_t *)outputs[0] = *(int32_t *)outputs[1] = 0;
+    comparison_free(begun);
+    free(labels);
+}
+
 bool xla_register(void)
 {
-    return xla_register_target("roundel_collective", (void *)on_custom_call);
+    return xla_register_target("roundel_collective", (void *)on_custom_call) &&
+           xla_register_target("roundel_place", (void *)on_place) &&
+           xla_register_target("roundel_drift_turn", (void *)on_turn) &&
+           xla_register_target("roundel_compare_replicas", (void *)on_compare);
 }

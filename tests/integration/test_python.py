@@ -30,7 +30,9 @@ def test_arrays(transport):
 @each_tensorflow
 def test_tensorflow(environment):
     suites = ["test_arrays.py", "test_tensorflow_ops.py", "test_tensorflow_training.py"]
-    run_suites([python_with(environment)], *suites, "test_signatures.py")
+    run_suites(
+        [python_with(environment)], *suites, "test_tensorflow_replicas.py", "test_signatures.py"
+    )
 
 
 @pytest.mark.unsanitized

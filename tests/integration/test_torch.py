@@ -16,8 +16,16 @@ each_torch = pytest.mark.parametrize(
 
 @each_torch
 def test_the_suites(torch):
-    suites = ["ops", "training", "loops", "replicas", "backend", *["keras"] * (torch == "torch-newest")]
+    suites = [
+        "ops",
+        "training",
+        "loops",
+        "replicas",
+        "backend",
+        *["keras"] * (torch == "torch-newest"),
+    ]
     files = [f"test_torch_{each}.py" for each in suites]
+    files += ["test_keras_job.py"] * (torch == "torch-newest")
     run_suites([python_with(torch)], *files, "test_signatures.py", KERAS_BACKEND="torch")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import roundel.keras as hvd
 from elastic_jobs import await_ranks, report, signal_self
 from roundel.keras._backend import keras
-from roundel.keras._state import Callback
+from roundel.keras._compat import Callback, pass_counter
 
 EPOCHS, BATCHES, PASSES = 3, 6, 2
 
@@ -57,13 +57,10 @@ def train(state):
 
 train(state)
 assert (state.epoch, state.batch) == (EPOCHS, 0)
-assert int(model.optimizer.iterations.numpy()) == EPOCHS * BATCHES
+assert int(pass_counter(model.optimizer).numpy()) == EPOCHS * BATCHES
 
-# Adam's correction of its bias goes by the count of all passes.
 alone = new_model(lambda optimizer: optimizer, 1.0)
-for _ in range(EPOCHS * BATCHES // PASSES):
-    alone.optimizer.iterations.assign_add(PASSES - 1)
-    fit(alone, 1)
+fit(alone, EPOCHS * BATCHES // PASSES)
 for found, expected in zip(model.get_weights(), alone.get_weights()):
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 report(model.get_weights(), size=hvd.size())

@@ -20,7 +20,10 @@ state = hvd.elastic.TensorFlowState([weights], step=0)
 @tf.function(jit_compile=IS_COMPILED)
 def take_step(own):
     weights.assign_add(hvd.allreduce(own, op=hvd.Sum))
-    return hvd.allreduce(tf.constant(1), op=hvd.Sum), hvd.size_op()
+    return hvd.allreduce(tf.constant(1), op=hvd.Sum), hvd.size_op(), hvd.rank_op()
+
+
+gather = tf.function(lambda: hvd.allgather([1.0]), jit_compile=IS_COMPILED)
 
 
 @hvd.elastic.run
@@ -32,9 +35,13 @@ def train(state):
         if state.step == 5:
             await_ranks(state, 3)
         own = sum(gradient(state.step, each) for each in range(hvd.rank(), EXAMPLES, hvd.size()))
-        counted, size = take_step(tf.constant(own))
-        assert counted == hvd.size()
-        assert IS_COMPILED or size == hvd.size()
+        counted, size, rank = take_step(tf.constant(own))
+        assert (counted, size, rank) == (hvd.size(), hvd.size(), hvd.rank())
+        if IS_COMPILED and hvd.size() == 2:
+            with pytest.raises(tf.errors.InternalError, match="the job has changed"):
+                gather()
+        else:
+            assert len(gather()) == hvd.size()
         state.step += 1
         if state.step % 2 == 0:
             state.commit()

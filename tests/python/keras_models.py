@@ -13,6 +13,7 @@ if IS_ON_TORCH:
 else:
     from tensorflow import keras, reduce_sum
 
+IS_KERAS_3 = hasattr(keras.optimizers.SGD, "apply")
 BATCH, WORDS = 4, 30
 
 
@@ -54,8 +55,8 @@ def compare(optimizer, embedding=False, distributed=None, passes=1, callbacks=()
     """Returns the losses of the ranks and of one process. Only rank 0 starts from its weights."""
     model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
     model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
-    if embedding and not IS_ON_TORCH:
-        # This makes the gradient dense. Given slices, Adam squares each repeat of a row apart.
+    if embedding and (options.get("jit_compile") or passes > 1) and not IS_ON_TORCH:
+        # These reduce the whole table, and this makes the reference's gradient dense too.
         table = reference.layers[0].embeddings
         plain_loss = keras.losses.MeanSquaredError()
         reference.compile(optimizer(), lambda *y: plain_loss(*y) + 0 * reduce_sum(table))

@@ -12,6 +12,7 @@ import roundel.keras as hvd
 import tensorflow as tf
 from keras_models import (
     BATCH,
+    IS_KERAS_3,
     adam,
     assert_matches,
     compare,
@@ -24,8 +25,6 @@ from keras_models import (
 )
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
-
-IS_KERAS_3 = hasattr(keras.optimizers.SGD, "apply")
 
 only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
 
@@ -150,7 +149,7 @@ def test_local_layers_stay_each_ranks_own():
 def test_drift_is_noticed_on_every_rank():
     model = new_model()
     model.compile(sgd(), "mse")
-    with pytest.raises(hvd.RoundelError, match=r"4 of 4 weights differ.*d1/kernel.*ranks 0 and 1"):
+    with pytest.raises(hvd.RoundelError, match=r"after epoch 1, '.*d1/kernel' on ranks 1, 2"):
         fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback()])
     with pytest.warns(UserWarning, match="DistributedOptimizer"):
         fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback(fatal=False)])
@@ -344,7 +343,8 @@ def test_the_timeline_has_each_step_and_its_wait_for_input(tmp_path):
         for event in tf.compat.v1.train.summary_iterator(str(file))
         for value in event.summary.value
     }
-    assert scalars[1, "roundel/bytes"] == pytest.approx(6 * 4 * model.count_params(), rel=0.05)
+    drift_check = scalars[1, "roundel/bytes"] / 6 - 4 * model.count_params()
+    assert 4096 < drift_check < 4500
     assert scalars[1, "roundel/fusion_ratio"] >= 1 and scalars[1, "roundel/last_rank"] in range(
         size()
     )

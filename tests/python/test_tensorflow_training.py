@@ -48,7 +48,7 @@ def test_a_tape_may_be_wrapped_first_and_keeps_the_structure_of_its_sources():
     assert_equal(tape.gradient(loss, used), everyones(4).sum(0))
 
 
-def test_an_eager_step_is_one_batch_and_named_groups_go_together():
+def test_an_eager_steps_gradients_are_one_batch_and_named_groups_go_together():
     variables = [tf.Variable(tf.ones(5), name=f"v{i}") for i in range(6)]
 
     def function(groups=None):
@@ -58,7 +58,7 @@ def test_an_eager_step_is_one_batch_and_named_groups_go_together():
 
     before = hvd.counters()["batches"]
     function()
-    assert hvd.counters()["batches"] - before == 1
+    assert hvd.counters()["batches"] - before == 2, "the gradients, and the drift check"
 
     traced = tf.function(lambda: function([variables[1:4]])).get_concrete_function().graph
     sizes = [len(op.inputs) for op in traced.get_operations() if op.type == "RoundelAllreduce"]
@@ -67,7 +67,7 @@ def test_an_eager_step_is_one_batch_and_named_groups_go_together():
 
 def test_reduction_overlaps_the_backward_pass():
     """On rank 0, the backward pass stops between two layers until the later one is reduced."""
-    first, last = tf.Variable(1.0, name="first"), tf.Variable(1.0, name="last")
+    first, last = tf.constant(1.0), tf.constant(1.0)
     gate = tf.queue.FIFOQueue(1, tf.float32, shapes=[])
 
     @tf.custom_gradient
@@ -76,8 +76,10 @@ def test_reduction_overlaps_the_backward_pass():
 
     def function():
         with tf.GradientTape() as tape:
+            tape.watch([first, last])
             loss = gated(first * 2) * last
-        return hvd.DistributedGradientTape(tape, op=hvd.Sum).gradient(loss, [first, last])
+        tape = hvd.DistributedGradientTape(tape, op=hvd.Sum)
+        return tape.gradient(loss, [first, last], use_generic_names=True)
 
     if rank() == 0:
         opener = threading.Thread(target=lambda: gate.enqueue(roundel.broadcast(np.float32(0), 1)))
@@ -85,9 +87,9 @@ def test_reduction_overlaps_the_backward_pass():
         assert_equal(graph(function), [2 * 7 + size() - 1, 2 + size() - 1])
         opener.join()
     else:
-        roundel.allreduce(np.float32(1), op=hvd.Sum, name="last[1]")
+        roundel.allreduce(np.float32(1), op=hvd.Sum, name="gradient[1]")
         roundel.broadcast(np.float32(7), 1)
-        roundel.allreduce(np.float32(1), op=hvd.Sum, name="first[0]")
+        roundel.allreduce(np.float32(1), op=hvd.Sum, name="gradient[0]")
 
 
 @each_mode
@@ -197,8 +199,6 @@ def test_a_variable_that_cannot_be_broadcast_is_named():
     variables = [tf.Variable(1.0), tf.Variable(tf.ones(2 + (rank() == 1)), name="odd")]
     with pytest.raises(tf.errors.FailedPreconditionError, match="variable 'odd'"):
         hvd.broadcast_variables(variables, 0)
-    with pytest.raises(TypeError, match="'label' has dtype string"):
-        hvd.broadcast_variables([tf.Variable("a", name="label")], 0)
     with pytest.raises(RuntimeError, match="broadcast_variables"):
         hvd.broadcast_global_variables(0)
 
@@ -265,11 +265,10 @@ def test_shards_cover_a_data_set_once():
     assert max(map(len, shares)) - min(map(len, shares)) <= 1
 
 
-@pytest.mark.filterwarnings("error:roundel")
-def test_sharding_after_an_unseeded_shuffle_gets_a_warning():
+def test_sharding_after_an_unseeded_shuffle_is_refused():
     tf.random.set_seed(None)
     hvd.shard(tf.data.Dataset.range(9).shuffle(9, seed=1).batch(2))
-    with pytest.warns(UserWarning, match="shuffle after shard"):
+    with pytest.raises(ValueError, match="shuffle after shard"):
         hvd.shard(tf.data.Dataset.range(9).shuffle(9).batch(2))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.place import place
-from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of, note_join
 from . import arrays, operations
 from .forms import forms, grouped
 from .operations import Average, Operation, Terms, reduction_code, scale
@@ -193,6 +193,7 @@ def _barrier(
 
 def _join(*, process_set: ProcessSet = global_process_set) -> Plan[int]:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
+    note_join(process_set)
     last = np.empty((), np.intc)
     operation = Operation(operations.JOIN, output=last.ctypes.data, terms=_moving(process_set))
     return Plan((operation,), last, lambda _: int(last))

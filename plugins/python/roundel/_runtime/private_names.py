@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Sequence
 from typing import Any
+
+
+def _missing(what: str, framework: str) -> ImportError:
+    return ImportError(
+        f"roundel: {framework} has no {what}, which this release of Roundel needs; upgrade "
+        "Roundel, or use an earlier version of the framework"
+    )
 
 
 def require(owner: Any, path: str, framework: str) -> Any:
@@ -12,8 +21,15 @@ def require(owner: Any, path: str, framework: str) -> Any:
         try:
             owner = getattr(owner, name)
         except AttributeError:
-            raise ImportError(
-                f"roundel: {framework} has no {path}, which this release of Roundel needs; "
-                "upgrade Roundel, or use an earlier version of the framework"
-            ) from None
+            raise _missing(path, framework) from None
     return owner
+
+
+def require_assigned(methods: Sequence[Any], names: str, framework: str) -> None:
+    """For the attributes of an instance. Making one at import would start the framework's devices
+    before the program has chosen them, so this looks for the names in the code that sets them."""
+    functions = filter(inspect.isfunction, map(inspect.unwrap, methods))
+    used = {name for each in functions for name in each.__code__.co_names}
+    for name in names.split():
+        if name not in used:
+            raise _missing(name, framework)

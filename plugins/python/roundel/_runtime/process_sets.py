@@ -28,6 +28,7 @@ class ProcessSet:
         self.process_set_id: int | None = None
         self.ranks: list[int] | None = None
         self.mpi_comm: Any = None
+        self._joins = 0
         if is_mpi_comm(ranks_or_comm):
             self.mpi_comm = ranks_or_comm
             return
@@ -61,14 +62,41 @@ class ProcessSet:
 global_process_set = ProcessSet([])
 global_process_set.process_set_id = 0
 
-# In their order. In an elastic job, one has no id while the job lacks some of its ranks.
-_added: list[ProcessSet] = []
+# In their order, with their ids. In an elastic job, one does not show its id while the job lacks
+# some of its ranks.
+_added: dict[ProcessSet, int] = {}
+_last_id = 0
 
 
 def id_of(process_set: ProcessSet) -> int:
     if process_set.process_set_id is None:
         raise ValueError(f"roundel: {process_set} has not been added; call add_process_set() first")
     return process_set.process_set_id
+
+
+def _add(ranks: list[int]) -> int:
+    global _last_id
+
+    _last_id = interruptibly(_core.add_process_set, array.array("i", ranks).tobytes())
+    return _last_id
+
+
+def _skip_id() -> None:
+    """A traced graph holds its set's id, so each set has to get the same one in every group."""
+    interruptibly(_core.remove_process_set, _add([0]))
+
+
+def find_added(ranks: list[int]) -> ProcessSet | None:
+    return next((each for each in _added if each.ranks == ranks), None)
+
+
+def note_join(process_set: ProcessSet) -> None:
+    process_set._joins += 1
+
+
+def count_joins(process_set: ProcessSet) -> int:
+    """A rank that has joined may have missed what the others did meanwhile."""
+    return process_set._joins
 
 
 def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
@@ -83,14 +111,15 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
     # The program may have been written for more ranks than a later group has.
     here = place()
     may_have_shrunk = here.epoch > 1
-    taken = _added if may_have_shrunk else [global_process_set, *_added]
+    taken = [*_added] if may_have_shrunk else [global_process_set, *_added]
     if any(process_set.ranks == each.ranks for each in taken):
         raise ValueError(f"roundel: there is a set of ranks {process_set.ranks} already")
 
-    if not (may_have_shrunk and max(process_set.ranks, default=0) >= here.size):
-        ranks = array.array("i", process_set.ranks).tobytes()
-        process_set.process_set_id = interruptibly(_core.add_process_set, ranks)
-    _added.append(process_set)
+    if may_have_shrunk and max(process_set.ranks, default=0) >= here.size:
+        _skip_id()
+    else:
+        process_set.process_set_id = _add(process_set.ranks)
+    _added[process_set] = _last_id
     return process_set
 
 
@@ -101,30 +130,36 @@ def remove_process_set(process_set: ProcessSet) -> bool:
     """
     number = process_set.process_set_id
     if number is None:
-        if process_set in _added:
-            _added.remove(process_set)
+        _added.pop(process_set, None)
         return False
     found = next((each for each in _added if each.process_set_id == number), None)
     if found is None:
         return False
     interruptibly(_core.remove_process_set, number)
-    _added.remove(found)
+    del _added[found]
     found.process_set_id = process_set.process_set_id = None
     return True
 
 
 def forget_all() -> None:
-    while _added:
-        _added.pop().process_set_id = None
+    global _last_id
+
+    for each in _added:
+        each.process_set_id = None
+    _added.clear()
+    _last_id = 0
 
 
 def _mark() -> rewind.Rewind:
     """A newcomer adds these on its way to `elastic.run`. The function adds its own again."""
-    earlier = list(_added)
+    earlier, last_id = {number: each for each, number in _added.items()}, _last_id
 
     def add_again() -> None:
-        for each in earlier:
-            add_process_set(each)
+        for number in range(1, last_id + 1):
+            if number in earlier:
+                add_process_set(earlier[number])
+            else:
+                _skip_id()
 
     return add_again
 

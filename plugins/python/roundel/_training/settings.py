@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from .._ops.operations import Average, reduction_code
 from .._runtime.process_sets import ProcessSet
 from .groups import choose_groups
 
-T = TypeVar("T")
-
-
-def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
-    size = len(items)
-    return [items[size * i // parts : size * (i + 1) // parts] for i in range(parts)]
+# Every variable that the program has said each rank keeps for itself, by its identity.
+declared_local: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def check_reduction(op: int, gradient_predivide_factor: float) -> None:
@@ -31,25 +28,18 @@ def check_passes(passes: int) -> int:
     return passes
 
 
-def name_of(variable: Any) -> str | None:
-    """Keras 3 keeps the full name in `path`. An eager tensor has none."""
-    name = getattr(variable, "path", None) or getattr(variable, "name", None)
-    return name.removesuffix(":0") if name else None
+def without_number(name: str) -> str:
+    """Keras numbers its layers by what else the process has built."""
+    return re.sub(r"_\d+$", "", name)
 
 
-def identity_of(variable: Any) -> int:
-    """The same for a Keras 3 variable and for the framework's own inside it."""
-    return id(variable._value if hasattr(variable, "path") else variable)
+def name_for(place: int, path: str | None) -> str:
+    """The start of a path depends on whether the rank has loaded the model. So that is left out
+    with Keras' numbers, and the place tells variables apart."""
+    return "/".join(map(without_number, (path or "gradient").split("/")[-2:])) + f"[{place}]"
 
 
-def name_for(place: int, variable: Any, generic: bool = False) -> str:
-    """Keras' numbering of layers, and the start of a path, depend on what else a rank has built and
-    on whether it loaded the model. So they are left out, and the place tells variables apart."""
-    path = ((not generic and name_of(variable)) or "gradient").split("/")[-2:]
-    return "/".join(re.sub(r"_\d+$", "", part) for part in path) + f"[{place}]"
-
-
-@dataclass
+@dataclass(eq=False)
 class Settings:
     """The fields are the arguments of Horovod's that have the same names."""
 
@@ -72,20 +62,26 @@ class Settings:
         check_reduction(self.op, self.gradient_predivide_factor)
         self.groups = choose_groups(num_groups, self.groups, 5)
 
+    @staticmethod
+    def identity_of(variable: Any) -> int:
+        """A framework may have several objects for one variable."""
+        return id(variable)
+
     def keep_local(self, var: Any) -> None:
-        """Leaves this variable's gradient out of the reduction."""
-        self.local_variables[identity_of(var)] = var
+        """Leaves this variable's gradient out of the reduction, and its value to each rank."""
+        self.local_variables[self.identity_of(var)] = declared_local[self.identity_of(var)] = var
 
     def keep_layers_local(self, layers: Any) -> None:
-        layers = (
-            list(layers) if isinstance(layers, Iterable) else [] if layers is None else [layers]
-        )
+        if not isinstance(layers, Iterable):
+            layers = [] if layers is None else [layers]
         for layer in layers:
             if not hasattr(layer, "trainable_weights"):
                 raise ValueError(f"roundel: local_layers has {layer!r}, which is not a layer")
-        self.local_layers += layers
+            self.local_layers.append(layer)
 
     def locals(self) -> dict[int, Any]:
         """A layer may get its weights only after it was named."""
-        weights = [each for layer in self.local_layers for each in layer.trainable_weights]
-        return {**self.local_variables, **{identity_of(each): each for each in weights}}
+        for layer in self.local_layers:
+            for each in layer.weights:
+                self.keep_local(each)
+        return self.local_variables

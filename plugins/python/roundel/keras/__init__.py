@@ -7,12 +7,13 @@ roundel.tensorflow or roundel.torch, whichever Keras runs on.
 from .. import _common, _exports
 from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
-from . import callbacks, elastic
+from . import _patches, callbacks, elastic
 from ._api import (
     DistributedOptimizer,
     PartialDistributedOptimizer,
     allgather,
     allreduce,
+    barrier,
     broadcast,
     load_model,
     reducescatter,
@@ -33,6 +34,7 @@ __all__ = [
     "allgather",
     "allgather_object",
     "allreduce",
+    "barrier",
     "broadcast",
     "broadcast_global_variables",
     "broadcast_object",
@@ -45,3 +47,4 @@ __all__ = [
 ]
 __all__ += _common.__all__
 _exports.claim(__name__)
+_patches.install_all()

@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from .._ops import collectives
 from .._ops.operations import Average, choose_op
 from .._runtime.process_sets import ProcessSet, global_process_set
 from . import _backend as ops
-from ._backend import Accumulator, Compression, Reducer, keras
+from ._backend import Compression, Reducer, keras
+from ._compat import package_of
 from ._optimizer import distribute
+from ._patches import install
+from ._stored import stored_arguments
+
+
+def distribute_patched(optimizer: Any, reducer: Reducer, passes: int, averages_passes: bool) -> Any:
+    """tf_keras may have been imported after Roundel."""
+    distribute(optimizer, reducer, passes, averages_passes)
+    install(package_of(optimizer))
+    return optimizer
 
 
 def DistributedOptimizer(
@@ -30,8 +41,9 @@ def DistributedOptimizer(
 ) -> Any:
     """Makes the optimizer step by the members' average gradient. It changes and gives that object.
 
-    From then on each update is a collective, which every member takes part in. The optimizer gains
-    register_local_var(var), and is saved as the plain one. `name` has no effect.
+    From then on each update is a collective, which every member takes part in. The first gives all
+    the same weights and state, and any later one fails if those have drifted apart. The optimizer
+    gains register_local_var(var), and is saved as the plain one. `name` has no effect.
     """
     reducer = Reducer(
         device_dense,
@@ -45,8 +57,9 @@ def DistributedOptimizer(
         process_set,
         scale_local_gradients,
     )
-    accumulator = Accumulator.for_passes(backward_passes_per_step, average_aggregated_gradients)
-    return distribute(optimizer, reducer, accumulator)
+    return distribute_patched(
+        optimizer, reducer, backward_passes_per_step, average_aggregated_gradients
+    )
 
 
 def PartialDistributedOptimizer(
@@ -77,7 +90,7 @@ def PartialDistributedOptimizer(
         scale_local_gradients,
     )
     reducer.keep_layers_local(local_layers)
-    return distribute(optimizer, reducer, None)
+    return distribute_patched(optimizer, reducer, 1, False)
 
 
 def load_model(
@@ -89,14 +102,16 @@ def load_model(
 ) -> Any:
     """Loads a model, and makes its optimizer a DistributedOptimizer that keeps its state.
 
-    It talks to no other rank. The file does not hold the arguments that DistributedOptimizer() was
-    given, so for others than `compression`, load it with Keras and call that. `legacy_opts` has no
-    effect.
+    It talks to no other rank. The optimizer gets the arguments that it was saved with, unless
+    `compression` is given. `legacy_opts` has no effect.
     """
     objects = {each.__name__: each for each in custom_optimizers or ()} | (custom_objects or {})
     model = keras.models.load_model(filepath, custom_objects=objects)
     if getattr(model, "optimizer", None) is not None:
-        DistributedOptimizer(model.optimizer, compression=compression)
+        arguments, local = stored_arguments(model, compression)
+        DistributedOptimizer(model.optimizer, **arguments)
+        for each in local:
+            model.optimizer.register_local_var(each)
     return model
 
 
@@ -128,6 +143,11 @@ def allgather(value: Any, name: str | None = None) -> Any:
 def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
     """Gives every rank the root's value."""
     return ops.broadcast(value, root_rank, name)
+
+
+def barrier(process_set: ProcessSet = global_process_set) -> None:
+    """Waits for all members."""
+    collectives.barrier(process_set=process_set)
 
 
 def reducescatter(value: Any, name: str | None = None, op: int = Average) -> Any:

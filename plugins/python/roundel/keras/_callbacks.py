@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import collections
 import warnings
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from .._core import RoundelError
-from .._ops.collectives import allgather, allreduce
-from .._ops.objects import allgather_object
-from .._ops.operations import Min
+from .._core import MismatchError
 from .._runtime.place import rank
-from .._training.settings import identity_of, name_of
-from ._backend import keras, on_device
-from ._shards import UnevenShards, meet
-from ._state import (
-    is_built,
-    local_variables_of,
-    optimizers_of,
-    process_set_of,
-    share_state,
-)
+from .._training.agreement import bounds
+from .._training.settings import declared_local
+from ._backend import identity_of, keras, on_device
+from ._compat import is_built
+from ._epochs import EpochCallback, meet
+from ._state import compare_replicas, optimizers_of, process_set_of, share_state
 
 
-class BroadcastGlobalVariablesCallback(UnevenShards):
+class BroadcastGlobalVariablesCallback(EpochCallback):
     """Starts every rank from the root's weights and optimizer state, but for `local_variables`.
 
     It raises ValueError on a rank whose model has another number of weights.
@@ -39,20 +28,23 @@ class BroadcastGlobalVariablesCallback(UnevenShards):
         super().__init__()
         self.root_rank = root_rank
         self.device = device
-        self._local = list(local_variables or ())
         self._waits_for_a_batch = False
+        for each in local_variables or ():
+            self.register_local_var(each)
 
     def register_local_var(self, var: Any) -> None:
-        """Leaves this variable out of the broadcast."""
-        self._local.append(var)
+        """Leaves this variable out of the broadcast, and out of the comparison of replicas."""
+        declared_local[identity_of(var)] = var
 
     def on_train_begin(self, logs: Any = None) -> None:
         members = process_set_of(self.model)
+        if not members.included():
+            return
         own = [bool(self.model.built), all(map(is_built, optimizers_of(self.model)))]
-        models_built, optimizers_built = allreduce(own, op=Min, name="built", process_set=members)
+        models_built, optimizers_built = (each.lowest for each in bounds(own, "built", members))
         if models_built:
             with on_device(self.device):
-                share_state(self.model, self.root_rank, members, self._local)
+                share_state(self.model, self.root_rank, members)
         # What the first batch builds may come from a checkpoint that only the root has read.
         self._waits_for_a_batch = not (models_built and optimizers_built)
 
@@ -60,36 +52,24 @@ class BroadcastGlobalVariablesCallback(UnevenShards):
         if self._waits_for_a_batch:
             self._waits_for_a_batch = False
             with on_device(self.device):
-                meet(self.model, self.root_rank, self._local)
+                meet(self.model, self.root_rank)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
         self._waits_for_a_batch = False
 
 
-class MetricAverageCallback(UnevenShards):
-    """Averages each epoch's metrics over the ranks. Put it before the callbacks that read them."""
+class MetricAverageCallback(EpochCallback):
+    """Gives every rank the metrics of all ranks' rows, by merging their state.
+
+    evaluate() needs it for that. In fit(), so does a model without a DistributedOptimizer.
+    """
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        super().on_epoch_end(epoch, logs)
-        logs = {} if logs is None else logs
-        own = {name: np.asarray(value) for name, value in logs.items()}
-        numbers = {name: value for name, value in own.items() if value.dtype.kind in "biuf"}
 
-        # A rank may lack a metric, if it had no batch or does not validate.
-        values = collections.defaultdict(list)
-        for each in allgather_object(numbers, "metrics", process_set=process_set_of(self.model)):
-            for name, value in each.items():
-                values[name].append(value)
-        for name, given in values.items():
-            mean = np.mean(given, axis=0, dtype=np.float64)
-            logs[name] = float(mean) if mean.ndim == 0 else mean
-
-
-class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc]
+class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc,name-defined]
     """Keeps the best model so far in `filepath`. Only rank 0 writes, so every rank may have it."""
 
     def __init__(
@@ -121,10 +101,10 @@ class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc
             super().on_epoch_end(epoch, logs)
 
 
-class DriftCheckCallback(UnevenShards):
-    """After each epoch, checks that the trainable weights have the same bits on all ranks.
+class DriftCheckCallback(EpochCallback):
+    """After each epoch, checks that the trainable weights are the same on all ranks.
 
-    If not, it raises RoundelError on every rank or, with `fatal=False`, warns.
+    If not, it raises MismatchError on every rank or, with `fatal=False`, warns.
     """
 
     def __init__(self, *, fatal: bool = True) -> None:
@@ -133,24 +113,11 @@ class DriftCheckCallback(UnevenShards):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
-        members = process_set_of(self.model)
-        local = set(map(identity_of, local_variables_of(self.model)))
-        weights = [each for each in self.model.trainable_weights if identity_of(each) not in local]
-        own = [zlib.crc32(np.asarray(each.numpy()).tobytes()) for each in weights]
-        sums = allgather(np.array([own], np.uint32), name="checksums", process_set=members)
-
-        differs = sums != sums[0]
-        drifted = np.flatnonzero(differs.any(axis=0))
-        if drifted.size == 0:
+        if not process_set_of(self.model).included():
             return
-        ranks = members.ranks or []
-        message = (
-            f"roundel: after epoch {epoch + 1}, {drifted.size} of {len(weights)} weights differ "
-            f"between ranks, such as {name_of(weights[drifted[0]])!r} on ranks {ranks[0]} and "
-            f"{ranks[differs[:, drifted[0]].argmax()]}; check that the optimizer is a "
-            "DistributedOptimizer, that BroadcastGlobalVariablesCallback is among the callbacks, "
-            "and that all ranks have the same learning rate"
-        )
-        if self.fatal:
-            raise RoundelError(message)
-        warnings.warn(message, stacklevel=2)
+        try:
+            compare_replicas(self.model, f"after epoch {epoch + 1}")
+        except MismatchError as error:
+            if self.fatal:
+                raise
+            warnings.warn(str(error), stacklevel=2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._elastic.state import ModelState
-from ._state import Callback
+from ._compat import Callback
 
 # As `stop_training`, it ends the batches of an epoch, and is told from another callback's True.
 _END_OF_EPOCH = object()

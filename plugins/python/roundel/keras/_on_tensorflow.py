@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from .._runtime.process_sets import ProcessSet
 from ..tensorflow import (
     Compression,
     SyncBatchNormalization,
@@ -19,17 +22,24 @@ from ..tensorflow import (
     reducescatter,
     shard,
 )
+from ..tensorflow import _replicas as replicas
 from ..tensorflow._accumulator import Accumulator
 from ..tensorflow._collectives import on_device
+from ..tensorflow._compat import unwrap
+from ..tensorflow._drift import Checks
+from ..tensorflow._names import identity_of, name_of
 from ..tensorflow._reducer import Reducer
+from ..tensorflow._variables import assign_from_root
 
 __all__ = [
     "Accumulator",
+    "Checks",
     "Compression",
     "Reducer",
     "SyncBatchNormalization",
     "allgather",
     "allreduce",
+    "assign_from",
     "broadcast",
     "broadcast_global_variables",
     "broadcast_variables",
@@ -37,22 +47,48 @@ __all__ = [
     "can_compile",
     "either",
     "flatten",
-    "is_variable",
+    "has_value",
+    "identity_of",
+    "is_eager_outside",
     "keras",
+    "name_of",
     "on_device",
+    "outside_graph",
     "reducescatter",
+    "replicas",
     "shard",
+    "to_numpy",
     "write_scalars",
 ]
 
 keras = tf.keras
-building = tf.init_scope
+outside_graph = tf.init_scope
+is_eager_outside = tf.compat.v1.executing_eagerly_outside_functions
 flatten = tf.nest.flatten
 
 
-def is_variable(value: Any) -> bool:
-    """Whether it is one that Keras 2 does not list."""
-    return isinstance(value, tf.Variable)
+def to_numpy(value: Any) -> Any:
+    return np.asarray(unwrap(value))
+
+
+def has_value(variable: Any) -> bool:
+    """One that a tf.function makes gets its first value only after the trace."""
+    return bool(tf.raw_ops.VarIsInitializedOp(resource=unwrap(variable).handle))
+
+
+def _create_at_once(create: Any, **options: Any) -> Any:
+    with tf.init_scope() if callable(options.get("initial_value")) else contextlib.nullcontext():
+        return create(**options)
+
+
+def building(model: Any) -> Any:
+    """Gives the weights that a trace makes their values at once, so that the optimizer can share
+    them before the first gradient."""
+    return contextlib.nullcontext() if model.built else tf.variable_creator_scope(_create_at_once)
+
+
+def assign_from(variables: list[Any], root: int, members: ProcessSet) -> None:
+    assign_from_root(variables, root, "variables", members)
 
 
 def can_compile() -> bool:

@@ -8,17 +8,8 @@ from typing import Any
 from .._ops.collectives import allreduce
 from .._ops.operations import Max
 from .._runtime.place import rank
-from ._state import Callback, optimizers_of, process_set_of
-
-
-def _velocities(optimizer: Any) -> list[Any]:
-    # Adam has slots of the same name, which do not include the rate.
-    if not hasattr(optimizer, "momentum"):
-        return []
-    if hasattr(optimizer, "get_slot_names"):
-        return [each for each in optimizer.weights if "/momentum" in each.name]
-    velocities = getattr(optimizer, "momentums", None) or getattr(optimizer, "_momentums", [])
-    return [each for each in velocities if each is not None]
+from ._compat import Callback, inner_of, velocities_of
+from ._state import optimizers_of, process_set_of
 
 
 class LearningRateScheduleCallback(Callback):
@@ -59,9 +50,7 @@ class LearningRateScheduleCallback(Callback):
         return float(self.multiplier ** (epoch - self.start_epoch))
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._optimizers = [
-            getattr(each, "inner_optimizer", each) for each in optimizers_of(self.model)
-        ]
+        self._optimizers = [inner_of(each) for each in optimizers_of(self.model)]
         if self.staircase:
             return
         # Ranks with uneven shards must still take each step at one rate.
@@ -95,7 +84,7 @@ class LearningRateScheduleCallback(Callback):
         rate.assign(wanted)
         new = float(rate.numpy())
         if self.momentum_correction and old not in (0, new):
-            for velocity in _velocities(optimizer):
+            for velocity in velocities_of(optimizer):
                 velocity.assign(velocity * (new / old))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

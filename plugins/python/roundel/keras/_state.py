@@ -1,60 +1,42 @@
-"""A model's training state, whichever version of Keras holds it."""
+"""A model's training state: finding it, sharing it, and comparing it between ranks."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from .._elastic.state import Restore
 from .._ops.objects import broadcast_object
 from .._runtime.process_sets import ProcessSet, global_process_set
-from .._training.settings import identity_of, name_of
-from ._backend import Accumulator, Reducer, broadcast_variables, building, is_variable, keras
+from .._training.agreement import DIGEST_MASK, bounds
+from .._training.drift import compare_variables
+from .._training.layers import derives_state
+from .._training.settings import declared_local
+from . import _compat as compat
+from ._backend import assign_from, identity_of, name_of, replicas, to_numpy
+from ._distribution import Distribution, distribution_of, shared_state_of
 
-
-class Callback(keras.callbacks.Callback):  # type: ignore[misc,name-defined]
-    """Has what tf_keras asks of a callback, even where tf.keras is Keras 3."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._supports_tf_logs = True
-
-    def _implements_train_batch_hooks(self) -> bool:
-        return True
-
-    def _implements_test_batch_hooks(self) -> bool:
-        return False
-
-    _implements_predict_batch_hooks = _implements_test_batch_hooks
-
-
-@dataclass
-class Distribution:
-    reducer: Reducer
-    accumulator: Accumulator | None
-    is_stepping: bool = False
-
-
-def distribution_of(optimizer: Any) -> Distribution | None:
-    found = getattr(optimizer, "__dict__", {}).get("_roundel")
-    return found if isinstance(found, Distribution) else None
+ADVICE = (
+    "The optimizer has to be a DistributedOptimizer, also after a model was loaded, and every rank "
+    "has to make the same changes to it and to the weights. Register those that a rank keeps for "
+    "itself as local"
+)
 
 
 def _optimizers_in(value: Any) -> Iterator[Any]:
     if isinstance(value, (Mapping, list, tuple)):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _optimizers_in(each)
-    elif hasattr(type(value), "apply_gradients"):
+    elif compat.is_optimizer(value):
         yield value
 
 
 def _all_optimizers(model: Any) -> list[Any]:
     """A model with a training step of its own may keep several, anywhere in it."""
-    attributes = [value for layer in model._flatten_layers() for value in vars(layer).values()]
-    return list(dict.fromkeys(_optimizers_in([getattr(model, "optimizer", None), attributes])))
+    attributes = [value for layer in compat.layers_of(model) for value in vars(layer).values()]
+    found = list(dict.fromkeys(_optimizers_in([getattr(model, "optimizer", None), attributes])))
+    wrapped = [inner for each in found if (inner := compat.inner_of(each)) is not each]
+    return [each for each in found if each not in wrapped]
 
 
 def distributed_optimizers(model: Any) -> dict[Any, Distribution]:
@@ -67,97 +49,108 @@ def process_set_of(model: Any) -> ProcessSet:
     return global_process_set
 
 
-def local_variables_of(model: Any) -> list[Any]:
-    distributions = distributed_optimizers(model).values()
-    return [each for found in distributions for each in found.reducer.locals().values()]
-
-
 def optimizers_of(model: Any) -> list[Any]:
     return list(distributed_optimizers(model)) or _all_optimizers(model)
 
 
-def pass_counter(optimizer: Any) -> Any:
-    """The variable that counts every backward pass, also under Keras' own accumulation."""
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    counter = getattr(inner, "_iterations", None)
-    return inner.iterations if counter is None else counter
+def _is_shared(model: Any, weights: list[Any]) -> list[bool]:
+    for each in distributed_optimizers(model).values():
+        each.reducer.locals()
+    return [identity_of(each) not in declared_local for each in weights]
 
 
-def _listed(variables: Any) -> list[Any]:
-    return list(variables() if callable(variables) else variables)
+def shared_weights_of(model: Any) -> list[Any]:
+    """Those that have to be the same on all ranks. Each may have its own moving statistics."""
+    weights = model.trainable_weights
+    return [each for each, is_shared in zip(weights, _is_shared(model, weights)) if is_shared]
 
 
-def is_built(optimizer: Any) -> bool:
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if hasattr(inner, "_create_all_weights"):
-        return len(inner.weights) > 0
-    return bool(getattr(inner, "built", False) or getattr(inner, "_built", False))
+def compare_replicas(model: Any, when: str) -> list[int]:
+    """Raises MismatchError on all members if the weights differ, and gives their checksums."""
+    weights, members = shared_weights_of(model), process_set_of(model)
+    checksums = [replicas.checksum(each) for each in weights]
+    if not bounds([hash(tuple(checksums)) & DIGEST_MASK], "weights", members)[0].differ:
+        return checksums
+    named = [(name_of(each) or "a weight", each) for each in weights]
+    compare_variables(named, replicas, members, when, ADVICE)
+    return [replicas.checksum(each) for each in weights]
 
 
-def build(optimizer: Any, variables: list[Any]) -> None:
-    if is_built(optimizer):
-        return
-    if hasattr(type(optimizer), "apply"):
-        optimizer.build(variables)
-        return
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    with building():
-        (getattr(inner, "_create_all_weights", None) or inner.build)(variables)
+def _tables_of(model: Any) -> list[tuple[Any, Any]]:
+    """The layers that adapt() gives something other than weights, each with that."""
+    kinds = compat.package_of(model).layers
+    lookups = kinds.TextVectorization, kinds.StringLookup, kinds.IntegerLookup
+    return [
+        (each, each.get_vocabulary() if isinstance(each, lookups) else each.bin_boundaries)
+        for each in compat.layers_of(model)
+        if isinstance(each, (*lookups, kinds.Discretization))
+    ]
 
 
-def _variables_of(optimizer: Any, local: Collection[Any]) -> list[Any]:
-    variables = _listed(optimizer.variables)
-    # Keras 2 lists neither a loss scale nor the learning rate.
-    rate = getattr(optimizer, "inner_optimizer", optimizer).learning_rate
-    variables += [rate] if is_variable(rate) else []
-    scale = vars(optimizer).get("_loss_scale")
-    variables += getattr(scale, "_weights", {}).values()
-
-    # A slot is known only by having its variable's name in its own.
-    def flat_name(variable: Any) -> str:
-        return "_" + (name_of(variable) or "").replace("/", "_") + "_"
-
-    marks = [flat_name(each) for each in local]
-    return [each for each in variables if not any(mark in flat_name(each) for mark in marks)]
+def _forget_traces(model: Any) -> None:
+    """They hold what the layers have derived as constants. fit() may be running, so the functions
+    have to be there."""
+    for name in "train", "test", "predict":
+        if getattr(model, f"{name}_function", None) is not None:
+            getattr(model, f"make_{name}_function")(force=True)
 
 
-def _counts_of(optimizer: Any) -> list[Any]:
-    distribution = distribution_of(optimizer)
-    if distribution is None or distribution.accumulator is None:
-        return []
-    return [distribution.accumulator.count]
+def _set_tables(model: Any, tables: list[Any]) -> None:
+    for (layer, own), table in zip(_tables_of(model), tables):
+        if table is None or (own is not None and list(own) == list(table)):
+            continue
+        if hasattr(layer, "set_vocabulary"):
+            layer.set_vocabulary(table)
+        else:
+            layer.bin_boundaries = table
+        _forget_traces(model)
 
 
-def share_state(
-    model: Any, root: int, members: ProcessSet, local: Collection[Any] = (), optimizers: Any = None
-) -> None:
+def _setting_weights(model: Any, assign: Restore) -> None:
+    layers = [each for each in compat.layers_of(model) if each.built and derives_state(each)]
+    before = [replicas.checksum(each) for layer in layers for each in layer.weights]
+    assign()
+    for each in layers:
+        each.finalize_state()
+    if before != [replicas.checksum(each) for layer in layers for each in layer.weights]:
+        _forget_traces(model)
+
+
+def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = None) -> None:
     """Gives all members the root's weights and optimizer state, but for the local variables."""
-    optimizers, trainable = optimizers or optimizers_of(model), model.trainable_variables
-    places = {identity_of(each): place for place, each in enumerate(trainable)}
+    optimizers, weights = optimizers or optimizers_of(model), compat.weights_of(model)
+    places = {identity_of(each): place for place, each in enumerate(weights)}
 
-    def built_for(optimizer: Any) -> list[int] | None:
-        variables = getattr(optimizer, "_trainable_variables", None) or trainable
-        known = [places[identity_of(each)] for each in variables if identity_of(each) in places]
-        return known if is_built(optimizer) else None
+    def plan_of(optimizer: Any) -> list[int] | None:
+        if not compat.is_built(optimizer):
+            return None
+        variables = compat.built_for(optimizer, model.trainable_variables)
+        return [places[identity_of(each)] for each in variables if identity_of(each) in places]
 
-    kept = set(map(identity_of, [*local, *local_variables_of(model)]))
-    own = [identity_of(each) not in kept for each in model.weights]
-    shared, plans = broadcast_object(
-        (own, list(map(built_for, optimizers))), root, "model", members
-    )
-    if len(shared) != len(own):
+    tables = [table if table is None else list(table) for _, table in _tables_of(model)]
+    own = _is_shared(model, weights), list(map(plan_of, optimizers)), tables
+    are_shared, plans, tables = broadcast_object(own, root, "model", members)
+    if len(are_shared) != len(weights):
         raise ValueError(
-            f"roundel: the model has {len(shared)} weights on rank {root}, and {len(own)} "
+            f"roundel: the model has {len(are_shared)} weights on rank {root}, and {len(weights)} "
             "here; if this rank has had no batch, build the model before fit()"
         )
 
-    local = [each for each, is_shared in zip(model.weights, shared) if not is_shared]
-    variables = [each for each, is_shared in zip(model.weights, shared) if is_shared]
+    variables = [each for each, is_shared in zip(weights, are_shared) if is_shared]
+    declared_local.update(
+        {identity_of(w): w for w, is_shared in zip(weights, are_shared) if not is_shared}
+    )
     for optimizer, plan in zip(optimizers, plans):
+        distribution = distribution_of(optimizer)
         if plan is not None:
-            build(optimizer, [trainable[place] for place in plan])
-            variables += _variables_of(optimizer, local) + _counts_of(optimizer)
-    broadcast_variables(variables, root, members)
+            trained = [weights[place] for place in plan]
+            compat.build(optimizer, trained)
+            variables += shared_state_of(optimizer, trained)
+        if distribution is not None:
+            distribution.note_alike(weights)
+            variables += [distribution.accumulator.count] if distribution.accumulator else []
+    _setting_weights(model, lambda: assign_from(variables, root, members))
+    _set_tables(model, tables)
 
 
 class Training:
@@ -166,17 +159,20 @@ class Training:
     def __init__(self, model: Any, optimizer: Any) -> None:
         self.model = model
         self.optimizers = _all_optimizers(model)
-        inner = [getattr(each, "inner_optimizer", None) for each in self.optimizers]
-        if optimizer is not None and optimizer not in self.optimizers + inner:
+        if optimizer is not None and compat.inner_of(optimizer) not in map(
+            compat.inner_of, self.optimizers
+        ):
             self.optimizers.append(optimizer)
         # Slots that a failed first step made would have no saved values to go back to.
         for each in self.optimizers:
-            build(each, model.trainable_variables)
+            compat.build(each, model.trainable_variables)
 
     def capture(self) -> Restore:
-        slots = [each for optimizer in self.optimizers for each in _variables_of(optimizer, ())]
-        saved = [(each, np.array(each.numpy())) for each in [*self.model.weights, *slots]]
-        return lambda: [each.assign(value) for each, value in saved]
+        slots = [each for optimizer in self.optimizers for each in compat.variables_of(optimizer)]
+        saved = [(each, to_numpy(each).copy()) for each in [*compat.weights_of(self.model), *slots]]
+        return lambda: _setting_weights(
+            self.model, lambda: [each.assign(value) for each, value in saved]
+        )
 
     def share(self) -> None:
-        share_state(self.model, 0, global_process_set, optimizers=self.optimizers)
+        share_state(self.model, 0, global_process_set, self.optimizers)

@@ -10,7 +10,7 @@ from .._ops.objects import allgather_object
 from .._runtime import insight as _insight
 from .._runtime.place import rank
 from ._backend import write_scalars
-from ._shards import UnevenShards
+from ._epochs import EpochCallback
 from ._state import process_set_of
 
 
@@ -32,7 +32,7 @@ def _scalars(ranks: list[int], gains: list[dict[str, float]]) -> dict[str, float
     }
 
 
-class TimelineCallback(UnevenShards):
+class TimelineCallback(EpochCallback):
     """Marks each batch as a step in the timeline.
 
     With `log_dir`, the first rank writes all ranks' counters there after each epoch, for

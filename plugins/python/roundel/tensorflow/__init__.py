@@ -6,6 +6,10 @@ a mismatch or a missing init(), InvalidArgumentError for a bad argument, and Unk
 peer. Under XLA, all are InternalError.
 """
 
+import importlib as _importlib
+
+import keras as _keras
+
 from .. import _common, _exports
 from .._common import *  # noqa: F403
 from . import elastic
@@ -72,3 +76,7 @@ __all__ = [
 ]
 __all__ += _common.__all__
 _exports.claim(__name__)
+
+# DistributedOptimizer() takes Keras' optimizers too, and needs its patches in before compile().
+if _keras.backend.backend() == "tensorflow":
+    _importlib.import_module("roundel.keras")

@@ -9,7 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime import rewind
-from .._training.settings import check_passes, identity_of
+from .._training.settings import check_passes
+from ._names import identity_of
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
@@ -45,20 +46,23 @@ class Accumulator:
         updates = [self.count.assign(tf.where(due, tf.zeros_like(count), count))]
         totals: list[Any] = []
         for gradient, variable in zip(gradients, variables):
-            if gradient is None:
+            if gradient is None and identity_of(variable) not in self._totals:
                 totals.append(None)
                 continue
-            kept = self._total_for(variable, gradient.dtype)
-            total = kept + tf.convert_to_tensor(gradient)
+            kept = self._total_for(variable)
+            total = kept + (0 if gradient is None else tf.convert_to_tensor(gradient))
             updates.append(kept.assign(tf.where(due, tf.zeros_like(total), total)))
             totals.append(total / self.passes if self.average else total)
         with tf.control_dependencies(updates):
             return tf.identity(due), totals
 
-    def _total_for(self, variable: Any, dtype: Any) -> Any:
+    def _total_for(self, variable: Any) -> Any:
         key = identity_of(variable)
         if key not in self._totals:
-            self._totals[key] = variable, _zeros(variable.shape, dtype)
+            self._totals[key] = (
+                variable,
+                _zeros(variable.shape, tf.as_dtype(variable.dtype).base_dtype),
+            )
         return self._totals[key][1]
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import tensorflow as tf
 
-from .._ops.operations import Sum
-from ._collectives import allreduce
+from .._ops.operations import ALLREDUCE
+from . import _kernels
+from ._names import unique
+from ._spec import Spec
 
 
 @tf.keras.utils.register_keras_serializable("roundel")
@@ -21,7 +24,7 @@ class SyncBatchNormalization(tf.keras.layers.BatchNormalization):  # type: ignor
         if fused:
             raise ValueError("roundel: SyncBatchNormalization cannot be fused")
         # Keras 2's fused kernel would bypass _moments().
-        if hasattr(self, "_fused_batch_norm"):
+        if "fused" in inspect.signature(tf.keras.layers.BatchNormalization.__init__).parameters:
             kwargs["fused"] = False
         super().__init__(**kwargs)
 
@@ -37,7 +40,9 @@ class SyncBatchNormalization(tf.keras.layers.BatchNormalization):  # type: ignor
         parts = weight * tf.stack([tf.ones_like(mean), mean, variance + tf.square(mean)])
         parts = tf.where(weight > 0, parts, tf.zeros_like(parts))
         parts = tf.ensure_shape(parts, [3, *own_mean.shape])
-        total, sums, squares = tf.unstack(allreduce(parts, op=Sum, name=f"{self.name}/moments"))
+        # The layer's own name has a number that depends on what else this rank has built.
+        spec = Spec(ALLREDUCE, (unique("batch_normalization/moments"),))
+        total, sums, squares = tf.unstack(_kernels.run(spec, [parts])[0])
         mean = tf.math.divide_no_nan(sums, total)
         variance = tf.nn.relu(tf.math.divide_no_nan(squares, total) - tf.square(mean))
         return tf.cast(mean, own_mean.dtype), tf.cast(variance, own_variance.dtype)

@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from .._ops import operations
 from .._ops.operations import ALLREDUCE, Average, Sum, choose_op, reduction_code, scale
-from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.process_sets import ProcessSet, global_process_set, id_of, note_join
 from . import _kernels, _xla
 from ._compression import Compression
+from ._names import name_for
 from ._spec import Spec
-from ._tracing import name_for
 
 
 def on_device(device: str) -> Any:
@@ -232,6 +232,7 @@ def alltoall(
 
 def join(*, process_set: ProcessSet = global_process_set) -> Any:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
+    note_join(process_set)
     return _kernels.join(id_of(process_set))
 
 

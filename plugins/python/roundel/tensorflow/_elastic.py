@@ -11,7 +11,9 @@ import tensorflow as tf
 
 from .._elastic.state import ModelState, ObjectState, Part, Restore
 from .._ops.objects import broadcast_object
+from .._training.layers import deriving_layers
 from ._accumulator import clear_all
+from ._names import identity_of
 from ._variables import broadcast_variables
 
 
@@ -32,6 +34,9 @@ class _Variables:
             else:
                 # This adds no op, so the graph may be finalized.
                 self.session.run(each.initializer, {each.initializer.inputs[1]: value})
+        if self.session is None:
+            for layer in deriving_layers(self.variables, identity_of):
+                layer.finalize_state()
 
     def capture(self) -> Restore:
         saved = self._read()

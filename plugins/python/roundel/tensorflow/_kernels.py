@@ -13,11 +13,11 @@ import tensorflow as tf
 
 from .._ops import operations
 from .._ops.operations import ALLGATHER, ALLREDUCE, BROADCAST, REDUCE_SCATTER, REDUCTIONS
-from .._runtime.place import place
 from . import _xla
 from ._library import ops
+from ._names import unique
 from ._spec import Spec
-from ._tracing import add_op, unique
+from ._tracing import add_op
 
 SUM, AVERAGE, MIN, MAX, PRODUCT = (
     REDUCTIONS[operations.ReduceOp[name]] for name in ("Sum", "Average", "Min", "Max", "Product")
@@ -41,8 +41,11 @@ def as_tensor(value: Any, name: str) -> Any:
 
 def fact(which: str, process_set: int = 0, name: str | None = None) -> Any:
     if _xla.is_compiling():
-        return tf.constant(getattr(place(process_set), which), name=name)
-    return tf.identity(ops.roundel_place(process_set)[_FACTS.index(which)], name=name)
+        result = tf.TensorSpec([len(_FACTS)], tf.int32)
+        [facts] = _xla.call("roundel_place", [tf.convert_to_tensor(process_set)], [result])
+    else:
+        facts = ops.roundel_place(process_set)
+    return tf.identity(facts[_FACTS.index(which)], name=name)
 
 
 def run(spec: Spec, values: Sequence[Any]) -> list[Any]:
@@ -57,7 +60,7 @@ def run(spec: Spec, values: Sequence[Any]) -> list[Any]:
 
 def _run_compiled(spec: Spec, tensors: list[Any]) -> list[Any]:
     def forward(*inputs: Any) -> tuple[list[Any], Any]:
-        outputs = _xla.call(spec, inputs)
+        outputs = _xla.collective(spec, inputs)
         return outputs, lambda *upstream: _list_gradient(spec, inputs, outputs, upstream)
 
     return list(tf.custom_gradient(forward)(*tensors))
@@ -94,6 +97,11 @@ def _derived(spec: Spec, purpose: str = "gradient", **changes: Any) -> Spec:
 
 def _plain(spec: Spec, purpose: str, collective: int, reduction: int = SUM) -> Spec:
     return Spec(collective, _derived(spec, purpose).names, spec.process_set, reduction)
+
+
+def _shaped_like(tensor: Any, other: Any) -> Any:
+    """tf.ensure_shape() refuses a shape of unknown rank."""
+    return tensor if other.shape.rank is None else tf.ensure_shape(tensor, other.shape)
 
 
 def _scaled(spec: Spec, tensor: Any, factor: Any = 1) -> Any:
@@ -148,7 +156,7 @@ def _allgather_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) -> l
     gradients = []
     for mean, each, all_claims in zip(means, inputs, run(_plain(spec, "rows", ALLGATHER), claims)):
         start = tf.reduce_sum(tf.where(all_claims[:, 0] < own, all_claims[:, 1], 0))
-        gradients.append(tf.ensure_shape(mean[start : start + tf.shape(each)[0]], each.shape))
+        gradients.append(_shaped_like(mean[start : start + tf.shape(each)[0]], each))
     return gradients
 
 
@@ -158,7 +166,7 @@ def _reducescatter_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) 
     factor = fact("set_size", spec.process_set) if spec.reduction == SUM else 1
     shares = [_scaled(spec, each, factor) for each in upstream]
     gathered = run(_plain(spec, "gradient", ALLGATHER), shares)
-    return [tf.ensure_shape(whole, each.shape) for whole, each in zip(gathered, inputs)]
+    return [_shaped_like(whole, each) for whole, each in zip(gathered, inputs)]
 
 
 _LIST_GRADIENTS = {
@@ -189,7 +197,7 @@ def _list_op_gradient(op: Any, *upstream: Any) -> list[Any]:
 
 def _alltoall_gradient(op: Any, upstream: Any, _: Any) -> list[Any]:
     returned, _ = alltoall(_derived(Spec.of(op)), upstream, op.outputs[1])
-    return [tf.ensure_shape(returned, op.inputs[0].shape), None]
+    return [_shaped_like(returned, op.inputs[0]), None]
 
 
 def _sparse_gradient(op: Any, upstream: Any, _: Any) -> list[Any]:
@@ -201,5 +209,5 @@ for _kind in "Allreduce", "Broadcast", "Allgather", "Reducescatter":
     tf.RegisterGradient(f"Roundel{_kind}")(_list_op_gradient)
 tf.RegisterGradient("RoundelAlltoall")(_alltoall_gradient)
 tf.RegisterGradient("RoundelSparseAllreduce")(_sparse_gradient)
-tf.no_gradient("RoundelJoin")
-tf.no_gradient("RoundelPlace")
+for _kind in "Join", "Place", "DriftTurn", "CompareReplicas":
+    tf.no_gradient(f"Roundel{_kind}")

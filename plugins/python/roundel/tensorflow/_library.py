@@ -4,9 +4,9 @@ import ctypes
 import os
 
 import tensorflow as tf
-from tensorflow.python.autograph.core import config as autograph
 
 from .. import _core
+from ._compat import keep_autograph_out_of
 
 _path = os.path.join(os.path.dirname(_core.__file__), "_tensorflow_ops.so")
 
@@ -22,4 +22,4 @@ if _failure:
 has_xla_target = ctypes.c_bool.in_dll(_loaded, "roundel_tensorflow_has_xla").value
 
 # Nothing here branches on a tensor, and converting it all would add seconds to the first step.
-autograph.CONVERSION_RULES = (autograph.DoNotConvert("roundel"), *autograph.CONVERSION_RULES)
+keep_autograph_out_of("roundel")

@@ -2,27 +2,55 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .._ops.operations import ALLREDUCE, MAX_GROUPED
+from .._ops.operations import ALLGATHER, ALLREDUCE, Average, Sum
 from .._runtime.process_sets import id_of
-from .._training.settings import Settings, identity_of, name_for, split
+from .._training.groups import plan_groups
+from .._training.settings import Settings, declared_local, name_for
 from . import _kernels, _xla
-from ._collectives import reduce_together, reduction_spec
-from ._tracing import unique
+from ._collectives import on_device, reduce_together, reduction_spec
+from ._compat import unwrap
+from ._drift import Checks
+from ._names import identity_of, name_of, unique
+from ._spec import Spec
+
+MARK = "_roundel_is_reduced"
+
+
+def is_reduced(gradient: Any) -> bool:
+    """Whether it is the very result of a Reducer."""
+    return hasattr(gradient, MARK)
+
+
+def _values_of(gradient: Any) -> Any:
+    return gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+
+
+def _mark_reduced(gradient: Any) -> Any:
+    setattr(gradient, MARK, True)
+    setattr(_values_of(gradient), MARK, True)
+    return gradient
 
 
 class Reducer(Settings):
+    identity_of = staticmethod(identity_of)
+
     def __call__(
-        self, gradients: Sequence[Any], variables: Sequence[Any], generic_names: bool = False
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[Any],
+        checks: Checks | None,
+        generic_names: bool = False,
+        keeps_repeats: bool = False,
     ) -> list[Any]:
+        """With `keeps_repeats`, a row that is in a sparse gradient twice stays there twice."""
         local, results, shared = self.locals(), list(gradients), []
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
-            if gradient is None:
+            if gradient is None or is_reduced(gradient):
                 continue
             if identity_of(variable) in local:
                 results[place] = self._scale_local(gradient)
@@ -30,20 +58,61 @@ class Reducer(Settings):
                 results[place] = self._prepare(gradient, variable)
                 shared.append(place)
 
-        factor = self.gradient_predivide_factor
-        spec = reduction_spec(ALLREDUCE, self.op, 1 / factor, factor, self.process_set)
-        names = [name_for(place, each, generic_names) for place, each in enumerate(variables)]
+        names = [
+            name_for(i, None if generic_names else name_of(v)) for i, v in enumerate(variables)
+        ]
+        if keeps_repeats and self.op in (Average, Sum):
+            for place in [i for i in shared if isinstance(results[i], tf.IndexedSlices)]:
+                results[place] = self._gather(results[place], names[place])
+                shared.remove(place)
         for unit in self._units(shared, variables):
-            reduced = reduce_together(
-                spec._replace(names=tuple(unique(names[i]) for i in unit)),
-                [results[i] for i in unit],
-                self.compression,
-                self.device_dense,
-                self.device_sparse,
-            )
+            reduced = self._reduce([results[i] for i in unit], [names[i] for i in unit])
             for place, gradient in zip(unit, reduced):
                 results[place] = gradient
-        return results
+        return self.checked(results, variables, checks)
+
+    def checked(
+        self, gradients: Sequence[Any], variables: Sequence[Any], checks: Checks | None
+    ) -> list[Any]:
+        """Compares the replicas, and marks the gradients as reduced."""
+        pairs = [(each, unwrap(variable)) for each, variable in zip(gradients, variables)]
+        compared = [
+            (variable, isinstance(gradient, tf.IndexedSlices))
+            for gradient, variable in pairs
+            if gradient is not None
+            and isinstance(variable, tf.Variable)
+            and variable.shape.is_fully_defined()
+            and id(variable) not in declared_local
+        ]
+        if checks is not None and compared:
+            sampled, are_sparse = zip(*compared)
+            check = checks.of(sampled, are_sparse, self.process_set)
+            passed = check.run(
+                "replicas", [_values_of(each) for each in gradients if each is not None]
+            )
+            # A version 1 graph runs only what its results depend on.
+            if not tf.compat.v1.executing_eagerly_outside_functions():
+                with tf.control_dependencies([passed]):
+                    gradients = [each if each is None else tf.identity(each) for each in gradients]
+        return [each if each is None else _mark_reduced(each) for each in gradients]
+
+    def _reduce(self, gradients: list[Any], names: list[str]) -> list[Any]:
+        factor = self.gradient_predivide_factor
+        spec = reduction_spec(ALLREDUCE, self.op, 1 / factor, factor, self.process_set)
+        spec = spec._replace(names=tuple(map(unique, names)))
+        return reduce_together(
+            spec, gradients, self.compression, self.device_dense, self.device_sparse
+        )
+
+    def _gather(self, slices: Any, name: str) -> Any:
+        """The slices that one process would have had from all members' rows."""
+        members = id_of(self.process_set)
+        spec = Spec(ALLGATHER, (unique(name), unique(f"{name}/indices")), members)
+        with on_device(self.device_sparse):
+            values, indices = _kernels.run(spec, [slices.values, slices.indices])
+        if self.op == Average:
+            values /= tf.cast(_kernels.fact("set_size", members), values.dtype)
+        return tf.IndexedSlices(values, indices, slices.dense_shape)
 
     def _prepare(self, gradient: Any, variable: Any) -> Any:
         if _xla.is_compiling():
@@ -52,7 +121,7 @@ class Reducer(Settings):
 
     def _scale_local(self, gradient: Any) -> Any:
         if not self.scale_local_gradients:
-            return gradient
+            return tf.identity(gradient)
         members = tf.cast(_kernels.fact("set_size", id_of(self.process_set)), gradient.dtype)
         if isinstance(gradient, tf.IndexedSlices):
             return tf.IndexedSlices(
@@ -60,16 +129,8 @@ class Reducer(Settings):
             )
         return gradient / members
 
-    def _units(self, places: list[int], variables: Sequence[Any]) -> Sequence[Sequence[int]]:
+    def _units(self, places: list[int], variables: Sequence[Any]) -> list[list[int]]:
         # Each op blocks there, so only those that go together could fuse.
-        if tf.executing_eagerly() or _xla.is_compiling():
-            return split(places, len(places) // MAX_GROUPED + 1)
-        if isinstance(self.groups, int) and self.groups > 0:
-            return split(places, self.groups)
-
-        # Otherwise each starts as soon as it is ready, and they fuse as the load demands.
-        unit_of = {identity_of(v): -1 - i for i, unit in enumerate(self.groups or []) for v in unit}
-        units = collections.defaultdict(list)
-        for place in places:
-            units[unit_of.get(identity_of(variables[place]), place)].append(place)
-        return list(units.values())
+        groups = 1 if tf.executing_eagerly() or _xla.is_compiling() else self.groups
+        units = plan_groups([variables[each] for each in places], groups, identity_of)
+        return [[places[each] for each in unit] for unit in units]

@@ -8,9 +8,13 @@ import tensorflow as tf
 
 from .._ops.operations import Average
 from .._runtime.process_sets import ProcessSet, global_process_set
-from .._training.settings import identity_of
 from ._compression import Compression
+from ._drift import Checks
+from ._names import identity_of
 from ._reducer import Reducer
+
+# A tape lasts for one step, and a check for as long as its variables.
+_checks = Checks()
 
 
 class _Tape(tf.GradientTape):  # type: ignore[misc]
@@ -25,7 +29,7 @@ class _Tape(tf.GradientTape):  # type: ignore[misc]
         self._reducer = reducer
 
     def register_local_source(self, source: Any) -> None:
-        """Leaves this source's gradient out of the reduction."""
+        """Leaves this source's gradient out of the reduction, and its value to each rank."""
         self._reducer.keep_local(source)
 
     def gradient(
@@ -42,7 +46,9 @@ class _Tape(tf.GradientTape):  # type: ignore[misc]
         """
         flat = tf.nest.flatten(sources)
         own = super().gradient(target, flat, output_gradients, **options)
-        return tf.nest.pack_sequence_as(sources, self._reducer(own, flat, use_generic_names))
+        return tf.nest.pack_sequence_as(
+            sources, self._reducer(own, flat, _checks, use_generic_names)
+        )
 
     def get_local_and_global_gradients(
         self,

@@ -3,53 +3,114 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from .._ops import objects as _objects
-from .._ops.operations import BROADCAST, MAX_GROUPED
+from .._ops import objects
+from .._ops.operations import ALLGATHER, BROADCAST, MAX_GROUPED
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
-from .._training.settings import name_of
+from .._training.layers import deriving_layers
 from . import _kernels
 from ._collectives import on_device
+from ._names import identity_of, name_of, unique
 from ._spec import Spec
-from ._tracing import unique
 
 # While a group of variables is broadcast, there is a second copy of it.
 GROUP_BYTES = 256 << 20
 
 
-def _in_groups(variables: list[Any]) -> Iterator[range]:
-    start = size = 0
-    for end, each in enumerate(variables, 1):
+def _in_groups(variables: dict[int, Any]) -> Iterator[list[int]]:
+    group: list[int] = []
+    size = 0
+    for place, each in variables.items():
+        group.append(place)
         size += (tf.TensorShape(each.shape).num_elements() or 0) * tf.as_dtype(each.dtype).size
-        if size >= GROUP_BYTES or end - start == MAX_GROUPED or end == len(variables):
-            yield range(start, end)
-            start, size = end, 0
+        if size >= GROUP_BYTES or len(group) == MAX_GROUPED:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
-def _assign_from_root(
+def _roots_numbers(spec: Spec, variables: list[Any]) -> list[Any]:
+    values = [tf.convert_to_tensor(each) for each in variables]
+    real = [
+        tf.bitcast(each, each.dtype.real_dtype) if each.dtype.is_complex else each
+        for each in values
+    ]
+    real = [_kernels.as_tensor(value, name_of(each) or "") for value, each in zip(real, variables)]
+    try:
+        results = _kernels.run(spec, real)
+    except tf.errors.FailedPreconditionError as error:
+        culprits = [v for v, name in zip(variables, spec.names) if f'"{name}"' in error.message]
+        if not culprits:
+            raise
+        message = f"{error.message} (on this rank, that is variable {name_of(culprits[-1])!r})"
+        raise tf.errors.FailedPreconditionError(None, None, message) from None
+    return [
+        tf.bitcast(new, old.dtype) if old.dtype.is_complex else new
+        for new, old in zip(results, values)
+    ]
+
+
+def _roots_strings(spec: Spec, variable: Any) -> Any:
+    """Only the root knows their length, so it is the one to bring rows to an all-gather."""
+    octets = tf.io.decode_raw(tf.io.serialize_tensor(tf.convert_to_tensor(variable)), tf.uint8)
+    is_root = tf.cast(tf.equal(_kernels.fact("rank"), spec.root), tf.int32)
+    own = octets[: is_root * tf.size(octets)]
+    [octets] = _kernels.run(spec._replace(collective=ALLGATHER, root=0), [own])
+    every_byte = tf.constant([bytes([each]) for each in range(256)])
+    text = tf.strings.reduce_join(tf.gather(every_byte, tf.cast(octets, tf.int32)))
+    return tf.ensure_shape(tf.io.parse_tensor(text, tf.string), variable.shape)
+
+
+def _set_vocabulary(table: Any, root: int, process_set: ProcessSet) -> Any:
+    """Keras 2 lists a stand-in for a lookup layer's table among its variables."""
+    with tf.init_scope():
+        own = [each.numpy() for each in table.get_tensors()]
+        table.set_weights(objects.broadcast_object(own, root, "vocabulary", process_set))
+        return table.get_tensors()[0]
+
+
+def assign_from_root(
     variables: list[Any], root: int, name: str, process_set: ProcessSet
 ) -> list[Any]:
     """They match by position, since Keras numbers its layers by what else a rank has built."""
-    prefix, assigned = unique(name), []
-    for group in _in_groups(variables):
-        names = tuple(f"{prefix}/{i}" for i in group)
-        values = [_kernels.as_tensor(variables[i], name_of(variables[i]) or "") for i in group]
-        spec = Spec(BROADCAST, names, id_of(process_set), root=operator.index(root))
-        try:
-            values = _kernels.run(spec, values)
-        except tf.errors.FailedPreconditionError as error:
-            places = re.findall(rf'"{re.escape(prefix)}/(\d+)"', error.message)
-            if not places:
-                raise
-            culprit = name_of(variables[int(places[-1])])
-            message = f"{error.message} (on this rank, that is variable {culprit!r})"
-            raise tf.errors.FailedPreconditionError(None, None, message) from None
-        assigned += [variables[i].assign(value) for i, value in zip(group, values)]
+    prefix, numbers, assigned = unique(name), {}, {}
+    spec = Spec(BROADCAST, (), id_of(process_set), root=operator.index(root))
+    for place, each in enumerate(variables):
+        if hasattr(each, "get_tensors"):
+            assigned[place] = _set_vocabulary(each, root, process_set)
+        elif tf.as_dtype(each.dtype).base_dtype == tf.string:
+            value = _roots_strings(spec._replace(names=(f"{prefix}/{place}",)), each)
+            assigned[place] = each.assign(value)
+        else:
+            numbers[place] = each
+    for group in _in_groups(numbers):
+        named = spec._replace(names=tuple(f"{prefix}/{place}" for place in group))
+        values = _roots_numbers(named, [variables[place] for place in group])
+        assigned |= {place: variables[place].assign(value) for place, value in zip(group, values)}
+    return [assigned[place] for place in range(len(variables))]
+
+
+def _assign_and_derive(
+    variables: list[Any], root: int, name: str, process_set: ProcessSet
+) -> list[Any]:
+    assigned = assign_from_root(variables, root, name, process_set)
+    if not tf.compat.v1.executing_eagerly_outside_functions():
+        return assigned
+    layers = deriving_layers(variables, identity_of)
+    # What a layer derives is a constant of the trace, so a function cannot wait until it runs.
+    if layers and tf.inside_function():
+        weights = {identity_of(each) for layer in layers for each in layer.weights}
+        early = [each for each in variables if identity_of(each) in weights]
+        with tf.init_scope():
+            assign_from_root(early, root, name, process_set)
+    with tf.init_scope():
+        for each in layers:
+            each.finalize_state()
     return assigned
 
 
@@ -61,9 +122,10 @@ def broadcast_variables(
 ) -> Any:
     """Sets the variables to the root's values. They match by position.
 
+    A layer such as Normalization also derives its state from them again.
     In a version 1 graph it gives the op for that, and elsewhere None. `inplace` has no effect.
     """
-    assigned = _assign_from_root(list(variables), root_rank, "variables", process_set)
+    assigned = _assign_and_derive(list(variables), root_rank, "variables", process_set)
     return None if tf.executing_eagerly() or tf.inside_function() else tf.group(assigned)
 
 
@@ -74,7 +136,7 @@ def broadcast_(
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
     """Sets the variables to the root's values, and returns those."""
-    assigned = _assign_from_root(list(variables), root_rank, name or "variables", process_set)
+    assigned = _assign_and_derive(list(variables), root_rank, name or "variables", process_set)
     return [tf.convert_to_tensor(each) for each in assigned]
 
 
@@ -115,7 +177,7 @@ def broadcast_object(
     process_set: ProcessSet = global_process_set,
 ) -> Any:
     """As roundel.broadcast_object(). It is no op, so `session` has no effect."""
-    return _objects.broadcast_object(obj, root_rank, name, process_set)
+    return objects.broadcast_object(obj, root_rank, name, process_set)
 
 
 def broadcast_object_fn(
@@ -125,7 +187,7 @@ def broadcast_object_fn(
     process_set: ProcessSet = global_process_set,
 ) -> Callable[[Any], Any]:
     """Returns broadcast_object() with these arguments."""
-    return lambda obj: _objects.broadcast_object(obj, root_rank, name, process_set)
+    return lambda obj: objects.broadcast_object(obj, root_rank, name, process_set)
 
 
 def allgather_object(
@@ -135,4 +197,4 @@ def allgather_object(
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
     """As roundel.allgather_object(). It is no op, so `session` has no effect."""
-    return _objects.allgather_object(obj, name, process_set=process_set)
+    return objects.allgather_object(obj, name, process_set=process_set)

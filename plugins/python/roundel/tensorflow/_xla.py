@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_util
 
 from .._ops.operations import ALLGATHER, REDUCE_SCATTER
 from .._runtime.place import place
+from ._compat import custom_call, is_in_xla, is_saving
 from ._library import has_xla_target
+from ._names import current_graph
 from ._spec import Spec
-from ._tracing import current_graph, notes_on
+from ._tracing import notes_on
 
 ADVICE = "Compile the model or the function with jit_compile=False, or move this call out of it."
+NUMBER = tf.TensorSpec([], tf.int32)
+
+# XLA locks a function's variables while it runs, so threads cannot share the one for the token.
+_thread = threading.local()
 
 
 def is_compiling() -> bool:
-    return not tf.executing_eagerly() and bool(
-        control_flow_util.GraphOrParentsInXlaContext(current_graph())
-    )
+    return not tf.executing_eagerly() and bool(is_in_xla(current_graph()))
 
 
 def obstacle() -> str | None:
@@ -46,10 +50,39 @@ def _result_shape(spec: Spec, shape: list[int]) -> list[int]:
     return [share + (here.set_rank < over), *shape[1:]]
 
 
-def call(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
-    """A custom call blocks its thread, so a token makes all ranks take theirs in one order."""
-    from tensorflow.compiler.tf2xla.python import xla
+def _token_variable() -> Any:
+    """A SavedModel refuses a variable that nothing tracks, and a version 1 graph would not
+    initialize it. They get None."""
+    if is_saving() or not tf.compat.v1.executing_eagerly_outside_functions():
+        return None
+    if not hasattr(_thread, "token"):
+        with tf.init_scope():
+            _thread.token = tf.Variable(0, trainable=False, name="roundel_token")
+    return _thread.token
 
+
+def call(target: str, operands: Sequence[Any], results: Sequence[Any], text: str = "") -> list[Any]:
+    """A custom call blocks its thread, so all ranks have to make theirs in one order, and make
+    them all. Each takes a token from the one before. Keeping that in a variable also orders calls
+    in different functions, and stops TensorFlow from dropping one whose results are not used."""
+    if (reason := obstacle()) is not None:
+        raise refusal("a collective", reason)
+    variable, notes = _token_variable(), notes_on(current_graph())
+    if variable is not None:
+        token = variable.read_value()
+    else:
+        token = tf.constant(0) if notes.token is None else notes.token
+    *outputs, notes.token = custom_call(
+        target, [*operands, token], [*results, NUMBER], backend_config=text, has_side_effect=True
+    )
+    if variable is not None:
+        variable.assign(notes.token, read_value=False)
+    else:
+        tf.raw_ops.Assert(condition=tf.equal(notes.token, 0), data=[notes.token])
+    return list(outputs)
+
+
+def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
     words: list[object] = [*spec.numbers().values(), len(tensors)]
     results = []
     for name, tensor in zip(spec.names, tensors):
@@ -62,12 +95,7 @@ def call(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
         words += [tensor.dtype.base_dtype.as_datatype_enum, len(shape), *shape, name.encode().hex()]
         results.append(tf.TensorSpec(_result_shape(spec, shape), tensor.dtype))
 
-    notes = notes_on(current_graph())
-    *outputs, notes.token = xla.custom_call_v2(
-        "roundel_collective",
-        [*tensors, tf.constant(0) if notes.token is None else notes.token],
-        [*results, tf.TensorSpec([], tf.int32)],
-        backend_config="".join(f"{word} " for word in words),
-        has_side_effect=True,
-    )
-    return list(outputs)
+    if spec.collective in (ALLGATHER, REDUCE_SCATTER):
+        here = place(spec.process_set)
+        words += [here.set_size, here.set_rank if spec.collective == REDUCE_SCATTER else -1]
+    return call("roundel_collective", tensors, results, "".join(f"{word} " for word in words))

@@ -7,22 +7,27 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
+import numpy as np
 
 from ... import torch as hvd
 from ..._ops.operations import Average
 from ..._runtime.process_sets import ProcessSet, global_process_set
+from ..._training.layers import deriving_layers
 from ...torch import Compression
 from ...torch._parameters import broadcast_each
+from . import _replicas as replicas
 from ._batch_norm import SyncBatchNormalization
-from ._gradients import Accumulator, Reducer
+from ._gradients import Accumulator, Checks, Reducer, name_of
 
 __all__ = [
     "Accumulator",
+    "Checks",
     "Compression",
     "Reducer",
     "SyncBatchNormalization",
     "allgather",
     "allreduce",
+    "assign_from",
     "broadcast",
     "broadcast_global_variables",
     "broadcast_variables",
@@ -30,20 +35,49 @@ __all__ = [
     "can_compile",
     "either",
     "flatten",
-    "is_variable",
+    "has_value",
+    "identity_of",
+    "is_eager_outside",
     "keras",
+    "name_of",
     "on_device",
+    "outside_graph",
     "reducescatter",
+    "replicas",
     "shard",
+    "to_numpy",
     "write_scalars",
 ]
 
-building = contextlib.nullcontext
+outside_graph = contextlib.nullcontext
+identity_of = id
 flatten = keras.tree.flatten
 
 
-def is_variable(value: Any) -> bool:
-    return False
+def to_numpy(value: Any) -> Any:
+    return (
+        keras.ops.convert_to_numpy(value)
+        if keras.ops.is_tensor(replicas.tensor_of(value))
+        else np.asarray(value)
+    )
+
+
+def has_value(variable: Any) -> bool:
+    return True
+
+
+def is_eager_outside() -> bool:
+    return True
+
+
+def building(model: Any) -> Any:
+    """Keras builds the model before any callback runs."""
+    return contextlib.nullcontext()
+
+
+def assign_from(variables: list[Any], root: int, members: ProcessSet) -> None:
+    named = [(f"variables/{i}", replicas.tensor_of(each)) for i, each in enumerate(variables)]
+    broadcast_each(named, root, members)
 
 
 def can_compile() -> bool:
@@ -81,8 +115,12 @@ def broadcast_variables(
     inplace: bool = False,
 ) -> None:
     """Sets the variables to the root's values. They match by position. `inplace` has no effect."""
-    named = [(f"variables/{i}", getattr(each, "value", each)) for i, each in enumerate(variables)]
-    broadcast_each(named, root_rank, process_set)
+    variables = list(variables)
+    assign_from(variables, root_rank, process_set)
+    for layer in deriving_layers(
+        [each for each in variables if isinstance(each, keras.Variable)], id
+    ):
+        layer.finalize_state()
 
 
 def broadcast_global_variables(root_rank: int) -> Any:

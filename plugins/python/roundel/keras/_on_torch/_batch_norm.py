@@ -31,7 +31,8 @@ class SyncBatchNormalization(keras.layers.BatchNormalization):  # type: ignore[m
         weight = inputs.numel() * (1.0 if mask is None else float(mask.double().mean()))
         parts = torch.stack([torch.ones_like(mean), mean, variance + mean * mean])
         parts = weight * parts if weight > 0 else parts.nan_to_num() * 0
-        total, sums, squares = hvd.allreduce(parts, op=Sum, name=f"{self.name}/moments")
+        # The layer's own name has a number that depends on what else this rank has built.
+        total, sums, squares = hvd.allreduce(parts, op=Sum, name="batch_normalization/moments")
         mean = sums / total.clamp(min=1)
         variance = (squares / total.clamp(min=1) - mean * mean).clamp(min=0)
         return mean.to(own[0].dtype), variance.to(own[1].dtype)

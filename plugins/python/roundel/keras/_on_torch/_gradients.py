@@ -2,25 +2,67 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import torch
 
-from ..._ops.operations import MAX_GROUPED, Terms, reduction_code
-from ..._ops.plans import together
+from ..._ops.operations import Terms, reduction_code
+from ..._ops.plans import synchronize, together
 from ..._runtime import rewind
-from ..._runtime.process_sets import id_of
-from ..._training.settings import Settings, check_passes, identity_of, name_for, split
+from ..._runtime.process_sets import ProcessSet, id_of
+from ..._training.agreement import plan_bounds
+from ..._training.drift import LATER_ADVICE, DriftCheck
+from ..._training.groups import plan_groups
+from ..._training.settings import Settings, check_passes, declared_local, name_for
 from ...torch._reducer import plan_reduction
+from . import _replicas
+from ._replicas import tensor_of
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
 
+def name_of(variable: Any) -> str | None:
+    return str(variable.path) if isinstance(variable, keras.Variable) else None
+
+
+class Checks:
+    """One optimizer's drift check."""
+
+    def __init__(self, settings: Callable[[], Mapping[str, Any]]) -> None:
+        self._settings = settings
+        self._drift = DriftCheck(_replicas, LATER_ADVICE)
+
+    @contextlib.contextmanager
+    def beside(self, variables: Sequence[Any], members: ProcessSet) -> Iterator[None]:
+        """The digest travels while the block reduces the gradients."""
+        found = self._settings().items()
+        settings = {name: float(tensor_of(value)) for name, value in found if value is not None}
+        digest = self._drift.digest(tuple(settings.values()), variables)
+        handle = plan_bounds([digest], "replicas", members).start()
+        try:
+            yield
+        finally:
+            [digests] = synchronize(handle)
+        if digests.differ:
+            named = [(name_of(each) or f"variable {i}", each) for i, each in enumerate(variables)]
+            self._drift.investigate(settings, named, members)
+        else:
+            self._drift.advance()
+
+
 class Reducer(Settings):
-    def __call__(self, gradients: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+    def __call__(
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[Any],
+        checks: Checks,
+        keeps_repeats: bool,
+    ) -> list[Any]:
+        """Keras has no sparse gradients on PyTorch, so there are no repeats to keep."""
         factor, members = self.gradient_predivide_factor, self.process_set
         terms = Terms(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
         local, results, plans = self.locals(), list(gradients), {}
@@ -28,20 +70,22 @@ class Reducer(Settings):
             if gradient is None:
                 continue
             gradient = keras.ops.convert_to_tensor(gradient).detach()
-            if identity_of(variable) in local:
+            if id(variable) in local:
                 results[place] = gradient / (members.size() if self.scale_local_gradients else 1)
                 continue
             # What the caller holds stays as it is, unless it is the variable's own gradient.
-            if gradients[place] is not variable.value.grad:
+            if gradients[place] is not tensor_of(variable).grad:
                 gradient = gradient.clone()
             gradient = gradient.to_dense() if self.sparse_as_dense else gradient
-            plans[place] = plan_reduction(
-                gradient, name_for(place, variable), terms, self.compression
-            )
+            name = name_for(place, name_of(variable))
+            plans[place] = plan_reduction(gradient, name, terms, self.compression)
 
-        for unit in split(list(plans), len(plans) // MAX_GROUPED + 1):
-            for place, reduced in zip(unit, together([plans[each] for each in unit]).run()):
-                results[place] = reduced
+        places = list(plans)
+        with checks.beside([each for each in variables if id(each) not in declared_local], members):
+            for unit in plan_groups(places, 1):
+                reduced = together([plans[places[each]] for each in unit]).run()
+                for each, gradient in zip(unit, reduced):
+                    results[places[each]] = gradient
         return results
 
 
@@ -60,7 +104,7 @@ class Accumulator:
 
     def add(self, gradients: Sequence[Any], variables: Sequence[Any]) -> tuple[bool, list[Any]]:
         """Returns whether a step is due, and then the totals, which start again."""
-        keys = list(map(identity_of, variables))
+        keys = list(map(id, variables))
         for key, gradient in zip(keys, gradients):
             if gradient is not None:
                 self._totals[key] = self._totals.get(key, 0) + gradient.detach()

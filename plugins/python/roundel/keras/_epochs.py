@@ -1,0 +1,95 @@
+"""Keeps ranks together within an epoch of fit(), though they have different numbers of batches,
+and gives them the same logs at its end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._ops.collectives import allgather, join
+from .._runtime import rewind
+from .._runtime.insight import counters
+from ._backend import to_numpy
+from ._compat import Callback, pass_counter
+from ._metrics import Snapshot, merge_logs, take_snapshot
+from ._state import optimizers_of, process_set_of, share_state
+
+HAS_RUN_OUT = -1
+VALIDATION = "val_"
+
+
+@dataclass
+class _Epoch:
+    # How many this rank had done before it.
+    operations: int
+    is_training: bool = True
+    # Validation resets the metrics, so their state after each part is kept until the end.
+    training: Snapshot | None = None
+    validation: Snapshot | None = None
+
+
+# For each model that is within an epoch, by its id.
+_epochs: dict[int, _Epoch] = {}
+rewind.register(lambda: _epochs.clear)
+
+
+def forget_epoch(model: Any) -> None:
+    _epochs.pop(id(model), None)
+
+
+def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
+    """A rank that comes early joins, and then takes over the steps that it missed.
+
+    `root` is whose state this rank wants all to have. One that has run out stays for every later
+    meeting of the epoch.
+    """
+    members, epoch = process_set_of(model), _epochs.get(id(model))
+    while epoch is not None and epoch.is_training:
+        operations = counters()["operations"] - epoch.operations
+        passes = sum(int(to_numpy(pass_counter(each))) for each in optimizers_of(model))
+        join(process_set=members)
+        rows = allgather([[operations, passes, root]], name="meeting", process_set=members).tolist()
+        progress = {rank: row[:2] for rank, row in zip(members.ranks or [], rows)}
+        furthest = max(progress, key=progress.__getitem__)
+        wanted = max(row[2] for row in rows)
+
+        if wanted != HAS_RUN_OUT and progress[wanted][0] == progress[furthest][0]:
+            share_state(model, wanted, members)
+        elif min(progress.values()) < progress[furthest]:
+            share_state(model, furthest, members)
+        if wanted == HAS_RUN_OUT:
+            epoch.is_training, epoch.training = False, take_snapshot(model)
+        elif root != HAS_RUN_OUT:
+            return
+
+
+class EpochCallback(Callback):
+    """The base of the callbacks that talk to other ranks. The first in the list does this work."""
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if process_set_of(self.model).included():
+            _epochs[id(self.model)] = _Epoch(counters()["operations"])
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        meet(self.model)
+
+    def on_test_end(self, logs: Any = None) -> None:
+        current = _epochs.get(id(self.model))
+        if current is not None and current.validation is None:
+            current.validation = take_snapshot(self.model)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        meet(self.model)
+        current = _epochs.pop(id(self.model), None)
+        if current is None:
+            return
+        logs, members = {} if logs is None else logs, process_set_of(self.model)
+        validated = {
+            name.removeprefix(VALIDATION): value
+            for name, value in logs.items()
+            if current.validation is not None and name.startswith(VALIDATION)
+        }
+        trained = {k: v for k, v in logs.items() if not (validated and k.startswith(VALIDATION))}
+        logs.update(merge_logs(self.model, current.training, trained, members))
+        merged = merge_logs(self.model, current.validation, validated, members)
+        logs.update({VALIDATION + name: value for name, value in merged.items()})

@@ -1,0 +1,106 @@
+"""Gives every rank the logs that one process would have had, from the metrics' own state."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._ops.objects import broadcast_object
+from .._runtime.process_sets import ProcessSet
+from .._training.agreement import gather
+from ._backend import to_numpy
+
+Logs = dict[str, Any]
+
+
+class Snapshot(NamedTuple):
+    """A model's metrics at one moment."""
+
+    state: list[Any]
+    results: Logs
+
+
+def _variables_of(model: Any) -> list[Any]:
+    return [each for metric in model.metrics for each in metric.variables]
+
+
+def _numbers_in(logs: Logs) -> Logs:
+    arrays = {name: to_numpy(value).copy() for name, value in logs.items()}
+    return {name: value for name, value in arrays.items() if value.dtype.kind in "biuf"}
+
+
+def take_snapshot(model: Any) -> Snapshot:
+    """Keras builds the compiled metrics at their first batch, and refuses a result before it."""
+    try:
+        results = _numbers_in(model.get_metrics_result())
+    except ValueError:
+        return Snapshot([], {})
+    return Snapshot([to_numpy(each).copy() for each in _variables_of(model)], results)
+
+
+def _merge(variable: Any, values: list[Any]) -> Any:
+    """As under tf.distribute, a metric's variable is added up unless it asks for something else."""
+    way = str(variable.aggregation).lower()
+    if way.endswith("only_first_replica"):
+        return values[0]
+    wide = np.float64 if values[0].dtype.kind == "f" else None
+    merged = (np.mean if way.endswith("mean") else np.sum)(values, axis=0, dtype=wide)
+    return merged.astype(values[0].dtype)
+
+
+def _load_merged(model: Any, states: list[list[Any]]) -> None:
+    # Ranks whose losses and counts agree to the bit have all seen the same rows.
+    if all(all(map(np.array_equal, each, states[0])) for each in states):
+        states = states[:1]
+    for variable, *values in zip(_variables_of(model), *states):
+        variable.assign(_merge(variable, values))
+
+
+def _shapes(snapshot: Snapshot) -> list[Any]:
+    return [each.shape for each in snapshot.state]
+
+
+def _is_result(name: str, snapshot: Snapshot, logs: Logs) -> bool:
+    """A step of the program's own may log something else under a metric's name. Keras logs the
+    metrics instead if all the names are theirs."""
+    if name not in logs:
+        return False
+    return logs.keys() == snapshot.results.keys() or np.array_equal(
+        logs[name], snapshot.results[name]
+    )
+
+
+def merge_logs(model: Any, snapshot: Snapshot | None, logs: Logs, members: ProcessSet) -> Logs:
+    """A rank may have had no batch, or may not validate. A number in the logs that is no metric's
+    result is averaged over the ranks that have it."""
+    own = snapshot or Snapshot([], {})
+    found = gather((own, _numbers_in(logs)), "metrics", members)
+    if not any(numbers for _, numbers in found.values()):
+        return {}
+    leader = max(found, key=lambda each: (bool(found[each][1]), len(found[each][0].state)))
+    leading, leading_logs = found[leader]
+
+    def has_all_metrics(each: Snapshot) -> bool:
+        return bool(each.state) and _shapes(each) == _shapes(leading)
+
+    results: Logs = {}
+    if has_all_metrics(own):
+        _load_merged(model, [each.state for each, _ in found.values() if has_all_metrics(each)])
+        results = _numbers_in(model.get_metrics_result())
+    results = broadcast_object(results, leader, "merged metrics", members)
+    merged = {
+        name: value for name, value in results.items() if _is_result(name, leading, leading_logs)
+    }
+
+    # Keras numbers a metric's name by what else the rank has built, so they match by position.
+    others: dict[str, list[Any]] = {}
+    for each, numbers in found.values():
+        to_leaders = dict(zip(each.results, leading.results)) if has_all_metrics(each) else {}
+        for name, value in numbers.items():
+            others.setdefault(to_leaders.get(name, name), []).append(value)
+    for name, values in others.items():
+        if name not in merged:
+            merged[name] = np.mean(values, axis=0, dtype=np.float64)
+    to_own = dict(zip(leading.results, own.results)) if has_all_metrics(own) else {}
+    return {to_own.get(k, k): float(v) if v.ndim == 0 else v for k, v in merged.items()}

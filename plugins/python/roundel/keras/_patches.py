@@ -1,0 +1,102 @@
+"""The changes to Keras itself. None does anything for a model that has no part of Roundel's.
+
+They go in at import, since `model.compile(hvd.DistributedOptimizer(...))` finds the method before
+it makes the optimizer.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .._runtime.place import is_initialized, size
+from . import _compat as compat
+from ._backend import can_compile, keras
+from ._distribution import distribution_of
+from ._fit import evaluate_together, fit_together, is_together
+from ._optimizer import attach
+from ._stored import was_distributed
+
+Method = Callable[..., Any]
+
+
+def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
+    """Keras 3 turns XLA on by itself when there is a GPU."""
+    optimizer = bound.arguments.get("optimizer")
+    may_reduce = optimizer is None or distribution_of(optimizer) is not None
+    if may_reduce and bound.arguments.get("jit_compile", "auto") == "auto" and not can_compile():
+        bound.arguments["jit_compile"] = False
+    return method(*bound.args, **bound.kwargs)
+
+
+def _refuse_plain_load(model: Any) -> None:
+    optimizer = getattr(model, "optimizer", None)
+    if (
+        was_distributed(optimizer)
+        and not distribution_of(optimizer)
+        and is_initialized()
+        and size() > 1
+    ):
+        raise ValueError(
+            "roundel: this model was saved with a DistributedOptimizer, and Keras has loaded a "
+            "plain one, so each rank would train its own copy. Use hvd.load_model(), or compile "
+            "it with a new optimizer to train on this rank alone"
+        )
+
+
+def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
+    _refuse_plain_load(bound.args[0])
+    return method(*bound.args, **bound.kwargs)
+
+
+def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
+    """Callbacks alone cannot come before and after all others, or be there unasked."""
+    model = bound.args[0]
+    _refuse_plain_load(model)
+    if is_together(model, bound.arguments.get("callbacks")):
+        return fit_together(method, bound)
+    return method(*bound.args, **bound.kwargs)
+
+
+def _scaler_init(method: Method, bound: inspect.BoundArguments) -> None:
+    """A loss scaler must judge the reduced gradient, or ranks would skip different steps."""
+    method(*bound.args, **bound.kwargs)
+    scaler = bound.args[0]
+    if (distribution := distribution_of(scaler.inner_optimizer)) is not None:
+        attach(scaler, distribution)
+
+
+def _wrap(kind: type, name: str, around: Callable[[Method, inspect.BoundArguments], Any]) -> None:
+    # Keras treats a model differently if it overrides compile(), so each stays in its own class.
+    owner = next(each for each in kind.__mro__ if name in vars(each))
+    method = vars(owner)[name]
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        return around(method, signature.bind(*arguments, **options))
+
+    setattr(owner, name, wrapper)
+
+
+@functools.cache
+def install(package: Any) -> None:
+    compat.check(package)
+    for scaler in compat.scaler_classes(package):
+        _wrap(scaler, "__init__", _scaler_init)
+    if compat.is_version_3(package):
+        _wrap(package.Model, "compile", _compile)
+    _wrap(package.Model, "train_on_batch", _train_on_batch)
+    _wrap(package.Model, "fit", _fit)
+    # A callback is given a copy of the logs, so it cannot change what evaluate() returns.
+    _wrap(package.Model, "evaluate", evaluate_together)
+
+
+def install_all() -> None:
+    """tf.keras is either of the two, and reading it imports that one."""
+    install(compat.package_for(keras.Model))
+    for package in filter(None, map(sys.modules.get, ("keras", "tf_keras"))):
+        install(package)
