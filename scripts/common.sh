@@ -12,8 +12,8 @@ DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" zlib1g-dev dataset-fashion-mnist)
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
-    python3-dev python3-numpy python3-pyelftools python3-venv mount openssh-client
-    clang file git mandoc
+    python3-cloudpickle python3-dev python3-numpy python3-pyelftools python3-venv mount
+    openssh-client clang file git mandoc
 )
 # The Arm kernels are tested under emulation, which an Arm machine has no need of.
 if [[ $(uname -m) == x86_64 ]]; then

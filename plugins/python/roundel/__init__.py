@@ -24,6 +24,7 @@ begin with an underscore may change in any release.
 """
 
 from . import _common, _core, _exports, elastic
+from ._clusters.launch import run
 from ._common import *  # noqa: F403
 from ._ops.collectives import (
     allgather,
@@ -92,6 +93,7 @@ __all__ = [
     "reduce_async",
     "reducescatter",
     "reducescatter_async",
+    "run",
     "send",
     "send_async",
     "sparse_allreduce",

@@ -1,1 +1,1 @@
-"""What roundel.spark and roundel.ray are made of."""
+"""What roundel.run, roundel.spark and roundel.ray are made of."""

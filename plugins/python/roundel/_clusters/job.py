@@ -78,13 +78,13 @@ def job_variables(
     variables = {name: value for name, value in os.environ.items() if name.startswith("ROUNDEL_")}
     variables["ROUNDEL_START_TIMEOUT"] = str(start_timeout)
     if nics:
-        variables["ROUNDEL_IFACE"] = _join_names(nics)
+        variables["ROUNDEL_IFACE"] = join_names(nics)
     variables.update({name: str(value) for name, value in (extra or {}).items()})
     variables["ROUNDEL_SECRET"] = secrets.token_hex(32)
     return without_foreign(variables)
 
 
-def _join_names(names: Iterable[str]) -> str:
+def join_names(names: Iterable[str]) -> str:
     if isinstance(names, str):
         return names
     return ",".join(sorted(names) if isinstance(names, (set, frozenset)) else names)
@@ -120,7 +120,7 @@ def reserve_meeting_place(seats: Sequence[Seat], variables: Mapping[str, str]) -
     """
     address = _meeting_address(seats)
     allowed = variables.get("ROUNDEL_PORTS", os.environ.get("ROUNDEL_PORTS", "")).strip()
-    ports = _parse_ports(allowed) if allowed else [0]
+    ports = parse_ports(allowed) if allowed else [0]
     refusal = None
     # An exclusive bind keeps clear of other jobs' reservations. It also fails for a minute after
     # a connection has closed, which could use up a short range.
@@ -134,7 +134,7 @@ def reserve_meeting_place(seats: Sequence[Seat], variables: Mapping[str, str]) -
     raise RoundelError(f"roundel: cannot reserve {which} on {address}: {refusal}")
 
 
-def _parse_ports(text: str) -> Sequence[int]:
+def parse_ports(text: str) -> Sequence[int]:
     match = re.fullmatch(r"([0-9]+)\s*-\s*([0-9]+)", text)
     if match is None or not 0 < int(match[1]) <= int(match[2]) <= MAX_PORT:
         raise ValueError(f"roundel: ROUNDEL_PORTS={text} is not FIRST-LAST, from 1 to {MAX_PORT}")

@@ -1,0 +1,52 @@
+"""What passes between the caller of run() and a rank, on one connection that lasts the rank's life.
+
+Both ends prove that they know the ticket's key, before either unpickles anything. The rank then
+sends its name, gets a Request, and sends a Result or a Failure. The job's own collectives could not
+carry these: the function starts and ends the job itself, and a failure may be what ended it.
+"""
+
+from __future__ import annotations
+
+import json
+import pickle
+from typing import NamedTuple
+
+# The launcher passes on variables with this prefix, and through no command line.
+TICKET_VARIABLE = "ROUNDEL_CALL_TICKET"
+
+
+class Ticket(NamedTuple):
+    """How a rank reaches the caller. `host` is the key of the caller's Host."""
+
+    host: str
+    port: int
+    key: str
+
+    def encode(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def decode(cls, text: str) -> Ticket:
+        return cls(*json.loads(text))
+
+
+class Request(NamedTuple):
+    pickled_call: bytes
+    path: list[str]
+    is_same_python: bool
+    is_elastic: bool
+
+
+class Result(NamedTuple):
+    rank: int
+    pickled_value: bytes
+
+
+def pickled(what: str, value: object) -> bytes:
+    # Only programs that use run() pay for this import.
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise pickle.PicklingError(f"roundel: {what} cannot be pickled: {error}") from error

@@ -1,0 +1,92 @@
+"""The program that run() gives to the launcher: one rank, which fetches its call and makes it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import socket
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import NoReturn
+
+import cloudpickle
+
+from .._runtime.life import EXIT_DISMISSED
+from .._runtime.place import is_initialized, rank
+from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled
+from .failures import PATIENCE, Failure, capture
+from .job import LOOPBACK, this_host
+
+# A firewall that drops packets would otherwise take minutes to show.
+CONNECT_SECONDS = 30
+
+
+def _address_of_caller(ticket: Ticket) -> str:
+    """The caller's host is where the launcher's ssh came from."""
+    if this_host(LOOPBACK).key == ticket.host:
+        return LOOPBACK
+    if "SSH_CONNECTION" not in os.environ:
+        sys.exit("roundel: cannot find the caller of run(), as ssh has not set SSH_CONNECTION")
+    return os.environ["SSH_CONNECTION"].split()[0]
+
+
+def _connect(ticket: Ticket) -> Connection:
+    address = _address_of_caller(ticket)
+    try:
+        caller = socket.create_connection((address, ticket.port), CONNECT_SECONDS)
+    except OSError as error:
+        sys.exit(
+            f"roundel: cannot reach the caller of run() at {address} port {ticket.port}: {error}; "
+            "let this host connect to it, or start a script with `roundel run`"
+        )
+    caller.setblocking(True)
+    connection = Connection(caller.detach())
+    answer_challenge(connection, ticket.key.encode())
+    deliver_challenge(connection, ticket.key.encode())
+    # A data loader's workers would keep it open, and so hide this rank's death.
+    os.register_at_fork(after_in_child=connection.close)
+    return connection
+
+
+def _exit_with_caller(connection: Connection) -> NoReturn:
+    """The caller sends nothing after the request, so this wakes only if it has died."""
+    connection.poll(None)
+    os._exit(1)
+
+
+def _attempt(who: str, worker: int, request: Request) -> Result | Failure:
+    paths = request.path + sys.path if request.is_same_python else sys.path + request.path
+    sys.path[:] = dict.fromkeys(paths)
+    try:
+        value = pickle.loads(request.pickled_call)()
+        # In an elastic job, the rank need not be the launcher's number for the worker.
+        return Result(rank() if is_initialized() else worker, pickled("the result", value))
+    except BaseException as error:
+        if request.is_elastic and isinstance(error, SystemExit) and error.code == EXIT_DISMISSED:
+            raise
+        return capture(who, error, cloudpickle.dumps)
+
+
+def _main() -> None:
+    worker = int(os.environ["RANK"])
+    who = f"rank {worker} ({socket.gethostname()})"
+    connection = _connect(Ticket.decode(os.environ.pop(TICKET_VARIABLE)))
+    connection.send(who)
+    request: Request = connection.recv()
+    threading.Thread(target=_exit_with_caller, args=[connection], daemon=True).start()
+
+    outcome = _attempt(who, worker, request)
+    connection.send(outcome)
+    if isinstance(outcome, Failure):
+        print(outcome if outcome.is_secondary else outcome.trace, file=sys.stderr)
+        # The first exit makes the launcher stop the job, perhaps before the cause has reported.
+        if outcome.is_secondary and not request.is_elastic:
+            time.sleep(PATIENCE)
+        # An orderly exit would wait for threads that the function had no chance to stop.
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    _main()
