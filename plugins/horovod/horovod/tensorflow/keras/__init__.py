@@ -1,0 +1,4 @@
+"""Another name for roundel.tensorflow.keras."""
+
+from roundel.tensorflow.keras import *  # noqa: F403
+from roundel.tensorflow.keras import __all__ as __all__
