@@ -56,7 +56,8 @@ make_torch_environment() {
 }
 
 make_newest_torch_environment() {
-    make_torch_environment torch-newest python=3.12 'pytorch-cpu=2.13' keras numpy pytest
+    make_torch_environment torch-newest python=3.12 'pytorch-cpu=2.13' keras numpy pytest \
+        cloudpickle 'pytorch-ignite=0.5'
 }
 
 make_oldest_torch_environment() {

@@ -22,6 +22,8 @@ VARIABLES = {
     "OMP_NUM_THREADS": 1,
     "CUDA_VISIBLE_DEVICES": "",
 }
+ALIAS = SOURCE / "plugins" / "horovod"
+WITH_ALIAS = VARIABLES | {"PYTHONPATH": f"{BUILD / 'python'}{os.pathsep}{ALIAS}"}
 
 
 def python_with(environment):
