@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
-from pythons import launch, python_with
+from pythons import WITH_ALIAS, launch, plain_python, python_with
 
 pytestmark = pytest.mark.unsanitized
 
@@ -71,6 +71,10 @@ COMMANDS = [block for block in find_blocks("sh") if not SETS_UP.search(block.cod
 SET_UPS = [block for block in find_blocks("sh") if block not in COMMANDS]
 PROGRAMS = [block for block in find_blocks("c") if re.search(r"\bmain\(", block.code)]
 FRAGMENTS = [block for block in find_blocks("c") if block not in PROGRAMS]
+CALLERS = [
+    each for each in find_blocks("python") if re.search(r"(roundel|horovod)\.run\(", each.code)
+]
+RANKS = [block for block in find_blocks("python") if block not in CALLERS]
 
 
 def run_shell(block, folder, **keywords):
@@ -147,12 +151,17 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
     succeed(ROUNDEL, "run", "-np", 3, program, cwd=tmp_path)
 
 
-@each_block(list(find_blocks("python")))
+@each_block(RANKS)
 def test_a_python_program_runs_on_three_ranks(block, tmp_path):
     shutil.copy(SOURCE / "examples" / "python" / "fashion_mnist.py", tmp_path)
     (tmp_path / "program.py").write_text(block.code)
     environment = "torch-newest" if "import torch" in block.code else "newest"
     launch(3, python_with(environment), "program.py", cwd=tmp_path)
+
+
+@each_block(CALLERS)
+def test_a_python_program_starts_its_own_ranks(block, tmp_path):
+    succeed(*plain_python(), "-c", block.code, cwd=tmp_path, **WITH_ALIAS)
 
 
 @each_block(FRAGMENTS)
