@@ -46,6 +46,11 @@ def test_run_raises_the_cause_and_not_what_the_peers_made_of_it(tmp_path):
     assert "PeerLostError" in call("exception", tmp_path)
 
 
+@pytest.mark.full
+def test_a_traceback_shows_the_source_with_the_newest_cloudpickle(tmp_path):
+    succeed(python_with("torch-newest"), CALLERS, "exception", cwd=tmp_path, **VARIABLES)
+
+
 def test_run_names_a_rank_that_died(tmp_path):
     assert "rank 2 was killed by signal 9" in call("death", tmp_path)
 

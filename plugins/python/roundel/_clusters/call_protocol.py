@@ -7,9 +7,13 @@ carry these: the function starts and ends the job itself, and a failure may be w
 
 from __future__ import annotations
 
+import io
 import json
+import marshal
 import pickle
-from typing import NamedTuple
+from collections import ChainMap
+from types import CodeType
+from typing import ClassVar, NamedTuple
 
 # The launcher passes on variables with this prefix, and through no command line.
 TICKET_VARIABLE = "ROUNDEL_CALL_TICKET"
@@ -46,7 +50,17 @@ def pickled(what: str, value: object) -> bytes:
     # Only programs that use run() pay for this import.
     import cloudpickle
 
+    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+        # cloudpickle's own reducer drops the file's name in newer releases. Tracebacks need it, and
+        # so does whatever reads a function's source, such as AutoGraph and TorchScript.
+        dispatch_table: ClassVar[object] = ChainMap(
+            {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))},
+            cloudpickle.CloudPickler.dispatch_table,
+        )
+
+    stream = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(value))
+        Pickler(stream).dump(value)
     except Exception as error:
         raise pickle.PicklingError(f"roundel: {what} cannot be pickled: {error}") from error
+    return stream.getvalue()
