@@ -60,7 +60,8 @@ def new_state(kind=roundel.elastic.ObjectState):
 
 def losses():
     """Rank 0 is killed, and then another rank. Each is replaced."""
-    pair, last = roundel.add_process_set([0, 1]), roundel.add_process_set([2])
+    roundel.remove_process_set(roundel.add_process_set([0, 2]))
+    last, pair = roundel.add_process_set([2]), roundel.add_process_set([0, 1])
     state, sizes = new_state(), []
     state.register_reset_callbacks([lambda: sizes.append(roundel.size())])
 
@@ -70,7 +71,8 @@ def losses():
         assert not sizes or sizes[-1] == roundel.size()
         assert roundel.global_process_set.ranks == list(range(roundel.size()))
         assert (pair.size(), last.size()) == (2, 1 if roundel.size() == 3 else None)
-        assert roundel.add_process_set([1]).size() == 1
+        own = roundel.add_process_set([1])
+        assert (own.size(), pair.process_set_id, own.process_set_id) == (1, 3, 4)
         if pair.included():
             assert roundel.allreduce(roundel.rank() + 1, op=roundel.Sum, process_set=pair) == 3
 

@@ -346,6 +346,42 @@ def test_stateless_apply_reduces_before_a_scaler_judges():
         assert_close(keras.ops.convert_to_numpy(found), [expected] * 2)
 
 
+@pytest.mark.parametrize("when", ["before", "after", "after, around it"])
+def test_an_update_that_a_library_replaces_still_reduces_or_is_refused(when):
+    optimizer, (model, reference) = sgd(), pair()
+    entry = "apply" if IS_KERAS_3 else "apply_gradients"
+    plain = getattr(optimizer, entry)
+    if when == "before":
+        setattr(optimizer, entry, lambda *arguments, **options: plain(*arguments, **options))
+    hvd.DistributedOptimizer(optimizer)
+    if when != "before":
+        setattr(optimizer, entry, plain if when == "after" else getattr(optimizer, entry))
+    model.compile(optimizer, "mse")
+    if when == "after":
+        with pytest.raises(ValueError, match="leaves the gradients unreduced"):
+            fit(model, examples(3))
+        return
+    fit(model, examples(3))
+    fit_alone(reference, examples(3))
+    assert_matches(model, reference)
+
+
+@pytest.mark.skipif(IS_KERAS_3, reason="Keras 3 has no legacy optimizers")
+def test_a_legacy_optimizer_with_accumulation_a_local_layer_and_a_schedule_callback():
+    legacy = keras.optimizers.legacy
+    options = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    compare(lambda: legacy.Adam(0.01), distributed=options, passes=2)
+
+    model = new_model(10 * rank())
+    optimizer = hvd.PartialDistributedOptimizer(legacy.SGD(0.1, 0.5), local_layers=model.layers[-1])
+    model.compile(optimizer, "mse")
+    for _ in range(2):
+        fit(model, examples(2), callbacks=[hvd.callbacks.LearningRateWarmupCallback(0.1, 1)])
+    slots = [optimizer.get_slot(each.kernel, "momentum").numpy() for each in model.layers]
+    assert_same_bits_everywhere(slots[:1])
+    assert len({each.tobytes() for each in roundel.allgather_object(slots[1])}) == size()
+
+
 def test_a_barrier():
     before = hvd.counters()["operations"]
     hvd.barrier()

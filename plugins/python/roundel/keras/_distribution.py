@@ -53,6 +53,7 @@ class Distribution:
         self.passes, self.averages_passes = passes, averages_passes
         self.accumulator = Accumulator.for_passes(passes, averages_passes)
         self.counts_updates = False
+        self.calls = 0
         self._checks = Checks(functools.partial(_settings_of, weakref.ref(inner)))
         self._is_stepping = False
         self._joins = count_joins(reducer.process_set)
@@ -105,6 +106,7 @@ class Distribution:
     @contextlib.contextmanager
     def unreduced(self) -> Iterator[None]:
         """Meanwhile, what a loss scaler hands on to its inner optimizer is not reduced again."""
+        self.calls += 1
         was_stepping, self._is_stepping = self._is_stepping, True
         try:
             yield
@@ -120,7 +122,8 @@ class Distribution:
         is_stateless: bool = False,
     ) -> Any:
         if self._is_stepping:
-            return update(gradients)
+            with self.unreduced():
+                return update(gradients)
         if is_stateless and self.accumulator is not None:
             raise ValueError("roundel: stateless_apply() cannot keep backward_passes_per_step")
         if not is_stateless:

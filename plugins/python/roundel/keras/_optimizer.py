@@ -8,7 +8,7 @@ plain one, so a saved model opens without Roundel.
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 from .._ops.operations import Average, Sum
 from .._training.settings import check_passes
@@ -18,8 +18,34 @@ from ._distribution import Distribution, distribution_of
 from ._stored import with_settings
 
 
+def _guarded(replacement: Any, distribution: Distribution, entry: str) -> Any:
+    def guard(*arguments: Any, **options: Any) -> Any:
+        before = distribution.calls
+        result = replacement(*arguments, **options)
+        if distribution.calls == before:
+            raise ValueError(
+                f"roundel: {entry}() of a DistributedOptimizer was replaced by {replacement!r}, "
+                "which leaves the gradients unreduced; replace it before DistributedOptimizer(), "
+                "or use a plain optimizer and DistributedGradientTape"
+            )
+        return result
+
+    return guard
+
+
 class _Distributed:
+    # The method that every update goes through.
+    _entry: ClassVar[str]
     _roundel: Distribution
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == self._entry:
+            value = _guarded(value, self._roundel, name)
+        super().__setattr__(name, value)
+
+    def _own_update(self) -> Any:
+        """A library may have put its own on the object before it was distributed."""
+        return vars(self).get("_roundel_update") or getattr(super(), self._entry)
 
     def get_config(self) -> Any:
         config = super().get_config()  # type: ignore[misc]
@@ -29,10 +55,11 @@ class _Distributed:
 
 
 class _Distributed3(_Distributed):
+    _entry = "apply"
     built: bool
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
-        apply = super().apply  # type: ignore[misc]
+        apply = self._own_update()
         if trainable_variables is None and not self.built:
             return apply(grads)
         given = trainable_variables
@@ -51,8 +78,14 @@ class _Distributed3(_Distributed):
 
 
 class _Distributed2(_Distributed):
+    _entry = "apply_gradients"
+
+    def __repr__(self) -> str:
+        """TensorFlow Recommenders Addons knows a distributed optimizer by these words."""
+        return f"<{type(self).__name__}, distributed as by horovod._keras>"
+
     def apply_gradients(self, grads_and_vars: Any, *arguments: Any, **options: Any) -> Any:
-        apply = super().apply_gradients  # type: ignore[misc]
+        apply = self._own_update()
         pairs = list(grads_and_vars)
         gradients, variables = [each for each, _ in pairs], [each for _, each in pairs]
 
@@ -69,7 +102,7 @@ class _Distributed2(_Distributed):
 
 
 @functools.cache
-def _class_for(plain: type, package: Any, counts_updates: bool) -> type:
+def _class_for(plain: type, package: Any, counts_updates: bool) -> Any:
     is_3 = compat.is_version_3(package)
     bases: list[type] = [_Distributed3 if is_3 else _Distributed2]
     if counts_updates:
@@ -90,6 +123,8 @@ def attach(optimizer: Any, distribution: Distribution) -> None:
         _roundel=distribution, register_local_var=distribution.reducer.keep_local
     )
     distributed = _class_for(plain, compat.package_of(optimizer), counts_updates)
+    if plain is kind and distributed._entry in vars(optimizer):
+        vars(optimizer)["_roundel_update"] = vars(optimizer).pop(distributed._entry)
     object.__setattr__(optimizer, "__class__", distributed)
 
 

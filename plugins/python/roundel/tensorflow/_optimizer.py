@@ -26,6 +26,10 @@ class _Wrapper(tf.compat.v1.train.Optimizer):  # type: ignore[misc]
         self._reducer = reducer
         self._checks = Checks()
 
+    def __repr__(self) -> str:
+        """TensorFlow Recommenders Addons knows a distributed optimizer by the last word."""
+        return f"<{type(self._optimizer).__name__}, distributed as by horovod>"
+
     def register_local_var(self, var: Any) -> None:
         """Leaves this variable's gradient out of the reduction, and its value to each rank."""
         self._reducer.keep_local(var)
