@@ -18,7 +18,7 @@ from pythons import WITH_ALIAS, launch, plain_python, python_with
 
 pytestmark = pytest.mark.unsanitized
 
-PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")])
 FENCED = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?)\1``` *$", re.MULTILINE)
 
 # Commands that build or install, or that use what such commands leave behind.
@@ -118,7 +118,7 @@ def test_the_readme_shows_commands():
 
 def test_the_readme_lists_every_page():
     rows = re.findall(r"(?m)^\| \[[^]]+\]\((docs/[^)]+)\)", (SOURCE / "README.md").read_text())
-    assert sorted(rows) == sorted(name_of(page) for page in PAGES if page.name != "README.md")
+    assert sorted(rows) == sorted(name_of(page) for page in PAGES if page.parent != SOURCE)
 
 
 @each_block(COMMANDS)
@@ -153,10 +153,14 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
 
 @each_block(RANKS)
 def test_a_python_program_runs_on_three_ranks(block, tmp_path):
-    shutil.copy(SOURCE / "examples" / "python" / "fashion_mnist.py", tmp_path)
     (tmp_path / "program.py").write_text(block.code)
     environment = "torch-newest" if "import torch" in block.code else "newest"
-    launch(3, python_with(environment), "program.py", cwd=tmp_path)
+    output = launch(3, python_with(environment), "program.py", cwd=tmp_path)
+    if block.page.name == "README.md":
+        assert (
+            re.findall(r"loss: (\S+)", output)
+            and float(re.findall(r"loss: (\S+)", output)[-1]) < 0.01
+        )
 
 
 @each_block(CALLERS)
