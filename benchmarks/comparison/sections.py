@@ -142,6 +142,21 @@ def tensorflow(have: Libraries) -> Iterator[Race]:
         yield Race(f"`fit`, {name}, 2.15", Work(kind, counts=(64,)), [ours, *peers])
 
 
+def drift(have: Libraries) -> Iterator[Race]:
+    """The cost of the drift check"""
+    parts = ["The step", "The check alone", "Without the check"]
+
+    def runners(environment: str, framework: str, count: int) -> list[Runner]:
+        job = have.in_python(environment, framework, "roundel")
+        return [Runner(name, with_variants(job, {i: ""})) for i, name in enumerate(parts[:count])]
+
+    work = Work(works.CHECKED_STEP, counts=(64,))
+    yield Race("PyTorch", work, runners(TORCH, "torch", 2))
+    yield Race("Keras", work, runners("newest", "tensorflow", 3))
+    in_xla = work._replace(collective=works.CHECKED_STEP_IN_XLA)
+    yield Race("Keras, XLA", in_xla, runners("newest", "tensorflow", 3))
+
+
 def idle(have: Libraries) -> Iterator[Race]:
     """Arithmetic on both cores"""
     runners = [Runner("Beside Roundel", have.roundel()), Runner("Alone", have.floor("shm")[:1])]
@@ -182,6 +197,7 @@ ON_ONE_HOST = [
     defaults,
     pytorch,
     tensorflow,
+    drift,
     idle,
     timeline,
 ]

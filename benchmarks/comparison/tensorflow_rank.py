@@ -13,7 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from .serving import Routine, serve, sum_of, values_of
-from .works import ALLREDUCE, TRAIN, Work
+from .works import (
+    ALLREDUCE,
+    CHECK_ALONE,
+    CHECKED_STEP,
+    CHECKED_STEP_IN_XLA,
+    TRAIN_CONVNET,
+    WITHOUT_CHECK,
+    Work,
+)
 
 RANKS = 2
 STEPS_IN_A_FIT = 16
@@ -31,7 +39,7 @@ def model_for(work: Work) -> tuple[Any, tuple[int, ...], int]:
     tf.keras.backend.clear_session()
     tf.keras.utils.set_random_seed(0)
     layers = tf.keras.layers
-    if work.collective == TRAIN:
+    if work.collective != TRAIN_CONVNET:
         return tf.keras.Sequential([layers.Dense(500, "selu") for _ in range(21)]), (500,), 500
     front = [layers.Conv2D(width, 3, 2, "same", activation="relu") for width in (32, 64)]
     back = [layers.Flatten(), layers.Dense(512, "relu"), layers.Dense(10)]
@@ -65,7 +73,48 @@ def fitting(library: str, work: Work, variant: int) -> Routine:
     return Routine(fit, is_right)
 
 
+def checked_steps(work: Work, variant: int) -> Routine:
+    """A call is as many steps as a fit. No option turns the check off, so this reaches inside."""
+    hvd = importlib.import_module("roundel.keras")
+    model, shape, _ = model_for(work)
+    model.build((None, *shape))
+    optimizer, variables = hvd.DistributedOptimizer(tf.keras.optimizers.SGD(0.01)), model.weights
+    distribution = optimizer._roundel
+    if variant == WITHOUT_CHECK:
+        distribution._checks = None
+    batch = tf.constant(
+        np.random.default_rng(hvd.rank()).random((work.counts[0], *shape), np.float32)
+    )
+
+    def step() -> None:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(batch) - batch) ** 2)
+        optimizer.apply(tape.gradient(loss, variables), variables)
+
+    def check() -> None:
+        distribution.reducer.checked(
+            [tf.constant(0.0)] * len(variables), variables, distribution._checks
+        )
+
+    is_compiled = work.collective == CHECKED_STEP_IN_XLA
+    once = tf.function(check if variant == CHECK_ALONE else step, jit_compile=is_compiled)
+    once()
+
+    def repeat() -> None:
+        tf.while_loop(lambda i: i < STEPS_IN_A_FIT, lambda i: (once(), i + 1)[1:], (0,))
+
+    perform = tf.function(repeat)
+
+    def is_right() -> bool:
+        perform()
+        return len(set(hvd.allgather_object(float(model.get_weights()[0].sum())))) == 1
+
+    return Routine(perform, is_right)
+
+
 def with_horovods_api(library: str, work: Work, variant: int) -> Routine:
+    if work.collective in (CHECKED_STEP, CHECKED_STEP_IN_XLA):
+        return checked_steps(work, variant)
     if work.collective != ALLREDUCE:
         return fitting(library, work, variant)
     hvd = importlib.import_module(f"{library}.tensorflow")

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from .serving import Routine, serve, sum_of, values_of
-from .works import TRAIN, Work
+from .works import CHECK_ALONE, CHECKED_STEP, TRAIN, Work
 
 
 def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any]) -> Routine:
@@ -69,7 +69,28 @@ def overlapping(hvd: Any, work: Work, variant: int) -> Routine:
     return Routine(communicate if variant == 2 else backward, is_right)
 
 
+def checked_step(hvd: Any, work: Work, variant: int) -> Routine:
+    """Without gradients, step() does nothing but the check and its exchange."""
+    model, batch = autoencoder(hvd.rank(), work)
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.01))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        (model(batch) - batch).square().mean().backward()
+        optimizer.step()
+
+    perform = optimizer.step if variant == CHECK_ALONE else step
+
+    def is_right() -> bool:
+        perform()
+        return len(set(hvd.allgather_object(fingerprint(model.parameters())))) == 1
+
+    return Routine(perform, is_right)
+
+
 def with_horovods_api(hvd: Any, work: Work, variant: int) -> Routine:
+    if work.collective == CHECKED_STEP:
+        return checked_step(hvd, work, variant)
     if work.collective == TRAIN:
         return overlapping(hvd, work, variant)
     names = [f"{len(work.counts)} of {count}, {i}" for i, count in enumerate(work.counts)]

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 # rank.h has the same numbers, as far as it goes.
 ALLREDUCE, BROADCAST, ALLGATHER, REDUCE_SCATTER, ALLTOALL, COMPUTE, TRAIN, TRAIN_CONVNET = range(8)
+# A step of the autoencoder, whose variants are those of its drift check.
+CHECKED_STEP, CHECKED_STEP_IN_XLA = 8, 9
+WITH_CHECK, CHECK_ALONE, WITHOUT_CHECK = range(3)
 FLOAT32, FLOAT16, BFLOAT16 = range(3)
 
 KIB, MIB = 1 << 10, 1 << 20
