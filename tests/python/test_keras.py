@@ -26,6 +26,9 @@ from keras_models import (
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
+# A program finds this before it makes its first DistributedOptimizer.
+COMPILE_AT_IMPORT = keras.Model.compile
+
 only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
 
 
@@ -103,6 +106,7 @@ def test_uneven_shards_finish_with_the_same_weights(steps, steps_per_execution):
         hvd.callbacks.BroadcastGlobalVariablesCallback(0),
         hvd.callbacks.MetricAverageCallback(),
         hvd.callbacks.DriftCheckCallback(),
+        keras.callbacks.TerminateOnNaN(),
     ]
     arguments = {
         "epochs": 2,
@@ -300,6 +304,7 @@ def test_where_xla_cannot_serve_the_default_trains_and_a_request_is_told_what_to
     monkeypatch.setattr("roundel.tensorflow._xla.obstacle", lambda: "there is a GPU")
     monkeypatch.setattr(keras.Model, "_resolve_auto_jit_compile", lambda _: True, raising=False)
     compare(sgd)
+    assert keras.Model.compile is COMPILE_AT_IMPORT
     with pytest.raises(NotImplementedError, match=r"there is a GPU.*jit_compile=False"):
         compare(sgd, jit_compile=True)
 

@@ -136,6 +136,25 @@ def test_a_rank_that_has_joined_before_its_first_step_goes_on_after_a_broadcast(
     assert_same_bits_everywhere([weight.numpy()])
 
 
+def test_the_check_runs_within_another_tape_and_with_functions_run_eagerly():
+    variables = [tf.Variable(1.0) for _ in range(6)]
+
+    def second_derivatives():
+        with tf.GradientTape() as outer:
+            with hvd.DistributedGradientTape(tf.GradientTape()) as inner:
+                loss = sum(each**3 for each in variables) * (1 + rank())
+            first = sum(inner.gradient(loss, variables))
+        return outer.gradient(first, variables)
+
+    found = [eager(second_derivatives), graph(second_derivatives)]
+    tf.config.run_functions_eagerly(True)
+    try:
+        found.append(graph(second_derivatives))
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert_close(found, np.full((3, 6), 6 * (1 + rank())))
+
+
 def test_a_tapes_sum_is_not_summed_again_by_the_optimizer():
     weight = tf.Variable(tf.zeros(4))
     with hvd.DistributedGradientTape(tf.GradientTape(), op=hvd.Sum) as tape:

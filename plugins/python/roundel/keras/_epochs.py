@@ -14,7 +14,8 @@ from ._compat import Callback, pass_counter
 from ._metrics import Snapshot, merge_logs, take_snapshot
 from ._state import optimizers_of, process_set_of, share_state
 
-HAS_RUN_OUT = -1
+# What a rank says at a meeting, unless it names a root.
+HAS_RUN_OUT, GOES_ON = -2, -1
 VALIDATION = "val_"
 
 
@@ -40,8 +41,8 @@ def forget_epoch(model: Any) -> None:
 def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
     """A rank that comes early joins, and then takes over the steps that it missed.
 
-    `root` is whose state this rank wants all to have. One that has run out stays for every later
-    meeting of the epoch.
+    `root` is whose state this rank wants all to have, or GOES_ON. One that has run out stays for
+    every later meeting of the epoch.
     """
     members, epoch = process_set_of(model), _epochs.get(id(model))
     while epoch is not None and epoch.is_training:
@@ -53,7 +54,7 @@ def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
         furthest = max(progress, key=progress.__getitem__)
         wanted = max(row[2] for row in rows)
 
-        if wanted != HAS_RUN_OUT and progress[wanted][0] == progress[furthest][0]:
+        if wanted >= 0 and progress[wanted][0] == progress[furthest][0]:
             share_state(model, wanted, members)
         elif min(progress.values()) < progress[furthest]:
             share_state(model, furthest, members)

@@ -16,7 +16,7 @@ from .._training.agreement import bounds, gather, spell_ranks
 from . import _compat as compat
 from ._backend import building, flatten, replicas
 from ._callbacks import BroadcastGlobalVariablesCallback, DriftCheckCallback, MetricAverageCallback
-from ._epochs import EpochCallback, forget_epoch
+from ._epochs import GOES_ON, EpochCallback, forget_epoch, meet
 from ._metrics import merge_logs, take_snapshot
 from ._state import (
     compare_replicas,
@@ -127,6 +127,9 @@ class _LastAtEachBatch(_Last):
     """It is a class of its own since Keras waits for each step once a callback has this hook."""
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        # A rank whose shard has ended within an execution is here while the others still step.
+        if (self.model.steps_per_execution or 1) > 1:
+            meet(self.model, GOES_ON)
         self._agree_to_stop()
 
 

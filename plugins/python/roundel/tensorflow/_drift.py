@@ -106,7 +106,8 @@ class Check:
         number = id_of(self._members)
         if number not in self._functions:
             add_ops = weakref.WeakMethod(self._add_ops)
-            self._functions[number] = tf.function(lambda: add_ops()(name))  # type: ignore[misc]
+            function = tf.function(lambda: add_ops()(name))  # type: ignore[misc]
+            self._functions[number] = function.get_concrete_function()
         try:
             return self._functions[number]()
         except tf.errors.OpError as error:
