@@ -11,7 +11,7 @@ DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" zlib1g-dev dataset-fashion-mnist)
 
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
-    libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest iproute2
+    libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest python3-pytest-xdist iproute2
     python3-cloudpickle python3-dev python3-numpy python3-pyelftools python3-venv mount
     openssh-client clang file git mandoc
 )

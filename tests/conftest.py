@@ -1,8 +1,11 @@
-"""--sample, which keeps the slow builds' runs short."""
+"""The order of the files, and --sample, which keeps the slow builds' runs short."""
 
 import collections
 
 import pytest
+
+# These take longest, and would keep one worker busy alone if they began last.
+FIRST = ["test_python", "test_torch", "test_hangs", "test_docs", "test_released_python"]
 
 
 def pytest_addoption(parser):
@@ -11,6 +14,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.stem not in FIRST)
     if not config.getoption("sample"):
         return
     cases = collections.defaultdict(list)

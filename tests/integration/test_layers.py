@@ -1,5 +1,6 @@
-"""The folders of core/ depend on each other in the order that the manual gives."""
+"""The folders of core/ and of the Python package depend on each other as the manual says."""
 
+import ast
 import re
 
 import pytest
@@ -24,3 +25,49 @@ def test_a_folder_includes_only_those_below_it():
         if folder not in LAYERS[place:]
     ]
     assert upwards == []
+
+
+PACKAGE = SOURCE / "plugins/python/roundel"
+FRAMEWORK_FREE = ["_runtime", "_ops", "_training"]
+FRAMEWORKS = ["torch", "tensorflow", "keras", "tf_keras"]
+
+
+def imported_by(path):
+    """The first part of each module's name, within the package or outside it."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (each.name.partition(".")[0] for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level != 1:
+            names = [node.module] if node.module else [each.name for each in node.names]
+            yield from (each.partition(".")[0] for each in names)
+
+
+def test_the_packages_first_layers_import_no_framework_and_no_later_layer():
+    upwards = [
+        f"{path.relative_to(PACKAGE)} imports {name}"
+        for place, layer in enumerate(FRAMEWORK_FREE)
+        for path in (PACKAGE / layer).glob("*.py")
+        for name in imported_by(path)
+        if name in [*FRAMEWORK_FREE[place + 1 :], "_elastic", *FRAMEWORKS]
+    ]
+    assert upwards == []
+
+
+def test_only_a_compat_module_reads_a_private_attribute_that_the_package_does_not_define():
+    paths = [
+        each for each in PACKAGE.rglob("*.py") if not {"_compat.py", "_clusters"} & {*each.parts}
+    ]
+    nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text()))]
+    # mpi4py and Python document these.
+    own = {"_addressof", "_replace", "_fields"}
+    for _, node in nodes:
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            own.add(node.name)
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            own.add(getattr(node, "attr", None) or getattr(node, "id", None))
+    foreign = [
+        f"{path.relative_to(PACKAGE)}: {node.attr}"
+        for path, node in nodes
+        if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr) and node.attr not in own
+    ]
+    assert foreign == []

@@ -1,8 +1,10 @@
 """Runs the suites of tests/python on three ranks, and the Python examples."""
 
+import re
 import sys
 
 import pytest
+from harness import run
 from namespaces import network, run_spread
 from pythons import (
     EXAMPLES,
@@ -15,7 +17,7 @@ from pythons import (
 )
 
 QUICK_KERAS = "global_batch or saved or drift or (overflows and compile) or (ones_own and False)"
-QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule or timeline"
+QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule or timeline or cannot_serve"
 
 OLDEST = pytest.param("oldest", marks=pytest.mark.full)
 each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])
@@ -47,6 +49,21 @@ def test_tensorflow(environment):
 )
 def test_keras(environment, chosen):
     run_suites([python_with(environment)], "test_keras.py", "-k", chosen)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "environment, variables",
+    [
+        ("newest", {}),
+        pytest.param("newest", {"TF_USE_LEGACY_KERAS": 1}, marks=pytest.mark.full),
+        pytest.param("oldest", {}, marks=pytest.mark.full),
+    ],
+    ids=["newest", "tf_keras", "oldest"],
+)
+def test_keras_against_one_process(environment, variables):
+    suites = ["test_keras_job.py", "test_keras_differential.py"]
+    run_suites([python_with(environment)], *suites, **variables)
 
 
 @pytest.mark.unsanitized
@@ -97,3 +114,23 @@ r.barrier()"""
         outputs = run_spread(hosts, [0, 1, 1, 2, 2], sys.executable, "-c", code, **VARIABLES)
     expected = ["0 1 0 3", "0 2 1 3", "1 2 0 2", "0 2 2 3", "1 2 1 2"]
     assert outputs == [f"{each} False" for each in expected]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "environment, moving, module",
+    [
+        ("torch-newest", "import torch; del torch._C._current_autograd_node", "torch"),
+        pytest.param(
+            "newest",
+            "import keras; del keras.layers.BatchNormalization._moments",
+            "keras",
+            marks=pytest.mark.full,
+        ),
+    ],
+)
+def test_a_private_name_that_a_framework_has_moved_fails_the_import(environment, moving, module):
+    result = run(python_with(environment), "-c", f"{moving}; import roundel.{module}", **VARIABLES)
+    assert re.search(
+        rf"ImportError: roundel: .* has no \S*{moving.rpartition('.')[2]}", result.stderr
+    )

@@ -16,16 +16,12 @@ each_torch = pytest.mark.parametrize(
 
 @each_torch
 def test_the_suites(torch):
-    suites = [
-        "ops",
-        "training",
-        "loops",
-        "replicas",
-        "backend",
-        *["keras"] * (torch == "torch-newest"),
+    files = [
+        f"test_torch_{each}.py"
+        for each in ("ops", "training", "loops", "replicas", "differential", "backend")
     ]
-    files = [f"test_torch_{each}.py" for each in suites]
-    files += ["test_keras_job.py"] * (torch == "torch-newest")
+    if torch == "torch-newest":
+        files += ["test_torch_keras.py", "test_keras_job.py", "test_keras_differential.py"]
     run_suites([python_with(torch)], *files, "test_signatures.py", KERAS_BACKEND="torch")
 
 

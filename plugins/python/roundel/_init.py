@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,10 +26,21 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
     if is_initialized():
         return
 
-    life.start(_communicator_for(comm))
+    comm = _communicator_for(comm)
+    life.start(comm, _store_of_torch() if comm is None else ())
     if process_sets is not None and not isinstance(process_sets, str):
         for each in process_sets:
             _add_at_init(each if isinstance(each, ProcessSet) else ProcessSet(each))
+
+
+def _store_of_torch() -> tuple[Any, ...]:
+    """If torch.distributed runs, it has taken MASTER_PORT, so the ranks meet through it."""
+    dist = sys.modules.get("torch.distributed")
+    if dist is None or not dist.is_available() or not dist.is_initialized():
+        return ()
+    from .torch._store import of_running_job
+
+    return of_running_job()
 
 
 def _communicator_for(comm: Any) -> Any:

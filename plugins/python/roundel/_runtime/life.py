@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
-from . import torch_store
 from .blocking import interruptibly
 from .place import size
 from .process_sets import (
@@ -33,14 +32,14 @@ def _exiting_if_dismissed() -> Iterator[None]:
         raise SystemExit(EXIT_DISMISSED) from error
 
 
-def start(comm: Any) -> None:
-    """`comm` is an mpi4py communicator, or None."""
+def start(comm: Any, store: tuple[Any, ...]) -> None:
+    """`comm` is mpi4py's, or None. `store` is empty, or has a rank, a size and a store."""
     global _owner
 
     _owner = os.getpid()
     with _exiting_if_dismissed():
         if comm is None:
-            interruptibly(_core.init, 0, *torch_store.of_running_job())
+            interruptibly(_core.init, 0, *store)
         else:
             interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
     # Handlers run in reverse, so this one goes before those of all that was imported by now.

@@ -34,6 +34,9 @@ current_pass: Callable[[], int] = _require("_C._current_graph_task_id")
 current_node: Callable[[], Any] = _require("_C._current_autograd_node")
 at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
 
+if torch.distributed.is_available():
+    default_store = _require("distributed.distributed_c10d._get_default_store")
+
 
 def count_gradient_hooks(parameter: Any) -> int:
     return len(parameter._post_accumulate_grad_hooks)

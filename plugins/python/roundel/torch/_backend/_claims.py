@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ... import _core
-from ..._runtime.torch_store import MeetingPlace
+from .._store import MeetingPlace
 
 
 class Claim(NamedTuple):

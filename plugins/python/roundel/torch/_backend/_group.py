@@ -22,7 +22,7 @@ from ..._ops.operations import BARRIER, Operation, Terms
 from ..._ops.plans import Plan, together
 from ..._runtime.blocking import interruptibly
 from ..._runtime.insight import own_groups
-from ..._runtime.torch_store import MeetingPlace
+from .._store import MeetingPlace
 from ._collectives import Collectives
 from ._courier import Courier
 from ._messages import Messages

@@ -1,10 +1,13 @@
-"""Meeting through one of PyTorch's stores. Nothing here imports PyTorch."""
+"""Meeting through one of PyTorch's stores."""
 
 from __future__ import annotations
 
 import os
-import sys
 from typing import Any
+
+import torch.distributed as dist
+
+from ._compat import default_store
 
 
 class MeetingPlace:
@@ -22,15 +25,12 @@ class MeetingPlace:
 
 
 def of_running_job() -> tuple[int, int, MeetingPlace] | tuple[()]:
-    """The rank, size and store of torch.distributed, which has taken MASTER_PORT if it runs."""
-    dist = sys.modules.get("torch.distributed")
-    if dist is None or not dist.is_available() or not dist.is_initialized():
-        return ()
+    """The rank, size and store of torch.distributed, which is running."""
     # An elastic job's ranks come from its own agreement.
     if os.environ.get("ROUNDEL_MIN_RANKS", "").strip() not in ("", "0"):
         return ()
     size = dist.get_world_size()
     if size == 1 or os.environ.get("WORLD_SIZE", str(size)).strip() != str(size):
         return ()
-    store = dist.PrefixStore("roundel.init", dist.distributed_c10d._get_default_store())
+    store = dist.PrefixStore("roundel.init", default_store())
     return dist.get_rank(), size, MeetingPlace(store)
