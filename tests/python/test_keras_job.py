@@ -24,6 +24,11 @@ from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
 callbacks = keras.callbacks
+if IS_KERAS_3:
+    OPS, LARGEST = keras.ops, keras.ops.max
+else:
+    import tensorflow as OPS
+    from tensorflow import reduce_max as LARGEST
 
 
 def pair(make=sgd, seed=0, **options):
@@ -257,6 +262,7 @@ def save(model, path):
 def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name):
     options = {"op": hvd.Sum, "backward_passes_per_step": 2, "compression": hvd.Compression.bf16}
     path, (model, _) = shared_path(tmp_path, name), pair(lambda: keras.optimizers.SGD(0.01))
+    options["groups"] = [model.trainable_weights[::2]]
     model.compile(
         hvd.DistributedOptimizer(keras.optimizers.SGD(0.01), **options),
         keras.losses.MeanSquaredError(),
@@ -264,9 +270,9 @@ def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name)
     fit(model, examples(2))
     save(model, path)
     loaded = hvd.load_model(path)
+    assert loaded.optimizer.get_config()["name"] == model.optimizer.get_config()["name"]
     if name.endswith("h5") and IS_KERAS_3:
-        # Keras 3 has built the optimizer of such a file for variables that the model lacks.
-        assert loaded.optimizer.get_config()["name"] == model.optimizer.get_config()["name"]
+        # Keras 3 itself cannot train with the optimizer of such a file.
         return
     for each in model, loaded:
         fit(each, examples(4))
@@ -380,6 +386,89 @@ def test_a_legacy_optimizer_with_accumulation_a_local_layer_and_a_schedule_callb
     slots = [optimizer.get_slot(each.kernel, "momentum").numpy() for each in model.layers]
     assert_same_bits_everywhere(slots[:1])
     assert len({each.tobytes() for each in roundel.allgather_object(slots[1])}) == size()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_what_a_callback_logs_is_averaged_wherever_it_stands(order):
+    logging = callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(own=rank()))
+    listed = [logging, hvd.callbacks.MetricAverageCallback()][::order]
+    history = fit(pair()[0], examples(1), callbacks=listed).history
+    assert history["own"] == [(size() - 1) / 2]
+
+
+class Largest(keras.metrics.Metric):
+    def __init__(self, name="largest", **options):
+        super().__init__(name=name, **options)
+        self.value = self.add_weight(name="value", shape=(), initializer="zeros")
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.value.assign(OPS.maximum(self.value, LARGEST(y_true)))
+
+    def result(self):
+        return self.value + 0
+
+
+class MergingLargest(Largest):
+    def merge_state(self, metrics):
+        for each in metrics:
+            self.value.assign(OPS.maximum(self.value, each.value))
+
+
+def test_a_metric_that_keeps_a_maximum_merges_by_its_own_method_or_is_refused():
+    model, data = new_model(), examples(2)
+    model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=[MergingLargest()])
+    assert fit(model, data).history["largest"] == pytest.approx([data[1].max()])
+    model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=[Largest()])
+    with pytest.raises(ValueError, match=r"'largest'.*merge_state"):
+        fit(model, data)
+
+
+def test_a_frozen_layer_is_shared_before_the_first_batch_and_compared_later():
+    model, reference = new_model(rank()), new_model()
+    for each, wrap in (model, hvd.DistributedOptimizer), (reference, lambda it: it):
+        each.layers[0].trainable = False
+        each.compile(wrap(sgd()), "mse")
+    x, y = examples(1)
+    model.train_on_batch(x[0, rank()], y[0, rank()])
+    fit_alone(reference, (x, y))
+    for found, expected in zip(model.get_weights(), reference.get_weights()):
+        assert_close(found, expected)
+
+    bias = model.layers[0].bias
+    bias.assign(bias + float(rank() == 0))
+    with pytest.raises(hvd.MismatchError, match="d1/bias"):
+        fit_bare(model, (x, y))
+
+
+def test_a_callback_list_stops_all_ranks_too():
+    def stop(batch, logs):
+        model.stop_training = batch == 1
+
+    model, _ = pair()
+    own = [callbacks.LambdaCallback(on_train_batch_end=stop)] * (rank() == 0)
+    listed = callbacks.CallbackList(own, add_history=True, model=model, epochs=2, steps=4)
+    assert fit_bare(model, examples(4), epochs=2, callbacks=listed).epoch == [0]
+    assert int(model.optimizer.iterations.numpy()) == 2
+
+
+def test_another_optimizer_of_the_same_class_is_plain_and_can_be_distributed():
+    first = hvd.DistributedOptimizer(sgd())
+    second = type(first).from_config(first.get_config())
+    assert type(second) is type(sgd())
+    assert hvd.DistributedOptimizer(second).get_config() == first.get_config()
+
+
+@pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 counts a step that it skips")
+def test_a_step_that_the_scaler_skips_leaves_none_of_its_passes_counted():
+    model, reference = pair(adam)
+    scaled = keras.optimizers.LossScaleOptimizer(adam(), 64)
+    options = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    model.compile(hvd.DistributedOptimizer(scaled, **options), "mse")
+    x, y = examples(6)
+    y[2, 1, 0] = 3e38
+    fit(model, (x, y))
+    fit_alone(reference, (np.delete(x, [2, 3], 0), np.delete(y, [2, 3], 0)), passes=2)
+    assert_matches(model, reference)
 
 
 def test_a_barrier():

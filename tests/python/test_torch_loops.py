@@ -482,3 +482,86 @@ def test_a_rank_that_has_joined_gives_zeros():
         hvd.broadcast_parameters([weight], size() - 1)
     assert weight.tolist() == [-4 * sum(range(size()))] * 2
     assert roundel.allgather_object(weight.tolist()) == [weight.tolist()] * size()
+
+
+def test_clipping_by_a_norm_that_has_unreduced_gradients_in_it_is_refused():
+    job, model = Job(True), net()
+    optimizer = job.wrap(SGD(model[2].parameters()))
+    job.backward(model, 0)
+    CLIPS["norm"](model.parameters())
+    with pytest.raises(hvd.MismatchError, match="a factor of its own"):
+        optimizer.step()
+
+
+def test_a_term_that_each_rank_adds_after_the_pass_is_averaged():
+    def train(job):
+        model = net()
+        optimizer = job.wrap(SGD(model.parameters()))
+        job.backward(model, 0)
+        model[2].weight.grad += job.total(lambda of: job.rows(1, of))
+        optimizer.step()
+        return model
+
+    compare(train)
+
+
+@each_op
+def test_master_weights_whose_gradients_are_refilled_through_data(op):
+    def train(job):
+        model = net()
+        masters = nn.ParameterList(each.detach().clone() for each in model.parameters())
+        optimizer = job.wrap(SGD(masters.parameters()))
+        for step in range(3):
+            model.zero_grad()
+            job.backward(model, step)
+            for master, each in zip(masters, model.parameters()):
+                master.grad = torch.empty_like(each) if master.grad is None else master.grad
+                master.grad.data.copy_(each.grad)
+            optimizer.step()
+            torch.nn.utils.vector_to_parameters(
+                torch.cat([each.detach().flatten() for each in masters]), model.parameters()
+            )
+        return masters
+
+    compare(train, op)
+
+
+@each_op
+def test_a_gradient_that_is_clipped_between_two_steps(op):
+    def train(job):
+        model = net()
+        optimizer = job.wrap(SGD(model.parameters()))
+        job.backward(model, 0)
+        optimizer.step()
+        CLIPS["norm"](model.parameters())
+        optimizer.step()
+        return model
+
+    compare(train, op)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["trunk first", "expert first"])
+def test_a_pass_that_reaches_another_process_set_on_only_some_of_its_members(ends, order):
+    trunk, expert = (nn.Parameter(torch.ones(1)) for _ in range(2))
+    optimizers = [
+        hvd.DistributedOptimizer(torch.optim.SGD([each], 1.0), op=hvd.Sum, process_set=members)
+        for each, members in ((trunk, hvd.global_process_set), (expert, ends))
+    ]
+    (trunk * 2 * expert if rank() == 0 else trunk).backward()
+    for each in optimizers[::order]:
+        each.step()
+    assert (trunk.item(), expert.item()) == (-size(), -1 if ends.included() else 1)
+
+
+def test_a_compiled_step():
+    def train(job):
+        model = net()
+        optimizer = job.wrap(SGD(model.parameters()))
+        step = torch.compile(lambda: optimizer.step(), backend="eager")
+        for seed in range(2):
+            optimizer.zero_grad()
+            job.backward(model, seed)
+            step()
+        return model
+
+    compare(train)

@@ -1,5 +1,8 @@
 """Making PyTorch's replicas alike, and noticing when they are not."""
 
+import copy
+import pickle
+
 import pytest
 import roundel.torch as hvd
 import torch
@@ -90,6 +93,27 @@ def test_another_model_on_one_rank_changes_no_name():
     model = Net()
     train(model, distributed(model), own_loss)
     assert_same_bits_everywhere(weights(model))
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.deepcopy,
+        lambda it: pickle.loads(pickle.dumps(it)),
+        lambda it: type(it)(Net().parameters(), 0.1),
+    ],
+    ids=["copy", "pickle", "class"],
+)
+def test_a_plain_copy_of_a_distributed_optimizer_steps_only_once_it_is_distributed_again(duplicate):
+    twin = duplicate(distributed(Net()))
+    with pytest.raises(ValueError, match="plain copy"):
+        twin.step()
+    hvd.DistributedOptimizer(twin).step()
+
+
+def test_a_lazy_module_that_has_not_run_is_named():
+    with pytest.raises(ValueError, match="run the model once"):
+        distributed(nn.LazyLinear(2))
 
 
 class Mixed(torch.optim.Optimizer):

@@ -57,6 +57,8 @@ class Settings:
     # By their identities. Holding the variables keeps those from being used again.
     local_variables: dict[int, Any] = field(default_factory=dict, init=False)
     local_layers: list[Any] = field(default_factory=list, init=False)
+    # What all members call a variable, by its identity.
+    agreed_names: dict[int, str | None] = field(default_factory=dict, init=False)
 
     def __post_init__(self, num_groups: int) -> None:
         check_reduction(self.op, self.gradient_predivide_factor)

@@ -12,8 +12,8 @@ from .._training.agreement import bounds
 from .._training.settings import declared_local
 from ._backend import identity_of, keras, on_device
 from ._compat import is_built
-from ._epochs import EpochCallback, meet
-from ._state import compare_replicas, optimizers_of, process_set_of, share_state
+from ._epochs import EpochCallback, average_additions, meet
+from ._state import can_share, compare_replicas, optimizers_of, process_set_of, share_state
 
 
 class BroadcastGlobalVariablesCallback(EpochCallback):
@@ -42,7 +42,7 @@ class BroadcastGlobalVariablesCallback(EpochCallback):
             return
         own = [bool(self.model.built), all(map(is_built, optimizers_of(self.model)))]
         models_built, optimizers_built = (each.lowest for each in bounds(own, "built", members))
-        if models_built:
+        if can_share(self.model, members) or models_built:
             with on_device(self.device):
                 share_state(self.model, self.root_rank, members)
         # What the first batch builds may come from a checkpoint that only the root has read.
@@ -62,11 +62,16 @@ class BroadcastGlobalVariablesCallback(EpochCallback):
 class MetricAverageCallback(EpochCallback):
     """Gives every rank the metrics of all ranks' rows, by merging their state.
 
-    evaluate() needs it for that. In fit(), so does a model without a DistributedOptimizer.
+    evaluate() needs it for that. In fit(), so does a model without a DistributedOptimizer, and
+    it also averages the numbers that other callbacks add to the logs.
     """
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        super().on_epoch_end(epoch, logs)
+        average_additions(self.model, logs)
 
 
 class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc,name-defined]

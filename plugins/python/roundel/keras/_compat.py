@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._runtime.private_names import require, require_assigned
-from ._backend import keras, outside_graph
+from ._backend import identity_of, keras, outside_graph
 
 
 class Callback(keras.callbacks.Callback):  # type: ignore[misc,name-defined]
@@ -141,6 +141,18 @@ def built_for(optimizer: Any, candidates: Sequence[Any]) -> list[Any]:
         return list(candidates)
     by_key = {inner._var_key(each): each for each in candidates}
     return [by_key.get(key) for key in inner._index_dict]
+
+
+def skips_without_counting(optimizer: Any) -> bool:
+    """Keras 2's loss scaler counts a step that it skips."""
+    return is_version_3(package_of(optimizer)) and inner_of(optimizer) is not optimizer
+
+
+def places_in(optimizer: Any, variables: Sequence[Any]) -> list[int]:
+    """Where the optimizer has each. A step may be for only some of its variables."""
+    known = built_for(optimizer, variables) if is_built(optimizer) else []
+    places = {identity_of(each): place for place, each in enumerate(known)}
+    return [places.get(identity_of(each), place) for place, each in enumerate(variables)]
 
 
 def pass_counter(optimizer: Any) -> Any:

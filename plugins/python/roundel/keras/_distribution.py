@@ -8,9 +8,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .._core import MismatchError
 from .._runtime.place import place
 from .._runtime.process_sets import count_joins
-from .._training.agreement import gather
+from .._training.agreement import disagreements, gather, spell_ranks
 from .._training.settings import declared_local
 from . import _compat as compat
 from ._backend import (
@@ -71,8 +72,19 @@ class Distribution:
     def has_started(self) -> bool:
         return bool(self._alike)
 
-    def note_alike(self, variables: Sequence[Any]) -> None:
+    def come_together(self) -> bool:
+        """Whether all members reach a first step at once. If not, the drift check guards them."""
+        members = self.reducer.process_set
+        is_disturbed = place().epoch > 0 or count_joins(members) != self._joins
+        return not is_disturbed and members.size() != 1
+
+    def note_alike(self, variables: Sequence[Any], names: Sequence[str | None] = ()) -> None:
+        """`names` are the first member's. A variable that Keras has loaded may have another."""
         self._alike.update(map(identity_of, variables))
+        self.reducer.agreed_names.update(zip(map(identity_of, variables), names))
+
+    def names_of(self, variables: Sequence[Any]) -> list[str | None]:
+        return [self.reducer.agreed_names.get(identity_of(v)) or name_of(v) for v in variables]
 
     def _start_alike(self, optimizer: Any, variables: list[Any]) -> None:
         """Gives the members the first one's values. In a tf.function that happens as it is traced,
@@ -81,26 +93,32 @@ class Distribution:
         members = self.reducer.process_set
         if not new or not is_eager_outside():
             return
-        # Members might now come here at different steps. The drift check still guards them.
-        if place().epoch > 0 or count_joins(members) != self._joins or members.size() == 1:
+        if not self.come_together():
             self.note_alike(new)
             return
 
         self.reducer.locals()
         shared = [each for each in new if identity_of(each) not in declared_local]
+        compat.build(optimizer, variables)
         if not self.has_started:
-            compat.build(optimizer, variables)
             shared += shared_state_of(optimizer, variables)
         self.note_alike(new)
         with outside_graph():
-            found = gather([has_value(each) for each in shared], "first step", members)
-            if len(set(map(len, found.values()))) > 1:
-                counts = ", ".join(f"{len(own)} on rank {rank}" for rank, own in found.items())
-                raise ValueError(
-                    "roundel: the optimizer has other variables on some ranks, counting its "
-                    f"state and leaving out those that are local: {counts}"
+            own = (
+                compat.places_in(optimizer, new),
+                [has_value(each) for each in shared],
+                self.names_of(new),
+            )
+            found = gather(own, "first step", members)
+            outlines = {rank: {"": (at, len(have))} for rank, (at, have, _) in found.items()}
+            for ranks in disagreements(outlines).values():
+                raise MismatchError(
+                    f"roundel: on {spell_ranks(ranks)}, the optimizer was given other variables "
+                    f"than on rank {min(found)}, or was built for others, or has other local ones"
                 )
-            ready = [each for each, *have in zip(shared, *found.values()) if all(have)]
+            self.note_alike(new, found[min(found)][2])
+            haves = [have for _, have, _ in found.values()]
+            ready = [each for each, *have in zip(shared, *haves) if all(have)]
             assign_from(ready, min(found), members)
 
     @contextlib.contextmanager
@@ -130,8 +148,8 @@ class Distribution:
             self._start_alike(optimizer, variables)
 
         def reduce_and_update(own: list[Any]) -> Any:
-            keeps_repeats = self._keeps_repeats
-            return update(self.reducer(own, variables, self._checks, keeps_repeats=keeps_repeats))
+            places = None if is_stateless else compat.places_in(optimizer, variables)
+            return update(self.reducer(own, variables, self._checks, places, self._keeps_repeats))
 
         with self.unreduced():
             if self.accumulator is None:
@@ -140,7 +158,19 @@ class Distribution:
             compat.build(optimizer, variables)
             due, totals = self.accumulator.add(gradients, variables)
             counter = compat.pass_counter(optimizer)
-            return either(due, lambda: reduce_and_update(totals), lambda: counter.assign_add(1))
+
+            def take_step() -> Any:
+                if not compat.skips_without_counting(optimizer):
+                    return reduce_and_update(totals)
+                # A step that the loss scaler skips must not leave its earlier passes counted.
+                ops = compat.package_of(optimizer).ops
+                before = ops.add(counter, 0)
+                reduce_and_update(totals)
+                return counter.assign(
+                    ops.where(ops.equal(counter, before), before - (self.passes - 1), counter)
+                )
+
+            return either(due, take_step, lambda: counter.assign_add(1))
 
 
 def distribution_of(optimizer: Any) -> Distribution | None:

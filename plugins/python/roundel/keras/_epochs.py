@@ -31,11 +31,23 @@ class _Epoch:
 
 # For each model that is within an epoch, by its id.
 _epochs: dict[int, _Epoch] = {}
+# The logs of its last epoch, as they were when all ranks had the same.
+_merged: dict[int, dict[str, Any]] = {}
 rewind.register(lambda: _epochs.clear)
 
 
 def forget_epoch(model: Any) -> None:
     _epochs.pop(id(model), None)
+    _merged.pop(id(model), None)
+
+
+def average_additions(model: Any, logs: dict[str, Any] | None) -> None:
+    """Callbacks may have logged something since the metrics were merged."""
+    merged = _merged.get(id(model))
+    if merged is not None and logs is not None:
+        added = {name: value for name, value in logs.items() if merged.get(name) is not value}
+        logs.update(merge_logs(model, None, added, process_set_of(model)))
+        merged.update(logs)
 
 
 def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
@@ -94,3 +106,4 @@ class EpochCallback(Callback):
         logs.update(merge_logs(self.model, current.training, trained, members))
         merged = merge_logs(self.model, current.validation, validated, members)
         logs.update({VALIDATION + name: value for name, value in merged.items()})
+        _merged[id(self.model)] = dict(logs)

@@ -6,9 +6,9 @@ restoring a backup or stopping early, the second carries over to the others.
 
 from __future__ import annotations
 
-import contextlib
+import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .._core import MismatchError
@@ -16,14 +16,16 @@ from .._training.agreement import bounds, gather, spell_ranks
 from . import _compat as compat
 from ._backend import building, flatten, replicas
 from ._callbacks import BroadcastGlobalVariablesCallback, DriftCheckCallback, MetricAverageCallback
-from ._epochs import GOES_ON, EpochCallback, forget_epoch, meet
+from ._epochs import GOES_ON, EpochCallback, average_additions, forget_epoch, meet
 from ._metrics import merge_logs, take_snapshot
 from ._state import (
+    can_share,
     compare_replicas,
     distributed_optimizers,
     process_set_of,
     share_state,
     shared_weights_of,
+    trains_distributed,
 )
 
 Method = Callable[..., Any]
@@ -60,27 +62,28 @@ class _First(EpochCallback):
 
 
 class _Last(compat.Callback):
-    def __init__(self, first: _First, root: int, shares: bool) -> None:
+    def __init__(self, first: _First, root: int, shares: bool, averages: bool) -> None:
         super().__init__()
         self._first, self._root, self._shares = first, root, shares
+        self._averages = averages
         self._has_set_resume_point = False
 
     def on_train_begin(self, logs: Any = None) -> None:
         """The root's state may have been loaded by a callback that came after the broadcast."""
         members, root = process_set_of(self.model), self._root
         point = compat.resume_point(self.model, self.params.get("steps"))
-        found = gather((point, bool(self.model.built)), "start of fit", members)
+        found = gather(point, "start of fit", members)
 
-        resumed = [each for each, (its, _) in found.items() if its != (0, 0)]
+        resumed = [each for each, its in found.items() if its != (0, 0)]
         if resumed and root not in resumed:
             raise MismatchError(
                 f"roundel: a backup was restored on {spell_ranks(resumed)}, but not on rank "
                 f"{root}, which the others start from; give that rank the BackupAndRestore"
             )
-        if point != found[root][0]:
-            compat.set_resume_point(self.model, found[root][0])
+        if point != found[root]:
+            compat.set_resume_point(self.model, found[root])
             self._has_set_resume_point = True
-        if (resumed or self._shares) and all(is_built for _, is_built in found.values()):
+        if (resumed or self._shares) and can_share(self.model, members):
             share_state(self.model, root, members)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -105,6 +108,8 @@ class _Last(compat.Callback):
             self.model.stop_training = True
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self._averages:
+            average_additions(self.model, logs)
         self._agree_to_stop()
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -133,31 +138,21 @@ class _LastAtEachBatch(_Last):
         self._agree_to_stop()
 
 
-@contextlib.contextmanager
-def _surrounding(
-    bound: inspect.BoundArguments, before: list[Any], after: list[Any]
-) -> Iterator[None]:
-    given: Any = bound.arguments.get("callbacks")
-    own = _listed(given)
-    if not hasattr(given, "callbacks"):
-        bound.arguments["callbacks"] = [*before, *own, *after]
-        yield
-        return
-    for each in *before, *after:
-        each.set_model(bound.args[0])
-        each.set_params(getattr(given, "params", None) or {})
-    given.callbacks = [*before, *own, *after]
-    try:
-        yield
-    finally:
-        given.callbacks = own
+def _surround(bound: inspect.BoundArguments, before: list[Any], after: list[Any]) -> None:
+    model, given = bound.args[0], bound.arguments.get("callbacks")
+    callbacks = [*before, *_listed(given), *after]
+    kind = compat.package_of(model).callbacks.CallbackList
+    if isinstance(given, kind):
+        # A CallbackList decides which hooks to call when it is made.
+        given = copy.copy(given)
+        kind.__init__(given, callbacks, model=model, **getattr(given, "params", None) or {})
+        callbacks = given
+    bound.arguments["callbacks"] = callbacks
 
 
 def is_together(model: Any, callbacks: Any) -> bool:
     has_ours = any(isinstance(each, EpochCallback) for each in _listed(callbacks))
-    return bool(has_ours or distributed_optimizers(model)) and bool(
-        process_set_of(model).included()
-    )
+    return bool(has_ours or trains_distributed(model)) and bool(process_set_of(model).included())
 
 
 def fit_together(fit: Method, bound: inspect.BoundArguments) -> Any:
@@ -173,7 +168,9 @@ def fit_together(fit: Method, bound: inspect.BoundArguments) -> Any:
     own = may_stop, is_new, bool(model.built)
     stops, new, built = bounds(own, "fit", process_set_of(model))
     root = roots[0] if roots else min(process_set_of(model).ranks or [0])
-    last = (_LastAtEachBatch if stops.highest else _Last)(first, root, bool(roots or new.highest))
+    averages = any(isinstance(each, MetricAverageCallback) for each in callbacks)
+    kind = _LastAtEachBatch if stops.highest else _Last
+    last = kind(first, root, bool(roots or new.highest), averages)
     # The first batch has yet to make the weights, and the optimizer shares only those it trains.
     late = (
         [BroadcastGlobalVariablesCallback(root)]
@@ -181,8 +178,9 @@ def fit_together(fit: Method, bound: inspect.BoundArguments) -> Any:
         else []
     )
 
+    _surround(bound, [first], [*late, last])
     try:
-        with _surrounding(bound, [first], [*late, last]), building(model):
+        with building(model):
             return fit(*bound.args, **bound.kwargs)
     finally:
         forget_epoch(model)
@@ -210,8 +208,8 @@ def evaluate_together(evaluate: Method, bound: inspect.BoundArguments) -> Any:
         return evaluate(*bound.args, **bound.kwargs)
 
     merging = _Merging()
-    with _surrounding(bound, [merging], []):
-        evaluate(*bound.args, **bound.kwargs)
+    _surround(bound, [merging], [])
+    evaluate(*bound.args, **bound.kwargs)
     if bound.arguments.get("return_dict"):
         return merging.logs
     return compat.flatten_logs(model, merging.logs)

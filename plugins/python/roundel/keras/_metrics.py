@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,12 +50,46 @@ def _merge(variable: Any, values: list[Any]) -> Any:
     return merged.astype(values[0].dtype)
 
 
+def _defined_by_program(metric: Any, method: str) -> Any:
+    function = inspect.unwrap(getattr(type(metric), method)) if hasattr(metric, method) else None
+    is_keras = function is None or function.__module__.partition(".")[0] in ("keras", "tf_keras")
+    return None if is_keras else function
+
+
+def _own_metrics(model: Any) -> list[Any]:
+    """Keras 3 keeps the compiled ones within one of its own."""
+    found = [each for outer in model.metrics for each in getattr(outer, "metrics", None) or [outer]]
+    return [each for each in found if _defined_by_program(each, "update_state")]
+
+
+def _merge_own(metric: Any, shares: list[list[Any]]) -> None:
+    """Only its merge_state() can say how a metric merges that keeps something other than sums."""
+    if _defined_by_program(metric, "merge_state"):
+        others = [type(metric).from_config(metric.get_config()) for _ in shares[1:]]
+        for each, values in zip([metric, *others], shares):
+            for variable, value in zip(each.variables, values):
+                variable.assign(value)
+        metric.merge_state(others)
+        return
+    names = set(_defined_by_program(metric, "update_state").__code__.co_names)
+    if "assign" in names and "assign_add" not in names and names & {"maximum", "minimum"}:
+        raise ValueError(
+            f"roundel: the metric {metric.name!r} seems to keep a maximum or a minimum, which "
+            "cannot be added up over the ranks; give it a method merge_state(self, metrics)"
+        )
+
+
 def _load_merged(model: Any, states: list[list[Any]]) -> None:
     # Ranks whose losses and counts agree to the bit have all seen the same rows.
     if all(all(map(np.array_equal, each, states[0])) for each in states):
         states = states[:1]
     for variable, *values in zip(_variables_of(model), *states):
         variable.assign(_merge(variable, values))
+
+    places = {id(each): place for place, each in enumerate(_variables_of(model))}
+    for metric in _own_metrics(model) if len(states) > 1 else ():
+        shares = [[state[places[id(each)]] for each in metric.variables] for state in states]
+        _merge_own(metric, shares)
 
 
 def _shapes(snapshot: Snapshot) -> list[Any]:
@@ -101,6 +136,7 @@ def merge_logs(model: Any, snapshot: Snapshot | None, logs: Logs, members: Proce
             others.setdefault(to_leaders.get(name, name), []).append(value)
     for name, values in others.items():
         if name not in merged:
-            merged[name] = np.mean(values, axis=0, dtype=np.float64)
+            is_same = all(np.array_equal(each, values[0]) for each in values)
+            merged[name] = values[0] if is_same else np.mean(values, axis=0, dtype=np.float64)
     to_own = dict(zip(leading.results, own.results)) if has_all_metrics(own) else {}
     return {to_own.get(k, k): float(v) if v.ndim == 0 else v for k, v in merged.items()}

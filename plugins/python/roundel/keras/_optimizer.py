@@ -38,6 +38,12 @@ class _Distributed:
     _entry: ClassVar[str]
     _roundel: Distribution
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        """A program that makes another of `type(optimizer)` gets the plain kind."""
+        plain: Any = type(self).__bases__[-1]
+        object.__setattr__(self, "__class__", plain)
+        plain.__init__(self, *arguments, **options)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name == self._entry:
             value = _guarded(value, self._roundel, name)

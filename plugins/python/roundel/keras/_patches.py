@@ -18,6 +18,7 @@ from ._backend import can_compile, keras
 from ._distribution import distribution_of
 from ._fit import evaluate_together, fit_together, is_together
 from ._optimizer import attach
+from ._state import share_before_first_step
 from ._stored import was_distributed
 
 Method = Callable[..., Any]
@@ -41,14 +42,15 @@ def _refuse_plain_load(model: Any) -> None:
         and size() > 1
     ):
         raise ValueError(
-            "roundel: this model was saved with a DistributedOptimizer, and Keras has loaded a "
-            "plain one, so each rank would train its own copy. Use hvd.load_model(), or compile "
-            "it with a new optimizer to train on this rank alone"
+            "roundel: this model's optimizer is a plain one that was loaded or copied from a "
+            "DistributedOptimizer, so each rank would train its own copy. Use hvd.load_model() or "
+            "DistributedOptimizer(), or compile with a new optimizer to train on this rank alone"
         )
 
 
 def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
     _refuse_plain_load(bound.args[0])
+    share_before_first_step(bound.args[0])
     return method(*bound.args, **bound.kwargs)
 
 

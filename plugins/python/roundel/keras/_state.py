@@ -7,6 +7,7 @@ from typing import Any
 
 from .._elastic.state import Restore
 from .._ops.objects import broadcast_object
+from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set
 from .._training.agreement import DIGEST_MASK, bounds
 from .._training.drift import compare_variables
@@ -31,9 +32,10 @@ def _optimizers_in(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _all_optimizers(model: Any) -> list[Any]:
+def _all_optimizers(model: Any, with_frozen: bool = True) -> list[Any]:
     """A model with a training step of its own may keep several, anywhere in it."""
-    attributes = [value for layer in compat.layers_of(model) for value in vars(layer).values()]
+    layers = [each for each in compat.layers_of(model) if with_frozen or each.trainable]
+    attributes = [value for layer in layers for value in vars(layer).values()]
     found = list(dict.fromkeys(_optimizers_in([getattr(model, "optimizer", None), attributes])))
     wrapped = [inner for each in found if (inner := compat.inner_of(each)) is not each]
     return [each for each in found if each not in wrapped]
@@ -41,6 +43,11 @@ def _all_optimizers(model: Any) -> list[Any]:
 
 def distributed_optimizers(model: Any) -> dict[Any, Distribution]:
     return {each: found for each in _all_optimizers(model) if (found := distribution_of(each))}
+
+
+def trains_distributed(model: Any) -> bool:
+    """A frozen part may still have the optimizer that it was once trained with."""
+    return any(map(distribution_of, _all_optimizers(model, with_frozen=False)))
 
 
 def process_set_of(model: Any) -> ProcessSet:
@@ -60,8 +67,11 @@ def _is_shared(model: Any, weights: list[Any]) -> list[bool]:
 
 
 def shared_weights_of(model: Any) -> list[Any]:
-    """Those that have to be the same on all ranks. Each may have its own moving statistics."""
-    weights = model.trainable_weights
+    """Those that must be the same on all ranks. A layer that trains may keep its own statistics."""
+    frozen = [each for each in compat.layers_of(model) if not each.trainable]
+    layers = [each for each in frozen if not any(its.trainable for its in compat.layers_of(each))]
+    found = [*model.trainable_weights, *(w for each in layers for w in compat.weights_of(each))]
+    weights = list({identity_of(each): each for each in found}.values())
     return [each for each, is_shared in zip(weights, _is_shared(model, weights)) if is_shared]
 
 
@@ -128,8 +138,10 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
         return [places[identity_of(each)] for each in variables if identity_of(each) in places]
 
     tables = [table if table is None else list(table) for _, table in _tables_of(model)]
-    own = _is_shared(model, weights), list(map(plan_of, optimizers)), tables
-    are_shared, plans, tables = broadcast_object(own, root, "model", members)
+    distributions = [found for each in optimizers if (found := distribution_of(each))]
+    names = [each.names_of(weights) for each in distributions]
+    own = _is_shared(model, weights), list(map(plan_of, optimizers)), tables, names
+    are_shared, plans, tables, names = broadcast_object(own, root, "model", members)
     if len(are_shared) != len(weights):
         raise ValueError(
             f"roundel: the model has {len(are_shared)} weights on rank {root}, and {len(weights)} "
@@ -141,16 +153,32 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
         {identity_of(w): w for w, is_shared in zip(weights, are_shared) if not is_shared}
     )
     for optimizer, plan in zip(optimizers, plans):
-        distribution = distribution_of(optimizer)
         if plan is not None:
             trained = [weights[place] for place in plan]
             compat.build(optimizer, trained)
             variables += shared_state_of(optimizer, trained)
-        if distribution is not None:
-            distribution.note_alike(weights)
-            variables += [distribution.accumulator.count] if distribution.accumulator else []
+    for distribution, its_names in zip(distributions, names):
+        distribution.note_alike(weights, its_names)
+        variables += [distribution.accumulator.count] if distribution.accumulator else []
     _setting_weights(model, lambda: assign_from(variables, root, members))
     _set_tables(model, tables)
+
+
+def can_share(model: Any, members: ProcessSet) -> bool:
+    """A model of one's own class is not `built` until its first batch, though its layers may be."""
+    [counts] = bounds([len(compat.weights_of(model))], "weights", members)
+    return counts.lowest > 0 and not counts.differ
+
+
+def share_before_first_step(model: Any) -> None:
+    """An optimizer shares only the variables that it trains, and on PyTorch too late."""
+    distribution = distribution_of(model.optimizer) if hasattr(model, "optimizer") else None
+    if distribution is None or distribution.has_started or not distribution.come_together():
+        return
+    members = distribution.reducer.process_set
+    [ranks] = bounds([rank()], "first rank", members)
+    if can_share(model, members):
+        share_state(model, ranks.lowest, members)
 
 
 class Training:

@@ -43,21 +43,35 @@ def _numbers(text: str) -> list[int]:
     return [int(each) for each in text.split(".")]
 
 
+def _places_of(variables: Sequence[Any], optimizer: Any) -> str:
+    """It is empty if the optimizer does not know them by position."""
+    if not compat.is_built(optimizer) or compat.is_legacy(optimizer):
+        return ""
+    wanted, known = set(map(identity_of, variables)), compat.built_for(optimizer, variables)
+    return _spell([place for place, each in enumerate(known) if identity_of(each) in wanted])
+
+
+def _variables_at(text: str, model: Any) -> list[Any]:
+    compat.build(model.optimizer, model.trainable_variables)
+    known = compat.built_for(model.optimizer, model.trainable_variables)
+    # From an HDF5 file, Keras 3 builds the optimizer for no variables at all.
+    known = known or model.trainable_variables
+    return [known[place] for place in _numbers(text)]
+
+
 def with_settings(name: str, distribution: Distribution, optimizer: Any) -> str:
     reducer, members = distribution.reducer, distribution.reducer.process_set
-    local = reducer.locals()
-    variables = (
-        compat.built_for(optimizer, list(local.values())) if compat.is_built(optimizer) else []
-    )
-    places = [place for place, each in enumerate(variables) if identity_of(each) in local]
+    local = _places_of(list(reducer.locals().values()), optimizer)
+    groups = reducer.groups or 0
+    if isinstance(groups, list):
+        groups = "_".join(["of", *filter(None, (_places_of(each, optimizer) for each in groups))])
     values = {
         "op": int(reducer.op),
         "backward_passes_per_step": distribution.passes,
         "average_aggregated_gradients": int(distribution.averages_passes),
         "sparse_as_dense": int(reducer.sparse_as_dense),
         "scale_local_gradients": int(reducer.scale_local_gradients),
-        # Lists of variables only change the speed.
-        "groups": reducer.groups if isinstance(reducer.groups, int) else 0,
+        "groups": groups,
         "gradient_predivide_factor": repr(float(reducer.gradient_predivide_factor)).replace(
             "+", ""
         ),
@@ -65,9 +79,7 @@ def with_settings(name: str, distribution: Distribution, optimizer: Any) -> str:
             (k for k, v in COMPRESSIONS.items() if v is reducer.compression), "own"
         ),
         "process_set": "" if members.process_set_id == 0 else _spell(members.ranks or []),
-        "local": "unknown"
-        if local and (compat.is_legacy(optimizer) or not places)
-        else _spell(places),
+        "local": (local or "unknown") if reducer.locals() else "",
     }
     given = "".join(f"__{key}-{value}" for key, value in values.items() if value != DEFAULTS[key])
     return f"{ENDING.sub('', name)}__roundel{VERSION}{given}"
@@ -108,9 +120,9 @@ def stored_arguments(model: Any, compression: Any) -> tuple[dict[str, Any], list
         elif key == "local":
             if text == "unknown":
                 raise ValueError(f"roundel: the file cannot say which weights are local; {instead}")
-            compat.build(model.optimizer, model.trainable_variables)
-            variables = compat.built_for(model.optimizer, model.trainable_variables)
-            local = [variables[place] for place in _numbers(text)]
+            local = _variables_at(text, model)
+        elif key == "groups" and text.startswith("of"):
+            arguments[key] = [_variables_at(each, model) for each in text.split("_")[1:]]
         else:
             arguments[key] = float(text) if key == "gradient_predivide_factor" else int(text)
     return arguments, local

@@ -44,10 +44,14 @@ class Reducer(Settings):
         gradients: Sequence[Any],
         variables: Sequence[Any],
         checks: Checks | None,
-        generic_names: bool = False,
+        places: Sequence[int] | None = None,
         keeps_repeats: bool = False,
+        generic_names: bool = False,
     ) -> list[Any]:
-        """With `keeps_repeats`, a row that is in a sparse gradient twice stays there twice."""
+        """`places` number the variables in their names, where those are a part of some list.
+
+        With `keeps_repeats`, a row that is in a sparse gradient twice stays there twice.
+        """
         local, results, shared = self.locals(), list(gradients), []
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
             if gradient is None or is_reduced(gradient):
@@ -59,7 +63,10 @@ class Reducer(Settings):
                 shared.append(place)
 
         names = [
-            name_for(i, None if generic_names else name_of(v)) for i, v in enumerate(variables)
+            name_for(
+                i, None if generic_names else self.agreed_names.get(identity_of(v)) or name_of(v)
+            )
+            for i, v in zip(places or range(len(variables)), variables)
         ]
         if keeps_repeats and self.op in (Average, Sum):
             for place in [i for i in shared if isinstance(results[i], tf.IndexedSlices)]:

@@ -47,7 +47,7 @@ class _Tape(tf.GradientTape):  # type: ignore[misc]
         flat = tf.nest.flatten(sources)
         own = super().gradient(target, flat, output_gradients, **options)
         return tf.nest.pack_sequence_as(
-            sources, self._reducer(own, flat, _checks, use_generic_names)
+            sources, self._reducer(own, flat, _checks, generic_names=use_generic_names)
         )
 
     def get_local_and_global_gradients(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.utils.hooks import unserializable_hook
@@ -82,7 +82,7 @@ class Passes:
         self._awaits_outer_pass = self._wait_for_outer_pass()
         if not self._awaits_outer_pass:
             self._running.clear()
-            self.finish()
+            _finish_all()
 
     def _wait_for_outer_pass(self) -> bool:
         """The nodes that follow a re-entrant checkpoint run in the pass that is around it."""
@@ -114,26 +114,41 @@ class Passes:
             each.note_zeroed()
             each.parameter.grad = None
 
-    def finish(self) -> None:
-        """Ends a pass, which may also be one that has failed or that calls step() from a hook."""
+    def close(self) -> list[Entry] | None:
+        """Ends a pass on this rank. If a round is due, it gives what has yet to be started."""
         prepared, added, self._prepared, self._added = self._prepared, self._added, set(), set()
         for each in prepared - added:
             if not each.gradient.has_new and not each.gradient.is_in_flight:
                 each.gradient.put_back()
         if not added:
-            return
+            return None
         policies = {each.policy for each in added}
         for policy in policies:
             policy.passes_done = (policy.passes_done + 1) % policy.passes
         due = {each for each in policies if each.passes_done == 0}
 
-        own = [e for e in added.union(self._accumulated) if e.gradient.has_new]
+        own = [each for each in added.union(self._accumulated) if each.gradient.has_new]
+        self._accumulated = weakref.WeakSet(own)
         waiting = [each for each in own if each.policy in due or each.gradient.is_holding]
         if waiting or self.reducer.has_flights:
-            self.reducer.end_backward(waiting)
-        self._accumulated = weakref.WeakSet(each for each in own if each.gradient.has_new)
+            return waiting
+        self._note_accumulated()
+        return None
+
+    def reduce(self, waiting: list[Entry], later_sets: Sequence[int] = ()) -> list[int]:
+        found = self.reducer.end_backward(waiting, later_sets)
+        self._note_accumulated()
+        return found
+
+    def _note_accumulated(self) -> None:
+        self._accumulated = weakref.WeakSet(e for e in self._accumulated if e.gradient.has_new)
         for each in self._accumulated:
             each.gradient.note_accumulated()
+
+    def finish(self) -> None:
+        """Ends a pass that has failed, or that calls the optimizer from a hook."""
+        if (waiting := self.close()) is not None:
+            self.reduce(waiting)
 
     def check_accumulated(self) -> None:
         """Clipping each rank's part is not clipping their sum."""
@@ -144,6 +159,21 @@ class Passes:
                 "which backward_passes_per_step puts off; call optimizer.synchronize() before you "
                 "clip or scale gradients"
             )
+
+
+def _finish_all() -> None:
+    """A pass may reach the optimizers of several process sets, and not the same ones on every rank.
+    So all take the sets in one order, and each round tells its members which sets are to come."""
+    numbered = ((each.reducer.members.process_set_id, each) for each in _passes.values())
+    known = {number: each for number, each in numbered if number is not None}
+    closed = {number: each.close() for number, each in known.items()}
+    due = {number: waiting for number, waiting in closed.items() if waiting is not None}
+    while due:
+        number = min(due)
+        waiting = due.pop(number)
+        for later in known[number].reduce(waiting, list(due)):
+            if later in known and known[later].is_active():
+                due.setdefault(later, [])
 
 
 def _can_start(entry: Entry) -> bool:

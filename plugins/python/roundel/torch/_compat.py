@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from .._runtime.private_names import require
+
+F = TypeVar("F")
 
 
 def _require(path: str, owner: Any = torch) -> Any:
@@ -19,6 +21,9 @@ BatchNorm = _require("nn.modules.batchnorm._BatchNorm")
 # Before 2.3 it is only for CUDA.
 GradScaler = torch.amp.GradScaler if torch.__version__ >= "2.3" else torch.cuda.amp.GradScaler
 EXTRA_STATE_KEY: str = _require("nn.modules.module._EXTRA_STATE_KEY_SUFFIX")
+
+# Unlike torch.compiler.disable(), it imports the compiler only when the function is called.
+uncompiled: Callable[[F], F] = _require("_disable_dynamo")
 
 # It counts the changes in place, except for those that go through `.data`.
 version_of: Callable[[Any], int] = operator.attrgetter("_version")

@@ -17,6 +17,7 @@ from .._training.drift import DriftCheck
 from .._training.groups import plan_groups
 from . import _replicas
 from ._backward import Hooks, hooks_on, passes_of
+from ._compat import uncompiled
 from ._plans import planner
 from ._reducer import Entry, Phase, Policy, Summary, plan_reduction
 from ._reductions import allreduce
@@ -71,6 +72,11 @@ class Distribution:
         order = list(map(id, parameters))
         if order == self._order:
             return
+        if any(map(torch.nn.parameter.is_lazy, parameters)):
+            raise ValueError(
+                "roundel: the optimizer has parameters of a lazy module that have no shape yet; "
+                "run the model once before DistributedOptimizer()"
+            )
         added = []
         for place, each in enumerate(parameters):
             if id(each) not in self._watched and (each.is_floating_point() or each.is_complex()):
@@ -121,11 +127,13 @@ class Distribution:
         outcome = self._passes.reducer.settle(phase, entries, id(self), summary, doubts_all)
         return outcome.replicas_differ
 
+    @uncompiled
     def synchronize(self, optimizer: Any) -> None:
         if self.is_active() and not self.is_adasum:
             self.watch(optimizer)
             self._settle(Phase.SYNCHRONIZE)
 
+    @uncompiled
     def note_zeroed(self) -> None:
         self._passes.finish()
         self.policy.passes_done, self.doubts_all = 0, False
@@ -137,6 +145,7 @@ class Distribution:
         for hooks, _ in self._current:
             hooks.gradient.mark()
 
+    @uncompiled
     def _note_step(self) -> None:
         self.doubts_all = False
         for hooks, _ in self._current:
@@ -162,6 +171,15 @@ class Distribution:
             ]
         return named
 
+    @uncompiled
+    def _prepare_step(self, optimizer: Any) -> bool:
+        """False if this rank trains alone."""
+        if not self.is_active():
+            return False
+        self.watch(optimizer)
+        self._reduce_and_compare(optimizer)
+        return True
+
     def _reduce_and_compare(self, optimizer: Any) -> None:
         settings, named = list(_replicas.settings_of(optimizer)), self._named_variables(optimizer)
         numbers = tuple([value for _, _, value in settings])
@@ -173,17 +191,15 @@ class Distribution:
         self._drift.investigate(labelled, named, self.members)
 
     def step(self, optimizer: Any, own_step: Step, closure: Any) -> Any:
-        if not self.is_active():
+        if not self._prepare_step(optimizer):
             return own_step(closure)
-        self.watch(optimizer)
-        self._reduce_and_compare(optimizer)
         if self.is_adasum:
             return self._step_by_adasum(own_step, closure)
 
         def evaluate() -> Any:
             self._note_step()
             loss = closure()
-            self._settle(Phase.SYNCHRONIZE)
+            self.synchronize(optimizer)
             if not isinstance(optimizer, torch.optim.LBFGS):
                 return loss
             # Its line search has to take the same turns on all ranks.

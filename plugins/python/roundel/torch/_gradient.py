@@ -154,10 +154,18 @@ class Gradient:
             return False
         if self.has_new or not self._was_reduced:
             return True
-        if taker in self._takers and not self._is_untouched(tensor):
+        if taker in self._takers and MARK not in vars(tensor):
             self._was_reduced = False
             return True
         return False
+
+    def is_left_over(self, taker: int) -> bool:
+        """Whether this optimizer has taken a step with it. The program may have refilled it."""
+        return taker in self._takers
+
+    def is_changed_in_place(self) -> bool:
+        tensor = self.parameter.grad
+        return tensor is not None and MARK in vars(tensor) and not self._is_untouched(tensor)
 
     def is_in_doubt(self, doubts_all: bool) -> bool:
         """Whether the reduced gradient may have been changed since."""

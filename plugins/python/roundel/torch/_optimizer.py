@@ -23,6 +23,9 @@ from ._compression import Compression
 from ._distribution import Distribution, parameters_of
 from ._reducer import Policy
 
+# The attribute of a plain optimizer that was made from a distributed one.
+WAS_DISTRIBUTED = "_roundel_was_distributed"
+
 
 def _names_of(optimizer: Any, named_parameters: Any) -> dict[Any, str]:
     if named_parameters is None:
@@ -55,6 +58,13 @@ class Distributed:
     _roundel: Distribution
     __getstate__: Any
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        """A program that makes another of `type(optimizer)` gets the plain kind."""
+        plain: Any = type(self).__bases__[1]
+        self.__class__ = plain
+        plain.__init__(self, *arguments, **options)
+        setattr(self, WAS_DISTRIBUTED, True)
+
     @property
     def backward_passes_per_step(self) -> int:
         """After how many backward passes the gradients are reduced."""
@@ -64,7 +74,7 @@ class Distributed:
         """A copy is the plain optimizer, so that a checkpoint opens anywhere."""
         plain = type(self).__bases__[1]
         state = {key: each for key, each in self.__getstate__().items() if key != "_roundel"}
-        return object.__new__, (plain,), state
+        return object.__new__, (plain,), state | {WAS_DISTRIBUTED: True}
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         """Changes that number. Call it between two steps."""

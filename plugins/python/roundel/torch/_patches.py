@@ -1,19 +1,32 @@
-"""The one change to PyTorch itself. It does nothing for an optimizer that is not distributed.
-
-GradScaler looks for overflows without calling the optimizer. Gradients that are accumulating, or
-that a rank has had no pass for, would not be reduced by then, and ranks would skip different steps.
-"""
+"""The changes to PyTorch itself. They leave alone any optimizer that was never distributed."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from .._runtime.place import is_initialized, size
 from ._compat import GradScaler
-from ._optimizer import Distributed
+from ._optimizer import WAS_DISTRIBUTED, Distributed
+
+
+def _refuse_plain_copy(optimizer: Any, *_: object) -> None:
+    if not hasattr(optimizer, WAS_DISTRIBUTED) or isinstance(optimizer, Distributed):
+        return
+    if is_initialized() and size() > 1:
+        raise ValueError(
+            "roundel: this optimizer is a plain copy of a distributed one, so each rank would "
+            "train its own model. Give it to DistributedOptimizer() again, or make a new optimizer "
+            "and load its state_dict() to train on this rank alone"
+        )
 
 
 def _reducing_first(method: Any) -> Any:
+    """GradScaler looks for overflows without calling the optimizer. Gradients that are accumulating
+    would not be reduced by then, and ranks would skip different steps."""
+
     @functools.wraps(method)
     def wrapper(self: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
         if not (isinstance(optimizer, Distributed) and self.is_enabled()):
@@ -33,5 +46,6 @@ def _reducing_first(method: Any) -> Any:
 
 
 def install() -> None:
+    register_optimizer_step_pre_hook(_refuse_plain_copy)
     GradScaler.unscale_ = _reducing_first(GradScaler.unscale_)
     GradScaler.step = _reducing_first(GradScaler.step)

@@ -14,6 +14,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import enum
+import math
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -39,6 +40,9 @@ from ._compression import wire_code
 from ._gradient import Gradient
 from ._plans import planner, sparse
 from ._replicas import checksum
+
+# Unlike processors may find norms that differ by less.
+SMALLEST_SCALING = 1e-4
 
 
 class Phase(enum.IntEnum):
@@ -103,6 +107,8 @@ class Outcome(NamedTuple):
     optimizers_differ: bool
     changes_differ: bool
     replicas_differ: bool
+    # The ids of the process sets whose rounds some member will wait in next.
+    later_sets: list[int]
 
 
 def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:
@@ -163,15 +169,22 @@ class Reducer:
             for each in entries:
                 each.gradient.forget()
 
-    def end_backward(self, waiting: Sequence[Entry]) -> None:
-        """`waiting` are due, but have not been started."""
+    def end_backward(self, waiting: Sequence[Entry], later_sets: Sequence[int]) -> list[int]:
+        """`waiting` are due, but have not been started. It gives all members' `later_sets`."""
         while True:
             sent = [each for entries, _ in self._flights for each in entries]
-            if self.run_round(Phase.BACKWARD, waiting).phase != Phase.REPEAT:
-                return
+            outcome = self.run_round(Phase.BACKWARD, waiting, later_sets=later_sets)
+            if outcome.phase != Phase.REPEAT:
+                return outcome.later_sets
             waiting = [each for each in sent if each.gradient.has_new]
 
-    def run_round(self, phase: Phase, waiting: Sequence[Entry], own: Summary = NOTHING) -> Outcome:
+    def run_round(
+        self,
+        phase: Phase,
+        waiting: Sequence[Entry],
+        own: Summary = NOTHING,
+        later_sets: Sequence[int] = (),
+    ) -> Outcome:
         sent = [each for entries, _ in self._flights for each in entries]
         if any(each.gradient.has_new for each in sent):
             phase = Phase.REPEAT
@@ -181,8 +194,10 @@ class Reducer:
 
         self.is_in_round = True
         try:
-            phases, digests, *rest = bounds(
-                [phase, digest & DIGEST_MASK, *own], "gradients/summary", self.members
+            phases, digests, later, *rest = bounds(
+                [phase, digest & DIGEST_MASK, len(later_sets), *own],
+                "gradients/summary",
+                self.members,
             )
             complaint = None
             if digests.differ:
@@ -191,11 +206,15 @@ class Reducer:
                     complaint = self._compare_fates(offers)
             self._start_the_rest(offers)
             self._finish()
+            ids = np.array(later_sets, np.int64)
+            if later.highest:
+                ids = allgather(ids, name="gradients/later sets", process_set=self.members)
         finally:
             self.is_in_round = False
         if complaint is not None:
             raise MismatchError(complaint)
-        return Outcome(phases.lowest, *(each.differ for each in rest))
+        optimizers, changes, replicas = (each.differ for each in rest)
+        return Outcome(phases.lowest, optimizers, changes, replicas, ids.tolist())
 
     def _unite(self, offers: dict[Entry, int]) -> dict[Entry, int]:
         """All members' gradients. One that is dense anywhere is dense."""
@@ -272,7 +291,7 @@ class Reducer:
             changed = {
                 each.name: checksum(each.gradient.parameter.grad)
                 for each in entries
-                if each.gradient.is_in_doubt(doubts_all)
+                if each.gradient.is_in_doubt(doubts_all or each.gradient.is_left_over(taker))
             }
             changes = hash(tuple(changed.values())) & DIGEST_MASK
             outcome = self.run_round(phase, waiting, own._replace(changes=changes))
@@ -285,20 +304,21 @@ class Reducer:
                     f"optimizers. On this rank it is the one with {_spell_names(entries)}"
                 )
             if outcome.changes_differ:
-                self._reduce_again(entries, was_served)
+                self._reduce_again(entries, taker, was_served)
             if changed or outcome.changes_differ:
                 for each in entries:
                     each.gradient.mark()
             if outcome.phase >= phase:
                 return outcome
 
-    def _reduce_again(self, entries: Sequence[Entry], was_served: bool) -> None:
+    def _reduce_again(self, entries: Sequence[Entry], taker: int, was_served: bool) -> None:
         tensors = {each.name: each.gradient.parameter.grad for each in entries}
         own = {name: checksum(each) for name, each in tensors.items() if each is not None}
         found = gather((own, was_served), "gradients/changes", self.members)
         differing = disagreements({each: table for each, (table, _) in found.items()})
         again = [each for each in entries if each.name in differing]
-        for entry in again:
+        changed = [each for each in again if not each.gradient.is_left_over(taker)]
+        for entry in changed:
             what = (
                 f"roundel: the gradient of {entry.name!r} was changed after it was reduced, and on "
                 f"{spell_ranks(differing[entry.name])} it now differs from rank {min(found)}'s"
@@ -313,9 +333,37 @@ class Reducer:
                     f"{what}. Only op=Average can reduce it again; add such a term to the loss, or "
                     "call optimizer.zero_grad() before you set gradients by hand"
                 )
+        edited = [each.gradient for each in changed if each.gradient.is_changed_in_place()]
+        before = [each.parameter.grad.detach().clone() for each in edited]
         for entry in again:
             entry.gradient.make_own()
         self.run_round(Phase.SYNCHRONIZE, again)
+
+        is_scaled = _is_multiple(before, [each.parameter.grad for each in edited])
+        if bounds([is_scaled], "gradients/scaled", self.members)[0].highest:
+            raise MismatchError(
+                f"roundel: each rank has scaled the reduced gradients of {_spell_names(again)} by "
+                "a factor of its own. If that was clipping, its norm has gradients in it that no "
+                "distributed optimizer reduces; clip only the optimizers' parameters, or give the "
+                "others to one too"
+            )
+
+
+def _is_multiple(owns: Sequence[Any], means: Sequence[Any]) -> bool:
+    """Whether this rank's gradients are the members' mean times one factor, other than 1.
+
+    A term that each rank has added points another way, and its mean is what one process adds.
+    """
+    pairs = [
+        (own.to_dense().reshape(-1), mean.detach().to_dense().reshape(-1))
+        for own, mean in zip(owns, means)
+    ]
+    length = math.hypot(*(float(mean.norm()) for _, mean in pairs))
+    if not 0 < length < math.inf:
+        return False
+    factor = sum(float(torch.vdot(mean, own).real) for own, mean in pairs) / length**2
+    rest = math.hypot(*(float((own - factor * mean).norm()) for own, mean in pairs)) / length
+    return abs(factor - 1) > max(SMALLEST_SCALING, 100 * rest)
 
 
 def _give_own_memory(parameter: Any, addresses: collections.Counter[int]) -> None:

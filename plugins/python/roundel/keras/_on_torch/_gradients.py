@@ -60,6 +60,7 @@ class Reducer(Settings):
         gradients: Sequence[Any],
         variables: Sequence[Any],
         checks: Checks,
+        numbers: Sequence[int] | None,
         keeps_repeats: bool,
     ) -> list[Any]:
         """Keras has no sparse gradients on PyTorch, so there are no repeats to keep."""
@@ -77,7 +78,10 @@ class Reducer(Settings):
             if gradients[place] is not tensor_of(variable).grad:
                 gradient = gradient.clone()
             gradient = gradient.to_dense() if self.sparse_as_dense else gradient
-            name = name_for(place, name_of(variable))
+            name = name_for(
+                numbers[place] if numbers else place,
+                self.agreed_names.get(id(variable)) or name_of(variable),
+            )
             plans[place] = plan_reduction(gradient, name, terms, self.compression)
 
         places = list(plans)
