@@ -26,6 +26,8 @@ def document(sections: list[Section]) -> dict[str, Any]:
 
 
 def _figure(value: float) -> str:
+    if value < 0.1:
+        return f"{value:.4f}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 

@@ -79,9 +79,8 @@ def checked_steps(work: Work, variant: int) -> Routine:
     model, shape, _ = model_for(work)
     model.build((None, *shape))
     optimizer, variables = hvd.DistributedOptimizer(tf.keras.optimizers.SGD(0.01)), model.weights
-    distribution = optimizer._roundel
     if variant == WITHOUT_CHECK:
-        distribution._checks = None
+        optimizer._roundel._checks = None
     batch = tf.constant(
         np.random.default_rng(hvd.rank()).random((work.counts[0], *shape), np.float32)
     )
@@ -92,6 +91,7 @@ def checked_steps(work: Work, variant: int) -> Routine:
         optimizer.apply(tape.gradient(loss, variables), variables)
 
     def check() -> None:
+        distribution = optimizer._roundel
         distribution.reducer.checked(
             [tf.constant(0.0)] * len(variables), variables, distribution._checks
         )
@@ -101,7 +101,8 @@ def checked_steps(work: Work, variant: int) -> Routine:
     once()
 
     def repeat() -> None:
-        tf.while_loop(lambda i: i < STEPS_IN_A_FIT, lambda i: (once(), i + 1)[1:], (0,))
+        for _ in tf.range(STEPS_IN_A_FIT):
+            once()
 
     perform = tf.function(repeat)
 

@@ -11,6 +11,7 @@ typedef struct pending_call {
     done_room done;
     tf_status *status;
     comparison *comparison;
+    tf_tensor *verdict;
 } pending_call;
 
 static void write_number(tf_context *context, int32_t number, tf_status *status)
@@ -60,6 +61,21 @@ void compute_turn(void *kernel, tf_context *context)
     tf.DeleteStatus(status);
 }
 
+void report_drift(void *kernel, tf_context *context)
+{
+    tf_status *status = tf.NewStatus();
+    char verdict[DRIFT_MESSAGE_BYTES + 1] = "";
+
+    (void)kernel;
+    if (copy_input(context, verdict, DRIFT_MESSAGE_BYTES, status) && verdict[0] != '\0')
+        tf.SetStatus(status, code_from(ROUNDEL_ERROR_MISMATCH), verdict);
+    if (!tf_failed(status))
+        write_number(context, 0, status);
+    if (tf_failed(status))
+        tf.OpKernelContext_Failure(context, status);
+    tf.DeleteStatus(status);
+}
+
 void *create_comparing_kernel(tf_construction *construction)
 {
     tf_status *status = tf.NewStatus();
@@ -86,18 +102,19 @@ static void finish(pending_call *call)
         tf.OpKernelContext_Failure(call->context, call->status);
     tf.DeleteStatus(call->status);
     comparison_free(call->comparison);
+    if (call->verdict != NULL)
+        tf.DeleteTensor(call->verdict);
     done_call(&call->done);
 }
 
 static void on_complete(roundel_status status, const char *message, void *user)
 {
     pending_call *call = user;
-    char verdict[DRIFT_MESSAGE_BYTES];
 
     if (status != ROUNDEL_OK)
         tf.SetStatus(call->status, code_from(status), message);
-    else if (comparison_conclude(call->comparison, verdict))
-        tf.SetStatus(call->status, code_from(ROUNDEL_ERROR_MISMATCH), verdict);
+    else
+        (void)comparison_conclude(call->comparison, tf.TensorData(call->verdict));
     finish(call);
     free(call);
 }
@@ -120,9 +137,11 @@ static bool submit(pending_call *call, const char *labels)
     if (call->comparison == NULL)
         tf.SetStatus(call->status, TF_RESOURCE_EXHAUSTED, "roundel: out of memory");
     else
-        write_number(call->context, header.turn, call->status);
-    if (tf_failed(call->status))
+        call->verdict = tf_new_output(call->context, 0, &(int64_t){DRIFT_MESSAGE_BYTES}, 1,
+                                      DRIFT_MESSAGE_BYTES, call->status);
+    if (call->verdict == NULL)
         return false;
+    memset(tf.TensorData(call->verdict), 0, DRIFT_MESSAGE_BYTES);
 
     op.blocking = 1;
     op.callback = on_complete;

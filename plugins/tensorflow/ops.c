@@ -78,12 +78,18 @@ static const op_definition definitions[] = {
      .compute = compute_turn},
     {.name = "RoundelCompareReplicas",
      .inputs = {"header: int32", "values: float"},
-     .outputs = {"turn: int32"},
-     .on_host = {"header", "values", "turn"},
-     .infer = infer_scalar,
+     .outputs = {"verdict: uint8"},
+     .on_host = {"header", "values", "verdict"},
+     .infer = infer_vector,
      .attributes = comparing_attributes,
      .create = {create_comparing_kernel, create_comparing_kernel},
      .start = compare_replicas},
+    {.name = "RoundelReportDrift",
+     .inputs = {"verdict: uint8"},
+     .outputs = {"passed: int32"},
+     .on_host = {"verdict", "passed"},
+     .infer = infer_scalar,
+     .compute = report_drift},
 };
 
 /* What came of loading. The Python package reads these, since a constructor cannot fail. */

@@ -94,9 +94,9 @@ class Check:
         labels = "\n".join(each.replace("\n", " ") for each in names)
         if _xla.is_compiling():
             return _xla.call("roundel_compare_replicas", [header, values], [_xla.NUMBER], labels)[0]
-        # A failure cancels the step. Other ranks would wait for any gradient that was not yet sent.
+        verdict = add_op(lambda: ops.roundel_compare_replicas(header, values, labels=labels))
         with tf.control_dependencies(list(after)):
-            return add_op(lambda: ops.roundel_compare_replicas(header, values, labels=labels))
+            return add_op(lambda: ops.roundel_report_drift(verdict))
 
     def run(self, name: str, after: Sequence[Any]) -> Any:
         """In a graph, it gives a tensor that is ready once the check has passed."""

@@ -209,5 +209,5 @@ for _kind in "Allreduce", "Broadcast", "Allgather", "Reducescatter":
     tf.RegisterGradient(f"Roundel{_kind}")(_list_op_gradient)
 tf.RegisterGradient("RoundelAlltoall")(_alltoall_gradient)
 tf.RegisterGradient("RoundelSparseAllreduce")(_sparse_gradient)
-for _kind in "Join", "Place", "DriftTurn", "CompareReplicas":
+for _kind in "Join", "Place", "DriftTurn", "CompareReplicas", "ReportDrift":
     tf.no_gradient(f"Roundel{_kind}")

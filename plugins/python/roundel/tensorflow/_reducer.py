@@ -68,6 +68,10 @@ class Reducer(Settings):
             )
             for i, v in zip(places or range(len(variables)), variables)
         ]
+        # XLA copies every variable unless the update depends on the sample, as it then does.
+        if _xla.is_compiling():
+            self._compare(gradients, variables, checks)
+            checks = None
         if keeps_repeats and self.op in (Average, Sum):
             for place in [i for i in shared if isinstance(results[i], tf.IndexedSlices)]:
                 results[place] = self._gather(results[place], names[place])
@@ -82,6 +86,16 @@ class Reducer(Settings):
         self, gradients: Sequence[Any], variables: Sequence[Any], checks: Checks | None
     ) -> list[Any]:
         """Compares the replicas, and marks the gradients as reduced."""
+        passed = self._compare(gradients, variables, checks)
+        # A version 1 graph runs only what its results depend on.
+        if passed is not None and not tf.compat.v1.executing_eagerly_outside_functions():
+            with tf.control_dependencies([passed]):
+                gradients = [each if each is None else tf.identity(each) for each in gradients]
+        return [each if each is None else _mark_reduced(each) for each in gradients]
+
+    def _compare(
+        self, gradients: Sequence[Any], variables: Sequence[Any], checks: Checks | None
+    ) -> Any:
         pairs = [(each, unwrap(variable)) for each, variable in zip(gradients, variables)]
         compared = [
             (variable, isinstance(gradient, tf.IndexedSlices))
@@ -91,17 +105,11 @@ class Reducer(Settings):
             and variable.shape.is_fully_defined()
             and id(variable) not in declared_local
         ]
-        if checks is not None and compared:
-            sampled, are_sparse = zip(*compared)
-            check = checks.of(sampled, are_sparse, self.process_set)
-            passed = check.run(
-                "replicas", [_values_of(each) for each in gradients if each is not None]
-            )
-            # A version 1 graph runs only what its results depend on.
-            if not tf.compat.v1.executing_eagerly_outside_functions():
-                with tf.control_dependencies([passed]):
-                    gradients = [each if each is None else tf.identity(each) for each in gradients]
-        return [each if each is None else _mark_reduced(each) for each in gradients]
+        if checks is None or not compared:
+            return None
+        sampled, are_sparse = zip(*compared)
+        check = checks.of(sampled, are_sparse, self.process_set)
+        return check.run("replicas", [_values_of(each) for each in gradients if each is not None])
 
     def _reduce(self, gradients: list[Any], names: list[str]) -> list[Any]:
         factor = self.gradient_predivide_factor

@@ -36,9 +36,9 @@ from .._training.agreement import (
     gather,
     spell_ranks,
 )
-from ._compression import wire_code
+from ._compression import Compression, wire_code
 from ._gradient import Gradient
-from ._plans import planner, sparse
+from ._plans import each_in_place, planner, sparse
 from ._replicas import checksum
 
 # Unlike processors may find norms that differ by less.
@@ -152,13 +152,14 @@ class Reducer:
         policy = entries[0].policy
         if policy.terms.process_set != self.members.process_set_id:
             policy.terms = policy.terms._replace(process_set=id_of(self.members))
-        parts = [
-            plan_reduction(
-                each.gradient.send(sparse_dim), each.name, policy.terms, policy.compression
-            )
-            for each in entries
-        ]
-        self._flights.append((entries, together(parts).start()))
+        tensors = [each.gradient.send(sparse_dim) for each in entries]
+        names = [each.name for each in entries]
+        if policy.compression is Compression.none and not sparse_dim:
+            plan = each_in_place(ALLREDUCE, tensors, names, policy.terms)
+        else:
+            ways = policy.terms, policy.compression
+            plan = together([plan_reduction(*each, *ways) for each in zip(tensors, names)])
+        self._flights.append((entries, plan.start()))
 
     def forget(self) -> None:
         """Drops the round that a group has ended in."""
