@@ -262,7 +262,9 @@ def save(model, path):
 def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name):
     options = {"op": hvd.Sum, "backward_passes_per_step": 2, "compression": hvd.Compression.bf16}
     path, (model, _) = shared_path(tmp_path, name), pair(lambda: keras.optimizers.SGD(0.01))
-    options["groups"] = [model.trainable_weights[::2]]
+    # Keras 3 builds the optimizer of an HDF5 file for no variables, and cannot train with it.
+    is_usable = not (name.endswith("h5") and IS_KERAS_3)
+    options["groups"] = [model.trainable_weights[::2]] if is_usable else 2
     model.compile(
         hvd.DistributedOptimizer(keras.optimizers.SGD(0.01), **options),
         keras.losses.MeanSquaredError(),
@@ -271,8 +273,7 @@ def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name)
     save(model, path)
     loaded = hvd.load_model(path)
     assert loaded.optimizer.get_config()["name"] == model.optimizer.get_config()["name"]
-    if name.endswith("h5") and IS_KERAS_3:
-        # Keras 3 itself cannot train with the optimizer of such a file.
+    if not is_usable:
         return
     for each in model, loaded:
         fit(each, examples(4))
@@ -301,7 +302,12 @@ def test_a_model_that_keras_has_loaded_does_not_train_apart_in_silence(tmp_path)
     loaded = keras.models.load_model(path)
     assert type(loaded.optimizer) is type(reference.optimizer)
     x, y = examples(1)
-    for train in lambda: fit_bare(loaded, (x, y)), lambda: loaded.train_on_batch(x[0, 0], y[0, 0]):
+    bias = loaded.layers[-1].bias
+    for train in (
+        lambda: fit_bare(loaded, (x, y)),
+        lambda: loaded.train_on_batch(x[0, 0], y[0, 0]),
+        lambda: loaded.optimizer.apply_gradients([(bias + 1, bias)]),
+    ):
         with pytest.raises(ValueError, match=r"Use hvd.load_model\(\)"):
             train()
 

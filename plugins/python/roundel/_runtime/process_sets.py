@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import array
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _core
@@ -62,10 +62,10 @@ class ProcessSet:
 global_process_set = ProcessSet([])
 global_process_set.process_set_id = 0
 
-# In their order, with their ids. In an elastic job, one does not show its id while the job lacks
-# some of its ranks.
-_added: dict[ProcessSet, int] = {}
-_last_id = 0
+# In their order. In an elastic job, one has no id while the job lacks some of its ranks.
+_added: list[ProcessSet] = []
+# Each addition and removal in this group, with its set.
+_history: list[tuple[Callable[[ProcessSet], object], ProcessSet]] = []
 
 
 def id_of(process_set: ProcessSet) -> int:
@@ -75,10 +75,7 @@ def id_of(process_set: ProcessSet) -> int:
 
 
 def _add(ranks: list[int]) -> int:
-    global _last_id
-
-    _last_id = interruptibly(_core.add_process_set, array.array("i", ranks).tobytes())
-    return _last_id
+    return interruptibly(_core.add_process_set, array.array("i", ranks).tobytes())
 
 
 def _skip_id() -> None:
@@ -111,7 +108,7 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
     # The program may have been written for more ranks than a later group has.
     here = place()
     may_have_shrunk = here.epoch > 1
-    taken = [*_added] if may_have_shrunk else [global_process_set, *_added]
+    taken = _added if may_have_shrunk else [global_process_set, *_added]
     if any(process_set.ranks == each.ranks for each in taken):
         raise ValueError(f"roundel: there is a set of ranks {process_set.ranks} already")
 
@@ -119,7 +116,8 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
         _skip_id()
     else:
         process_set.process_set_id = _add(process_set.ranks)
-    _added[process_set] = _last_id
+    _added.append(process_set)
+    _history.append((add_process_set, process_set))
     return process_set
 
 
@@ -130,38 +128,35 @@ def remove_process_set(process_set: ProcessSet) -> bool:
     """
     number = process_set.process_set_id
     if number is None:
-        _added.pop(process_set, None)
+        if process_set in _added:
+            _added.remove(process_set)
+            _history.append((remove_process_set, process_set))
         return False
     found = next((each for each in _added if each.process_set_id == number), None)
     if found is None:
         return False
     interruptibly(_core.remove_process_set, number)
-    del _added[found]
+    _added.remove(found)
+    _history.append((remove_process_set, found))
     found.process_set_id = process_set.process_set_id = None
     return True
 
 
 def forget_all() -> None:
-    global _last_id
-
-    for each in _added:
-        each.process_set_id = None
-    _added.clear()
-    _last_id = 0
+    while _added:
+        _added.pop().process_set_id = None
+    _history.clear()
 
 
 def _mark() -> rewind.Rewind:
-    """A newcomer adds these on its way to `elastic.run`. The function adds its own again."""
-    earlier, last_id = {number: each for each, number in _added.items()}, _last_id
+    """A newcomer makes these calls on its way to `elastic.run`. The function adds its own again."""
+    earlier = list(_history)
 
-    def add_again() -> None:
-        for number in range(1, last_id + 1):
-            if number in earlier:
-                add_process_set(earlier[number])
-            else:
-                _skip_id()
+    def repeat() -> None:
+        for call, process_set in earlier:
+            call(process_set)
 
-    return add_again
+    return repeat
 
 
 rewind.register(_mark)

@@ -33,32 +33,27 @@ def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
     return method(*bound.args, **bound.kwargs)
 
 
-def _refuse_plain_load(model: Any) -> None:
-    optimizer = getattr(model, "optimizer", None)
-    if (
-        was_distributed(optimizer)
-        and not distribution_of(optimizer)
-        and is_initialized()
-        and size() > 1
-    ):
+def _update(method: Method, bound: inspect.BoundArguments) -> Any:
+    """Keras' own load_model() gives a plain optimizer, which would check nothing."""
+    optimizer = bound.args[0]
+    is_plain_copy = distribution_of(optimizer) is None and was_distributed(optimizer)
+    if is_plain_copy and is_initialized() and size() > 1:
         raise ValueError(
-            "roundel: this model's optimizer is a plain one that was loaded or copied from a "
-            "DistributedOptimizer, so each rank would train its own copy. Use hvd.load_model() or "
-            "DistributedOptimizer(), or compile with a new optimizer to train on this rank alone"
+            "roundel: this optimizer is a plain one that was loaded or copied from a "
+            "DistributedOptimizer, so each rank would train its own model. Use hvd.load_model() or "
+            "DistributedOptimizer(), or make a new optimizer to train on this rank alone"
         )
+    return method(*bound.args, **bound.kwargs)
 
 
 def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
-    _refuse_plain_load(bound.args[0])
     share_before_first_step(bound.args[0])
     return method(*bound.args, **bound.kwargs)
 
 
 def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
     """Callbacks alone cannot come before and after all others, or be there unasked."""
-    model = bound.args[0]
-    _refuse_plain_load(model)
-    if is_together(model, bound.arguments.get("callbacks")):
+    if is_together(bound.args[0], bound.arguments.get("callbacks")):
         return fit_together(method, bound)
     return method(*bound.args, **bound.kwargs)
 
@@ -91,6 +86,10 @@ def install(package: Any) -> None:
         _wrap(scaler, "__init__", _scaler_init)
     if compat.is_version_3(package):
         _wrap(package.Model, "compile", _compile)
+        _wrap(package.optimizers.Optimizer, "apply", _update)
+    else:
+        for kind in package.optimizers.Optimizer, package.optimizers.legacy.Optimizer:
+            _wrap(kind, "apply_gradients", _update)
     _wrap(package.Model, "train_on_batch", _train_on_batch)
     _wrap(package.Model, "fit", _fit)
     # A callback is given a copy of the logs, so it cannot change what evaluate() returns.

@@ -90,7 +90,7 @@ def _ending_of(optimizer: Any) -> re.Match[str] | None:
 
 
 def was_distributed(optimizer: Any) -> bool:
-    return compat.is_optimizer(optimizer) and _ending_of(optimizer) is not None
+    return _ending_of(optimizer) is not None
 
 
 def stored_arguments(model: Any, compression: Any) -> tuple[dict[str, Any], list[Any]]:
