@@ -16,10 +16,9 @@ each_torch = pytest.mark.parametrize(
 
 @each_torch
 def test_the_suites(torch):
-    files = [
-        f"test_torch_{each}.py"
-        for each in ("ops", "training", "loops", "replicas", "differential", "backend")
-    ]
+    # PyTorch 2.1 drops all step hooks once anything is compiled, which the loops do.
+    suites = "ops", "training", "replicas", "loops", "differential", "backend"
+    files = [f"test_torch_{each}.py" for each in suites]
     if torch == "torch-newest":
         files += ["test_torch_keras.py", "test_keras_job.py", "test_keras_differential.py"]
     run_suites([python_with(torch)], *files, "test_signatures.py", KERAS_BACKEND="torch")

@@ -556,7 +556,7 @@ def test_a_pass_that_reaches_another_process_set_on_only_some_of_its_members(end
 def test_a_compiled_step():
     def train(job):
         model = net()
-        optimizer = job.wrap(SGD(model.parameters()))
+        optimizer = job.wrap(torch.optim.SGD(model.parameters(), 0.1))
         step = torch.compile(lambda: optimizer.step(), backend="eager")
         for seed in range(2):
             optimizer.zero_grad()

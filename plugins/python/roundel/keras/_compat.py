@@ -274,7 +274,11 @@ def layers_of(model: Any) -> list[Any]:
 
 def weights_of(model: Any) -> list[Any]:
     """Keras 2 also lists a stand-in for each vocabulary, which is no variable."""
-    return [each for each in model.weights if hasattr(each, "assign")]
+    try:
+        return [each for each in model.weights if hasattr(each, "assign")]
+    except ValueError:
+        # It also refuses to list those of a model that is not built.
+        return []
 
 
 def resume_point(model: Any, steps: int | None) -> tuple[int, int]:
