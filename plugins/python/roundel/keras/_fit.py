@@ -131,9 +131,14 @@ class _Last(compat.Callback):
 class _LastAtEachBatch(_Last):
     """It is a class of its own since Keras waits for each step once a callback has this hook."""
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin(logs)
+        # Keras 2 lowers this for an epoch's last execution, which differs from rank to rank.
+        self._runs_several_steps = bool((self.model.steps_per_execution or 1) > 1)
+
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # A rank whose shard has ended within an execution is here while the others still step.
-        if (self.model.steps_per_execution or 1) > 1:
+        if self._runs_several_steps:
             meet(self.model, GOES_ON)
         self._agree_to_stop()
 
