@@ -1,6 +1,6 @@
 add_library(roundel_support OBJECT aliases.c array.c blocking.c cores.c descriptor.c endpoint.c
                                    fault.c file.c handshake.c interfaces.c parse.c spelling.c
-                                   text.c uncached.c)
+                                   text.c uncached.c utf8.c)
 target_include_directories(roundel_support PUBLIC .)
 target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::ROUNDEL_SODIUM
                                              Threads::Threads)
