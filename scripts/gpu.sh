@@ -73,7 +73,8 @@ build_for_gpu() {
 # test_on_gpu [PYTEST_ARGUMENT...]
 test_on_gpu() {
     local gpus python bench
-    gpus=$(python3 tests/integration/gpus.py) || die "--gpu needs a GPU, and there is none: $gpus"
+    gpus=$(python3 tests/integration/support/gpus.py) ||
+        die "--gpu needs a GPU, and there is none: $gpus"
     export TEST_BUILD_DIR=$PWD/build/gpu TEST_REQUIRE_GPU=1
     # The benchmarks must load the modules of this build.
     unset ROUNDEL_MODULES
@@ -84,7 +85,7 @@ test_on_gpu() {
 
     bench=(before "$GPU_DEADLINE" "$TEST_BUILD_DIR/bin/roundel" bench --device cuda -np "$gpus")
     check "GPU tests" before "$TESTS_DEADLINE" "$python" -m pytest -m gpu \
-        tests/integration/test_cuda*.py "$@"
+        tests/integration/*/test_cuda*.py "$@"
     check "Beside NCCL" before "$GPU_DEADLINE" \
         env BUILD_DIR="$TEST_BUILD_DIR" RANKS="$gpus" benchmarks/nccl
     check "All-reduce" "${bench[@]}" allreduce -b 8 -e 256M -f 32

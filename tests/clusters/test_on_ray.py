@@ -1,4 +1,4 @@
-"""Run by tests/integration/test_ray.py, on one node of three CPUs and GPUs and one of two."""
+"""Run by test_ray.py, on one node of three CPUs and GPUs and one of two."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Run by tests/integration/test_spark.py, on a Spark with five task slots."""
+"""Run by test_spark.py, on a Spark with five task slots."""
 
 import contextlib
 import os

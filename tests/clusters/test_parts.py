@@ -1,4 +1,4 @@
-"""Run by tests/integration/test_ray.py on the first of two hosts, for cases no scheduler gives."""
+"""Run by test_ray.py on the first of two hosts, for cases no scheduler gives."""
 
 import pickle
 import socket

@@ -1,4 +1,4 @@
-"""Every rank of a job runs these same tests. tests/integration/test_python.py starts them."""
+"""Every rank of a job runs these same tests. test_python.py starts them."""
 
 import pytest
 import roundel

@@ -1,4 +1,4 @@
-"""Jobs with one planted cause each, for tests/integration/test_report.py.
+"""Jobs with one planted cause each, for tests/integration/cli/test_report.py.
 
 Compute is a sleep, so that a loaded machine changes little. The argument is a function's name.
 """

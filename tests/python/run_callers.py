@@ -1,7 +1,7 @@
 """Usage: run_callers.py SCENARIO
 
 Programs that call roundel.run, and check what it gives. All of this is in __main__, which the ranks
-cannot import. tests/integration/test_horovod.py starts them.
+cannot import. tests/integration/python/test_horovod.py starts them.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Jobs for tests/integration/test_timeline.py. The arguments are a function's name and its own."""
+"""Jobs for test_timeline.py. The arguments are a function's name and its own."""
 
 import os
 import resource

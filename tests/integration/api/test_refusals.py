@@ -4,8 +4,8 @@ Each scenario goes on to show that the job still works.
 """
 
 import pytest
-from playing import assert_all_say, assert_says, play, rank_named, stage
 from ranks import each_transport
+from scenarios import assert_all_say, assert_says, rank_named, run_scenario, scenario_job
 
 BAD_LISTS = {
     "alltoall:too_many": ["splits", "up to 7", "6 rows"],
@@ -22,14 +22,14 @@ BAD_LISTS = {
 @each_transport
 @pytest.mark.parametrize("words", BAD_LISTS)
 def test_one_ranks_bad_splits_or_indices_fail_every_member(words, transport):
-    outputs = play(3, transport, "bad_list", words)
+    outputs = run_scenario(3, transport, "bad_list", words)
     assert_all_say(outputs, '"trial/1"', rank_named(1), *BAD_LISTS[words])
 
 
 @each_transport
 @pytest.mark.parametrize("words", ["alltoall:negative", "sparse:beyond"])
 def test_they_do_so_in_ordered_mode_too(words, transport):
-    outputs = play(3, transport, "bad_list", f"{words}:ordered")
+    outputs = run_scenario(3, transport, "bad_list", f"{words}:ordered")
     assert_all_say(outputs, '"trial/1"', rank_named(1), *BAD_LISTS[words])
 
 
@@ -37,27 +37,27 @@ def test_they_do_so_in_ordered_mode_too(words, transport):
 @pytest.mark.parametrize("collective", ["broadcast", "reduce"])
 @pytest.mark.parametrize("givers, blamed", [("all", "rank "), ("alone", rank_named(1))])
 def test_a_root_outside_the_set_fails_every_member(collective, givers, blamed, transport):
-    *members, outsider = play(4, transport, "root_outside_set", f"{collective}:{givers}")
+    *members, outsider = run_scenario(4, transport, "root_outside_set", f"{collective}:{givers}")
     assert outsider == ""
     for message in members:
         assert_says(message, '"trial/1"', "process set 1", blamed, "root 3")
 
 
 def test_a_root_that_is_no_rank_at_all_fails_every_member_too():
-    *members, _ = play(4, "shm", "root_outside_set", "broadcast:alone:negative")
+    *members, _ = run_scenario(4, "shm", "root_outside_set", "broadcast:alone:negative")
     assert_all_say(members, rank_named(1), "root -3")
 
 
 @pytest.mark.parametrize("result", ["output", "allocator"])
 def test_an_input_in_another_ranks_rows_fails_on_that_rank_alone(result):
-    outputs = play(3, "shm", "input_in_another_ranks_rows", result)
+    outputs = run_scenario(3, "shm", "input_in_another_ranks_rows", result)
     assert_says(outputs.pop(1), "overlap", "own rows")
     assert outputs == ["", ""]
 
 
 @each_transport
 def test_a_bad_set_or_peer_fails_on_that_rank_alone(transport):
-    outputs = play(3, transport, "bad_address")
+    outputs = run_scenario(3, transport, "bad_address")
     foreign, unknown, beyond, negative, repeated = outputs.pop(1).split("\n")
     for message in repeated, *outputs:
         assert_says(message, "add_process_set", "rank 2 twice")
@@ -70,7 +70,7 @@ def test_a_bad_set_or_peer_fails_on_that_rank_alone(transport):
 @each_transport
 @pytest.mark.parametrize("words", ["allgather", "allgather:empty", "alltoall", "alltoall:empty"])
 def test_a_fixed_output_of_the_wrong_size_fails_on_that_rank_alone(words, transport):
-    outputs = play(3, transport, "output_does_not_fit", words)
+    outputs = run_scenario(3, transport, "output_does_not_fit", words)
     assert_says(outputs.pop(1), '"trial/', "rows", "allocate")
     assert outputs == ["", ""]
 
@@ -81,21 +81,21 @@ def test_a_fixed_output_of_the_wrong_size_fails_on_that_rank_alone(words, transp
     "words", ["allgather", "alltoall", "reduce_scatter", "sparse", "sparse:indices"]
 )
 def test_an_allocator_that_gives_nothing_fails_that_result_alone(words, size, transport):
-    outputs = play(3, transport, "allocator_refuses", f"{words}:{size}")
+    outputs = run_scenario(3, transport, "allocator_refuses", f"{words}:{size}")
     assert_says(outputs.pop(1), '"trial/1"', "allocat", "bytes")
     assert outputs == ["", ""]
 
 
 @pytest.mark.parametrize("elasticity", [{}, {"ROUNDEL_MIN_RANKS": 3}], ids=["fixed", "elastic"])
 def test_a_callback_is_refused_every_call_that_would_block(elasticity):
-    for output in play(3, "shm", "blocking_in_a_callback", **elasticity):
+    for output in run_scenario(3, "shm", "blocking_in_a_callback", **elasticity):
         assert ["a callback cannot" in line for line in output.split("\n")] == [True] * 6
 
 
 @pytest.mark.full
 @pytest.mark.unsanitized
 def test_one_operation_beyond_the_limit_of_pending_ones_fails_alone():
-    with stage(3, "shm", "too_many_pending") as job:
+    with scenario_job(3, "shm", "too_many_pending") as job:
         first, eager, last = job.start_all()
         assert_says(eager.read_line(), '"trial/1"', rank_named(1), f"{2**20} operations pending")
         first.resume()

@@ -1,38 +1,20 @@
 """`roundel status`"""
 
-import json
 import os
 import signal
 
 import pytest
 from harness import ROUNDEL, run, succeed
-from playing import stage
 from ranks import HOST, each_transport
+from scenarios import scenario_job
+from status import ranks_of, ready
 
 HOSTILE = r'barrier "a\x09b\x0a\x1b[2J"'
 
 
-def ready(job):
-    """Returns rank 0's process id, once all ranks are where the scenario puts them."""
-    assert {rank.read_line() for rank in job.start_all()} == {"ready"}
-    process = job.ranks[0].process.pid
-    for _ in range(30):
-        states = [rank["state"] for rank in ranks_of(process)]
-        if states == ["blocked", "running", "joined"] + ["blocked"] * (job.size - 3):
-            return process
-    pytest.fail(f"the states are {states}")
-
-
-def ranks_of(process):
-    answer = json.loads(succeed(ROUNDEL, "status", "--json", process))
-    (job,) = answer["jobs"]
-    assert (answer["format_version"], job["pid"], job["error"]) == (1, process, None)
-    return job["ranks"]
-
-
 @each_transport
 def test_it_shows_each_rank_and_the_job_goes_on(transport):
-    with stage(4, transport, "for_status") as job:
+    with scenario_job(4, transport, "for_status") as job:
         process = ready(job)
         ranks = ranks_of(process)
         table = succeed(ROUNDEL, "status", process).splitlines()
@@ -60,7 +42,7 @@ def test_it_shows_each_rank_and_the_job_goes_on(transport):
 
 
 def test_a_large_job_gets_a_short_table():
-    with stage(20, "shm", "for_status") as job:
+    with scenario_job(20, "shm", "for_status") as job:
         process = ready(job)
         rows = succeed(ROUNDEL, "status", process).splitlines()[2:]
         assert [row.split()[0] for row in rows] == ["0", "1", "2", "3-19"]
@@ -68,7 +50,7 @@ def test_a_large_job_gets_a_short_table():
 
 
 def test_a_frozen_rank_shows_as_silent_and_a_frozen_rank_0_is_an_error():
-    with stage(3, "shm", "for_status") as job:
+    with scenario_job(3, "shm", "for_status") as job:
         process = ready(job)
         for rank in (1, 0):
             job.ranks[rank].process.send_signal(signal.SIGSTOP)

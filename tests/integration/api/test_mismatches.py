@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-from playing import assert_all_say, assert_says, play, rank_named, stage
 from ranks import each_transport
+from scenarios import assert_all_say, assert_says, rank_named, run_scenario, scenario_job
 
 # How rank 2 differs, and what the message must show of that.
 MISMATCHES = {
@@ -33,14 +33,14 @@ ORDERED = MISMATCHES | {"allreduce:name": ['"trial/102"']}
 @each_transport
 @pytest.mark.parametrize("words", NEGOTIATED)
 def test_a_mismatch_names_the_tensor_the_rank_and_the_field(words, transport):
-    outputs = play(4, transport, "disagree", words)
+    outputs = run_scenario(4, transport, "disagree", words)
     assert_all_say(outputs, '"trial/2"', rank_named(2), *NEGOTIATED[words])
 
 
 @each_transport
 @pytest.mark.parametrize("words", ORDERED)
 def test_an_ordered_mismatch_is_one_error_on_all_ranks_and_spares_the_next_call(words, transport):
-    outputs = play(4, transport, "disagree", f"{words}:ordered")
+    outputs = run_scenario(4, transport, "disagree", f"{words}:ordered")
     assert_all_say(outputs, '"trial/2"', rank_named(2), *ORDERED[words])
 
 
@@ -48,7 +48,7 @@ def test_an_ordered_mismatch_is_one_error_on_all_ranks_and_spares_the_next_call(
 @pytest.mark.parametrize("mode", ["negotiated", "ordered"])
 @pytest.mark.parametrize("field", ["rows", "dtype"])
 def test_a_send_that_differs_from_its_receive_fails_both(field, mode, transport):
-    sender, bystander, receiver = play(3, transport, "disagree", f"send:{field}:{mode}")
+    sender, bystander, receiver = run_scenario(3, transport, "disagree", f"send:{field}:{mode}")
     assert bystander == ""
     for message in sender, receiver:
         assert_says(message, '"trial/2"', *MISMATCHES[f"allreduce:{field}"])
@@ -56,7 +56,7 @@ def test_a_send_that_differs_from_its_receive_fails_both(field, mode, transport)
 
 @each_transport
 def test_ordered_operations_need_no_sequencer(transport):
-    with stage(4, transport, "ordered_without_sequencer") as job:
+    with scenario_job(4, transport, "ordered_without_sequencer") as job:
         sequencer, *workers = job.start_all()
         assert [rank.read_line() for rank in job.ranks] == ["ready"] * 4
         sequencer.process.send_signal(signal.SIGSTOP)

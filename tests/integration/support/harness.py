@@ -4,7 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
+SUPPORT = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("TEST_BUILD_DIR", SOURCE / "build" / "test")).resolve()
 BIN = BUILD / "bin"
 ROUNDEL = BIN / "roundel"

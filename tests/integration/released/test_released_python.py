@@ -6,13 +6,12 @@ python/api.txt in the next release's folder.
 
 import json
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from api_changes import broken, read_facts, unrecorded
 from api_listing import Listing
-from harness import SOURCE
+from harness import SOURCE, SUPPORT
 from pythons import launch, plain_python, python_with
 
 RELEASES = sorted((SOURCE / "tests" / "released").glob("*/python"))
@@ -64,7 +63,7 @@ def outcome(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(program)
     python = [python_with(environment)] if environment else plain_python()
     programs = [each for release in RELEASES for each in release.glob(f"on_{program}*.py")]
-    job = [Path(__file__).with_name("released_job.py"), *programs, "--"]
+    job = [SUPPORT / "released_job.py", *programs, "--"]
     variables = {"KERAS_BACKEND": frameworks[0]} if frameworks else {}
     printed = launch(3, *python, *job, *public_modules(frameworks), cwd=folder, **variables)
     listing = json.loads((folder / "listing.json").read_text())

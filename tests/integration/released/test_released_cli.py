@@ -10,8 +10,8 @@ import json
 import pytest
 from harness import ROUNDEL, SOURCE, succeed
 from helps import commands, flags_of
-from playing import stage
-from test_status import ready
+from scenarios import scenario_job
+from status import ready
 
 RELEASED = SOURCE / "tests" / "released"
 BENCHMARKS = {
@@ -74,7 +74,7 @@ def bench_document(words):
 
 
 def status_document():
-    with stage(3, "shm", "for_status") as job:
+    with scenario_job(3, "shm", "for_status") as job:
         return json.loads(succeed(ROUNDEL, "status", "--json", ready(job)))
 
 

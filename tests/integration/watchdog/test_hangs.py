@@ -11,13 +11,13 @@ import time
 import pytest
 from daemons import wait_until
 from namespaces import SpreadJob, network
-from playing import assert_says, play, rank_named
 from ranks import Job, each_transport
+from scenarios import assert_says, rank_named, run_scenario
 
 TIMEOUT = 2
 
 
-def stage(size, transport, *words, **variables):
+def scenario_job(size, transport, *words, **variables):
     return Job(size, "scenario", *words, ROUNDEL_TRANSPORT=transport, **variables)
 
 
@@ -45,7 +45,7 @@ def wait_for_log(rank, words):
 @each_transport
 @pytest.mark.parametrize("victim, count", [(0, 2), (2, 2_000_000)])
 def test_a_frozen_rank_is_warned_of_then_lost_and_told_so_if_it_wakes(victim, count, transport):
-    with stage(3, transport, "until_timeout", count, ROUNDEL_TIMEOUT=TIMEOUT) as job:
+    with scenario_job(3, transport, "until_timeout", count, ROUNDEL_TIMEOUT=TIMEOUT) as job:
         ranks = start(job, "running")
         frozen = ranks.pop(victim)
         freeze(frozen)
@@ -77,7 +77,7 @@ def test_a_host_whose_link_drops_packets_is_lost():
 
 @each_transport
 def test_a_rank_that_wakes_in_time_carries_on(transport):
-    with stage(3, transport, "slow_step", ROUNDEL_TIMEOUT=2 * TIMEOUT) as job:
+    with scenario_job(3, transport, "slow_step", ROUNDEL_TIMEOUT=2 * TIMEOUT) as job:
         first, frozen, last = start(job, "waiting", "computing")
         freeze(frozen)
         wait_for_log(first, "has been silent")
@@ -90,7 +90,7 @@ def test_a_rank_that_wakes_in_time_carries_on(transport):
 @each_transport
 @pytest.mark.parametrize("is_suspended", [False, True], ids=["slow", "whole job suspended"])
 def test_a_long_wait_is_not_a_death(is_suspended, transport):
-    with stage(3, transport, "slow_step", ROUNDEL_TIMEOUT=1) as job:
+    with scenario_job(3, transport, "slow_step", ROUNDEL_TIMEOUT=1) as job:
         ranks = start(job, "waiting", "computing")
         if is_suspended:
             freeze(*ranks)
@@ -107,7 +107,7 @@ def test_a_long_wait_is_not_a_death(is_suspended, transport):
     [("many", 'barrier "loss"'), ("ordered", 'ordered barrier "loss"'), ("join", "join")],
 )
 def test_a_rank_that_never_submits_is_named_and_then_fails_the_job(way, subject, transport):
-    with stage(4, transport, "never_submits", way, ROUNDEL_STALL_TIMEOUT=1.5) as job:
+    with scenario_job(4, transport, "never_submits", way, ROUNDEL_STALL_TIMEOUT=1.5) as job:
         ranks = job.start_all()
         idle = ranks[2]
         messages = [rank.read_line() for rank in ranks if rank is not idle]
@@ -126,7 +126,7 @@ def test_a_rank_that_never_submits_is_named_and_then_fails_the_job(way, subject,
 
 
 def test_a_stall_names_a_rank_that_does_not_answer_the_roll_call():
-    with stage(3, "shm", "slow_step", ROUNDEL_STALL_TIMEOUT=3, ROUNDEL_TIMEOUT="1h") as job:
+    with scenario_job(3, "shm", "slow_step", ROUNDEL_STALL_TIMEOUT=3, ROUNDEL_TIMEOUT="1h") as job:
         first, _, last = start(job, "waiting", "computing")
         freeze(last)
         wait_for_log(first, f"there is no answer from {rank_named(2)}")
@@ -134,7 +134,7 @@ def test_a_stall_names_a_rank_that_does_not_answer_the_roll_call():
 
 @each_transport
 def test_a_rank_that_freezes_in_a_transfer_does_not_hold_up_a_shutdown(transport):
-    with stage(3, transport, "shutdown_past_the_frozen", ROUNDEL_TIMEOUT=TIMEOUT) as job:
+    with scenario_job(3, transport, "shutdown_past_the_frozen", ROUNDEL_TIMEOUT=TIMEOUT) as job:
         *others, frozen = job.start_all()
         os.waitpid(frozen.process.pid, os.WUNTRACED)
         others[1].resume()
@@ -145,7 +145,7 @@ def test_a_rank_that_freezes_in_a_transfer_does_not_hold_up_a_shutdown(transport
 @each_transport
 @pytest.mark.parametrize("way", ["plain", "ordered", "callback"])
 def test_ranks_that_block_on_different_names_are_found_to_have_diverged(way, transport):
-    with stage(4, transport, "diverged", way, ROUNDEL_STALL_TIMEOUT=2) as job:
+    with scenario_job(4, transport, "diverged", way, ROUNDEL_STALL_TIMEOUT=2) as job:
         ranks = start(job, "blocking")
         messages = [*job.finish(), ranks[0].errors().splitlines()[0]]
     odd = f'{rank_named(1)} waits for {"ordered " * (way == "ordered")}barrier "only on 1"'
@@ -165,7 +165,7 @@ def test_a_report_stays_short_when_every_rank_of_several_hosts_differs():
 
 
 def test_ranks_that_are_not_blocked_have_not_diverged():
-    with stage(3, "shm", "submitted_in_other_orders") as job:
+    with scenario_job(3, "shm", "submitted_in_other_orders") as job:
         ranks = start(job, "computing")
         time.sleep(5)
         for rank in ranks:
@@ -175,12 +175,12 @@ def test_ranks_that_are_not_blocked_have_not_diverged():
 
 
 def test_a_join_and_a_receive_may_outlast_the_stall_timeout_while_the_others_work():
-    play(3, "shm", "long_join", 250, ROUNDEL_STALL_TIMEOUT=1)
+    run_scenario(3, "shm", "long_join", 250, ROUNDEL_STALL_TIMEOUT=1)
 
 
 def test_a_wait_that_may_last_for_ever_is_still_reported():
     variables = {"HOROVOD_STALL_CHECK_TIME_SECONDS": 0.2, "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS": 0}
-    with stage(4, "shm", "never_submits", "many", **variables) as job:
+    with scenario_job(4, "shm", "never_submits", "many", **variables) as job:
         first = job.start_all()[0]
         wait_until(lambda: first.errors().endswith("\n"), [])
         warning = first.errors().splitlines()[0]
@@ -189,7 +189,7 @@ def test_a_wait_that_may_last_for_ever_is_still_reported():
 
 
 def test_the_host_can_take_over_the_log():
-    with stage(3, "shm", "own_logger", ROUNDEL_STALL_TIMEOUT=1, ROUNDEL_LOG="info") as job:
+    with scenario_job(3, "shm", "own_logger", ROUNDEL_STALL_TIMEOUT=1, ROUNDEL_LOG="info") as job:
         first, *others = job.start_all()
         joined, late = first.finish().split("\n")[:2]
         assert joined.startswith("mine 2 roundel: rank 0") and "has joined" in joined
@@ -213,10 +213,10 @@ def lasting(start, least, most):
 def test_the_default_deadlines(transport):
     """These are promises about time, so here the clock is the thing under test."""
     with (
-        stage(3, transport, "endless", 8_000_000) as dead,
-        stage(3, transport, "slow_step") as frozen,
-        stage(3, transport, "diverged") as diverged,
-        stage(3, transport, "slow_step") as late,
+        scenario_job(3, transport, "endless", 8_000_000) as dead,
+        scenario_job(3, transport, "slow_step") as frozen,
+        scenario_job(3, transport, "diverged") as diverged,
+        scenario_job(3, transport, "slow_step") as late,
     ):
         victim, *survivors = start(dead, "running")
         with lasting(time.monotonic(), 0, 1):

@@ -11,8 +11,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playing import assert_says
 from ranks import Job, each_transport
+from scenarios import assert_says
 
 SIZE = 3
 SAMPLE = 12

@@ -3,12 +3,12 @@
 from ranks import HOST, Job, run_job
 
 
-def play(size, transport, *words, **variables):
+def run_scenario(size, transport, *words, **variables):
     """What each rank printed."""
     return run_job(size, "scenario", *words, ROUNDEL_TRANSPORT=transport, **variables)
 
 
-def stage(size, transport, *words):
+def scenario_job(size, transport, *words):
     """A job for a test that steps in while it runs."""
     return Job(size, "scenario", *words, ROUNDEL_TRANSPORT=transport)
 

@@ -1,8 +1,8 @@
 """Sparse and compressed reductions give the reference's values for fewer bytes."""
 
 import pytest
-from playing import play
 from ranks import each_transport
+from scenarios import run_scenario
 
 RANKS = 4
 FLOAT = 4
@@ -30,7 +30,7 @@ def gathered_bytes(rows, width):
 def sparse_traffic(transport, table_rows, hot_rows, lookups, width):
     """The mean of the bytes that the ranks sent, and the result's rows."""
     argument = f"{table_rows},{hot_rows},{lookups},{width}"
-    sent, rows = numbers_of(play(RANKS, transport, "sparse_traffic", argument))
+    sent, rows = numbers_of(run_scenario(RANKS, transport, "sparse_traffic", argument))
     assert min(sent) > 0
     return sum(sent) / RANKS, rows[0]
 
@@ -65,7 +65,7 @@ def test_shared_rows_of_a_vast_table_cost_less_than_gathering_them(transport):
 
 @each_transport
 def test_zipf_lookups_in_an_embedding_table_send_little(transport):
-    sent, raw, rows, _ = numbers_of(play(RANKS, transport, "embedding_table"))
+    sent, raw, rows, _ = numbers_of(run_scenario(RANKS, transport, "embedding_table"))
     under_dense = dense_bytes(1_000_000, 64) / max(sent)
     under_raw = gathered_bytes(20_000, 64) / max(sent)
     print(f"{rows[0]} rows for at most {max(sent)} bytes from a rank: ", end="")
@@ -79,7 +79,7 @@ def test_zipf_lookups_in_an_embedding_table_send_little(transport):
 @pytest.mark.unsanitized
 @each_transport
 def test_zipf_lookups_need_far_less_memory_than_the_table(transport):
-    peak = max(numbers_of(play(RANKS, transport, "embedding_table"))[-1])
+    peak = max(numbers_of(run_scenario(RANKS, transport, "embedding_table"))[-1])
     table = 1_000_000 * 64 * FLOAT
     print(f"A process peaks at {peak / 1e6:.1f} MB, for a table of {table / 1e6:.0f} MB")
     assert peak < table / 6
@@ -89,7 +89,7 @@ def test_zipf_lookups_need_far_less_memory_than_the_table(transport):
 @pytest.mark.parametrize("collective", ["allreduce", "reduce", "reduce_scatter"])
 def test_compression_halves_the_bytes_sent(collective, transport):
     plain, *compressed = map(
-        sum, numbers_of(play(RANKS, transport, "compressed_traffic", collective))
+        sum, numbers_of(run_scenario(RANKS, transport, "compressed_traffic", collective))
     )
     assert plain >= (RANKS - 1) * 300_000 * FLOAT
     assert compressed == pytest.approx([plain / 2] * 2, rel=0.01)
@@ -98,5 +98,5 @@ def test_compression_halves_the_bytes_sent(collective, transport):
 @each_transport
 @pytest.mark.parametrize("algorithm", ["latency", "bandwidth", "ring"])
 def test_a_sum_beyond_float16_survives_a_float16_wire(algorithm, transport):
-    outputs = play(RANKS, transport, "half_wire_sum", 100_000, ROUNDEL_ALGORITHM=algorithm)
+    outputs = run_scenario(RANKS, transport, "half_wire_sum", 100_000, ROUNDEL_ALGORITHM=algorithm)
     assert outputs == ["160000"] * RANKS

@@ -1,8 +1,8 @@
 """Grouped submits are one unit, and small operations of most kinds share batches."""
 
 import pytest
-from playing import assert_all_say, assert_says, play, rank_named
 from ranks import each_transport
+from scenarios import assert_all_say, assert_says, rank_named, run_scenario
 
 FUSING = ["allreduce", "allgather", "broadcast", "reduce", "reduce_scatter"]
 BURST = 100
@@ -19,7 +19,7 @@ DTYPES = 2
     ],
 )
 def test_one_faulty_item_keeps_the_whole_group_out(fault, parts, transport):
-    outputs = play(3, transport, "grouped_refusal", fault)
+    outputs = run_scenario(3, transport, "grouped_refusal", fault)
     assert outputs[0] == outputs[2] == ""
     for message in outputs[1].split("\n"):
         assert_says(message, *parts)
@@ -36,7 +36,7 @@ def test_one_faulty_item_keeps_the_whole_group_out(fault, parts, transport):
     ],
 )
 def test_a_mismatch_in_one_item_fails_every_item(fault, parts, transport):
-    outputs = play(3, transport, "grouped_mismatch", fault)
+    outputs = run_scenario(3, transport, "grouped_mismatch", fault)
     messages = [output.split("\n") for output in outputs]
     assert [len(own) for own in messages] == [4, 3 if fault == "length" else 4, 4]
     assert_all_say([own[0] for own in messages], '"trial/10"', rank_named(1), *parts)
@@ -45,7 +45,7 @@ def test_a_mismatch_in_one_item_fails_every_item(fault, parts, transport):
 @each_transport
 @pytest.mark.parametrize("fault", ["dtype", "shape", "name", "length"])
 def test_a_mismatch_in_an_ordered_group_fails_every_item(fault, transport):
-    outputs = play(3, transport, "grouped_mismatch", f"{fault}:ordered")
+    outputs = run_scenario(3, transport, "grouped_mismatch", f"{fault}:ordered")
     messages = [output.split("\n") for output in outputs]
     assert [len(own) for own in messages] == [4, 3 if fault == "length" else 4, 4]
     assert_all_say([own[0] for own in messages], '"trial/10"', rank_named(1))
@@ -54,14 +54,14 @@ def test_a_mismatch_in_an_ordered_group_fails_every_item(fault, transport):
 @each_transport
 @pytest.mark.parametrize("words", [*FUSING, "allreduce:ordered"])
 def test_like_items_of_a_group_fuse_though_fusion_is_off(words, transport):
-    outputs = play(3, transport, "grouped_fusion", words, ROUNDEL_FUSION_THRESHOLD=0)
+    outputs = run_scenario(3, transport, "grouped_fusion", words, ROUNDEL_FUSION_THRESHOLD=0)
     assert all(1 <= int(batches) <= DTYPES for batches in outputs), outputs
 
 
 @each_transport
 @pytest.mark.parametrize("collective", FUSING)
 def test_small_operations_that_are_ready_together_fuse(collective, transport):
-    outputs = play(3, transport, "burst_fusion", collective)
+    outputs = run_scenario(3, transport, "burst_fusion", collective)
     assert all(1 <= int(batches) <= DTYPES for batches in outputs), outputs
 
 
@@ -70,5 +70,5 @@ def test_small_operations_that_are_ready_together_fuse(collective, transport):
     [("allgather", "0"), ("broadcast", "0"), ("alltoall", "16M"), ("allreduce:ordered", "16M")],
 )
 def test_the_others_go_one_at_a_time(words, threshold):
-    outputs = play(3, "shm", "burst_fusion", words, ROUNDEL_FUSION_THRESHOLD=threshold)
+    outputs = run_scenario(3, "shm", "burst_fusion", words, ROUNDEL_FUSION_THRESHOLD=threshold)
     assert outputs == [str(BURST)] * 3

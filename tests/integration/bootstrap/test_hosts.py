@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TIMEOUT, environment
+from harness import BUILD, SUPPORT, TIMEOUT, environment
 from namespaces import SpreadJob, count_connections, network, run_spread
 from ranks import Job, each_transport, run_job
 
@@ -163,7 +163,7 @@ def test_no_process_keeps_a_namespace_after_its_test_is_killed():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = [sys.executable, "-c", DOOMED_TEST]
     variables = environment(TEST_BUILD_DIR=BUILD)
-    with subprocess.Popen(command, cwd=Path(__file__).parent, env=variables, **pipes) as doomed:
+    with subprocess.Popen(command, cwd=SUPPORT, env=variables, **pipes) as doomed:
         assert doomed.stdout.readline() == b"running\n"
         children = Path(f"/proc/{doomed.pid}/task/{doomed.pid}/children").read_text().split()
         watches = [os.pidfd_open(int(child)) for child in children]

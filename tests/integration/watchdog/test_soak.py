@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playing import assert_says, play, rank_named
 from ranks import Job, each_transport
+from scenarios import assert_says, rank_named, run_scenario
 
 pytestmark = [pytest.mark.full, pytest.mark.unsanitized]
 
@@ -73,7 +73,7 @@ def test_every_survivor_names_a_rank_that_is_killed_or_stopped_at_any_moment(fir
 @each_transport
 @pytest.mark.parametrize("names", ["new", "repeated"])
 def test_a_million_operations_leave_memory_flat(names, transport):
-    for output in play(3, transport, "million_operations", names):
+    for output in run_scenario(3, transport, "million_operations", names):
         heaps = [int(line) for line in output.splitlines()]
         assert len(heaps) == 10
         # How many operations meet in a batch varies, and buffers keep the size of the largest.

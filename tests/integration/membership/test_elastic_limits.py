@@ -6,8 +6,8 @@ import pytest
 from daemons import wait_until
 from elastic import ENDLESS, follow_all, kill
 from harness import TIMEOUT
-from playing import assert_says
 from ranks import Job
+from scenarios import assert_says
 
 DISMISSED = 75
 

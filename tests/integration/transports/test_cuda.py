@@ -27,7 +27,7 @@ def conform(size, seed, program="double_conformance", **variables):
         return job.ranks[0].errors()
 
 
-def play(size, *words, modules=WITH_NCCL, **variables):
+def run_scenario(size, *words, modules=WITH_NCCL, **variables):
     return run_job(size, "double_scenario", *words, ROUNDEL_MODULES=modules, **variables)
 
 
@@ -37,7 +37,7 @@ def test_nccl_conforms(size):
 
 
 def test_a_unit_may_mix_host_and_device_memory():
-    play(3, "mixed_unit")
+    run_scenario(3, "mixed_unit")
 
 
 def test_blocking_communicators_conform():
@@ -57,7 +57,7 @@ def test_ranks_that_share_a_device_conform_through_the_host():
 
 
 def test_sharing_a_device_is_an_error_where_nccl_was_asked_for():
-    for output in play(3, "devices_unusable", DOUBLE_DEVICES=2, ROUNDEL_TRANSPORT="nccl"):
+    for output in run_scenario(3, "devices_unusable", DOUBLE_DEVICES=2, ROUNDEL_TRANSPORT="nccl"):
         assert "rank 0" in output and "rank 2" in output and "use the same device" in output
 
 
@@ -75,38 +75,40 @@ def test_the_module_without_nccl_conforms():
     ids=["fused", "large", "staged"],
 )
 def test_a_batch_takes_one_launch_and_kernels_only_to_fuse(tensors, modules, work):
-    for output in play(3, "device_work", tensors, modules=modules):
+    for output in run_scenario(3, "device_work", tensors, modules=modules):
         assert [int(count) for count in output.split()] == work
 
 
 @each_start
 def test_a_stream_ordered_operation_completes_while_its_stream_is_held_up(start):
-    play(3, "stream_ordered", start)
+    run_scenario(3, "stream_ordered", start)
 
 
 @each_way
 @each_start
 def test_an_operation_waits_for_its_input(start, modules):
-    play(3, "late_input", start, modules=modules)
+    run_scenario(3, "late_input", start, modules=modules)
 
 
 @pytest.mark.parametrize("completion", ["plain", "stream_ordered"])
 def test_an_error_that_nccl_latches_fails_every_rank(completion):
-    outputs = play(3, "device_links_cut", completion)
+    outputs = run_scenario(3, "device_links_cut", completion)
     assert all(output.startswith(PEER_LOST) for output in outputs), outputs
     assert any("NCCL" in output for output in outputs), outputs
 
 
 @pytest.mark.parametrize("completion", ["plain", "stream_ordered"])
 def test_silence_in_nccl_times_out(completion):
-    outputs = play(3, "device_links_cut", completion, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
+    outputs = run_scenario(
+        3, "device_links_cut", completion, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1
+    )
     assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
     assert any("ROUNDEL_TIMEOUT" in output for output in outputs), outputs
 
 
 @pytest.mark.parametrize("first", ["older", "newer"])
 def test_a_failure_frees_a_stream_that_two_communicators_hold_up(first):
-    outputs = play(2, "device_sets_stuck", first, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
+    outputs = run_scenario(2, "device_sets_stuck", first, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
     assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
 
 
@@ -131,13 +133,13 @@ def test_a_death_frees_the_devices_that_wait_for_it(silent):
     ],
 )
 def test_a_wrong_pointer_or_device_is_refused_and_harms_nothing(mistake, words, modules):
-    for output in play(2, "device_refusal", mistake, modules=modules):
+    for output in run_scenario(2, "device_refusal", mistake, modules=modules):
         assert all(word in output for word in ['allreduce "trial/2"', *words]), output
 
 
 @each_way
 def test_an_allocator_that_gives_host_memory_fails_on_that_rank_alone(modules):
-    outputs = play(3, "device_result_on_host", modules=modules)
+    outputs = run_scenario(3, "device_result_on_host", modules=modules)
     assert "the allocator's memory" in outputs.pop(1)
     assert outputs == ["", ""]
 
@@ -155,7 +157,9 @@ def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules, devices, 
     """The ranks free their tensors at once, so the double also notices work that is left over."""
     seen = set()
     for spared in itertools.count():
-        outputs = play(3, "device_call_fails", spared, modules=modules, DOUBLE_DEVICES=devices)
+        outputs = run_scenario(
+            3, "device_call_fails", spared, modules=modules, DOUBLE_DEVICES=devices
+        )
         call, outcome = outputs[1].split("\n")
         if call == "none":
             break
@@ -167,24 +171,24 @@ def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules, devices, 
 
 @each_start
 def test_a_stream_that_is_being_captured_is_refused(start):
-    for output in play(2, "device_capture", start):
+    for output in run_scenario(2, "device_capture", start):
         assert "being captured" in output
 
 
 def test_a_missing_module_is_named(tmp_path):
-    for output in play(2, "devices_unusable", modules=tmp_path):
+    for output in run_scenario(2, "devices_unusable", modules=tmp_path):
         assert "cuda.so" in output and "ROUNDEL_MODULES" in output
 
 
 def test_host_and_device_memory_do_not_match():
-    for output in play(3, "memories_differ"):
+    for output in run_scenario(3, "memories_differ"):
         assert "memory" in output and "host" in output and "cuda" in output
 
 
 @each_way
 @pytest.mark.parametrize("joiner", [0, 2])
 def test_a_rank_can_join_before_it_has_used_a_device(joiner, modules):
-    play(3, "join_without_a_device", joiner, modules=modules)
+    run_scenario(3, "join_without_a_device", joiner, modules=modules)
 
 
 @pytest.mark.unsanitized
