@@ -1,5 +1,6 @@
 add_library(roundel_transports OBJECT
-    shm/distance.c shm/doorbell.c shm/meeting.c shm/memory.c shm/rings.c shm/trays.c shm/shm.c
+    shm/cache_bypass.c shm/connect.c shm/doorbell.c shm/peers.c shm/shared_file.c shm/shm.c
+    shm/swap_buffers.c
     tcp/connection.c tcp/handshake.c tcp/stream.c tcp/tcp.c)
 target_link_libraries(roundel_transports PUBLIC roundel_support PkgConfig::ROUNDEL_LIBUV)
 

@@ -1,9 +1,9 @@
-/* Sleeping and waking. While all ranks are awake, data moves without a system call. */
+#include "doorbell.h"
+
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "descriptor.h"
-#include "link.h"
 
 enum {
     /* A rank that is too busy ever to sleep must still notice a death. */
@@ -11,59 +11,81 @@ enum {
     EVENTS_PER_CHECK = 64
 };
 
-void shm_wake(neighbour *peer)
+bool shm_doorbell_open(doorbell *self, const peer_table *peers)
 {
-    /* It can fail only if the peer has gone, or has bytes to wake it already. */
-    if (atomic_exchange(&peer->region->wakefulness, AWAKE) != AWAKE)
+    self->own_region = peers->own->region;
+    self->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (self->epoll < 0)
+        return false;
+
+    for (shm_peer *peer = peers->items; peer < peers->items + peers->count; peer++) {
+        struct epoll_event event = {.events = EPOLLIN, .data.ptr = peer};
+
+        if (peer != peers->own && epoll_ctl(self->epoll, EPOLL_CTL_ADD, peer->socket, &event) != 0)
+            return false;
+    }
+    return true;
+}
+
+void shm_doorbell_close(doorbell *self)
+{
+    descriptor_close(&self->epoll);
+}
+
+void shm_doorbell_wake(shm_peer *peer)
+{
+    /* The send can fail only if the peer has gone, or has bytes to wake it already. */
+    if (atomic_exchange(&peer->region->sleep_state, AWAKE) != AWAKE)
         (void)send(peer->socket, "", 1, MSG_NOSIGNAL);
 }
 
-static void answer(roundel_link *link, neighbour *peer)
+static void drain_socket(doorbell *self, shm_peer *peer)
 {
-    char rings[64];
-    ssize_t got = recv(peer->socket, rings, sizeof rings, 0);
+    char wake_ups[64];
+    ssize_t got = recv(peer->socket, wake_ups, sizeof wake_ups, 0);
 
     if (got > 0 || (got < 0 && descriptor_would_block()))
         return;
     peer->lost = true;
-    (void)epoll_ctl(link->epoll, EPOLL_CTL_DEL, peer->socket, NULL);
+    (void)epoll_ctl(self->epoll, EPOLL_CTL_DEL, peer->socket, NULL);
 }
 
-static void wake_those_owed(roundel_link *link)
+static void wake_notified_peers(doorbell *self)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    for (; link->owed != NULL; link->owed = link->owed->next_owed) {
-        if (atomic_load(&link->owed->region->wakefulness) >= link->owed->owed)
-            shm_wake(link->owed);
-        link->owed->owed = AWAKE;
+    for (shm_peer *peer = self->to_wake; peer != NULL; peer = peer->next_to_wake) {
+        if (atomic_load(&peer->region->sleep_state) >= peer->wake_from)
+            shm_doorbell_wake(peer);
+        peer->wake_from = AWAKE;
     }
+    self->to_wake = NULL;
 }
 
-int shm_poll(roundel_link *link)
+int shm_doorbell_poll(doorbell *self)
 {
     struct epoll_event events[EVENTS_PER_CHECK];
 
-    if (link->owed != NULL)
-        wake_those_owed(link);
-    if (!link->armed && --link->polls_until_check > 0)
+    if (self->to_wake != NULL)
+        wake_notified_peers(self);
+    if (!self->armed && --self->polls_until_check > 0)
         return 0;
-    link->polls_until_check = POLLS_PER_CHECK;
+    self->polls_until_check = POLLS_PER_CHECK;
 
-    int count = epoll_wait(link->epoll, events, EVENTS_PER_CHECK, 0);
+    int count = epoll_wait(self->epoll, events, EVENTS_PER_CHECK, 0);
     for (int i = 0; i < count; i++)
-        answer(link, events[i].data.ptr);
+        drain_socket(self, events[i].data.ptr);
     return count > 0;
 }
 
-int shm_arm(roundel_link *link)
+int shm_doorbell_arm(doorbell *self)
 {
-    link->armed = true;
-    atomic_store(&link->own->region->wakefulness, ASLEEP);
-    return link->epoll;
+    self->armed = true;
+    atomic_store(&self->own_region->sleep_state, AWAITS_DATA);
+    return self->epoll;
 }
 
-void shm_disarm(roundel_link *link)
+void shm_doorbell_disarm(doorbell *self)
 {
-    link->armed = false;
-    atomic_store(&link->own->region->wakefulness, AWAKE);
+    self->armed = false;
+    atomic_store(&self->own_region->sleep_state, AWAKE);
 }
