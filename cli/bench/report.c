@@ -8,6 +8,7 @@
 #include "library.h"
 #include "macros.h"
 #include "text.h"
+#include "utf8.h"
 
 enum {
     /* Goes up when a field is removed or changes its meaning. */
@@ -32,16 +33,10 @@ void report_print(const report *out, const char *format, ...)
 /* JSON is UTF-8, and the environment need not be. */
 static json_t *encode_user_text(const char *string)
 {
-    json_t *encoded = json_string(string);
-    char *ascii = encoded ? NULL : strdup(string);
+    char *clean = utf8_sanitize(string);
+    json_t *encoded = clean ? json_string(clean) : NULL;
 
-    if (ascii) {
-        for (char *at = ascii; *at; at++)
-            if ((unsigned char)*at > SCHAR_MAX)
-                *at = '?';
-        encoded = json_string(ascii);
-        free(ascii);
-    }
+    free(clean);
     return encoded;
 }
 

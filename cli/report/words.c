@@ -1,10 +1,10 @@
 #include "words.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #include "macros.h"
 #include "text.h"
+#include "utf8.h"
 
 /* Three digits, in the largest unit that leaves one before the point. */
 static figure scaled(double value, const char *const *units, size_t count)
@@ -51,11 +51,6 @@ double fraction(double part, double whole)
     return whole > 0 ? part / whole : 0;
 }
 
-static bool continues_character(char byte)
-{
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
-
 short_name shorten(const char *name, size_t length)
 {
     static const char ellipsis[] = "...";
@@ -68,9 +63,9 @@ short_name shorten(const char *name, size_t length)
 
     size_t head = (sizeof result.string - sizeof ellipsis) / 2;
     size_t tail = length - head;
-    while (head > 0 && continues_character(name[head]))
+    while (head > 0 && utf8_is_continuation(name[head]))
         head--;
-    while (tail < length && continues_character(name[tail]))
+    while (tail < length && utf8_is_continuation(name[tail]))
         tail++;
     memcpy(result.string, name, head);
     memcpy(result.string + head, ellipsis, sizeof ellipsis);
@@ -78,34 +73,11 @@ short_name shorten(const char *name, size_t length)
     return result;
 }
 
-/* The code of a C1 control, a line separator or a change of direction, and otherwise 0. */
-static unsigned steering_code(const unsigned char *at)
-{
-    if (at[0] == 0xc2 && at[1] < 0xa0)
-        return at[1];
-    if (at[0] != 0xe2)
-        return 0;
-
-    unsigned code = 0x2000 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU);
-    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ? code : 0;
-}
-
 shown_name show(const short_name *name)
 {
     shown_name result;
     text out = TEXT_IN(result.string);
 
-    for (const char *at = name->string; *at != '\0';) {
-        unsigned code = steering_code((const unsigned char *)at);
-        const char *next = at + 1;
-
-        while (continues_character(*next))
-            next++;
-        if (code != 0)
-            text_add(&out, "\\u%04x", code);
-        else
-            text_add_escaped(&out, at, next);
-        at = next;
-    }
+    text_add_escaped(&out, name->string, name->string + strlen(name->string));
     return result;
 }
