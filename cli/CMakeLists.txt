@@ -1,12 +1,12 @@
 add_executable(roundel_cli
-    command.c flags.c flow.c help.c info.c main.c values.c
+    command.c flags.c wrap.c help.c info.c main.c values.c
     bench/adasum.c bench/barrier.c bench/bench.c bench/bench_flags.c bench/collectives.c
     bench/elements.c bench/gpu.c bench/lookups.c bench/models.c bench/names.c bench/pattern.c
     bench/priority.c bench/report.c bench/settings.c bench/sparse.c bench/step.c bench/sweep.c
     bench/timing.c bench/workload.c
     report/charts.c report/html.c report/page.c report/profile.c report/report.c report/scanner.c
-    report/summary.c report/tally.c report/tensors.c report/terminal.c report/trace.c
-    report/verdicts.c report/words.c
+    report/summary.c report/totals.c report/tensors.c report/terminal.c report/trace.c
+    report/verdicts.c report/format.c
     run/agent.c run/blame.c run/channel.c run/child.c run/console.c run/crew.c run/descendants.c
     run/elastic_flags.c run/environment.c run/fleet.c run/guard.c run/hostfile.c run/hosts.c
     run/idle_flags.c run/logs.c run/option_flags.c run/reception.c run/relay.c run/remote.c

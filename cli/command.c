@@ -38,15 +38,15 @@ int command_refuse(const command *self, const roundel_fault *fault)
     return EXIT_USAGE;
 }
 
-static roundel_status take_arguments(const command *self, char ***words, void *wishes,
+static roundel_status take_arguments(const command *self, char ***words, void *args,
                                      roundel_fault *fault)
 {
     if (!self->take_arguments)
         return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s", quote(**words).string);
-    return self->take_arguments(words, wishes, fault);
+    return self->take_arguments(words, args, fault);
 }
 
-int command_read(const command *self, char **words, void *wishes)
+int command_read(const command *self, char **words, void *args)
 {
     roundel_status status = ROUNDEL_OK;
     bool flags_have_ended = false;
@@ -55,7 +55,7 @@ int command_read(const command *self, char **words, void *wishes)
 
     while (status == ROUNDEL_OK && *words) {
         if (flags_have_ended || !flag_is_next(words)) {
-            status = take_arguments(self, &words, wishes, &fault);
+            status = take_arguments(self, &words, args, &fault);
         } else if (strcmp(*words, "--") == 0) {
             flags_have_ended = true;
             words++;
@@ -65,7 +65,7 @@ int command_read(const command *self, char **words, void *wishes)
             help_print(self);
             return EXIT_SUCCESS;
         } else {
-            status = use.group->apply(&use, wishes, &fault);
+            status = use.group->apply(&use, args, &fault);
         }
     }
     return status == ROUNDEL_OK ? GO_ON : command_refuse(self, &fault);

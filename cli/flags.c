@@ -13,17 +13,18 @@ bool flag_is_next(char *const *words)
 
 typedef struct cursor {
     size_t group;
-    size_t place;
+    size_t position;
     flag_use use;
 } cursor;
 
-/* Moves `at`, which starts out as zeros, to the next name of any flag. False after the last. */
+/* Moves `at`, which starts out as zeros, to the next name of any flag. Returns false after the
+ * last. */
 static bool next_name(const flag_group *const *groups, cursor *at)
 {
-    for (const flag_group *group; (group = groups[at->group]); at->group++, at->place = 0) {
-        while (at->place < group->count * MOST_FLAG_NAMES) {
-            size_t index = at->place / MOST_FLAG_NAMES;
-            const char *name = group->flags[index].names[at->place++ % MOST_FLAG_NAMES];
+    for (const flag_group *group; (group = groups[at->group]); at->group++, at->position = 0) {
+        while (at->position < group->count * MAX_FLAG_NAMES) {
+            size_t index = at->position / MAX_FLAG_NAMES;
+            const char *name = group->flags[index].names[at->position++ % MAX_FLAG_NAMES];
 
             at->use = (flag_use){group, index, .name = name};
             if (name)
@@ -34,7 +35,7 @@ static bool next_name(const flag_group *const *groups, cursor *at)
 }
 
 /* Only a number may touch its flag, so that "-np" is never "-n" with the value "p". */
-static bool spells(const char *word, flag_use *use)
+static bool matches(const char *word, flag_use *use)
 {
     if (strncmp(word, use->name, strlen(use->name)) != 0)
         return false;
@@ -95,7 +96,7 @@ roundel_status flag_read(const flag_group *const *groups, char ***words, flag_us
     const char *word = *(*words)++;
 
     for (cursor at = {0}; next_name(groups, &at);) {
-        if (spells(word, &at.use)) {
+        if (matches(word, &at.use)) {
             *out = at.use;
             return take_values(words, out, fault);
         }

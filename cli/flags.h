@@ -11,14 +11,14 @@
 #include "macros.h"
 
 enum {
-    MOST_FLAG_NAMES = 2,
-    /* So many letters of a flag or of a name are enough to guess the rest. */
+    MAX_FLAG_NAMES = 2,
+    /* This many letters of a flag or of a name are enough to guess the rest. */
     SHORTEST_STEM = 3
 };
 
 typedef struct flag {
     /* A short one comes first, and ours before another program's. */
-    const char *names[MOST_FLAG_NAMES];
+    const char *names[MAX_FLAG_NAMES];
     /* Stands for the value in the help, with a word for each. NULL if the flag takes none. */
     const char *placeholder;
     const char *help;
@@ -32,7 +32,7 @@ typedef struct flag_use {
     size_t index;
     const char *name;
     const char *value;
-    /* For a flag that takes two. NULL if the command line ends before it. */
+    /* A flag may take two values. This is NULL if the command line ends after the first. */
     const char *second_value;
 } flag_use;
 
@@ -40,13 +40,13 @@ struct flag_group {
     const char *heading;
     const flag *flags;
     size_t count;
-    /* Notes the flag in whatever the command collects its user's wishes in. */
-    roundel_status (*apply)(const flag_use *use, void *wishes, roundel_fault *fault);
+    /* Stores the flag in `args`, the struct that the command passed to command_read(). */
+    roundel_status (*apply)(const flag_use *use, void *args, roundel_fault *fault);
     /* The help gives no more than the names. */
     bool is_brief;
 };
 
-/* The address of a group that shows in full. */
+/* Gives the address of a group whose help is shown in full. */
 #define FLAG_GROUP(heading, table, apply)                                                          \
     (&(const flag_group){heading, table, COUNT_OF(table), apply, false})
 

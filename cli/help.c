@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "flow.h"
 #include "text.h"
+#include "wrap.h"
 
 enum {
     TERM_COLUMN = 2,
     MEANING_COLUMN = 28,
-    /* Between a term and its meaning. One space could be a part of the term. */
-    LEAST_GAP = 2
+    /* Two spaces part a term from its meaning, because one could be a part of the term. */
+    MIN_GAP = 2
 };
 
 void help_print_heading(const char *heading)
@@ -20,50 +20,50 @@ void help_print_heading(const char *heading)
 
 void help_print_entry(const char *term, const char *meaning)
 {
-    flow out = {MEANING_COLUMN, TERM_COLUMN + (int)strlen(term)};
+    line_wrapper out = {MEANING_COLUMN, TERM_COLUMN + (int)strlen(term)};
 
     printf("%*s%s", TERM_COLUMN, "", term);
-    if (out.column + LEAST_GAP > MEANING_COLUMN)
-        flow_end_line(&out);
-    flow_add_paragraph(&out, meaning);
+    if (out.column + MIN_GAP > MEANING_COLUMN)
+        wrap_end_line(&out);
+    wrap_add_paragraph(&out, meaning);
 }
 
 void help_print_names(const char *heading, name_at *names)
 {
     help_print_heading(heading);
-    flow_add_paragraph(&(flow){.indent = TERM_COLUMN}, names_join(names).string);
+    wrap_add_paragraph(&(line_wrapper){.indent = TERM_COLUMN}, names_join(names).string);
 }
 
 static void print_flag(const flag *entry)
 {
-    char buffer[FLOW_WIDTH];
+    char buffer[WRAP_WIDTH];
     text term = TEXT_IN(buffer);
 
-    for (int i = 0; i < MOST_FLAG_NAMES && entry->names[i]; i++)
+    for (int i = 0; i < MAX_FLAG_NAMES && entry->names[i]; i++)
         text_add(&term, "%s%s", i > 0 ? ", " : "", entry->names[i]);
     if (entry->placeholder)
         text_add(&term, " %s", entry->placeholder);
     help_print_entry(buffer, entry->help);
 }
 
-static void add_flag_briefly(flow *out, const flag *entry, bool is_last)
+static void add_flag_briefly(line_wrapper *out, const flag *entry, bool is_last)
 {
-    for (int i = 0; i < MOST_FLAG_NAMES && entry->names[i]; i++) {
-        bool has_more = !is_last || (i + 1 < MOST_FLAG_NAMES && entry->names[i + 1]);
-        char buffer[FLOW_WIDTH];
+    for (int i = 0; i < MAX_FLAG_NAMES && entry->names[i]; i++) {
+        bool has_more = !is_last || (i + 1 < MAX_FLAG_NAMES && entry->names[i + 1]);
+        char buffer[WRAP_WIDTH];
         text piece = TEXT_IN(buffer);
 
         text_add(&piece, "%s", entry->names[i]);
         if (entry->placeholder)
             text_add(&piece, " %s", entry->placeholder);
         text_add(&piece, "%s", has_more ? "," : "");
-        flow_add_piece(out, buffer, (int)piece.length);
+        wrap_add_piece(out, buffer, (int)piece.length);
     }
 }
 
 static void print_group(const flag_group *group)
 {
-    flow brief = {.indent = TERM_COLUMN};
+    line_wrapper brief = {.indent = TERM_COLUMN};
 
     help_print_heading(group->heading);
     for (size_t i = 0; i < group->count; i++) {
@@ -73,7 +73,7 @@ static void print_group(const flag_group *group)
             print_flag(&group->flags[i]);
     }
     if (group->is_brief)
-        flow_end_line(&brief);
+        wrap_end_line(&brief);
 }
 
 static void print_usage(const char *forms)
@@ -91,7 +91,7 @@ void help_print(const command *self)
     print_usage(self->usage);
     for (const char *rest = self->description; *rest != '\0';) {
         putchar('\n');
-        rest = flow_add_paragraph(&(flow){0}, rest);
+        rest = wrap_add_paragraph(&(line_wrapper){0}, rest);
     }
     if (self->print_lists)
         self->print_lists();

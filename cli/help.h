@@ -7,7 +7,7 @@
 
 void help_print(const command *self);
 
-/* For a command's print_lists(). */
+/* A command's print_lists() uses these, so that its sections get the same layout. */
 void help_print_heading(const char *heading);
 void help_print_entry(const char *term, const char *meaning);
 void help_print_names(const char *heading, name_at *names);

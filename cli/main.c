@@ -19,12 +19,12 @@ static const command *const commands[] = {
     &info_command, &help_command,  &agent_command,
 };
 
-typedef struct wishes {
+typedef struct arguments {
     const command *chosen;
-    /* What follows its name. */
+    /* These follow the command's name. */
     char **words;
     bool wants_version;
-} wishes;
+} arguments;
 
 static const char *command_name(size_t index)
 {
@@ -89,7 +89,7 @@ static void print_commands(void)
 
 static roundel_status take_command(char ***words, void *user, roundel_fault *fault)
 {
-    wishes *out = user;
+    arguments *out = user;
     const char *name = *(*words)++;
 
     out->words = *words;
@@ -102,24 +102,24 @@ static roundel_status ask_for_version(const flag_use *use, void *user, roundel_f
 {
     (void)use;
     (void)fault;
-    ((wishes *)user)->wants_version = true;
+    ((arguments *)user)->wants_version = true;
     return ROUNDEL_OK;
 }
 
 static int dispatch(char **words)
 {
-    wishes wishes = {0};
+    arguments args = {0};
     roundel_fault fault;
-    int status = command_read(&program, words, &wishes);
+    int status = command_read(&program, words, &args);
 
     if (status != GO_ON)
         return status;
-    if (wishes.wants_version) {
+    if (args.wants_version) {
         printf("roundel %s\n", roundel_version());
         return EXIT_SUCCESS;
     }
-    if (wishes.chosen)
-        return wishes.chosen->perform(wishes.words);
+    if (args.chosen)
+        return args.chosen->perform(args.words);
     fault_set(&fault, ROUNDEL_ERROR_INVALID, "no command: expected one of %s",
               names_join(command_name).string);
     return command_refuse(&program, &fault);

@@ -1,4 +1,4 @@
-/* The values of flags and arguments. A refusal names the flag, its value and what was expected. */
+/* The values of flags and arguments. An error names the flag, its value and what was expected. */
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
@@ -14,7 +14,7 @@ typedef struct name_list {
 /* "a, b, c" */
 name_list names_join(name_at *names);
 
-/* The name that `word` is most likely a slip for, or NULL. */
+/* Returns the name of which `word` is most likely a misspelling, or NULL. */
 const char *names_guess(name_at *names, const char *word);
 
 roundel_status value_refuse(const flag_use *use, const char *expected, roundel_fault *fault);
@@ -22,7 +22,7 @@ roundel_status value_refuse(const flag_use *use, const char *expected, roundel_f
 /* Each of these leaves `*out` alone on failure. */
 roundel_status value_integer(const flag_use *use, int min, int max, int *out, roundel_fault *fault);
 roundel_status value_choice(const flag_use *use, name_at *names, size_t *out, roundel_fault *fault);
-/* Anything that is not blank. */
+/* Accepts anything that is not blank. */
 roundel_status value_text(const flag_use *use, const char *expected, const char **out,
                           roundel_fault *fault);
 

@@ -12,11 +12,12 @@
 
 enum {
     /* Two trees of at most 2^16 leaves, one above the other, and the result. */
-    MOST_LEVELS = 2 * 16 + 1
+    MAX_LEVELS = 2 * 16 + 1
 };
 
-/* As a share of the largest input. It covers a billion products that are summed in any order. */
-static const double DOT_PRODUCT_SLACK = 1e-7;
+/* This is relative to the largest input. It covers a billion products that are summed in any order.
+ */
+static const double DOT_PRODUCT_TOLERANCE = 1e-7;
 
 /* Ranks are on one host if they share a kernel and a network namespace. */
 typedef struct host_identity {
@@ -80,7 +81,7 @@ roundel_status adasum_tree_create(adasum_tree *tree, roundel_group *group, round
     *tree = (adasum_tree){
         .ranks = calloc((size_t)size, sizeof *tree->ranks),
         .host_starts = calloc((size_t)size + 1, sizeof *tree->host_starts),
-        .levels = calloc(MOST_LEVELS, PATTERN_PERIOD * sizeof *tree->levels),
+        .levels = calloc(MAX_LEVELS, PATTERN_PERIOD * sizeof *tree->levels),
     };
 
     bool has_memory = hosts && tree->ranks && tree->host_starts && tree->levels;
@@ -131,7 +132,8 @@ static void combine(const folded_tensor *tensor, double *left, const double *rig
 typedef void leaf_reader(const folded_tensor *tensor, int leaf, double *out);
 
 /* The left branch is the largest full tree that leaves something for the right. */
-static void climb(const folded_tensor *tensor, leaf_reader *read, int first, int count, double *out)
+static void combine_subtree(const folded_tensor *tensor, leaf_reader *read, int first, int count,
+                            double *out)
 {
     int left = 1;
 
@@ -141,8 +143,8 @@ static void climb(const folded_tensor *tensor, leaf_reader *read, int first, int
     }
     while (2 * left < count)
         left *= 2;
-    climb(tensor, read, first, left, out);
-    climb(tensor, read, first + left, count - left, out + PATTERN_PERIOD);
+    combine_subtree(tensor, read, first, left, out);
+    combine_subtree(tensor, read, first + left, count - left, out + PATTERN_PERIOD);
     combine(tensor, out, out + PATTERN_PERIOD);
 }
 
@@ -157,7 +159,7 @@ static void read_host(const folded_tensor *tensor, int leaf, double *out)
 {
     const int *start = &tensor->tree->host_starts[leaf];
 
-    climb(tensor, read_rank, start[0], start[1] - start[0], out);
+    combine_subtree(tensor, read_rank, start[0], start[1] - start[0], out);
 }
 
 int64_t adasum_count_wrong(const adasum_tree *tree, const trial *test, int64_t position,
@@ -167,13 +169,13 @@ int64_t adasum_count_wrong(const adasum_tree *tree, const trial *test, int64_t p
     double limit = (double)element_exact_limit(test->type);
     int64_t wrong = 0;
 
-    climb(&tensor, read_host, 0, tree->host_count, tree->levels);
+    combine_subtree(&tensor, read_host, 0, tree->host_count, tree->levels);
     for (int64_t i = 0; i < count; i++) {
         double expected = tree->levels[i % PATTERN_PERIOD];
         double got = element_load(test->type, (const char *)buffer + i * test->type->bytes);
 
-        /* One rounding to the type is allowed. Written so that a NaN is wrong. */
-        wrong += !(fabs(got - expected) <= fabs(expected) / limit + DOT_PRODUCT_SLACK * limit);
+        /* One rounding to the type is allowed. The negation makes a NaN count as wrong. */
+        wrong += !(fabs(got - expected) <= fabs(expected) / limit + DOT_PRODUCT_TOLERANCE * limit);
     }
     return wrong;
 }

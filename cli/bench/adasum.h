@@ -19,7 +19,7 @@ typedef struct adasum_tree {
 roundel_status adasum_tree_create(adasum_tree *tree, roundel_group *group, roundel_fault *fault);
 void adasum_tree_free(adasum_tree *tree);
 
-/* For a tensor of `count` elements, whose inputs start at `position` in the pattern. */
+/* Checks a tensor of `count` elements, whose inputs start at `position` in the pattern. */
 int64_t adasum_count_wrong(const adasum_tree *tree, const trial *test, int64_t position,
                            const void *buffer, int64_t count);
 

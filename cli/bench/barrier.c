@@ -11,36 +11,36 @@ static void print_heading(const report *out)
     report_print(out, "#%8s%7s\n#%8s\n", "time", "#wrong", "(us)");
 }
 
-static roundel_status pass(void *subject, roundel_fault *fault)
+static roundel_status run_barrier(void *user, roundel_fault *fault)
 {
-    barrier *self = subject;
+    barrier *self = user;
 
     return from_library(roundel_execute(self->group, &self->op), fault);
 }
 
 /* Returns only once every rank has called it, since each needs the others' values. */
-static roundel_status meet(const barrier *self, roundel_fault *fault)
+static roundel_status synchronize(const barrier *self, roundel_fault *fault)
 {
     return library_reduce(self->group, &(double){0}, 1, ROUNDEL_SUM, fault);
 }
 
 /* Hosts share no clock, so one rank stays away until the others have seen that they are held. */
-static roundel_status check(barrier *self, int latecomer, int64_t *wrong, roundel_fault *fault)
+static roundel_status check(barrier *self, int late_rank, int64_t *wrong, roundel_fault *fault)
 {
-    bool is_late = roundel_rank(self->group) == latecomer;
+    bool is_late = roundel_rank(self->group) == late_rank;
     roundel_request *request = NULL;
 
     if (!is_late &&
         from_library(roundel_submit(self->group, &self->op, &request), fault) != ROUNDEL_OK)
         return fault->status;
 
-    roundel_status status = meet(self, fault);
+    roundel_status status = synchronize(self, fault);
     if (status == ROUNDEL_OK) {
         *wrong += !is_late && roundel_test(request);
-        status = meet(self, fault);
+        status = synchronize(self, fault);
     }
     if (is_late)
-        return status == ROUNDEL_OK ? pass(self, fault) : status;
+        return status == ROUNDEL_OK ? run_barrier(self, fault) : status;
 
     roundel_status outcome = roundel_wait(request);
     return status == ROUNDEL_OK ? from_library(outcome, fault) : status;
@@ -59,7 +59,8 @@ static roundel_status measure(report *out, const trial *test, roundel_fault *fau
     cost each;
     int64_t wrong = 0;
 
-    if (timing_repeat(out->group, out->chosen, MEAN, pass, &self, &each, fault) != ROUNDEL_OK)
+    if (timing_repeat(out->group, out->chosen, MEAN, run_barrier, &self, &each, fault) !=
+        ROUNDEL_OK)
         return fault->status;
     for (int64_t run = 0; run < out->chosen->checks; run++)
         if (check(&self, (int)((test->seed + run) % test->ranks), &wrong, fault) != ROUNDEL_OK)

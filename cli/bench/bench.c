@@ -79,7 +79,7 @@ static roundel_status measure_types(report *out, roundel_fault *fault)
         if ((!chosen->type || chosen->type == test.type) &&
             measure_reductions(out, test, fault) != ROUNDEL_OK)
             return fault->status;
-    if (out->row_count == 0)
+    if (!report_has_rows(out))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "%s takes none of the chosen types and reductions%s", chosen->subject,
                     chosen->wire ? " with --wire" : "");
@@ -113,7 +113,7 @@ static int measure_and_report(roundel_group *group, const settings *chosen)
     return status == ROUNDEL_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int be_rank(const settings *chosen)
+static int run_as_rank(const settings *chosen)
 {
     roundel_group *group;
 
@@ -167,16 +167,16 @@ static int perform(char **words)
     if (settings_complete(&chosen, &fault) != ROUNDEL_OK)
         return command_refuse(&bench_command, &fault);
     if (chosen.ranks_to_start == 0)
-        return be_rank(&chosen);
+        return run_as_rank(&chosen);
     if (settings_check_ranks(&chosen, chosen.ranks_to_start, &fault) != ROUNDEL_OK)
         return command_refuse(&bench_command, &fault);
     bench_flags_remove_ranks(words);
     return start_ranks(chosen.ranks_to_start, words);
 }
 
-static roundel_status take_subject(char ***words, void *wishes, roundel_fault *fault)
+static roundel_status take_subject(char ***words, void *args, roundel_fault *fault)
 {
-    return choose_subject(*(*words)++, wishes, fault);
+    return choose_subject(*(*words)++, args, fault);
 }
 
 static void print_lists(void)

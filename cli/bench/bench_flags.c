@@ -10,13 +10,13 @@
 #include "parse.h"
 
 enum {
-    MOST_AGGREGATED = 1 << 20,
+    MAX_AGGREGATED = 1 << 20,
     /* Beyond it, nearly every lookup is of the first row. */
-    STEEPEST_ZIPF = 10
+    MAX_ZIPF_EXPONENT = 10
 };
 
 /* Rows are drawn as doubles, which must tell them apart. */
-static const int64_t MOST_TABLE_ROWS = INT64_C(1) << 48;
+static const int64_t MAX_TABLE_ROWS = INT64_C(1) << 48;
 
 static roundel_status read_size(const flag_use *use, int64_t least, int64_t *out,
                                 roundel_fault *fault)
@@ -40,7 +40,7 @@ static roundel_status read_root(const flag_use *use, int *out, roundel_fault *fa
 
 static roundel_status read_rows(const flag_use *use, int64_t *out, roundel_fault *fault)
 {
-    if (parse_integer(use->value, 1, MOST_TABLE_ROWS, out))
+    if (parse_integer(use->value, 1, MAX_TABLE_ROWS, out))
         return ROUNDEL_OK;
     return value_refuse(use, "a whole number from 1 to 2^48", fault);
 }
@@ -50,7 +50,7 @@ static roundel_status read_exponent(const flag_use *use, double *out, roundel_fa
     char *end;
 
     *out = strtod(use->value, &end);
-    if (end != use->value && parse_is_blank(end) && *out >= 0 && *out <= STEEPEST_ZIPF)
+    if (end != use->value && parse_is_blank(end) && *out >= 0 && *out <= MAX_ZIPF_EXPONENT)
         return ROUNDEL_OK;
     return value_refuse(use, "a number from 0 to 10", fault);
 }
@@ -80,10 +80,10 @@ static const flag general_flags[] = {
     HELP_FLAG,
 };
 
-static roundel_status apply_general(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply_general(const flag_use *use, void *args, roundel_fault *fault)
 {
     roundel_status status = ROUNDEL_OK;
-    settings *out = wishes;
+    settings *out = args;
     size_t index;
 
     switch (use->index) {
@@ -98,7 +98,7 @@ static roundel_status apply_general(const flag_use *use, void *wishes, roundel_f
     case FLAG_SEED:
         return value_integer(use, 0, INT_MAX, &out->seed, fault);
     case FLAG_MODEL:
-        status = choose(use, model_name, &index, fault);
+        status = choose_name(use, model_name, &index, fault);
         out->model = model_name(index);
         break;
     case FLAG_ORDERED:
@@ -132,9 +132,9 @@ static const flag sweep_flags[] = {
     [FLAG_ROOT] = {{"-r", "--root"}, "RANK", "The root, if there is one, or all (default: 0)"},
 };
 
-static roundel_status apply_sweep(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply_sweep(const flag_use *use, void *args, roundel_fault *fault)
 {
-    settings *out = wishes;
+    settings *out = args;
 
     out->given.for_sweep = use->name;
     switch (use->index) {
@@ -147,7 +147,7 @@ static roundel_status apply_sweep(const flag_use *use, void *wishes, roundel_fau
     case FLAG_STEP_FACTOR:
         return value_integer(use, 1, INT_MAX, &out->step_factor, fault);
     case FLAG_AGGREGATED:
-        return value_integer(use, 1, MOST_AGGREGATED, &out->aggregated, fault);
+        return value_integer(use, 1, MAX_AGGREGATED, &out->aggregated, fault);
     default:
         return read_root(use, &out->root, fault);
     }
@@ -171,28 +171,28 @@ static const flag tensor_flags[] = {
     [FLAG_GROUPED] = {{"--grouped"}, NULL, "Submit a step's tensors, or those of -m, as one"},
 };
 
-static roundel_status apply_tensor(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply_tensor(const flag_use *use, void *args, roundel_fault *fault)
 {
     roundel_status status = ROUNDEL_OK;
-    settings *out = wishes;
+    settings *out = args;
     size_t index;
 
     out->given.for_tensors = use->name;
     switch (use->index) {
     case FLAG_TYPE:
-        status = choose(use, type_name, &index, fault);
+        status = choose_name(use, type_name, &index, fault);
         out->type = type_at(index);
         break;
     case FLAG_REDUCTION:
-        status = choose(use, reduction_name, &index, fault);
+        status = choose_name(use, reduction_name, &index, fault);
         out->reduction = reduction_at(index);
         break;
     case FLAG_DEVICE:
-        status = choose(use, device_name, &index, fault);
+        status = choose_name(use, device_name, &index, fault);
         out->uses_cuda = index == ROUNDEL_MEMORY_CUDA;
         break;
     case FLAG_WIRE:
-        status = choose(use, wire_name, &index, fault);
+        status = choose_name(use, wire_name, &index, fault);
         out->wire = wire_type_at(index);
         break;
     default:
@@ -215,9 +215,9 @@ static const flag sparse_flags[] = {
     [FLAG_ZIPF] = {{"--zipf"}, "EXPONENT", "The lookups' skew; 0 for none (default: 1.1)"},
 };
 
-static roundel_status apply_sparse(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply_sparse(const flag_use *use, void *args, roundel_fault *fault)
 {
-    settings *out = wishes;
+    settings *out = args;
 
     out->given.for_sparse = use->name;
     switch (use->index) {
@@ -242,13 +242,14 @@ static const flag priority_flags[] = {
     [FLAG_LARGE] = {{"--large"}, "SIZE", "The one beside it (default: 1G)"},
 };
 
-static roundel_status apply_priority(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply_priority(const flag_use *use, void *args, roundel_fault *fault)
 {
-    settings *out = wishes;
+    settings *out = args;
 
     out->given.for_priority = use->name;
-    return read_size(use, 0, use->index == FLAG_SMALL ? &out->small_bytes : &out->large_bytes,
-                     fault);
+    if (use->index == FLAG_SMALL)
+        return read_size(use, 0, &out->small_bytes, fault);
+    return read_size(use, 0, &out->large_bytes, fault);
 }
 
 const flag_group *const bench_flag_groups[] = {

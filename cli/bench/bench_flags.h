@@ -4,7 +4,7 @@
 
 #include "flags.h"
 
-/* Their wishes are the settings. It ends in NULL. */
+/* The groups fill in a `settings`. The list ends in NULL. */
 extern const flag_group *const bench_flag_groups[];
 
 /* Removes -np from words that have been read, which leaves those that each rank should get. */

@@ -64,7 +64,7 @@ static const collective collectives[] = {
         .name = "reduce_scatter",
         .id = ROUNDEL_REDUCE_SCATTER,
         .works_in_place = true,
-        .deals = true,
+        .scatters = true,
         .bus_factor = others_parts,
     },
     {
@@ -78,7 +78,7 @@ static const collective collectives[] = {
     {
         .name = "alltoall",
         .id = ROUNDEL_ALLTOALL,
-        .deals = true,
+        .scatters = true,
         .gathers = true,
         .bus_factor = others_parts,
         .source = from_each_rank,
@@ -103,5 +103,5 @@ bool collective_reduces(const collective *kind)
 
 int collective_parts(const collective *kind, int ranks)
 {
-    return kind->deals || kind->gathers ? ranks : 1;
+    return kind->scatters || kind->gathers ? ranks : 1;
 }

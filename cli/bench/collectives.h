@@ -12,11 +12,11 @@ typedef struct collective {
     bool works_in_place;
     /* Whether the input has a part for each rank, and the output a part from each. If not, they
      * are one part long. */
-    bool deals;
+    bool scatters;
     bool gathers;
     /* The bytes that the busiest link must carry for each byte of the larger buffer. */
     double (*bus_factor)(int ranks);
-    /* The rank of whose input that part of `rank`'s output is a copy. NULL for a reduction. */
+    /* Returns the rank whose input that part of `rank`'s output copies. A reduction has NULL. */
     int (*source)(const trial *test, int rank, int part);
 } collective;
 

@@ -68,7 +68,7 @@ roundel_status gpu_open(gpu *out, int local_rank, roundel_fault *fault)
     if (load_module(out, fault) != ROUNDEL_OK)
         return fail(fault, fault->status, "--device cuda: %s", fault->message);
 
-    const char *error = out->calls->choose(local_rank, &out->ordinal, &out->name);
+    const char *error = out->calls->choose_name(local_rank, &out->ordinal, &out->name);
     if (error)
         return fail(fault, ROUNDEL_ERROR_SYSTEM, "--device cuda: no usable GPU: %s", error);
     return ROUNDEL_OK;
@@ -84,6 +84,11 @@ roundel_status gpu_allocate(const gpu *self, size_t bytes, char **out, roundel_f
                     bytes, self->ordinal, error);
     *out = memory;
     return ROUNDEL_OK;
+}
+
+void gpu_release(const gpu *self, void *memory)
+{
+    self->calls->release(memory);
 }
 
 roundel_status gpu_copy(const gpu *self, void *to, const void *from, size_t bytes,

@@ -15,6 +15,7 @@ typedef struct gpu {
 roundel_status gpu_open(gpu *out, int local_rank, roundel_fault *fault);
 
 roundel_status gpu_allocate(const gpu *self, size_t bytes, char **out, roundel_fault *fault);
+void gpu_release(const gpu *self, void *memory);
 roundel_status gpu_copy(const gpu *self, void *to, const void *from, size_t bytes,
                         roundel_fault *fault);
 

@@ -9,7 +9,7 @@ static const char *explain(cudaError_t error)
     return error == cudaSuccess ? NULL : cudaGetErrorString(error);
 }
 
-static const char *choose(int local_rank, int *ordinal, gpu_name *name)
+static const char *choose_name(int local_rank, int *ordinal, gpu_name *name)
 {
     struct cudaDeviceProp properties;
     int count = 0;
@@ -43,4 +43,4 @@ static const char *copy(void *to, const void *from, size_t bytes)
     return explain(error != cudaSuccess ? error : cudaStreamSynchronize(NULL));
 }
 
-const gpu_calls roundel_gpu_calls = {sizeof(gpu_calls), choose, allocate, release, copy};
+const gpu_calls roundel_gpu_calls = {sizeof(gpu_calls), choose_name, allocate, release, copy};

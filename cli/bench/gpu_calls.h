@@ -8,14 +8,14 @@ typedef struct gpu_name {
     char string[256];
 } gpu_name;
 
-/* Those that return a string give NULL, or CUDA's words for what went wrong. */
+/* Those that return a string give NULL, or CUDA's error message. */
 typedef struct gpu_calls {
     size_t struct_size;
     /* Makes one device the calling thread's. Ranks share them if there are too few. */
-    const char *(*choose)(int local_rank, int *ordinal, gpu_name *name);
+    const char *(*choose_name)(int local_rank, int *ordinal, gpu_name *name);
     const char *(*allocate)(void **out, size_t bytes);
     void (*release)(void *memory);
-    /* In either direction. The bytes have arrived when it returns. */
+    /* Copies in either direction. The bytes have arrived when it returns. */
     const char *(*copy)(void *to, const void *from, size_t bytes);
 } gpu_calls;
 

@@ -12,7 +12,7 @@ enum {
 
 static uint64_t next_random(uint64_t *state)
 {
-    return pattern_scramble(++*state);
+    return pattern_hash(++*state);
 }
 
 static double next_fraction(uint64_t *state)
@@ -52,7 +52,7 @@ static int64_t draw_row(const embedding *table, uint64_t *state)
 
 void lookups_draw(const embedding *table, int seed, int rank, lookup *out)
 {
-    uint64_t state = pattern_scramble((uint64_t)seed << 32 | ((uint64_t)rank + 1));
+    uint64_t state = pattern_hash((uint64_t)seed << 32 | ((uint64_t)rank + 1));
 
     for (int i = 0; i < table->lookups; i++) {
         out[i].row = draw_row(table, &state);
@@ -62,7 +62,7 @@ void lookups_draw(const embedding *table, int seed, int rank, lookup *out)
 
 float lookup_gradient(const lookup *one, int column)
 {
-    uint64_t random = pattern_scramble(one->key + (uint64_t)column);
+    uint64_t random = pattern_hash(one->key + (uint64_t)column);
 
     return (float)((int)(random % (2 * LARGEST_GRADIENT + 1)) - LARGEST_GRADIENT);
 }

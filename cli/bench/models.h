@@ -26,7 +26,7 @@ typedef struct model {
 /* The models' names from index 0 up, and then NULL. */
 const char *model_name(size_t index);
 
-/* False for an unknown name or without memory, and then there is nothing to free. */
+/* Returns false for an unknown name or if memory ran out, and then there is nothing to free. */
 bool model_build(const char *name, model *out);
 void model_free(model *network);
 

@@ -87,7 +87,7 @@ static const char *translate_nccl_name(const char *word)
     return word;
 }
 
-roundel_status choose(const flag_use *use, name_at *names, size_t *index, roundel_fault *fault)
+roundel_status choose_name(const flag_use *use, name_at *names, size_t *index, roundel_fault *fault)
 {
     const char *word = translate_nccl_name(use->value);
 
@@ -103,8 +103,8 @@ roundel_status choose_subject(const char *word, settings *out, roundel_fault *fa
 
     if (out->subject)
         return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s", quote(word).string);
-    if (choose(&(flag_use){.name = "collective", .value = word}, subject_name, &index, fault) !=
-        ROUNDEL_OK)
+    if (choose_name(&(flag_use){.name = "collective", .value = word}, subject_name, &index,
+                    fault) != ROUNDEL_OK)
         return fault->status;
     out->subject = subject_name(index);
     out->kind = collective_at(index);

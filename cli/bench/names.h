@@ -18,7 +18,8 @@ const element_reduction *reduction_at(size_t index);
 const element_type *wire_type_at(size_t index);
 
 /* As value_choice(), but it knows nccl-tests' words too. On failure the index is past the end. */
-roundel_status choose(const flag_use *use, name_at *names, size_t *index, roundel_fault *fault);
+roundel_status choose_name(const flag_use *use, name_at *names, size_t *index,
+                           roundel_fault *fault);
 
 roundel_status choose_subject(const char *word, settings *out, roundel_fault *fault);
 

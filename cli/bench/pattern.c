@@ -13,7 +13,7 @@ enum {
 };
 
 /* Multiplications by an odd constant carry low bits up, and the shifts bring high bits down. */
-uint64_t pattern_scramble(uint64_t bits)
+uint64_t pattern_hash(uint64_t bits)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
 
@@ -37,10 +37,10 @@ static int64_t exact_limit(const trial *test)
     return test->wire ? MIN(limit, element_exact_limit(test->wire)) : limit;
 }
 
-/* Where the type has room for only `seats` ranks' values, they take turns by position. */
-static bool has_seat(const trial *test, int rank, int position, int64_t seats)
+/* Where the type has room for only `capacity` ranks' values, they take turns by position. */
+static bool contributes(const trial *test, int rank, int position, int64_t capacity)
 {
-    return ((int64_t)rank + position) % test->ranks < seats;
+    return ((int64_t)rank + position) % test->ranks < capacity;
 }
 
 static int64_t magnitude(const trial *test, int rank, int position, uint64_t random)
@@ -50,14 +50,15 @@ static int64_t magnitude(const trial *test, int rank, int position, uint64_t ran
     switch (test->reduction ? test->reduction->reduction : ROUNDEL_MAX) {
     case ROUNDEL_SUM:
     case ROUNDEL_AVERAGE:
-        if (!has_seat(test, rank, position, limit))
+        if (!contributes(test, rank, position, limit))
             return 0;
         return (int64_t)(random % (uint64_t)(MAX(limit / test->ranks, 1) + 1));
     case ROUNDEL_PRODUCT:
         if (test->type->dtype == ROUNDEL_BOOL)
-            return has_seat(test, rank, position, 1) ? (int64_t)(random % 2) : 1;
-        return has_seat(test, rank, position, FACTOR_COUNT) ? 1 + (int64_t)(random % LARGEST_FACTOR)
-                                                            : 1;
+            return contributes(test, rank, position, 1) ? (int64_t)(random % 2) : 1;
+        return contributes(test, rank, position, FACTOR_COUNT)
+                   ? 1 + (int64_t)(random % LARGEST_FACTOR)
+                   : 1;
     default:
         return (int64_t)(random % (uint64_t)(limit + 1));
     }
@@ -66,7 +67,7 @@ static int64_t magnitude(const trial *test, int rank, int position, uint64_t ran
 double trial_input(const trial *test, int rank, int position)
 {
     uint64_t place = (uint64_t)rank * PATTERN_PERIOD + position + 1;
-    uint64_t random = pattern_scramble((uint64_t)test->seed << 32 | place);
+    uint64_t random = pattern_hash((uint64_t)test->seed << 32 | place);
     int64_t size = magnitude(test, rank, position, random >> 1);
     /* With random signs the ranks would be nearly orthogonal, and a sum could pass for Adasum. */
     bool has_sign = element_is_signed(test->type) && !trial_reduces_by(test, ROUNDEL_ADASUM);
@@ -115,9 +116,9 @@ static double combine(roundel_reduction reduction, double left, double right)
 static void allow_for_rounding(pattern *results, const trial *test)
 {
     if (element_is_floating(results->type))
-        results->relative_slack = 3 / (double)exact_limit(test);
+        results->relative_tolerance = 3 / (double)exact_limit(test);
     else
-        results->absolute_slack = nextafter(1, 0);
+        results->absolute_tolerance = nextafter(1, 0);
 }
 
 void pattern_set_reduced(pattern *out, const trial *test)
@@ -165,8 +166,9 @@ static int64_t count_wrong_in_period(const pattern *values, int64_t phase, const
         double expected = values->values[phase + i];
         double error = fabs(element_load(values->type, elements + i * bytes) - expected);
 
-        /* Written so that a NaN is wrong. */
-        wrong += !(error <= values->absolute_slack + values->relative_slack * fabs(expected));
+        /* The comparison is negated so that a NaN counts as wrong. */
+        wrong +=
+            !(error <= values->absolute_tolerance + values->relative_tolerance * fabs(expected));
     }
     return wrong;
 }

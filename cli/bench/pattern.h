@@ -1,4 +1,4 @@
-/* The values that a rank hands in, and the results that it must get back.
+/* The values that a rank submits, and the results that it must get back.
  *
  * A value is a hash of the rank and the position, cut down so that no order of reducing can round
  * or overflow. Each rank works out the results by itself, serially and in doubles. Values repeat
@@ -30,8 +30,8 @@ typedef struct trial {
 
 typedef struct pattern {
     const element_type *type;
-    double absolute_slack;
-    double relative_slack;
+    double absolute_tolerance;
+    double relative_tolerance;
     double *values; /* One period. */
     char *elements; /* The same, in the element type. */
 } pattern;
@@ -40,15 +40,15 @@ bool trial_reduces_by(const trial *test, roundel_reduction reduction);
 double trial_input(const trial *test, int rank, int position);
 
 /* Numbers that are close come out unrelated. */
-uint64_t pattern_scramble(uint64_t bits);
+uint64_t pattern_hash(uint64_t bits);
 
-/* False without memory. Free the pattern in either case. */
+/* Returns false if memory ran out. Free the pattern either way. */
 bool pattern_create(pattern *out, const element_type *type);
 void pattern_free(pattern *values);
 
 void pattern_set_inputs(pattern *out, const trial *test, int rank);
 
-/* For any reduction but Adasum. */
+/* This does not cover Adasum, whose result depends on the whole tensor. */
 void pattern_set_reduced(pattern *out, const trial *test);
 
 /* Both take a buffer of `count` elements, of which the first is at `position` in the pattern. */

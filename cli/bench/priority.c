@@ -9,34 +9,36 @@
 #include "workload.h"
 
 enum {
-    URGENT = 1
+    HIGH_PRIORITY = 1
 };
 
-typedef struct situation {
+typedef struct scenario {
     const char *name;
     bool is_beside;
     int priority;
-} situation;
+} scenario;
 
-static const situation situations[] = {
-    {"alone", false, URGENT},
-    {"beside", true, URGENT},
+static const scenario scenarios[] = {
+    {"alone", false, HIGH_PRIORITY},
+    {"beside", true, HIGH_PRIORITY},
     {"beside", true, 0},
 };
 
-typedef struct race {
+typedef struct priority_test {
     report *out;
     workload small;
     workload large;
+    int64_t small_bytes;
+    int64_t large_bytes;
     double large_seconds_alone;
     double *latencies; /* One for each iteration. */
-} race;
+} priority_test;
 
-typedef struct lap {
+typedef struct sample {
     double small_seconds;
     double large_seconds;
     bool overtook;
-} lap;
+} sample;
 
 static void print_heading(const report *out)
 {
@@ -53,24 +55,24 @@ static void pause_for(double seconds)
     nanosleep(&(struct timespec){(time_t)whole, (long)(fraction * 1e9)}, NULL);
 }
 
-/* Once this returns, every rank has handed in the large tensor. It is urgent, so that it does not
- * wait for that transfer to end. */
-static roundel_status line_up(const race *self, roundel_fault *fault)
+/* Once this returns, every rank has submitted the large tensor. The barrier has a high priority, so
+ * that it does not wait for that transfer to end. */
+static roundel_status synchronize(const priority_test *self, roundel_fault *fault)
 {
     roundel_op barrier = {
         .struct_size = sizeof barrier,
         .collective = ROUNDEL_BARRIER,
         .name = "bench.line",
-        .priority = URGENT,
+        .priority = HIGH_PRIORITY,
     };
 
     return from_library(roundel_execute(self->out->group, &barrier), fault);
 }
 
-static roundel_status time_run(const race *self, workload *work, double *seconds,
+static roundel_status time_run(const priority_test *self, workload *work, double *seconds,
                                roundel_fault *fault)
 {
-    if (line_up(self, fault) != ROUNDEL_OK)
+    if (synchronize(self, fault) != ROUNDEL_OK)
         return fault->status;
 
     double start = clock_now();
@@ -79,14 +81,15 @@ static roundel_status time_run(const race *self, workload *work, double *seconds
     return status;
 }
 
-/* The small tensor sets out when the large one has had `head_start` of the time that it needs. */
-static roundel_status run_lap(race *self, const situation *where, double head_start, lap *out,
-                              roundel_fault *fault)
+/* The small tensor starts once the large one has had `head_start` of the time that it needs.
+ */
+static roundel_status take_sample(priority_test *self, const scenario *scenario, double head_start,
+                                  sample *out, roundel_fault *fault)
 {
-    *out = (lap){0};
-    if (!where->is_beside)
+    *out = (sample){0};
+    if (!scenario->is_beside)
         return time_run(self, &self->small, &out->small_seconds, fault);
-    if (line_up(self, fault) != ROUNDEL_OK)
+    if (synchronize(self, fault) != ROUNDEL_OK)
         return fault->status;
 
     double start = clock_now();
@@ -102,56 +105,57 @@ static roundel_status run_lap(race *self, const situation *where, double head_st
     return status;
 }
 
-static roundel_status check(race *self, const situation *where, int64_t *wrong,
+static roundel_status check(priority_test *self, const scenario *scenario, int64_t *wrong,
                             roundel_fault *fault)
 {
-    lap ignored;
+    sample ignored;
 
     for (int i = 0; i < self->out->chosen->checks; i++) {
         if (workload_refill(&self->small, true, fault) != ROUNDEL_OK ||
-            (where->is_beside && workload_refill(&self->large, true, fault) != ROUNDEL_OK) ||
-            run_lap(self, where, 0, &ignored, fault) != ROUNDEL_OK ||
+            (scenario->is_beside && workload_refill(&self->large, true, fault) != ROUNDEL_OK) ||
+            take_sample(self, scenario, 0, &ignored, fault) != ROUNDEL_OK ||
             workload_count_wrong(&self->small, wrong, fault) != ROUNDEL_OK ||
-            (where->is_beside && workload_count_wrong(&self->large, wrong, fault) != ROUNDEL_OK))
+            (scenario->is_beside && workload_count_wrong(&self->large, wrong, fault) != ROUNDEL_OK))
             return fault->status;
     }
     return ROUNDEL_OK;
 }
 
-static void show(const race *self, const situation *where, int overtook, const measurement *large)
+static void show(const priority_test *self, const scenario *scenario, int overtook,
+                 const measurement *large)
 {
     report *out = self->out;
     int runs = out->chosen->iterations;
     double median = timing_median(self->latencies, runs) * 1e6;
     double worst = self->latencies[runs - 1] * 1e6;
 
-    report_print(out, "%8s %8d", where->name, where->priority);
+    report_print(out, "%8s %8d", scenario->name, scenario->priority);
     report_print_time(out, median);
     report_print_time(out, worst);
     report_print(out, " %8d", overtook);
     report_print_time(out, large->microseconds);
     report_print_wrong(out, large->wrong);
     report_print(out, "\n");
-    report_add_row(
-        out,
-        json_pack("{ss si sI sI sf sf si sf so}", "case", where->name, "priority", where->priority,
-                  "small_size", (json_int_t)self->small.tensors->count * (json_int_t)sizeof(float),
-                  "large_size", (json_int_t)self->large.tensors->count * (json_int_t)sizeof(float),
-                  "median_us", median, "worst_us", worst, "overtook", overtook, "large_us",
-                  large->microseconds, "wrong", report_encode_wrong(out, large->wrong)));
+    report_add_row(out,
+                   json_pack("{ss si sI sI sf sf si sf so}", "case", scenario->name, "priority",
+                             scenario->priority, "small_size", (json_int_t)self->small_bytes,
+                             "large_size", (json_int_t)self->large_bytes, "median_us", median,
+                             "worst_us", worst, "overtook", overtook, "large_us",
+                             large->microseconds, "wrong", report_encode_wrong(out, large->wrong)));
 }
 
-static roundel_status measure_row(race *self, const situation *where, roundel_fault *fault)
+static roundel_status measure_row(priority_test *self, const scenario *scenario,
+                                  roundel_fault *fault)
 {
     report *out = self->out;
     int runs = out->chosen->iterations;
-    cost large = {.seconds = where->is_beside ? 0 : self->large_seconds_alone};
+    cost large = {.seconds = scenario->is_beside ? 0 : self->large_seconds_alone};
     double overtook = 0;
     int64_t wrong = 0;
     measurement result;
-    lap each;
+    sample each;
 
-    self->small.test.priority = where->priority;
+    workload_set_priority(&self->small, scenario->priority);
     if (workload_refill(&self->small, true, fault) != ROUNDEL_OK)
         return fault->status;
     for (int i = 0; i < out->chosen->warmups; i++)
@@ -159,7 +163,7 @@ static roundel_status measure_row(race *self, const situation *where, roundel_fa
             return fault->status;
     for (int i = 0; i < runs; i++) {
         /* The starts spread over the first half, so that the large one has some way left to go. */
-        if (run_lap(self, where, 0.5 * i / runs, &each, fault) != ROUNDEL_OK)
+        if (take_sample(self, scenario, 0.5 * i / runs, &each, fault) != ROUNDEL_OK)
             return fault->status;
         self->latencies[i] = each.small_seconds;
         large.seconds += each.large_seconds / runs;
@@ -167,14 +171,14 @@ static roundel_status measure_row(race *self, const situation *where, roundel_fa
     }
     if (library_reduce(out->group, self->latencies, runs, ROUNDEL_MAX, fault) != ROUNDEL_OK ||
         library_reduce(out->group, &overtook, 1, ROUNDEL_MIN, fault) != ROUNDEL_OK ||
-        check(self, where, &wrong, fault) != ROUNDEL_OK ||
+        check(self, scenario, &wrong, fault) != ROUNDEL_OK ||
         report_gather(out, &large, wrong, &result, fault) != ROUNDEL_OK)
         return fault->status;
-    show(self, where, (int)overtook, &result);
+    show(self, scenario, (int)overtook, &result);
     return ROUNDEL_OK;
 }
 
-static roundel_status measure_rows(race *self, roundel_fault *fault)
+static roundel_status measure_rows(priority_test *self, roundel_fault *fault)
 {
     if (workload_refill(&self->large, true, fault) != ROUNDEL_OK)
         return fault->status;
@@ -182,8 +186,8 @@ static roundel_status measure_rows(race *self, roundel_fault *fault)
     for (int i = 0; i < 2; i++)
         if (time_run(self, &self->large, &self->large_seconds_alone, fault) != ROUNDEL_OK)
             return fault->status;
-    for (size_t i = 0; i < COUNT_OF(situations); i++)
-        if (measure_row(self, &situations[i], fault) != ROUNDEL_OK)
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
+        if (measure_row(self, &scenarios[i], fault) != ROUNDEL_OK)
             return fault->status;
     return ROUNDEL_OK;
 }
@@ -200,7 +204,12 @@ static roundel_status measure(report *out, const trial *test, roundel_fault *fau
     int64_t width = (int64_t)test->type->bytes;
     model_tensor small = {.name = "bench.small", .count = chosen->small_bytes / width};
     model_tensor large = {.name = "bench.large", .count = chosen->large_bytes / width};
-    race self = {.out = out, .latencies = calloc((size_t)chosen->iterations, sizeof(double))};
+    priority_test self = {
+        .out = out,
+        .small_bytes = small.count * width,
+        .large_bytes = large.count * width,
+        .latencies = calloc((size_t)chosen->iterations, sizeof(double)),
+    };
 
     if (!self.latencies)
         return fail_no_memory(fault);

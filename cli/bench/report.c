@@ -183,6 +183,11 @@ void report_add_row(report *out, json_t *row)
         out->is_incomplete = true;
 }
 
+bool report_has_rows(const report *out)
+{
+    return out->row_count > 0;
+}
+
 static roundel_status write_json(report *out, double bus_bandwidth, roundel_fault *fault)
 {
     size_t style = JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS);

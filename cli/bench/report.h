@@ -9,9 +9,12 @@
 #include "timing.h"
 
 typedef struct report {
+    /* The benchmarks may read these three, which never change. */
     roundel_group *group;
     const settings *chosen;
     const gpu *gpu; /* NULL for host memory. */
+
+    /* The rest is private to report.c. */
     bool prints_table;
     FILE *json_file; /* NULL, like the document, on a rank that writes no JSON. */
     json_t *document;
@@ -53,12 +56,13 @@ void report_print_wrong(const report *out, int64_t wrong);
  * cannot be measured. */
 void report_print_measurement(const report *out, const measurement *result);
 
-/* NULL without memory, which json_pack() passes on. */
+/* Both return NULL if memory ran out, and json_pack() passes that on. */
 json_t *report_encode_measurement(const report *out, const measurement *result);
 json_t *report_encode_wrong(const report *out, int64_t wrong);
 
 /* Takes over `row`. NULL makes report_finish() fail. */
 void report_add_row(report *out, json_t *row);
+bool report_has_rows(const report *out);
 
 /* Prints the totals and writes the JSON. Fails if any element was wrong. */
 roundel_status report_finish(report *out, roundel_fault *fault);

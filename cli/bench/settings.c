@@ -50,9 +50,9 @@ static roundel_status complete_subject(settings *out, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-/* A flag that does not go with the benchmark, or NULL. As in nccl-tests, any collective takes -o
- * and -r, so that one script can run them all. */
-static const char *stray_flag(const settings *chosen)
+/* Returns a flag that does not go with the benchmark, or NULL. As in nccl-tests, any collective
+ * takes -o and -r, so that one script can run them all. */
+static const char *inapplicable_flag(const settings *chosen)
 {
     benchmark_mode mode = chosen->mode;
 
@@ -85,8 +85,8 @@ roundel_status settings_complete(settings *out, roundel_fault *fault)
 {
     if (complete_subject(out, fault) != ROUNDEL_OK)
         return fault->status;
-    if (stray_flag(out))
-        return fail(fault, ROUNDEL_ERROR_INVALID, "%s does not go with %s", stray_flag(out),
+    if (inapplicable_flag(out))
+        return fail(fault, ROUNDEL_ERROR_INVALID, "%s does not go with %s", inapplicable_flag(out),
                     out->model ? "--model" : out->subject);
     return complete_sizes(out, fault);
 }

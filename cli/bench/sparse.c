@@ -15,7 +15,7 @@ typedef struct gradient {
     sparse_tensor input;
     /* Has room for the most rows that there can be, so that no run pays for fresh pages. */
     sparse_tensor result;
-    int64_t most_rows;
+    int64_t max_rows;
     int64_t shape[2];
     roundel_op op;
 } gradient;
@@ -27,14 +27,14 @@ static void print_heading(const report *out)
     report_print(out, "#%42s%9s%12s\n", "(us)", "(rows)", "(B)");
 }
 
-static void *provide(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
-                     void *user)
+static void *allocate_result(roundel_result result, const int64_t *shape, int dimensions,
+                             size_t bytes, void *user)
 {
     gradient *self = user;
 
     (void)dimensions;
     (void)bytes;
-    if (shape[0] > self->most_rows)
+    if (shape[0] > self->max_rows)
         return NULL;
     self->result.rows = shape[0];
     return result == ROUNDEL_RESULT_INDICES ? (void *)self->result.indices : self->result.values;
@@ -73,15 +73,15 @@ static roundel_status prepare(gradient *self, const trial *test, roundel_fault *
     const embedding *table = self->table;
 
     self->lookup_count = (int64_t)table->lookups * test->ranks;
-    self->most_rows = MIN(self->lookup_count, table->rows);
+    self->max_rows = MIN(self->lookup_count, table->rows);
 
-    double bytes = (double)(table->lookups + self->most_rows) * indexed_row_bytes(table) +
+    double bytes = (double)(table->lookups + self->max_rows) * indexed_row_bytes(table) +
                    (double)self->lookup_count * sizeof(lookup);
     if (workload_check_memory(self->group, bytes, fault) != ROUNDEL_OK)
         return fault->status;
     self->lookups = calloc((size_t)self->lookup_count, sizeof *self->lookups);
     if (!self->lookups || !allocate_rows(&self->input, table->lookups, table->width) ||
-        !allocate_rows(&self->result, self->most_rows, table->width))
+        !allocate_rows(&self->result, self->max_rows, table->width))
         return fail_no_memory(fault);
 
     draw(self, test);
@@ -96,7 +96,7 @@ static roundel_status prepare(gradient *self, const trial *test, roundel_fault *
         .dimensions = COUNT_OF(self->shape),
         .dtype = ROUNDEL_FLOAT32,
         .ordered = test->is_ordered,
-        .allocate = provide,
+        .allocate = allocate_result,
         .user = self,
         .indices = self->input.indices,
         .table_rows = table->rows,
@@ -104,9 +104,9 @@ static roundel_status prepare(gradient *self, const trial *test, roundel_fault *
     return ROUNDEL_OK;
 }
 
-static roundel_status reduce(void *subject, roundel_fault *fault)
+static roundel_status reduce(void *user, roundel_fault *fault)
 {
-    gradient *self = subject;
+    gradient *self = user;
 
     return from_library(roundel_execute(self->group, &self->op), fault);
 }
@@ -116,7 +116,8 @@ static roundel_status check(gradient *self, int runs, int64_t *wrong, roundel_fa
     sparse_tensor *result = &self->result;
 
     for (int i = 0; i < runs; i++) {
-        /* Indices of -1 and NaNs, so that an earlier run's results cannot pass for new ones. */
+        /* This writes indices of -1 and NaNs, so that an earlier run's results cannot pass for new
+         * ones. */
         memset(result->indices, -1, (size_t)result->rows * sizeof *result->indices);
         memset(result->values, -1, (size_t)result->rows * self->table->width * sizeof(float));
         if (reduce(self, fault) != ROUNDEL_OK)

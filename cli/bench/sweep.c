@@ -16,7 +16,7 @@ static void print_heading(const report *out)
     report_print(out, "#%11s%14s%26s%s%32s\n", "(B)", "(elements)", "", units, units);
 }
 
-/* Negative after the last size. */
+/* Returns -1 after the last size. */
 static int64_t size_after(const settings *chosen, int64_t size)
 {
     int64_t next = size + chosen->step_bytes;
@@ -80,7 +80,7 @@ static roundel_status measure_row(report *out, workload *work, const trial *test
     return ROUNDEL_OK;
 }
 
-/* As many tensors as are in flight together, each with room for the last size. */
+/* Describes as many tensors as are in flight together, each with room for the last size. */
 static roundel_status describe_tensors(const settings *chosen, const trial *test, model *out,
                                        roundel_fault *fault)
 {

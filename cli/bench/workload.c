@@ -12,8 +12,8 @@
 enum {
     /* Fills outputs beforehand, so that an earlier run's results cannot pass for new ones. */
     POISON = 0xa5,
-    /* A send and a receive. */
-    MOST_OPS_FOR_A_TENSOR = 2
+    /* A tensor of sendrecv takes a send and a receive. */
+    MAX_OPS_PER_TENSOR = 2
 };
 
 /* With overcommit, the allocations would succeed and the kernel would kill someone later. */
@@ -37,7 +37,7 @@ static size_t bytes_in(const workload *work, int64_t count)
 
 static int input_parts(const workload *work)
 {
-    return work->test.kind->deals ? work->test.ranks : 1;
+    return work->test.kind->scatters ? work->test.ranks : 1;
 }
 
 static int output_parts(const workload *work)
@@ -53,20 +53,20 @@ static roundel_status allocate_buffer(const workload *work, int64_t count, workl
     out->host = aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE));
     if (!out->host)
         return fail_no_memory(fault);
-    return work->test.gpu ? gpu_allocate(work->test.gpu, bytes, &out->twin, fault) : ROUNDEL_OK;
+    return work->test.gpu ? gpu_allocate(work->test.gpu, bytes, &out->device, fault) : ROUNDEL_OK;
 }
 
 static void free_buffer(const workload *work, const workload_buffer *buffer)
 {
     free(buffer->host);
-    if (buffer->twin)
-        work->test.gpu->calls->release(buffer->twin);
+    if (buffer->device)
+        gpu_release(work->test.gpu, buffer->device);
 }
 
-/* What an operation gets for a place in the buffer. */
+/* Returns the address that an operation gets for a place in the buffer's host memory. */
 static char *operand(const workload_buffer *buffer, char *place)
 {
-    return place && buffer->twin ? buffer->twin + (place - buffer->host) : place;
+    return place && buffer->device ? buffer->device + (place - buffer->host) : place;
 }
 
 static const workload_buffer *output_buffer(const workload *work, const workload_tensor *tensor)
@@ -79,27 +79,28 @@ typedef enum direction {
     TO_HOST
 } direction;
 
-static roundel_status mirror_part(const workload *work, const workload_buffer *buffer, char *place,
-                                  int64_t count, direction way, roundel_fault *fault)
+static roundel_status copy_part(const workload *work, const workload_buffer *buffer, char *place,
+                                int64_t count, direction way, roundel_fault *fault)
 {
-    char *twin = operand(buffer, place);
+    char *device = operand(buffer, place);
 
     if (!place)
         return ROUNDEL_OK;
-    return gpu_copy(work->test.gpu, way == TO_HOST ? place : twin, way == TO_HOST ? twin : place,
-                    bytes_in(work, count), fault);
+    if (way == TO_HOST)
+        return gpu_copy(work->test.gpu, place, device, bytes_in(work, count), fault);
+    return gpu_copy(work->test.gpu, device, place, bytes_in(work, count), fault);
 }
 
 /* Copies the inputs and the outputs between the host's memory and the GPU's, if there is one. */
-static roundel_status mirror(const workload *work, direction way, roundel_fault *fault)
+static roundel_status copy_buffers(const workload *work, direction way, roundel_fault *fault)
 {
     for (size_t i = 0; work->test.gpu && i < work->tensor_count; i++) {
         const workload_tensor *tensor = &work->tensors[i];
 
-        if (mirror_part(work, &tensor->first, tensor->input, tensor->count * input_parts(work), way,
-                        fault) != ROUNDEL_OK ||
-            mirror_part(work, output_buffer(work, tensor), tensor->output,
-                        tensor->count * output_parts(work), way, fault) != ROUNDEL_OK)
+        if (copy_part(work, &tensor->first, tensor->input, tensor->count * input_parts(work), way,
+                      fault) != ROUNDEL_OK ||
+            copy_part(work, output_buffer(work, tensor), tensor->output,
+                      tensor->count * output_parts(work), way, fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;
@@ -128,9 +129,8 @@ roundel_status workload_create(workload *work, roundel_group *group, const trial
     if (workload_check_memory(group, only_in_place ? bytes : 2 * bytes, fault) != ROUNDEL_OK)
         return fault->status;
     work->tensors = calloc(network->tensor_count, sizeof *work->tensors);
-    work->ops = calloc(network->tensor_count * MOST_OPS_FOR_A_TENSOR, sizeof *work->ops);
-    work->requests =
-        calloc(network->tensor_count * MOST_OPS_FOR_A_TENSOR, sizeof(roundel_request *));
+    work->ops = calloc(network->tensor_count * MAX_OPS_PER_TENSOR, sizeof *work->ops);
+    work->requests = calloc(network->tensor_count * MAX_OPS_PER_TENSOR, sizeof(roundel_request *));
     if (!work->tensors || !work->ops || !work->requests)
         return fail_no_memory(fault);
 
@@ -149,7 +149,7 @@ roundel_status workload_create(workload *work, roundel_group *group, const trial
 }
 
 /* Whatever was accepted is waited for, even after a failure, since its buffers are in use. */
-static void abandon(workload *work)
+static void wait_ignoring_errors(workload *work)
 {
     roundel_fault ignored;
 
@@ -158,7 +158,7 @@ static void abandon(workload *work)
 
 void workload_free(workload *work)
 {
-    abandon(work);
+    wait_ignoring_errors(work);
     for (size_t i = 0; i < work->tensor_count; i++) {
         free_buffer(work, &work->tensors[i].first);
         free_buffer(work, &work->tensors[i].second);
@@ -177,19 +177,24 @@ void workload_resize(workload *work, int64_t count)
         work->tensors[i].count = count;
 }
 
+void workload_set_priority(workload *work, int priority)
+{
+    work->test.priority = priority;
+}
+
 /* In place, the shorter of the input and the output is this rank's part of the longer. */
 static void place(const workload *work, workload_tensor *tensor)
 {
     const collective *kind = work->test.kind;
     char *own_part = tensor->first.host;
 
-    if (kind->deals || kind->gathers)
+    if (kind->scatters || kind->gathers)
         own_part += bytes_in(work, work->rank * tensor->count);
     tensor->input = work->is_in_place && kind->gathers ? own_part : tensor->first.host;
     if (kind->id == ROUNDEL_REDUCE && work->rank != work->test.root)
         tensor->output = NULL;
     else if (work->is_in_place)
-        tensor->output = kind->deals ? own_part : tensor->first.host;
+        tensor->output = kind->scatters ? own_part : tensor->first.host;
     else
         tensor->output = tensor->second.host;
 }
@@ -247,7 +252,7 @@ roundel_status workload_refill(workload *work, bool in_place, roundel_fault *fau
     work->op_count = 0;
     for (size_t i = work->tensor_count; i > 0; i--)
         add_ops(work, &work->tensors[i - 1]);
-    return mirror(work, TO_DEVICE, fault);
+    return copy_buffers(work, TO_DEVICE, fault);
 }
 
 static int64_t count_wrong_in_part(workload *work, int part)
@@ -261,7 +266,7 @@ static int64_t count_wrong_in_part(workload *work, int part)
     for (size_t i = 0; i < work->tensor_count && work->tensors[i].output; i++) {
         const workload_tensor *tensor = &work->tensors[i];
         const char *got = tensor->output + bytes_in(work, part * tensor->count);
-        int64_t first = position + (test->kind->deals ? work->rank * tensor->count : 0);
+        int64_t first = position + (test->kind->scatters ? work->rank * tensor->count : 0);
 
         if (trial_reduces_by(test, ROUNDEL_ADASUM))
             wrong += adasum_count_wrong(&work->tree, test, first, got, tensor->count);
@@ -277,7 +282,7 @@ roundel_status workload_count_wrong(workload *work, int64_t *wrong, roundel_faul
 {
     int64_t position = 0;
 
-    if (mirror(work, TO_HOST, fault) != ROUNDEL_OK)
+    if (copy_buffers(work, TO_HOST, fault) != ROUNDEL_OK)
         return fault->status;
     for (int part = 0; part < output_parts(work); part++)
         *wrong += count_wrong_in_part(work, part);
@@ -304,7 +309,7 @@ roundel_status workload_start(workload *work, roundel_fault *fault)
                                     : roundel_submit(work->group, ops, requests);
 
         if (from_library(status, fault) != ROUNDEL_OK) {
-            abandon(work);
+            wait_ignoring_errors(work);
             return status;
         }
     }
@@ -333,9 +338,9 @@ roundel_status workload_finish(workload *work, roundel_fault *fault)
     return status;
 }
 
-roundel_status workload_run(void *subject, roundel_fault *fault)
+roundel_status workload_run(void *user, roundel_fault *fault)
 {
-    workload *work = subject;
+    workload *work = user;
 
     if (work->op_count == 1 && !work->test.is_grouped)
         return from_library(roundel_execute(work->group, work->ops), fault);

@@ -1,14 +1,15 @@
-/* Tensors that are handed in together, with their buffers and the means to check them. */
+/* Tensors that are submitted together, with their buffers and the means to check them. */
 #ifndef CLI_BENCH_WORKLOAD_H
 #define CLI_BENCH_WORKLOAD_H
 
 #include "adasum.h"
 #include "models.h"
 
-/* With a GPU, operations get the twin, and the host's memory is for filling and checking. */
+/* With a GPU, operations get the device memory, and the host's memory is for filling and checking.
+ */
 typedef struct workload_buffer {
     char *host;
-    char *twin;
+    char *device;
 } workload_buffer;
 
 typedef struct workload_tensor {
@@ -21,6 +22,7 @@ typedef struct workload_tensor {
     char *output; /* NULL on a rank that gets no result. */
 } workload_tensor;
 
+/* Its fields are private to workload.c. */
 typedef struct workload {
     roundel_group *group;
     int rank;
@@ -29,7 +31,7 @@ typedef struct workload {
     size_t tensor_count;
     bool is_in_place;
 
-    /* In the order in which they are handed in. */
+    /* These are in the order in which they are submitted. */
     roundel_op *ops;
     roundel_request **requests;
     size_t op_count;
@@ -51,16 +53,19 @@ void workload_free(workload *work);
 /* Makes each part `count` elements long from the next refill on. */
 void workload_resize(workload *work, int64_t count);
 
+/* Gives the operations that priority from the next refill on. */
+void workload_set_priority(workload *work, int priority);
+
 /* Puts fresh values in the buffers. The first run needs it too. */
 roundel_status workload_refill(workload *work, bool in_place, roundel_fault *fault);
 
-/* Hands in every tensor, last to first. After a failure nothing is pending. */
+/* Submits every tensor, last to first. After a failure nothing is pending. */
 roundel_status workload_start(workload *work, roundel_fault *fault);
 bool workload_is_complete(const workload *work);
 roundel_status workload_finish(workload *work, roundel_fault *fault);
 
-/* Starts and finishes the workload that is its subject. */
-roundel_status workload_run(void *subject, roundel_fault *fault);
+/* Starts and finishes the workload that `user` points to. It is a timed_action. */
+roundel_status workload_run(void *user, roundel_fault *fault);
 
 /* Adds the elements that came out wrong on this rank, in the first run after a refill. */
 roundel_status workload_count_wrong(workload *work, int64_t *wrong, roundel_fault *fault);

@@ -38,10 +38,10 @@ static void draw_rank(html *out, const profile *profile, const rank_profile *ran
         html_markup(out,
                     "<rect class=part%d x='%.2f%%' width='%.2f%%' height='100%%'>"
                     "<title>%s: %s</title></rect>",
-                    part, left, width, part_names[part], as_time(rank->step.of[part]).string);
+                    part, left, width, part_names[part], format_time(rank->step.of[part]).string);
         left += width;
     }
-    close_bar(out, as_time(period_of(&rank->step)));
+    close_bar(out, format_time(period_of(&rank->step)));
     html_markup(out, "</tr>\n");
 }
 
@@ -75,24 +75,24 @@ static double mean_period(const measures *bucket)
 /* A first step that compiles the model would flatten all the others, so it may be clipped. */
 static double top_of_history(const profile *profile, int count)
 {
-    const tally *tally = profile->tally;
-    int first = (int)DIVIDE_UP((uint64_t)profile->warm_up_steps, tally->bucket_steps);
+    const totals *totals = profile->totals;
+    int first = (int)DIVIDE_UP((uint64_t)profile->warm_up_steps, totals->bucket_steps);
     double highest = 1;
 
     for (int i = first; i < count; i++)
-        highest = fmax(highest, mean_period(&tally->history[i]));
+        highest = fmax(highest, mean_period(&totals->history[i]));
 
     double grain = pow(10, floor(log10(highest))) / 2;
     return ceil(highest / grain) * grain;
 }
 
-static void draw_bucket(html *out, const tally *tally, int index, double width, double top)
+static void draw_bucket(html *out, const totals *totals, int index, double width, double top)
 {
-    const measures *bucket = &tally->history[index];
+    const measures *bucket = &totals->history[index];
     double room = PLOT_HEIGHT;
 
     html_markup(out, "<g><title>from step %.0f: %s</title>",
-                (double)tally->bucket_steps * index + 1, as_time(mean_period(bucket)).string);
+                (double)totals->bucket_steps * index + 1, format_time(mean_period(bucket)).string);
     for (int part = 0; part < PART_COUNT; part++) {
         double height = fmin(PLOT_HEIGHT * bucket->of[part] / bucket->of[STEPS] / top, room);
 
@@ -111,17 +111,17 @@ static void draw_scale(html *out, double top)
 
         html_markup(out, "<path d='M%d %dh%d'/><text x='%d' y='%d' text-anchor='end'>%s</text>\n",
                     PLOT_LEFT, y, PLOT_WIDTH, PLOT_LEFT - 8, y + 4,
-                    line > 0 ? as_time(top * line / 2).string : "0");
+                    line > 0 ? format_time(top * line / 2).string : "0");
     }
 }
 
 void chart_history(html *out, const profile *profile)
 {
-    const tally *tally = profile->tally;
+    const totals *totals = profile->totals;
     int height = PLOT_TOP + PLOT_HEIGHT + PLOT_BOTTOM;
     int count = 1;
 
-    while (count < HISTORY_BUCKETS && tally->history[count].of[STEPS] > 0)
+    while (count < HISTORY_BUCKETS && totals->history[count].of[STEPS] > 0)
         count++;
 
     double top = top_of_history(profile, count);
@@ -129,24 +129,24 @@ void chart_history(html *out, const profile *profile)
                 PLOT_LEFT + PLOT_WIDTH, height);
     draw_scale(out, top);
     for (int i = 0; i < count; i++)
-        draw_bucket(out, tally, i, (double)PLOT_WIDTH / count, top);
+        draw_bucket(out, totals, i, (double)PLOT_WIDTH / count, top);
     html_markup(out,
                 "<text x='%d' y='%d'>step 1</text>"
                 "<text x='%d' y='%d' text-anchor='end'>step %.0f</text></svg>\n",
                 PLOT_LEFT, height - 4, PLOT_LEFT + PLOT_WIDTH, height - 4, profile->steps);
 }
 
-void chart_tensors(html *out, const tally *tally)
+void chart_tensors(html *out, const totals *totals)
 {
     html_markup(out, "<table id=tensors>\n");
-    for (size_t i = 0; i < MIN(tally->tensors.count, SHOWN_TENSORS); i++) {
-        const tensor *each = &tally->tensors.items[i];
+    for (size_t i = 0; i < MIN(totals->tensors.count, SHOWN_TENSORS); i++) {
+        const tensor *each = &totals->tensors.items[i];
 
-        open_bar(out, show(&each->name).string, false);
+        open_bar(out, escape_name(&each->name).string, false);
         html_markup(out, "<rect class=part%d width='%.2f%%' height='100%%'/>", COMMUNICATION,
-                    100 * each->bytes / tally->tensors.items[0].bytes);
-        close_bar(out, as_bytes(each->bytes / each->count));
-        html_markup(out, "<td>%.0f%%</td></tr>\n", 100 * each->bytes / tally->operation_bytes);
+                    100 * each->bytes / totals->tensors.items[0].bytes);
+        close_bar(out, format_bytes(each->bytes / each->count));
+        html_markup(out, "<td>%.0f%%</td></tr>\n", 100 * each->bytes / totals->operation_bytes);
     }
     html_markup(out, "</table>\n");
 }

@@ -7,9 +7,9 @@
 
 void chart_ranks(html *out, const profile *profile);
 
-/* Only where steps are marked. */
+/* The profile must have steps. */
 void chart_history(html *out, const profile *profile);
 
-void chart_tensors(html *out, const tally *tally);
+void chart_tensors(html *out, const totals *totals);
 
 #endif

@@ -12,10 +12,10 @@ typedef struct html {
     int error;
 } html;
 
-/* Never for a user's text. */
+/* This escapes nothing, so it must never get a user's text. */
 PRINTF_LIKE(2) void html_markup(html *out, const char *format, ...);
 
-/* Text that stays text, between two pieces of markup. */
+/* Writes escaped text between two pieces of markup. */
 void html_text(html *out, const char *before, const char *words, const char *after);
 
 #endif

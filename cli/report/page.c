@@ -40,10 +40,10 @@ static void write_verdicts(html *out, const summary *summary)
     for (int i = 0; i < summary->verdicts.count; i++) {
         const verdict *each = &summary->verdicts.items[i];
 
-        html_markup(out, "<section class=%s>", summary->verdicts.has_alarm ? "alarm" : "calm");
+        html_markup(out, "<section class=%s>", summary->verdicts.has_problem ? "alarm" : "calm");
         html_text(out, "<h2>", each->title, "</h2>");
         html_text(out, "<p>", each->advice, "</p>");
-        html_text(out, "<p class=gain>", each->gain_words, "</p></section>\n");
+        html_text(out, "<p class=gain>", each->gain_text, "</p></section>\n");
     }
 }
 
@@ -74,10 +74,10 @@ static void write_charts(html *out, const profile *profile)
         html_markup(out, "</section><section><h2>Step time over the run</h2>\n");
         chart_history(out, profile);
     }
-    if (profile->tally->tensors.count > 0) {
+    if (profile->totals->tensors.count > 0) {
         html_markup(out, "</section><section><h2>The heaviest tensors, with their size and share "
                          "of all bytes</h2>\n");
-        chart_tensors(out, profile->tally);
+        chart_tensors(out, profile->totals);
     }
     html_markup(out, "</section>\n");
 }

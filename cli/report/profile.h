@@ -2,7 +2,7 @@
 #ifndef REPORT_PROFILE_H
 #define REPORT_PROFILE_H
 
-#include "tally.h"
+#include "totals.h"
 
 extern const char *const part_names[PART_COUNT];
 
@@ -14,52 +14,52 @@ typedef struct rank_profile {
 } rank_profile;
 
 typedef struct profile {
-    const tally *tally;
-    /* Only those that have left any slices, which may be none. */
+    const totals *totals;
+    /* Only ranks with slices in the trace are here, so there may be none. */
     rank_profile *ranks;
     int count;
     int ranks_with_steps;
     bool has_steps;
-    /* The most that one rank has marked, and how many of those are left out. */
+    /* These are the most steps that one rank has marked, and how many of those are left out. */
     double steps;
     int warm_up_steps;
     measures mean;
-    /* The one with the most time of its own. */
+    /* This rank spends the most time not blocked. */
     const rank_profile *slowest;
-    /* For profile_spread(). */
+    /* profile_spread() sorts in this, so that it cannot fail. */
     double *scratch;
 } profile;
 
-/* The tally outlives it. False if memory ran out; free it all the same. */
-bool profile_init(profile *self, const tally *tally);
+/* The totals must outlive the profile. Returns false if memory ran out; free it either way. */
+bool profile_init(profile *self, const totals *totals);
 void profile_free(profile *self);
 
 typedef double rank_measure(const rank_profile *rank);
 
-/* The time in which a rank is not blocked, and that without its input. */
+/* Own time is that in which a rank is not blocked. Work time also leaves out its input. */
 double own_time(const rank_profile *rank);
 double work_time(const rank_profile *rank);
 
 typedef struct spread {
-    double least;
-    /* The lower one, so that of two ranks one can stand out. */
+    double min;
+    /* This is the lower median, so that one of two ranks can stand out. */
     double median;
     double mean;
-    double most;
+    double max;
     const rank_profile *highest;
 } spread;
 
-/* There has to be a rank. */
+/* The profile must have a rank. */
 spread profile_spread(const profile *self, rank_measure *measure);
 
 typedef struct rank_title {
-    char string[sizeof(shown_name) + 32];
+    char string[sizeof(escaped_name) + 32];
 } rank_title;
 
 /* "rank 3 (node7)", fit to print. */
 rank_title profile_title(const profile *self, const rank_profile *rank);
 
-/* What left a host while batches ran, or 0 if that is not known. */
+/* Returns the rate at which data left a host while batches ran, or 0 if that is not known. */
 double profile_network_gigabits(const profile *self);
 
 #endif

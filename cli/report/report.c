@@ -14,21 +14,21 @@ static const flag flags[] = {
     HELP_FLAG,
 };
 
-typedef struct wishes {
+typedef struct arguments {
     const char *trace;
     const char *page;
-} wishes;
+} arguments;
 
-static roundel_status ask_for_page(const flag_use *use, void *user, roundel_fault *fault)
+static roundel_status set_page(const flag_use *use, void *user, roundel_fault *fault)
 {
     (void)fault;
-    ((wishes *)user)->page = use->value;
+    ((arguments *)user)->page = use->value;
     return ROUNDEL_OK;
 }
 
 static roundel_status take_trace(char ***words, void *user, roundel_fault *fault)
 {
-    wishes *out = user;
+    arguments *out = user;
 
     if (out->trace != NULL)
         return fail(fault, ROUNDEL_ERROR_INVALID, "unexpected argument %s: expected one trace",
@@ -46,50 +46,50 @@ static bool are_one_file(const char *path, const char *other_path)
            one.st_ino == other.st_ino;
 }
 
-static roundel_status present(const profile *profile, const wishes *wishes, roundel_fault *fault)
+static roundel_status present(const profile *profile, const arguments *args, roundel_fault *fault)
 {
     summary summary;
 
     if (profile->count == 0)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "%s %s", quote(wishes->trace).string,
-                    profile->tally->is_cut_short ? "is cut short before anything happened"
-                                                 : "is a trace in which nothing happened");
+        return fail(fault, ROUNDEL_ERROR_INVALID, "%s %s", quote(args->trace).string,
+                    profile->totals->is_cut_short ? "is cut short before anything happened"
+                                                  : "is a trace in which nothing happened");
     summarize(profile, &summary);
     terminal_print(&summary);
-    return wishes->page != NULL ? page_write(&summary, wishes->page, fault) : ROUNDEL_OK;
+    return args->page != NULL ? page_write(&summary, args->page, fault) : ROUNDEL_OK;
 }
 
-static roundel_status explain(const wishes *wishes, roundel_fault *fault)
+static roundel_status explain(const arguments *args, roundel_fault *fault)
 {
-    tally tally = {0};
+    totals totals = {0};
     profile profile = {0};
 
-    if (wishes->page != NULL && are_one_file(wishes->trace, wishes->page))
+    if (args->page != NULL && are_one_file(args->trace, args->page))
         return fail(fault, ROUNDEL_ERROR_INVALID, "--html %s would overwrite the trace",
-                    quote(wishes->page).string);
+                    quote(args->page).string);
 
-    roundel_status status = trace_read(wishes->trace, &tally, fault);
+    roundel_status status = trace_read(args->trace, &totals, fault);
     if (status == ROUNDEL_OK)
-        status = profile_init(&profile, &tally) ? present(&profile, wishes, fault)
-                                                : fail_no_memory(fault);
+        status = profile_init(&profile, &totals) ? present(&profile, args, fault)
+                                                 : fail_no_memory(fault);
     profile_free(&profile);
-    tally_free(&tally);
+    totals_free(&totals);
     return status;
 }
 
 static int perform(char **words)
 {
     roundel_fault fault;
-    wishes wishes = {0};
-    int status = command_read(&report_command, words, &wishes);
+    arguments args = {0};
+    int status = command_read(&report_command, words, &args);
 
     if (status != GO_ON)
         return status;
-    if (wishes.trace == NULL) {
+    if (args.trace == NULL) {
         fault_set(&fault, ROUNDEL_ERROR_INVALID, "no trace: ROUNDEL_TIMELINE=FILE records one");
         return command_refuse(&report_command, &fault);
     }
-    if (explain(&wishes, &fault) == ROUNDEL_OK)
+    if (explain(&args, &fault) == ROUNDEL_OK)
         return EXIT_SUCCESS;
     complain("%s", fault.message);
     return EXIT_FAILURE;
@@ -107,7 +107,7 @@ const command report_command = {
     .usage = "roundel report [FLAG...] TRACE",
     .description = "Says where a step's time goes, what holds the job up, and what a remedy could "
                    "gain. ROUNDEL_TIMELINE=FILE records a trace.",
-    .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, ask_for_page), NULL},
+    .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, set_page), NULL},
     .examples = examples,
     .take_arguments = take_trace,
     .perform = perform,

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 enum {
-    /* Forty times an event with the longest name, all of it escaped. */
+    /* This is forty times an event with the longest name, all of it escaped. */
     WINDOW_BYTES = 1 << 20
 };
 
@@ -39,7 +39,7 @@ static ssize_t refill(scanner *self)
     return got;
 }
 
-/* The length of the object that begins at `first`, or 0 if it does not end before `end`. */
+/* Returns the length of the object that begins at `first`, or 0 if it does not end before `end`. */
 static size_t measure_object(const char *first, const char *end)
 {
     size_t available = (size_t)(end - first);
@@ -58,7 +58,7 @@ static size_t measure_object(const char *first, const char *end)
     return 0;
 }
 
-/* Moves past one byte that is outside of all objects. False if it has no business there. */
+/* Moves past one byte that is outside of all objects. Returns false if it is not allowed there. */
 static bool pass_punctuation(scanner *self)
 {
     uint64_t place = self->passed + self->at;

@@ -27,7 +27,7 @@ typedef struct scanner {
     bool has_closed;
 } scanner;
 
-/* The file stays the caller's. False if memory ran out. */
+/* The file stays the caller's. Returns false if memory ran out. */
 bool scanner_init(scanner *self, int file);
 void scanner_free(scanner *self);
 

@@ -5,16 +5,16 @@
 static void write_heading(summary *self)
 {
     const profile *profile = self->profile;
-    figure period = as_time(period_of(&profile->mean));
+    figure period = format_time(period_of(&profile->mean));
     text out = TEXT_IN(self->heading);
 
-    text_add(&out, "%s on %s, ", as_count(profile->tally->rank_count, "rank").string,
-             as_count(profile->tally->host_count, "host").string);
+    text_add(&out, "%s on %s, ", format_count(profile->totals->rank_count, "rank").string,
+             format_count(profile->totals->host_count, "host").string);
     if (!profile->has_steps) {
         text_add(&out, "a recording of %s", period.string);
         return;
     }
-    text_add(&out, "%s of %s", as_count(profile->steps - profile->warm_up_steps, "step").string,
+    text_add(&out, "%s of %s", format_count(profile->steps - profile->warm_up_steps, "step").string,
              period.string);
     if (profile->warm_up_steps > 0)
         text_add(&out, ", after %d to warm up", profile->warm_up_steps);
@@ -24,18 +24,18 @@ static void describe_slowest(const profile *profile, fact *out)
 {
     text value = TEXT_IN(out->value);
     text detail = TEXT_IN(out->detail);
-    const tally *tally = profile->tally;
+    const totals *totals = profile->totals;
     double decided = 0;
 
-    for (int rank = 0; rank < tally->rank_count; rank++)
-        decided += tally->ranks[rank].came_last;
+    for (int rank = 0; rank < totals->rank_count; rank++)
+        decided += totals->ranks[rank].came_last;
     out->label = "Slowest rank";
     text_add(&value, "%s", profile_title(profile, profile->slowest).string);
-    text_add(&detail, "busy for %s, median %s", as_time(own_time(profile->slowest)).string,
-             as_time(profile_spread(profile, own_time).median).string);
+    text_add(&detail, "busy for %s, median %s", format_time(own_time(profile->slowest)).string,
+             format_time(profile_spread(profile, own_time).median).string);
     if (decided > 0)
         text_add(&detail, "; last in %.0f%% of operations",
-                 100 * tally->ranks[profile->slowest->rank].came_last / decided);
+                 100 * totals->ranks[profile->slowest->rank].came_last / decided);
 }
 
 static void describe_bandwidth(const profile *profile, fact *out)
@@ -45,9 +45,9 @@ static void describe_bandwidth(const profile *profile, fact *out)
     text detail = TEXT_IN(out->detail);
 
     out->label = "Bandwidth";
-    text_add(&value, "%s/s", as_bytes(1e6 * fraction(of[BATCH_BYTES], of[BATCH_TIME])).string);
-    text_add(&detail, "%s of tensors in %s", as_bytes(of[BATCH_BYTES]).string,
-             as_time(of[BATCH_TIME]).string);
+    text_add(&value, "%s/s", format_bytes(1e6 * fraction(of[BATCH_BYTES], of[BATCH_TIME])).string);
+    text_add(&detail, "%s of tensors in %s", format_bytes(of[BATCH_BYTES]).string,
+             format_time(of[BATCH_TIME]).string);
     if (profile->mean.of[NETWORK_BYTES] > 0)
         text_add(&detail, "; %.3g Gbit/s out of a host", profile_network_gigabits(profile));
 }
@@ -60,9 +60,9 @@ static void describe_fusion(const profile *profile, fact *out)
 
     out->label = "Fusion ratio";
     text_add(&value, "%.1f", fraction(of[BATCH_TENSORS], of[BATCHES]));
-    text_add(&detail, "%s %s, in batches of %s", as_count(of[BATCH_TENSORS], "tensor").string,
+    text_add(&detail, "%s %s, in batches of %s", format_count(of[BATCH_TENSORS], "tensor").string,
              profile->has_steps ? "a step" : "in all",
-             as_bytes(fraction(of[BATCH_BYTES], of[BATCHES])).string);
+             format_bytes(fraction(of[BATCH_BYTES], of[BATCHES])).string);
 }
 
 PRINTF_LIKE(2) static void add_caveat(summary *self, const char *format, ...)
@@ -78,7 +78,7 @@ PRINTF_LIKE(2) static void add_caveat(summary *self, const char *format, ...)
 static void find_caveats(summary *self)
 {
     const profile *profile = self->profile;
-    const tally *tally = profile->tally;
+    const totals *totals = profile->totals;
     const double *of = profile->mean.of;
     double between = of[BETWEEN_WORKING] + of[BETWEEN_BLOCKED];
 
@@ -88,18 +88,18 @@ static void find_caveats(summary *self)
                    "roundel.step(), TimelineCallback or roundel_begin_span().",
                    profile->ranks_with_steps > 0 ? "Some ranks have no steps"
                                                  : "No steps are marked");
-    else if (between > period_of(&profile->mean) / 4 && !tally->has_losses)
+    else if (between > period_of(&profile->mean) / 4 && !totals->has_losses)
         add_caveat(self, "Another %s a step passes between the steps, %s of it blocked.",
-                   as_time(between).string, as_time(of[BETWEEN_BLOCKED]).string);
+                   format_time(between).string, format_time(of[BETWEEN_BLOCKED]).string);
     if (of[ORDERED_TIME] > of[BATCH_TIME] / 2)
         add_caveat(self, "The operations are ordered, so their waiting shows as communication.");
-    if (profile->count < tally->rank_count)
+    if (profile->count < totals->rank_count)
         add_caveat(self, "The trace has nothing from %s.",
-                   as_count(tally->rank_count - profile->count, "rank").string);
-    if (tally->has_losses)
+                   format_count(totals->rank_count - profile->count, "rank").string);
+    if (totals->has_losses)
         add_caveat(self, "The recorder dropped %s of events, so the figures may be off.",
-                   as_bytes(tally->lost_bytes).string);
-    if (tally->is_cut_short)
+                   format_bytes(totals->lost_bytes).string);
+    if (totals->is_cut_short)
         add_caveat(self, "The trace is cut short, and this covers what there is of it.");
 }
 
@@ -111,5 +111,5 @@ void summarize(const profile *profile, summary *out)
     describe_bandwidth(profile, &out->facts[1]);
     describe_fusion(profile, &out->facts[2]);
     find_caveats(out);
-    verdicts_reach(profile, &out->verdicts);
+    verdicts_find(profile, &out->verdicts);
 }

@@ -6,7 +6,7 @@
 
 enum {
     FACT_COUNT = 3,
-    MOST_CAVEATS = 5
+    MAX_CAVEATS = 5
 };
 
 typedef struct fact {
@@ -19,12 +19,12 @@ typedef struct summary {
     const profile *profile;
     char heading[192];
     fact facts[FACT_COUNT];
-    char caveats[MOST_CAVEATS][256];
+    char caveats[MAX_CAVEATS][256];
     int caveat_count;
     verdicts verdicts;
 } summary;
 
-/* The profile outlives it, and has to have a rank. */
+/* The profile must outlive the summary, and must have a rank. */
 void summarize(const profile *profile, summary *out);
 
 #endif

@@ -72,7 +72,7 @@ void tensors_add(tensors *self, const char *name, size_t length, double bytes)
         slot = slot_for(self, hash);
     }
     if (*slot == 0) {
-        self->items[self->count++] = (tensor){.name = shorten(name, length), .hash = hash};
+        self->items[self->count++] = (tensor){.name = shorten_name(name, length), .hash = hash};
         *slot = (uint16_t)self->count;
     }
 

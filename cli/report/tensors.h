@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "words.h"
+#include "format.h"
 
 /* Sums over all ranks. */
 typedef struct tensor {
@@ -22,11 +22,11 @@ typedef struct tensor {
 typedef struct tensors {
     tensor *items;
     size_t count;
-    /* By hash: a place in `items` plus one, or 0. */
+    /* This hash table holds an index into `items` plus one, or 0 for a free slot. */
     uint16_t *slots;
 } tensors;
 
-/* False if memory ran out; free it all the same. */
+/* Returns false if memory ran out; free it either way. */
 bool tensors_init(tensors *self);
 void tensors_free(tensors *self);
 

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "flow.h"
 #include "macros.h"
 #include "text.h"
+#include "wrap.h"
 
 enum {
     LABEL_COLUMNS = 14,
@@ -17,7 +17,7 @@ enum {
 static void print_wrapped(const char *label, int indent, const char *words)
 {
     printf("%-*s", indent, label);
-    flow_add_paragraph(&(flow){indent, indent}, words);
+    wrap_add_paragraph(&(line_wrapper){indent, indent}, words);
 }
 
 static void print_parts(const profile *profile)
@@ -29,20 +29,20 @@ static void print_parts(const profile *profile)
         double share = fraction(profile->mean.of[part], period_of(&profile->mean));
 
         printf("  %-23s %8s %3.0f%% %-*.*s %13s\n", part_names[part],
-               as_time(profile->mean.of[part]).string, 100 * share, BAR_COLUMNS,
+               format_time(profile->mean.of[part]).string, 100 * share, BAR_COLUMNS,
                (int)lround(share * BAR_COLUMNS), bar,
-               as_time(profile->slowest->step.of[part]).string);
+               format_time(profile->slowest->step.of[part]).string);
     }
 }
 
-static void print_tensors(const tally *tally)
+static void print_tensors(const totals *totals)
 {
-    for (size_t i = 0; i < MIN(tally->tensors.count, SHOWN_TENSORS); i++) {
-        const tensor *each = &tally->tensors.items[i];
+    for (size_t i = 0; i < MIN(totals->tensors.count, SHOWN_TENSORS); i++) {
+        const tensor *each = &totals->tensors.items[i];
 
         printf("%-*s\"%s\": %s, %.0f%% of all bytes\n", LABEL_COLUMNS, i == 0 ? "Heaviest" : "",
-               show(&each->name).string, as_bytes(each->bytes / each->count).string,
-               100 * each->bytes / tally->operation_bytes);
+               escape_name(&each->name).string, format_bytes(each->bytes / each->count).string,
+               100 * each->bytes / totals->operation_bytes);
     }
 }
 
@@ -58,7 +58,7 @@ void terminal_print(const summary *summary)
         text_add(&out, "%s: %s", summary->facts[i].value, summary->facts[i].detail);
         print_wrapped(summary->facts[i].label, LABEL_COLUMNS, line);
     }
-    print_tensors(summary->profile->tally);
+    print_tensors(summary->profile->totals);
     for (int i = 0; i < summary->caveat_count; i++)
         print_wrapped("Note", LABEL_COLUMNS, summary->caveats[i]);
     for (int i = 0; i < summary->verdicts.count; i++) {
@@ -66,7 +66,7 @@ void terminal_print(const summary *summary)
 
         printf("\n%s.\n", each->title);
         print_wrapped("", 2, each->advice);
-        if (each->gain_words[0] != '\0')
-            print_wrapped("", 2, each->gain_words);
+        if (each->gain_text[0] != '\0')
+            print_wrapped("", 2, each->gain_text);
     }
 }

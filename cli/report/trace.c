@@ -17,34 +17,35 @@ enum {
     ORDERED_TRACK = 5
 };
 
-/* Thirty years in microseconds, or a petabyte. The least is what the recorder can write. */
+/* The largest is thirty years in microseconds, or a petabyte. The recorder writes nothing finer
+ * than the smallest. */
 static const double largest_number = 1e15;
-static const double least_number = 1e-3;
+static const double smallest_number = 1e-3;
 
 /* Most of a trace is these. In another spelling they are parsed, and then ignored. */
 static const char stage_opening[] = "{\"cat\":\"stage\"";
 
 static const struct category {
     const char *name;
-    void (*add)(tally *, const slice *);
+    void (*add)(totals *, const slice *);
 } categories[] = {
-    {"operation", tally_operation},
-    {"batch", tally_batch},
-    {"blocked", tally_blocked},
-    {"step", tally_step},
-    {"input", tally_input},
-    {"loss", tally_loss},
+    {"operation", totals_add_operation},
+    {"batch", totals_add_batch},
+    {"blocked", totals_add_blocked},
+    {"step", totals_add_step},
+    {"input", totals_add_input},
+    {"loss", totals_add_loss},
     {"span", NULL},
 };
 
-typedef struct reading {
+typedef struct trace_reader {
     quoted path;
     scanner scanner;
-    tally *tally;
-    /* The key of the first number that cannot be right. */
-    const char *absurd;
+    totals *totals;
+    /* This is the key of the first number that is out of range. */
+    const char *invalid_key;
     roundel_fault *fault;
-} reading;
+} trace_reader;
 
 static const char *string_in(const json_t *object, const char *key)
 {
@@ -53,45 +54,46 @@ static const char *string_in(const json_t *object, const char *key)
     return found != NULL ? found : "";
 }
 
-static double number_within(reading *self, const json_t *object, const char *key, double least,
-                            double most)
+static double number_within(trace_reader *self, const json_t *object, const char *key, double min,
+                            double max)
 {
     const json_t *found = json_object_get(object, key);
     double number = json_number_value(found);
 
-    if ((found == NULL || json_is_number(found)) && number >= least && number <= most)
-        return number >= least_number ? number : 0;
-    if (self->absurd == NULL)
-        self->absurd = key;
-    return least;
+    if ((found == NULL || json_is_number(found)) && number >= min && number <= max)
+        return number >= smallest_number ? number : 0;
+    if (self->invalid_key == NULL)
+        self->invalid_key = key;
+    return min;
 }
 
-static double number_in(reading *self, const json_t *object, const char *key)
+static double number_in(trace_reader *self, const json_t *object, const char *key)
 {
     return number_within(self, object, key, 0, largest_number);
 }
 
-static int rank_of(reading *self, const json_t *event)
+static int rank_of(trace_reader *self, const json_t *event)
 {
-    return (int)number_within(self, event, "pid", 1, self->tally->rank_count) - 1;
+    return (int)number_within(self, event, "pid", 1, self->totals->rank_count) - 1;
 }
 
-static roundel_status refuse_file(const reading *self)
+static roundel_status refuse_file(const trace_reader *self)
 {
     return fail(self->fault, ROUNDEL_ERROR_INVALID,
                 "%s is not a Roundel trace; ROUNDEL_TIMELINE=FILE records one", self->path.string);
 }
 
-static roundel_status refuse_damage(const reading *self, const char *what)
+static roundel_status refuse_corrupt(const trace_reader *self, const char *what)
 {
-    if (self->tally->ranks == NULL && self->absurd == NULL)
+    if (self->totals->ranks == NULL && self->invalid_key == NULL)
         return refuse_file(self);
     return fail(self->fault, ROUNDEL_ERROR_INVALID, "%s is damaged near byte %" PRIu64 ": %s%s%s",
                 self->path.string, self->scanner.passed + self->scanner.at, what,
-                self->absurd != NULL ? " " : "", self->absurd != NULL ? self->absurd : "");
+                self->invalid_key != NULL ? " " : "",
+                self->invalid_key != NULL ? self->invalid_key : "");
 }
 
-static roundel_status read_heading(reading *self, const json_t *event)
+static roundel_status read_heading(trace_reader *self, const json_t *event)
 {
     const json_t *details = json_object_get(event, "args");
 
@@ -107,22 +109,22 @@ static roundel_status read_heading(reading *self, const json_t *event)
 
     int ranks = (int)number_within(self, details, "ranks", 1, ROUNDEL_MAX_RANKS);
     int hosts = (int)number_within(self, details, "hosts", 1, ranks);
-    return tally_init(self->tally, ranks, hosts) ? ROUNDEL_OK : fail_no_memory(self->fault);
+    return totals_init(self->totals, ranks, hosts) ? ROUNDEL_OK : fail_no_memory(self->fault);
 }
 
 /* The label is "rank 3 (node7)". */
-static void read_host(reading *self, const json_t *event)
+static void read_host(trace_reader *self, const json_t *event)
 {
     const char *label = string_in(json_object_get(event, "args"), "name");
     const char *opening = strchr(label, '(');
     const char *closing = strrchr(label, ')');
 
     if (opening != NULL && closing != NULL && opening < closing)
-        self->tally->ranks[rank_of(self, event)].host =
-            shorten(opening + 1, (size_t)(closing - opening - 1));
+        self->totals->ranks[rank_of(self, event)].host =
+            shorten_name(opening + 1, (size_t)(closing - opening - 1));
 }
 
-static void read_slice(reading *self, const json_t *event, const struct category *category)
+static void read_slice(trace_reader *self, const json_t *event, const struct category *category)
 {
     const json_t *details = json_object_get(event, "args");
     slice found = {.name = string_in(event, "name")};
@@ -132,13 +134,13 @@ static void read_slice(reading *self, const json_t *event, const struct category
     found.start = number_in(self, event, "ts");
     found.length = number_in(self, event, "dur");
     found.bytes = number_in(self, details, "bytes");
-    if (category->add == tally_operation) {
+    if (category->add == totals_add_operation) {
         found.rows = number_in(self, details, "rows");
         found.zero_rows_percent = number_within(self, details, "zero_rows_percent", 0, 100);
         found.knows_zero_rows = json_object_get(details, "zero_rows_percent") != NULL;
         found.came_last = json_is_true(json_object_get(details, "came_last"));
         found.has_failed = json_is_true(json_object_get(details, "failed"));
-    } else if (category->add == tally_batch) {
+    } else if (category->add == totals_add_batch) {
         found.tensors = number_in(self, details, "tensors");
         found.sent_bytes = number_in(self, details, "sent_bytes");
         found.network_bytes = number_in(self, details, "network_bytes");
@@ -150,13 +152,13 @@ static void read_slice(reading *self, const json_t *event, const struct category
         found.input_before = number_in(self, details, "input_before_us");
     }
     /* A loss is noted when it is noticed, which may be long after the rank's last work. */
-    if (category->add != tally_loss)
-        tally_extend(self->tally, &found);
+    if (category->add != totals_add_loss)
+        totals_extend_span(self->totals, &found);
     if (category->add != NULL)
-        category->add(self->tally, &found);
+        category->add(self->totals, &found);
 }
 
-static void read_event(reading *self, const json_t *event)
+static void read_event(trace_reader *self, const json_t *event)
 {
     const char *category = string_in(event, "cat");
 
@@ -168,10 +170,10 @@ static void read_event(reading *self, const json_t *event)
     }
 }
 
-static roundel_status read_object(reading *self, const char *object, size_t length)
+static roundel_status read_object(trace_reader *self, const char *object, size_t length)
 {
     roundel_status status = ROUNDEL_OK;
-    bool is_first = self->tally->ranks == NULL;
+    bool is_first = self->totals->ranks == NULL;
     json_error_t error = {0};
 
     if (!is_first && length >= sizeof stage_opening &&
@@ -182,20 +184,20 @@ static roundel_status read_object(reading *self, const char *object, size_t leng
     if (event == NULL && json_error_code(&error) == json_error_out_of_memory)
         return fail_no_memory(self->fault);
     if (event == NULL)
-        return refuse_damage(self, json_error_code(&error) == json_error_numeric_overflow
-                                       ? "an event has an impossible number"
-                                       : "an event is not valid JSON");
+        return refuse_corrupt(self, json_error_code(&error) == json_error_numeric_overflow
+                                        ? "an event has an impossible number"
+                                        : "an event is not valid JSON");
     if (is_first)
         status = read_heading(self, event);
     else
         read_event(self, event);
     json_decref(event);
-    if (status == ROUNDEL_OK && self->absurd != NULL)
-        return refuse_damage(self, "an event has an impossible");
+    if (status == ROUNDEL_OK && self->invalid_key != NULL)
+        return refuse_corrupt(self, "an event has an impossible");
     return status;
 }
 
-static roundel_status read_objects(reading *self)
+static roundel_status read_objects(trace_reader *self)
 {
     const char *object;
     size_t length;
@@ -210,19 +212,19 @@ static roundel_status read_objects(reading *self)
     if (result == SCAN_FAILED)
         return fail_errno(self->fault, "cannot read %s", self->path.string);
     if (result == SCAN_MALFORMED)
-        return refuse_damage(self, "what stands there is no event");
+        return refuse_corrupt(self, "what stands there is no event");
     if (self->scanner.passed + self->scanner.end == 0)
         return fail(self->fault, ROUNDEL_ERROR_INVALID, "%s is empty", self->path.string);
-    if (self->tally->ranks == NULL)
+    if (self->totals->ranks == NULL)
         return refuse_file(self);
-    self->tally->is_cut_short = result == SCAN_CUT;
-    tensors_sort(&self->tally->tensors);
+    self->totals->is_cut_short = result == SCAN_CUT;
+    tensors_sort(&self->totals->tensors);
     return ROUNDEL_OK;
 }
 
-roundel_status trace_read(const char *path, tally *out, roundel_fault *fault)
+roundel_status trace_read(const char *path, totals *out, roundel_fault *fault)
 {
-    reading self = {.path = quote(path), .tally = out, .fault = fault};
+    trace_reader self = {.path = quote(path), .totals = out, .fault = fault};
     int file = open(path, O_RDONLY | O_CLOEXEC);
 
     if (file < 0)

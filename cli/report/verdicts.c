@@ -15,28 +15,27 @@ enum {
     BRIEF_CALL_MICROSECONDS = 500
 };
 
-static const double real_share = 0.2;
+static const double significant_share = 0.2;
 
-typedef struct inquiry {
+typedef struct analysis {
     const profile *profile;
     verdicts *out;
     double step;
-    /* What a cause has to cost. */
-    double enough;
+    /* A cause is reported only if it costs this much. */
+    double threshold;
     spread input;
     spread work;
     spread own;
-    /* What even the rank that suffers least has of them. More than that is a slower rank's doing.
-     */
+    /* These are the minimum over the ranks, because a slower rank causes anything beyond it. */
     double waiting;
     double communication;
-    /* The part of the communication that cannot be waiting in disguise. */
-    double firm_communication;
-    /* Standard deviations from step to step. */
+    /* This part of the communication cannot be a wait that was recorded as a transfer. */
+    double certain_communication;
+    /* These are standard deviations from step to step. */
     double input_jitter;
     double compute_jitter;
     const char *unit;
-} inquiry;
+} analysis;
 
 static double input_time(const rank_profile *rank)
 {
@@ -71,50 +70,50 @@ static double jitter(const profile *profile, int part, int squares)
 }
 
 /* With hypot, the program would need glibc 2.35. */
-static double whole_jitter(const inquiry *self)
+static double whole_jitter(const analysis *self)
 {
     return sqrt(self->input_jitter * self->input_jitter +
                 self->compute_jitter * self->compute_jitter);
 }
 
-static inquiry open_inquiry(const profile *profile, verdicts *out)
+static analysis start_analysis(const profile *profile, verdicts *out)
 {
-    inquiry self = {
+    analysis self = {
         .profile = profile,
         .out = out,
-        .step = profile_spread(profile, cycle_time).most,
+        .step = profile_spread(profile, cycle_time).max,
         .input = profile_spread(profile, input_time),
         .work = profile_spread(profile, work_time),
         .own = profile_spread(profile, own_time),
-        .communication = profile_spread(profile, communication_time).least,
+        .communication = profile_spread(profile, communication_time).min,
         .input_jitter = jitter(profile, INPUT, INPUT_SQUARES),
         .compute_jitter = jitter(profile, COMPUTE, COMPUTE_SQUARES),
         .unit = profile->has_steps ? "a step" : "in all",
     };
 
-    self.enough = real_share * self.step;
-    self.firm_communication = self.communication;
+    self.threshold = significant_share * self.step;
+    self.certain_communication = self.communication;
     /* An ordered operation's wait shows as transfer. The latest of n ranks is at most the root of
      * n - 1 deviations behind their mean, and seldom more than three. */
     if (profile->mean.of[ORDERED_TIME] > profile->mean.of[BATCH_TIME] / 2) {
         double deviations = fmin(sqrt(profile->count - 1), 3);
 
-        self.firm_communication = 0;
+        self.certain_communication = 0;
         self.communication -= fmin(self.communication, deviations * whole_jitter(&self));
     }
-    self.waiting = profile_spread(profile, blocked_time).least - self.communication;
+    self.waiting = profile_spread(profile, blocked_time).min - self.communication;
     return self;
 }
 
 /* `floor` is what the step would take at least, once the cause is gone. Returns the advice. */
-static text add_verdict(const inquiry *self, const char *title, double floor)
+static text add_verdict(const analysis *self, const char *title, double floor)
 {
     verdict *added = &self->out->items[self->out->count++];
-    text words = TEXT_IN(added->gain_words);
+    text words = TEXT_IN(added->gain_text);
 
     added->title = title;
     added->gain = fmax(self->step - floor, 0);
-    text_add(&words, "Gain: at most %s %s", as_time(added->gain).string, self->unit);
+    text_add(&words, "Gain: at most %s %s", format_time(added->gain).string, self->unit);
     if (floor > self->step / 100)
         text_add(&words, ", or %.1f times as fast", ceil(10 * fmax(self->step / floor, 1)) / 10);
     text_add(&words, ".");
@@ -122,56 +121,56 @@ static text add_verdict(const inquiry *self, const char *title, double floor)
 }
 
 /* Names the highest rank, and counts those that are nearer to it than to `usual`. */
-static void name_culprits(const inquiry *self, text *out, rank_measure *measure, const spread *all,
-                          double usual)
+static void name_slowest_ranks(const analysis *self, text *out, rank_measure *measure,
+                               const spread *all, double usual)
 {
     int others = -1;
 
     for (int i = 0; i < self->profile->count; i++)
-        others += measure(&self->profile->ranks[i]) > (usual + all->most) / 2;
+        others += measure(&self->profile->ranks[i]) > (usual + all->max) / 2;
     text_add(out, "On %s", profile_title(self->profile, all->highest).string);
     if (others > 0)
-        text_add(out, " and %s", as_count(others, "other").string);
+        text_add(out, " and %s", format_count(others, "other").string);
 }
 
-static bool input_causes_turns(const inquiry *self)
+static bool input_causes_jitter(const analysis *self)
 {
-    return self->waiting >= self->enough && self->input_jitter > self->compute_jitter &&
+    return self->waiting >= self->threshold && self->input_jitter > self->compute_jitter &&
            self->input_jitter > self->waiting / self->profile->count / 2;
 }
 
-static void judge_input(const inquiry *self)
+static void check_input(const analysis *self)
 {
     const spread *input = &self->input;
 
-    if (input->most < self->enough && !input_causes_turns(self))
+    if (input->max < self->threshold && !input_causes_jitter(self))
         return;
 
     /* Nor can more be gained than all ranks together spend on input. */
-    double floor = fmax(self->work.most + self->firm_communication,
+    double floor = fmax(self->work.max + self->certain_communication,
                         self->step - input->mean * self->profile->count);
     text out = add_verdict(self, "Slow input", floor);
-    if (input->median < input->most / 2) {
-        name_culprits(self, &out, input_time, input, input->median);
+    if (input->median < input->max / 2) {
+        name_slowest_ranks(self, &out, input_time, input, input->median);
         text_add(&out,
                  ", input takes %s %s, against a median of %s, and the rest wait. Look at the "
                  "disk, the shard and the loader's workers there.",
-                 as_time(input->most).string, self->unit, as_time(input->median).string);
+                 format_time(input->max).string, self->unit, format_time(input->median).string);
         return;
     }
-    text_add(&out, "The ranks wait %s %s for their data%s. ", as_time(input->mean).string,
-             self->unit, input_causes_turns(self) ? ", and each stall holds up all the rest" : "");
+    text_add(&out, "The ranks wait %s %s for their data%s. ", format_time(input->mean).string,
+             self->unit, input_causes_jitter(self) ? ", and each stall holds up all the rest" : "");
     text_add(&out, "Prefetch, decode in parallel, and let each rank read only its own shard.");
 }
 
-static void judge_slow_rank(const inquiry *self)
+static void check_slow_rank(const analysis *self)
 {
     const spread *work = &self->work;
     /* A repair brings it to the median, and sharing the work out brings all to the mean. */
     double usual = fmin(work->median, work->mean);
     double floor = 0;
 
-    if (work->most - usual < self->enough)
+    if (work->max - usual < self->threshold)
         return;
     for (int i = 0; i < self->profile->count; i++) {
         const rank_profile *rank = &self->profile->ranks[i];
@@ -179,102 +178,102 @@ static void judge_slow_rank(const inquiry *self)
         floor = fmax(floor, input_time(rank) + fmin(work_time(rank), usual));
     }
 
-    text out = add_verdict(self, "A slow rank", floor + self->firm_communication);
-    name_culprits(self, &out, work_time, work, usual);
+    text out = add_verdict(self, "A slow rank", floor + self->certain_communication);
+    name_slowest_ranks(self, &out, work_time, work, usual);
     text_add(&out, ", the work takes %s %s where %s is usual, and the rest wait. ",
-             as_time(work->most).string, self->unit, as_time(usual).string);
-    if (work->highest->extra > (work->most - usual) / 2)
+             format_time(work->max).string, self->unit, format_time(usual).string);
+    if (work->highest->extra > (work->max - usual) / 2)
         text_add(&out, "It is lost between steps: log, evaluate and save less often there.");
     else
         text_add(&out, "Look there for a busy or throttled device, or a larger share of the work.");
 }
 
-static bool has_costly_calls(const inquiry *self)
+static bool has_costly_calls(const analysis *self)
 {
     const double *of = self->profile->slowest->step.of;
     double blocked = self->waiting + self->communication;
     /* Without steps there is no telling how many calls are many. */
     bool are_many = self->profile->has_steps && fmin(of[BLOCKING_CALLS], of[BATCHES]) >= MANY_CALLS;
 
-    if (blocked < self->enough || of[BATCH_BYTES] >= SMALL_BATCH_BYTES * of[BATCHES] ||
+    if (blocked < self->threshold || of[BATCH_BYTES] >= SMALL_BATCH_BYTES * of[BATCHES] ||
         whole_jitter(self) > blocked / 2)
         return false;
     return are_many || blocked < BRIEF_CALL_MICROSECONDS * of[BLOCKING_CALLS];
 }
 
-static void blame_calls(const inquiry *self)
+static void add_calls_verdict(const analysis *self)
 {
     const double *of = self->profile->slowest->step.of;
-    text out = add_verdict(self, "Small blocking calls", self->own.most);
+    text out = add_verdict(self, "Small blocking calls", self->own.max);
 
     text_add(&out,
              "A rank makes %s %s, and a batch has only %s, so latency is what costs. Start all "
              "operations before waiting for any, or group them, and do more work in a step.",
-             as_count(of[BLOCKING_CALLS], "blocking call").string, self->unit,
-             as_bytes(fraction(of[BATCH_BYTES], of[BATCHES])).string);
+             format_count(of[BLOCKING_CALLS], "blocking call").string, self->unit,
+             format_bytes(fraction(of[BATCH_BYTES], of[BATCHES])).string);
 }
 
-static void judge_turns(const inquiry *self)
+static void check_jitter(const analysis *self)
 {
-    if (self->waiting < self->enough || input_causes_turns(self))
+    if (self->waiting < self->threshold || input_causes_jitter(self))
         return;
 
     text out = add_verdict(self, "Ranks take turns at being late",
-                           self->own.mean + self->firm_communication);
+                           self->own.mean + self->certain_communication);
     text_add(&out,
              "Even the slowest rank waits %s %s. Give the ranks batches of equal cost and cores of "
              "their own, or accumulate gradients so that the differences even out.",
-             as_time(self->waiting).string, self->unit);
+             format_time(self->waiting).string, self->unit);
 }
 
-static void blame_table(const inquiry *self, double share)
+static void add_embedding_verdict(const analysis *self, double share)
 {
-    const tables *sparse = &self->profile->tally->sparse;
-    text out = add_verdict(self, "An embedding is reduced densely", self->own.most);
+    const embedding_totals *sparse = &self->profile->totals->sparse;
+    text out = add_verdict(self, "An embedding is reduced densely", self->own.max);
 
     text_add(
         &out,
         "\"%s\" has %.0f rows in %s, and about %.0f%% of them are zero. Such tables are %.0f%% "
         "of all bytes. Keep their gradients sparse, and turn sparse_as_dense off.",
-        show(&sparse->name).string, sparse->rows, as_bytes(sparse->bytes).string,
+        escape_name(&sparse->name).string, sparse->rows, format_bytes(sparse->bytes).string,
         sparse->zero_rows_percent, 100 * share);
 }
 
-static void blame_links(const inquiry *self)
+static void add_links_verdict(const analysis *self)
 {
-    const tally *tally = self->profile->tally;
+    const totals *totals = self->profile->totals;
     const double *of = self->profile->mean.of;
     /* The bytes of MPI's and NCCL's own collectives are not counted. */
-    bool is_network = tally->host_count > 1 && (of[NETWORK_BYTES] > 0 || of[SENT_BYTES] == 0);
+    bool is_network = totals->host_count > 1 && (of[NETWORK_BYTES] > 0 || of[SENT_BYTES] == 0);
     text out = add_verdict(self, is_network ? "The network" : "Communication within a host",
-                           self->own.most);
+                           self->own.max);
 
-    text_add(&out, "Moving data holds every rank up for %s %s", as_time(self->communication).string,
-             self->unit);
+    text_add(&out, "Moving data holds every rank up for %s %s",
+             format_time(self->communication).string, self->unit);
     if (of[NETWORK_BYTES] > 0)
         text_add(&out, ", at %.3g Gbit/s out of a host", profile_network_gigabits(self->profile));
     text_add(&out, ". Take larger batches or accumulate gradients, and %s.",
              is_network ? "compress them. If the link can do more, check ROUNDEL_IFACE"
                         : "start no more ranks than there are cores");
-    if (tally->unseen.all_bytes > tally->operation_bytes / 2)
+    if (totals->unseen.all_bytes > totals->operation_bytes / 2)
         text_add(&out, " If \"%s\" is an embedding, keep its gradient sparse.",
-                 show(&tally->unseen.name).string);
+                 escape_name(&totals->unseen.name).string);
 }
 
-static void judge_communication(const inquiry *self)
+static void check_communication(const analysis *self)
 {
-    const tally *tally = self->profile->tally;
-    double share = fraction(tally->sparse.all_bytes, tally->operation_bytes);
+    const totals *totals = self->profile->totals;
+    double share = fraction(totals->sparse.all_bytes, totals->operation_bytes);
 
-    if (self->communication < self->enough)
+    if (self->communication < self->threshold)
         return;
-    if (share >= 0.5 || share * self->communication >= self->enough)
-        blame_table(self, share);
-    if (share < 0.5 || (1 - share) * self->communication >= self->enough)
-        blame_links(self);
+    if (share >= 0.5 || share * self->communication >= self->threshold)
+        add_embedding_verdict(self, share);
+    if (share < 0.5 || (1 - share) * self->communication >= self->threshold)
+        add_links_verdict(self);
 }
 
-static void acquit(const inquiry *self)
+static void add_healthy_verdict(const analysis *self)
 {
     verdict *only = &self->out->items[0];
     text out = add_verdict(self, "Nothing stands out", self->work.mean);
@@ -282,11 +281,11 @@ static void acquit(const inquiry *self)
     text_add(&out,
              "Compute is %.0f%% of the time, and no other cause takes a fifth. Without any input, "
              "waiting or communication, it would take %s. For more, speed up the model itself.",
-             100 * fraction(self->work.mean, self->step), as_time(self->work.mean).string);
-    if (self->input.most == 0)
+             100 * fraction(self->work.mean, self->step), format_time(self->work.mean).string);
+    if (self->input.max == 0)
         text_add(&out,
                  " No input is marked, so a wait for it counts as compute: see timed_input().");
-    only->gain_words[0] = '\0';
+    only->gain_text[0] = '\0';
 }
 
 /* Equal gains keep their order, in which a cause comes before its effect. */
@@ -302,24 +301,24 @@ static void sort_by_gain(verdicts *self)
     }
 }
 
-void verdicts_reach(const profile *profile, verdicts *out)
+void verdicts_find(const profile *profile, verdicts *out)
 {
-    inquiry self = open_inquiry(profile, out);
+    analysis self = start_analysis(profile, out);
 
     out->count = 0;
     if (self.step > 0)
-        judge_input(&self);
+        check_input(&self);
     if (self.step > 0 && profile->count > 1) {
-        judge_slow_rank(&self);
+        check_slow_rank(&self);
         if (has_costly_calls(&self)) {
-            blame_calls(&self);
+            add_calls_verdict(&self);
         } else {
-            judge_turns(&self);
-            judge_communication(&self);
+            check_jitter(&self);
+            check_communication(&self);
         }
     }
-    out->has_alarm = out->count > 0;
-    if (!out->has_alarm)
-        acquit(&self);
+    out->has_problem = out->count > 0;
+    if (!out->has_problem)
+        add_healthy_verdict(&self);
     sort_by_gain(out);
 }

@@ -5,26 +5,26 @@
 #include "profile.h"
 
 enum {
-    /* Input, a slow rank, turns, a table, and the rest of the communication. */
-    MOST_VERDICTS = 5
+    /* The causes are input, a slow rank, jitter, an embedding, and other communication. */
+    MAX_VERDICTS = 5
 };
 
 /* Its text is fit for a terminal. */
 typedef struct verdict {
     const char *title;
     char advice[768];
-    /* In microseconds, and as a sentence, which is empty if there is nothing to remove. */
+    /* The gain is in microseconds. Its sentence is empty if there is nothing to remove. */
     double gain;
-    char gain_words[128];
+    char gain_text[128];
 } verdict;
 
 typedef struct verdicts {
-    verdict items[MOST_VERDICTS];
+    verdict items[MAX_VERDICTS];
     int count;
-    bool has_alarm;
+    bool has_problem;
 } verdicts;
 
-/* At least one, with the largest gain first. The profile has to have a rank. */
-void verdicts_reach(const profile *profile, verdicts *out);
+/* Finds at least one, with the largest gain first. The profile must have a rank. */
+void verdicts_find(const profile *profile, verdicts *out);
 
 #endif

@@ -51,9 +51,9 @@ static roundel_status read_cooldown(const flag_use *use, double *range, roundel_
     return ROUNDEL_OK;
 }
 
-static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
-    job_plan *plan = wishes;
+    job_plan *plan = args;
 
     switch (use->index) {
     case FLAG_FEWEST:

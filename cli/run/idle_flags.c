@@ -38,9 +38,9 @@ static const flag flags[] = {
     {{"-prefix-timestamp", "--prefix-output-with-timestamp"}, NULL, no_timestamps},
 };
 
-static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
-    (void)wishes;
+    (void)args;
     (void)fault;
     if (flags[use->index].help)
         complain("note: %s has no effect, as %s", use->name, flags[use->index].help);

@@ -109,7 +109,7 @@ static roundel_status set_seconds(const flag_use *use, const struct effect *effe
     return value_refuse(use, "a time above zero, such as 30 or 5min, or never", fault);
 }
 
-static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
     const struct effect *effect = &effects[use->index];
     port_range ports;
@@ -119,7 +119,7 @@ static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fa
     case PATH:
         return set(effect->option, use->value, fault);
     case NAMES:
-        return add_names(effect->option, use->value, wishes, fault);
+        return add_names(effect->option, use->value, args, fault);
     case PORTS:
         return parse_ports(use->value, &ports)
                    ? set(effect->option, use->value, fault)

@@ -73,9 +73,9 @@ static roundel_status add_export(const flag_use *use, job_plan *plan, roundel_fa
     return ROUNDEL_OK;
 }
 
-static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fault)
+static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
-    job_plan *plan = wishes;
+    job_plan *plan = args;
     int port;
 
     switch (use->index) {
@@ -112,10 +112,10 @@ static roundel_status apply(const flag_use *use, void *wishes, roundel_fault *fa
 }
 
 /* What follows the command's first word is its own, flags or not. */
-static roundel_status take_command(char ***words, void *wishes, roundel_fault *fault)
+static roundel_status take_command(char ***words, void *args, roundel_fault *fault)
 {
     (void)fault;
-    ((job_plan *)wishes)->command = *words;
+    ((job_plan *)args)->command = *words;
     while (**words)
         ++*words;
     return ROUNDEL_OK;

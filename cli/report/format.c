@@ -1,4 +1,4 @@
-#include "words.h"
+#include "format.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "text.h"
 #include "utf8.h"
 
-/* Three digits, in the largest unit that leaves one before the point. */
+/* Writes three digits, in the largest unit that leaves one before the point. */
 static figure scaled(double value, const char *const *units, size_t count)
 {
     figure result;
@@ -23,21 +23,21 @@ static figure scaled(double value, const char *const *units, size_t count)
     return result;
 }
 
-figure as_time(double microseconds)
+figure format_time(double microseconds)
 {
     static const char *const units[] = {"us", "ms", "s"};
 
     return scaled(microseconds, units, COUNT_OF(units));
 }
 
-figure as_bytes(double bytes)
+figure format_bytes(double bytes)
 {
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
 
     return scaled(bytes, units, COUNT_OF(units));
 }
 
-figure as_count(double count, const char *noun)
+figure format_count(double count, const char *noun)
 {
     figure result;
     text out = TEXT_IN(result.string);
@@ -51,7 +51,7 @@ double fraction(double part, double whole)
     return whole > 0 ? part / whole : 0;
 }
 
-short_name shorten(const char *name, size_t length)
+short_name shorten_name(const char *name, size_t length)
 {
     static const char ellipsis[] = "...";
     short_name result = {""};
@@ -73,9 +73,9 @@ short_name shorten(const char *name, size_t length)
     return result;
 }
 
-shown_name show(const short_name *name)
+escaped_name escape_name(const short_name *name)
 {
-    shown_name result;
+    escaped_name result;
     text out = TEXT_IN(result.string);
 
     text_add_escaped(&out, name->string, name->string + strlen(name->string));

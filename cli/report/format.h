@@ -1,6 +1,6 @@
 /* Figures and users' names as a reader sees them. Each is a value for a "%s", as quote() is. */
-#ifndef REPORT_WORDS_H
-#define REPORT_WORDS_H
+#ifndef REPORT_FORMAT_H
+#define REPORT_FORMAT_H
 
 #include <stddef.h>
 
@@ -8,12 +8,12 @@ typedef struct figure {
     char string[48];
 } figure;
 
-figure as_time(double microseconds);
-figure as_bytes(double bytes);
+figure format_time(double microseconds);
+figure format_bytes(double bytes);
 /* "1 rank", "3 ranks". */
-figure as_count(double count, const char *noun);
+figure format_count(double count, const char *noun);
 
-/* Of a whole that is 0, it is 0. */
+/* Returns 0 if the whole is 0. */
 double fraction(double part, double whole);
 
 /* A user's name, without the middle of a long one. It is UTF-8 that may hold any character. */
@@ -21,13 +21,13 @@ typedef struct short_name {
     char string[56];
 } short_name;
 
-short_name shorten(const char *name, size_t length);
+short_name shorten_name(const char *name, size_t length);
 
-typedef struct shown_name {
+typedef struct escaped_name {
     char string[4 * sizeof(short_name)];
-} shown_name;
+} escaped_name;
 
-/* With escapes for whatever could steer a terminal or turn the line around. */
-shown_name show(const short_name *name);
+/* Escapes whatever could control a terminal or reverse the direction of the line. */
+escaped_name escape_name(const short_name *name);
 
 #endif

@@ -1,4 +1,4 @@
-#include "tally.h"
+#include "totals.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,29 +22,29 @@ double period_of(const measures *self)
     return self->of[INPUT] + self->of[COMPUTE] + self->of[WAITING] + self->of[COMMUNICATION];
 }
 
-bool tally_init(tally *self, int rank_count, int host_count)
+bool totals_init(totals *self, int rank_count, int host_count)
 {
-    *self = (tally){.rank_count = rank_count, .host_count = host_count, .bucket_steps = 1};
+    *self = (totals){.rank_count = rank_count, .host_count = host_count, .bucket_steps = 1};
     self->ranks = calloc((size_t)rank_count, sizeof *self->ranks);
     return tensors_init(&self->tensors) && self->ranks != NULL;
 }
 
-void tally_free(tally *self)
+void totals_free(totals *self)
 {
     tensors_free(&self->tensors);
     free(self->ranks);
 }
 
-void tally_extend(tally *self, const slice *any)
+void totals_extend_span(totals *self, const slice *any)
 {
-    rank_tally *rank = &self->ranks[any->rank];
+    rank_totals *rank = &self->ranks[any->rank];
 
     rank->first_start = rank->has_slices ? fmin(rank->first_start, any->start) : any->start;
     rank->last_end = fmax(rank->last_end, any->start + any->length);
     rank->has_slices = true;
 }
 
-static void add_to_history(tally *self, uint64_t number, const measures *step)
+static void add_to_history(totals *self, uint64_t number, const measures *step)
 {
     while (number / self->bucket_steps >= HISTORY_BUCKETS) {
         for (size_t i = 0; i < HISTORY_BUCKETS; i++) {
@@ -58,9 +58,9 @@ static void add_to_history(tally *self, uint64_t number, const measures *step)
     measures_add(&self->history[number / self->bucket_steps], step, 1);
 }
 
-void tally_step(tally *self, const slice *step)
+void totals_add_step(totals *self, const slice *step)
 {
-    rank_tally *rank = &self->ranks[step->rank];
+    rank_totals *rank = &self->ranks[step->rank];
     double number = rank->warm_up.of[STEPS] + rank->steady.of[STEPS];
     double period = step->length + step->input_before;
     double blocked = fmin(step->blocked, step->length);
@@ -85,12 +85,12 @@ void tally_step(tally *self, const slice *step)
     rank->step_end = step->start + step->length;
 }
 
-void tally_input(tally *self, const slice *input)
+void totals_add_input(totals *self, const slice *input)
 {
     self->ranks[input->rank].open.of[INPUT] += input->length;
 }
 
-void tally_blocked(tally *self, const slice *blocked)
+void totals_add_blocked(totals *self, const slice *blocked)
 {
     double *of = self->ranks[blocked->rank].open.of;
     double transfer = fmin(blocked->transfer, blocked->length);
@@ -100,9 +100,9 @@ void tally_blocked(tally *self, const slice *blocked)
     of[BLOCKING_CALLS]++;
 }
 
-void tally_batch(tally *self, const slice *batch)
+void totals_add_batch(totals *self, const slice *batch)
 {
-    rank_tally *rank = &self->ranks[batch->rank];
+    rank_totals *rank = &self->ranks[batch->rank];
     double *of = rank->open.of;
     double end = batch->start + batch->length;
     /* Batches of different lanes overlap, and that time counts once. */
@@ -118,18 +118,18 @@ void tally_batch(tally *self, const slice *batch)
     rank->batch_end = fmax(rank->batch_end, end);
 }
 
-static void add_table(tables *kind, const slice *operation)
+static void add_table(embedding_totals *kind, const slice *operation)
 {
     kind->all_bytes += operation->bytes;
     if (operation->bytes < kind->bytes)
         return;
-    kind->name = shorten(operation->name, operation->name_length);
+    kind->name = shorten_name(operation->name, operation->name_length);
     kind->bytes = operation->bytes;
     kind->rows = operation->rows;
     kind->zero_rows_percent = operation->zero_rows_percent;
 }
 
-void tally_operation(tally *self, const slice *operation)
+void totals_add_operation(totals *self, const slice *operation)
 {
     self->ranks[operation->rank].came_last += operation->came_last;
     if (operation->has_failed || operation->bytes == 0)
@@ -145,7 +145,7 @@ void tally_operation(tally *self, const slice *operation)
         add_table(&self->unseen, operation);
 }
 
-void tally_loss(tally *self, const slice *loss)
+void totals_add_loss(totals *self, const slice *loss)
 {
     self->has_losses = true;
     self->lost_bytes += loss->bytes;

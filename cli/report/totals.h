@@ -1,7 +1,7 @@
 /* The sums of a trace's slices. Their size depends on the number of ranks alone. All times are in
  * microseconds. */
-#ifndef REPORT_TALLY_H
-#define REPORT_TALLY_H
+#ifndef REPORT_TOTALS_H
+#define REPORT_TOTALS_H
 
 #include "tensors.h"
 
@@ -10,14 +10,14 @@ enum {
     HISTORY_BUCKETS = 128
 };
 
-/* What is summed. The first four are the parts of a step. */
+/* These are summed. The first four are the parts of a step. */
 enum {
     INPUT,
     COMPUTE,
     WAITING,
     COMMUNICATION,
     PART_COUNT,
-    /* Time between steps that no period includes. */
+    /* These two are time between steps, which no step's period includes. */
     BETWEEN_WORKING = PART_COUNT,
     BETWEEN_BLOCKED,
     INPUT_SQUARES,
@@ -41,11 +41,11 @@ typedef struct measures {
 void measures_add(measures *self, const measures *more, double factor);
 double period_of(const measures *self);
 
-typedef struct rank_tally {
+typedef struct rank_totals {
     short_name host;
     measures warm_up;
     measures steady;
-    /* From the slices since its last step, and so from all if it marks none. */
+    /* This sums the slices since its last step, and so all of them if it marks no steps. */
     measures open;
     bool has_slices;
     double first_start;
@@ -53,7 +53,7 @@ typedef struct rank_tally {
     double step_end;
     double batch_end;
     double came_last;
-} rank_tally;
+} rank_totals;
 
 /* One slice of the trace. What does not apply to its category is 0. */
 typedef struct slice {
@@ -79,43 +79,45 @@ typedef struct slice {
 } slice;
 
 /* The largest of some kind of matrix, and the bytes of all operations on that kind. */
-typedef struct tables {
+typedef struct embedding_totals {
     short_name name;
     double bytes;
     double rows;
     double zero_rows_percent;
     double all_bytes;
-} tables;
+} embedding_totals;
 
-typedef struct tally {
+typedef struct totals {
     int rank_count;
     int host_count;
-    rank_tally *ranks;
+    rank_totals *ranks;
     /* All ranks' steps by their number, `bucket_steps` to a bucket. */
     measures history[HISTORY_BUCKETS];
     uint64_t bucket_steps;
     tensors tensors;
     double operation_bytes;
-    /* Those that are mostly zeros, and those of an embedding's shape whose rows were not seen. */
-    tables sparse;
-    tables unseen;
+    /* The sparse matrices are mostly zeros. The unseen ones have an embedding's shape, but their
+     * zero rows were not counted. */
+    embedding_totals sparse;
+    embedding_totals unseen;
     double lost_bytes;
     bool has_losses;
     bool is_cut_short;
-} tally;
+} totals;
 
-/* False if memory ran out. Free it all the same, as one that is all zeros may be. */
-bool tally_init(tally *self, int rank_count, int host_count);
-void tally_free(tally *self);
+/* Returns false if memory ran out; free it either way. One that is all zeros may be freed too. */
+bool totals_init(totals *self, int rank_count, int host_count);
+void totals_free(totals *self);
 
-/* For every slice, before the one of those below that suits its category. */
-void tally_extend(tally *self, const slice *any);
+/* Widens the time span of the slice's rank. Call it before the function for the slice's category.
+ */
+void totals_extend_span(totals *self, const slice *any);
 
-void tally_step(tally *self, const slice *step);
-void tally_input(tally *self, const slice *input);
-void tally_blocked(tally *self, const slice *blocked);
-void tally_batch(tally *self, const slice *batch);
-void tally_operation(tally *self, const slice *operation);
-void tally_loss(tally *self, const slice *loss);
+void totals_add_step(totals *self, const slice *step);
+void totals_add_input(totals *self, const slice *input);
+void totals_add_blocked(totals *self, const slice *blocked);
+void totals_add_batch(totals *self, const slice *batch);
+void totals_add_operation(totals *self, const slice *operation);
+void totals_add_loss(totals *self, const slice *loss);
 
 #endif
