@@ -9,7 +9,7 @@
 #include "help.h"
 #include "models.h"
 #include "names.h"
-#include "run/plan.h"
+#include "run/supervisor.h"
 
 static const benchmark *const benchmarks[] = {
     [MODE_SWEEP] = &sweep_benchmark,       [MODE_STEP] = &step_benchmark,
@@ -150,8 +150,8 @@ static int start_ranks(int ranks, char **words)
     command[1] = "bench";
     memcpy(command + 2, words, count * sizeof *words);
 
-    int status =
-        launch(&(job_plan){.command = command, .size = ranks, .grace = DEFAULT_GRACE_SECONDS});
+    int status = supervisor_run(
+        &(job_spec){.command = command, .size = ranks, .grace = DEFAULT_GRACE_SECONDS});
     free(command);
     return status;
 }

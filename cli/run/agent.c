@@ -10,9 +10,9 @@
 #include "channel.h"
 #include "command.h"
 #include "descriptor.h"
-#include "guard.h"
-#include "reception.h"
-#include "squad.h"
+#include "local_ranks.h"
+#include "reaper.h"
+#include "rendezvous.h"
 #include "text.h"
 
 enum {
@@ -20,18 +20,19 @@ enum {
 };
 
 typedef struct agent {
-    worker worker;
+    service service;
+    uv_loop_t *loop;
     uv_timer_t timer;
-    uv_prepare_t reviewer;
+    uv_prepare_t before_poll;
     channel supervisor;
-    audience audience;
-    squad ranks;
-    orders orders;
+    local_ranks ranks;
+    struct rlimit file_limit;
+    agent_config config;
     ARRAY(char *) command;
-    int reservation;
-    bool has_refused;
+    int port_socket;
+    bool has_failed;
     bool is_done;
-    bool is_abandoned;
+    bool has_lost_supervisor;
     int kill_rounds;
 } agent;
 
@@ -61,12 +62,12 @@ static bool is_full(const void *user)
 {
     const agent *self = user;
 
-    return self->supervisor.unsent.count >= FULL_BYTES;
+    return channel_unsent_bytes(&self->supervisor) >= FULL_BYTES;
 }
 
 static int started(const agent *self)
 {
-    return (int)self->ranks.started;
+    return local_ranks_spawn_count(&self->ranks);
 }
 
 static void reap(agent *self)
@@ -75,22 +76,22 @@ static void reap(agent *self)
     pid_t id;
 
     while ((id = waitpid(-1, &wait_status, WNOHANG)) > 0)
-        squad_note_exit(&self->ranks, id, wait_status);
+        local_ranks_note_exit(&self->ranks, id, wait_status);
 
-    bool has_more_to_start = !self->has_refused && !self->is_abandoned &&
-                             (started(self) == 0 || started(self) < self->orders.rank_count);
+    bool has_more_to_start = !self->has_failed && !self->has_lost_supervisor &&
+                             (started(self) == 0 || started(self) < self->config.rank_count);
     if (id == 0 || has_more_to_start || self->is_done)
         return;
-    squad_each_tap(&self->ranks, tap_drain);
-    squad_each_tap(&self->ranks, tap_close);
+    local_ranks_each_reader(&self->ranks, pipe_reader_drain);
+    local_ranks_each_reader(&self->ranks, pipe_reader_close);
     channel_send(&self->supervisor, FRAME_DONE, 0, NULL, 0);
     self->is_done = true;
 }
 
-static void refuse(agent *self, int status, const roundel_fault *fault)
+static void report_failure(agent *self, int status, const roundel_fault *fault)
 {
-    channel_send_text(&self->supervisor, FRAME_REFUSAL, status, fault->message);
-    self->has_refused = true;
+    channel_send_text(&self->supervisor, FRAME_FAILURE, status, fault->message);
+    self->has_failed = true;
     reap(self);
 }
 
@@ -98,16 +99,17 @@ static void kill_round(uv_timer_t *timer)
 {
     agent *self = timer->data;
 
-    squad_signal_everything(&self->ranks, SIGKILL);
+    local_ranks_signal_tree(&self->ranks, SIGKILL);
     reap(self);
-    self->is_done |= self->kill_rounds++ == KILL_ROUNDS;
+    if (self->kill_rounds++ == KILL_ROUNDS)
+        self->is_done = true;
 }
 
 static void on_supervisor_lost(channel *supervisor)
 {
     agent *self = supervisor->user;
 
-    self->is_abandoned = true;
+    self->has_lost_supervisor = true;
     (void)uv_timer_start(&self->timer, kill_round, 0, KILL_ROUND_MILLISECONDS);
 }
 
@@ -115,42 +117,42 @@ static void on_tick(uv_timer_t *timer)
 {
     agent *self = timer->data;
 
-    if (!channel_tick(&self->supervisor, self->orders.patience))
+    if (!channel_tick(&self->supervisor, self->config.timeout_ticks))
         channel_close(&self->supervisor);
 }
 
 /* sshd tells at which address it was reached: "CLIENT PORT SERVER PORT". */
-static const endpoint *address_called(endpoint *out)
+static const endpoint *ssh_server_address(endpoint *out)
 {
     const char *connection = getenv("SSH_CONNECTION");
     endpoint_text word;
 
-    return connection && sscanf(connection, "%*s %*s %79s", word.string) == 1 &&
-                   endpoint_parse(out, word.string, 0)
-               ? out
-               : NULL;
+    if (!connection || sscanf(connection, "%*s %*s %79s", word.string) != 1)
+        return NULL;
+    return endpoint_parse(out, word.string, 0) ? out : NULL;
 }
 
 static roundel_status prepare(agent *self, roundel_fault *fault)
 {
-    whereabouts here = reception_here();
+    host_identity here = host_identity_local();
     endpoint called;
     int port = 0;
 
     if (!array_push(&self->command, NULL))
         return fail_no_memory(fault);
-    if (raise_file_limit(&self->ranks.file_limit, fault) != ROUNDEL_OK ||
-        (!self->orders.is_alone &&
-         reception_address(address_called(&called), &here.address, fault) != ROUNDEL_OK) ||
-        (self->orders.has_rank_0 &&
-         reception_reserve(self->orders.is_alone, &self->reservation, &port, fault) != ROUNDEL_OK))
+    if (raise_file_limit(&self->file_limit, fault) != ROUNDEL_OK ||
+        (!self->config.is_single_host &&
+         rendezvous_address(ssh_server_address(&called), &here.address, fault) != ROUNDEL_OK) ||
+        (self->config.has_rank_0 &&
+         rendezvous_reserve_port(self->config.is_single_host, &self->port_socket, &port, fault) !=
+             ROUNDEL_OK))
         return fault->status;
     channel_send(&self->supervisor, FRAME_READY, port, &here, sizeof here);
     (void)uv_timer_start(&self->timer, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
     return ROUNDEL_OK;
 }
 
-static roundel_status enter(const char *folder, roundel_fault *fault)
+static roundel_status change_directory(const char *folder, roundel_fault *fault)
 {
     if (chdir(folder) != 0 || setenv("PWD", folder, 1) != 0)
         return fail_errno(fault, "cannot enter the working directory %s", quote(folder).string);
@@ -167,7 +169,7 @@ static roundel_status set_variable(const char *assignment, roundel_fault *fault)
     return is_set ? ROUNDEL_OK : fail_errno(fault, "cannot set the environment");
 }
 
-static roundel_status add_word(agent *self, const char *word, roundel_fault *fault)
+static roundel_status add_argument(agent *self, const char *word, roundel_fault *fault)
 {
     char *copy = strdup(word);
 
@@ -177,29 +179,36 @@ static roundel_status add_word(agent *self, const char *word, roundel_fault *fau
     return fail_no_memory(fault);
 }
 
-static bool is_next_seat(const agent *self, const seat *seat)
+static bool can_spawn_at(const agent *self, const placement *place)
 {
-    return self->command.count > 1 && started(self) < self->orders.rank_count &&
-           seat->local_rank >= 0 && seat->local_rank < seat->local_size;
+    return self->command.count > 1 && started(self) < self->config.rank_count &&
+           place->local_rank >= 0 && place->local_rank < place->local_size;
 }
 
-/* Returns 0, or an exit status with `fault`. */
-static int obey(agent *self, const frame *frame, roundel_fault *fault)
+static int exit_status_of(roundel_status status)
 {
-    seat seat;
+    return status == ROUNDEL_OK ? 0 : EXIT_FAILURE;
+}
 
-    if (frame->kind == FRAME_FOLDER)
-        return enter(frame->body, fault) != ROUNDEL_OK;
-    if (frame->kind == FRAME_SETTING)
-        return set_variable(frame->body, fault) != ROUNDEL_OK;
-    if (frame->kind == FRAME_WORD)
-        return add_word(self, frame->body, fault) != ROUNDEL_OK;
-    if (frame->kind == FRAME_PREPARE && frame_read(frame, &self->orders, sizeof self->orders))
-        return prepare(self, fault) != ROUNDEL_OK;
-    if (frame->kind == FRAME_START && frame_read(frame, &seat, sizeof seat) &&
-        is_next_seat(self, &seat))
-        return squad_start(&self->ranks, &seat, self->command.items, self->orders.binds, INPUT_NONE,
-                           fault);
+/* Returns 0, or fills in `fault` and returns an exit status. */
+static int handle_request(agent *self, const frame *frame, roundel_fault *fault)
+{
+    placement place;
+
+    if (frame->kind == FRAME_DIRECTORY)
+        return exit_status_of(change_directory(frame->body, fault));
+    if (frame->kind == FRAME_VARIABLE)
+        return exit_status_of(set_variable(frame->body, fault));
+    if (frame->kind == FRAME_ARGUMENT)
+        return exit_status_of(add_argument(self, frame->body, fault));
+    if (frame->kind == FRAME_PREPARE && frame_read(frame, &self->config, sizeof self->config))
+        return exit_status_of(prepare(self, fault));
+    if (frame->kind == FRAME_START && frame_read(frame, &place, sizeof place) &&
+        can_spawn_at(self, &place)) {
+        child_options options = {self->command.items, INPUT_NONE, .file_limit = self->file_limit};
+
+        return local_ranks_spawn(&self->ranks, &place, options, self->config.binds, fault);
+    }
     fault_set(fault, ROUNDEL_ERROR_PROTOCOL, "its agent got orders that it does not understand");
     return EXIT_FAILURE;
 }
@@ -207,90 +216,91 @@ static int obey(agent *self, const frame *frame, roundel_fault *fault)
 static void on_frame(channel *supervisor, const frame *frame)
 {
     agent *self = supervisor->user;
-    roundel_fault fault;
-    int status;
 
-    if (frame->kind == FRAME_SIGNAL_RANKS)
-        squad_signal_ranks(&self->ranks, frame->number);
-    else if (frame->kind == FRAME_SIGNAL_EVERYTHING)
-        squad_signal_everything(&self->ranks, frame->number);
-    else if (frame->kind == FRAME_ROLL_CALL)
-        squad_call_roll(&self->ranks);
-    else if (frame->kind != FRAME_BEAT && !self->has_refused &&
-             (status = obey(self, frame, &fault)) != 0)
-        refuse(self, status, &fault);
+    if (frame->kind == FRAME_SIGNAL_RANKS) {
+        local_ranks_signal(&self->ranks, frame->number);
+    } else if (frame->kind == FRAME_SIGNAL_TREE) {
+        local_ranks_signal_tree(&self->ranks, frame->number);
+    } else if (frame->kind == FRAME_CHECK_FROZEN) {
+        local_ranks_check_frozen(&self->ranks);
+    } else if (frame->kind != FRAME_HEARTBEAT && !self->has_failed) {
+        roundel_fault fault;
+        int status = handle_request(self, frame, &fault);
+
+        if (status != 0)
+            report_failure(self, status, &fault);
+    }
 }
 
 /* A signal to the agent itself, as when its host shuts down, is one to its part of the job. */
-static void on_signal(worker *worker, int number)
+static void on_signal(service *service, int number)
 {
-    agent *self = worker->user;
+    agent *self = service->user;
 
-    if (worker_is_orphaned(worker))
+    if (service_is_orphaned(service))
         channel_close(&self->supervisor);
     if (number == SIGCHLD)
         reap(self);
     else if (started(self) == 0 && number != SIGCONT)
         channel_close(&self->supervisor);
     else
-        squad_signal_everything(&self->ranks, number);
+        local_ranks_signal_tree(&self->ranks, number);
 }
 
-static void before_waiting(uv_prepare_t *reviewer)
+static void before_waiting(uv_prepare_t *before_poll)
 {
-    agent *self = reviewer->data;
+    agent *self = before_poll->data;
 
     if (!is_full(self))
-        squad_each_tap(&self->ranks, tap_resume);
-    if (self->is_done && self->supervisor.unsent.count == 0)
-        uv_stop(&self->worker.loop);
+        local_ranks_each_reader(&self->ranks, pipe_reader_resume);
+    if (self->is_done && channel_unsent_bytes(&self->supervisor) == 0)
+        uv_stop(self->loop);
 }
 
-static int work(worker *worker)
+static int run(service *service, uv_loop_t *loop)
 {
-    agent *self = worker->user;
-    int error = uv_timer_init(&worker->loop, &self->timer);
+    agent *self = service->user;
+    int error = uv_timer_init(loop, &self->timer);
 
     self->timer.data = self;
-    self->reviewer.data = self;
-    self->audience = (audience){on_output, on_rank_exit, on_frozen, is_full, self};
-    self->ranks.loop = &worker->loop;
-    self->ranks.audience = &self->audience;
+    self->before_poll.data = self;
+    self->loop = loop;
+    local_ranks_init(&self->ranks, loop,
+                     (rank_callbacks){on_output, on_rank_exit, on_frozen, is_full, self});
     self->supervisor = (channel){on_frame, on_supervisor_lost, .user = self};
     if (error == 0)
-        error = uv_prepare_init(&worker->loop, &self->reviewer);
+        error = uv_prepare_init(loop, &self->before_poll);
     if (error == 0)
-        error = uv_prepare_start(&self->reviewer, before_waiting);
-    /* Copies, so that the standard streams' numbers stay taken when the channel closes. */
+        error = uv_prepare_start(&self->before_poll, before_waiting);
+    /* The channel gets copies, so that closing it does not free the standard streams' numbers. */
     if (error == 0)
-        error =
-            channel_open(&self->supervisor, &worker->loop, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-                         fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+        error = channel_open(&self->supervisor, loop, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
+                             fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
     if (error != 0) {
         complain("the agent cannot listen to `roundel run`: %s", uv_strerror(error));
         return EXIT_FAILURE;
     }
-    uv_run(&worker->loop, UV_RUN_DEFAULT);
-    if (self->supervisor.heard.items == NULL)
+    uv_run(loop, UV_RUN_DEFAULT);
+    if (!channel_has_received(&self->supervisor))
         complain("the agent got no orders; the remote shell has to pass its input on");
-    return self->is_abandoned ? EXIT_FAILURE : EXIT_SUCCESS;
+    return self->has_lost_supervisor ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static void clean_up(worker *worker)
+static void clean_up(service *service)
 {
-    agent *self = worker->user;
+    agent *self = service->user;
 
     for (size_t i = 0; i < self->command.count; i++)
         free(self->command.items[i]);
     free(self->command.items);
-    descriptor_close(&self->reservation);
+    descriptor_close(&self->port_socket);
     channel_free(&self->supervisor);
-    squad_free(&self->ranks);
+    local_ranks_free(&self->ranks);
 }
 
 static int perform(char **words)
 {
-    agent self = {{"rank-agent", work, on_signal, clean_up, .user = &self}, .reservation = -1};
+    agent self = {{"rank-agent", run, on_signal, clean_up, .user = &self}, .port_socket = -1};
     int status = command_read(&agent_command, words, NULL);
 
     if (status != GO_ON)
@@ -300,7 +310,7 @@ static int perform(char **words)
         return EXIT_USAGE;
     }
     dprintf(STDOUT_FILENO, "\n" AGENT_GREETING "%s\n", roundel_version());
-    return guard_run(&self.worker);
+    return reaper_run(&self.service);
 }
 
 const command agent_command = {

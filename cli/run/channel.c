@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "descriptor.h"
 
 enum {
-    /* Far more than Linux allows an argument or a variable. */
+    /* This is far more than Linux allows an argument or a variable. */
     LONGEST_BODY = 16 << 20
 };
 
@@ -26,9 +27,9 @@ bool frame_read(const frame *self, void *out, size_t length)
 /* Returns the bytes that it has used up. */
 static size_t find_greeting(channel *self)
 {
-    char *end = self->heard.items + self->heard.count;
+    char *end = self->received.items + self->received.count;
     char *greeting =
-        memmem(self->heard.items, self->heard.count, AGENT_GREETING, strlen(AGENT_GREETING));
+        memmem(self->received.items, self->received.count, AGENT_GREETING, strlen(AGENT_GREETING));
     char *line_end = greeting ? memchr(greeting, '\n', (size_t)(end - greeting)) : NULL;
 
     if (!line_end)
@@ -36,10 +37,10 @@ static size_t find_greeting(channel *self)
     *line_end = '\0';
     self->is_greeted = true;
     self->on_greeting(self, greeting + strlen(AGENT_GREETING));
-    return (size_t)(line_end + 1 - self->heard.items);
+    return (size_t)(line_end + 1 - self->received.items);
 }
 
-/* Likewise. A body is sent with the zero that follows it. */
+/* Returns the bytes that it has used up. A body is sent with the zero that follows it. */
 static size_t read_frame(channel *self, const char *bytes, size_t length)
 {
     header head;
@@ -49,40 +50,40 @@ static size_t read_frame(channel *self, const char *bytes, size_t length)
     memcpy(&head, bytes, sizeof head);
 
     size_t whole = sizeof head + head.length + 1;
-    self->is_garbled = head.kind < 0 || head.kind > FRAME_DONE || head.length > LONGEST_BODY ||
+    self->is_corrupt = head.kind < 0 || head.kind > FRAME_DONE || head.length > LONGEST_BODY ||
                        (length >= whole && bytes[whole - 1] != '\0');
-    if (self->is_garbled)
+    if (self->is_corrupt)
         channel_close(self);
-    if (length < whole || !self->in.is_open)
+    if (length < whole || !pipe_reader_is_open(&self->in))
         return 0;
     self->on_frame(self,
                    &(frame){(frame_kind)head.kind, head.number, bytes + sizeof head, head.length});
     return whole;
 }
 
-static void take(tap *in, const char *bytes, size_t length)
+static void on_data(pipe_reader *in, const char *bytes, size_t length)
 {
     channel *self = in->user;
 
-    if (length == 0 || self->heard.count > 2 * (size_t)LONGEST_BODY ||
-        !array_reserve(&self->heard, self->heard.count + length)) {
+    if (length == 0 || self->received.count > 2 * (size_t)LONGEST_BODY ||
+        !array_reserve(&self->received, self->received.count + length)) {
         channel_close(self);
         if (length == 0)
             self->on_end(self);
         return;
     }
-    memcpy(self->heard.items + self->heard.count, bytes, length);
-    self->heard.count += length;
+    memcpy(self->received.items + self->received.count, bytes, length);
+    self->received.count += length;
     self->silent_ticks = 0;
 
     size_t used = self->is_greeted ? 0 : find_greeting(self);
     for (size_t part = 1; self->is_greeted && part > 0; used += part)
-        part = read_frame(self, self->heard.items + used, self->heard.count - used);
-    self->heard.count -= used;
-    memmove(self->heard.items, self->heard.items + used, self->heard.count);
+        part = read_frame(self, self->received.items + used, self->received.count - used);
+    self->received.count -= used;
+    memmove(self->received.items, self->received.items + used, self->received.count);
 }
 
-static bool is_full(const tap *in)
+static bool is_full(const pipe_reader *in)
 {
     const channel *self = in->user;
 
@@ -135,8 +136,8 @@ int channel_open(channel *self, uv_loop_t *loop, int in, int out)
     self->can_write = true;
     self->is_out_in_loop = true;
     self->is_greeted = !self->on_greeting;
-    self->in = (tap){take, is_full, .user = self};
-    return tap_open(&self->in, loop, in);
+    self->in = (pipe_reader){on_data, is_full, .user = self};
+    return pipe_reader_open(&self->in, loop, in);
 }
 
 void channel_send(channel *self, frame_kind kind, int number, const void *body, size_t length)
@@ -165,27 +166,54 @@ void channel_send_text(channel *self, frame_kind kind, int number, const char *s
 }
 
 /* Ticks are counted, and not time, so that a job which was frozen as a whole carries on. */
-bool channel_tick(channel *self, int patience)
+bool channel_tick(channel *self, int timeout_ticks)
 {
     if (self->unsent.count == 0)
-        channel_send(self, FRAME_BEAT, 0, NULL, 0);
-    self->silent_ticks += !self->in.is_paused;
-    return self->silent_ticks <= patience;
+        channel_send(self, FRAME_HEARTBEAT, 0, NULL, 0);
+    if (!pipe_reader_is_paused(&self->in))
+        self->silent_ticks++;
+    return self->silent_ticks <= timeout_ticks;
+}
+
+pipe_reader *channel_reader(channel *self)
+{
+    return &self->in;
+}
+
+size_t channel_unsent_bytes(const channel *self)
+{
+    return self->unsent.count;
+}
+
+bool channel_has_received(const channel *self)
+{
+    return self->received.items != NULL;
+}
+
+bool channel_is_corrupt(const channel *self)
+{
+    return self->is_corrupt;
+}
+
+const char *channel_preamble(const channel *self, size_t *length)
+{
+    *length = self->is_greeted ? 0 : self->received.count;
+    return self->received.items;
 }
 
 void channel_close(channel *self)
 {
     stop_writing(self);
-    tap_close(&self->in);
+    pipe_reader_close(&self->in);
 }
 
 bool channel_is_in_loop(const channel *self)
 {
-    return self->in.is_in_loop || self->is_out_in_loop;
+    return pipe_reader_is_in_loop(&self->in) || self->is_out_in_loop;
 }
 
 void channel_free(channel *self)
 {
-    free(self->heard.items);
+    free(self->received.items);
     free(self->unsent.items);
 }

@@ -1,18 +1,17 @@
-/* What the supervisor and an agent say to each other, over the agent's standard input and output.
+/* The protocol between the supervisor and an agent, over the agent's standard input and output.
  *
  *   agent       the greeting, after whatever the login shell has printed
- *   supervisor  FOLDER, each SETTING and WORD, and PREPARE
+ *   supervisor  DIRECTORY, each VARIABLE and ARGUMENT, and PREPARE
  *   agent       READY
- *   supervisor  once all hosts are ready, the SETTINGs for rank 0's place, and START for each rank
+ *   supervisor  once all hosts are ready, the VARIABLEs for the rendezvous, and START for each rank
  *   agent       OUTPUT, ERRORS and EXIT as they happen, and DONE when no process is left
  *
- * No shell sees any of that, and it is on no command line. Both send a BEAT at every tick. */
+ * No shell sees any of that, and it is on no command line. Both send a HEARTBEAT at every tick. */
 #ifndef CLI_RUN_CHANNEL_H
 #define CLI_RUN_CHANNEL_H
 
 #include "array.h"
-#include "endpoint.h"
-#include "tap.h"
+#include "pipe_reader.h"
 
 /* Roundel's version and a line feed follow. */
 #define AGENT_GREETING "roundel agent, version "
@@ -21,86 +20,98 @@ enum {
     TICK_MILLISECONDS = 500
 };
 
-/* Where a frame has a number, the comment says what it is. */
 typedef enum frame_kind {
-    FRAME_BEAT,
+    FRAME_HEARTBEAT,
 
-    FRAME_FOLDER,
-    FRAME_SETTING,
-    FRAME_WORD,
-    FRAME_PREPARE,           /* Its body is the orders. */
-    FRAME_START,             /* Its body is a seat. */
-    FRAME_SIGNAL_RANKS,      /* A signal. */
-    FRAME_SIGNAL_EVERYTHING, /* A signal. */
-    FRAME_ROLL_CALL,
+    FRAME_DIRECTORY,
+    FRAME_VARIABLE,
+    FRAME_ARGUMENT,
+    FRAME_PREPARE,      /* The body is an agent_config. */
+    FRAME_START,        /* The body is a placement. */
+    FRAME_SIGNAL_RANKS, /* The number is a signal. */
+    FRAME_SIGNAL_TREE,  /* The number is a signal, which the ranks' descendants get too. */
+    FRAME_CHECK_FROZEN,
 
-    FRAME_READY,   /* The port for rank 0, and the host's whereabouts as the body. */
-    FRAME_REFUSAL, /* An exit status, and the reason as the body. */
-    FRAME_OUTPUT,  /* A rank. */
-    FRAME_ERRORS,  /* A rank. */
-    FRAME_EXIT,    /* A rank, and its wait status as the body. */
-    FRAME_FROZEN,  /* A rank, in answer to a roll call. */
+    FRAME_READY,   /* The number is the port for rank 0, and the body is a host_identity. */
+    FRAME_FAILURE, /* The number is an exit status, and the body is the message. */
+    FRAME_OUTPUT,  /* The number is a rank. */
+    FRAME_ERRORS,  /* The number is a rank. */
+    FRAME_EXIT,    /* The number is a rank, and the body is its wait status. */
+    FRAME_FROZEN,  /* The number is a rank that CHECK_FROZEN found frozen. */
     FRAME_DONE
 } frame_kind;
 
-typedef struct orders {
+typedef struct agent_config {
     int32_t rank_count;
-    /* Ticks without a frame until the other end counts as lost. */
-    int32_t patience;
+    /* The other end counts as lost after this many ticks without a frame. */
+    int32_t timeout_ticks;
     bool has_rank_0;
-    bool is_alone;
+    bool is_single_host;
     bool binds;
-} orders;
+} agent_config;
 
 typedef struct frame {
     frame_kind kind;
     int number;
-    /* A zero follows it. It lives until the callback returns. */
+    /* A zero follows the body, which lives until the callback returns. */
     const char *body;
     size_t length;
 } frame;
 
-/* False unless the body has that length. */
+/* Copies the body, or returns false if it has another length. */
 bool frame_read(const frame *self, void *out, size_t length);
 
 typedef struct channel channel;
 
 struct channel {
     void (*on_frame)(channel *self, const frame *frame);
-    /* Runs once, when the other end has gone or has sent what is no frame. */
+    /* Runs once, when the other end has gone or has sent something that is not a frame. */
     void (*on_end)(channel *self);
-    /* While this is true, nothing is read. May be NULL. */
+    /* While this is true, nothing is read. It may be NULL. */
     bool (*is_full)(const channel *self);
     /* If this is not NULL, frames follow a greeting, whose version it gets. */
     void (*on_greeting)(channel *self, const char *version);
     void *user;
 
-    tap in;
+    /* The rest is private, and starts out as zeros. */
+    pipe_reader in;
     uv_poll_t out;
     int out_pipe;
     bool can_write;
     bool is_out_in_loop;
     bool is_greeted;
-    /* It ended on what is no frame. */
-    bool is_garbled;
+    bool is_corrupt;
     int silent_ticks;
-    ARRAY(char) heard;
+    ARRAY(char) received;
     ARRAY(char) unsent;
 };
 
-/* The caller has set the first five fields. Takes over both pipes, and returns 0 or a libuv error.
- * `self` must stay for as long as it is in the loop. */
+/* Takes over both pipes, and returns 0 or a libuv error. The caller has set the public fields, and
+ * must keep `self` in place for as long as it is in the loop. */
 int channel_open(channel *self, uv_loop_t *loop, int in, int out);
 
 /* These never block. A failure shows as the channel's end. */
 void channel_send(channel *self, frame_kind kind, int number, const void *body, size_t length);
 void channel_send_text(channel *self, frame_kind kind, int number, const char *string);
 
-/* Sends a beat. False once the other end has been silent for more than that many ticks. */
-bool channel_tick(channel *self, int patience);
+/* Sends a heartbeat. Returns false once the other end has been silent for more than that. */
+bool channel_tick(channel *self, int timeout_ticks);
+
+/* Returns the reader of the incoming pipe, so that the owner can drain, resume or close it. */
+pipe_reader *channel_reader(channel *self);
+
+size_t channel_unsent_bytes(const channel *self);
+bool channel_has_received(const channel *self);
+
+/* Whether the channel ended on something that is not a frame. */
+bool channel_is_corrupt(const channel *self);
+
+/* Returns what has come in place of the greeting. The length is 0 once the greeting has come. */
+const char *channel_preamble(const channel *self, size_t *length);
 
 void channel_close(channel *self);
-/* Whether the loop still refers to it, as it does for a while after it has closed. */
+
+/* The loop refers to a channel until a turn or so after it has closed. Free it only after that. */
 bool channel_is_in_loop(const channel *self);
 void channel_free(channel *self);
 

@@ -13,7 +13,7 @@
 enum {
     EXIT_CANNOT_EXECUTE = 126,
     EXIT_NOT_FOUND = 127,
-    /* Above what most programs open, and within the usual limit of 1024. */
+    /* This is above what most programs open, and within the usual limit of 1024. */
     HIGH_DESCRIPTOR = 1000
 };
 
@@ -41,11 +41,11 @@ static bool reset_signals(void)
     return signal(SIGPIPE, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
 }
 
-static bool redirect(const child_plan *plan, const pipes *ends)
+static bool redirect(const child_options *options, const pipes *ends)
 {
-    if (plan->input == INPUT_PIPE && dup2(ends->input[READ_END], STDIN_FILENO) < 0)
+    if (options->input == INPUT_PIPE && dup2(ends->input[READ_END], STDIN_FILENO) < 0)
         return false;
-    if (plan->input == INPUT_NONE &&
+    if (options->input == INPUT_NONE &&
         (close(STDIN_FILENO) != 0 || open("/dev/null", O_RDONLY) != STDIN_FILENO))
         return false;
     return dup2(ends->output[WRITE_END], STDOUT_FILENO) >= 0 &&
@@ -55,27 +55,27 @@ static bool redirect(const child_plan *plan, const pipes *ends)
 /* Linux releases a dying process's files from the highest descriptor down. With a copy of standard
  * error up there, the supervisor hears of a death before the peers see their sockets close. Where
  * the limit forbids it, the order of deaths is merely less exact. */
-static bool announce_death_early(void)
+static bool close_stderr_first(void)
 {
     return fcntl(STDERR_FILENO, F_DUPFD, HIGH_DESCRIPTOR) >= 0 || errno == EINVAL ||
            errno == EMFILE;
 }
 
-static _Noreturn void become_command(const child_plan *plan, const pipes *ends, pid_t parent)
+static _Noreturn void exec_command(const child_options *options, const pipes *ends, pid_t parent)
 {
     if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        redirect(plan, ends) && setrlimit(RLIMIT_NOFILE, &plan->file_limit) == 0 &&
-        (!plan->cores || sched_setaffinity(0, sizeof *plan->cores, plan->cores) == 0) &&
-        announce_death_early() && reset_signals())
-        execvp(plan->command[0], plan->command);
+        redirect(options, ends) && setrlimit(RLIMIT_NOFILE, &options->file_limit) == 0 &&
+        (!options->cores || sched_setaffinity(0, sizeof *options->cores, options->cores) == 0) &&
+        close_stderr_first() && reset_signals())
+        execvp(options->command[0], options->command);
 
     int code = errno;
     bool is_reported = write(ends->exec_failure[WRITE_END], &code, sizeof code) > 0;
     _exit(is_reported ? EXIT_FAILURE : EXIT_CANNOT_EXECUTE);
 }
 
-/* With signals blocked, so that the child never runs the supervisor's handlers. */
-static pid_t fork_command(const child_plan *plan, const pipes *ends)
+/* Signals are blocked across the fork, so that the child never runs the supervisor's handlers. */
+static pid_t fork_command(const child_options *options, const pipes *ends)
 {
     pid_t parent = getpid();
     sigset_t all;
@@ -87,7 +87,7 @@ static pid_t fork_command(const child_plan *plan, const pipes *ends)
 
     pid_t id = fork();
     if (id == 0)
-        become_command(plan, ends, parent);
+        exec_command(options, ends, parent);
     return sigprocmask(SIG_SETMASK, &before, NULL) == 0 ? id : -1;
 }
 
@@ -106,7 +106,7 @@ static void close_pipe(int ends[2])
             close(ends[i]);
 }
 
-static int await_exec(const child_plan *plan, pipes *ends, roundel_fault *fault)
+static int await_exec(const child_options *options, pipes *ends, roundel_fault *fault)
 {
     int code;
 
@@ -114,27 +114,28 @@ static int await_exec(const child_plan *plan, pipes *ends, roundel_fault *fault)
     if (TEMP_FAILURE_RETRY(read(ends->exec_failure[READ_END], &code, sizeof code)) != sizeof code)
         return 0;
     errno = code;
-    fault_set_from_errno(fault, "cannot run %s", quote(plan->command[0]).string);
-    if (code == ENOENT && !strchr(plan->command[0], '/') && access(plan->command[0], X_OK) == 0)
+    fault_set_from_errno(fault, "cannot run %s", quote(options->command[0]).string);
+    if (code == ENOENT && !strchr(options->command[0], '/') &&
+        access(options->command[0], X_OK) == 0)
         fault_set(fault, fault->status, "%s; to run the one in this folder, put ./ before it",
                   fault->message);
     return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
-int child_start(const child_plan *plan, child *out, roundel_fault *fault)
+int child_spawn(const child_options *options, child *out, roundel_fault *fault)
 {
     pipes ends = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
     int status = EXIT_FAILURE;
     pid_t id = -1;
 
-    if ((plan->input != INPUT_PIPE || pipe2(ends.input, O_CLOEXEC) == 0) &&
+    if ((options->input != INPUT_PIPE || pipe2(ends.input, O_CLOEXEC) == 0) &&
         pipe2(ends.output, O_CLOEXEC) == 0 && pipe2(ends.errors, O_CLOEXEC) == 0 &&
         pipe2(ends.exec_failure, O_CLOEXEC) == 0)
-        id = fork_command(plan, &ends);
+        id = fork_command(options, &ends);
     if (id < 0)
         fault_set_from_errno(fault, "cannot start another process");
     else
-        status = await_exec(plan, &ends, fault);
+        status = await_exec(options, &ends, fault);
     if (status == 0)
         *out = (child){id, take(&ends.input[WRITE_END]), take(&ends.output[READ_END]),
                        take(&ends.errors[READ_END])};

@@ -18,25 +18,26 @@ typedef enum child_input {
     INPUT_PIPE
 } child_input;
 
-typedef struct child_plan {
+typedef struct child_options {
     char **command;
     child_input input;
     const cpu_set_t *cores; /* NULL for the caller's. */
     struct rlimit file_limit;
-} child_plan;
+} child_options;
 
 typedef struct child {
     pid_t id;       /* Also its process group. */
-    int stdin_pipe; /* -1 unless the plan has one. */
+    int stdin_pipe; /* -1 unless the input is INPUT_PIPE. */
     int stdout_pipe;
     int stderr_pipe;
 } child;
 
 /* Returns 0 once the command is running, and the pipes are then the caller's. Otherwise it fills in
  * `fault` and returns the exit status that a shell would give. */
-int child_start(const child_plan *plan, child *out, roundel_fault *fault);
+int child_spawn(const child_options *options, child *out, roundel_fault *fault);
 
-/* Each child costs descriptors. They themselves should get the limit that the user set. */
+/* Raises this process's limit, because each child costs descriptors. Children should get
+ * `original`, which is the limit that the user set. */
 roundel_status raise_file_limit(struct rlimit *original, roundel_fault *fault);
 
 #endif

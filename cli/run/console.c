@@ -52,7 +52,10 @@ static console_block *block_with_room(console *out, int fd)
     if (!block)
         return NULL;
     block->fd = fd;
-    *(out->last ? &out->last->next : &out->first) = block;
+    if (out->last)
+        out->last->next = block;
+    else
+        out->first = block;
     out->last = block;
     out->queued_bytes += sizeof *block;
     return block;
@@ -75,12 +78,12 @@ static void enqueue(console *out, int fd, const char *bytes, size_t length)
     }
 }
 
-static struct console_line *line_of(console *out, const speaker *from)
+static struct console_line *line_of(console *out, const console_source *from)
 {
     return &out->lines[out->is_one_file ? STDOUT_FILENO : from->fd];
 }
 
-void console_end_line(console *out, const speaker *from)
+void console_end_line(console *out, const console_source *from)
 {
     struct console_line *line = line_of(out, from);
 
@@ -90,7 +93,7 @@ void console_end_line(console *out, const speaker *from)
     }
 }
 
-/* Up to and including the first line feed or carriage return. */
+/* Returns the length up to and including the first line feed or carriage return. */
 static size_t piece_length(const char *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++)
@@ -99,7 +102,7 @@ static size_t piece_length(const char *bytes, size_t length)
     return length;
 }
 
-static void write_piece(console *out, const speaker *from, const char *bytes, size_t length)
+static void write_piece(console *out, const console_source *from, const char *bytes, size_t length)
 {
     struct console_line *line = line_of(out, from);
     char last = bytes[length - 1];
@@ -113,9 +116,9 @@ static void write_piece(console *out, const speaker *from, const char *bytes, si
     line->has_tag = last != '\n' && last != '\r';
 }
 
-void console_write(console *out, const speaker *from, const char *bytes, size_t length)
+void console_write(console *out, const console_source *from, const char *bytes, size_t length)
 {
-    const speaker *owner = line_of(out, from)->owner;
+    const console_source *owner = line_of(out, from)->owner;
 
     if (length > 0 && owner && owner != from)
         console_end_line(out, owner);
@@ -128,9 +131,9 @@ void console_write(console *out, const speaker *from, const char *bytes, size_t 
     }
 }
 
-void console_say(console *out, const char *format, ...)
+void console_log(console *out, const char *format, ...)
 {
-    static const speaker launcher = {STDERR_FILENO, "roundel: "};
+    static const console_source launcher = {STDERR_FILENO, "roundel: "};
     char buffer[sizeof(roundel_fault)];
     text line = TEXT_IN(buffer);
     va_list arguments;
@@ -150,10 +153,14 @@ static int write_block(const console_block *block)
     for (size_t done = 0; done < block->length;) {
         ssize_t part = write(block->fd, block->bytes + done, block->length - done);
 
-        if (part >= 0)
+        if (part >= 0) {
             done += (size_t)part;
-        else if (errno == EAGAIN ? TEMP_FAILURE_RETRY(poll(&stream, 1, -1)) < 0 : errno != EINTR)
+        } else if (errno == EAGAIN) {
+            if (TEMP_FAILURE_RETRY(poll(&stream, 1, -1)) < 0)
+                return errno;
+        } else if (errno != EINTR) {
             return errno;
+        }
     }
     return 0;
 }
@@ -199,6 +206,11 @@ void console_flush(console *out)
         write_batch(&out->work);
         release_batch(out);
     }
+}
+
+int console_error(const console *out, int fd)
+{
+    return out->errors[fd];
 }
 
 bool console_is_full(const console *out)

@@ -13,23 +13,24 @@
 
 typedef struct console_block console_block;
 
-/* Something that writes lines. Its address is its identity. */
-typedef struct speaker {
+/* One writer of lines, such as a rank's standard error. The console tells them apart by address. */
+typedef struct console_source {
     int fd; /* STDOUT_FILENO or STDERR_FILENO. */
     char tag[16];
-} speaker;
+} console_source;
 
+/* Its fields are private to console.c. */
 typedef struct console {
     uv_loop_t *loop;
     uv_work_t work;
     console_block *first;
     console_block *last;
-    console_block *writing; /* The worker's, while it is not NULL. */
+    console_block *writing; /* The worker thread owns this list. */
     size_t queued_bytes;
     bool is_one_file;
-    /* These go by descriptor. */
+    /* These two are indexed by descriptor. */
     struct console_line {
-        const speaker *owner; /* NULL when the last line is finished. */
+        const console_source *owner; /* NULL when the last line is finished. */
         bool has_tag;
     } lines[3];
     int errors[3]; /* The first errno. A stream that has one drops its output. */
@@ -39,19 +40,22 @@ typedef struct console {
 
 void console_init(console *out, uv_loop_t *loop, void (*on_written)(void *user), void *user);
 
-/* Queues bytes, with the speaker's tag at the start of each line and after each carriage return.
- * A line that another speaker left unfinished is ended first. */
-void console_write(console *out, const speaker *from, const char *bytes, size_t length);
-void console_end_line(console *out, const speaker *from);
+/* Queues bytes, with the source's tag at the start of each line and after each carriage return.
+ * A line that another source left unfinished is ended first. */
+void console_write(console *out, const console_source *from, const char *bytes, size_t length);
+void console_end_line(console *out, const console_source *from);
 
 /* Queues a line of the launcher's own for standard error. */
-PRINTF_LIKE(2) void console_say(console *out, const char *format, ...);
+PRINTF_LIKE(2) void console_log(console *out, const char *format, ...);
 
 /* Starts writing what is queued; call it before the loop waits. `on_written` runs whenever the
  * worker has finished a batch. */
 void console_flush(console *out);
 
-/* True when writers should wait, to keep the queue bounded. */
+/* Returns the errno of that stream's first failed write, or 0. */
+int console_error(const console *out, int fd);
+
+/* While this is true, writers should wait, so that the queue stays bounded. */
 bool console_is_full(const console *out);
 bool console_is_idle(const console *out);
 

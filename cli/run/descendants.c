@@ -58,7 +58,7 @@ static bool parse_stat(char *line, process *out)
     return true;
 }
 
-/* False for an entry that is no process, or one that has just gone. */
+/* Returns false for an entry that is not a process, or one that has just gone. */
 static bool read_process(const char *entry, process *out)
 {
     char path[32];
@@ -95,21 +95,22 @@ static bool list_processes(process_list *list)
     return is_complete;
 }
 
-static bool is_spared(const spared *spared, const process *item)
+static bool is_excluded(const exclusions *excluded, const process *item)
 {
-    for (size_t i = 0; i < spared->ids.count; i++)
-        if (spared->ids.items[i] == item->id)
+    for (size_t i = 0; i < excluded->ids.count; i++)
+        if (excluded->ids.items[i] == item->id)
             return true;
-    return spared->session != 0 && item->session == spared->session;
+    return excluded->session != 0 && item->session == excluded->session;
 }
 
 /* Moves the children of `parent` up behind the first `found` items, and returns the new total. */
-static size_t gather_children(process_list *list, size_t found, pid_t parent, const spared *spared)
+static size_t gather_children(process_list *list, size_t found, pid_t parent,
+                              const exclusions *excluded)
 {
     for (size_t i = found; i < list->count; i++) {
         process item = list->items[i];
 
-        if (item.parent == parent && !is_spared(spared, &item)) {
+        if (item.parent == parent && !is_excluded(excluded, &item)) {
             list->items[i] = list->items[found];
             list->items[found++] = item;
         }
@@ -117,20 +118,20 @@ static size_t gather_children(process_list *list, size_t found, pid_t parent, co
     return found;
 }
 
-int descendants_signal(int number, const spared *spared)
+int descendants_signal(int number, const exclusions *excluded)
 {
     process_list list = {0};
     int living = -1;
 
     if (list_processes(&list)) {
-        size_t found = gather_children(&list, 0, getpid(), spared);
+        size_t found = gather_children(&list, 0, getpid(), excluded);
 
         living = 0;
         for (size_t i = 0; i < found; i++) {
             /* A zombie gets the signal too: its other threads may still be running. */
             if (kill(list.items[i].id, number) == 0 && !list.items[i].is_zombie)
                 living++;
-            found = gather_children(&list, found, list.items[i].id, spared);
+            found = gather_children(&list, found, list.items[i].id, excluded);
         }
     }
     free(list.items);

@@ -14,18 +14,18 @@ enum {
     KILL_ROUND_MILLISECONDS = 50
 };
 
-/* Those in a session, if it is not 0, and some more by their ids. */
-typedef struct spared {
+/* The processes to leave alone: those of a session, if it is not 0, and those with these ids. */
+typedef struct exclusions {
     pid_t session;
     ARRAY(pid_t) ids;
-} spared;
+} exclusions;
 
-/* Signals the caller's living descendants, but for the spared and theirs. Returns how many there
- * were, or -1 if /proc cannot tell. */
-int descendants_signal(int number, const spared *spared);
+/* Signals the caller's living descendants, except the excluded ones and theirs. Returns how many
+ * there were, or -1 if /proc cannot tell. */
+int descendants_signal(int number, const exclusions *excluded);
 
 /* Whether that process is stopped, or has children and all of them are frozen, as with a shell
- * around a stopped program. False if /proc cannot tell. */
+ * around a stopped program. Returns false if /proc cannot tell. */
 bool descendant_is_frozen(pid_t id);
 
 #endif

@@ -1,20 +1,21 @@
+#include "elastic_flags.h"
+
 #include <limits.h>
 #include <string.h>
 
 #include "command.h"
 #include "macros.h"
 #include "parse.h"
-#include "run_flags.h"
 #include "values.h"
 
 enum {
-    /* The library's limit. */
-    MOST_WORKERS = 1024
+    /* The library allows an elastic job no more. */
+    MAX_WORKERS = 1024
 };
 
 enum {
-    FLAG_FEWEST,
-    FLAG_MOST,
+    FLAG_MIN_WORKERS,
+    FLAG_MAX_WORKERS,
     FLAG_DISCOVERY,
     FLAG_SLOTS,
     FLAG_COOLDOWN,
@@ -22,12 +23,13 @@ enum {
 };
 
 static const flag flags[] = {
-    [FLAG_FEWEST] = {{"--min-np", "--min-num-proc"},
-                     "N",
-                     "Go on while there are this many (default: -np)"},
-    [FLAG_MOST] = {{"--max-np", "--max-num-proc"},
-                   "N",
-                   "Grow to this many (default: -np or the hosts' slots; with a script, 1024)"},
+    [FLAG_MIN_WORKERS] = {{"--min-np", "--min-num-proc"},
+                          "N",
+                          "Go on while there are this many (default: -np)"},
+    [FLAG_MAX_WORKERS] =
+        {{"--max-np", "--max-num-proc"},
+         "N",
+         "Grow to this many (default: -np or the hosts' slots; with a script, 1024)"},
     [FLAG_DISCOVERY] = {{"--host-discovery-script"},
                         "COMMAND",
                         "Run this every second, and use the hosts it prints"},
@@ -41,7 +43,7 @@ static const flag flags[] = {
     [FLAG_RESET_LIMIT] = {{"--reset-limit"}, "N", "Give up after more failures than this"},
 };
 
-static const double usual_cooldown[] = {1, 300};
+static const double default_cooldown[] = {1, 300};
 
 static roundel_status read_cooldown(const flag_use *use, double *range, roundel_fault *fault)
 {
@@ -53,23 +55,23 @@ static roundel_status read_cooldown(const flag_use *use, double *range, roundel_
 
 static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
-    job_plan *plan = args;
+    job_spec *spec = args;
 
     switch (use->index) {
-    case FLAG_FEWEST:
-        return value_integer(use, 1, MOST_WORKERS, &plan->fewest, fault);
-    case FLAG_MOST:
-        return value_integer(use, 1, MOST_WORKERS, &plan->most, fault);
+    case FLAG_MIN_WORKERS:
+        return value_integer(use, 1, MAX_WORKERS, &spec->min_workers, fault);
+    case FLAG_MAX_WORKERS:
+        return value_integer(use, 1, MAX_WORKERS, &spec->max_workers, fault);
     case FLAG_DISCOVERY:
-        return value_text(use, "a command", &plan->discovery, fault);
+        return value_text(use, "a command", &spec->discovery_command, fault);
     case FLAG_SLOTS:
-        return value_integer(use, 1, MOST_WORKERS, &plan->slots_per_host, fault);
+        return value_integer(use, 1, MAX_WORKERS, &spec->slots_per_host, fault);
     case FLAG_COOLDOWN:
-        return read_cooldown(use, plan->cooldown, fault);
+        return read_cooldown(use, spec->cooldown, fault);
     default:
-        if (value_integer(use, 0, INT_MAX - 1, &plan->failure_limit, fault) != ROUNDEL_OK)
+        if (value_integer(use, 0, INT_MAX - 1, &spec->failure_limit, fault) != ROUNDEL_OK)
             return fault->status;
-        plan->failure_limit++;
+        spec->failure_limit++;
         return ROUNDEL_OK;
     }
 }
@@ -82,56 +84,58 @@ static void note_unused(size_t index, const char *reason)
     complain("note: %s has no effect, as %s", flags[index].names[0], reason);
 }
 
-void elastic_flags_note_unused(const job_plan *plan)
+void elastic_flags_note_unused(const job_spec *spec)
 {
     static const char is_fixed[] = "the job is not elastic; --min-np makes it so";
 
-    if (plan->slots_per_host > 0 && !plan->discovery)
+    if (spec->slots_per_host > 0 && !spec->discovery_command)
         note_unused(FLAG_SLOTS, "it is for the hosts of --host-discovery-script");
-    if (plan->cooldown[1] > 0 && !plan_is_elastic(plan))
+    if (spec->cooldown[1] > 0 && !job_is_elastic(spec))
         note_unused(FLAG_COOLDOWN, is_fixed);
-    if (plan->failure_limit > 0 && !plan_is_elastic(plan))
+    if (spec->failure_limit > 0 && !job_is_elastic(spec))
         note_unused(FLAG_RESET_LIMIT, is_fixed);
 }
 
-static roundel_status count_slots(job_plan *plan, int *slots, roundel_fault *fault)
+static roundel_status count_slots(job_spec *spec, int *slots, roundel_fault *fault)
 {
     *slots = 0;
-    if (plan->hosts.count > 0 && plan->discovery)
+    if (spec->hosts.count > 0 && spec->discovery_command)
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "give either the hosts or --host-discovery-script, and not both");
-    return plan->hosts.count > 0 ? hosts_place_ranks(&plan->hosts, slots, fault) : ROUNDEL_OK;
+    return spec->hosts.count > 0 ? hosts_place_ranks(&spec->hosts, slots, fault) : ROUNDEL_OK;
 }
 
-/* With named hosts, it does not wait for more than the minimum, since one may be down already. */
-roundel_status elastic_flags_complete(job_plan *plan, roundel_fault *fault)
+/* With named hosts, the job waits for only the minimum, since a host may be down already. */
+roundel_status elastic_flags_complete(job_spec *spec, roundel_fault *fault)
 {
-    int asked = plan->size;
+    int asked = spec->size;
     int slots;
 
-    if (count_slots(plan, &slots, fault) != ROUNDEL_OK)
+    if (count_slots(spec, &slots, fault) != ROUNDEL_OK)
         return fault->status;
-    if (plan->fewest == 0)
-        plan->fewest = asked;
-    if (plan->most == 0)
-        plan->most = plan->discovery
-                         ? MOST_WORKERS
-                         : MIN(MAX(asked > 0 ? asked : slots, plan->fewest), MOST_WORKERS);
-    if (plan->fewest == 0)
+    if (spec->min_workers == 0)
+        spec->min_workers = asked;
+    if (spec->max_workers == 0)
+        spec->max_workers =
+            spec->discovery_command
+                ? MAX_WORKERS
+                : MIN(MAX(asked > 0 ? asked : slots, spec->min_workers), MAX_WORKERS);
+    if (spec->min_workers == 0)
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "--min-np or -np must say how many ranks the job needs");
-    if (plan->fewest > plan->most || (asked > 0 && (asked < plan->fewest || asked > plan->most)))
+    if (spec->min_workers > spec->max_workers ||
+        (asked > 0 && (asked < spec->min_workers || asked > spec->max_workers)))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "--min-np is %d and --max-np is %d; they must be in that order, with any -np "
                     "between them",
-                    plan->fewest, plan->most);
-    if (slots > 0 && slots < MAX(asked, plan->fewest))
+                    spec->min_workers, spec->max_workers);
+    if (slots > 0 && slots < MAX(asked, spec->min_workers))
         return fail(fault, ROUNDEL_ERROR_INVALID, "the job needs %d slots, but its hosts have %d",
-                    MAX(asked, plan->fewest), slots);
+                    MAX(asked, spec->min_workers), slots);
 
-    if (plan->cooldown[1] == 0)
-        memcpy(plan->cooldown, usual_cooldown, sizeof usual_cooldown);
-    plan->first_size = plan->discovery && asked > 0 ? asked : plan->fewest;
-    plan->size = plan->most + 1;
+    if (spec->cooldown[1] == 0)
+        memcpy(spec->cooldown, default_cooldown, sizeof default_cooldown);
+    spec->initial_workers = spec->discovery_command && asked > 0 ? asked : spec->min_workers;
+    spec->size = spec->max_workers + 1;
     return ROUNDEL_OK;
 }

@@ -7,8 +7,8 @@
 
 #include "macros.h"
 
-/* What finds the program, and what steers the libraries that it trains with. */
-static const char *const usual[] = {
+/* These find the program, and configure the libraries that it trains with. */
+static const char *const always_forwarded[] = {
     "PATH",        "LD_LIBRARY_PATH", "LANG",      "LC_*",      "PYTHON*",
     "VIRTUAL_ENV", "CONDA_PREFIX",    "ROUNDEL_*", "HOROVOD_*", "GLOO_*",
     "NCCL_*",      "CUDA_*",          "OMP_*",     "MKL_*",     "OPENBLAS_*",
@@ -16,7 +16,7 @@ static const char *const usual[] = {
 };
 
 /* These describe a host or a login, so they go only when they are asked for by name. */
-static const char *const personal[] = {
+static const char *const host_specific[] = {
     "HOME", "HOSTNAME", "USER", "LOGNAME", "SHELL", "DISPLAY", "SSH_*", "XDG_*", "TMPDIR", "PWD",
 };
 
@@ -31,22 +31,22 @@ bool export_number(const char *name, int value)
     return setenv(name, digits, 1) == 0;
 }
 
-bool export_seat(const seat *seat)
+bool export_placement(const placement *placement)
 {
     const struct {
         const char *name;
         int value;
     } numbers[] = {
-        {"RANK", seat->rank},
-        {"WORLD_SIZE", seat->size},
-        {"LOCAL_RANK", seat->local_rank},
-        {"LOCAL_WORLD_SIZE", seat->local_size},
-        {"HOROVOD_RANK", seat->rank},
-        {"HOROVOD_SIZE", seat->size},
-        {"HOROVOD_LOCAL_RANK", seat->local_rank},
-        {"HOROVOD_LOCAL_SIZE", seat->local_size},
-        {"HOROVOD_CROSS_RANK", seat->cross_rank},
-        {"HOROVOD_CROSS_SIZE", seat->cross_size},
+        {"RANK", placement->rank},
+        {"WORLD_SIZE", placement->size},
+        {"LOCAL_RANK", placement->local_rank},
+        {"LOCAL_WORLD_SIZE", placement->local_size},
+        {"HOROVOD_RANK", placement->rank},
+        {"HOROVOD_SIZE", placement->size},
+        {"HOROVOD_LOCAL_RANK", placement->local_rank},
+        {"HOROVOD_LOCAL_SIZE", placement->local_size},
+        {"HOROVOD_CROSS_RANK", placement->cross_rank},
+        {"HOROVOD_CROSS_SIZE", placement->cross_size},
     };
 
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -72,16 +72,16 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
     return false;
 }
 
-bool is_forwarded(const char *assignment, const job_plan *plan)
+bool is_forwarded(const char *assignment, const job_spec *spec)
 {
-    const char *const *chosen = (const char *const *)plan->exports.items;
+    const char *const *chosen = (const char *const *)spec->exports.items;
     char name[256];
 
     snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
-    for (size_t i = 0; i < plan->exports.count; i++)
+    for (size_t i = 0; i < spec->exports.count; i++)
         if (strcmp(chosen[i], name) == 0)
             return true;
-    return matches_any(name, usual, COUNT_OF(usual)) ||
-           (matches_any(name, chosen, plan->exports.count) &&
-            !matches_any(name, personal, COUNT_OF(personal)));
+    return matches_any(name, always_forwarded, COUNT_OF(always_forwarded)) ||
+           (matches_any(name, chosen, spec->exports.count) &&
+            !matches_any(name, host_specific, COUNT_OF(host_specific)));
 }

@@ -2,26 +2,26 @@
 #ifndef CLI_RUN_ENVIRONMENT_H
 #define CLI_RUN_ENVIRONMENT_H
 
-#include "plan.h"
+#include "job_spec.h"
 
-/* A rank's place in the job. It travels to agents as it is. */
-typedef struct seat {
+/* A rank's place in the job. An agent gets these bytes as they are. */
+typedef struct placement {
     int32_t rank;
     int32_t size;
     int32_t local_rank;
     int32_t local_size;
     int32_t cross_rank;
     int32_t cross_size;
-} seat;
+} placement;
 
-/* False means that errno says why. */
+/* These return false on failure, and errno says why. */
 bool export_number(const char *name, int value);
-bool export_seat(const seat *seat);
+bool export_placement(const placement *placement);
 
 /* Leaves alone what the user has set. 0 sets nothing. */
 bool export_thread_count(int threads);
 
 /* Whether other hosts get this entry of the environment. */
-bool is_forwarded(const char *assignment, const job_plan *plan);
+bool is_forwarded(const char *assignment, const job_spec *spec);
 
 #endif

@@ -1,11 +1,10 @@
-/* Hosts as people write them for Horovod, Open MPI, MPICH and PBS. */
+#include "hostfile.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "endpoint.h"
-#include "file.h"
-#include "hosts.h"
 #include "macros.h"
 #include "text.h"
 
@@ -14,8 +13,8 @@
 
 enum {
     LARGEST_FILE = 16 << 20,
-    MOST_ENTRIES = 4 * ROUNDEL_MAX_RANKS,
-    UNSAID = -1
+    MAX_ENTRIES = 4 * ROUNDEL_MAX_RANKS,
+    UNSET = -1
 };
 
 static const char name_characters[] =
@@ -57,7 +56,7 @@ static roundel_status set_slots(host *self, const char *word, roundel_fault *fau
     if (!parse_integer(word, 0, ROUNDEL_MAX_RANKS, &slots))
         return refuse(fault, "%s is not a number of slots from 0 to %d", quote(word).string,
                       ROUNDEL_MAX_RANKS);
-    if (self->slots != UNSAID && self->slots != slots)
+    if (self->slots != UNSET && self->slots != slots)
         return refuse(fault, "it gives both %d and %d as the slots; a port for ssh goes after -p",
                       (int)slots, self->slots);
     self->slots = (int)slots;
@@ -106,7 +105,7 @@ static roundel_status read_host(host *self, char *word, roundel_fault *fault)
 
     bool is_whole_address = is_ipv6(word);
     *colon = '\0';
-    if (is_whole_address && self->slots == UNSAID && is_ipv6(word) && is_number(colon + 1))
+    if (is_whole_address && self->slots == UNSET && is_ipv6(word) && is_number(colon + 1))
         return refuse(fault,
                       "it could be an IPv6 address, or one with slots; write [%s:%s] or [%s]:%s",
                       word, colon + 1, word, colon + 1);
@@ -137,7 +136,7 @@ static roundel_status read_attribute(host *self, char *word, roundel_fault *faul
 }
 
 /* Leaves single spaces between words, and none beside = or a colon that follows the name. */
-static void tighten(char *entry)
+static void normalize_spaces(char *entry)
 {
     char *to = entry;
 
@@ -155,12 +154,12 @@ static void tighten(char *entry)
     *to = '\0';
 }
 
-static roundel_status read_entry(host_list *list, char *entry, int usual_slots,
+static roundel_status read_entry(host_list *list, char *entry, int default_slots,
                                  roundel_fault *fault)
 {
-    host read = {.slots = UNSAID};
+    host read = {.slots = UNSET};
 
-    tighten(entry);
+    normalize_spaces(entry);
     if (*entry == '\0')
         return ROUNDEL_OK;
 
@@ -170,7 +169,7 @@ static roundel_status read_entry(host_list *list, char *entry, int usual_slots,
             return fault->status;
     if (read_host(&read, name, fault) != ROUNDEL_OK)
         return fault->status;
-    read.slots = read.slots == UNSAID ? usual_slots : read.slots;
+    read.slots = read.slots == UNSET ? default_slots : read.slots;
 
     /* PBS repeats a host for each of its cores. */
     if (list->count > 0 && strcmp(array_last(list)->name, read.name) == 0 &&
@@ -178,25 +177,25 @@ static roundel_status read_entry(host_list *list, char *entry, int usual_slots,
         array_last(list)->slots += read.slots;
         return ROUNDEL_OK;
     }
-    if (list->count == MOST_ENTRIES)
-        return refuse(fault, "there are more than %d entries", MOST_ENTRIES);
+    if (list->count == MAX_ENTRIES)
+        return refuse(fault, "there are more than %d entries", MAX_ENTRIES);
     return array_push(list, read) ? ROUNDEL_OK : fail_no_memory(fault);
 }
 
-static roundel_status read_entries(host_list *list, char *line, int usual_slots,
+static roundel_status read_entries(host_list *list, char *line, int default_slots,
                                    roundel_fault *fault)
 {
     while (line) {
         char *entry = strsep(&line, ",\r\n");
         quoted as_typed = quote(entry + strspn(entry, " \t"));
 
-        if (read_entry(list, entry, usual_slots, fault) != ROUNDEL_OK)
+        if (read_entry(list, entry, default_slots, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "%s: %s", as_typed.string, fault->message);
     }
     return ROUNDEL_OK;
 }
 
-roundel_status hosts_read_list(host_list *list, const char *typed, roundel_fault *fault)
+roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_fault *fault)
 {
     char *copy = strdup(typed);
     size_t before = list->count;
@@ -238,8 +237,8 @@ static void blank_out_invisibles(char *line)
             memset(at, ' ', strlen(invisibles[i]));
 }
 
-roundel_status hosts_read_text(host_list *list, file_content *content, int usual_slots,
-                               roundel_fault *fault)
+roundel_status hostfile_parse_output(host_list *list, file_content *content, int default_slots,
+                                     roundel_fault *fault)
 {
     narrow_utf16(content);
     if (strlen(content->items) != content->count)
@@ -253,18 +252,18 @@ roundel_status hosts_read_text(host_list *list, file_content *content, int usual
         *end = '\0';
         line[strcspn(line, "#")] = '\0';
         blank_out_invisibles(line);
-        if (read_entries(list, line, usual_slots, fault) != ROUNDEL_OK)
+        if (read_entries(list, line, default_slots, fault) != ROUNDEL_OK)
             return fail(fault, fault->status, "line %d: %s", number, fault->message);
         line = next;
     }
     return ROUNDEL_OK;
 }
 
-roundel_status hosts_read_file(host_list *list, const char *path, roundel_fault *fault)
+roundel_status hostfile_read(host_list *list, const char *path, roundel_fault *fault)
 {
     file_content content = {0};
     roundel_status status =
-        file_load(path, LARGEST_FILE, &content) ? hosts_read_text(list, &content, 1, fault)
+        file_load(path, LARGEST_FILE, &content) ? hostfile_parse_output(list, &content, 1, fault)
         : errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
                          : fail_errno(fault, "cannot read it");
 

@@ -27,7 +27,7 @@ static int compare_names(const void *left, const void *right)
     return strcasecmp(((const host *)left)->name, ((const host *)right)->name);
 }
 
-static void keep(void *unused)
+static void free_nothing(void *unused)
 {
     (void)unused;
 }
@@ -37,7 +37,7 @@ static void add_slots(host *to, const host *from)
     to->slots = MIN(to->slots + from->slots, ROUNDEL_MAX_RANKS + 1);
 }
 
-static bool join_repeats(host_list *list)
+static bool merge_repeats(host_list *list)
 {
     void *seen = NULL;
     size_t kept = 0;
@@ -54,7 +54,7 @@ static bool join_repeats(host_list *list)
             kept++;
     }
     list->count = kept;
-    tdestroy(seen, keep);
+    tdestroy(seen, free_nothing);
     return has_room;
 }
 
@@ -80,7 +80,7 @@ static bool has_own_address(const char *name, const interface_list *own, double 
 }
 
 /* This host may go by several names, and is one host all the same. */
-static roundel_status join_local(host_list *list, roundel_fault *fault)
+static roundel_status merge_local(host_list *list, roundel_fault *fault)
 {
     double deadline = clock_now() + lookup_seconds;
     host *local = NULL;
@@ -88,8 +88,11 @@ static roundel_status join_local(host_list *list, roundel_fault *fault)
     interface_list own;
     roundel_status status = interfaces_list(&own, fault);
 
-    if (res_init() == 0)
-        _res.retrans = _res.retry = 1;
+    /* The resolver's own timeouts would hold up the start for many seconds. */
+    if (res_init() == 0) {
+        _res.retrans = 1;
+        _res.retry = 1;
+    }
     for (size_t i = 0; status == ROUNDEL_OK && i < list->count; i++) {
         host each = list->items[i];
 
@@ -98,7 +101,8 @@ static roundel_status join_local(host_list *list, roundel_fault *fault)
             add_slots(local, &each);
             continue;
         }
-        local = each.is_local ? &list->items[kept] : local;
+        if (each.is_local)
+            local = &list->items[kept];
         list->items[kept++] = each;
     }
     list->count = kept;
@@ -112,9 +116,9 @@ roundel_status hosts_place_ranks(host_list *list, int *size, roundel_fault *faul
     int placed = 0;
     size_t kept = 0;
 
-    if (!join_repeats(list))
+    if (!merge_repeats(list))
         return fail_no_memory(fault);
-    if (join_local(list, fault) != ROUNDEL_OK)
+    if (merge_local(list, fault) != ROUNDEL_OK)
         return fault->status;
     for (size_t i = 0; i < list->count; i++) {
         host each = list->items[i];

@@ -1,11 +1,10 @@
-/* Each rank's output in files of its own: FOLDER/rank.N/stdout and stderr, as horovodrun has them.
- */
+/* Writes each rank's output to FOLDER/rank.N/stdout and stderr, as horovodrun does. */
 #ifndef CLI_RUN_LOGS_H
 #define CLI_RUN_LOGS_H
 
 #include "fault.h"
 
-/* All zeros keeps no files. */
+/* Its fields are private to logs.c. One that is all zeros keeps no files. */
 typedef struct logs {
     const char *folder;
     int size;

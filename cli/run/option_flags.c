@@ -1,9 +1,11 @@
+#include "option_flags.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "job_spec.h"
 #include "macros.h"
 #include "parse.h"
-#include "run_flags.h"
 #include "values.h"
 
 typedef enum value_kind {
@@ -70,15 +72,15 @@ static roundel_status set(const char *option, const char *value, roundel_fault *
 }
 
 /* horovodrun takes the flag once for each name. The first replaces what the environment has. */
-static roundel_status add_names(const char *option, const char *names, job_plan *plan,
+static roundel_status add_names(const char *option, const char *names, job_spec *spec,
                                 roundel_fault *fault)
 {
-    const char *earlier = plan->has_interfaces ? getenv(option) : NULL;
+    const char *earlier = spec->has_interfaces ? getenv(option) : NULL;
     char *all;
 
     if (asprintf(&all, "%s%s%s", earlier ? earlier : "", earlier ? "," : "", names) < 0)
         return fail_no_memory(fault);
-    plan->has_interfaces = true;
+    spec->has_interfaces = true;
 
     roundel_status status = set(option, all, fault);
     free(all);

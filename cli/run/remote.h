@@ -1,62 +1,65 @@
-/* The supervisor's end of one other host: its ssh process, and the channel to its agent. */
+/* The supervisor's connection to one other host: an ssh process, and the channel to its agent. */
 #ifndef CLI_RUN_REMOTE_H
 #define CLI_RUN_REMOTE_H
 
-#include "channel.h"
-#include "reception.h"
-#include "relay.h"
-#include "squad.h"
+#include <sys/resource.h>
 
-typedef enum remote_state {
-    REMOTE_CALLED,
-    REMOTE_READY,
-    REMOTE_STARTED,
-    REMOTE_OVER /* It is done, or lost, or has been hung up on. */
-} remote_state;
+#include "environment.h"
+#include "pipe_reader.h"
+#include "rank_callbacks.h"
+#include "rendezvous.h"
 
 typedef struct remote remote;
 
-/* It starts out as zeros, but for the fields above `state`. */
-struct remote {
-    const job_plan *plan;
-    const host *host;
-    const audience *audience;
-    void (*on_ready)(remote *self);
+/* Neither runs from within remote_connect(). */
+typedef struct remote_callbacks {
+    /* The agent has answered, and can start ranks. The port is 0 unless the host has rank 0. */
+    void (*on_ready)(void *user, remote *from, const host_identity *identity, int port);
     /* The message names the host. This may come more than once. */
-    void (*on_trouble)(remote *self, int status, const char *message);
+    void (*on_error)(void *user, remote *from, int status, const char *message);
     void *user;
+} remote_callbacks;
 
-    remote_state state;
-    pid_t ssh; /* 0 unless it is running. */
-    channel agent;
-    tap errors;
-    tail last_words;
-    int ticks;
-    int running;
-    /* Output since its last rank ended. */
-    size_t late_bytes;
-    /* What its agent has answered. The port is only for rank 0's host. */
-    whereabouts place;
-    int port;
-};
+/* `spec` and `at` must outlive the remote. Returns NULL if memory ran out. */
+remote *remote_create(const job_spec *spec, const host *at, rank_callbacks ranks,
+                      remote_callbacks callbacks);
 
-/* Returns 0, or fills in `fault` and returns an exit status. */
-int remote_call(remote *self, uv_loop_t *loop, struct rlimit file_limit, roundel_fault *fault);
+/* Starts ssh and returns 0, or fills in `fault` and returns an exit status. */
+int remote_connect(remote *self, uv_loop_t *loop, struct rlimit file_limit, roundel_fault *fault);
 
-/* Gives it a variable as this process has it now. */
+const host *remote_host(const remote *self);
+
+/* Returns 0 unless ssh is running. */
+pid_t remote_ssh_id(const remote *self);
+
+/* Returns the reader through which the ranks' output comes. */
+pipe_reader *remote_reader(remote *self);
+
+/* Gives the agent a variable as this process has it now. */
 void remote_export(remote *self, const char *name);
-void remote_start(remote *self, const seat *seat);
+void remote_spawn(remote *self, const placement *place);
 
-/* For every TICK_MILLISECONDS. */
+/* Whether a rank has been spawned there, and the connection is still open. */
+bool remote_is_running(const remote *self);
+
+/* These do nothing unless the remote is running. A tree is the ranks and their descendants. */
+void remote_signal_ranks(remote *self, int number);
+void remote_signal_tree(remote *self, int number);
+void remote_check_frozen(remote *self);
+
+/* Sends a heartbeat and checks the timeouts. Call it every TICK_MILLISECONDS. */
 void remote_tick(remote *self);
 
-/* For when its ssh has been reaped. */
-void remote_note_exit(remote *self, int wait_status);
+/* Call it when the remote's ssh has been reaped. */
+void remote_note_ssh_exit(remote *self, int wait_status);
 
-/* Its agent then kills whatever it runs. */
-void remote_hang_up(remote *self);
+/* Closes the connection, upon which the agent kills whatever it runs. */
+void remote_disconnect(remote *self);
 
-/* Whether it is over, and neither the loop nor a process is left to refer to it. */
-bool remote_is_spent(const remote *self);
+/* Whether it is disconnected, and neither the loop nor a process is left to refer to it. */
+bool remote_can_free(const remote *self);
+
+/* Call it once remote_can_free() is true, or the loop has closed. */
+void remote_free(remote *self);
 
 #endif

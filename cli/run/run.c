@@ -5,9 +5,13 @@
 
 #include "aliases.h"
 #include "command.h"
+#include "elastic_flags.h"
+#include "hostfile.h"
+#include "ignored_flags.h"
 #include "macros.h"
+#include "option_flags.h"
 #include "parse.h"
-#include "run_flags.h"
+#include "supervisor.h"
 #include "text.h"
 #include "values.h"
 
@@ -50,19 +54,19 @@ static const flag flags[] = {
     HELP_FLAG,
 };
 
-/* Far beyond any use, and small enough for a timer's milliseconds. */
-static const double longest_grace = 1e9;
-/* A few ticks, so that one which comes late loses no host. */
-static const double least_patience = 2;
+/* This is far beyond any use, and small enough for a timer's milliseconds. */
+static const double max_grace = 1e9;
+/* This spans a few heartbeats, so that one late heartbeat does not lose a host. */
+static const double min_silence_timeout = 2;
 
-static roundel_status add_export(const flag_use *use, job_plan *plan, roundel_fault *fault)
+static roundel_status add_export(const flag_use *use, job_spec *spec, roundel_fault *fault)
 {
     size_t length = strcspn(use->value, "=");
     char *name = length > 0 ? strndup(use->value, length) : NULL;
 
     if (length == 0)
         return value_refuse(use, "NAME or NAME=VALUE", fault);
-    if (!name || !array_push(&plan->exports, name)) {
+    if (!name || !array_push(&spec->exports, name)) {
         free(name);
         return fail_no_memory(fault);
     }
@@ -75,38 +79,42 @@ static roundel_status add_export(const flag_use *use, job_plan *plan, roundel_fa
 
 static roundel_status apply(const flag_use *use, void *args, roundel_fault *fault)
 {
-    job_plan *plan = args;
+    job_spec *spec = args;
     int port;
 
     switch (use->index) {
     case FLAG_RANKS:
-        return value_integer(use, 1, ROUNDEL_MAX_RANKS, &plan->size, fault);
+        return value_integer(use, 1, ROUNDEL_MAX_RANKS, &spec->size, fault);
     case FLAG_HOSTS:
-        return hosts_read_list(&plan->hosts, use->value, fault);
+        return hostfile_parse_list(&spec->hosts, use->value, fault);
     case FLAG_HOSTFILE:
-        return hosts_read_file(&plan->hosts, use->value, fault);
+        return hostfile_read(&spec->hosts, use->value, fault);
     case FLAG_EXPORT:
-        return add_export(use, plan, fault);
+        return add_export(use, spec, fault);
     case FLAG_PORT:
-        plan->ssh_port = use->value;
+        spec->ssh_port = use->value;
         return value_integer(use, 1, MAX_PORT, &port, fault);
     case FLAG_IDENTITY:
-        plan->ssh_identity = use->value;
+        spec->ssh_identity = use->value;
         return access(use->value, R_OK) == 0
                    ? ROUNDEL_OK
                    : fail_errno(fault, "%s %s", use->name, quote(use->value).string);
     case FLAG_REMOTE_SHELL:
-        return value_text(use, "a command", &plan->remote_shell, fault);
+        return value_text(use, "a command", &spec->remote_shell, fault);
     case FLAG_LOGS:
-        return value_text(use, "a folder", &plan->log_folder, fault);
+        return value_text(use, "a folder", &spec->log_folder, fault);
     case FLAG_GRACE:
-        return parse_seconds(use->value, &plan->grace) && plan->grace <= longest_grace
+        return parse_seconds(use->value, &spec->grace) && spec->grace <= max_grace
                    ? ROUNDEL_OK
                    : value_refuse(use, "a time such as 10, 0.5 or 2min", fault);
+    case FLAG_BIND:
+        spec->binds = true;
+        return ROUNDEL_OK;
+    case FLAG_VERBOSE:
+        spec->is_verbose = true;
+        return ROUNDEL_OK;
     default:
-        plan->binds |= use->index == FLAG_BIND;
-        plan->is_verbose |= use->index == FLAG_VERBOSE;
-        plan->wants_info |= use->index == FLAG_CHECK_BUILD;
+        spec->wants_info = true;
         return ROUNDEL_OK;
     }
 }
@@ -115,7 +123,7 @@ static roundel_status apply(const flag_use *use, void *args, roundel_fault *faul
 static roundel_status take_command(char ***words, void *args, roundel_fault *fault)
 {
     (void)fault;
-    ((job_plan *)args)->command = *words;
+    ((job_spec *)args)->command = *words;
     while (**words)
         ++*words;
     return ROUNDEL_OK;
@@ -133,50 +141,52 @@ static roundel_status read_seconds(const char *option, const char *fallback, dou
                 quote(given.value).string);
 }
 
-/* The ranks notice a lost host first, and can say what they were doing. */
-static roundel_status complete(job_plan *plan, roundel_fault *fault)
+/* The launcher waits twice as long as the ranks for a silent host, so that they notice it first and
+ * can say what they were doing. */
+static roundel_status complete(job_spec *spec, roundel_fault *fault)
 {
-    bool is_elastic = plan_is_elastic(plan);
+    bool is_elastic = job_is_elastic(spec);
 
-    if (plan->size == 0 && plan->hosts.count == 0 && !is_elastic)
+    if (spec->size == 0 && spec->hosts.count == 0 && !is_elastic)
         return fail(fault, ROUNDEL_ERROR_INVALID, "-np must say how many ranks to start");
-    if (!plan->command)
+    if (!spec->command)
         return fail(fault, ROUNDEL_ERROR_INVALID, "no command to run");
-    elastic_flags_note_unused(plan);
-    if (plan->hosts.count == 0 && !is_elastic)
+    elastic_flags_note_unused(spec);
+    if (spec->hosts.count == 0 && !is_elastic)
         return ROUNDEL_OK;
-    if (read_seconds("ROUNDEL_START_TIMEOUT", DEFAULT_START_TIMEOUT, &plan->start_timeout, fault) !=
+    if (read_seconds("ROUNDEL_START_TIMEOUT", DEFAULT_START_TIMEOUT, &spec->start_timeout, fault) !=
             ROUNDEL_OK ||
-        read_seconds("ROUNDEL_TIMEOUT", DEFAULT_TIMEOUT, &plan->patience, fault) != ROUNDEL_OK)
+        read_seconds("ROUNDEL_TIMEOUT", DEFAULT_TIMEOUT, &spec->silence_timeout, fault) !=
+            ROUNDEL_OK)
         return fault->status;
-    plan->patience = MAX(2 * plan->patience, least_patience);
+    spec->silence_timeout = MAX(2 * spec->silence_timeout, min_silence_timeout);
     if (is_elastic)
-        return elastic_flags_complete(plan, fault);
-    return hosts_place_ranks(&plan->hosts, &plan->size, fault);
+        return elastic_flags_complete(spec, fault);
+    return hosts_place_ranks(&spec->hosts, &spec->size, fault);
 }
 
-static int read_and_launch(char **words, job_plan *plan)
+static int read_and_launch(char **words, job_spec *spec)
 {
     roundel_fault fault;
-    int status = command_read(&run_command, words, plan);
+    int status = command_read(&run_command, words, spec);
 
     if (status != GO_ON)
         return status;
-    if (plan->wants_info)
+    if (spec->wants_info)
         return info_command.perform((char *[]){NULL});
-    return complete(plan, &fault) == ROUNDEL_OK ? launch(plan)
+    return complete(spec, &fault) == ROUNDEL_OK ? supervisor_run(spec)
                                                 : command_refuse(&run_command, &fault);
 }
 
 static int perform(char **words)
 {
-    job_plan plan = {.grace = DEFAULT_GRACE_SECONDS, .tags_stdout = true};
-    int status = read_and_launch(words, &plan);
+    job_spec spec = {.grace = DEFAULT_GRACE_SECONDS, .tags_stdout = true};
+    int status = read_and_launch(words, &spec);
 
-    for (size_t i = 0; i < plan.exports.count; i++)
-        free(plan.exports.items[i]);
-    free(plan.exports.items);
-    free(plan.hosts.items);
+    for (size_t i = 0; i < spec.exports.count; i++)
+        free(spec.exports.items[i]);
+    free(spec.exports.items);
+    free(spec.hosts.items);
     return status;
 }
 
@@ -200,7 +210,7 @@ const command run_command = {
         "With --min-np, --max-np or --host-discovery-script, the job is elastic: it goes on "
         "without a rank that fails, and takes in new ones.",
     .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, apply), &elastic_flags,
-                                          &option_flags, &idle_flags, NULL},
+                                          &option_flags, &ignored_flags, NULL},
     .examples = examples,
     .take_arguments = take_command,
     .perform = perform,

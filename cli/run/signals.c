@@ -37,7 +37,7 @@ signal_label signal_describe(int number)
     return label;
 }
 
-signal_label ending_describe(int wait_status)
+signal_label exit_describe(int wait_status)
 {
     signal_label label;
     text out = TEXT_IN(label.string);
@@ -49,7 +49,7 @@ signal_label ending_describe(int wait_status)
     return label;
 }
 
-int ending_exit_status(int wait_status)
+int exit_shell_status(int wait_status)
 {
     return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
                                   : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);

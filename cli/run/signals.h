@@ -14,23 +14,23 @@ enum {
 /* The forwarded signals, and SIGCHLD. */
 extern const int watched_signals[WATCHED_SIGNAL_COUNT];
 
-/* True for SIGHUP under nohup, which must stay ignored in every process of the job. */
+/* This is true for SIGHUP under nohup, which must stay ignored in every process of the job. */
 bool signal_stays_ignored(int number);
 
-/* The watched signals, less one that stays ignored. */
+/* Returns the watched signals, less one that stays ignored. */
 sigset_t signals_to_watch(void);
 
 typedef struct signal_label {
     char string[80];
 } signal_label;
 
-/* "signal 9 (Killed)" */
+/* Returns text such as "signal 9 (Killed)". */
 signal_label signal_describe(int number);
 
-/* "exited with status 3", or "was killed by signal 9 (Killed)" */
-signal_label ending_describe(int wait_status);
+/* Returns text such as "exited with status 3" or "was killed by signal 9 (Killed)". */
+signal_label exit_describe(int wait_status);
 
-/* What a shell would give for it. */
-int ending_exit_status(int wait_status);
+/* Returns the status that a shell would give for it. */
+int exit_shell_status(int wait_status);
 
 #endif

@@ -10,13 +10,13 @@
 #include "text.h"
 
 enum {
-    MOST_WORDS = 24,
+    MAX_WORDS = 24,
     LONGEST_CONNECT_SECONDS = 60,
     EXIT_NOT_FOUND = 127
 };
 
 typedef struct word_list {
-    char *items[MOST_WORDS];
+    char *items[MAX_WORDS];
     int count;
 } word_list;
 
@@ -41,7 +41,7 @@ static void add_agent_line(text *out)
     text_add(out, "'");
 }
 
-int ssh_start(const job_plan *plan, const char *host, struct rlimit file_limit, child *out,
+int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, child *out,
               roundel_fault *fault)
 {
     char agent_line[5 * PATH_MAX];
@@ -50,39 +50,39 @@ int ssh_start(const job_plan *plan, const char *host, struct rlimit file_limit, 
     text built = TEXT_IN(setting);
     word_list words = {0};
 
-    if (plan->remote_shell) {
-        text_add(&built, "exec %s \"$@\"", plan->remote_shell);
+    if (spec->remote_shell) {
+        text_add(&built, "exec %s \"$@\"", spec->remote_shell);
         add(&words, "sh", "-c");
         add(&words, setting, "sh");
     } else {
-        /* It gives up first, so that there is a message of its own to show. A new master
+        /* ssh gives up before the launcher does, so that its own message can be shown. A new master
          * connection would outlive it, and be killed with the job. */
         text_add(&built, "ConnectTimeout=%d",
-                 (int)MAX(MIN(plan->start_timeout * 0.75, LONGEST_CONNECT_SECONDS), 1));
+                 (int)MAX(MIN(spec->start_timeout * 0.75, LONGEST_CONNECT_SECONDS), 1));
         add(&words, "ssh", "-Tx");
         add(&words, "-o", "BatchMode=yes");
         add(&words, "-o", "ControlMaster=no");
         add(&words, "-o", setting);
     }
-    if (plan->ssh_port)
-        add(&words, "-p", plan->ssh_port);
-    if (plan->ssh_identity)
-        add(&words, "-i", plan->ssh_identity);
+    if (spec->ssh_port)
+        add(&words, "-p", spec->ssh_port);
+    if (spec->ssh_identity)
+        add(&words, "-i", spec->ssh_identity);
     add_agent_line(&line);
     add(&words, host, agent_line);
-    return child_start(&(child_plan){words.items, INPUT_PIPE, .file_limit = file_limit}, out,
+    return child_spawn(&(child_options){words.items, INPUT_PIPE, .file_limit = file_limit}, out,
                        fault);
 }
 
-const char *ssh_advice(const char *last_words, int wait_status)
+const char *ssh_advice(const char *stderr_tail, int wait_status)
 {
-    if (strstr(last_words, "Host key verification failed"))
+    if (strstr(stderr_tail, "Host key verification failed"))
         return "; log in there once by hand to check its key";
-    if (strstr(last_words, "Permission denied ("))
+    if (strstr(stderr_tail, "Permission denied ("))
         return "; ssh has to get in without a password, through an agent or the key given with -i";
     /* What was not found may as well be the remote shell. */
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EXIT_NOT_FOUND &&
-        strstr(last_words, "roundel"))
+        strstr(stderr_tail, "roundel"))
         return "; install Roundel there at the same path as here, or in its PATH";
     return "";
 }

@@ -3,13 +3,13 @@
 #define CLI_RUN_SSH_H
 
 #include "child.h"
-#include "plan.h"
+#include "job_spec.h"
 
-/* As child_start(), with a pipe for its input. */
-int ssh_start(const job_plan *plan, const char *host, struct rlimit file_limit, child *out,
+/* Returns as child_spawn() does. The child gets a pipe for its input. */
+int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, child *out,
               roundel_fault *fault);
 
-/* What to do about its last words and its wait status, with "; " before it, or "". */
-const char *ssh_advice(const char *last_words, int wait_status);
+/* Returns advice on a failure of ssh, which starts with "; ", or "" if there is none. */
+const char *ssh_advice(const char *stderr_tail, int wait_status);
 
 #endif

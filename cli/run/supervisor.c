@@ -1,4 +1,5 @@
-/* Starts the ranks, watches them, and decides when and how the job ends. */
+#include "supervisor.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,20 +7,22 @@
 
 #include "clock.h"
 #include "command.h"
-#include "crew.h"
-#include "elastic/pool.h"
-#include "guard.h"
+#include "descendants.h"
+#include "elastic/driver.h"
+#include "rank_table.h"
+#include "reaper.h"
+#include "static_job.h"
 
 enum {
-    /* Two seconds, after which another host that has not answered is left to its agent. */
+    /* After two seconds of killing, a host that has not answered is left to its agent. */
     ROUNDS_FOR_HOSTS = 2000 / KILL_ROUND_MILLISECONDS
 };
 
 /* The library reports a lost peer within a second, and the survivors should get to say so. */
 static const double settling_seconds = 1;
 /* One interrupt can arrive twice, as when timeout(1) signals its child and then its group. */
-static const double echo_seconds = 0.1;
-/* How long an interrupted job's last output may wait for a reader. */
+static const double duplicate_signal_seconds = 0.1;
+/* An interrupted job's last output may wait this long for a reader. */
 static const double flushing_seconds = 1;
 
 /* A job only moves down this list, and skips to the end as soon as it has no process left. */
@@ -32,16 +35,22 @@ typedef enum job_phase {
 } job_phase;
 
 typedef struct supervisor {
-    worker worker;
-    const job_plan *plan;
+    service service;
+    const job_spec *spec;
+    uv_loop_t *loop;
     uv_timer_t timer;
     uv_prepare_t flusher;
     console out;
-    crew ranks;
-    fleet hosts;
-    pool workers;
+    rank_table ranks;
+    cluster *cluster;
+    host localhost;
+    job_context context;
+    /* One of these two starts the ranks, and the other is NULL. */
+    static_job *fixed;
+    elastic_driver *elastic;
     job_phase phase;
     int status;
+    bool is_status_settled;
     int kill_rounds;
     double interrupted_at; /* 0 until someone asks for the job to end. */
     bool has_lost_output;
@@ -53,7 +62,7 @@ static void on_children_changed(supervisor *job);
 static void enter(supervisor *job, job_phase phase, double seconds)
 {
     job->phase = phase;
-    uv_update_time(&job->worker.loop);
+    uv_update_time(job->loop);
     /* It fails only without a callback, or on a closed timer. */
     (void)uv_timer_start(&job->timer, on_timer, (uint64_t)(seconds * 1e3), 0);
 }
@@ -64,57 +73,66 @@ static void set_status(supervisor *job, int status)
         job->status = status;
 }
 
-/* Whatever fails after this does so because it was told to stop. */
-static void reach_verdict(supervisor *job)
+static void ignore_later_failures(supervisor *job)
 {
-    if (job->ranks.is_dismissed)
+    job->is_status_settled = true;
+    rank_table_ignore_failures(&job->ranks);
+}
+
+/* Reports the first failure, if any. Whatever fails later does so because it was told to stop. */
+static void settle_status(supervisor *job)
+{
+    if (job->is_status_settled)
         return;
-    fleet_reap(&job->hosts);
-    fleet_each_tap(&job->hosts, tap_drain);
-    job->ranks.is_dismissed = true;
-    set_status(job, crew_report_failure(&job->ranks));
+    cluster_reap(job->cluster);
+    cluster_each_reader(job->cluster, pipe_reader_drain);
+    ignore_later_failures(job);
+    set_status(job, rank_table_report_failure(&job->ranks));
 }
 
 static void stop(supervisor *job, int number)
 {
     if (job->phase >= STOPPING)
         return;
-    fleet_hang_up(&job->hosts, false);
-    fleet_signal_everything(&job->hosts, number);
+    cluster_disconnect_idle(job->cluster);
+    cluster_signal_tree(job->cluster, number);
     /* A suspended process would not act on it. */
-    fleet_signal_everything(&job->hosts, SIGCONT);
-    enter(job, STOPPING, job->plan->grace);
-    if (plan_is_elastic(job->plan))
+    cluster_signal_tree(job->cluster, SIGCONT);
+    enter(job, STOPPING, job->spec->grace);
+    if (job_is_elastic(job->spec))
         on_children_changed(job);
 }
 
 static void finish(supervisor *job)
 {
-    fleet_each_tap(&job->hosts, tap_drain);
-    fleet_each_tap(&job->hosts, tap_close);
-    crew_end_output(&job->ranks);
-    reach_verdict(job);
+    cluster_each_reader(job->cluster, pipe_reader_drain);
+    cluster_each_reader(job->cluster, pipe_reader_close);
+    rank_table_end_output(&job->ranks);
+    settle_status(job);
     enter(job, FLUSHING, flushing_seconds);
 }
 
 static void kill_round(supervisor *job)
 {
     if (job->kill_rounds++ == KILL_ROUNDS) {
-        console_say(&job->out, "some of the job's processes cannot be killed");
+        console_log(&job->out, "some of the job's processes cannot be killed");
         set_status(job, EXIT_FAILURE);
         finish(job);
         return;
     }
-    fleet_hang_up(&job->hosts, job->kill_rounds >= ROUNDS_FOR_HOSTS);
-    fleet_signal_everything(&job->hosts, SIGKILL);
+    if (job->kill_rounds >= ROUNDS_FOR_HOSTS)
+        cluster_disconnect_all(job->cluster);
+    else
+        cluster_disconnect_idle(job->cluster);
+    cluster_signal_tree(job->cluster, SIGKILL);
     enter(job, KILLING, KILL_ROUND_MILLISECONDS * 1e-3);
-    fleet_each_tap(&job->hosts, tap_resume);
+    cluster_each_reader(job->cluster, pipe_reader_resume);
 }
 
 /* Ends the job for a reason other than its ranks. A failure that came earlier keeps its place. */
 static void interrupt(supervisor *job, int status)
 {
-    reach_verdict(job);
+    settle_status(job);
     set_status(job, status);
     if (job->interrupted_at == 0)
         job->interrupted_at = clock_now();
@@ -124,18 +142,18 @@ static void interrupt(supervisor *job, int status)
 
 static void on_stop_signal(supervisor *job, int number)
 {
-    bool is_impatient = number == SIGINT && job->interrupted_at > 0 &&
-                        clock_now() - job->interrupted_at > echo_seconds;
+    bool is_second_interrupt = number == SIGINT && job->interrupted_at > 0 &&
+                               clock_now() - job->interrupted_at > duplicate_signal_seconds;
 
     interrupt(job, EXIT_SIGNAL_BASE + number);
     if (job->phase < STOPPING)
-        console_say(&job->out, "stopping the job on %s", signal_describe(number).string);
-    if (job->phase == STOPPING && is_impatient)
+        console_log(&job->out, "stopping the job on %s", signal_describe(number).string);
+    if (job->phase == STOPPING && is_second_interrupt)
         kill_round(job);
     stop(job, number);
 }
 
-static void on_launcher_lost(supervisor *job)
+static void on_reaper_lost(supervisor *job)
 {
     interrupt(job, EXIT_FAILURE);
     if (job->phase < KILLING)
@@ -146,8 +164,9 @@ static void on_children_changed(supervisor *job)
 {
     if (job->phase == FLUSHING)
         return;
-    /* A pool may be waiting for hosts. */
-    if (!fleet_reap(&job->hosts) && (!plan_is_elastic(job->plan) || job->hosts.is_recalled))
+    /* An elastic job may have no child while it waits for hosts. */
+    if (!cluster_reap(job->cluster) &&
+        (!job_is_elastic(job->spec) || !cluster_can_spawn(job->cluster)))
         finish(job);
 }
 
@@ -155,28 +174,32 @@ static void on_output(void *user, int rank, int fd, const char *bytes, size_t le
 {
     supervisor *job = user;
 
-    crew_note_output(&job->ranks, rank, fd, bytes, length);
+    rank_table_note_output(&job->ranks, rank, fd, bytes, length);
 }
 
 static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
-    if (plan_is_elastic(job->plan)) {
-        pool_note_exit(&job->workers, rank, wait_status);
+    if (job->elastic) {
+        elastic_driver_note_exit(job->elastic, rank, wait_status);
         return;
     }
-    crew_note_exit(&job->ranks, rank, wait_status);
-    if (job->phase == RUNNING && (job->ranks.has_failure || job->ranks.ended == job->plan->size))
+    rank_table_note_exit(&job->ranks, rank, wait_status);
+    if (job->phase == RUNNING &&
+        (rank_table_has_failure(&job->ranks) || rank_table_have_all_exited(&job->ranks)))
         enter(job, SETTLING, settling_seconds);
 }
 
 static void on_frozen(void *user, int rank)
 {
-    pool_note_frozen(&((supervisor *)user)->workers, rank);
+    supervisor *job = user;
+
+    if (job->elastic)
+        elastic_driver_note_frozen(job->elastic, rank);
 }
 
-/* The news that a host's ranks have been killed comes after their output. */
+/* Output is always read while killing, because the exits of a host's ranks come after it. */
 static bool is_full(const void *user)
 {
     const supervisor *job = user;
@@ -184,26 +207,27 @@ static bool is_full(const void *user)
     return job->phase < KILLING && console_is_full(&job->out);
 }
 
-/* Ranks that fail after this do so because of it. Settling lets other hosts' troubles be heard. */
-static void on_host_trouble(void *user, int status, const char *message)
+/* Ranks that fail after a host's error do so because of it. Settling lets other hosts report
+ * theirs. */
+static void on_host_error(void *user, int status, const char *message)
 {
     supervisor *job = user;
 
-    console_say(&job->out, "%s", message);
-    if (!job->ranks.has_failure) {
-        job->ranks.is_dismissed = true;
+    console_log(&job->out, "%s", message);
+    if (!rank_table_has_failure(&job->ranks)) {
+        ignore_later_failures(job);
         set_status(job, status);
     }
     if (job->phase == RUNNING)
-        enter(job, SETTLING, job->hosts.remotes.count > 0 ? settling_seconds : 0);
+        enter(job, SETTLING, cluster_has_remotes(job->cluster) ? settling_seconds : 0);
 }
 
-static void on_pool_end(void *user, int status, const char *message)
+static void on_elastic_end(void *user, int status, const char *message)
 {
     supervisor *job = user;
 
     if (message)
-        console_say(&job->out, "%s", message);
+        console_log(&job->out, "%s", message);
     set_status(job, status);
     if (job->phase == RUNNING)
         enter(job, SETTLING, message ? 0 : settling_seconds);
@@ -211,28 +235,31 @@ static void on_pool_end(void *user, int status, const char *message)
 
 static void on_child_exit(void *user, pid_t id, int wait_status)
 {
-    pool_note_child(&((supervisor *)user)->workers, id, wait_status);
+    supervisor *job = user;
+
+    if (job->elastic)
+        elastic_driver_note_child_exit(job->elastic, id, wait_status);
 }
 
-static void on_signal(worker *worker, int number)
+static void on_signal(service *service, int number)
 {
-    supervisor *job = worker->user;
+    supervisor *job = service->user;
 
-    if (worker_is_orphaned(worker))
-        on_launcher_lost(job);
+    if (service_is_orphaned(service))
+        on_reaper_lost(job);
     switch (number) {
     case SIGCHLD:
         on_children_changed(job);
         break;
     case SIGUSR1:
     case SIGUSR2:
-        fleet_signal_ranks(&job->hosts, number);
+        cluster_signal_ranks(job->cluster, number);
         break;
     case SIGTSTP:
-        fleet_signal_everything(&job->hosts, SIGSTOP);
+        cluster_signal_tree(job->cluster, SIGSTOP);
         break;
     case SIGCONT:
-        fleet_signal_everything(&job->hosts, SIGCONT);
+        cluster_signal_tree(job->cluster, SIGCONT);
         break;
     default:
         on_stop_signal(job, number);
@@ -246,11 +273,11 @@ static void on_timer(uv_timer_t *timer)
     switch (job->phase) {
     case RUNNING:
     case SETTLING:
-        reach_verdict(job);
+        settle_status(job);
         stop(job, SIGTERM);
         break;
     case STOPPING:
-        console_say(&job->out, "killing what has not stopped after %g s", job->plan->grace);
+        console_log(&job->out, "killing what has not stopped after %g s", job->spec->grace);
         kill_round(job);
         break;
     case KILLING:
@@ -267,16 +294,16 @@ static void on_output_written(void *user)
 {
     supervisor *job = user;
 
-    fleet_each_tap(&job->hosts, tap_resume);
+    cluster_each_reader(job->cluster, pipe_reader_resume);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        int error = job->out.errors[fd];
+        int error = console_error(&job->out, fd);
 
         if (error == EPIPE && job->interrupted_at == 0) {
             interrupt(job, EXIT_SIGNAL_BASE + SIGPIPE);
             stop(job, SIGTERM);
         } else if (error != 0 && error != EPIPE && !job->has_lost_output) {
             job->has_lost_output = true;
-            console_say(&job->out, "cannot write the job's output: %s", strerror(error));
+            console_log(&job->out, "cannot write the job's output: %s", strerror(error));
         }
     }
 }
@@ -287,65 +314,84 @@ static void before_waiting(uv_prepare_t *flusher)
 
     console_flush(&job->out);
     if (job->phase == FLUSHING && console_is_idle(&job->out))
-        uv_stop(&job->worker.loop);
+        uv_stop(job->loop);
+}
+
+static roundel_status start_ranks(supervisor *job, roundel_fault *fault)
+{
+    if (cluster_open(job->cluster, fault) != ROUNDEL_OK ||
+        rank_table_open(&job->ranks, job->spec, &job->out, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (job_is_elastic(job->spec)) {
+        job->elastic = elastic_driver_create(&job->context, on_elastic_end, job);
+        return job->elastic ? elastic_driver_start(job->elastic, fault) : fail_no_memory(fault);
+    }
+    job->fixed = static_job_create(&job->context, on_host_error, job);
+    if (!job->fixed)
+        return fail_no_memory(fault);
+    static_job_start(job->fixed);
+    return ROUNDEL_OK;
 }
 
 static void start(supervisor *job)
 {
-    struct rlimit file_limit;
+    const host_list *listed = &job->spec->hosts;
     roundel_fault fault;
 
-    job->hosts.plan = job->plan;
-    job->hosts.out = &job->out;
-    job->hosts.audience = (audience){on_output, on_rank_exit, on_frozen, is_full, job};
-    job->hosts.on_trouble = on_host_trouble;
-    job->hosts.on_child_exit = on_child_exit;
-    job->workers = (pool){&job->hosts, .on_end = on_pool_end};
-    if (raise_file_limit(&file_limit, &fault) != ROUNDEL_OK ||
-        crew_open(&job->ranks, job->plan, &job->out, &fault) != ROUNDEL_OK) {
-        job->hosts.is_recalled = true;
-        on_host_trouble(job, EXIT_FAILURE, fault.message);
-    } else if (plan_is_elastic(job->plan)) {
-        pool_open(&job->workers, &job->worker.loop, file_limit);
-    } else {
-        fleet_launch(&job->hosts, &job->worker.loop, file_limit);
+    job->localhost = (host){"localhost", job->spec->size, .is_local = true};
+    job->context = (job_context){
+        .spec = job->spec,
+        .hosts = listed->count > 0 ? listed->items : &job->localhost,
+        .host_count = listed->count > 0 ? listed->count : 1,
+        .loop = job->loop,
+        .out = &job->out,
+        .cluster = job->cluster,
+    };
+    if (start_ranks(job, &fault) != ROUNDEL_OK) {
+        cluster_stop_spawning(job->cluster);
+        on_host_error(job, EXIT_FAILURE, fault.message);
     }
+    /* If nothing was spawned, no SIGCHLD will come to end the job. */
     if (job->phase != RUNNING)
         on_children_changed(job);
 }
 
-static int work(worker *worker)
+static int run(service *service, uv_loop_t *loop)
 {
-    supervisor *job = worker->user;
+    supervisor *job = service->user;
+    rank_callbacks callbacks = {on_output, on_rank_exit, on_frozen, is_full, job};
 
+    job->loop = loop;
     job->timer.data = job;
     job->flusher.data = job;
-    console_init(&job->out, &worker->loop, on_output_written, job);
-    if (uv_timer_init(&worker->loop, &job->timer) != 0 ||
-        uv_prepare_init(&worker->loop, &job->flusher) != 0 ||
+    console_init(&job->out, loop, on_output_written, job);
+    job->cluster = cluster_create(job->spec, loop, &job->out, callbacks, on_child_exit);
+    if (!job->cluster || uv_timer_init(loop, &job->timer) != 0 ||
+        uv_prepare_init(loop, &job->flusher) != 0 ||
         uv_prepare_start(&job->flusher, before_waiting) != 0) {
         complain("cannot watch the job");
         return EXIT_FAILURE;
     }
     start(job);
-    uv_run(&worker->loop, UV_RUN_DEFAULT);
-    if (job->has_lost_output || job->ranks.has_lost_logs)
+    uv_run(loop, UV_RUN_DEFAULT);
+    if (job->has_lost_output || rank_table_has_lost_logs(&job->ranks))
         set_status(job, EXIT_FAILURE);
     return job->status;
 }
 
-static void clean_up(worker *worker)
+static void clean_up(service *service)
 {
-    supervisor *job = worker->user;
+    supervisor *job = service->user;
 
-    fleet_free(&job->hosts);
-    pool_free(&job->workers);
-    crew_free(&job->ranks);
+    cluster_free(job->cluster);
+    static_job_free(job->fixed);
+    elastic_driver_free(job->elastic);
+    rank_table_free(&job->ranks);
 }
 
-int launch(const job_plan *plan)
+int supervisor_run(const job_spec *spec)
 {
-    supervisor job = {{"rank-supervisor", work, on_signal, clean_up, .user = &job}, .plan = plan};
+    supervisor job = {{"rank-supervisor", run, on_signal, clean_up, .user = &job}, .spec = spec};
 
-    return guard_run(&job.worker);
+    return reaper_run(&job.service);
 }

@@ -2,27 +2,37 @@
 #ifndef CLI_RUN_ELASTIC_DISCOVERY_H
 #define CLI_RUN_ELASTIC_DISCOVERY_H
 
+#include "file.h"
 #include "run/child.h"
 #include "run/hosts.h"
 
-/* It starts out as zeros, but for the first two fields. */
+/* Its fields are private to discovery.c. */
 typedef struct discovery {
     const char *command;
-    /* For a host that it lists without any. */
-    int usual_slots;
+    int default_slots;
+    struct rlimit file_limit;
 
     pid_t id; /* 0 unless it is running. */
-    double began;
+    double started_at;
+    double next_run_at;
+    /* These are for its standard output and its standard error. */
     int pipes[2];
-    file_content said[2];
+    file_content output[2];
 } discovery;
 
-/* Call it now and then. It starts the command unless that is running, and reads what it writes. */
-roundel_status discovery_poll(discovery *self, struct rlimit file_limit, roundel_fault *fault);
+/* A NULL command never runs. A host that the command lists without slots gets `default_slots`. */
+void discovery_init(discovery *self, const char *command, int default_slots,
+                    struct rlimit file_limit);
 
-/* For when its process has been reaped. Fills an empty list. Free that whatever the result. */
-roundel_status discovery_conclude(discovery *self, int wait_status, host_list *out,
-                                  roundel_fault *fault);
+/* Call it regularly. It starts the command when that is due, and reads what it writes. */
+roundel_status discovery_poll(discovery *self, roundel_fault *fault);
+
+bool discovery_has_process(const discovery *self, pid_t id);
+
+/* Call it when that process has been reaped. It fills an empty list, which the caller frees
+ * whatever the result. */
+roundel_status discovery_finish(discovery *self, int wait_status, host_list *out,
+                                roundel_fault *fault);
 
 void discovery_free(discovery *self);
 

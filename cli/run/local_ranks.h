@@ -1,0 +1,57 @@
+/* Spawns and signals the ranks on this host, and reads their output. */
+#ifndef CLI_RUN_LOCAL_RANKS_H
+#define CLI_RUN_LOCAL_RANKS_H
+
+#include "affinity.h"
+#include "child.h"
+#include "descendants.h"
+#include "environment.h"
+#include "pipe_reader.h"
+#include "rank_callbacks.h"
+
+/* Its fields are private to local_ranks.c. One that is all zeros has no ranks. */
+typedef struct local_ranks {
+    uv_loop_t *loop;
+    rank_callbacks callbacks;
+    ARRAY(struct rank_process *) processes;
+    int spawn_count;
+    processors processors;
+    exclusions excluded;
+} local_ranks;
+
+void local_ranks_init(local_ranks *self, uv_loop_t *loop, rank_callbacks callbacks);
+
+/* Starts one rank and returns 0, or fills in `fault` and returns an exit status. With `binds`, the
+ * rank gets cores of its own in place of `options.cores`. */
+int local_ranks_spawn(local_ranks *self, const placement *place, child_options options, bool binds,
+                      roundel_fault *fault);
+
+/* Returns how many ranks it has tried to start, removed ones included. */
+int local_ranks_spawn_count(const local_ranks *self);
+
+/* Keeps local_ranks_signal_tree() away from a child that is not part of the job, such as ssh, until
+ * that child exits. Returns false if memory ran out. */
+bool local_ranks_exclude(local_ranks *self, pid_t id);
+
+/* Call it for each child that has been reaped, whether or not it is a rank. */
+void local_ranks_note_exit(local_ranks *self, pid_t id, int wait_status);
+
+/* Calls on_frozen() for each rank that is frozen now. */
+void local_ranks_check_frozen(const local_ranks *self);
+
+/* `with_group` also reaches what the rank has started, unless that has left its process group. */
+void local_ranks_signal_one(const local_ranks *self, int rank, int number, bool with_group);
+void local_ranks_signal(const local_ranks *self, int number);
+
+/* Signals the ranks and whatever they have started. */
+void local_ranks_signal_tree(const local_ranks *self, int number);
+
+void local_ranks_each_reader(local_ranks *self, void (*action)(pipe_reader *));
+
+/* Frees the ranks whose process and output have ended. A callback must not call it. */
+void local_ranks_remove_ended(local_ranks *self);
+
+/* The loop must have closed. */
+void local_ranks_free(local_ranks *self);
+
+#endif
