@@ -7,6 +7,7 @@
 #include "endpoint.h"
 #include "macros.h"
 #include "text.h"
+#include "utf8.h"
 
 #define refuse(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 #define DIGITS "0123456789"
@@ -169,7 +170,8 @@ static roundel_status read_entry(host_list *list, char *entry, int default_slots
             return fault->status;
     if (read_host(&read, name, fault) != ROUNDEL_OK)
         return fault->status;
-    read.slots = read.slots == UNSET ? default_slots : read.slots;
+    if (read.slots == UNSET)
+        read.slots = default_slots;
 
     /* PBS repeats a host for each of its cores. */
     if (list->count > 0 && strcmp(array_last(list)->name, read.name) == 0 &&
@@ -207,27 +209,8 @@ roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_f
     return before > 0 || list->count > 0 ? ROUNDEL_OK : refuse(fault, "-H names no host");
 }
 
-/* PowerShell writes UTF-16. Only a remark can have more than ASCII, so the rest becomes "?". */
-static void narrow_utf16(file_content *content)
-{
-    const unsigned char *bytes = (const unsigned char *)content->items;
-    bool is_little = content->count >= 2 && bytes[0] == 0xff && bytes[1] == 0xfe;
-    bool is_big = content->count >= 2 && bytes[0] == 0xfe && bytes[1] == 0xff;
-    size_t count = 0;
-
-    if (!is_little && !is_big)
-        return;
-    for (size_t at = 2; at + 1 < content->count; at += 2) {
-        unsigned code = bytes[at + is_big] | (unsigned)bytes[at + is_little] << 8;
-
-        content->items[count++] = (char)(code < 0x80 ? code : '?');
-    }
-    content->items[count] = '\0';
-    content->count = count;
-}
-
-/* What a browser or an editor leaves unseen: no-break and zero-width spaces, and byte order marks,
- * which come at the start of each file that went into this one. */
+/* Browsers and editors leave no-break spaces, zero-width spaces and byte order marks that nobody
+ * sees. A mark can start any line, because files get concatenated. */
 static void blank_out_invisibles(char *line)
 {
     static const char *const invisibles[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xef\xbb\xbf"};
@@ -237,18 +220,17 @@ static void blank_out_invisibles(char *line)
             memset(at, ' ', strlen(invisibles[i]));
 }
 
-roundel_status hostfile_parse_output(host_list *list, file_content *content, int default_slots,
-                                     roundel_fault *fault)
+static roundel_status read_lines(host_list *list, char *line, int default_slots,
+                                 roundel_fault *fault)
 {
-    narrow_utf16(content);
-    if (strlen(content->items) != content->count)
-        return refuse(fault, "it is not a text file");
-
-    char *line = content->items;
     for (int number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
-        char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
+        char *next = end;
 
+        if (*next == '\r')
+            next++;
+        if (*next == '\n')
+            next++;
         *end = '\0';
         line[strcspn(line, "#")] = '\0';
         blank_out_invisibles(line);
@@ -259,14 +241,39 @@ roundel_status hostfile_parse_output(host_list *list, file_content *content, int
     return ROUNDEL_OK;
 }
 
+/* UTF-16 without a byte order mark can be valid UTF-8, but it has zero bytes. */
+static bool is_text(const file_content *content)
+{
+    return strlen(content->items) == content->count &&
+           utf8_is_valid(content->items, content->count);
+}
+
+roundel_status hostfile_parse_output(host_list *list, file_content *content, int default_slots,
+                                     roundel_fault *fault)
+{
+    if (!is_text(content))
+        return refuse(fault, "its output is not UTF-8 text");
+    return read_lines(list, content->items, default_slots, fault);
+}
+
+static roundel_status load_text(const char *path, file_content *content, roundel_fault *fault)
+{
+    if (!file_load(path, LARGEST_FILE, content))
+        return errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
+                              : fail_errno(fault, "cannot read it");
+    if (!is_text(content))
+        return refuse(fault, "it is not UTF-8 text; save it as UTF-8 in your editor, or convert it "
+                             "with `iconv -f ENCODING -t UTF-8`");
+    return ROUNDEL_OK;
+}
+
 roundel_status hostfile_read(host_list *list, const char *path, roundel_fault *fault)
 {
     file_content content = {0};
-    roundel_status status =
-        file_load(path, LARGEST_FILE, &content) ? hostfile_parse_output(list, &content, 1, fault)
-        : errno == EFBIG ? refuse(fault, "it is larger than %d MiB", LARGEST_FILE >> 20)
-                         : fail_errno(fault, "cannot read it");
+    roundel_status status = load_text(path, &content, fault);
 
+    if (status == ROUNDEL_OK)
+        status = read_lines(list, content.items, 1, fault);
     free(content.items);
     if (status == ROUNDEL_OK && list->count == 0)
         status = refuse(fault, "it names no host");

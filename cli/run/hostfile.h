@@ -9,7 +9,7 @@
 /* Parses the value of -H. */
 roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_fault *fault);
 
-/* Fails unless the file is text that names a host. */
+/* Fails unless the file is UTF-8 text that names a host. */
 roundel_status hostfile_read(host_list *list, const char *path, roundel_fault *fault);
 
 /* Parses a discovery script's output, which must end in a zero and is overwritten. It may name no

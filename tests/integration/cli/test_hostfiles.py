@@ -39,13 +39,23 @@ def read(place, folder, content):
         "a:2 slots=2\nb,\n",
         "a:2, b:1\n",
         "a\u00a0slots=2\n\ufeffb\u200b\n",
-        "a:2 # größer\r\nb\r\n".encode("utf-16"),
-        b"\xfe\xff" + "a:2\nb".encode("utf-16-be"),
-        b"a:2 # gr\xf6\xdfer\nb\n",
+        "a:2 # größer\r\nb\r\n".encode("utf-8-sig"),
     ],
 )
 def test_ordinary_variations_mean_the_same(place, tmp_path, content):
     assert placement(read(place, tmp_path, content)) == [("a", 2), ("b", 1)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+def test_another_encoding_is_refused_with_how_to_save_the_file(place, tmp_path, encoding):
+    result = read(place, tmp_path, "a:2 # größer\r\nb\r\n".encode(encoding))
+    assert (result.returncode, placement(result)) == (2, [])
+    assert "it is not UTF-8 text; save it as UTF-8" in result.stderr
+
+
+def test_a_discovery_script_must_print_utf8(place):
+    result = place("--min-np", 1, "--host-discovery-script", r"printf 'a\000:\0002\000'")
+    assert result.returncode == 1 and "its output is not UTF-8 text" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -101,7 +111,7 @@ def test_a_doubtful_line_gets_its_number_and_the_cause(place, tmp_path, line, ca
     [
         ("/dev/null", "it names no host"),
         ("/dev/zero", "it is larger than 16 MiB"),
-        ("/bin/sh", "it is not a text file"),
+        ("/bin/sh", "it is not UTF-8 text"),
         ("/", "Is a directory"),
         ("/nowhere", "No such file"),
     ],
