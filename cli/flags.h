@@ -19,7 +19,7 @@ enum {
 typedef struct flag {
     /* A short one comes first, and ours before another program's. */
     const char *names[MAX_FLAG_NAMES];
-    /* Stands for the value in the help, with a word for each. NULL if the flag takes none. */
+    /* The help shows a word of this for each value. It is NULL if the flag takes none. */
     const char *placeholder;
     const char *help;
 } flag;

@@ -11,7 +11,7 @@ typedef struct name_list {
     char string[256];
 } name_list;
 
-/* "a, b, c" */
+/* Joins the names as in "a, b, c". */
 name_list names_join(name_at *names);
 
 /* Returns the name of which `word` is most likely a misspelling, or NULL. */

@@ -25,7 +25,9 @@ const char *wrap_add_paragraph(line_wrapper *self, const char *words)
         size_t length = strcspn(words, " \n");
 
         wrap_add_piece(self, words, (int)length);
-        words += length + (words[length] == ' ');
+        words += length;
+        if (*words == ' ')
+            words++;
     }
     wrap_end_line(self);
     return words + strspn(words, "\n");

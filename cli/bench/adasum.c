@@ -11,7 +11,7 @@
 #include "macros.h"
 
 enum {
-    /* Two trees of at most 2^16 leaves, one above the other, and the result. */
+    /* The tree within a host and the one across hosts have 16 levels each, and the result one. */
     MAX_LEVELS = 2 * 16 + 1
 };
 
@@ -175,7 +175,8 @@ int64_t adasum_count_wrong(const adasum_tree *tree, const trial *test, int64_t p
         double got = element_load(test->type, (const char *)buffer + i * test->type->bytes);
 
         /* One rounding to the type is allowed. The negation makes a NaN count as wrong. */
-        wrong += !(fabs(got - expected) <= fabs(expected) / limit + DOT_PRODUCT_TOLERANCE * limit);
+        if (!(fabs(got - expected) <= fabs(expected) / limit + DOT_PRODUCT_TOLERANCE * limit))
+            wrong++;
     }
     return wrong;
 }

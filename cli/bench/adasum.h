@@ -7,11 +7,11 @@
 #include "pattern.h"
 
 typedef struct adasum_tree {
-    /* The ranks, host by host. Host h has those from `host_starts[h]` up to the next host's. */
+    /* The ranks are sorted by host, and those of host h begin at `host_starts[h]`. */
     int *ranks;
     int *host_starts;
     int host_count;
-    /* A period of the pattern for each level of the tree. */
+    /* This holds one period of the pattern for each level of the tree. */
     double *levels;
 } adasum_tree;
 

@@ -24,7 +24,7 @@ static roundel_status synchronize(const barrier *self, roundel_fault *fault)
     return library_reduce(self->group, &(double){0}, 1, ROUNDEL_SUM, fault);
 }
 
-/* Hosts share no clock, so one rank stays away until the others have seen that they are held. */
+/* Hosts share no clock, so one rank enters only after the others have seen that they block. */
 static roundel_status check(barrier *self, int late_rank, int64_t *wrong, roundel_fault *fault)
 {
     bool is_late = roundel_rank(self->group) == late_rank;
@@ -36,7 +36,8 @@ static roundel_status check(barrier *self, int late_rank, int64_t *wrong, rounde
 
     roundel_status status = synchronize(self, fault);
     if (status == ROUNDEL_OK) {
-        *wrong += !is_late && roundel_test(request);
+        if (!is_late && roundel_test(request))
+            (*wrong)++;
         status = synchronize(self, fault);
     }
     if (is_late)

@@ -9,18 +9,18 @@ typedef struct benchmark {
     roundel_status (*measure)(report *out, const trial *test, roundel_fault *fault);
 } benchmark;
 
-/* One collective over a range of sizes, a row for each. */
+/* Times one collective over a range of sizes, a row for each. */
 extern const benchmark sweep_benchmark;
 
-/* One step of a model's gradients, in one row. */
+/* Times one step of a model's gradients, in one row. */
 extern const benchmark step_benchmark;
 
 extern const benchmark barrier_benchmark;
 
-/* The gradient of an embedding table. */
+/* Times the gradient of an embedding table. */
 extern const benchmark sparse_benchmark;
 
-/* A small all-reduce, alone and beside a large one. */
+/* Times a small all-reduce, alone and beside a large one. */
 extern const benchmark priority_benchmark;
 
 #endif

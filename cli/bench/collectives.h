@@ -14,18 +14,18 @@ typedef struct collective {
      * are one part long. */
     bool scatters;
     bool gathers;
-    /* The bytes that the busiest link must carry for each byte of the larger buffer. */
+    /* Returns the bytes that the busiest link must carry for each byte of the larger buffer. */
     double (*bus_factor)(int ranks);
     /* Returns the rank whose input that part of `rank`'s output copies. A reduction has NULL. */
     int (*source)(const trial *test, int rank, int part);
 } collective;
 
-/* The entries from index 0 up, and then NULL. The all-reduce is first. */
+/* Returns the entries from index 0 up, and then NULL. The all-reduce is first. */
 const collective *collective_at(size_t index);
 
 bool collective_reduces(const collective *kind);
 
-/* How many parts the larger of its buffers has. */
+/* Returns how many parts the larger of its buffers has. */
 int collective_parts(const collective *kind, int ranks);
 
 #endif

@@ -48,7 +48,7 @@ const element_type *element_type_of(roundel_dtype dtype)
     return NULL;
 }
 
-/* Zero for a type that is not floating. */
+/* Returns 0 for a type that is not floating. */
 static int fraction_bits(const element_type *type)
 {
     switch (type->dtype) {

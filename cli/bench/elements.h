@@ -1,4 +1,4 @@
-/* Element types and reductions, with conversions that owe nothing to the library's kernels. */
+/* Element types and reductions, with conversions independent of the kernels under test. */
 #ifndef CLI_BENCH_ELEMENTS_H
 #define CLI_BENCH_ELEMENTS_H
 
@@ -17,7 +17,7 @@ typedef struct element_reduction {
     const char *name;
 } element_reduction;
 
-/* The entries from index 0 up, and then NULL. */
+/* These return the entries from index 0 up, and then NULL. */
 const element_type *element_type_at(size_t index);
 const element_reduction *element_reduction_at(size_t index);
 

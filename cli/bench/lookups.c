@@ -20,7 +20,7 @@ static double next_fraction(uint64_t *state)
     return (double)(next_random(state) >> 11) * 0x1p-53;
 }
 
-/* The integral of x^-exponent from 1 to `end`, and the end at which it reaches `area`. */
+/* These give the integral of x^-exponent from 1 to `end`, and its inverse. */
 static double area_up_to(double end, double exponent)
 {
     return exponent == 1 ? log(end) : expm1((1 - exponent) * log(end)) / (1 - exponent);
@@ -31,7 +31,7 @@ static double end_of_area(double area, double exponent)
     return exp(exponent == 1 ? area : log1p((1 - exponent) * area) / (1 - exponent));
 }
 
-/* Rejection sampling, which needs no table of the rows' odds. Row k owns the stretch from k - 1 to
+/* Rejection sampling needs no table of the rows' odds. Row k owns the stretch from k - 1 to
  * k, where the curve min(1, x^-exponent) is never below its weight. */
 static int64_t draw_row(const embedding *table, uint64_t *state)
 {
@@ -88,7 +88,8 @@ static int count_wrong_in_row(int width, const lookup *first, const lookup *end,
 
         for (const lookup *each = first; each < end; each++)
             sum += lookup_gradient(each, column);
-        wrong += got[column] != sum;
+        if (got[column] != sum)
+            wrong++;
     }
     return wrong;
 }

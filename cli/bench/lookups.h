@@ -8,20 +8,20 @@
 typedef struct embedding {
     int64_t rows;
     int width;
-    int lookups; /* On each rank. */
+    int lookups; /* Each rank makes this many. */
     /* Row k, counted from 1, is looked up in proportion to k to the power of minus this. */
     double exponent;
 } embedding;
 
 typedef struct lookup {
     int64_t row;
-    uint64_t key; /* Decides its gradient. */
+    uint64_t key; /* This decides its gradient. */
 } lookup;
 
-/* Writes `table->lookups` of them. */
+/* Writes that rank's `table->lookups` lookups to `out`. */
 void lookups_draw(const embedding *table, int seed, int rank, lookup *out);
 
-/* A whole number so small that sums of them are exact in any order. */
+/* Returns a whole number so small that sums of them are exact in any order. */
 float lookup_gradient(const lookup *one, int column);
 
 void lookups_sort(lookup *all, int64_t count);
@@ -33,8 +33,8 @@ typedef struct sparse_tensor {
     int64_t rows;
 } sparse_tensor;
 
-/* The elements in which `got` differs from the sum of all ranks' sorted lookups. A row that is
- * missing, extra or misnumbered is wrong in all of its elements. */
+/* Counts the elements in which `got` differs from the sum of all ranks' sorted lookups. A row that
+ * is missing, extra or misnumbered is wrong in all of its elements. */
 int64_t lookups_count_wrong(const embedding *table, const lookup *all, int64_t count,
                             const sparse_tensor *got);
 

@@ -10,7 +10,7 @@ typedef struct builder {
     char scope[40];
 } builder;
 
-/* Ends at the first zero. */
+/* The extents end at the first zero. */
 typedef struct shape {
     int64_t extents[MODEL_MAX_DIMENSIONS];
 } shape;
@@ -117,10 +117,10 @@ static void describe_small(builder *out)
     }
 }
 
-static const struct recipe {
+static const struct model_entry {
     const char *name;
     void (*describe)(builder *out);
-} recipes[] = {
+} known_models[] = {
     {"resnet50", describe_resnet50},
     {"bert", describe_bert},
     {"autoencoder", describe_autoencoder},
@@ -129,18 +129,18 @@ static const struct recipe {
 
 const char *model_name(size_t index)
 {
-    return index < sizeof recipes / sizeof recipes[0] ? recipes[index].name : NULL;
+    return index < sizeof known_models / sizeof known_models[0] ? known_models[index].name : NULL;
 }
 
-static bool follow(const struct recipe *recipe, model *out)
+static bool build(const struct model_entry *entry, model *out)
 {
     model counted = {0};
 
-    recipe->describe(&(builder){.network = &counted});
+    entry->describe(&(builder){.network = &counted});
     out->tensors = calloc(counted.tensor_count, sizeof *out->tensors);
     if (!out->tensors)
         return false;
-    recipe->describe(&(builder){.network = out});
+    entry->describe(&(builder){.network = out});
     return true;
 }
 
@@ -148,8 +148,8 @@ bool model_build(const char *name, model *out)
 {
     *out = (model){0};
     for (size_t i = 0; model_name(i); i++)
-        if (strcmp(name, recipes[i].name) == 0)
-            return follow(&recipes[i], out);
+        if (strcmp(name, known_models[i].name) == 0)
+            return build(&known_models[i], out);
     return false;
 }
 

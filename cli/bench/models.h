@@ -18,12 +18,13 @@ typedef struct model_tensor {
 } model_tensor;
 
 typedef struct model {
-    model_tensor *tensors; /* From input to output. A backward pass yields them in reverse. */
+    /* These run from input to output, and a backward pass yields them in reverse. */
+    model_tensor *tensors;
     size_t tensor_count;
     int64_t element_count;
 } model;
 
-/* The models' names from index 0 up, and then NULL. */
+/* Returns the models' names from index 0 up, and then NULL. */
 const char *model_name(size_t index);
 
 /* Returns false for an unknown name or if memory ran out, and then there is nothing to free. */

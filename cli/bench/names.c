@@ -4,7 +4,7 @@
 #include "parse.h"
 #include "text.h"
 
-/* The benchmarks that are named like a collective, but are not a sweep. */
+/* These benchmarks are named like a collective, but are not a sweep. */
 static const struct {
     const char *name;
     benchmark_mode mode;

@@ -12,7 +12,7 @@ const char *type_name(size_t index);
 const char *reduction_name(size_t index);
 const char *wire_name(size_t index);
 
-/* What the name at that index stands for. NULL for "all", and past the end. */
+/* These return what the name at that index stands for, or NULL for "all" and past the end. */
 const element_type *type_at(size_t index);
 const element_reduction *reduction_at(size_t index);
 const element_type *wire_type_at(size_t index);

@@ -32,8 +32,8 @@ typedef struct pattern {
     const element_type *type;
     double absolute_tolerance;
     double relative_tolerance;
-    double *values; /* One period. */
-    char *elements; /* The same, in the element type. */
+    double *values; /* This holds one period. */
+    char *elements; /* This holds the same, in the element type. */
 } pattern;
 
 bool trial_reduces_by(const trial *test, roundel_reduction reduction);

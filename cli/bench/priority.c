@@ -31,7 +31,7 @@ typedef struct priority_test {
     int64_t small_bytes;
     int64_t large_bytes;
     double large_seconds_alone;
-    double *latencies; /* One for each iteration. */
+    double *latencies; /* There is one for each iteration. */
 } priority_test;
 
 typedef struct sample {

@@ -11,7 +11,7 @@
 #include "utf8.h"
 
 enum {
-    /* Goes up when a field is removed or changes its meaning. */
+    /* This goes up when a field is removed or changes its meaning. */
     JSON_FORMAT_VERSION = 1,
     JSON_DIGITS = 6
 };
@@ -56,7 +56,8 @@ static void note_fact(const char *topic, const char *name, const char *value, co
         if (json_object_get(out->document, topic))
             error = json_array_append_new(json_object_get(out->document, topic), json_string(name));
     }
-    out->is_incomplete |= error != 0;
+    if (error != 0)
+        out->is_incomplete = true;
 }
 
 /* The file is opened first, so that a bad path does not cost a whole run. */

@@ -58,7 +58,7 @@ settings settings_by_default(void);
 /* Fills in what was left out and checks the whole, once the command line has been read. */
 roundel_status settings_complete(settings *out, roundel_fault *fault);
 
-/* The checks that need the size of the job. */
+/* Makes the checks that need the size of the job. */
 roundel_status settings_check_ranks(const settings *chosen, int ranks, roundel_fault *fault);
 
 #endif

@@ -10,10 +10,10 @@
 typedef struct gradient {
     roundel_group *group;
     const embedding *table;
-    lookup *lookups; /* Those of all ranks. */
+    lookup *lookups; /* These are the lookups of all ranks. */
     int64_t lookup_count;
     sparse_tensor input;
-    /* Has room for the most rows that there can be, so that no run pays for fresh pages. */
+    /* This has room for the most rows possible, so that no run pays for fresh pages. */
     sparse_tensor result;
     int64_t max_rows;
     int64_t shape[2];

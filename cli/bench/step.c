@@ -6,7 +6,7 @@
 
 typedef struct step_result {
     measurement timing;
-    double batches; /* In an average step. */
+    double batches; /* An average step has this many. */
     uint64_t scratch_bytes;
 } step_result;
 

@@ -10,7 +10,7 @@
 #include "macros.h"
 
 enum {
-    /* Fills outputs beforehand, so that an earlier run's results cannot pass for new ones. */
+    /* This fills outputs beforehand, so that an earlier run's results cannot pass for new ones. */
     POISON = 0xa5,
     /* A tensor of sendrecv takes a send and a receive. */
     MAX_OPS_PER_TENSOR = 2

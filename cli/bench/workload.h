@@ -14,9 +14,9 @@ typedef struct workload_buffer {
 
 typedef struct workload_tensor {
     const model_tensor *description;
-    int64_t count; /* The elements in one part of it. */
+    int64_t count; /* One part of it has this many elements. */
     workload_buffer first;
-    workload_buffer second; /* Has no memory if the work is only ever done in place. */
+    workload_buffer second; /* It has no memory if every run is in place. */
     /* Both point into the host's memory. */
     char *input;
     char *output; /* NULL on a rank that gets no result. */

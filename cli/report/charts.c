@@ -7,7 +7,7 @@
 enum {
     MOST_BARS = 64,
     SHOWN_TENSORS = 8,
-    /* The plot of the history, and the margins for its labels. */
+    /* These size the history's plot, and the margins for its labels. */
     PLOT_WIDTH = 840,
     PLOT_HEIGHT = 140,
     PLOT_LEFT = 64,
@@ -15,7 +15,8 @@ enum {
     PLOT_BOTTOM = 22
 };
 
-/* A table's row: a title, a bar of the caller's rectangles, and a figure. More cells may follow. */
+/* Starts a table's row with a title, a bar of the caller's rectangles, and a figure. More cells may
+ * follow. */
 static void open_bar(html *out, const char *title, bool is_slowest)
 {
     html_text(out, is_slowest ? "<tr class=slowest><th>" : "<tr><th>", title,
@@ -82,8 +83,8 @@ static double top_of_history(const profile *profile, int count)
     for (int i = first; i < count; i++)
         highest = fmax(highest, mean_period(&totals->history[i]));
 
-    double grain = pow(10, floor(log10(highest))) / 2;
-    return ceil(highest / grain) * grain;
+    double tick = pow(10, floor(log10(highest))) / 2;
+    return ceil(highest / tick) * tick;
 }
 
 static void draw_bucket(html *out, const totals *totals, int index, double width, double top)
@@ -103,7 +104,7 @@ static void draw_bucket(html *out, const totals *totals, int index, double width
     html_markup(out, "</g>\n");
 }
 
-/* Lines at the bottom, the middle and the top. */
+/* Draws grid lines at the bottom, the middle and the top. */
 static void draw_scale(html *out, double top)
 {
     for (int line = 0; line <= 2; line++) {

@@ -10,7 +10,7 @@ typedef struct figure {
 
 figure format_time(double microseconds);
 figure format_bytes(double bytes);
-/* "1 rank", "3 ranks". */
+/* Returns text such as "1 rank" or "3 ranks". */
 figure format_count(double count, const char *noun);
 
 /* Returns 0 if the whole is 0. */

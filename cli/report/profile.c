@@ -46,7 +46,10 @@ static measures whole_recording(const rank_totals *rank, double longest)
     double own = length - of[COMMUNICATION] - of[WAITING];
     of[INPUT] = fmin(of[INPUT], own);
     of[COMPUTE] = own - of[INPUT];
-    of[BETWEEN_BLOCKED] = of[BETWEEN_WORKING] = of[INPUT_SQUARES] = of[COMPUTE_SQUARES] = 0;
+    of[BETWEEN_BLOCKED] = 0;
+    of[BETWEEN_WORKING] = 0;
+    of[INPUT_SQUARES] = 0;
+    of[COMPUTE_SQUARES] = 0;
     measures_add(&stretched, &sum, fraction(longest, length));
     return stretched;
 }
@@ -86,7 +89,8 @@ bool profile_init(profile *self, const totals *totals)
         if (sums->last_end <= sums->first_start)
             continue;
         self->ranks[self->count++].rank = rank;
-        self->ranks_with_steps += steps_of(sums) > 0;
+        if (steps_of(sums) > 0)
+            self->ranks_with_steps++;
         self->steps = fmax(self->steps, steps_of(sums));
         longest = fmax(longest, sums->last_end - sums->first_start);
     }

@@ -9,7 +9,7 @@ extern const char *const part_names[PART_COUNT];
 typedef struct rank_profile {
     int rank;
     measures step;
-    /* How much longer it works between steps than the rank that does least there. */
+    /* The rank works this much longer between steps than the one that works least. */
     double extra;
 } rank_profile;
 
@@ -56,7 +56,7 @@ typedef struct rank_title {
     char string[sizeof(escaped_name) + 32];
 } rank_title;
 
-/* "rank 3 (node7)", fit to print. */
+/* Returns a label such as "rank 3 (node7)" that is safe to print. */
 rank_title profile_title(const profile *self, const rank_profile *rank);
 
 /* Returns the rate at which data left a host while batches ran, or 0 if that is not known. */

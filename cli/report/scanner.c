@@ -35,7 +35,8 @@ static ssize_t refill(scanner *self)
     do
         got = read(self->file, self->window + self->end, WINDOW_BYTES - self->end);
     while (got < 0 && errno == EINTR);
-    self->end += got > 0 ? (size_t)got : 0;
+    if (got > 0)
+        self->end += (size_t)got;
     return got;
 }
 
@@ -48,7 +49,8 @@ static size_t measure_object(const char *first, const char *end)
     for (size_t i = 0; i < available; i++) {
         if (first[i] == '"') {
             for (i++; i < available && first[i] != '"'; i++)
-                i += first[i] == '\\';
+                if (first[i] == '\\')
+                    i++;
         } else if (first[i] == '{') {
             depth++;
         } else if (first[i] == '}' && --depth == 0) {

@@ -111,7 +111,8 @@ void totals_add_batch(totals *self, const slice *batch)
     of[BATCHES]++;
     of[BATCH_TENSORS] += batch->tensors;
     of[BATCH_TIME] += time;
-    of[ORDERED_TIME] += batch->is_ordered ? time : 0;
+    if (batch->is_ordered)
+        of[ORDERED_TIME] += time;
     of[BATCH_BYTES] += batch->bytes;
     of[SENT_BYTES] += batch->sent_bytes;
     of[NETWORK_BYTES] += batch->network_bytes;

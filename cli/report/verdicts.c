@@ -127,7 +127,8 @@ static void name_slowest_ranks(const analysis *self, text *out, rank_measure *me
     int others = -1;
 
     for (int i = 0; i < self->profile->count; i++)
-        others += measure(&self->profile->ranks[i]) > (usual + all->max) / 2;
+        if (measure(&self->profile->ranks[i]) > (usual + all->max) / 2)
+            others++;
     text_add(out, "On %s", profile_title(self->profile, all->highest).string);
     if (others > 0)
         text_add(out, " and %s", format_count(others, "other").string);
@@ -146,7 +147,7 @@ static void check_input(const analysis *self)
     if (input->max < self->threshold && !input_causes_jitter(self))
         return;
 
-    /* Nor can more be gained than all ranks together spend on input. */
+    /* The gain is also at most what all ranks together spend on input. */
     double floor = fmax(self->work.max + self->certain_communication,
                         self->step - input->mean * self->profile->count);
     text out = add_verdict(self, "Slow input", floor);
@@ -166,7 +167,8 @@ static void check_input(const analysis *self)
 static void check_slow_rank(const analysis *self)
 {
     const spread *work = &self->work;
-    /* A repair brings it to the median, and sharing the work out brings all to the mean. */
+    /* A repair brings the slow rank to the median, and sharing the work out brings all to the mean.
+     */
     double usual = fmin(work->median, work->mean);
     double floor = 0;
 
