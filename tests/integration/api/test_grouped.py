@@ -1,4 +1,4 @@
-"""Grouped submits are one unit, and small operations of most kinds share batches."""
+"""Grouped submits are negotiated as one, and small operations of most kinds share batches."""
 
 import pytest
 from ranks import each_transport

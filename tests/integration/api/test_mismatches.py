@@ -48,8 +48,8 @@ def test_an_ordered_mismatch_is_one_error_on_all_ranks_and_spares_the_next_call(
 @pytest.mark.parametrize("mode", ["negotiated", "ordered"])
 @pytest.mark.parametrize("field", ["rows", "dtype"])
 def test_a_send_that_differs_from_its_receive_fails_both(field, mode, transport):
-    sender, bystander, receiver = run_scenario(3, transport, "disagree", f"send:{field}:{mode}")
-    assert bystander == ""
+    sender, third, receiver = run_scenario(3, transport, "disagree", f"send:{field}:{mode}")
+    assert third == ""
     for message in sender, receiver:
         assert_says(message, '"trial/2"', *MISMATCHES[f"allreduce:{field}"])
 

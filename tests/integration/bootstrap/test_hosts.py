@@ -147,7 +147,7 @@ def test_the_benchmark_expects_adasum_to_go_up_the_tree_of_hosts(hosts, placemen
     assert (report["wrong"], report["transport"]) == (0, ["shm", "tcp"])
 
 
-DOOMED_TEST = """
+TEST_TO_KILL = """
 import sys
 from namespaces import SpreadJob, network
 with network(2) as hosts, SpreadJob(hosts, [0, 1], "scenario", "endless", 2) as job:
@@ -161,17 +161,17 @@ with network(2) as hosts, SpreadJob(hosts, [0, 1], "scenario", "endless", 2) as 
 @pytest.mark.usefixtures("hosts")
 def test_no_process_keeps_a_namespace_after_its_test_is_killed():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [sys.executable, "-c", DOOMED_TEST]
+    command = [sys.executable, "-c", TEST_TO_KILL]
     variables = environment(TEST_BUILD_DIR=BUILD)
-    with subprocess.Popen(command, cwd=SUPPORT, env=variables, **pipes) as doomed:
-        assert doomed.stdout.readline() == b"running\n"
-        children = Path(f"/proc/{doomed.pid}/task/{doomed.pid}/children").read_text().split()
+    with subprocess.Popen(command, cwd=SUPPORT, env=variables, **pipes) as killed:
+        assert killed.stdout.readline() == b"running\n"
+        children = Path(f"/proc/{killed.pid}/task/{killed.pid}/children").read_text().split()
         watches = [os.pidfd_open(int(child)) for child in children]
-        doomed.kill()
+        killed.kill()
     ended = [bool(select.select([watch], [], [], TIMEOUT)[0]) for watch in watches]
     for watch in watches:
         os.close(watch)
-    # The keepers of a switch and two hosts, and two ranks.
+    # The holders of a switch and two hosts, and two ranks.
     assert ended == [True] * 5
 
 

@@ -121,9 +121,9 @@ def test_a_link_wants_the_key_of_this_very_job():
     with job_of_three("pause", ROUNDEL_TRANSPORT="tcp") as job:
         assert [rank.read_line() for rank in job.start_all()] == ["joined"] * 3
         [(_, port)] = listening_addresses(job.ranks[0].process.pid)
-        with connect(port) as stranger:
-            stranger.sendall(credential(SECRET, CALLER, (1, 1), (bytes(20), greet(stranger))))
-            assert read(stranger, CREDENTIAL.size) == bytes(CREDENTIAL.size) and is_closed(stranger)
+        with connect(port) as outsider:
+            outsider.sendall(credential(SECRET, CALLER, (1, 1), (bytes(20), greet(outsider))))
+            assert read(outsider, CREDENTIAL.size) == bytes(CREDENTIAL.size) and is_closed(outsider)
         for rank in job.ranks:
             rank.resume()
         job.finish()
@@ -286,9 +286,9 @@ NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 def test_another_user_gets_no_status():
     code = """if True:
         import socket, sys
-        with socket.socket(socket.AF_UNIX) as desk:
-            desk.connect("\\0" + sys.argv[1])
-            print(len(socket.recv_fds(desk, 1, 1)[1]))
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect("\\0" + sys.argv[1])
+            print(len(socket.recv_fds(client, 1, 1)[1]))
     """
     with job_of_three("pause") as job:
         assert [rank.read_line() for rank in job.start_all()] == ["joined"] * 3

@@ -71,7 +71,7 @@ def test_missing_ranks_are_listed():
 
 
 def wait_for_admission(port):
-    """Until rank 0 has sent somebody a greeting, a credential and a verdict."""
+    """Until rank 0 has sent somebody a greeting, a credential and a response."""
     deadline = time.monotonic() + TIMEOUT
     while f"bytes_received:{32 + 40 + 4}" not in succeed("ss", "-Htni", f"dport = :{port}"):
         assert time.monotonic() < deadline
@@ -188,26 +188,26 @@ def test_ranks_may_differ_in_other_options():
         assert all(output.endswith("conform") for output in job.finish())
 
 
-def pester(stack, port):
+def connect_stray_clients(stack, port):
     """A health check that closes, one that stays silent, and one that speaks another protocol."""
     socket.create_connection(("127.0.0.1", port)).close()
     stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-    talker = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-    talker.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    client = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+    client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
 
 
 def test_one_host_listens_on_loopback_alone_and_ignores_stray_connections():
     variables = {"ROUNDEL_TRANSPORT": "tcp", "LOCAL_WORLD_SIZE": 3, "MASTER_ADDR": HOST}
     with Job(3, "scenario", "join", "pause", **variables) as job, contextlib.ExitStack() as stack:
         assert wait_for_listener(job.start(0)) == [("0100007F", job.port)]
-        pester(stack, job.port)
+        connect_stray_clients(stack, job.port)
         job.start(1)
         job.start(2)
         for rank in job.ranks:
             assert rank.read_line() == "joined"
             [(address, port)] = listening_addresses(rank.process.pid)
             assert address == "0100007F"
-            pester(stack, port)
+            connect_stray_clients(stack, port)
         for rank in job.ranks:
             rank.resume()
         assert [output[:3] for output in job.finish()] == ["0/3", "1/3", "2/3"]

@@ -1,4 +1,4 @@
-"""Meeting through a shared folder, or through the caller's store."""
+"""Rendezvous through a shared folder, or through the caller's store."""
 
 import stat
 import time

@@ -1,4 +1,4 @@
-"""`roundel report`: its verdicts on real jobs, and its arithmetic on traces that are made up."""
+"""`roundel report`: its findings on real jobs, and its arithmetic on traces that are made up."""
 
 import html.parser
 import json
@@ -29,7 +29,7 @@ class Report:
     def __init__(self, path, *flags):
         self.output = succeed(ROUNDEL, "report", path, *flags)
         self.prose = " ".join(self.output.split())
-        self.verdicts = re.findall(r"\n\n([A-Z][a-z ]+)\.", self.output)
+        self.findings = re.findall(r"\n\n([A-Z][a-z ]+)\.", self.output)
         self.parts = [self.milliseconds(f"{part} ") for part in PARTS]
 
     def milliseconds(self, before):
@@ -51,12 +51,12 @@ def report_on(job, path):
 
 @pytest.mark.unsanitized
 def test_a_healthy_job_gets_no_alarm(path):
-    assert report_on("healthy", path).verdicts == ["Nothing stands out"]
+    assert report_on("healthy", path).findings == ["Nothing stands out"]
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("job", "verdict", "words"),
+    ("job", "finding", "words"),
     [
         ("slow_input", "Slow input", "The ranks wait"),
         ("slow_input_on_rank_2", "Slow input", f"On rank 2 ({HOST[:20]}"),
@@ -64,25 +64,25 @@ def test_a_healthy_job_gets_no_alarm(path):
         ("turns", "Ranks take turns at being late", "Even the slowest rank waits"),
     ],
 )
-def test_a_planted_delay_is_the_only_cause_named(path, job, verdict, words):
+def test_a_planted_delay_is_the_only_cause_named(path, job, finding, words):
     report = report_on(job, path)
-    assert report.verdicts == [verdict] and words in report.prose, report.output
+    assert report.findings == [finding] and words in report.prose, report.output
     # Each plants 100 ms.
     assert report.gain > 70, report.output
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("job", "verdict", "words"),
+    ("job", "finding", "words"),
     [
         ("dense_embedding", "An embedding is reduced densely", '"embedding" has 100000 rows'),
         ("small_calls", "Small blocking calls", "100 blocking calls a step"),
     ],
 )
-def test_wasteful_communication_is_named(path, job, verdict, words):
+def test_wasteful_communication_is_named(path, job, finding, words):
     report = report_on(job, path)
-    assert verdict in report.verdicts and words in report.prose, report.output
-    assert "Communication within a host" not in report.verdicts
+    assert finding in report.findings and words in report.prose, report.output
+    assert "Communication within a host" not in report.findings
 
 
 @pytest.mark.unsanitized
@@ -96,13 +96,13 @@ def test_a_limited_link_is_named_with_its_speed(path):
         job = [*plain_python(), JOBS, "large_model"]
         run_spread(hosts, [0, 1, 2], *job, ROUNDEL_TIMELINE=path, **VARIABLES)
     report = Report(path)
-    assert report.verdicts[0] == "The network", report.output
+    assert report.findings[0] == "The network", report.output
     assert 0.015 < float(re.search(r"at ([\d.]+) Gbit/s", report.prose)[1]) < 0.07, report.output
 
 
 def test_a_stored_trace_of_version_1_opens():
     report = Report(STORED)
-    assert report.verdicts == ["A slow rank"] and "On rank 1 (node1)" in report.prose
+    assert report.findings == ["A slow rank"] and "On rank 1 (node1)" in report.prose
 
 
 # Traces that are made up. Their times are in milliseconds.
@@ -177,7 +177,7 @@ def test_the_figures_are_those_of_the_steps_after_the_warm_up(path):
 
 
 @pytest.mark.parametrize(
-    ("times", "keywords", "verdicts", "gain"),
+    ("times", "keywords", "findings", "gain"),
     [
         (lambda r, s: (0, 15, 70 + 5 * r), {"transfer": 15}, ["Nothing stands out"], None),
         (lambda r, s: (0, 50, 10), {"ranks": 1}, ["Slow input"], 50),
@@ -211,10 +211,10 @@ def test_the_figures_are_those_of_the_steps_after_the_warm_up(path):
     ],
 )
 def test_the_root_cause_comes_first_with_what_removing_it_gains(
-    path, times, keywords, verdicts, gain
+    path, times, keywords, findings, gain
 ):
     report = report_of(path, job(times, **keywords))
-    assert report.verdicts == verdicts, report.output
+    assert report.findings == findings, report.output
     assert gain is None or report.gain == gain
 
 
@@ -222,7 +222,7 @@ def test_the_root_cause_comes_first_with_what_removing_it_gains(
 def test_without_steps_on_every_rank_it_explains_the_whole_recording(path, marking):
     events = job(slow_rank_1, transfer=10)
     report = report_of(path, [e for e in events if e.get("cat") != "step" or e["pid"] in marking])
-    assert report.parts == [40, 160, 160, 40] and report.verdicts == ["A slow rank"]
+    assert report.parts == [40, 160, 160, 40] and report.findings == ["A slow rank"]
     assert "roundel.step()" in report.prose
 
 
@@ -274,7 +274,7 @@ def test_a_file_that_is_cut_off_anywhere_is_read_up_to_there(path):
     for missing in range(3, 300, 17):
         path.write_bytes(whole[:-missing])
         report = Report(path)
-        assert report.verdicts == ["A slow rank"] and "cut short" in report.prose
+        assert report.findings == ["A slow rank"] and "cut short" in report.prose
     assert "cut short" not in Report(STORED).prose
 
 

@@ -127,8 +127,8 @@ def test_the_port_is_reserved_and_rank_zero_can_listen_on_it(start):
     """
     job = start(launcher(*python(program)))
     (port,) = {int(line.split()[1]) for line in job.read_lines()}
-    with socket.socket() as stranger, pytest.raises(OSError, match="in use"):
-        stranger.bind(("127.0.0.1", port))
+    with socket.socket() as other, pytest.raises(OSError, match="in use"):
+        other.bind(("127.0.0.1", port))
     assert job.finish() == (0, "", "")
 
 
@@ -535,8 +535,8 @@ def test_nothing_outlives_a_job_that_ends_by_itself(start, status):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_nothing_outlives_a_launcher_whose_whole_group_is_signalled(start, number):
-    stubborn = "signal.signal(signal.SIGTERM, signal.SIG_IGN)"
-    job = start(launcher("--grace", "0.1", *python(stubborn, FAMILY, "signal.pause()")))
+    ignore_sigterm = "signal.signal(signal.SIGTERM, signal.SIG_IGN)"
+    job = start(launcher("--grace", "0.1", *python(ignore_sigterm, FAMILY, "signal.pause()")))
     job.watch_announced_processes()
     os.killpg(job.process.pid, number)
     assert job.finish()[0] != 0

@@ -125,7 +125,7 @@ def test_a_newcomer_gets_the_local_rank_that_has_come_free():
 
 
 @pytest.mark.parametrize("way", ["early_finish", "early_finish:linger"])
-def test_a_rank_that_the_others_finished_without_gets_company(way):
+def test_a_rank_that_the_others_finished_without_gets_new_peers(way):
     command = (BIN / "scenario", "replacement", way)
     result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, *NO_REST, *command)
     assert result.returncode == 0 and len(result.stdout.splitlines()) == 3, result.stderr
@@ -260,14 +260,14 @@ def test_bad_flags_are_explained(flags, cause):
 @each_transport
 def test_a_job_lives_through_100_kills(transport):
     """With -s, it prints the times in docs/elastic.md."""
-    dice = random.Random(1)
+    generator = random.Random(1)
     seconds = []
     with launched("-np", 4, "--min-np", 2, *NO_REST, ROUNDEL_TRANSPORT=transport) as watch:
         epoch = watch.group(4)
         for _ in range(100):
-            time.sleep(dice.uniform(0, 0.3))
+            time.sleep(generator.uniform(0, 0.3))
             began = time.monotonic()
-            killed = kill(dice.choice(epoch.processes))
+            killed = kill(generator.choice(epoch.processes))
             seconds.append(watch.group(after=epoch, without=killed).seen_at - began)
             epoch = watch.group(4, after=epoch, without=killed)
         watch.trains(4)

@@ -125,8 +125,8 @@ def test_binding_gives_ranks_cores_of_their_own_while_there_are_enough():
     assert [sorted(cores) for cores in cores_of_ranks(2)] == [CORES] * 2
     first, second = cores_of_ranks(2, "--bind")
     assert first and second and sorted(first + second) == CORES
-    crowded = cores_of_ranks(2 * len(CORES), "--bind")
-    assert sorted(core for [core] in crowded) == sorted(CORES * 2)
+    oversubscribed = cores_of_ranks(2 * len(CORES), "--bind")
+    assert sorted(core for [core] in oversubscribed) == sorted(CORES * 2)
 
 
 def test_each_rank_gets_log_files_with_its_bytes_as_they_were(tmp_path):

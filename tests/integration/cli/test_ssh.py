@@ -384,9 +384,9 @@ def test_mpirun_needs_no_settings_either(cluster, transport, used):
 
 @pytest.mark.full
 def test_mpichs_ranks_need_no_module_if_they_are_told_where_to_meet(cluster, tmp_path):
-    meeting = {"MASTER_ADDR": "node0", "MASTER_PORT": 29500, "XDG_CONFIG_HOME": tmp_path}
+    rendezvous = {"MASTER_ADDR": "node0", "MASTER_PORT": 29500, "XDG_CONFIG_HOME": tmp_path}
     # MPICH mixes its ranks' output within lines.
     mpiexec = [tool("mpiexec.mpich"), "-outfile-pattern", tmp_path / "out%r", "-iface", "eth0"]
     words = [*mpiexec, "-np", 4, "-hosts", HOSTS, *JOIN]
-    assert run(*cluster.servers.entry(cluster.hosts[0]), *words, **meeting).returncode == 0
+    assert run(*cluster.servers.entry(cluster.hosts[0]), *words, **rendezvous).returncode == 0
     assert [f"[{r}] " + (tmp_path / f"out{r}").read_text().strip() for r in range(4)] == PLACES

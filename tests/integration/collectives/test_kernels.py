@@ -9,15 +9,15 @@ from harness import BIN, SOURCE, run, succeed
 
 
 @functools.cache
-def native_verdicts():
+def native_results():
     return run(BIN / "check_kernels").stdout
 
 
 @pytest.mark.parametrize("kernels", ["portable", "avx2", "avx512"])
 def test_kernels_match_the_reference(kernels):
-    if f"{kernels} skipped" in native_verdicts():
+    if f"{kernels} skipped" in native_results():
         pytest.skip(f"this processor cannot run the {kernels} kernels")
-    assert f"{kernels} passed" in native_verdicts()
+    assert f"{kernels} passed" in native_results()
 
 
 @pytest.mark.unsanitized

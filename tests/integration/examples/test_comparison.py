@@ -45,13 +45,13 @@ def count_stopped(mark):
 def test_ending_it_leaves_no_rank_stopped(tmp_path):
     command = [SOURCE / "benchmarks/compare", "halves", "--rounds=1000", f"--output={tmp_path}"]
     mark = str(tmp_path)
-    with subprocess.Popen(command, env=environment(BUILD_DIR=BUILD, MARK=mark)) as contest:
+    with subprocess.Popen(command, env=environment(BUILD_DIR=BUILD, MARK=mark)) as comparison:
         while count_stopped(mark) < 4:
-            assert contest.poll() is None
+            assert comparison.poll() is None
             time.sleep(0.05)
-        contest.terminate()
+        comparison.terminate()
     assert count_stopped(mark) == 0
-    assert contest.returncode == 128 + signal.SIGTERM
+    assert comparison.returncode == 128 + signal.SIGTERM
 
 
 @pytest.mark.unsanitized

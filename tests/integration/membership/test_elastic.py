@@ -10,7 +10,7 @@ from harness import TIMEOUT
 from namespaces import SpreadJob, network
 from ranks import Job, each_transport, run_job
 
-DISMISSED = 75
+NOT_IN_THE_JOB = 75
 SHORT_TIMEOUT = 2
 
 
@@ -66,7 +66,7 @@ def test_a_frozen_rank_is_left_out_and_refused_when_it_wakes(victim, transport):
         kill(frozen, number=signal.SIGSTOP)
         later = watch.group(2, without=[frozen])
         kill(frozen, number=signal.SIGCONT)
-        assert rank_of(job, frozen).process.wait(TIMEOUT) == DISMISSED
+        assert rank_of(job, frozen).process.wait(TIMEOUT) == NOT_IN_THE_JOB
         assert "without this process" in rank_of(job, frozen).errors()
         watch.trains(2)
         assert watch.epochs[-1] == later
@@ -88,14 +88,14 @@ def test_only_one_side_of_a_partition_goes_on(placement, lost_host):
         whole = watch.group(len(placement))
         watch.trains(len(placement))
         hosts[lost_host].cut_off()
-        losers = [job.ranks[i] for i, host in enumerate(placement) if host == lost_host]
-        winners = watch.group(2, without=[rank.process.pid for rank in losers])
+        minority = [job.ranks[i] for i, host in enumerate(placement) if host == lost_host]
+        majority = watch.group(2, without=[rank.process.pid for rank in minority])
         deadline = time.monotonic() + TIMEOUT
-        while not all("it takes more than half" in rank.errors() for rank in losers):
-            assert time.monotonic() < deadline, losers[0].errors()
+        while not all("it takes more than half" in rank.errors() for rank in minority):
+            assert time.monotonic() < deadline, minority[0].errors()
             time.sleep(0.1)
         watch.trains(2)
-        assert watch.epochs[-2:] == [whole, winners]
+        assert watch.epochs[-2:] == [whole, majority]
         watch.check()
 
 
@@ -138,7 +138,7 @@ def test_a_rank_with_notice_leaves_at_a_commit(leaver):
         watch.trains(3)
         kill(process, number=signal.SIGTERM)
         watch.group(2, without=[process])
-        assert rank_of(job, process).process.wait(TIMEOUT) == DISMISSED
+        assert rank_of(job, process).process.wait(TIMEOUT) == NOT_IN_THE_JOB
         assert not any("lost rank" in rank.errors() for rank in job.ranks)
         watch.trains(2)
         watch.check()
@@ -159,11 +159,11 @@ def test_a_newcomer_with_another_secret_stays_outside():
     with elastic_job(3) as job:
         watch = follow_all(job)
         first = watch.group(3)
-        stranger = job.start(
+        outsider = job.start(
             3, WORLD_SIZE=4, ROUNDEL_JOIN_HOSTS="127.0.0.1", ROUNDEL_SECRET="x" * 32
         )
-        stranger.finish(1)
-        assert "has another" in stranger.errors()
+        outsider.finish(1)
+        assert "has another" in outsider.errors()
         assert watch.epochs[-1] == first
 
 

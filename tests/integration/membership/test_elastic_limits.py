@@ -9,7 +9,7 @@ from harness import TIMEOUT
 from ranks import Job
 from scenarios import assert_says
 
-DISMISSED = 75
+NOT_IN_THE_JOB = 75
 
 
 def joining(size, **variables):
@@ -38,20 +38,20 @@ def test_a_port_that_is_taken_is_named():
         assert_says(job.start(0).finish(), f"cannot listen on port {job.port} (MASTER_PORT)")
 
 
-def test_rank_0_gives_up_on_founders_that_never_come():
+def test_rank_0_gives_up_on_initial_ranks_that_never_come():
     with joining(4, ROUNDEL_MIN_RANKS=3, ROUNDEL_START_TIMEOUT=0.2) as job:
         assert_says(job.start(0).finish(), "only 1 of 4 ranks joined", "needs 3")
 
 
-def test_a_founder_gives_up_on_a_rank_0_that_never_comes():
+def test_an_initial_rank_gives_up_on_a_rank_0_that_never_comes():
     with joining(3, ROUNDEL_START_TIMEOUT=0.2) as job:
         assert_says(job.start(1).finish(), "no job has answered", f"port {job.port}")
 
 
-def test_a_latecomer_to_a_job_that_is_over_is_dismissed():
+def test_a_latecomer_to_a_job_that_is_over_exits():
     with Job(4, "elastic_trainer", ROUNDEL_MIN_RANKS=2, ROUNDEL_JOIN_HOSTS="127.0.0.1") as job:
         latecomer = job.start(3)
-        latecomer.finish(DISMISSED)
+        latecomer.finish(NOT_IN_THE_JOB)
         assert f"no job to join at 127.0.0.1 port {job.port}" in latecomer.errors()
 
 
@@ -63,17 +63,17 @@ def test_a_minority_gives_up_and_names_the_silent():
         kill(*others, number=signal.SIGSTOP)
         (rank,) = (rank for rank in job.ranks if rank.process.pid == survivor)
         assert rank.process.wait(TIMEOUT) == 1
-        verdict = rank.errors().splitlines()[-1]
-        assert_says(verdict, "cannot recover", "no answer from ranks 1-2", "more than half")
+        error = rank.errors().splitlines()[-1]
+        assert_says(error, "cannot recover", "no answer from ranks 1-2", "more than half")
         assert watch.epochs[-1].processes == [survivor, *others]
 
 
-def dawdling(**variables):
+def job_with_a_late_rank(**variables):
     return Job(3, "scenario", "two_epochs", "dawdle", ROUNDEL_MIN_RANKS=2, **variables)
 
 
 def test_a_rank_that_is_too_late_in_asking_for_recovery_is_left_out():
-    with dawdling(ROUNDEL_START_TIMEOUT=3) as job:
+    with job_with_a_late_rank(ROUNDEL_START_TIMEOUT=3) as job:
         *others, late = job.start_all()
         assert [rank.finish() for rank in others] == ["2 ranks"] * 2
         assert late.read_line() == "dawdling"
@@ -83,7 +83,7 @@ def test_a_rank_that_is_too_late_in_asking_for_recovery_is_left_out():
 
 @pytest.mark.full
 def test_a_rank_that_holds_up_a_recovery_is_named_and_still_let_in():
-    with dawdling() as job:
+    with job_with_a_late_rank() as job:
         first, _, late = job.start_all()
         wait_until(lambda: "waits for rank 2 to ask for recovery" in first.errors(), [])
         assert late.read_line() == "dawdling"

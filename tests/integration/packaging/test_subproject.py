@@ -25,8 +25,8 @@ if(EXISTS "${{PART}}")
     add_subdirectory("${{PART}}" roundel)
     target_link_libraries(trainer PRIVATE Roundel::roundel m)
 endif()
-add_executable(bystander "{trainer}")
-set_target_properties(bystander PROPERTIES EXCLUDE_FROM_ALL ON)
+add_executable(unrelated "{trainer}")
+set_target_properties(unrelated PROPERTIES EXCLUDE_FROM_ALL ON)
 
 get_cmake_property(commands COMMANDS)
 get_cmake_property(variables VARIABLES)
@@ -72,7 +72,7 @@ def observe(build):
         "installed": [
             path for each in folders for it in each["installers"] for path in it["paths"]
         ],
-        "flags": [each["command"] for each in commands if "bystander" in each["command"]],
+        "flags": [each["command"] for each in commands if "unrelated" in each["command"]],
     }
 
 

@@ -86,8 +86,8 @@ def test_nothing_outlives_the_caller_of_run(kill, number, tmp_path):
             assert caller.wait(TIMEOUT) == -number
         finally:
             caller.kill()
-        patience = TIMEOUT if number == signal.SIGKILL else 0
-        ended = [bool(select.select([each], [], [], patience)[0]) for each in processes]
+        timeout = TIMEOUT if number == signal.SIGKILL else 0
+        ended = [bool(select.select([each], [], [], timeout)[0]) for each in processes]
     for each in processes:
         os.close(each)
     # The ranks and their supervisor.

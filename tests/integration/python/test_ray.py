@@ -37,7 +37,7 @@ def test_the_example_finds_the_line_on_one_host():
     assert str([[2.0, -3.0]] * 3) in output
 
 
-def test_seats_ports_and_failures():
+def test_placement_ports_and_failures():
     assert " passed" in run_on_hosts(suite("test_parts.py"), "true")
 
 

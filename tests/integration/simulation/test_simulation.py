@@ -57,11 +57,11 @@ def test_many_more_random_jobs_keep_every_promise(first):
 
 
 @pytest.mark.parametrize("seeds", [5000, pytest.param(100_000, marks=pytest.mark.full)])
-def test_the_members_of_an_elastic_job_agree_whatever_befalls_them(seeds):
+def test_the_members_of_an_elastic_job_agree_through_any_failures(seeds):
     assert f"{seeds} seeds passed" in succeed(BIN / "simulate_membership", 0, seeds)
 
 
-def test_a_seed_plays_the_same_alone_as_after_others():
+def test_a_seed_runs_the_same_alone_as_after_others():
     together = simulate(0, 8)
     assert together == "".join(simulate(seed, 1) for seed in range(8))
 

@@ -81,7 +81,7 @@ def wait_until(is_ready, daemons):
 
 def listens(host, port):
     """Whether something on the host listens at that port on all IPv4 addresses."""
-    lines = Path(f"/proc/{host.keeper.pid}/net/tcp").read_text().splitlines()
+    lines = Path(f"/proc/{host.holder.pid}/net/tcp").read_text().splitlines()
     listening = "0A"
     return any(line.split()[1:4:2] == [f"00000000:{port:04X}", listening] for line in lines)
 
@@ -92,7 +92,7 @@ def write_lines(path, *lines):
 
 
 def private_system(folder):
-    """Makes the covers that give daemons an account, and a /run and /var/log to write in."""
+    """Makes the mounts that give daemons an account, and a /run and /var/log to write in."""
     for name in ("home", "run", "log"):
         (folder / name).mkdir()
     # The account has two numbers for an ordinary user: see own_identity().

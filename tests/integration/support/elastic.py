@@ -16,7 +16,7 @@ TRAINER = BIN / "elastic_trainer"
 # So many steps that only the test ends it.
 ENDLESS = (10**9, 1)
 
-SEAT = re.compile(r"epoch (\d+): rank (\d+) of (\d+), process (\d+), from step (\d+)")
+JOINED = re.compile(r"epoch (\d+): rank (\d+) of (\d+), process (\d+), from step (\d+)")
 END = re.compile(r"epoch (\d+): ended with step (\d+) committed")
 REPORT = re.compile(r"step (\d+) total (\d+) accuracy ([\d.]+) weights (\w+) ranks (\d+)")
 
@@ -33,7 +33,7 @@ class Watch:
         self.changed = threading.Condition()
         self.lines = []
         self.epochs = []
-        self.seats = defaultdict(dict)
+        self.members = defaultdict(dict)
         self.readers = []
 
     def follow(self, stream):
@@ -49,15 +49,15 @@ class Watch:
         for line in stream:
             with self.changed:
                 self.lines.append(line.decode())
-                if seat := SEAT.search(self.lines[-1]):
-                    self.note_seat(*map(int, seat.groups()[:4]))
+                if joined := JOINED.search(self.lines[-1]):
+                    self.note_rank(*map(int, joined.groups()[:4]))
                 self.changed.notify_all()
 
-    def note_seat(self, epoch, rank, size, process):
-        seats = self.seats[epoch]
-        seats[rank] = process
-        if len(seats) == size:
-            self.epochs.append(Epoch(epoch, [seats[i] for i in range(size)], time.monotonic()))
+    def note_rank(self, epoch, rank, size, process):
+        members = self.members[epoch]
+        members[rank] = process
+        if len(members) == size:
+            self.epochs.append(Epoch(epoch, [members[i] for i in range(size)], time.monotonic()))
 
     @property
     def text(self):
@@ -105,7 +105,7 @@ class Watch:
                 assert weights.setdefault(step, report[4]) == report[4], f"they differ at {step}"
                 committed, accuracy = max(committed, step), float(report[3])
         starts = defaultdict(set)
-        for epoch, *_, step in SEAT.findall(self.text):
+        for epoch, *_, step in JOINED.findall(self.text):
             starts[int(epoch)].add(int(step))
         # A rank whose broadcast failed prints nothing, so those of one epoch agree.
         assert all(len(steps) == 1 for steps in starts.values()), starts

@@ -16,17 +16,17 @@ from namespaces import address, host_name, privilege_flags, tool
 OWN_ADDRESS = "127.0.1.1"
 
 
-def covering(covers):
-    """A command prefix under which each path in `covers` shows the file or folder it maps to."""
+def with_mounts(mounts):
+    """A command prefix under which each path in `mounts` shows the file or folder it maps to."""
     bind = [tool("mount"), "--no-mtab", "--bind"]
-    steps = [shlex.join([*bind, str(cover), path]) for path, cover in covers.items()]
+    steps = [shlex.join([*bind, str(source), path]) for path, source in mounts.items()]
     return [tool("unshare"), "--mount", "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
 
 
 @functools.cache
-def require_covering():
+def require_private_mounts():
     privileged = [tool("unshare"), *privilege_flags()]
-    result = run(*privileged, *covering({"/etc/hosts": "/dev/null"}), "true")
+    result = run(*privileged, *with_mounts({"/etc/hosts": "/dev/null"}), "true")
     if result.returncode != 0:
         pytest.skip(f"private mounts are not allowed here: {result.stderr.strip()}")
 
@@ -45,13 +45,13 @@ def named_entry(hosts, host, folder, own_is_loopback=True, extra_lines=()):
     The extra lines come before those of the hosts. The program keeps the command's process id,
     and is killed if the thread that started it ends.
     """
-    require_covering()
+    require_private_mounts()
     text = hosts_text(hosts, host, own_is_loopback, extra_lines)
     # Named by content, so that a later call never rewrites what a running program reads.
     path = folder / f"hosts-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     if not path.exists():
         path.write_text(text)
     # With no name server, a lookup of any other name fails at once.
-    covers = {"/etc/hosts": path, "/etc/resolv.conf": os.devnull}
-    present = {name: cover for name, cover in covers.items() if os.path.exists(name)}
-    return [*host.entry, tool("setpriv"), "--pdeathsig=KILL", *covering(present)]
+    mounts = {"/etc/hosts": path, "/etc/resolv.conf": os.devnull}
+    present = {name: source for name, source in mounts.items() if os.path.exists(name)}
+    return [*host.entry, tool("setpriv"), "--pdeathsig=KILL", *with_mounts(present)]

@@ -53,14 +53,14 @@ class Namespace:
         start = [*outer.entry, tool("unshare")] if outer else [tool("unshare"), *privilege_flags()]
         script = f"{tool('hostname')} {name} && echo ready && exec cat"
         command = [*start, "--net", "--uts", "sh", "-c", script]
-        self.keeper = stack.enter_context(
+        self.holder = stack.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
-        # Until it answers, the keeper may still be in the machine's own namespaces.
-        assert self.keeper.stdout.readline() == b"ready\n"
+        # Until it answers, the holder may still be in the machine's own namespaces.
+        assert self.holder.stdout.readline() == b"ready\n"
 
         user = ["--user", "--preserve-credentials"] if privilege_flags() else []
-        self.entry = [tool("nsenter"), f"--target={self.keeper.pid}", *user, "--net", "--uts"]
+        self.entry = [tool("nsenter"), f"--target={self.holder.pid}", *user, "--net", "--uts"]
 
     def configure(self, *lines):
         command = [*self.entry, tool("ip"), "-batch", "-"]
@@ -77,7 +77,7 @@ class Namespace:
 
     def sent_bytes(self):
         """The kernel's count of what left through the host's one link, headers included."""
-        lines = Path(f"/proc/{self.keeper.pid}/net/dev").read_text().splitlines()
+        lines = Path(f"/proc/{self.holder.pid}/net/dev").read_text().splitlines()
         (line,) = (line for line in lines if line.strip().startswith(f"{INTERFACE}:"))
         return int(line.partition(":")[2].split()[8])
 
@@ -91,7 +91,7 @@ def network(host_count, families=lambda host: [4]):
         switch.configure("link add name bridge0 up type bridge")
         for index, host in enumerate(hosts):
             host.switch, host.port = switch, f"port{index}"
-            far_end = f"name {INTERFACE} netns {host.keeper.pid}"
+            far_end = f"name {INTERFACE} netns {host.holder.pid}"
             switch.configure(
                 f"link add name port{index} master bridge0 up type veth peer {far_end}"
             )
@@ -108,17 +108,19 @@ class SpreadJob(Job):
     """A job whose rank r runs on `hosts[placement[r]]`."""
 
     def __init__(self, hosts, placement, *command, **variables):
-        meeting = {
+        rendezvous = {
             "MASTER_ADDR": address(placement[0]),
             "TEST_HOSTS": ",".join(map(str, placement)),
         }
-        super().__init__(len(placement), *command, **meeting | variables)
+        super().__init__(len(placement), *command, **rendezvous | variables)
         self.places = [hosts[host] for host in placement]
 
     def start(self, rank, prefix=(), **variables):
         # A rank that outlived a killed test would keep its namespace alive.
-        mortal = (tool("setpriv"), "--pdeathsig=KILL")
-        return super().start(rank, (*self.places[rank].entry, *mortal, *prefix), **variables)
+        dies_with_test = (tool("setpriv"), "--pdeathsig=KILL")
+        return super().start(
+            rank, (*self.places[rank].entry, *dies_with_test, *prefix), **variables
+        )
 
 
 def run_spread(hosts, placement, *command, code=0, **variables):
@@ -131,10 +133,10 @@ def run_spread(hosts, placement, *command, code=0, **variables):
 def write_remote_shell(hosts, path):
     """Makes a stand-in for ssh, by which a launcher on one of the hosts reaches the others."""
     lines = ["#!/bin/sh", "case $1 in"]
-    lines += [f"{address(i)}) keeper={host.keeper.pid} ;;" for i, host in enumerate(hosts)]
+    lines += [f"{address(i)}) holder={host.holder.pid} ;;" for i, host in enumerate(hosts)]
     lines += ['*) echo "there is no host $1" >&2; exit 1 ;;', "esac", "shift"]
     # The launcher is in the hosts' user namespace already, if they have one.
-    lines += [f'exec {tool("nsenter")} --target="$keeper" --net --uts sh -c "$*"', ""]
+    lines += [f'exec {tool("nsenter")} --target="$holder" --net --uts sh -c "$*"', ""]
     path.write_text("\n".join(lines))
     path.chmod(0o700)
     return path

@@ -60,9 +60,9 @@ class Job:
         self.port = self.holder.getsockname()[1]
         self.size = size
         self.command = (BIN / command[0], *command[1:])
-        meeting = {"WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port}
-        meeting["ROUNDEL_SECRET"] = secrets.token_hex()
-        self.variables = meeting | variables
+        rendezvous = {"WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port}
+        rendezvous["ROUNDEL_SECRET"] = secrets.token_hex()
+        self.variables = rendezvous | variables
         self.ranks = []
 
     def start(self, rank, prefix=(), **variables):

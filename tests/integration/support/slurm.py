@@ -5,7 +5,7 @@ import secrets
 
 from daemons import USER, Daemon, listens, own_identity, private_system, wait_until, write_lines
 from harness import run
-from names import covering, named_entry
+from names import named_entry, with_mounts
 from namespaces import address, host_name, tool
 
 CPUS_PER_NODE = 4
@@ -62,14 +62,14 @@ class SlurmCluster:
         self.hosts = hosts
         self.folder = folder
         self.naming = naming
-        self.covers = private_system(folder)
+        self.mounts = private_system(folder)
         self.config = write_config(len(hosts), folder)
         self.entry = [*self.setting(hosts[0]), *own_identity()]
         self.daemons = []
 
     def setting(self, host):
         named = named_entry(self.hosts, host, self.folder, **self.naming)
-        return [*named, *covering(self.covers), "env", f"SLURM_CONF={self.config}"]
+        return [*named, *with_mounts(self.mounts), "env", f"SLURM_CONF={self.config}"]
 
     def start(self, stack, index, name, *flags):
         log = self.folder / f"{name}-{host_name(index)}.log"

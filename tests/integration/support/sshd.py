@@ -6,7 +6,7 @@ import os
 import pytest
 from daemons import Daemon, listens, private_system, wait_until, write_lines
 from harness import SOURCE, run, succeed
-from names import covering, named_entry
+from names import named_entry, with_mounts
 from namespaces import host_name, privilege_flags, tool
 
 PORTS = (22, 2222)
@@ -24,7 +24,7 @@ class SshServers:
         self.hosts = hosts
         self.folder = folder
         self.naming = naming
-        self.covers = private_system(folder)
+        self.mounts = private_system(folder)
         # Run by root, sshd insists on this empty folder to confine its own children in.
         (folder / "run/sshd").mkdir(mode=0o755)
         # Without it, a login with a terminal prints a complaint among the command's output.
@@ -38,7 +38,7 @@ class SshServers:
         """A command prefix that runs a program on `host`, where ssh reaches every host."""
         config = self.client_config(has_identity, knows_host_key)
         named = named_entry(self.hosts, host, self.folder, **self.naming)
-        return [*named, *covering({"/etc/ssh/ssh_config": config} | self.covers)]
+        return [*named, *with_mounts({"/etc/ssh/ssh_config": config} | self.mounts)]
 
     def client_config(self, has_identity, knows_host_key):
         path = self.folder / f"ssh_config-{has_identity:d}{knows_host_key:d}"

@@ -36,7 +36,7 @@ def test_nccl_conforms(size):
     conform(size, size, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_TRANSPORT="nccl")
 
 
-def test_a_unit_may_mix_host_and_device_memory():
+def test_an_op_group_may_mix_host_and_device_memory():
     run_scenario(3, "mixed_unit")
 
 

@@ -196,8 +196,10 @@ def test_native_collectives_conform_across_hosts(spread, counts, links):
 
 def test_hosts_that_are_given_an_address_meet_there_and_use_tcp(spread):
     # The hosts are this test's own, so every port on them is free.
-    meeting = {"MASTER_ADDR": address(0), "MASTER_PORT": 29500, "ROUNDEL_TRANSPORT": ""}
-    assert lines_of(3, "scenario", "transports_in_use", **spread(1, 1, 1), **meeting) == ["tcp"] * 3
+    rendezvous = {"MASTER_ADDR": address(0), "MASTER_PORT": 29500, "ROUNDEL_TRANSPORT": ""}
+    assert (
+        lines_of(3, "scenario", "transports_in_use", **spread(1, 1, 1), **rendezvous) == ["tcp"] * 3
+    )
 
 
 def test_hosts_that_met_over_mpi_can_go_on_over_tcp(spread):

@@ -117,15 +117,15 @@ def test_a_rank_that_never_submits_is_named_and_then_fails_the_job(way, subject,
         job.finish()
         log = ranks[0].errors()
 
-    excuse = f'for {rank_named(2)}, which is alive and has submitted nothing since barrier "start"'
+    reason = f'for {rank_named(2)}, which is alive and has submitted nothing since barrier "start"'
     for message in (*messages, log.splitlines()[0]):
-        assert_says(message, "has waited", excuse, "1.5 s (ROUNDEL_STALL_TIMEOUT)")
+        assert_says(message, "has waited", reason, "1.5 s (ROUNDEL_STALL_TIMEOUT)")
         assert subject in message or way == "join"
         assert len(message) < 400
     assert way != "many" or 'barrier "gradient 1" and 997 more' in log
 
 
-def test_a_stall_names_a_rank_that_does_not_answer_the_roll_call():
+def test_a_stall_names_a_rank_that_does_not_answer_the_status_query():
     with scenario_job(3, "shm", "slow_step", ROUNDEL_STALL_TIMEOUT=3, ROUNDEL_TIMEOUT="1h") as job:
         first, _, last = start(job, "waiting", "computing")
         freeze(last)

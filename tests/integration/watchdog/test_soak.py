@@ -19,7 +19,7 @@ BATCH = 50
 AT_ONCE = 8
 TIMEOUT = 2
 # Enough for a tour or two on a busy machine.
-LATEST_BLOW = 0.25
+LONGEST_DELAY = 0.25
 
 
 def is_empty(process_group):
@@ -31,25 +31,25 @@ def is_empty(process_group):
 
 
 def lose_a_rank(seed):
-    dice = random.Random(seed)
-    size = dice.choice([3, 4])
-    victim = dice.randrange(size)
-    blow = dice.choice([signal.SIGKILL, signal.SIGSTOP])
-    variables = {"ROUNDEL_TRANSPORT": dice.choice(["shm", "tcp"]), "ROUNDEL_TIMEOUT": TIMEOUT}
+    generator = random.Random(seed)
+    size = generator.choice([3, 4])
+    victim = generator.randrange(size)
+    number = generator.choice([signal.SIGKILL, signal.SIGSTOP])
+    variables = {"ROUNDEL_TRANSPORT": generator.choice(["shm", "tcp"]), "ROUNDEL_TIMEOUT": TIMEOUT}
 
     with Job(size, "scenario", "endless_tour", seed, **variables) as job:
         # Each leads a process group, which would hold anything that it had left behind.
         survivors = [job.start(rank, prefix=["setsid"]) for rank in range(size)]
         assert [rank.read_line() for rank in survivors] == ["running"] * size
-        time.sleep(dice.uniform(0, LATEST_BLOW))
-        struck = survivors.pop(victim).process
-        struck.send_signal(blow)
+        time.sleep(generator.uniform(0, LONGEST_DELAY))
+        target = survivors.pop(victim).process
+        target.send_signal(number)
         for rank in survivors:
             message = rank.finish()
-            assert f"lost {rank_named(victim)}" in message, (victim, blow, variables, message)
+            assert f"lost {rank_named(victim)}" in message, (victim, number, variables, message)
             assert_says(message)
-        struck.kill()
-        assert struck.wait() == -signal.SIGKILL
+        target.kill()
+        assert target.wait() == -signal.SIGKILL
         assert all(is_empty(rank.process.pid) for rank in job.ranks)
 
 
