@@ -30,6 +30,7 @@ target_include_directories(roundel_headers INTERFACE include)
 include(cmake/Modules.cmake)
 
 add_subdirectory(support)
+add_subdirectory(net)
 add_subdirectory(transports)
 add_subdirectory(core)
 include(cmake/Library.cmake)

@@ -19,7 +19,7 @@ add_executable(roundel_cli
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE
-    roundel_static roundel_support PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_JANSSON
+    roundel_static roundel_net roundel_support PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_JANSSON
     m ${CMAKE_DL_LIBS})
 target_compile_definitions(roundel_cli PRIVATE
     INSTALLED_MODULES="${CMAKE_INSTALL_FULL_LIBDIR}/roundel")

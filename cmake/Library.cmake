@@ -1,6 +1,6 @@
 # libroundel, shared and static, from the same objects.
 set(ROUNDEL_OBJECTS ${ROUNDEL_CORE_OBJECTS} $<TARGET_OBJECTS:roundel_transports>
-                    $<TARGET_OBJECTS:roundel_support>)
+                    $<TARGET_OBJECTS:roundel_net> $<TARGET_OBJECTS:roundel_support>)
 set(ROUNDEL_DEPENDENCIES PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_SODIUM
                          PkgConfig::ROUNDEL_JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 

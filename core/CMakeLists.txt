@@ -3,8 +3,7 @@ list(FILTER sources EXCLUDE REGEX "kernels/vector\\.c$")
 
 add_library(roundel_core OBJECT ${sources})
 target_include_directories(roundel_core PUBLIC .)
-target_link_libraries(roundel_core PUBLIC roundel_support PkgConfig::ROUNDEL_JANSSON
-                                          Threads::Threads)
+target_link_libraries(roundel_core PUBLIC roundel_net PkgConfig::ROUNDEL_JANSSON Threads::Threads)
 target_compile_definitions(roundel_core PRIVATE
     INSTALLED_MODULES="${CMAKE_INSTALL_FULL_LIBDIR}/roundel")
 target_compile_options(roundel_core PRIVATE -fopenmp-simd)

@@ -1,9 +1,7 @@
-add_library(roundel_support OBJECT aliases.c array.c blocking.c cores.c descriptor.c endpoint.c
-                                   fault.c file.c handshake.c interfaces.c parse.c spelling.c
-                                   text.c uncached.c utf8.c)
+add_library(roundel_support OBJECT aliases.c array.c cores.c descriptor.c fault.c file.c parse.c
+                                   spelling.c text.c uncached.c utf8.c wire.c)
 target_include_directories(roundel_support PUBLIC .)
-target_link_libraries(roundel_support PUBLIC roundel_headers PkgConfig::ROUNDEL_SODIUM
-                                             Threads::Threads)
+target_link_libraries(roundel_support PUBLIC roundel_headers Threads::Threads)
 
 add_library(roundel_module_support STATIC $<TARGET_OBJECTS:roundel_support> worker.c)
 target_include_directories(roundel_module_support PUBLIC .)

@@ -4,11 +4,11 @@
 #include <stdint.h>
 
 /* Usable cores against the ranks that compete for them. */
-typedef enum elbow_room {
-    CROWDED, /* Fewer than one each. */
-    SNUG,
-    ROOMY /* Two or more each: one for the trainer and one for the coordinator. */
-} elbow_room;
+typedef enum core_supply {
+    CORES_OVERSUBSCRIBED, /* Fewer than one each. */
+    CORES_ONE_EACH,
+    CORES_TO_SPARE /* Two or more each: one for the trainer and one for the coordinator. */
+} core_supply;
 
 /* The cores' worth of time that this process may use: the tightest limit on its control group and
  * those above it, in either version. INT32_MAX if there is none. */

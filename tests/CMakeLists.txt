@@ -10,7 +10,7 @@ target_link_libraries(test_trials PUBLIC test_reference)
 
 # The library with its insides showing.
 add_library(roundel_internals STATIC ${ROUNDEL_OBJECTS})
-target_include_directories(roundel_internals PUBLIC ../core ../support)
+target_include_directories(roundel_internals PUBLIC ../core ../net ../support)
 target_link_libraries(roundel_internals PUBLIC roundel_headers ${ROUNDEL_DEPENDENCIES})
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)

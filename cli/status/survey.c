@@ -11,9 +11,11 @@
 #include "endpoint.h"
 #include "status.h"
 #include "text.h"
+#include "utf8.h"
 
-/* A job takes up to four ticks when some rank is silent, and may be busy with another inquiry. */
-static const double patience_seconds = 5;
+/* A job takes up to four ticks when some rank is silent, and may be busy with another health query.
+ */
+static const double answer_seconds = 5;
 
 typedef struct call {
     int process;
@@ -23,13 +25,13 @@ typedef struct call {
 typedef ARRAY(call) calls;
 
 /* Names are users' text, and need not be UTF-8. */
-static json_t *string_from(char *bytes)
+static json_t *string_from(const char *bytes)
 {
-    json_t *string = json_string(bytes);
+    char *clean = utf8_sanitize(bytes);
+    json_t *string = json_string(clean);
 
-    for (char *at = bytes; string == NULL && *at != '\0'; at++)
-        *at = (char)((unsigned char)*at < 0x80 ? *at : '?');
-    return string != NULL ? string : json_string(bytes);
+    free(clean);
+    return string;
 }
 
 static char *take_field(char **line)
@@ -102,7 +104,7 @@ static const char *read_ranks(int file, json_t *ranks)
     return is_known ? NULL : "it runs another version of Roundel";
 }
 
-static const char *hear(const call *call, double deadline, json_t *ranks)
+static const char *read_answer(const call *call, double deadline, json_t *ranks)
 {
     struct pollfd watched = {.fd = call->socket, .events = POLLIN};
 
@@ -110,9 +112,9 @@ static const char *hear(const call *call, double deadline, json_t *ranks)
         return "rank 0 does not answer, and may be frozen";
 
     int file = descriptor_receive(call->socket);
-    const char *complaint = file >= 0 ? read_ranks(file, ranks) : "the job has ended";
+    const char *error = file >= 0 ? read_ranks(file, ranks) : "the job has ended";
     descriptor_close(&file);
-    return complaint;
+    return error;
 }
 
 /* A line of /proc/net/unix ends in its socket's name. Accepted sockets have their listener's. */
@@ -163,14 +165,14 @@ json_t *survey_jobs(int process, roundel_fault *fault)
 {
     calls made = {0};
     json_t *jobs = call_jobs(process, &made, fault) == ROUNDEL_OK ? json_array() : NULL;
-    double deadline = clock_now() + patience_seconds;
+    double deadline = clock_now() + answer_seconds;
 
     for (size_t i = 0; i < made.count; i++) {
         json_t *ranks = json_array();
-        const char *complaint = hear(&made.items[i], deadline, ranks);
+        const char *error = read_answer(&made.items[i], deadline, ranks);
 
         json_array_append_new(jobs, json_pack("{siss?so}", "pid", made.items[i].process, "error",
-                                              complaint, "ranks", ranks));
+                                              error, "ranks", ranks));
         descriptor_close(&made.items[i].socket);
     }
     free(made.items);

@@ -187,7 +187,7 @@ roundel_status group_check_recovery(const roundel_group *group)
         return refuse("roundel_recover blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (group->delegate == NULL && group->job.routes.convener != NULL)
+    if (group->delegate == NULL && group->job.routes.meeting_transport != NULL)
         return refuse("a job under MPI cannot recover, since MPI does not outlive a lost rank");
     if (group->delegate == NULL)
         return refuse("this job is not elastic; start it with `roundel run --min-np`, or set "

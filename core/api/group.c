@@ -25,7 +25,7 @@ static void free_group(roundel_group *self)
 {
     engine_free(&self->engine);
     harbour_close(&self->harbour);
-    roster_free(&self->job.roster);
+    topology_free(&self->job.topology);
     free(self);
 }
 
@@ -53,7 +53,7 @@ roundel_status group_check_process(const roundel_group *group)
         return ROUNDEL_OK;
     return refuse(
         "this process is a fork of %s, and no part of its job; only the parent can use the group",
-        roster_label(&group->job.roster, group->rank).string);
+        topology_label(&group->job.topology, group->rank).string);
 }
 
 static void note_placement(roundel_group *self)
@@ -64,8 +64,8 @@ static void note_placement(roundel_group *self)
     text out = TEXT_IN(links);
 
     self->rank = everyone->rank;
-    self->local_rank = everyone->seat.local;
-    self->local_size = team_host_size(everyone, everyone->seat.host);
+    self->local_rank = everyone->place.local;
+    self->local_size = team_host_size(everyone, everyone->place.host);
     for (int i = 0; i < ROUTE_COUNT; i++) {
         if (routes[i].link != NULL)
             text_add(&out, "%s%s (%s)", out.length > 0 ? " and " : "", routes[i].transport->name,
@@ -73,7 +73,7 @@ static void note_placement(roundel_group *self)
     }
     log_line(&self->options, LOG_INFO,
              "%s has joined: ranks %d, hosts %d, transport %s, algorithm %s, kernels %s",
-             roster_label(&self->job.roster, self->rank).string, everyone->size,
+             topology_label(&self->job.topology, self->rank).string, everyone->size,
              everyone->host_count, out.length > 0 ? links : "none",
              algorithm_names[self->options.algorithm], instruction_set_names[self->instructions]);
 }
@@ -94,13 +94,13 @@ static roundel_status start_threads(roundel_group *self, roundel_fault *fault)
     if (self->job.is_recorded && self->rank == 0)
         status = group_open_timeline(self, self->options.timeline, fault);
     if (self->job.is_recorded)
-        courier_start_at_once(&self->driver.courier);
+        collector_start_at_once(&self->driver.collector);
     if (status == ROUNDEL_OK && (status = driver_start(&self->driver, fault)) == ROUNDEL_OK)
         return status;
 
-    if (self->scribe != NULL)
-        scribe_end(self->scribe);
-    scribe_join(self->scribe);
+    if (self->trace_writer != NULL)
+        trace_writer_end(self->trace_writer);
+    trace_writer_join(self->trace_writer);
     driver_free(&self->driver);
     return status;
 }
@@ -215,7 +215,7 @@ int roundel_rank(const roundel_group *group)
 
 int roundel_size(const roundel_group *group)
 {
-    return group != NULL ? group->job.roster.size : -1;
+    return group != NULL ? group->job.topology.size : -1;
 }
 
 int roundel_local_rank(const roundel_group *group)

@@ -13,7 +13,7 @@ struct roundel_group {
     options options;
     instruction_set instructions;
     /* Its routes are as they began. The engine has taken them over. */
-    formed job;
+    formed_job job;
     int rank;
     int local_rank;
     int local_size;
@@ -28,7 +28,7 @@ struct roundel_group {
 
     /* For starting and stopping the timeline, on rank 0. */
     pthread_mutex_t timeline_mutex;
-    scribe *scribe;
+    trace_writer *trace_writer;
     bool refuses_timeline;
 };
 
@@ -54,8 +54,8 @@ void group_release(roundel_group *group);
 bool group_is_own(const roundel_group *group);
 roundel_status group_check_process(const roundel_group *group);
 
-/* Submits a unit on behalf of the public `function`. With handles, it then waits up to `seconds`
- * for the last operation. */
+/* Submits an op group on behalf of the public `function`. With handles, it then waits up to
+ * `seconds` for the last operation. */
 roundel_status group_submit(roundel_group *group, const char *function, const roundel_op *ops,
                             int count, roundel_request **out, double seconds);
 

@@ -1,6 +1,6 @@
 #include "harbour.h"
 
-#include "bootstrap/modules.h"
+#include "transfer/modules.h"
 
 void harbour_close(harbour *self)
 {
@@ -29,8 +29,8 @@ static roundel_status open_port(harbour *self, int ordinal, roundel_fault *fault
     roundel_link_config config = {
         .struct_size = sizeof config,
         .rank = self->job->routes.rank,
-        .size = self->job->roster.size,
-        .hosts = self->job->roster.hosts,
+        .size = self->job->topology.size,
+        .hosts = self->job->topology.hosts,
         .address = "",
         .timeout = self->options->timeout,
         .start_timeout = self->options->start_timeout,
@@ -62,7 +62,7 @@ static roundel_status check_buffer(const port *port, const char *field, const vo
     return ROUNDEL_OK;
 }
 
-/* A unit's first request runs first, so its fence serves all that would have the same. */
+/* An op group's first request runs first, so its fence serves all that would have the same. */
 static bool shares_fence(const request *first, const request *other)
 {
     return other != first && first->berth.port != NULL &&
@@ -95,13 +95,13 @@ static roundel_status admit(harbour *self, const request *first, request *each,
 static roundel_status admit_unit(harbour *self, request *first, roundel_fault *fault)
 {
     for (request *each = first; each != NULL; each = each->next) {
-        if (each->signature.treatment.memory == ROUNDEL_MEMORY_HOST ||
+        if (each->signature.params.memory == ROUNDEL_MEMORY_HOST ||
             admit(self, first, each, fault) == ROUNDEL_OK)
             continue;
 
         roundel_fault cause = *fault;
         text out = TEXT_IN(fault->message);
-        describe_operation(&out, each->signature.treatment.collective, &each->key);
+        describe_operation(&out, each->signature.params.collective, &each->key);
         text_add(&out, ": %s", cause.message);
         for (; first != each->next; first = first->next)
             berth_unfence(&first->berth);
@@ -112,13 +112,13 @@ static roundel_status admit_unit(harbour *self, request *first, roundel_fault *f
 
 static bool uses_a_device(const request *each)
 {
-    while (each != NULL && each->signature.treatment.memory == ROUNDEL_MEMORY_HOST)
+    while (each != NULL && each->signature.params.memory == ROUNDEL_MEMORY_HOST)
         each = each->next;
     return each != NULL;
 }
 
-/* Only a unit that is accepted decides the rank's device, since a refused one may have named the
- * wrong one. Until then, the port is for the thread that holds the mutex. */
+/* Only an op group that is accepted decides the rank's device, since a refused one may have named
+ * the wrong one. Until then, the port is for the thread that holds the mutex. */
 roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault)
 {
     if (!uses_a_device(first))

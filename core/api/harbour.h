@@ -8,7 +8,7 @@
 
 typedef struct harbour {
     const options *options;
-    const formed *job;
+    const formed_job *job;
     pthread_mutex_t mutex;
     /* Set last. The rest never changes afterwards. */
     atomic_bool is_open;
@@ -19,7 +19,8 @@ typedef struct harbour {
 /* It may block, until the device has finished. */
 void harbour_close(harbour *self);
 
-/* Checks and fences the requests of a unit that are in device memory. A failure leaves no fence. */
+/* Checks and fences the requests of an op group that are in device memory. A failure leaves no
+ * fence. */
 roundel_status harbour_admit(harbour *self, request *first, roundel_fault *fault);
 
 #endif

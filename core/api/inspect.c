@@ -1,10 +1,10 @@
 #include <string.h>
 
 #include "bootstrap/links.h"
-#include "bootstrap/modules.h"
 #include "error.h"
 #include "group.h"
 #include "structs.h"
+#include "transfer/modules.h"
 
 #define STRING(token) #token
 #define VERSION(major, minor, patch) STRING(major) "." STRING(minor) "." STRING(patch)

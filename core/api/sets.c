@@ -7,7 +7,7 @@
 #include "error.h"
 #include "group.h"
 #include "hash.h"
-#include "negotiation/units.h"
+#include "negotiation/op_group.h"
 
 typedef struct set_change {
     request request;
@@ -86,14 +86,14 @@ roundel_status roundel_add_process_set(roundel_group *group, const int *ranks, i
     if (group == NULL || id == NULL)
         return refuse("roundel_add_process_set: %s is NULL", group == NULL ? "group" : "id");
 
-    int *sorted = calloc((size_t)group->job.roster.size, sizeof *sorted);
+    int *sorted = calloc((size_t)group->job.topology.size, sizeof *sorted);
     if (sorted == NULL) {
         request_fail(&change.request, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
-    } else if (sort_ranks(sorted, ranks, count, group->job.roster.size, &why) == ROUNDEL_OK) {
+    } else if (sort_ranks(sorted, ranks, count, group->job.topology.size, &why) == ROUNDEL_OK) {
         describe_set(&subject, sorted, count);
     } else {
         fault_set(&why, why.status, "%s gave %s",
-                  roster_label(&group->job.roster, group->rank).string, why.message);
+                  topology_label(&group->job.topology, group->rank).string, why.message);
         request_fail(&change.request, why.status, why.message);
     }
 

@@ -61,8 +61,8 @@ static roundel_place place_in(const roundel_group *group)
                            .epoch = roundel_epoch(group)};
 
     for (int host = 0; host < all->host_count; host++) {
-        if (team_host_size(all, host) > all->seat.local) {
-            place.cross_rank += host < all->seat.host;
+        if (team_host_size(all, host) > all->place.local) {
+            place.cross_rank += host < all->place.host;
             place.cross_size++;
         }
     }

@@ -14,7 +14,7 @@ static roundel_status describe(request *out, const char *function, const roundel
         return refuse("%s: %s is NULL", function, group == NULL ? "group" : "op");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (request_from_op(out, op, group->rank, group->job.roster.size, &fault) != ROUNDEL_OK)
+    if (request_from_op(out, op, group->rank, group->job.topology.size, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     return ROUNDEL_OK;
 }
@@ -34,22 +34,23 @@ static roundel_status check_grouping(const roundel_op *first, const roundel_op *
     return ROUNDEL_OK;
 }
 
-/* A unit goes down one lane, and only the bulk lane serves a device. */
+/* An op group goes down one lane, and only the bulk lane serves a device. */
 static void keep_mixed_memory_together(request *first)
 {
     bool is_mixed = false;
 
     for (const request *each = first->next; each != NULL; each = each->next)
-        is_mixed |= each->signature.treatment.memory != first->signature.treatment.memory;
+        is_mixed |= each->signature.params.memory != first->signature.params.memory;
     for (request *each = first; is_mixed && each != NULL; each = each->next) {
         each->ordered = false;
-        each->signature.treatment.priority = MIN(each->signature.treatment.priority, 0);
+        each->signature.params.priority = MIN(each->signature.params.priority, 0);
     }
 }
 
-/* Adds the operations to `unit`, as far as they are in order. */
-static roundel_status gather_unit(request_queue *unit, const char *function, roundel_group *group,
-                                  const roundel_op *ops, int count, bool has_handles)
+/* Adds the operations to `group_ops`, as far as they are in order. */
+static roundel_status gather_unit(request_queue *group_ops, const char *function,
+                                  roundel_group *group, const roundel_op *ops, int count,
+                                  bool has_handles)
 {
     for (int i = 0; i < count; i++) {
         /* The caller's structs may be of another version's size. */
@@ -70,56 +71,57 @@ static roundel_status gather_unit(request_queue *unit, const char *function, rou
                           function);
 
         borrowed.group = has_handles ? group : NULL;
-        borrowed.unit_length = (size_t)count;
+        borrowed.group_length = (size_t)count;
         request *copy = request_clone(&borrowed);
         if (copy == NULL) {
             request_fail(&borrowed, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
             return report_result(&borrowed);
         }
-        queue_push(unit, copy);
+        queue_push(group_ops, copy);
     }
-    keep_mixed_memory_together(unit->head);
+    keep_mixed_memory_together(group_ops->head);
     return ROUNDEL_OK;
 }
 
-static roundel_status hand_in(request_queue *unit, roundel_group *group, int count,
+static roundel_status hand_in(request_queue *group_ops, roundel_group *group, int count,
                               roundel_request **out, double seconds)
 {
-    request *each = unit->head;
+    request *each = group_ops->head;
     roundel_fault fault;
 
-    if (harbour_admit(&group->harbour, unit->head, &fault) != ROUNDEL_OK)
+    if (harbour_admit(&group->harbour, group_ops->head, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     for (int i = 0; out != NULL && each != NULL; i++, each = each->next) {
         group_retain(group);
         out[i] = each;
     }
-    if (driver_submit(&group->driver, unit, out != NULL && !thread_is_in_callback() ? seconds : 0))
+    if (driver_submit(&group->driver, group_ops,
+                      out != NULL && !thread_is_in_callback() ? seconds : 0))
         return ROUNDEL_OK;
 
-    for (each = unit->head; each != NULL; each = each->next)
+    for (each = group_ops->head; each != NULL; each = each->next)
         berth_unfence(&each->berth);
     for (int i = 0; out != NULL && i < count; i++)
         group_release(group);
-    request_fail(unit->head, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
-    return report_result(unit->head);
+    request_fail(group_ops->head, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
+    return report_result(group_ops->head);
 }
 
 roundel_status group_submit(roundel_group *group, const char *function, const roundel_op *ops,
                             int count, roundel_request **out, double seconds)
 {
-    request_queue unit = {0};
+    request_queue group_ops = {0};
 
     if (count < 1 || count > ROUNDEL_MAX_GROUPED)
         return refuse("%s: count is %d; it must be from 1 to %d", function, count,
                       ROUNDEL_MAX_GROUPED);
 
-    roundel_status status = gather_unit(&unit, function, group, ops, count, out != NULL);
+    roundel_status status = gather_unit(&group_ops, function, group, ops, count, out != NULL);
 
     if (status == ROUNDEL_OK)
-        status = hand_in(&unit, group, count, out, seconds);
-    while (unit.head != NULL)
-        free(queue_pop(&unit));
+        status = hand_in(&group_ops, group, count, out, seconds);
+    while (group_ops.head != NULL)
+        free(queue_pop(&group_ops));
     for (int i = 0; status != ROUNDEL_OK && out != NULL && i < count; i++)
         out[i] = NULL;
     return status;
@@ -181,7 +183,7 @@ roundel_status group_execute(roundel_group *group, request *request)
     /* Another thread may shut the group down while this one waits. */
     group_retain(group);
     request->group = group;
-    request->unit_length = 1;
+    request->group_length = 1;
     driver_execute(&group->driver, request);
     request_hold_stream(request);
     group_release(group);

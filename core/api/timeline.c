@@ -13,21 +13,22 @@ enum {
 
 roundel_status group_open_timeline(roundel_group *self, const char *path, roundel_fault *fault)
 {
-    if (scribe_start(path, &self->job.roster, &self->options, &self->scribe, fault) != ROUNDEL_OK)
+    if (trace_writer_start(path, &self->job.topology, &self->options, &self->trace_writer, fault) !=
+        ROUNDEL_OK)
         return fault->status;
-    courier_ask_to_start(&self->driver.courier, self->scribe);
+    collector_ask_to_start(&self->driver.collector, self->trace_writer);
     return ROUNDEL_OK;
 }
 
 void group_close_timeline(roundel_group *self, bool for_good)
 {
     pthread_mutex_lock(&self->timeline_mutex);
-    if (self->scribe != NULL) {
-        courier_ask_to_stop(&self->driver.courier);
+    if (self->trace_writer != NULL) {
+        collector_ask_to_stop(&self->driver.collector);
         driver_call(&self->driver);
-        scribe_join(self->scribe);
+        trace_writer_join(self->trace_writer);
     }
-    self->scribe = NULL;
+    self->trace_writer = NULL;
     self->refuses_timeline |= for_good;
     pthread_mutex_unlock(&self->timeline_mutex);
 }
@@ -56,7 +57,7 @@ roundel_status roundel_start_timeline(roundel_group *group, const char *path)
     pthread_mutex_lock(&group->timeline_mutex);
     if (group->refuses_timeline)
         status = fail(&fault, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
-    else if (group->scribe != NULL)
+    else if (group->trace_writer != NULL)
         status = fail(&fault, ROUNDEL_ERROR_INVALID, "a timeline is on already; stop it first");
     else if ((status = group_open_timeline(group, path, &fault)) == ROUNDEL_OK)
         driver_call(&group->driver);

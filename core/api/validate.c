@@ -45,7 +45,7 @@ static roundel_status take_shape(request *out, const roundel_op *op, roundel_fau
     return ROUNDEL_OK;
 }
 
-static roundel_status take_reduction(treatment *out, const roundel_op *op, roundel_fault *fault)
+static roundel_status take_reduction(op_params *out, const roundel_op *op, roundel_fault *fault)
 {
     if (reduction_name(op->reduction) == NULL)
         return invalid(fault, "reduction is %d, which is not a roundel_reduction",
@@ -69,7 +69,7 @@ static roundel_status take_reduction(treatment *out, const roundel_op *op, round
     return ROUNDEL_OK;
 }
 
-static roundel_status take_wire_dtype(treatment *out, const roundel_op *op, roundel_fault *fault)
+static roundel_status take_wire_dtype(op_params *out, const roundel_op *op, roundel_fault *fault)
 {
     if (op->wire_dtype == 0 || op->wire_dtype == op->dtype)
         return ROUNDEL_OK;
@@ -87,7 +87,7 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
                                  roundel_fault *fault)
 {
     const collective_traits *traits = traits_of(&out->signature);
-    treatment *treatment = &out->signature.treatment;
+    op_params *params = &out->signature.params;
 
     if (traits->has_peer) {
         bool sends = op->collective == ROUNDEL_SEND;
@@ -96,8 +96,8 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
             return invalid(fault, "peer is %d, but the ranks are 0 to %d", op->peer, size - 1);
         if (op->peer == rank)
             return invalid(fault, "peer is %d, which is this rank itself", op->peer);
-        treatment->root = sends ? rank : op->peer;
-        out->key.scope = scope_of_pair(treatment->root, sends ? op->peer : rank);
+        params->root = sends ? rank : op->peer;
+        out->key.scope = scope_of_pair(params->root, sends ? op->peer : rank);
         return ROUNDEL_OK;
     }
 
@@ -105,7 +105,7 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
         return invalid(fault, "process_set is %d, which is no set's id", op->process_set);
     out->key.scope = (scope_id)op->process_set;
     /* A bad root is found in negotiation, so that the other ranks hear of it. */
-    treatment->root = traits->has_root ? op->root : 0;
+    params->root = traits->has_root ? op->root : 0;
     return ROUNDEL_OK;
 }
 
@@ -134,7 +134,7 @@ static roundel_status take_rows(request *out, const roundel_op *op, roundel_faul
 static roundel_status take_buffers(request *out, const roundel_op *op, int rank,
                                    roundel_fault *fault)
 {
-    bool is_root = out->signature.treatment.root == rank;
+    bool is_root = out->signature.params.root == rank;
     bool reads =
         is_root || (op->collective != ROUNDEL_BROADCAST && op->collective != ROUNDEL_RECEIVE);
     bool writes = op->collective != ROUNDEL_SEND && (is_root || op->collective != ROUNDEL_REDUCE);
@@ -168,7 +168,7 @@ static roundel_status take_memory(request *out, const roundel_op *op, roundel_fa
 
     /* Only the sequencer can give a device's work one order across all process sets. */
     out->ordered = false;
-    out->signature.treatment.memory = op->memory;
+    out->signature.params.memory = op->memory;
     out->berth = (berth){.ordinal = op->device,
                          .stream_ordered = op->stream_ordered != 0,
                          .stream = op->stream,
@@ -207,7 +207,7 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
                               roundel_fault *fault)
 {
     const collective_traits *traits = collective_traits_of(op->collective);
-    treatment *treatment = &out->signature.treatment;
+    op_params *params = &out->signature.params;
 
     if (traits == NULL || traits->changes_sets)
         return refuse_enumerator("collective", (int)op->collective, fault);
@@ -222,20 +222,20 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
 
     /* In one order, ranks that each send before they receive would wait for each other. */
     out->ordered = op->ordered != 0 && !traits->has_peer;
-    treatment->priority = out->ordered ? 0 : op->priority;
+    params->priority = out->ordered ? 0 : op->priority;
     if (!traits->has_tensor)
         return ROUNDEL_OK;
 
     if (dtype_name(op->dtype) == NULL)
         return refuse_enumerator("dtype", (int)op->dtype, fault);
-    treatment->dtype = op->dtype;
+    params->dtype = op->dtype;
 
     const char *stray = stray_field(op, traits);
     if (stray != NULL)
         return invalid(fault, "it sets %s, which this collective does not take", stray);
     if (take_memory(out, op, fault) != ROUNDEL_OK || take_shape(out, op, fault) != ROUNDEL_OK ||
-        (traits->reduces && take_reduction(treatment, op, fault) != ROUNDEL_OK) ||
-        take_wire_dtype(treatment, op, fault) != ROUNDEL_OK)
+        (traits->reduces && take_reduction(params, op, fault) != ROUNDEL_OK) ||
+        take_wire_dtype(params, op, fault) != ROUNDEL_OK)
         return fault->status;
     return take_buffers(out, op, rank, fault);
 }

@@ -15,7 +15,7 @@ static roundel_status propose(const rendezvous *star, const options *options,
 {
     int peer = 0;
 
-    while (star->rank == 0 && star->roster->hosts[peer] == 0)
+    while (star->rank == 0 && star->topology->hosts[peer] == 0)
         peer++;
     if (!endpoint_of_socket(star->sockets[peer], out))
         return fail_errno(fault, "cannot find this host's address");
@@ -26,10 +26,10 @@ static roundel_status propose(const rendezvous *star, const options *options,
     return ROUNDEL_OK;
 }
 
-static bool have_one_name(const roster *roster, int rank, int other)
+static bool have_one_name(const topology *topology, int rank, int other)
 {
-    return strcmp(roster->host_names[roster->hosts[rank]].string,
-                  roster->host_names[roster->hosts[other]].string) == 0;
+    return strcmp(topology->host_names[topology->hosts[rank]].string,
+                  topology->host_names[topology->hosts[other]].string) == 0;
 }
 
 /* Sandboxes on one machine's network count as hosts, and do have one name and address. */
@@ -39,17 +39,17 @@ static roundel_status check_peer(const rendezvous *star, const interface_list *o
     endpoint near;
 
     if ((endpoint_is_loopback(&all[peer]) || interfaces_have(own, &all[peer])) &&
-        !have_one_name(star->roster, star->rank, peer))
+        !have_one_name(star->topology, star->rank, peer))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "%s gives the address %s, which this host has too" ADVICE,
-                    roster_label(star->roster, peer).string, endpoint_host(&all[peer]).string);
+                    topology_label(star->topology, peer).string, endpoint_host(&all[peer]).string);
     if (!endpoint_is_link_local(&all[peer]) && !endpoint_facing(&all[peer], &near) &&
         (errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EADDRNOTAVAIL ||
          errno == EAFNOSUPPORT))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "it has the address %s, and no route to %s, which is that of %s" ADVICE,
                     endpoint_host(&all[star->rank]).string, endpoint_host(&all[peer]).string,
-                    roster_label(star->roster, peer).string);
+                    topology_label(star->topology, peer).string);
     return ROUNDEL_OK;
 }
 
@@ -57,7 +57,7 @@ static roundel_status check_peer(const rendezvous *star, const interface_list *o
 static roundel_status check_hosts(const rendezvous *star, const interface_list *own,
                                   const endpoint *all, roundel_fault *fault)
 {
-    const int *hosts = star->roster->hosts;
+    const int *hosts = star->topology->hosts;
 
     for (int peer = 0, host = 0; peer < star->size; peer++) {
         if (hosts[peer] == host && host++ != hosts[star->rank] &&
@@ -79,7 +79,7 @@ static roundel_status agree_across_hosts(rendezvous *star, const options *option
     status = rendezvous_exchange(star, status, &proposed, sizeof proposed, all, fault);
 
     /* Ranks beside rank 0 may have come over loopback. */
-    if (star->roster->hosts[star->rank] == 0 && options->iface[0] == '\0')
+    if (star->topology->hosts[star->rank] == 0 && options->iface[0] == '\0')
         all[star->rank] = all[0];
     if (status == ROUNDEL_OK)
         status = rendezvous_agree(star, check_hosts(star, &own, all, fault), fault);
@@ -90,8 +90,8 @@ static roundel_status agree_across_hosts(rendezvous *star, const options *option
 roundel_status addresses_agree(rendezvous *star, const options *options, endpoint_text *out,
                                roundel_fault *fault)
 {
-    *out = star->roster->host_count == 1 ? (endpoint_text){"127.0.0.1"} : (endpoint_text){""};
-    if (star->roster->host_count == 1 || star->meeting != NULL)
+    *out = star->topology->host_count == 1 ? (endpoint_text){"127.0.0.1"} : (endpoint_text){""};
+    if (star->topology->host_count == 1 || star->meeting != NULL)
         return ROUNDEL_OK;
 
     endpoint *all = calloc((size_t)star->size, sizeof *all);

@@ -14,7 +14,7 @@ bool may_be_a_rank(int socket)
            (own.address.any.sa_family != AF_UNIX || endpoint_user_at(socket) == geteuid());
 }
 
-bool send_verdict(int socket, roundel_status status, const roundel_fault *why, double deadline)
+bool send_response(int socket, roundel_status status, const roundel_fault *why, double deadline)
 {
     int32_t code = (int32_t)status;
     char message[sizeof why->message] = "";
@@ -27,7 +27,7 @@ bool send_verdict(int socket, roundel_status status, const roundel_fault *why, d
     return send_all(socket, message, sizeof message, deadline);
 }
 
-bool receive_verdict(int socket, roundel_fault *verdict, double deadline)
+bool receive_response(int socket, roundel_fault *response, double deadline)
 {
     int32_t code;
 
@@ -37,11 +37,11 @@ bool receive_verdict(int socket, roundel_fault *verdict, double deadline)
         errno = EPROTO;
         return false;
     }
-    verdict->status = (roundel_status)code;
+    response->status = (roundel_status)code;
     if (code == ROUNDEL_OK)
         return true;
 
-    bool received = receive_all(socket, verdict->message, sizeof verdict->message, deadline);
-    verdict->message[sizeof verdict->message - 1] = '\0';
+    bool received = receive_all(socket, response->message, sizeof response->message, deadline);
+    response->message[sizeof response->message - 1] = '\0';
     return received;
 }

@@ -1,5 +1,5 @@
 /* How the star forms: each rank dials rank 0, and claims its rank and the job's size in a
- * handshake. Rank 0 adds a verdict. If that lets the rank in, a second follows once all ranks are
+ * handshake. Rank 0 adds a response. If that lets the rank in, a second follows once all ranks are
  * there. */
 #ifndef BOOTSTRAP_ADMISSION_H
 #define BOOTSTRAP_ADMISSION_H
@@ -16,8 +16,8 @@ roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault)
 roundel_status admit_ranks(rendezvous *self, roundel_fault *fault);
 roundel_status seek_admission(rendezvous *self, roundel_fault *fault);
 
-/* A verdict is a status and, unless that is ROUNDEL_OK, a message. False as in blocking.h. */
-bool send_verdict(int socket, roundel_status status, const roundel_fault *why, double deadline);
-bool receive_verdict(int socket, roundel_fault *verdict, double deadline);
+/* A response is a status and, unless that is ROUNDEL_OK, a message. False as in blocking.h. */
+bool send_response(int socket, roundel_status status, const roundel_fault *why, double deadline);
+bool receive_response(int socket, roundel_fault *response, double deadline);
 
 #endif

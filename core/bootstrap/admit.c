@@ -56,10 +56,10 @@ static void admit(lobby *self, caller *from)
 {
     rendezvous *star = self->star;
     claims claimed = from->handshake.heard.claims;
-    roundel_status verdict = vet(star, claimed, &self->refusal);
+    roundel_status response = vet(star, claimed, &self->refusal);
 
     if (handshake_answer(&from->handshake, from->socket, (claims){0, star->size}) &&
-        send_verdict(from->socket, verdict, &self->refusal, 0) && verdict == ROUNDEL_OK) {
+        send_response(from->socket, response, &self->refusal, 0) && response == ROUNDEL_OK) {
         star->sockets[claimed.rank] = from->socket;
         from->socket = -1;
         self->missing--;
@@ -131,12 +131,12 @@ static roundel_status let_in(lobby *self, roundel_fault *fault)
     if (socket < 0)
         return fail_errno(fault, "rank 0 cannot accept ranks");
 
-    caller *seat = &self->callers[self->next_seat++ % LOBBY_SIZE];
-    descriptor_close(&seat->socket);
-    *seat = (caller){.socket = socket, .deadline = clock_now() + HANDSHAKE_SECONDS};
-    if (!may_be_a_rank(socket) || !handshake_begin(&seat->handshake, socket, CALLEE,
+    caller *place = &self->callers[self->next_seat++ % LOBBY_SIZE];
+    descriptor_close(&place->socket);
+    *place = (caller){.socket = socket, .deadline = clock_now() + HANDSHAKE_SECONDS};
+    if (!may_be_a_rank(socket) || !handshake_begin(&place->handshake, socket, CALLEE,
                                                    &self->star->venue.secret.key, 0, (claims){0}))
-        descriptor_close(&seat->socket);
+        descriptor_close(&place->socket);
     return ROUNDEL_OK;
 }
 
@@ -147,7 +147,7 @@ static void list_missing(const lobby *self, text *out)
 
     for (int rank = 1; rank < self->star->size && listed; rank++)
         listed = self->star->sockets[rank] >= 0 || array_push(&missing, (rank_run){rank, 1});
-    roster_describe(NULL, out, missing.items, missing.count);
+    topology_describe_ranks(NULL, out, missing.items, missing.count);
     free(missing.items);
     text_add(out, " of %d", self->star->size);
 }
@@ -257,7 +257,7 @@ roundel_status admit_ranks(rendezvous *self, roundel_fault *fault)
     /* A rank that has gone meanwhile is found by the first exchange. */
     for (int rank = 1; rank < self->size; rank++) {
         if (self->sockets[rank] >= 0)
-            send_verdict(self->sockets[rank], status, fault, 0);
+            send_response(self->sockets[rank], status, fault, 0);
     }
     return status;
 }

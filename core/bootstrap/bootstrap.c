@@ -5,10 +5,10 @@
 
 #include "addresses.h"
 #include "links.h"
-#include "modules.h"
+#include "transfer/modules.h"
 
 /* What each rank tells the others, apart from its machine. */
-typedef struct introduction {
+typedef struct rank_settings {
     /* Rank 0's is the job's. */
     unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
     /* Likewise. It makes the links' key, with the secret or, in a meeting, instead of one. */
@@ -19,23 +19,23 @@ typedef struct introduction {
     double timeout;
     double stall_warning;
     double stall_timeout;
-} introduction;
+} rank_settings;
 
 typedef struct forming {
     options *options;
-    formed *out;
+    formed_job *out;
     launch launch;
     rendezvous star;
     machine *machines;
-    introduction *introductions;
+    rank_settings *settings;
 } forming;
 
-static roundel_status introduce(forming *self, roundel_status status, roundel_fault *fault)
+static roundel_status exchange_settings(forming *self, roundel_status status, roundel_fault *fault)
 {
     rendezvous *star = &self->star;
     const char *module = self->out->module.name;
     int choice = self->options->transport.choice;
-    introduction own;
+    rank_settings own;
 
     memset(&own, 0, sizeof own);
     own.algorithm = self->options->algorithm;
@@ -48,19 +48,19 @@ static roundel_status introduce(forming *self, roundel_status status, roundel_fa
                 sizeof own.transport - 1);
     if (!fill_randomly(own.job_id, sizeof own.job_id) || !fill_randomly(&own.seed, sizeof own.seed))
         status = fail_errno(fault, "cannot get random bytes");
-    return rendezvous_exchange(star, status, &own, sizeof own, self->introductions, fault);
+    return rendezvous_exchange(star, status, &own, sizeof own, self->settings, fault);
 }
 
 static roundel_status compare_transports(const forming *self, roundel_fault *fault)
 {
-    const introduction *all = self->introductions;
+    const rank_settings *all = self->settings;
 
     for (int rank = 1; rank < self->star.size; rank++) {
         if (strcmp(all[rank].transport, all[0].transport) != 0)
             return fail(fault, ROUNDEL_ERROR_INVALID,
                         "ROUNDEL_TRANSPORT is %s on %s but %s on %s; all ranks need the same",
-                        all[0].transport, roster_label(self->star.roster, 0).string,
-                        all[rank].transport, roster_label(self->star.roster, rank).string);
+                        all[0].transport, topology_label(self->star.topology, 0).string,
+                        all[rank].transport, topology_label(self->star.topology, rank).string);
     }
     return ROUNDEL_OK;
 }
@@ -71,12 +71,12 @@ static roundel_status settle_algorithm(const forming *self, const routes *routes
 {
     const route *remote = &routes->by[ROUTE_REMOTE];
     bool has_own = remote->link != NULL && remote->transport->run != NULL;
-    algorithm chosen = (algorithm)self->introductions[0].algorithm;
+    algorithm chosen = (algorithm)self->settings[0].algorithm;
 
     if (chosen == ALGORITHM_AUTO && has_own && self->options->transport.choice != TRANSPORT_AUTO &&
         self->options->transport.choice != TRANSPORT_NCCL)
         chosen = ALGORITHM_NATIVE;
-    if (chosen == ALGORITHM_NATIVE && routes->roster->size == 1)
+    if (chosen == ALGORITHM_NATIVE && routes->topology->size == 1)
         chosen = ALGORITHM_TREE;
     if (chosen == ALGORITHM_NATIVE && !has_own)
         return fail(fault, ROUNDEL_ERROR_INVALID,
@@ -93,13 +93,13 @@ static roundel_status leave_meeting_for_tcp(forming *self, roundel_fault *fault)
     store store;
 
     if (star->meeting == NULL || self->options->transport.choice != TRANSPORT_TCP ||
-        self->out->roster.host_count == 1)
+        self->out->topology.host_count == 1)
         return ROUNDEL_OK;
-    store_in_meeting(&store, star->convener, star->meeting, star->size);
+    store_in_meeting(&store, star->meeting_transport, star->meeting, star->size);
     self->launch = (launch){.rank = star->rank, .size = star->size};
 
     roundel_status status = rendezvous_open(star, &self->launch, &store, self->options, fault);
-    star->roster = &self->out->roster;
+    star->topology = &self->out->topology;
     return status;
 }
 
@@ -107,36 +107,36 @@ static roundel_status leave_meeting_for_tcp(forming *self, roundel_fault *fault)
 static roundel_status form_job(forming *self, roundel_status loaded, roundel_fault *fault)
 {
     rendezvous *star = &self->star;
-    formed *out = self->out;
+    formed_job *out = self->out;
     roundel_fault of_loading = *fault;
     machine own;
 
-    out->routes.roster = &out->roster;
+    out->routes.topology = &out->topology;
     out->routes.rank = star->rank;
     self->machines = calloc((size_t)star->size, sizeof(machine));
-    self->introductions = calloc((size_t)star->size, sizeof(introduction));
-    if (self->machines == NULL || self->introductions == NULL)
+    self->settings = calloc((size_t)star->size, sizeof(rank_settings));
+    if (self->machines == NULL || self->settings == NULL)
         return fail_no_memory(fault);
 
     if (rendezvous_exchange(star, machine_describe(&own, fault), &own, sizeof own, self->machines,
                             fault) != ROUNDEL_OK)
         return fault->status;
-    if (!machines_to_roster(self->machines, star->size, &out->roster))
+    if (!machines_to_topology(self->machines, star->size, &out->topology))
         return fail_no_memory(fault);
-    star->roster = &out->roster;
-    out->room = machine_elbow_room(self->machines, star->size, star->rank);
+    star->topology = &out->topology;
+    out->room = machine_core_supply(self->machines, star->size, star->rank);
 
     *fault = of_loading;
-    if (introduce(self, loaded, fault) != ROUNDEL_OK ||
+    if (exchange_settings(self, loaded, fault) != ROUNDEL_OK ||
         compare_transports(self, fault) != ROUNDEL_OK)
         return fault->status;
 
-    const introduction *first = &self->introductions[0];
+    const rank_settings *first = &self->settings[0];
     out->is_recorded = first->has_timeline != 0;
     self->options->timeout = first->timeout;
     self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;
-    if (star->rank == 0 && star->meeting == NULL && out->roster.host_count > 1 &&
+    if (star->rank == 0 && star->meeting == NULL && out->topology.host_count > 1 &&
         options_are_open(self->options))
         log_line(self->options, LOG_WARNING,
                  "ROUNDEL_SECRET=none: anyone who can reach these hosts can join the job");
@@ -153,7 +153,7 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
         .rank = star->rank,
         .size = star->size,
         .channels = CHANNEL_COUNT,
-        .hosts = out->roster.hosts,
+        .hosts = out->topology.hosts,
         .job_id = first->job_id,
         .address = address.string,
         .timeout = self->options->timeout,
@@ -169,31 +169,35 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
 }
 
 /* Lets the module form the job, after loading MPI's if none that can has been chosen. */
-static roundel_status convene(forming *self, const roundel_config *config, roundel_fault *fault)
+static roundel_status meet_through_module(forming *self, const roundel_config *config,
+                                          roundel_fault *fault)
 {
     const launch *launch = &self->launch;
-    roundel_transport *convener = &self->out->convener;
+    roundel_transport *meeting_transport = &self->out->meeting_transport;
     routes *routes = &self->out->routes;
     bool knows_size = config->size > 0 || (launch->launcher != NULL && config->mpi_comm == NULL);
     int size = knows_size ? launch->size : 0;
     int rank = 0;
 
-    *convener = self->out->module;
-    roundel_status status =
-        convener->meet == NULL ? module_load(self->options, "mpi", convener, fault) : ROUNDEL_OK;
+    *meeting_transport = self->out->module;
+    roundel_status status = meeting_transport->meet == NULL
+                                ? module_load(self->options, "mpi", meeting_transport, fault)
+                                : ROUNDEL_OK;
     if (status == ROUNDEL_OK)
-        status = convener->meet(config->mpi_comm, self->options->start_timeout, &rank, &size,
-                                &routes->meeting, fault);
+        status = meeting_transport->meet(config->mpi_comm, self->options->start_timeout, &rank,
+                                         &size, &routes->meeting, fault);
     if (status != ROUNDEL_OK)
         return status;
 
-    routes->convener = convener;
-    self->star =
-        (rendezvous){.rank = rank, .size = size, .convener = convener, .meeting = routes->meeting};
+    routes->meeting_transport = meeting_transport;
+    self->star = (rendezvous){.rank = rank,
+                              .size = size,
+                              .meeting_transport = meeting_transport,
+                              .meeting = routes->meeting};
     if (knows_size && (rank != launch->rank || size != launch->size))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "this was started as rank %d of %d, but to %s it is rank %d of %d",
-                    launch->rank, launch->size, convener->name, rank, size);
+                    launch->rank, launch->size, meeting_transport->name, rank, size);
     if (size > ROUNDEL_MAX_RANKS)
         return fail(fault, ROUNDEL_ERROR_INVALID, "the job has %d ranks; the limit is %d", size,
                     ROUNDEL_MAX_RANKS);
@@ -212,7 +216,7 @@ static roundel_status meet_where_told(forming *self, const roundel_config *confi
     if (status != ROUNDEL_OK && !launch->needs_mpi)
         return (*fault = unplaced).status;
     if (status != ROUNDEL_OK) {
-        status = convene(self, config, fault);
+        status = meet_through_module(self, config, fault);
         return status == ROUNDEL_OK ? status
                                     : fail(fault, status, "%s. Meeting over MPI failed too: %s",
                                            unplaced.message, fault->message);
@@ -235,12 +239,12 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
     if (status != ROUNDEL_OK)
         return status;
     if (config->mpi_comm != NULL) {
-        status = convene(self, config, fault);
+        status = meet_through_module(self, config, fault);
         return status == ROUNDEL_OK ? status
                                     : fail(fault, status, "config.mpi_comm: %s", fault->message);
     }
     if (self->out->module.meet != NULL)
-        return convene(self, config, fault);
+        return meet_through_module(self, config, fault);
     if (!has_store && (options->store[0] == '\0' || config->master_port != 0))
         return meet_where_told(self, config, fault);
 
@@ -258,11 +262,11 @@ static roundel_status finish(forming *self, roundel_status status)
         routes_close(&self->out->routes);
     rendezvous_close(&self->star);
     free(self->machines);
-    free(self->introductions);
+    free(self->settings);
     return status;
 }
 
-roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
+roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault)
 {
     forming self = {.options = options, .out = out};
@@ -281,7 +285,8 @@ roundel_status bootstrap(const roundel_config *config, options *options, formed 
     return finish(&self, loaded != ROUNDEL_OK ? loaded : (*fault = of_meeting).status);
 }
 
-roundel_status bootstrap_over(rendezvous *star, options *options, formed *out, roundel_fault *fault)
+roundel_status bootstrap_over(rendezvous *star, options *options, formed_job *out,
+                              roundel_fault *fault)
 {
     forming self = {.options = options, .out = out, .star = *star};
 

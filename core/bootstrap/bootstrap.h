@@ -9,26 +9,26 @@
 #define ASKED_FOR "as ROUNDEL_TRANSPORT asks"
 
 /* What forming a job yields. It must not move, since the routes refer to the rest. */
-typedef struct formed {
-    roster roster;
+typedef struct formed_job {
+    topology topology;
     routes routes;
-    elbow_room room;
+    core_supply room;
     /* Rank 0 has ROUNDEL_TIMELINE. */
     bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */
     roundel_transport module;
-    roundel_transport convener;
+    roundel_transport meeting_transport;
     /* Why each route's transport was chosen. */
     const char *reasons[ROUTE_COUNT];
-} formed;
+} formed_job;
 
 /* The options take on rank 0's timeouts, and its algorithm with `auto` resolved. `out` starts as
- * zeros. On failure, only its roster is left to free. */
-roundel_status bootstrap(const roundel_config *config, options *options, formed *out,
+ * zeros. On failure, only its topology is left to free. */
+roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault);
 
 /* The same over a star that is connected already, which it closes. */
-roundel_status bootstrap_over(rendezvous *star, options *options, formed *out,
+roundel_status bootstrap_over(rendezvous *star, options *options, formed_job *out,
                               roundel_fault *fault);
 
 #endif

@@ -74,20 +74,21 @@ static roundel_status connect_local(routes *routes, rendezvous *star,
     return ROUNDEL_OK;
 }
 
-static roundel_status refuse_hosts(const roster *roster, const char *name, roundel_fault *fault)
+static roundel_status refuse_hosts(const topology *topology, const char *name, roundel_fault *fault)
 {
     int elsewhere = 0;
 
-    while (roster->hosts[elsewhere] == 0)
+    while (topology->hosts[elsewhere] == 0)
         elsewhere++;
     return fail(fault, ROUNDEL_ERROR_INVALID,
                 "ROUNDEL_TRANSPORT=%s, but %s and %s are on different hosts or in different "
                 "network namespaces; use auto",
-                name, roster_label(roster, 0).string, roster_label(roster, elsewhere).string);
+                name, topology_label(topology, 0).string,
+                topology_label(topology, elsewhere).string);
 }
 
 /* The one that ROUNDEL_TRANSPORT names for host memory, or NULL. */
-static const roundel_transport *asked_for(const formed *job, const options *options)
+static const roundel_transport *asked_for(const formed_job *job, const options *options)
 {
     if (options->transport.choice == TRANSPORT_SHM)
         return &shm_transport;
@@ -96,16 +97,17 @@ static const roundel_transport *asked_for(const formed *job, const options *opti
     return job->module.write != NULL ? &job->module : NULL;
 }
 
-static roundel_status connect_remote(formed *job, const roundel_transport *asked, rendezvous *star,
-                                     roundel_link_config config, roundel_fault *fault)
+static roundel_status connect_remote(formed_job *job, const roundel_transport *asked,
+                                     rendezvous *star, roundel_link_config config,
+                                     roundel_fault *fault)
 {
     const roundel_transport *transport = asked != NULL ? asked : &tcp_transport;
 
-    job->reasons[ROUTE_REMOTE] = asked != NULL                ? ASKED_FOR
-                                 : job->roster.host_count > 1 ? "between hosts"
-                                                              : "as shared memory failed";
-    if (asked == NULL && star->meeting != NULL && job->roster.host_count > 1) {
-        transport = star->convener;
+    job->reasons[ROUTE_REMOTE] = asked != NULL                  ? ASKED_FOR
+                                 : job->topology.host_count > 1 ? "between hosts"
+                                                                : "as shared memory failed";
+    if (asked == NULL && star->meeting != NULL && job->topology.host_count > 1) {
+        transport = star->meeting_transport;
         job->reasons[ROUTE_REMOTE] = "between hosts, as the ranks met through it";
     }
     if (transport->meet == NULL)
@@ -113,28 +115,28 @@ static roundel_status connect_remote(formed *job, const roundel_transport *asked
     return connect_route(&job->routes, ROUTE_REMOTE, transport, star, &config, fault);
 }
 
-roundel_status links_connect(formed *job, rendezvous *star, const roundel_link_config *config,
+roundel_status links_connect(formed_job *job, rendezvous *star, const roundel_link_config *config,
                              const options *options, roundel_fault *fault)
 {
-    const roster *roster = &job->roster;
+    const topology *topology = &job->topology;
     const roundel_transport *asked = asked_for(job, options);
     routes *routes = &job->routes;
 
     routes->window = LONE_WINDOW;
-    if (roster->size == 1)
+    if (topology->size == 1)
         return ROUNDEL_OK;
-    if (asked != NULL && asked->local_only && roster->host_count > 1)
-        return refuse_hosts(roster, asked->name, fault);
+    if (asked != NULL && asked->local_only && topology->host_count > 1)
+        return refuse_hosts(topology, asked->name, fault);
 
     routes->local_is_for_control = asked != NULL && asked->polls;
     job->reasons[ROUTE_LOCAL] = asked == NULL  ? "within each host"
                                 : asked->polls ? "for control within each host"
                                                : ASKED_FOR;
     if ((asked == NULL || asked == &shm_transport || asked->polls) &&
-        roster->host_count < roster->size &&
+        topology->host_count < topology->size &&
         connect_local(routes, star, config, options, fault) != ROUNDEL_OK)
         return fault->status;
-    if ((roster->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL ||
+    if ((topology->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL ||
          routes->local_is_for_control) &&
         connect_remote(job, asked, star, *config, fault) != ROUNDEL_OK)
         return fault->status;

@@ -47,14 +47,14 @@ roundel_status machine_describe(machine *self, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-static elbow_room room_for(int cores, int ranks)
+static core_supply room_for(int cores, int ranks)
 {
     if (cores < ranks)
-        return CROWDED;
-    return cores / 2 < ranks ? SNUG : ROOMY;
+        return CORES_OVERSUBSCRIBED;
+    return cores / 2 < ranks ? CORES_ONE_EACH : CORES_TO_SPARE;
 }
 
-elbow_room machine_elbow_room(const machine *machines, int size, int rank)
+core_supply machine_core_supply(const machine *machines, int size, int rank)
 {
     const machine *own = &machines[rank];
     int on_kernel = 0;
@@ -66,8 +66,8 @@ elbow_room machine_elbow_room(const machine *machines, int size, int rank)
         on_cores += each->kernel == own->kernel && each->affinity == own->affinity;
     }
 
-    elbow_room by_cores = room_for(own->cores, on_cores);
-    elbow_room by_quota = room_for(own->quota, on_kernel);
+    core_supply by_cores = room_for(own->cores, on_cores);
+    core_supply by_quota = room_for(own->quota, on_kernel);
     return MIN(by_cores, by_quota);
 }
 
@@ -83,9 +83,9 @@ static void copy_printable(host_name *to, const host_name *from)
             (char)(from->string[i] >= ' ' && from->string[i] <= '~' ? from->string[i] : '?');
 }
 
-bool machines_to_roster(const machine *machines, int size, roster *out)
+bool machines_to_topology(const machine *machines, int size, topology *out)
 {
-    *out = (roster){
+    *out = (topology){
         .size = size,
         .hosts = calloc((size_t)size, sizeof(int)),
         .host_names = calloc((size_t)size, sizeof(host_name)),

@@ -6,7 +6,7 @@
 
 #include "cores.h"
 #include "fault.h"
-#include "model/roster.h"
+#include "model/topology.h"
 
 /* It travels between ranks as it is. */
 typedef struct machine {
@@ -25,9 +25,9 @@ typedef struct machine {
 roundel_status machine_describe(machine *self, roundel_fault *fault);
 
 /* `machines` has one for each rank. */
-elbow_room machine_elbow_room(const machine *machines, int size, int rank);
+core_supply machine_core_supply(const machine *machines, int size, int rank);
 
 /* False if memory ran out. */
-bool machines_to_roster(const machine *machines, int size, roster *out);
+bool machines_to_topology(const machine *machines, int size, topology *out);
 
 #endif

@@ -48,7 +48,8 @@ roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault)
     int code = errno;
     text out = TEXT_IN(fault->message);
 
-    text_add(&out, "lost %s while the job was forming", roster_label(self->roster, rank).string);
+    text_add(&out, "lost %s while the job was forming",
+             topology_label(self->topology, rank).string);
     text_add_errno(&out, code);
     self->broken = true;
     return fault->status = ROUNDEL_ERROR_PEER_LOST;
@@ -63,7 +64,7 @@ static roundel_status collect(rendezvous *self, roundel_status result, size_t by
     for (int rank = 1; rank < self->size; rank++) {
         int socket = self->sockets[rank];
 
-        if (!receive_verdict(socket, &theirs, deadline) ||
+        if (!receive_response(socket, &theirs, deadline) ||
             (bytes > 0 && !receive_all(socket, records + (size_t)rank * bytes, bytes, deadline)))
             return rendezvous_lose(self, rank, fault);
         if (result == ROUNDEL_OK && theirs.status != ROUNDEL_OK) {
@@ -82,7 +83,7 @@ static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes
     /* A rank that has gone meanwhile is found by the next exchange, or by its links. */
     double deadline = clock_now() + self->timeout;
     for (int rank = 1; rank < self->size; rank++) {
-        if (send_verdict(self->sockets[rank], result, fault, deadline) && result == ROUNDEL_OK)
+        if (send_response(self->sockets[rank], result, fault, deadline) && result == ROUNDEL_OK)
             send_all(self->sockets[rank], records, bytes * (size_t)self->size, deadline);
     }
     return result;
@@ -96,9 +97,9 @@ static roundel_status follow(rendezvous *self, roundel_status result, const void
     int socket = self->sockets[0];
 
     /* If rank 0 has given up, sending fails, and its reason is there to be read. */
-    if (send_verdict(socket, result, fault, deadline))
+    if (send_response(socket, result, fault, deadline))
         send_all(socket, record, bytes, deadline);
-    if (!receive_verdict(socket, fault, deadline) ||
+    if (!receive_response(socket, fault, deadline) ||
         (fault->status == ROUNDEL_OK &&
          !receive_all(socket, records, bytes * (size_t)self->size, deadline)))
         return rendezvous_lose(self, 0, fault);
@@ -111,7 +112,7 @@ static roundel_status share(rendezvous *self, const void *record, size_t bytes, 
                             roundel_fault *fault)
 {
     self->broken =
-        self->convener->share(self->meeting, record, bytes, records, fault) != ROUNDEL_OK;
+        self->meeting_transport->share(self->meeting, record, bytes, records, fault) != ROUNDEL_OK;
     return self->broken ? fault->status : ROUNDEL_OK;
 }
 
@@ -154,7 +155,7 @@ roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, cons
                                    size_t bytes, void *records, roundel_fault *fault)
 {
     if (result != ROUNDEL_OK)
-        fault_set(fault, result, "%s: %s", roster_label(self->roster, self->rank).string,
+        fault_set(fault, result, "%s: %s", topology_label(self->topology, self->rank).string,
                   fault->message);
     if (self->meeting != NULL)
         return exchange_in_meeting(self, result, record, bytes, records, fault);

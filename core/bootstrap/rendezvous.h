@@ -3,7 +3,7 @@
 #ifndef BOOTSTRAP_RENDEZVOUS_H
 #define BOOTSTRAP_RENDEZVOUS_H
 
-#include "model/roster.h"
+#include "model/topology.h"
 #include "venue.h"
 
 typedef struct rendezvous {
@@ -15,10 +15,10 @@ typedef struct rendezvous {
     /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
     int *sockets;
     /* Instead of the sockets. They stay the caller's. */
-    const roundel_transport *convener;
+    const roundel_transport *meeting_transport;
     roundel_meeting *meeting;
     /* Names hosts in messages. NULL until it is known. */
-    const roster *roster;
+    const topology *topology;
     /* A connection has failed, so there can be no more exchanges. */
     bool broken;
 } rendezvous;

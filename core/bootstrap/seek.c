@@ -57,7 +57,7 @@ static handshake_result shake_hands(const seeker *self, int socket, handshake *h
 }
 
 /* Without an answer, errno says why. Another program may still give up the port. */
-static answer knock(const seeker *self, const endpoint *point, roundel_fault *verdict)
+static answer knock(const seeker *self, const endpoint *point, roundel_fault *response)
 {
     rendezvous *star = self->star;
     endpoint_text place = endpoint_describe(point);
@@ -66,7 +66,7 @@ static answer knock(const seeker *self, const endpoint *point, roundel_fault *ve
     handshake_result result = shake_hands(self, socket, &handshake);
 
     if (result == HANDSHAKE_PROVEN &&
-        receive_verdict(socket, verdict, clock_now() + star->timeout)) {
+        receive_response(socket, response, clock_now() + star->timeout)) {
         star->sockets[0] = socket;
         return FROM_RANK_0;
     }
@@ -74,12 +74,12 @@ static answer knock(const seeker *self, const endpoint *point, roundel_fault *ve
     if (result == HANDSHAKE_NOT_ROUNDEL)
         errno = EPROTO;
     else if (result == HANDSHAKE_OTHER_VERSION)
-        fault_set(verdict, ROUNDEL_ERROR_PROTOCOL,
+        fault_set(response, ROUNDEL_ERROR_PROTOCOL,
                   "rank %d speaks protocol version %d, but rank 0 at %s speaks version %d; install "
                   "the same Roundel on every host",
                   star->rank, PROTOCOL_VERSION, place.string, handshake.greeting.version);
     else if (result == HANDSHAKE_OTHER_KEY)
-        fault_set(verdict, ROUNDEL_ERROR_INVALID,
+        fault_set(response, ROUNDEL_ERROR_INVALID,
                   "rank %d has its secret from %s, and the process at %s has another; give every "
                   "rank the same ROUNDEL_SECRET or key file, and check that no other job uses this "
                   "MASTER_PORT",
@@ -88,7 +88,7 @@ static answer knock(const seeker *self, const endpoint *point, roundel_fault *ve
                                                                               : NO_ANSWER;
 }
 
-/* `fault` gets rank 0's verdict, or what was wrong with a stranger, or why nobody answered. */
+/* `fault` gets rank 0's response, or what was wrong with a stranger, or why nobody answered. */
 static answer try_each_address(const seeker *self, const directions *to, roundel_fault *fault)
 {
     answer best = NO_ANSWER;
@@ -155,7 +155,7 @@ roundel_status seek_admission(rendezvous *self, roundel_fault *fault)
         pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
     }
     if (fault->status == ROUNDEL_OK &&
-        !receive_verdict(self->sockets[0], fault, clock_now() + self->timeout + GRACE_SECONDS))
+        !receive_response(self->sockets[0], fault, clock_now() + self->timeout + GRACE_SECONDS))
         return rendezvous_lose(self, 0, fault);
     return fault->status;
 }

@@ -90,7 +90,7 @@ static bool gather_result(batch *self, pass *out)
     EACH_REQUEST (self) {
         int64_t count = own_count(self, each);
 
-        adasum_store(own[column++].data, result, count, self->kernels, batch_treatment(self));
+        adasum_store(own[column++].data, result, count, self->kernels, batch_params(self));
         result += count;
     }
     return move_gather(self, out, own, state->shares, self->length);
@@ -117,7 +117,7 @@ static bool load_values(batch *self, pass *out)
     adasum *state = self->state;
 
     adasum_load(state->values, state->arrived, state->length * self->team->size, self->kernels,
-                batch_treatment(self));
+                batch_params(self));
     return run_level(self, out);
 }
 
@@ -125,7 +125,7 @@ static bool load_values(batch *self, pass *out)
 static bool share_out(batch *self, const request *owner, size_t column, piece *outgoing)
 {
     adasum *state = self->state;
-    int64_t width = (int64_t)dtype_bytes(owner->signature.treatment.dtype);
+    int64_t width = (int64_t)dtype_bytes(owner->signature.params.dtype);
     bool has_buffers = owner->input != NULL && owner->output != NULL;
     char *output = has_buffers ? owner->output : batch_allocate(self, owner->count, (size_t)width);
     const char *input = has_buffers ? owner->input : output;
@@ -143,7 +143,7 @@ static bool share_out(batch *self, const request *owner, size_t column, piece *o
 bool begin_adasum(batch *self, pass *out)
 {
     int members = self->team->size;
-    size_t width = dtype_bytes(batch_treatment(self)->dtype);
+    size_t width = dtype_bytes(batch_params(self)->dtype);
     adasum *state = self->state = batch_allocate(self, 1, sizeof *state);
     piece *outgoing = pieces_new(self, self->length);
     piece *incoming = pieces_new(self, self->length);

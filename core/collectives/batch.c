@@ -96,11 +96,11 @@ bool batch_result(batch *self, request *owner, result_form form, char **out)
     size_t bytes = (size_t)form.rows * row_bytes;
     char *memory = NULL;
 
-    if (!owner->ghost && owner->status == ROUNDEL_OK)
+    if (!owner->is_placeholder && owner->status == ROUNDEL_OK)
         memory = owner->allocate != NULL ? ask_allocator(owner, form.result, form.rows, bytes)
                                          : use_output(owner, form.rows, form.expected_rows);
     memory = refuse_overlap(owner, form, memory, row_bytes);
-    if (is_values && batch_treatment(self)->memory != ROUNDEL_MEMORY_HOST)
+    if (is_values && batch_params(self)->memory != ROUNDEL_MEMORY_HOST)
         return device_result(self, owner, (piece){memory, (int64_t)bytes}, out);
     *out = memory != NULL ? memory : batch_allocate(self, form.rows, row_bytes);
     return *out != NULL;

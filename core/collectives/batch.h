@@ -16,7 +16,7 @@ typedef bool phase(batch *self, pass *out);
 typedef int errand(batch *self, roundel_fault *fault);
 
 struct batch {
-    const roster *roster;
+    const topology *topology;
     const kernel_set *kernels;
     algorithm algorithm;
     size_t tick_bytes;
@@ -49,9 +49,9 @@ void batch_begin(batch *self, phase *first);
 void batch_end(batch *self, request_queue *out);
 void batch_free(batch *self);
 
-static inline const treatment *batch_treatment(const batch *self)
+static inline const op_params *batch_params(const batch *self)
 {
-    return &self->requests.head->signature.treatment;
+    return &self->requests.head->signature.params;
 }
 
 /* An ordinary store first reads its line from memory, which adds half to the traffic of an output

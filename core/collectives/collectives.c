@@ -1,6 +1,6 @@
 #include "collectives.h"
 
-phase *first_phase_of(const treatment *treatment)
+phase *first_phase_of(const op_params *params)
 {
     static phase *const phases[COLLECTIVE_LIMIT] = {
         [ROUNDEL_ALLREDUCE] = begin_reduce,
@@ -14,5 +14,5 @@ phase *first_phase_of(const treatment *treatment)
         [ROUNDEL_SPARSE_ALLREDUCE] = begin_sparse,
     };
 
-    return treatment->reduction == ROUNDEL_ADASUM ? begin_adasum : phases[treatment->collective];
+    return params->reduction == ROUNDEL_ADASUM ? begin_adasum : phases[params->collective];
 }

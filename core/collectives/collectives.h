@@ -5,7 +5,7 @@
 #include "batch.h"
 
 /* NULL where being planned is all that there is to it, as for a barrier. */
-phase *first_phase_of(const treatment *treatment);
+phase *first_phase_of(const op_params *params);
 
 /* The same, on a lane that may leave the collective to a transport. */
 phase begin_with_offload;
@@ -18,9 +18,9 @@ phase begin_alltoall;
 phase begin_sparse;
 phase begin_adasum;
 
-/* Fails every request of an ordered unit, on every member, unless all members have the same. */
+/* Fails every request of an ordered op group, on every member, unless all members have the same. */
 phase compare_order;
 /* The rest of that, once the members know that they differ. */
-phase explain_disorder;
+phase explain_order_mismatch;
 
 #endif

@@ -48,15 +48,15 @@ static bool has_cold_output(const batch *self)
 bool begin_reduce(batch *self, pass *out)
 {
     if (self->backend != NULL)
-        return give_whole(self, batch_treatment(self)->collective);
+        return give_whole(self, batch_params(self)->collective);
 
-    const treatment *treatment = batch_treatment(self);
+    const op_params *params = batch_params(self);
     int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
 
     out->output_is_cold = has_cold_output(self);
     if (bytes > 0)
-        move_reduce(self, out, treatment, bytes,
-                    treatment->collective == ROUNDEL_REDUCE ? treatment->root : EVERY_RANK);
+        move_reduce(self, out, params, bytes,
+                    params->collective == ROUNDEL_REDUCE ? params->root : EVERY_RANK);
     return bytes >= 0;
 }
 
@@ -66,15 +66,15 @@ bool begin_broadcast(batch *self, pass *out)
     if (self->backend != NULL)
         return give_whole(self, ROUNDEL_BROADCAST);
 
-    const treatment *treatment = batch_treatment(self);
-    bool keeps = treatment->collective != ROUNDEL_SEND;
+    const op_params *params = batch_params(self);
+    bool keeps = params->collective != ROUNDEL_SEND;
     int64_t bytes = lay_end_to_end(self, &out->input, keeps ? &out->output : NULL);
     workload work = workload_of(self, out, bytes);
 
     out->output_is_cold = batch_output_is_cold(self, bytes);
     if (bytes > 0) {
         reducer_init_for_bytes(&out->reducer);
-        broadcast_by_tree(&out->schedule, &work, treatment->root,
+        broadcast_by_tree(&out->schedule, &work, params->root,
                           broadcast_fan_out(self->team, bytes, self->algorithm), keeps);
     }
     return bytes >= 0;
@@ -95,7 +95,7 @@ static span share_in_bytes(const request *owner, int index)
 static bool scatter_directly(batch *self, pass *out)
 {
     const team *team = self->team;
-    int64_t element_bytes = (int64_t)dtype_bytes(batch_treatment(self)->dtype);
+    int64_t element_bytes = (int64_t)dtype_bytes(batch_params(self)->dtype);
     int64_t *bounds = batch_allocate(self, team->size + 1, sizeof *bounds);
     int64_t position = 0;
 
@@ -116,7 +116,7 @@ static bool scatter_directly(batch *self, pass *out)
 
     workload work = workload_of(self, out, bounds[team->size]);
     out->output_is_cold = batch_output_is_cold(self, position / team->size);
-    reducer_init(&out->reducer, self->kernels, batch_treatment(self), team);
+    reducer_init(&out->reducer, self->kernels, batch_params(self), team);
     reduce_scatter_directly(&out->schedule, &work, bounds);
     return true;
 }
@@ -136,7 +136,7 @@ static bool scatter_by_levels(batch *self, pass *out)
             return false;
         position += request_bytes(each);
     }
-    move_reduce(self, out, batch_treatment(self), position, EVERY_RANK);
+    move_reduce(self, out, batch_params(self), position, EVERY_RANK);
     return lay_end_to_end(self, &out->input, NULL) >= 0;
 }
 
@@ -167,7 +167,7 @@ bool begin_reduce_scatter(batch *self, pass *out)
         result_form form = {ROUNDEL_RESULT_VALUES, share.count, share.count, true, -share.start};
         char *output = NULL;
 
-        if (!each->ghost && !batch_result(self, each, form, &output))
+        if (!each->is_placeholder && !batch_result(self, each, form, &output))
             return false;
         each->output = output;
     }

@@ -32,7 +32,7 @@ static device_team *team_of(batch *self)
 
 static bool dispatch(batch *self, pass *out)
 {
-    const treatment *treatment = batch_treatment(self);
+    const op_params *params = batch_params(self);
     const roundel_fault *obstacle = &team_of(self)->obstacle;
     const route *device = &self->offload->routes->by[ROUTE_DEVICE];
 
@@ -46,13 +46,13 @@ static bool dispatch(batch *self, pass *out)
         return true;
     }
 
-    bool is_pair = collective_traits_of(treatment->collective)->has_peer;
-    if (!task_describe(self, is_pair ? ROUNDEL_BROADCAST : treatment->collective))
+    bool is_pair = collective_traits_of(params->collective)->has_peer;
+    if (!task_describe(self, is_pair ? ROUNDEL_BROADCAST : params->collective))
         return false;
     if (obstacle->status != ROUNDEL_OK || !device->transport->device->serves(&self->offload->task))
         return begin_staged(self, out);
     self->backend = device;
-    return first_phase_of(treatment)(self, out);
+    return first_phase_of(params)(self, out);
 }
 
 static bool after_invitations(batch *self, pass *out)
@@ -89,14 +89,14 @@ static void find_obstacle(const batch *self, credentials *all, roundel_fault *ob
 {
     qsort(all, (size_t)self->team->size, sizeof *all, compare_credentials);
     for (int i = 0; i < self->team->size && obstacle->status == ROUNDEL_OK; i++) {
-        rank_label label = roster_label(self->roster, all[i].rank);
+        rank_label label = topology_label(self->topology, all[i].rank);
 
         if (!all[i].has_collectives)
             fault_set(obstacle, ROUNDEL_ERROR_INVALID,
                       "%s has no NCCL; `roundel info` there says why", label.string);
         else if (i > 0 && memcmp(&all[i - 1].device, &all[i].device, sizeof all->device) == 0)
             fault_set(obstacle, ROUNDEL_ERROR_INVALID, "%s and %s use the same device",
-                      roster_label(self->roster, all[i - 1].rank).string, label.string);
+                      topology_label(self->topology, all[i - 1].rank).string, label.string);
     }
 }
 
@@ -134,12 +134,12 @@ static bool after_credentials(batch *self, pass *out)
 
 bool begin_on_device(batch *self, pass *out)
 {
-    const treatment *treatment = batch_treatment(self);
+    const op_params *params = batch_params(self);
     const port *port = self->offload->routes->port;
 
     /* These two compute between their passes, which only the host can do. */
-    if (self->offload->device_use == DEVICE_NEVER || treatment->reduction == ROUNDEL_ADASUM ||
-        treatment->collective == ROUNDEL_SPARSE_ALLREDUCE)
+    if (self->offload->device_use == DEVICE_NEVER || params->reduction == ROUNDEL_ADASUM ||
+        params->collective == ROUNDEL_SPARSE_ALLREDUCE)
         return begin_staged(self, out);
     if (team_of(self) != NULL)
         return dispatch(self, out);

@@ -116,14 +116,14 @@ bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming
     return sent != NULL && received != NULL && schedule_exchange(self, out, sent, received, 1);
 }
 
-static void reduce_with(batch *self, pass *out, const treatment *treatment, int64_t bytes,
+static void reduce_with(batch *self, pass *out, const op_params *params, int64_t bytes,
                         algorithm chosen, int destination)
 {
-    workload work = workload_of(self, out, bytes / (int64_t)dtype_bytes(treatment->dtype));
+    workload work = workload_of(self, out, bytes / (int64_t)dtype_bytes(params->dtype));
 
     if (bytes == 0)
         return;
-    reducer_init(&out->reducer, self->kernels, treatment, self->team);
+    reducer_init(&out->reducer, self->kernels, params, self->team);
     if (chosen == ALGORITHM_AUTO)
         chosen = algorithm_for(self->team, bytes, destination, out->reducer.math->widen != NULL);
 
@@ -135,15 +135,15 @@ static void reduce_with(batch *self, pass *out, const treatment *treatment, int6
         reduce_by_parts(&out->schedule, &work, destination);
 }
 
-void move_reduce(batch *self, pass *out, const treatment *treatment, int64_t bytes, int destination)
+void move_reduce(batch *self, pass *out, const op_params *params, int64_t bytes, int destination)
 {
-    reduce_with(self, out, treatment, bytes, self->algorithm, destination);
+    reduce_with(self, out, params, bytes, self->algorithm, destination);
 }
 
 bool move_combine(batch *self, pass *out, void *data, int64_t count, roundel_dtype dtype,
                   roundel_reduction reduction)
 {
-    treatment plain = {.dtype = dtype, .reduction = reduction, .prescale = 1, .postscale = 1};
+    op_params plain = {.dtype = dtype, .reduction = reduction, .prescale = 1, .postscale = 1};
     int64_t bytes = count * (int64_t)dtype_bytes(dtype);
 
     reduce_with(self, out, &plain, bytes, ALGORITHM_AUTO, EVERY_RANK);

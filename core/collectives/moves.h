@@ -28,8 +28,7 @@ bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *i
 bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming, size_t bytes);
 
 /* Reduces the first `bytes` of the pass's views, which the caller has filled in. */
-void move_reduce(batch *self, pass *out, const treatment *treatment, int64_t bytes,
-                 int destination);
+void move_reduce(batch *self, pass *out, const op_params *params, int64_t bytes, int destination);
 
 /* An all-reduce in place, without scales, that never takes the ring. */
 bool move_combine(batch *self, pass *out, void *data, int64_t count, roundel_dtype dtype,

@@ -40,21 +40,21 @@ static bool forget_on_device(batch *self, pass *out)
 }
 
 /* A transport's own collectives can neither narrow what travels nor leave out all but two ranks. */
-static bool suits_host_backend(const treatment *treatment)
+static bool suits_host_backend(const op_params *params)
 {
-    return treatment->wire_dtype == 0 && !collective_traits_of(treatment->collective)->has_peer;
+    return params->wire_dtype == 0 && !collective_traits_of(params->collective)->has_peer;
 }
 
 bool begin_with_offload(batch *self, pass *out)
 {
-    const treatment *treatment = batch_treatment(self);
-    phase *first = first_phase_of(treatment);
+    const op_params *params = batch_params(self);
+    phase *first = first_phase_of(params);
 
-    if (treatment->memory != ROUNDEL_MEMORY_HOST)
+    if (params->memory != ROUNDEL_MEMORY_HOST)
         return begin_on_device(self, out);
-    if (self->offload->is_native && suits_host_backend(treatment))
+    if (self->offload->is_native && suits_host_backend(params))
         self->backend = &self->offload->routes->by[ROUTE_REMOTE];
-    if (treatment->collective == COLLECTIVE_REMOVE_SET) {
+    if (params->collective == COLLECTIVE_REMOVE_SET) {
         self->errand = self->backend != NULL ? forget_on_backend : NULL;
         self->next = forget_on_device;
     }

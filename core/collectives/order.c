@@ -6,12 +6,12 @@
 #include "collectives.h"
 #include "moves.h"
 
-typedef struct testimony {
+typedef struct order_report {
     uint64_t digest;
     /* Its operation was refused, and `words` is the whole message. */
     roundel_status refusal;
     char words[500];
-} testimony;
+} order_report;
 
 static const request *first_refused(const batch *self)
 {
@@ -26,12 +26,12 @@ static const request *first_refused(const batch *self)
 static void describe_fields(text *out, const signature *given)
 {
     signature plain = {
-        .treatment = {given->treatment.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1}};
+        .params = {given->params.collective, ROUNDEL_UINT8, .prescale = 1, .postscale = 1}};
     const char *separator = " with ";
 
     for (int i = FIELD_DTYPE; i < SIGNATURE_FIELDS && traits_of(given)->has_tensor; i++) {
-        testimony own;
-        testimony usual;
+        order_report own;
+        order_report usual;
         text own_text = TEXT_IN(own.words);
         text usual_text = TEXT_IN(usual.words);
 
@@ -45,7 +45,7 @@ static void describe_fields(text *out, const signature *given)
     }
 }
 
-static void testify(const batch *self, testimony *out)
+static void describe_own_order(const batch *self, order_report *out)
 {
     const request *first = self->requests.head;
     const request *refused = first_refused(self);
@@ -54,16 +54,16 @@ static void testify(const batch *self, testimony *out)
     out->digest = first->digest;
     if (refused != NULL) {
         out->refusal = refused->status;
-        text_add(&words, "%s", request_complaint(refused));
+        text_add(&words, "%s", request_reason(refused));
         return;
     }
-    describe_operation(&words, first->signature.treatment.collective, &first->key);
+    describe_operation(&words, first->signature.params.collective, &first->key);
     describe_fields(&words, &first->signature);
     if (self->length > 1)
         text_add(&words, ", first in a group of %zu", self->length);
 }
 
-static void find_cause(const batch *self, const testimony *all, roundel_fault *why)
+static void find_cause(const batch *self, const order_report *all, roundel_fault *why)
 {
     const int *members = self->team->members;
     int other = 0;
@@ -78,12 +78,12 @@ static void find_cause(const batch *self, const testimony *all, roundel_fault *w
     }
     bool alike = strcmp(all[0].words, all[other].words) == 0;
     fault_set(why, ROUNDEL_ERROR_MISMATCH, "ordered operations differ: %s gave %s; %s gave %s",
-              roster_label(self->roster, members[0]).string, all[0].words,
-              roster_label(self->roster, members[other]).string,
+              topology_label(self->topology, members[0]).string, all[0].words,
+              topology_label(self->topology, members[other]).string,
               alike ? "a group that differs further on" : all[other].words);
 }
 
-static bool fail_unit(batch *self, pass *out)
+static bool fail_group(batch *self, pass *out)
 {
     roundel_fault why;
 
@@ -94,14 +94,14 @@ static bool fail_unit(batch *self, pass *out)
     return true;
 }
 
-bool explain_disorder(batch *self, pass *out)
+bool explain_order_mismatch(batch *self, pass *out)
 {
-    testimony *all = self->state = batch_allocate(self, self->team->size, sizeof *all);
+    order_report *all = self->state = batch_allocate(self, self->team->size, sizeof *all);
 
     if (all == NULL)
         return false;
-    testify(self, &all[self->team->index]);
-    self->next = fail_unit;
+    describe_own_order(self, &all[self->team->index]);
+    self->next = fail_group;
     return move_gather_evenly(self, out, all, sizeof *all);
 }
 
@@ -109,7 +109,7 @@ static bool after_digests(batch *self, pass *out)
 {
     const uint64_t *extremes = self->state;
 
-    return extremes[0] == ~extremes[1] || explain_disorder(self, out);
+    return extremes[0] == ~extremes[1] || explain_order_mismatch(self, out);
 }
 
 bool compare_order(batch *self, pass *out)

@@ -11,7 +11,7 @@ static bool place_rows(batch *self, request *owner, const int64_t *rows, int64_t
     size_t members = (size_t)self->team->size;
     int64_t row_bytes = signature_row_bytes(&owner->signature);
     result_form form = {.expected_rows = expected_rows,
-                        .works_in_place = batch_treatment(self)->collective == ROUNDEL_ALLGATHER};
+                        .works_in_place = batch_params(self)->collective == ROUNDEL_ALLGATHER};
 
     for (size_t i = 0; i < members; i++) {
         if (i == (size_t)self->team->index)

@@ -66,7 +66,7 @@ bool rows_merge_own(batch *self, row_list *out)
     const request *owner = self->requests.head;
     int64_t count = owner->signature.shape[0];
     size_t row_bytes = (size_t)signature_row_bytes(&owner->signature);
-    treatment plain = {.dtype = owner->signature.treatment.dtype, .prescale = 1, .postscale = 1};
+    op_params plain = {.dtype = owner->signature.params.dtype, .prescale = 1, .postscale = 1};
     size_t width = row_bytes / dtype_bytes(plain.dtype);
     const lookup *sorted = sort_lookups(self, owner->indices, count);
     reducer adder;
@@ -111,7 +111,7 @@ typedef struct row_reducer {
     const team *team;
     reducer reducer;
     size_t width;
-    /* One for each rank in the order of seating, and then one for each host. */
+    /* One for each rank in the order of `by_host`, and then one for each host. */
     operand *operands;
     char *host_sums;
 } row_reducer;
@@ -140,11 +140,10 @@ bool rows_reduce(batch *self, const row_list *lists, const row_list *out)
 {
     const team *team = self->team;
     size_t row_bytes = (size_t)signature_row_bytes(&self->requests.head->signature);
-    row_reducer each = {.team = team,
-                        .width = row_bytes / dtype_bytes(batch_treatment(self)->dtype)};
+    row_reducer each = {.team = team, .width = row_bytes / dtype_bytes(batch_params(self)->dtype)};
     int64_t *taken = batch_allocate(self, team->size, sizeof *taken);
 
-    reducer_init(&each.reducer, self->kernels, batch_treatment(self), team);
+    reducer_init(&each.reducer, self->kernels, batch_params(self), team);
     each.operands = batch_allocate(self, team->size + team->host_count, sizeof(operand));
     each.host_sums =
         batch_allocate(self, team->host_count, each.width * each.reducer.forms[FORM_PARTIAL].bytes);
@@ -153,7 +152,7 @@ bool rows_reduce(batch *self, const row_list *lists, const row_list *out)
 
     for (int64_t row = 0; row < out->count && row_bytes > 0; row++) {
         for (int place = 0; place < team->size; place++) {
-            const row_list *list = &lists[team->seating[place]];
+            const row_list *list = &lists[team->by_host[place]];
             bool has_it =
                 taken[place] < list->count && list->indices[taken[place]] == out->indices[row];
 

@@ -84,7 +84,7 @@ static bool reduce_densely(batch *self, pass *out)
                       width))
             return false;
     }
-    move_reduce(self, out, batch_treatment(self), state->result.count * width, EVERY_RANK);
+    move_reduce(self, out, batch_params(self), state->result.count * width, EVERY_RANK);
     return view_add(&out->output, 0, state->result.values, state->result.count * width);
 }
 

@@ -75,7 +75,7 @@ static bool run_on_host(batch *self, pass *out)
             return false;
     }
     self->last = copy_results_up;
-    return first_phase_of(batch_treatment(self))(self, out);
+    return first_phase_of(batch_params(self))(self, out);
 }
 
 bool begin_staged(batch *self, pass *out)

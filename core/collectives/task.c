@@ -30,21 +30,20 @@ static void store(const roundel_arithmetic *self, void *output, const void *part
 
 static void lend_arithmetic(lent_arithmetic *self, const batch *batch)
 {
-    const treatment *treatment = batch_treatment(batch);
+    const op_params *params = batch_params(batch);
 
-    reducer_init(&self->reducer, batch->kernels, treatment, batch->team);
+    reducer_init(&self->reducer, batch->kernels, params, batch->team);
 
     const arithmetic *math = self->reducer.math;
-    roundel_dtype widened = dtype_is_float(treatment->dtype) ? ROUNDEL_FLOAT32 : 0;
+    roundel_dtype widened = dtype_is_float(params->dtype) ? ROUNDEL_FLOAT32 : 0;
     self->table = (roundel_arithmetic){
         .struct_size = sizeof self->table,
-        .element_bytes = dtype_bytes(treatment->dtype),
+        .element_bytes = dtype_bytes(params->dtype),
         .bytes = math->accumulator_bytes,
-        .dtype =
-            math->accumulator_bytes == dtype_bytes(treatment->dtype) ? treatment->dtype : widened,
-        .loads_plainly = math->widen == NULL && treatment->prescale == 1,
+        .dtype = math->accumulator_bytes == dtype_bytes(params->dtype) ? params->dtype : widened,
+        .loads_plainly = math->widen == NULL && params->prescale == 1,
         .stores_plainly =
-            math->narrow == NULL && self->reducer.divisor == 1 && treatment->postscale == 1,
+            math->narrow == NULL && self->reducer.divisor == 1 && params->postscale == 1,
         .load = load,
         .combine = combine,
         .store = store,
@@ -70,7 +69,7 @@ static bool collect_fences(batch *self, roundel_task *task)
 
 bool task_describe(batch *self, roundel_collective collective)
 {
-    const treatment *treatment = batch_treatment(self);
+    const op_params *params = batch_params(self);
     const team *team = self->team;
     roundel_task *task = &self->offload->task;
 
@@ -81,14 +80,14 @@ bool task_describe(batch *self, roundel_collective collective)
         .members = team->members,
         .member_count = team->size,
         .own = team->index,
-        .root = MAX(find_rank(team->members, team->size, treatment->root), 0),
-        .dtype = treatment->dtype,
-        .wire_dtype = treatment->wire_dtype,
-        .reduction = treatment->reduction,
-        .prescale = treatment->prescale,
-        .postscale = treatment->postscale,
+        .root = MAX(find_rank(team->members, team->size, params->root), 0),
+        .dtype = params->dtype,
+        .wire_dtype = params->wire_dtype,
+        .reduction = params->reduction,
+        .prescale = params->prescale,
+        .postscale = params->postscale,
     };
-    return treatment->memory == ROUNDEL_MEMORY_HOST || collect_fences(self, task);
+    return params->memory == ROUNDEL_MEMORY_HOST || collect_fences(self, task);
 }
 
 static int run_task(batch *self, roundel_fault *fault)
@@ -99,7 +98,7 @@ static int run_task(batch *self, roundel_fault *fault)
     if (result > 0 && self->backend->transport->device != NULL) {
         offload->given++;
         EACH_REQUEST (self)
-            each->berth.task = each->ghost ? 0 : offload->given;
+            each->berth.task = each->is_placeholder ? 0 : offload->given;
     }
     return result;
 }

@@ -9,7 +9,7 @@ static void give_up_on(neighbour *peer, const routes *routes, roundel_fault *why
 {
     routes_blame(routes, peer->rank, why);
     if (why->status != ROUNDEL_ERROR_PEER_LOST)
-        fault_set(why, why->status, "%s %s", roster_label(routes->roster, routes->rank).string,
+        fault_set(why, why->status, "%s %s", topology_label(routes->topology, routes->rank).string,
                   why->message);
     negotiator_lose(peer, why);
 }

@@ -23,7 +23,7 @@ void delivery_publish_counters(driver *self)
 
 static void complete(driver *self, request *request)
 {
-    if (request->status == ROUNDEL_OK && !request->ghost) {
+    if (request->status == ROUNDEL_OK && !request->is_placeholder) {
         const collective_traits *traits = traits_of(&request->signature);
         bool has_tensor = traits != NULL && traits->has_tensor;
 

@@ -56,15 +56,15 @@ static void answer_callers(const desk *self, const buffer *status)
     descriptor_close(&file);
 }
 
-void desk_serve(desk *self, inquiry *inquiry)
+void desk_serve(desk *self, stall_inspector *inspector)
 {
     if (self->listener < 0)
         return;
-    if (self->caller_count > 0 && !inquiry->wants_status) {
-        answer_callers(self, &inquiry->status);
+    if (self->caller_count > 0 && !inspector->wants_status) {
+        answer_callers(self, &inspector->status);
         dismiss_callers(self);
-        buffer_free(&inquiry->status);
-        inquiry->status = (buffer){0};
+        buffer_free(&inspector->status);
+        inspector->status = (buffer){0};
     }
 
     for (int tries = self->caller_count; tries < DESK_SEATS; tries++) {
@@ -77,5 +77,5 @@ void desk_serve(desk *self, inquiry *inquiry)
         else
             descriptor_close(&caller);
     }
-    inquiry->wants_status = self->caller_count > 0;
+    inspector->wants_status = self->caller_count > 0;
 }

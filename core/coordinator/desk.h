@@ -2,7 +2,7 @@
 #ifndef COORDINATOR_DESK_H
 #define COORDINATOR_DESK_H
 
-#include "vigil/inquiry.h"
+#include "watchdog/stall_inspector.h"
 
 enum {
     DESK_SEATS = 8
@@ -19,6 +19,6 @@ typedef struct desk {
 void desk_open(desk *self, const options *options);
 void desk_close(desk *self);
 
-void desk_serve(desk *self, inquiry *inquiry);
+void desk_serve(desk *self, stall_inspector *inspector);
 
 #endif

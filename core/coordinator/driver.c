@@ -74,7 +74,7 @@ static void serve(driver *self)
  */
 static bool is_in_burst(const driver *self)
 {
-    return self->elbow_room != ROOMY && self->inbox.head != NULL && !self->mail_is_pressing &&
+    return self->cores != CORES_TO_SPARE && self->inbox.head != NULL && !self->mail_is_pressing &&
            clock_now() - self->last_served < burst_seconds;
 }
 
@@ -109,7 +109,7 @@ static void *coordinate(void *argument)
     return NULL;
 }
 
-/* Each of these notes under the mutex whether the coordinator's bell must be rung after it. */
+/* Each of these events under the mutex whether the coordinator's bell must be rung after it. */
 
 static bool call_coordinator(driver *self)
 {
@@ -145,7 +145,7 @@ static void post(driver *self, request_queue *unit)
     self->leaving |= request_is_farewell(unit->head);
     self->mail_is_pressing = (self->mail_is_pressing && self->inbox.head != NULL) ||
                              unit->head->callback != NULL ||
-                             unit->head->signature.treatment.priority > 0;
+                             unit->head->signature.params.priority > 0;
     queue_splice(&self->inbox, unit);
     atomic_store_explicit(&self->has_mail, true, memory_order_relaxed);
     if (self->waiter_asleep) {
@@ -256,18 +256,18 @@ void driver_call(driver *self)
 
 /* Starting and stopping */
 
-void driver_init(driver *self, engine *engine, elbow_room elbow_room)
+void driver_init(driver *self, engine *engine, core_supply cores)
 {
     *self = (driver){
         .engine = engine,
-        .elbow_room = elbow_room,
+        .cores = cores,
         .last_tick = clock_now(),
         .desk.listener = -1,
         .coordinator_bell = -1,
         .waiter_bell = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .recorder = RECORDER_INIT,
-        .courier = {.negotiator = &engine->negotiator, .recorder = &self->recorder},
+        .collector = {.negotiator = &engine->negotiator, .recorder = &self->recorder},
     };
     engine->lingers_as_orphan = true;
     cond_init_monotonic(&self->changed);
@@ -278,8 +278,8 @@ roundel_status driver_start(driver *self, roundel_fault *fault)
     self->coordinator_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     self->waiter_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     delivery_publish_counters(self);
-    if (self->engine->vigil.inquiry != NULL)
-        desk_open(&self->desk, self->engine->vigil.options);
+    if (self->engine->watchdog.inspector != NULL)
+        desk_open(&self->desk, self->engine->watchdog.options);
 
     if (self->coordinator_bell >= 0 && self->waiter_bell >= 0 &&
         thread_start(&self->coordinator, coordinate, self))
@@ -299,7 +299,7 @@ void driver_stop(driver *self)
 void driver_free(driver *self)
 {
     desk_close(&self->desk);
-    courier_free(&self->courier);
+    collector_free(&self->collector);
     recorder_free(&self->recorder);
     descriptor_close(&self->coordinator_bell);
     descriptor_close(&self->waiter_bell);

@@ -11,11 +11,11 @@
 #include "cores.h"
 #include "desk.h"
 #include "engine.h"
-#include "timeline/courier.h"
+#include "trace/collector.h"
 
 typedef struct driver {
     engine *engine;
-    elbow_room elbow_room;
+    core_supply cores;
     pthread_t coordinator;
     /* Event descriptors that end a sleep. */
     int coordinator_bell;
@@ -57,7 +57,7 @@ typedef struct driver {
     double next_tick;
     int turns_until_clock;
     desk desk;
-    courier courier;
+    collector collector;
     /* The group has a cause, which never changes. Set before any request fails of that. */
     atomic_bool is_closed;
     _Atomic uint64_t operations;
@@ -70,16 +70,17 @@ typedef struct driver {
 } driver;
 
 /* Free it whatever becomes of the start. */
-void driver_init(driver *self, engine *engine, elbow_room elbow_room);
+void driver_init(driver *self, engine *engine, core_supply cores);
 roundel_status driver_start(driver *self, roundel_fault *fault);
 
 /* Ends the coordinator, after a farewell has completed. Threads may still be leaving a wait. */
 void driver_stop(driver *self);
 void driver_free(driver *self);
 
-/* These are for any thread. driver_submit() takes one unit, unless a farewell has come before it.
- * With `seconds` above zero, it goes on to wait for the unit's last request. driver_execute()
- * submits one request and waits. A time limit counts only while there is nothing to do. */
+/* These are for any thread. driver_submit() takes one op group, unless a farewell has come before
+ * it. With `seconds` above zero, it goes on to wait for the op group's last request.
+ * driver_execute() submits one request and waits. A time limit counts only while there is nothing
+ * to do. */
 bool driver_submit(driver *self, request_queue *unit, double seconds);
 void driver_wait(driver *self, request *request, double seconds);
 void driver_execute(driver *self, request *request);

@@ -80,7 +80,7 @@ static void give_up_on_frozen(engine *self)
     neighbour *frozen;
     roundel_fault why;
 
-    while ((frozen = vigil_find_frozen(&self->vigil, &why)) != NULL) {
+    while ((frozen = watchdog_find_frozen(&self->watchdog, &why)) != NULL) {
         put_close(&frozen->outgoing, &why);
         control_send(&self->negotiator, &self->routes);
         negotiator_lose(frozen, &why);
@@ -91,7 +91,7 @@ static void give_up_on_frozen(engine *self)
 static void limit_lingering(engine *self, double elapsed)
 {
     const roundel_fault *cause = &self->negotiator.member.cause;
-    double timeout = self->vigil.options->timeout;
+    double timeout = self->watchdog.options->timeout;
     roundel_fault why = *cause;
 
     self->lingered =
@@ -131,5 +131,5 @@ bool engine_is_lingering_orphan(const engine *self)
     const negotiator *negotiator = &self->negotiator;
 
     return negotiator->member.cause.status == ROUNDEL_ERROR_PEER_LOST && self->lingers_as_orphan &&
-           negotiator->lineage.parent >= 0 && !negotiator->has_heard_close;
+           negotiator->tree.parent >= 0 && !negotiator->has_heard_close;
 }

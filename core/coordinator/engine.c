@@ -5,7 +5,7 @@
 
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy)
 {
-    const roster *roster = routes->roster;
+    const topology *topology = routes->topology;
     algorithm scheduled = policy.algorithm < ALGORITHM_TREE ? policy.algorithm : ALGORITHM_AUTO;
 
     *self = (engine){.routes = *routes,
@@ -16,9 +16,9 @@ bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, 
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         lane_init(&self->lanes[kind], &self->routes, kind, kernels, scheduled,
                   kind == LANE_BULK ? &self->offload : NULL);
-    return team_init(&self->everyone, roster, NULL, roster->size, routes->rank) &&
-           negotiator_init(&self->negotiator, roster, &self->everyone, policy.fusion_threshold) &&
-           vigil_init(&self->vigil, &self->negotiator, policy.options, policy.process);
+    return team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
+           negotiator_init(&self->negotiator, topology, &self->everyone, policy.fusion_threshold) &&
+           watchdog_init(&self->watchdog, &self->negotiator, policy.options, policy.process);
 }
 
 void engine_free(engine *self)
@@ -27,19 +27,19 @@ void engine_free(engine *self)
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         lane_free(&self->lanes[kind]);
     offload_free(&self->offload);
-    vigil_free(&self->vigil);
+    watchdog_free(&self->watchdog);
     negotiator_free(&self->negotiator);
     team_free(&self->everyone);
 }
 
 static rank_label own_label(const engine *self)
 {
-    return roster_label(self->routes.roster, self->routes.rank);
+    return topology_label(self->routes.topology, self->routes.rank);
 }
 
-static void adopt_port(engine *self, const request_queue *mail)
+static void adopt_port(engine *self, const request_queue *submitted)
 {
-    for (const request *each = mail->head; each != NULL && self->routes.port == NULL;
+    for (const request *each = submitted->head; each != NULL && self->routes.port == NULL;
          each = each->next) {
         const port *port = each->berth.port;
 
@@ -50,18 +50,18 @@ static void adopt_port(engine *self, const request_queue *mail)
     }
 }
 
-void engine_submit(engine *self, request_queue *mail)
+void engine_submit(engine *self, request_queue *submitted)
 {
     member *member = &self->negotiator.member;
     roundel_fault why;
 
-    adopt_port(self, mail);
-    while (mail->head != NULL) {
-        if (!request_is_farewell(mail->head)) {
-            member_submit(member, mail);
+    adopt_port(self, submitted);
+    while (submitted->head != NULL) {
+        if (!request_is_farewell(submitted->head)) {
+            member_submit(member, submitted);
             continue;
         }
-        self->farewell = queue_pop(mail);
+        self->farewell = queue_pop(submitted);
         self->farewell_was_late = member_is_closed(member);
         fault_set(&why, ROUNDEL_ERROR_SHUTDOWN, "%s has shut down", own_label(self).string);
         member_ask_to_close(member, &why);
@@ -108,7 +108,7 @@ static bool advance_lanes(engine *self)
 
 void engine_set_time(engine *self, double now)
 {
-    self->negotiator.hub.now = self->negotiator.member.now = now;
+    self->negotiator.aggregator.now = self->negotiator.member.now = now;
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         self->lanes[kind].now = now;
 }
@@ -127,7 +127,7 @@ bool engine_turn(engine *self)
 
     bool moved = control_receive(negotiator, &self->routes);
     if (negotiator_turn(negotiator, idle, &fault) != ROUNDEL_OK ||
-        (negotiator->has_tidings && vigil_hear(&self->vigil, &fault) != ROUNDEL_OK)) {
+        (negotiator->has_health_messages && watchdog_hear(&self->watchdog, &fault) != ROUNDEL_OK)) {
         engine_abandon(self, &fault);
         return true;
     }
@@ -146,10 +146,10 @@ static bool runs_planned_work(const engine *self)
 void engine_tick(engine *self, double elapsed, bool has_waited)
 {
     activity activity = {has_waited, self->has_moved_data, runs_planned_work(self)};
-    double before = self->vigil.now;
+    double before = self->watchdog.now;
 
-    vigil_tick(&self->vigil, elapsed, activity);
-    ending_tick(self, self->vigil.now - before);
+    watchdog_tick(&self->watchdog, elapsed, activity);
+    ending_tick(self, self->watchdog.now - before);
     self->has_moved_data = false;
 }
 
@@ -162,7 +162,7 @@ request *engine_take_completed(engine *self)
         queue_push(&self->completed, self->farewell);
         self->farewell = NULL;
     }
-    /* A program may exit once its last call returns, so the others' verdicts must be out by then.
+    /* A program may exit once its last call returns, so the others' responses must be out by then.
      */
     if (self->completed.head == NULL ||
         (!self->finished && negotiator_owes_children(&self->negotiator)))

@@ -4,7 +4,7 @@
 #define COORDINATOR_ENGINE_H
 
 #include "lane/lane.h"
-#include "vigil/vigil.h"
+#include "watchdog/watchdog.h"
 
 typedef struct policy {
     /* The same on every rank. */
@@ -22,7 +22,7 @@ typedef struct engine {
     routes routes;
     team everyone;
     negotiator negotiator;
-    vigil vigil;
+    watchdog watchdog;
     lane lanes[LANE_COUNT];
     offload offload;
 
@@ -51,8 +51,8 @@ typedef struct engine {
 bool engine_init(engine *self, const routes *routes, const kernel_set *kernels, policy policy);
 void engine_free(engine *self);
 
-/* Takes all of `mail`, which is whole units. */
-void engine_submit(engine *self, request_queue *mail);
+/* Takes all of `submitted`, which is whole op groups. */
+void engine_submit(engine *self, request_queue *submitted);
 
 /* The time for the history of whatever happens next. */
 void engine_set_time(engine *self, double now);
@@ -60,7 +60,7 @@ void engine_set_time(engine *self, double now);
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
 
-/* Call it straight after a turn, once in each of the vigil's periods until it has finished.
+/* Call it straight after a turn, once in each of the watchdog's periods until it has finished.
  * `has_waited` is whether a thread has waited for a request since the last time. */
 void engine_tick(engine *self, double elapsed, bool has_waited);
 

@@ -19,13 +19,14 @@ typedef struct patience {
 static patience patience_of(const driver *self, bool is_waiter)
 {
     /* A transport's own thread needs the core more. */
-    if (!self->stirred || (self->elbow_room != ROOMY && engine_awaits_transport(self->engine)))
+    if (!self->stirred || (self->cores != CORES_TO_SPARE && engine_awaits_transport(self->engine)))
         return (patience){0, 0};
     if (is_waiter)
-        return self->elbow_room == CROWDED ? (patience){0, 300e-6} : (patience){30e-6, 2e-3};
-    if (self->elbow_room == ROOMY)
+        return self->cores == CORES_OVERSUBSCRIBED ? (patience){0, 300e-6}
+                                                   : (patience){30e-6, 2e-3};
+    if (self->cores == CORES_TO_SPARE)
         return (patience){20e-6, 200e-6};
-    if (self->elbow_room == SNUG && engine_is_transferring(self->engine))
+    if (self->cores == CORES_ONE_EACH && engine_is_transferring(self->engine))
         return (patience){20e-6, 20e-6};
     return (patience){0, 0};
 }

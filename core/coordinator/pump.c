@@ -21,17 +21,17 @@ enum {
 
 static bool take_mail(driver *self)
 {
-    request_queue mail = {0};
+    request_queue submitted = {0};
 
     if (!atomic_load_explicit(&self->has_mail, memory_order_relaxed))
         return false;
 
     pthread_mutex_lock(&self->mutex);
-    queue_splice(&mail, &self->inbox);
+    queue_splice(&submitted, &self->inbox);
     atomic_store_explicit(&self->has_mail, false, memory_order_relaxed);
     pthread_mutex_unlock(&self->mutex);
 
-    engine_submit(self->engine, &mail);
+    engine_submit(self->engine, &submitted);
     return true;
 }
 
@@ -49,7 +49,7 @@ static void wake_other_waiters(driver *self, bool is_waiter)
 static bool tick_if_due(driver *self)
 {
     engine *engine = self->engine;
-    double period = engine->vigil.period;
+    double period = engine->watchdog.period;
 
     if (--self->turns_until_clock > 0)
         return false;
@@ -64,39 +64,39 @@ static bool tick_if_due(driver *self)
         return false;
 
     bool has_waited = atomic_exchange(&self->has_waited, false) || atomic_load(&self->waiters) > 0;
-    desk_serve(&self->desk, engine->vigil.inquiry);
+    desk_serve(&self->desk, engine->watchdog.inspector);
     engine_tick(engine, now - self->last_tick, has_waited);
     self->last_tick = now;
     self->next_tick = (floor(now / period + 0.5) + 1) * period;
     return true;
 }
 
-static bool carry_notes(driver *self, bool is_tick)
+static bool carry_events(driver *self, bool is_tick)
 {
     engine *engine = self->engine;
     recorder *recorder = &self->recorder;
-    courier_outlook outlook = engine->finished           ? ENDED
-                              : engine_is_ending(engine) ? ENDING
-                                                         : GOING_ON;
+    group_phase phase = engine->finished           ? GROUP_ENDED
+                        : engine_is_ending(engine) ? GROUP_ENDING
+                                                   : GROUP_RUNNING;
 
-    if (self->courier.stage == COURIER_IDLE) {
+    if (self->collector.stage == COLLECTOR_IDLE) {
         recorder->sent_bytes = self->sent_bytes;
         recorder->network_bytes = self->network_bytes;
     }
 
-    bool moved = courier_turn(&self->courier, outlook, is_tick);
+    bool moved = collector_turn(&self->collector, phase, is_tick);
     recorder_watch_lanes(recorder, recorder_is_on(recorder) && engine_is_transferring(engine));
-    moved |= engine->keeps_links && !courier_needs_links(&self->courier);
-    engine->keeps_links = courier_needs_links(&self->courier);
+    moved |= engine->keeps_links && !collector_needs_links(&self->collector);
+    engine->keeps_links = collector_needs_links(&self->collector);
     return moved;
 }
 
-/* The order goes out ahead of any later verdict, and takes effect ahead of that one's completion.
+/* The order goes out ahead of any later response, and takes effect ahead of that one's completion.
  */
 static bool heed_order_to_record(driver *self)
 {
-    return self->courier.stage == COURIER_IDLE && courier_has_work(&self->courier) &&
-           carry_notes(self, false);
+    return self->collector.stage == COLLECTOR_IDLE && collector_has_work(&self->collector) &&
+           carry_events(self, false);
 }
 
 static bool outlast_parent(driver *self)
@@ -127,8 +127,8 @@ static bool turn(driver *self, bool is_waiter)
     bool has_delivered = delivery_run(self);
     if (has_delivered)
         wake_other_waiters(self, is_waiter);
-    if (courier_has_work(&self->courier) || self->engine->keeps_links)
-        moved |= carry_notes(self, is_tick);
+    if (collector_has_work(&self->collector) || self->engine->keeps_links)
+        moved |= carry_events(self, is_tick);
     return moved || is_tick || has_delivered;
 }
 

@@ -55,44 +55,44 @@ void adasum_combine(double *left, const double *right, int64_t count, dot_produc
 }
 
 void adasum_load(double *out, const void *in, int64_t count, const kernel_set *kernels,
-                 const treatment *treatment)
+                 const op_params *params)
 {
-    convert_kernel *widen = kernels->of[treatment->dtype].widen;
+    convert_kernel *widen = kernels->of[params->dtype].widen;
     uint64_t mode = float_mode_enter();
     float floats[BLOCK];
 
     for (int64_t first = 0; first < count; first += BLOCK) {
         size_t length = (size_t)MIN(count - first, BLOCK);
-        const void *value = (const char *)in + (size_t)first * dtype_bytes(treatment->dtype);
+        const void *value = (const char *)in + (size_t)first * dtype_bytes(params->dtype);
 
         if (widen != NULL) {
             widen(floats, value, length);
             value = floats;
         }
-        if (treatment->dtype != ROUNDEL_FLOAT64) {
+        if (params->dtype != ROUNDEL_FLOAT64) {
             widen_float(out + first, value, length);
             value = out + first;
         }
-        kernels->of[ROUNDEL_FLOAT64].scale(out + first, value, length, 1, treatment->prescale);
+        kernels->of[ROUNDEL_FLOAT64].scale(out + first, value, length, 1, params->prescale);
     }
     float_mode_leave(mode);
 }
 
 void adasum_store(void *out, const double *in, int64_t count, const kernel_set *kernels,
-                  const treatment *treatment)
+                  const op_params *params)
 {
-    convert_kernel *narrow = kernels->of[treatment->dtype].narrow;
+    convert_kernel *narrow = kernels->of[params->dtype].narrow;
     uint64_t mode = float_mode_enter();
     double doubles[BLOCK];
     float floats[BLOCK];
 
     for (int64_t first = 0; first < count; first += BLOCK) {
         size_t length = (size_t)MIN(count - first, BLOCK);
-        void *to = (char *)out + (size_t)first * dtype_bytes(treatment->dtype);
-        bool is_double = treatment->dtype == ROUNDEL_FLOAT64;
+        void *to = (char *)out + (size_t)first * dtype_bytes(params->dtype);
+        bool is_double = params->dtype == ROUNDEL_FLOAT64;
 
         kernels->of[ROUNDEL_FLOAT64].scale(is_double ? to : doubles, in + first, length, 1,
-                                           treatment->postscale);
+                                           params->postscale);
         if (!is_double)
             narrow_double(narrow != NULL ? floats : to, doubles, length);
         if (narrow != NULL)

@@ -21,8 +21,8 @@ adasum_kernel adasum_combine;
 
 /* From the treatment's dtype with its prescale, and to it with its postscale. */
 void adasum_load(double *out, const void *in, int64_t count, const kernel_set *kernels,
-                 const treatment *treatment);
+                 const op_params *params);
 void adasum_store(void *out, const double *in, int64_t count, const kernel_set *kernels,
-                  const treatment *treatment);
+                  const op_params *params);
 
 #endif

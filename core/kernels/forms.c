@@ -16,8 +16,8 @@ static encoding packed(const kernel_set *kernels, roundel_dtype wire, double gro
 
 static void compress(reducer *self, const kernel_set *kernels, const team *team)
 {
-    roundel_dtype wire = self->treatment.wire_dtype;
-    double growth = fabs(self->treatment.postscale) * (self->divisor == 1 ? team->size : 1);
+    roundel_dtype wire = self->params.wire_dtype;
+    double growth = fabs(self->params.postscale) * (self->divisor == 1 ? team->size : 1);
 
     self->forms[FORM_PACKED_RAW] = packed(kernels, wire, 1);
     self->forms[FORM_PACKED_HOST] = packed(kernels, wire, team->largest_host);
@@ -27,26 +27,26 @@ static void compress(reducer *self, const kernel_set *kernels, const team *team)
     self->last_hop = FORM_PACKED_FINAL;
 }
 
-void reducer_init(reducer *self, const kernel_set *kernels, const treatment *treatment,
+void reducer_init(reducer *self, const kernel_set *kernels, const op_params *params,
                   const team *team)
 {
-    self->treatment = *treatment;
-    self->divisor = treatment->reduction == ROUNDEL_AVERAGE ? team->size : 1;
-    self->math = &kernels->of[treatment->dtype];
+    self->params = *params;
+    self->divisor = params->reduction == ROUNDEL_AVERAGE ? team->size : 1;
+    self->math = &kernels->of[params->dtype];
     if (self->math->scale == NULL && reducer_scales(self))
-        self->math = &wide_integer_kernels.of[treatment->dtype];
+        self->math = &wide_integer_kernels.of[params->dtype];
 
-    encoding plain = {dtype_bytes(treatment->dtype), self->math->widen, self->math->narrow, 1};
+    encoding plain = {dtype_bytes(params->dtype), self->math->widen, self->math->narrow, 1};
     self->forms[FORM_RAW] = plain;
     self->forms[FORM_PARTIAL] = (encoding){self->math->accumulator_bytes, NULL, NULL, 1};
     self->forms[FORM_FINAL] = plain;
 
     /* A joined rank's 1 or infinity would not stay neutral if its receiver prescaled it. */
-    bool scaled_at_source = treatment->prescale != 1 && !reduction_adds(treatment->reduction);
+    bool scaled_at_source = params->prescale != 1 && !reduction_adds(params->reduction);
     self->first_hop = scaled_at_source ? FORM_PARTIAL : FORM_RAW;
     self->host_hop = FORM_PARTIAL;
     self->last_hop = FORM_FINAL;
-    if (treatment->wire_dtype != 0)
+    if (params->wire_dtype != 0)
         compress(self, kernels, team);
 }
 
@@ -65,17 +65,17 @@ static double neutral_float(roundel_reduction reduction)
 
 static __int128_t neutral_integer(const reducer *self)
 {
-    roundel_dtype dtype = self->treatment.dtype;
+    roundel_dtype dtype = self->params.dtype;
     size_t bytes = self->math->accumulator_bytes;
     bool is_signed = bytes == sizeof(__int128_t) || dtype == ROUNDEL_INT8 ||
                      dtype == ROUNDEL_INT16 || dtype == ROUNDEL_INT32 || dtype == ROUNDEL_INT64;
     __int128_t highest = (__int128_t)(((__uint128_t)1 << (8 * bytes - is_signed)) - 1);
 
-    if (self->treatment.reduction == ROUNDEL_MIN)
+    if (self->params.reduction == ROUNDEL_MIN)
         return dtype == ROUNDEL_BOOL ? 1 : highest;
-    if (self->treatment.reduction == ROUNDEL_MAX)
+    if (self->params.reduction == ROUNDEL_MAX)
         return is_signed ? -highest - 1 : 0;
-    return self->treatment.reduction == ROUNDEL_PRODUCT;
+    return self->params.reduction == ROUNDEL_PRODUCT;
 }
 
 void reducer_fill_neutral(const reducer *self, char *out, size_t count)
@@ -88,12 +88,12 @@ void reducer_fill_neutral(const reducer *self, char *out, size_t count)
         __int128_t integer;
     } neutral;
 
-    if (!dtype_is_float(self->treatment.dtype))
+    if (!dtype_is_float(self->params.dtype))
         neutral.integer = neutral_integer(self);
     else if (bytes == sizeof(double))
-        neutral.twice = neutral_float(self->treatment.reduction);
+        neutral.twice = neutral_float(self->params.reduction);
     else
-        neutral.single = (float)neutral_float(self->treatment.reduction);
+        neutral.single = (float)neutral_float(self->params.reduction);
 
     memcpy(out, &neutral, bytes);
     for (size_t done = 1; done < count; done *= 2)

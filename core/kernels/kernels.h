@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "model/vocabulary.h"
+#include "model/traits.h"
 
 typedef void convert_kernel(void *out, const void *in, size_t count);
 typedef void combine_kernel(void *out, const void *left, const void *right, size_t count);

@@ -29,7 +29,7 @@ typedef struct block {
 static const char *load(const reducer *self, operand source, block at, char *slot)
 {
     const encoding *from = &self->forms[source.form];
-    double factor = source.form == FORM_RAW ? self->treatment.prescale : from->headroom;
+    double factor = source.form == FORM_RAW ? self->params.prescale : from->headroom;
 
     if (source.data == NULL)
         return NULL;
@@ -54,7 +54,7 @@ static const char *merge(const reducer *self, const char *left, const char *righ
     /* The right subtree's slot is about to be used again. */
     if (left == NULL)
         return memmove(out, right, at.count * self->forms[FORM_PARTIAL].bytes);
-    self->math->combine[self->treatment.reduction](out, left, right, at.count);
+    self->math->combine[self->params.reduction](out, left, right, at.count);
     return out;
 }
 
@@ -99,9 +99,9 @@ static finish finish_for(const reducer *self, form from, form result)
         return (finish){1, 1 / to->headroom, to->narrow};
 
     /* A power of two has an exact reciprocal, and multiplying is several times faster. */
-    double factor = self->treatment.postscale / to->headroom;
+    double factor = self->params.postscale / to->headroom;
     if (factor == 1 && (self->divisor & (self->divisor - 1)) == 0 &&
-        dtype_is_float(self->treatment.dtype))
+        dtype_is_float(self->params.dtype))
         return (finish){1, 1.0 / self->divisor, to->narrow};
     return (finish){self->divisor, factor, to->narrow};
 }
@@ -151,7 +151,7 @@ static bool only_copies(const reducer *self, const operand *operands, int count,
 static bool is_plain_pair(const reducer *self, const operand *operands, int count, form result)
 {
     return count == 2 && result == FORM_FINAL && self->math->sum_pair != NULL &&
-           reduction_adds(self->treatment.reduction) && self->treatment.prescale == 1 &&
+           reduction_adds(self->params.reduction) && self->params.prescale == 1 &&
            operands[0].form == FORM_RAW && operands[0].data != NULL &&
            operands[1].form == FORM_RAW && operands[1].data != NULL;
 }

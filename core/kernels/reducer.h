@@ -42,12 +42,12 @@ typedef struct reducer {
     form host_hop;
     form last_hop;
 
-    treatment treatment;
+    op_params params;
     const arithmetic *math;
     int divisor;
 } reducer;
 
-void reducer_init(reducer *self, const kernel_set *kernels, const treatment *treatment,
+void reducer_init(reducer *self, const kernel_set *kernels, const op_params *params,
                   const team *team);
 
 /* For collectives that only move bytes: one operand in FORM_FINAL is copied. */
@@ -58,7 +58,7 @@ void reducer_fill_neutral(const reducer *self, char *out, size_t count);
 
 static inline bool reducer_scales(const reducer *self)
 {
-    return self->treatment.prescale != 1 || self->treatment.postscale != 1 || self->divisor != 1;
+    return self->params.prescale != 1 || self->params.postscale != 1 || self->divisor != 1;
 }
 
 /* Everywhere that a result goes. */

@@ -4,7 +4,7 @@ void lane_init(lane *self, const routes *routes, lane_kind kind, const kernel_se
                algorithm algorithm, offload *offload)
 {
     *self = (lane){
-        .batch = {.roster = routes->roster,
+        .batch = {.topology = routes->topology,
                   .kernels = kernels,
                   .algorithm = algorithm,
                   .tick_bytes = routes->window / 2,
@@ -23,70 +23,71 @@ void lane_free(lane *self)
 static void begin_comparing(lane *self, phase *first)
 {
     self->comparing = true;
-    queue_splice(&self->batch.requests, &self->unit);
+    queue_splice(&self->batch.requests, &self->group_ops);
     batch_begin(&self->batch, first);
 }
 
-static uint64_t digest_of(const request_queue *unit)
+static uint64_t digest_of(const request_queue *group_ops)
 {
-    for (const request *each = unit->head; each != NULL; each = each->next) {
+    for (const request *each = group_ops->head; each != NULL; each = each->next) {
         if (each->status != ROUNDEL_OK)
             return 0;
     }
-    return unit->head->digest | 1;
+    return group_ops->head->digest | 1;
 }
 
-static void begin_unit(lane *self)
+static void begin_group(lane *self)
 {
     const request *first = self->queue.head;
     const offload *offload = self->batch.offload;
-    bool is_near = postcards_reach(self->transfer.routes, first->team);
-    bool fits = is_near && postcard_holds(first, self->batch.algorithm) &&
+    bool is_near = eager_reaches(self->transfer.routes, first->team);
+    bool fits = is_near && eager_fits(first, self->batch.algorithm) &&
                 (offload == NULL || !offload->is_native);
 
-    self->unit = queue_pop_unit(&self->queue);
-    self->unit.head->history.started = self->now;
+    self->group_ops = queue_pop_group(&self->queue);
+    self->group_ops.head->history.started = self->now;
     if (fits || (is_near && first->ordered))
-        self->postcard = (postcard){first, first->ordered, fits, .digest = digest_of(&self->unit)};
+        self->eager =
+            (eager_exchange){first, first->ordered, fits, .digest = digest_of(&self->group_ops)};
     else if (first->ordered)
         begin_comparing(self, compare_order);
 }
 
 static outcome swap_postcards(lane *self, request_queue *completed, roundel_fault *fault)
 {
-    outcome result = postcard_swap(&self->postcard, &self->transfer, self->batch.kernels, fault);
+    outcome result = eager_advance(&self->eager, &self->transfer, self->batch.kernels, fault);
 
     if (result != OUTCOME_DONE)
         return result;
-    self->postcard.subject = NULL;
-    if (!self->postcard.digests_agree) {
-        begin_comparing(self, explain_disorder);
-    } else if (self->postcard.has_tensor) {
+    self->eager.subject = NULL;
+    if (!self->eager.digests_agree) {
+        begin_comparing(self, explain_order_mismatch);
+    } else if (self->eager.has_tensor) {
         self->batches_done++;
-        queue_splice(completed, &self->unit);
+        queue_splice(completed, &self->group_ops);
     }
     return OUTCOME_DONE;
 }
 
-/* Every member has the same unit, so all cut the same batches. */
+/* Every member has the same op group, so all cut the same batches. */
 static void begin_batch(lane *self)
 {
-    request *first = queue_pop(&self->unit);
+    request *first = queue_pop(&self->group_ops);
     request_queue others = {0};
     request *each;
 
     queue_push(&self->batch.requests, first);
     first->history.started = self->now;
-    while (traits_of(&first->signature)->fuses && (each = queue_pop(&self->unit)) != NULL) {
-        bool fuses = treatments_fuse(&first->signature.treatment, &each->signature.treatment);
+    while (traits_of(&first->signature)->fuses && (each = queue_pop(&self->group_ops)) != NULL) {
+        bool fuses = op_params_fuse(&first->signature.params, &each->signature.params);
 
         each->history.started = self->now;
         queue_push(fuses ? &self->batch.requests : &others, each);
     }
-    queue_splice(&self->unit, &others);
+    queue_splice(&self->group_ops, &others);
     batch_begin(&self->batch, self->batch.offload != NULL
                                   ? begin_with_offload
-                                  : first_phase_of(&first->signature.treatment));
+                                  : first_phase_of(&first->signature.params));
 }
 
 /* The device has been given the batch. Only what is stream-ordered is complete with that. */
@@ -108,12 +109,12 @@ static void end_batch(lane *self, request_queue *completed)
 {
     bool goes_on = self->comparing && self->batch.requests.head->status == ROUNDEL_OK;
 
-    self->batches_done += !self->comparing && !self->batch.requests.head->ghost;
+    self->batches_done += !self->comparing && !self->batch.requests.head->is_placeholder;
     self->comparing = false;
     if (self->batch.backend != NULL)
         begin_landing(self, completed);
     else
-        batch_end(&self->batch, goes_on ? &self->unit : completed);
+        batch_end(&self->batch, goes_on ? &self->group_ops : completed);
 }
 
 static outcome run_errand(batch *batch, roundel_fault *fault)
@@ -173,12 +174,12 @@ outcome lane_advance(lane *self, request_queue *completed, roundel_fault *fault)
 {
     if (lane_is_idle(self))
         return OUTCOME_WAITING;
-    if (self->batch.requests.head == NULL && self->unit.head == NULL)
-        begin_unit(self);
+    if (self->batch.requests.head == NULL && self->group_ops.head == NULL)
+        begin_group(self);
 
     self->transfer.moved = false;
-    outcome result = self->postcard.subject != NULL ? swap_postcards(self, completed, fault)
-                                                    : advance_batch(self, completed, fault);
+    outcome result = self->eager.subject != NULL ? swap_postcards(self, completed, fault)
+                                                 : advance_batch(self, completed, fault);
     return result == OUTCOME_WAITING && self->transfer.moved ? OUTCOME_DONE : result;
 }
 
@@ -206,11 +207,11 @@ void lane_abort(lane *self, request_queue *aborted)
     for (request *each = self->landing.head; each != NULL; each = each->next)
         each->berth.task = 0;
     queue_splice(aborted, &self->landing);
-    self->postcard.subject = NULL;
+    self->eager.subject = NULL;
     self->batch.errand = NULL;
     batch_end(&self->batch, aborted);
-    queue_splice(aborted, &self->unit);
+    queue_splice(aborted, &self->group_ops);
     queue_splice(aborted, &self->queue);
     self->transferring = false;
-    self->transfer.outbound.count = 0;
+    self->transfer.sends.count = 0;
 }

@@ -4,18 +4,18 @@
 
 #include "collectives/collectives.h"
 #include "collectives/offload.h"
-#include "postcard.h"
+#include "eager.h"
 
 typedef struct lane {
-    /* Units, as they were planned. Each is cut into batches of operations that fuse. */
+    /* Op groups, as they were planned. Each is cut into batches of operations that fuse. */
     request_queue queue;
-    /* The rest of the unit that has begun. */
-    request_queue unit;
-    postcard postcard;
+    /* The rest of the op group that has begun. */
+    request_queue group_ops;
+    eager_exchange eager;
     batch batch;
     transfer transfer;
     bool transferring;
-    /* The batch only compares an ordered unit with the other ranks'. */
+    /* The batch only compares an ordered op group with the other ranks'. */
     bool comparing;
     uint64_t batches_done;
     /* The owner keeps it up to date while a timeline is on. */
@@ -31,7 +31,8 @@ void lane_free(lane *self);
 
 static inline bool lane_is_idle(const lane *self)
 {
-    return self->queue.head == NULL && self->unit.head == NULL && self->batch.requests.head == NULL;
+    return self->queue.head == NULL && self->group_ops.head == NULL &&
+           self->batch.requests.head == NULL;
 }
 
 /* Does a bounded amount of work, and moves a batch that finishes to `completed`. OUTCOME_DONE means

@@ -11,7 +11,7 @@
 #include "text.h"
 
 enum {
-    MOST_ANCESTORS = 64,
+    MAX_ANCESTORS = 64,
     LARGEST_ENVIRONMENT = 16 << 20
 };
 
@@ -91,7 +91,7 @@ const launcher *innermost_of(const launcher *const *present, size_t count)
 
     if (count == 1)
         return present[0];
-    for (int step = 0; found == NULL && step < MOST_ANCESTORS && next.parent > 0; step++) {
+    for (int step = 0; found == NULL && step < MAX_ANCESTORS && next.parent > 0; step++) {
         look_at(&next, next.parent);
         found = started_by(&next, present, count);
     }

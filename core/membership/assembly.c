@@ -93,11 +93,11 @@ static void describe_wait(const council *council, text *out)
              council->members.epoch, gone);
     if (silent_count > 0) {
         text_add(out, ", and there is no answer from ");
-        roster_describe(NULL, out, silent, silent_count);
+        topology_describe_ranks(NULL, out, silent, silent_count);
     }
     if (busy_count > 0) {
         text_add(out, "; it still waits for ");
-        roster_describe(NULL, out, busy, busy_count);
+        topology_describe_ranks(NULL, out, busy, busy_count);
         text_add(out, " to ask for recovery");
     } else {
         text_add(out, "; it takes more than half of them to go on");

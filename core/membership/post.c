@@ -8,10 +8,10 @@
 
 enum {
     LETTER_MESSAGE = 1,
-    MOST_UNSENT_BYTES = 1 << 20,
+    MAX_UNSENT_BYTES = 1 << 20,
     READ_BYTES = 16 << 10,
     /* Callers that have yet to prove themselves. One more pushes out the oldest. */
-    MOST_STRANGERS = 256
+    MAX_STRANGERS = 256
 };
 
 /* TCP backs off for ever longer in a partition, and a fresh connection does not. */
@@ -107,7 +107,7 @@ void post_send(post *self, const endpoint *door, const letter *letter)
 {
     delivery *way = way_to(self, door);
 
-    if (way == NULL || buffer_length(&way->bytes) > MOST_UNSENT_BYTES)
+    if (way == NULL || buffer_length(&way->bytes) > MAX_UNSENT_BYTES)
         return;
 
     size_t mark = begin_message(&way->bytes, LETTER_MESSAGE);
@@ -219,13 +219,13 @@ static void drop_oldest_stranger(post *self)
         if (!each->is_outgoing && each->stage == SHAKING && count++ == 0)
             oldest = each;
     }
-    if (oldest != NULL && count > MOST_STRANGERS)
+    if (oldest != NULL && count > MAX_STRANGERS)
         oldest->stage = OVER;
 }
 
 static void let_in(post *self, int listener)
 {
-    for (int left = MOST_STRANGERS; listener >= 0 && left > 0; left--) {
+    for (int left = MAX_STRANGERS; listener >= 0 && left > 0; left--) {
         int socket = endpoint_accept(listener);
         delivery *added = socket >= 0 ? add(self, socket, SHAKING, HANDSHAKE_SECONDS) : NULL;
 

@@ -8,7 +8,7 @@
 #include "array.h"
 #include "handshake.h"
 #include "letter.h"
-#include "model/wire.h"
+#include "wire.h"
 
 /* A caller claims 0 as its detail for letters. Any other is for the recipient to judge. */
 typedef struct recipient {

@@ -48,7 +48,7 @@ void request_fail(request *self, roundel_status status, const char *cause)
     roundel_fault whole;
     text message = TEXT_IN(whole.message);
 
-    describe_operation(&message, self->signature.treatment.collective, &self->key);
+    describe_operation(&message, self->signature.params.collective, &self->key);
     text_add(&message, ": %s", cause);
     request_fail_verbatim(self, status, whole.message);
 }
@@ -81,7 +81,7 @@ const char *request_message(const request *self)
     return self->status == ROUNDEL_OK ? "" : PREFIX "out of memory while describing a failure";
 }
 
-const char *request_complaint(const request *self)
+const char *request_reason(const request *self)
 {
     return request_message(self) + strlen(PREFIX);
 }

@@ -40,10 +40,9 @@ typedef enum lane_kind {
 } lane_kind;
 
 /* A device's work has to be in one order on all ranks, so it never overtakes. */
-static inline lane_kind lane_for(const treatment *treatment)
+static inline lane_kind lane_for(const op_params *params)
 {
-    return treatment->priority > 0 && treatment->memory == ROUNDEL_MEMORY_HOST ? LANE_URGENT
-                                                                               : LANE_BULK;
+    return params->priority > 0 && params->memory == ROUNDEL_MEMORY_HOST ? LANE_URGENT : LANE_BULK;
 }
 
 /* How a request has fared. The times are for the timeline, and mean nothing without `submitted`. */
@@ -65,7 +64,7 @@ struct roundel_request {
     request *next;
     /* On the first of several that go together, how many they are: a grouped submit until it is
      * planned, and then everything that was planned with it. */
-    size_t unit_length;
+    size_t group_length;
 
     key key;
     signature signature;
@@ -81,21 +80,21 @@ struct roundel_request {
     bool ordered;
     bool blocking;
     /* It stands in for this rank, which has joined. It has no buffers and no caller. */
-    bool ghost;
+    bool is_placeholder;
 
     /* What negotiation holds for it until it completes. */
     struct name *name;
     struct scope *scope;
     const team *team;
-    /* On the first of a unit: its entry in the ledger. */
+    /* On the first of an op group: its entry in the op tracker. */
     struct {
         request *earlier;
         request *later;
         double since;
         bool is_listed;
-        bool awaits_verdict;
+        bool awaits_response;
     } entry;
-    /* Of an ordered unit's names and signatures. */
+    /* Of an ordered op group's names and signatures. */
     uint64_t digest;
     history history;
 
@@ -135,11 +134,11 @@ static inline request *queue_pop(request_queue *queue)
 }
 
 /* Takes the first request and those that go with it. The queue is not empty. */
-static inline request_queue queue_pop_unit(request_queue *queue)
+static inline request_queue queue_pop_group(request_queue *queue)
 {
     request_queue unit = {queue->head, queue->head};
 
-    for (size_t left = unit.head->unit_length; left > 1; left--)
+    for (size_t left = unit.head->group_length; left > 1; left--)
         unit.tail = unit.tail->next;
     queue->head = unit.tail->next;
     unit.tail->next = NULL;
@@ -159,12 +158,12 @@ static inline void queue_splice(request_queue *to, request_queue *from)
 /* One without a collective ends the group, and completes after the rest. */
 static inline bool request_is_farewell(const request *self)
 {
-    return self->signature.treatment.collective == 0;
+    return self->signature.params.collective == 0;
 }
 
 static inline int64_t request_bytes(const request *self)
 {
-    return self->count * (int64_t)dtype_bytes(self->signature.treatment.dtype);
+    return self->count * (int64_t)dtype_bytes(self->signature.params.dtype);
 }
 
 /* Adds `allreduce "loss"` or `unnamed barrier #3`. `collective` is 0 if it is in doubt. */
@@ -179,7 +178,7 @@ void request_hold_stream(request *self);
 
 /* "" on success. The second is for a failure, and leaves out the "roundel: ". */
 const char *request_message(const request *self);
-const char *request_complaint(const request *self);
+const char *request_reason(const request *self);
 
 /* Calls the request's own functions. While one runs, this thread counts as inside a callback. */
 void request_call_back(const request *self);

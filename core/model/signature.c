@@ -2,7 +2,7 @@
 
 int64_t signature_count(const signature *self)
 {
-    int64_t bytes = (int64_t)dtype_bytes(self->treatment.dtype);
+    int64_t bytes = (int64_t)dtype_bytes(self->params.dtype);
     int64_t count = 1;
 
     for (int i = 0; i < self->dimensions; i++) {
@@ -18,14 +18,14 @@ int64_t signature_count(const signature *self)
 
 int64_t signature_row_bytes(const signature *self)
 {
-    int64_t bytes = (int64_t)dtype_bytes(self->treatment.dtype);
+    int64_t bytes = (int64_t)dtype_bytes(self->params.dtype);
 
     for (int i = 1; i < self->dimensions; i++)
         bytes *= self->shape[i];
     return bytes;
 }
 
-bool treatments_fuse(const treatment *a, const treatment *b)
+bool op_params_fuse(const op_params *a, const op_params *b)
 {
     const collective_traits *traits = collective_traits_of(a->collective);
 

@@ -3,13 +3,13 @@
 #define MODEL_SIGNATURE_H
 
 #include "text.h"
-#include "vocabulary.h"
+#include "traits.h"
 
 /* 128 TiB: past any machine's memory, and far from overflow when sizes are added up. */
 #define MAX_TENSOR_BYTES ((int64_t)1 << 47)
 
 /* What is done to a tensor. Fields that its collective ignores hold their defaults. */
-typedef struct treatment {
+typedef struct op_params {
     roundel_collective collective;
     roundel_dtype dtype;
     roundel_dtype wire_dtype; /* 0 if it travels as it is. */
@@ -20,10 +20,10 @@ typedef struct treatment {
     roundel_memory memory;
     double prescale;
     double postscale;
-} treatment;
+} op_params;
 
 typedef struct signature {
-    treatment treatment;
+    op_params params;
     int dimensions;
     const int64_t *shape;
     int64_t table_rows;
@@ -34,7 +34,7 @@ typedef struct signature {
 
 static inline const collective_traits *traits_of(const signature *self)
 {
-    return collective_traits_of(self->treatment.collective);
+    return collective_traits_of(self->params.collective);
 }
 
 /* The product of the shape. -1 if an extent is negative, or if the tensor would exceed
@@ -45,7 +45,7 @@ int64_t signature_count(const signature *self);
 int64_t signature_row_bytes(const signature *self);
 
 /* Whether two operations can share a batch. */
-bool treatments_fuse(const treatment *a, const treatment *b);
+bool op_params_fuse(const op_params *a, const op_params *b);
 
 /* The parts of a signature, as messages name and show them. The first is the collective. */
 typedef struct signature_field {

@@ -5,12 +5,12 @@
 
 static void add_collective(text *out, const signature *given)
 {
-    text_add(out, "%s", collective_traits_of(given->treatment.collective)->name);
+    text_add(out, "%s", collective_traits_of(given->params.collective)->name);
 }
 
 static void add_dtype(text *out, const signature *given)
 {
-    text_add(out, "%s", dtype_name(given->treatment.dtype));
+    text_add(out, "%s", dtype_name(given->params.dtype));
 }
 
 static void add_shape(text *out, const signature *given)
@@ -27,12 +27,12 @@ static void add_shape(text *out, const signature *given)
 
 static void add_reduction(text *out, const signature *given)
 {
-    text_add(out, "%s", reduction_name(given->treatment.reduction));
+    text_add(out, "%s", reduction_name(given->params.reduction));
 }
 
 static void add_root(text *out, const signature *given)
 {
-    text_add(out, "%d", given->treatment.root);
+    text_add(out, "%d", given->params.root);
 }
 
 /* Briefly if that is exact, so that two factors never look alike. */
@@ -47,29 +47,29 @@ static void add_factor(text *out, double factor)
 
 static void add_prescale(text *out, const signature *given)
 {
-    add_factor(out, given->treatment.prescale);
+    add_factor(out, given->params.prescale);
 }
 
 static void add_postscale(text *out, const signature *given)
 {
-    add_factor(out, given->treatment.postscale);
+    add_factor(out, given->params.postscale);
 }
 
 static void add_wire_dtype(text *out, const signature *given)
 {
-    roundel_dtype wire = given->treatment.wire_dtype;
+    roundel_dtype wire = given->params.wire_dtype;
 
     text_add(out, "%s", wire != 0 ? dtype_name(wire) : "none");
 }
 
 static void add_priority(text *out, const signature *given)
 {
-    text_add(out, "%d", given->treatment.priority);
+    text_add(out, "%d", given->params.priority);
 }
 
 static void add_memory(text *out, const signature *given)
 {
-    text_add(out, "%s", given->treatment.memory == ROUNDEL_MEMORY_CUDA ? "cuda" : "host");
+    text_add(out, "%s", given->params.memory == ROUNDEL_MEMORY_CUDA ? "cuda" : "host");
 }
 
 static void add_table_rows(text *out, const signature *given)

@@ -4,17 +4,19 @@
 
 #include "macros.h"
 
-/* What the team has on one of the roster's hosts. */
-typedef struct presence {
+/* What the team has on one of the topology's hosts. */
+typedef struct host_count_of_team {
     int host;
     int members;
-    int seated;
-} presence;
+    int placed;
+} host_count_of_team;
 
-static void seat_members(team *self, const roster *roster, const int *members, presence *presences)
+static void place_members(team *self, const topology *topology, const int *members,
+                          host_count_of_team *by_topology_host)
 {
     for (int i = 0; i < self->size; i++) {
-        presence *here = &presences[roster->hosts[members != NULL ? members[i] : i]];
+        host_count_of_team *here =
+            &by_topology_host[topology->hosts[members != NULL ? members[i] : i]];
 
         if (here->members++ == 0)
             here->host = self->host_count++;
@@ -22,54 +24,55 @@ static void seat_members(team *self, const roster *roster, const int *members, p
     }
     for (int i = 0; i < self->size; i++) {
         int rank = members != NULL ? members[i] : i;
-        presence *here = &presences[roster->hosts[rank]];
+        host_count_of_team *here = &by_topology_host[topology->hosts[rank]];
         int *start = &self->host_starts[here->host];
 
         start[1] = start[0] + here->members;
         self->members[i] = rank;
-        self->seating[start[0] + here->seated++] = i;
+        self->by_host[start[0] + here->placed++] = i;
     }
 }
 
-bool team_init(team *self, const roster *roster, const int *members, int count, int rank)
+bool team_init(team *self, const topology *topology, const int *members, int count, int rank)
 {
-    presence *presences = calloc((size_t)roster->host_count, sizeof *presences);
+    host_count_of_team *by_topology_host =
+        calloc((size_t)topology->host_count, sizeof *by_topology_host);
 
     *self = (team){
         .size = count,
         .rank = rank,
         .members = calloc((size_t)count, sizeof(int)),
-        .seating = calloc((size_t)count, sizeof(int)),
-        .host_starts = calloc((size_t)roster->host_count + 1, sizeof(int)),
+        .by_host = calloc((size_t)count, sizeof(int)),
+        .host_starts = calloc((size_t)topology->host_count + 1, sizeof(int)),
     };
-    bool allocated = presences != NULL && self->members != NULL && self->seating != NULL &&
+    bool allocated = by_topology_host != NULL && self->members != NULL && self->by_host != NULL &&
                      self->host_starts != NULL;
     if (allocated) {
-        seat_members(self, roster, members, presences);
+        place_members(self, topology, members, by_topology_host);
         self->index = find_rank(self->members, count, rank);
-        self->seat = team_seat_of(self, rank);
+        self->place = team_place_of(self, rank);
     } else {
         team_free(self);
     }
-    free(presences);
+    free(by_topology_host);
     return allocated;
 }
 
 void team_free(team *self)
 {
     free(self->members);
-    free(self->seating);
+    free(self->by_host);
     free(self->host_starts);
     *self = (team){0};
 }
 
-seat team_seat_of(const team *self, int rank)
+team_place team_place_of(const team *self, int rank)
 {
-    seat found = {0, 0};
+    team_place found = {0, 0};
 
     while (team_rank_at(self, found.host, found.local) != rank) {
         if (++found.local == team_host_size(self, found.host))
-            found = (seat){found.host + 1, 0};
+            found = (team_place){found.host + 1, 0};
     }
     return found;
 }

@@ -4,13 +4,13 @@
 
 #include <stdbool.h>
 
-#include "roster.h"
+#include "topology.h"
 
 /* Where a rank stands in a team. */
-typedef struct seat {
+typedef struct team_place {
     int host;
     int local;
-} seat;
+} team_place;
 
 typedef struct team {
     int size;
@@ -19,21 +19,21 @@ typedef struct team {
     /* In ascending order. */
     int *members;
     /* Indices into `members`, host by host. Hosts are in order of their lowest members. */
-    int *seating;
-    /* Where each host begins in `seating`, and then `size`. */
+    int *by_host;
+    /* Where each host begins in `by_host`, and then `size`. */
     int *host_starts;
 
     int rank;
     int index;
-    seat seat;
+    team_place place;
 } team;
 
 /* `members` ascend and include `rank`; NULL means every rank. False if memory ran out. */
-bool team_init(team *self, const roster *roster, const int *members, int count, int rank);
+bool team_init(team *self, const topology *topology, const int *members, int count, int rank);
 void team_free(team *self);
 
 /* `rank` must be a member. */
-seat team_seat_of(const team *self, int rank);
+team_place team_place_of(const team *self, int rank);
 
 static inline int team_host_size(const team *self, int host)
 {
@@ -42,7 +42,7 @@ static inline int team_host_size(const team *self, int host)
 
 static inline int team_index_at(const team *self, int host, int local)
 {
-    return self->seating[self->host_starts[host] + local];
+    return self->by_host[self->host_starts[host] + local];
 }
 
 static inline int team_rank_at(const team *self, int host, int local)

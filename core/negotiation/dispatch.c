@@ -1,47 +1,47 @@
-/* A hub's messages to its children. */
-#include "hub.h"
+/* An aggregator's messages to its children. */
+#include "aggregator.h"
 
-static void send_ghost(child *to, const scope *scope, blob unit)
+static void send_placeholder(child *to, const scope *scope, blob ops)
 {
-    put_ghost(to->downwards, scope->id, unit);
+    put_placeholder(to->downwards, scope->id, ops);
     to->in_batch = true;
 }
 
-void hub_take(hub *self, tally *tally, remark given)
+void aggregator_take(aggregator *self, ready_entry *ready, ready_timing given)
 {
     for (int i = 0; i < self->child_count; i++) {
         child *to = &self->children[i];
 
         /* A rank may have announced it before it joined. */
-        if (tally->tickets[i] != 0) {
-            put_take(to->downwards, tally->tickets[i] - 1,
-                     (remark){given.came_last && i == tally->latest, given.microseconds});
+        if (ready->child_ids[i] != 0) {
+            put_take(to->downwards, ready->child_ids[i] - 1,
+                     (ready_timing){given.came_last && i == ready->latest, given.microseconds});
             to->in_batch = true;
-        } else if (tally->scope->standings[i] == JOINED) {
-            send_ghost(to, tally->scope, tally_unit(tally, tally->claims.items));
+        } else if (ready->scope->child_states[i] == JOINED) {
+            send_placeholder(to, ready->scope, ready_entry_ops(ready, ready->claims.items));
         }
     }
-    hub_end_tally(self, tally);
+    aggregator_end_entry(self, ready);
 }
 
-void hub_reject(hub *self, tally *tally, const rejection *rejection)
+void aggregator_reject(aggregator *self, ready_entry *ready, const rejection *rejection)
 {
     for (int i = 0; i < self->child_count; i++) {
-        if (tally->tickets[i] != 0)
-            put_reject(self->children[i].downwards, tally->tickets[i] - 1, rejection);
+        if (ready->child_ids[i] != 0)
+            put_reject(self->children[i].downwards, ready->child_ids[i] - 1, rejection);
     }
-    hub_end_tally(self, tally);
+    aggregator_end_entry(self, ready);
 }
 
-void hub_ghost(hub *self, const scope *scope, blob unit)
+void aggregator_send_placeholder(aggregator *self, const scope *scope, blob ops)
 {
     for (int i = 0; i < self->child_count; i++) {
-        if (scope->standings[i] == JOINED)
-            send_ghost(&self->children[i], scope, unit);
+        if (scope->child_states[i] == JOINED)
+            send_placeholder(&self->children[i], scope, ops);
     }
 }
 
-void hub_run(hub *self)
+void aggregator_run(aggregator *self)
 {
     for (child *to = self->children; to < self->children + self->child_count; to++) {
         if (to->in_batch)
@@ -50,18 +50,18 @@ void hub_run(hub *self)
     }
 }
 
-void hub_end_join(hub *self, scope *scope, join_note note)
+void aggregator_end_join(aggregator *self, scope *scope, join_info info)
 {
     for (int i = 0; i < self->child_count; i++) {
-        if (scope->standings[i] != JOINED)
+        if (scope->child_states[i] != JOINED)
             continue;
-        put_join(self->children[i].downwards, MESSAGE_JOINED, scope->id, note);
-        scope->standings[i] = ACTIVE;
+        put_join(self->children[i].downwards, MESSAGE_JOINED, scope->id, info);
+        scope->child_states[i] = ACTIVE;
         scope->active_children++;
     }
 }
 
-void hub_close(hub *self, const roundel_fault *why)
+void aggregator_close(aggregator *self, const roundel_fault *why)
 {
     for (int i = 0; i < self->child_count && !self->closed; i++)
         put_close(self->children[i].downwards, why);

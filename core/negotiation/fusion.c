@@ -7,31 +7,30 @@ enum {
     BINS_SEARCHED = 16
 };
 
-static bin *find_room(fusion *self, const scope *scope, const treatment *treatment, int64_t most)
+static bin *find_room(fusion *self, const scope *scope, const op_params *params, int64_t most)
 {
     for (size_t back = 1; back <= self->bins.count && back <= BINS_SEARCHED; back++) {
         bin *each = &self->bins.items[self->bins.count - back];
 
-        if (each->scope == scope && each->bytes <= most &&
-            treatments_fuse(&each->treatment, treatment))
+        if (each->scope == scope && each->bytes <= most && op_params_fuse(&each->params, params))
             return each;
     }
     return NULL;
 }
 
-bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes,
+bool fusion_add(fusion *self, ready_entry *ready, const op_params *params, int64_t bytes,
                 int64_t threshold)
 {
-    const scope *scope = threshold > 0 ? tally->scope : NULL;
-    bin *chosen = scope != NULL ? find_room(self, scope, treatment, threshold - bytes) : NULL;
+    const scope *scope = threshold > 0 ? ready->scope : NULL;
+    bin *chosen = scope != NULL ? find_room(self, scope, params, threshold - bytes) : NULL;
 
     if (chosen == NULL) {
-        if (!array_push(&self->bins, (bin){scope, *treatment, .age = self->bins.count}))
+        if (!array_push(&self->bins, (bin){scope, *params, .age = self->bins.count}))
             return false;
         chosen = array_last(&self->bins);
     }
     chosen->bytes += bytes;
-    tally_push(&chosen->tallies, tally);
+    ready_queue_push(&chosen->entries, ready);
     return true;
 }
 
@@ -40,8 +39,8 @@ static int compare_bins(const void *left, const void *right)
     const bin *a = left;
     const bin *b = right;
 
-    if (a->treatment.priority != b->treatment.priority)
-        return a->treatment.priority > b->treatment.priority ? -1 : 1;
+    if (a->params.priority != b->params.priority)
+        return a->params.priority > b->params.priority ? -1 : 1;
     return a->age < b->age ? -1 : 1;
 }
 

@@ -2,15 +2,15 @@
 #ifndef NEGOTIATION_FUSION_H
 #define NEGOTIATION_FUSION_H
 
-#include "tally.h"
+#include "ready_entry.h"
 
 typedef struct bin {
     /* NULL if it takes no more. */
     const scope *scope;
-    treatment treatment;
+    op_params params;
     int64_t bytes;
     size_t age;
-    tally_queue tallies;
+    ready_queue entries;
 } bin;
 
 typedef struct fusion {
@@ -18,9 +18,9 @@ typedef struct fusion {
     ARRAY(bin) bins;
 } fusion;
 
-/* A batch grows to at most `threshold` bytes; with 0, the tally stays alone. False if memory ran
- * out. */
-bool fusion_add(fusion *self, tally *tally, const treatment *treatment, int64_t bytes,
+/* A batch grows to at most `threshold` bytes; with 0, the ready entry stays alone. False if memory
+ * ran out. */
+bool fusion_add(fusion *self, ready_entry *ready, const op_params *params, int64_t bytes,
                 int64_t threshold);
 
 /* Orders the bins by priority, and then by their first operations. */

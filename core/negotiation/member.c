@@ -1,8 +1,8 @@
 #include "member.h"
 
-#include "fit.h"
+#include "arguments.h"
 #include "hash.h"
-#include "units.h"
+#include "op_group.h"
 
 enum {
     /* More than any model has gradients. Past it, a new name pushes out an old one. */
@@ -14,20 +14,20 @@ enum {
 void member_free(member *self)
 {
     names_free(&self->names);
-    buffer_free(&self->unit);
+    buffer_free(&self->ops);
 }
 
 static rank_label own_label(const member *self)
 {
-    return roster_label(self->roster, self->rank);
+    return topology_label(self->topology, self->rank);
 }
 
-static void forget_old_names(member *self)
+static void evict_old_names(member *self)
 {
     for (int tries = 0; tries < EVICTION_TRIES && self->names.count > REMEMBERED_NAMES; tries++) {
-        self->eviction_hand = (self->eviction_hand + 1) % self->names.by_id.count;
+        self->eviction_cursor = (self->eviction_cursor + 1) % self->names.by_id.count;
 
-        name *old = names_find(&self->names, self->eviction_hand);
+        name *old = names_find(&self->names, self->eviction_cursor);
         if (old != NULL && old->references == 0)
             names_remove(&self->names, old);
     }
@@ -47,8 +47,8 @@ static roundel_status claim_name(member *self, request *request, roundel_fault *
 
     name->references = 1;
     request->name = name;
-    if (!name->told)
-        forget_old_names(self);
+    if (!name->parent_knows_id)
+        evict_old_names(self);
     return ROUNDEL_OK;
 }
 
@@ -82,7 +82,7 @@ static roundel_status enter_scope(member *self, request *request, roundel_fault 
 
 static bool is_join(const request *request)
 {
-    return request->signature.treatment.collective == ROUNDEL_JOIN;
+    return request->signature.params.collective == ROUNDEL_JOIN;
 }
 
 /* A failure here concerns this rank alone, and the others hear nothing of it. */
@@ -104,7 +104,7 @@ static roundel_status admit(member *self, request *request, bool leads, roundel_
 
 static bool is_removal(const request *request)
 {
-    return request->signature.treatment.collective == COLLECTIVE_REMOVE_SET;
+    return request->signature.params.collective == COLLECTIVE_REMOVE_SET;
 }
 
 static scope *open_set_to_remove(member *self, const request *removal)
@@ -142,7 +142,7 @@ static void end_removal(member *self, const request *request)
 }
 
 /* A failure here is announced, so that the other ranks fail too and do not wait. */
-static void vet(member *self, request *request)
+static void check_arguments(member *self, request *request)
 {
     roundel_fault why;
 
@@ -155,69 +155,69 @@ static void vet(member *self, request *request)
 
 static blob encode(member *self, const request *first)
 {
-    self->unit.end = 0;
-    put_unit(&self->unit, first);
-    self->out_of_memory |= self->unit.failed;
-    return (blob){self->unit.data, self->unit.end};
+    self->ops.end = 0;
+    put_op_group(&self->ops, first);
+    self->out_of_memory |= self->ops.failed;
+    return (blob){self->ops.data, self->ops.end};
 }
 
 static void announce(member *self, request *first)
 {
-    blob unit = encode(self, first);
+    blob ops = encode(self, first);
     size_t mark = begin_ready(self->upwards, first->name);
 
-    put_claim(self->upwards, (rank_run){self->rank, 1}, unit);
+    put_claim(self->upwards, (rank_run){self->rank, 1}, ops);
     end_message(self->upwards, mark);
     first->name->holder = first;
 }
 
-static void plan_in_order(member *self, request_queue *unit)
+static void plan_in_order(member *self, request_queue *ops)
 {
-    request *first = unit->head;
+    request *first = ops->head;
     blob bytes = encode(self, first);
 
     first->digest = hash_bytes(hash_bytes(first->key.scope, first->key.name, first->key.length),
                                bytes.data, bytes.length);
-    queue_splice(&self->planned[LANE_ORDERED], unit);
+    queue_splice(&self->planned[LANE_ORDERED], ops);
 }
 
 static void join(member *self, request *request)
 {
     request->scope->joining = request;
     put_join(self->upwards, MESSAGE_JOIN, request->scope->id,
-             (join_note){self->rank, request->scope->unnamed});
+             (join_info){self->rank, request->scope->unnamed});
 }
 
-static void refuse_unit(member *self, request_queue *unit, request *culprit,
-                        const roundel_fault *why)
+static void refuse_group(member *self, request_queue *ops, request *invalid,
+                         const roundel_fault *why)
 {
-    request_fail(culprit, why->status, why->message);
-    for (request *each = unit->head; each != NULL; each = each->next)
-        request_fail_verbatim(each, culprit->status, request_complaint(culprit));
-    queue_splice(&self->failed, unit);
+    request_fail(invalid, why->status, why->message);
+    for (request *each = ops->head; each != NULL; each = each->next)
+        request_fail_verbatim(each, invalid->status, request_reason(invalid));
+    queue_splice(&self->failed, ops);
 }
 
-void member_submit(member *self, request_queue *mail)
+void member_submit(member *self, request_queue *submitted)
 {
-    request_queue unit = queue_pop_unit(mail);
-    request *first = unit.head;
+    request_queue ops = queue_pop_group(submitted);
+    request *first = ops.head;
     bool joins = is_join(first);
     roundel_fault why;
 
     for (request *each = first; each != NULL; each = each->next) {
         if (admit(self, each, each == first, &why) != ROUNDEL_OK) {
-            refuse_unit(self, &unit, each, &why);
+            refuse_group(self, &ops, each, &why);
             return;
         }
     }
     for (request *each = first; each != NULL; each = each->next)
-        vet(self, each);
+        check_arguments(self, each);
 
-    ledger_enter(&self->ledger, first);
+    op_tracker_enter(&self->tracker, first);
     if (joins)
         join(self, first);
     else if (first->ordered)
-        plan_in_order(self, &unit);
+        plan_in_order(self, &ops);
     else
         announce(self, first);
 }
@@ -226,7 +226,7 @@ void member_retire(member *self, request *request)
 {
     name *name = request->name;
 
-    ledger_retire(&self->ledger, request);
+    op_tracker_retire(&self->tracker, request);
     if (name != NULL) {
         name->references = 0;
         if (name->key.length == 0)

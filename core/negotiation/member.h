@@ -1,30 +1,31 @@
-/* Every rank's part in negotiation: it announces its own requests and carries out the verdicts. */
+/* Every rank's part in negotiation: it announces its own requests and carries out the responses. */
 #ifndef NEGOTIATION_MEMBER_H
 #define NEGOTIATION_MEMBER_H
 
-#include "ledger.h"
 #include "messages.h"
+#include "op_tracker.h"
 
 typedef struct member {
-    const roster *roster;
+    const topology *topology;
     int rank;
     scopes *scopes;
     buffer *upwards;
     /* The owner keeps it up to date while a timeline is on. */
     double now;
 
-    /* A name has one reference while it is pending. Until the verdict comes, the holder of a unit's
-     * first name is its first request. */
+    /* A name has one reference while it is pending. Until the response comes, the holder of an op
+     * group's first name is its first request. */
     name_table names;
-    size_t eviction_hand;
+    size_t eviction_cursor;
     size_t pending;
-    buffer unit;
-    ledger ledger;
+    buffer ops;
+    op_tracker tracker;
 
     request_queue forming;
     size_t forming_length;
 
-    /* For the caller to take: whole units in the order to run them, and requests that failed. */
+    /* For the caller to take: whole op groups in the order to run them, and requests that failed.
+     */
     request_queue planned[LANE_COUNT];
     request_queue failed;
 
@@ -32,14 +33,14 @@ typedef struct member {
     bool asked_to_close;
     /* Why the group has ended. Its status is ROUNDEL_OK until then. */
     roundel_fault cause;
-    /* A failure ended it while verdicts were due, which other ranks may have heard. */
+    /* A failure ended it while responses were due, which other ranks may have heard. */
     bool may_lack_batches;
 } member;
 
 void member_free(member *self);
 
-/* Takes one unit from the head of `mail`. */
-void member_submit(member *self, request_queue *mail);
+/* Takes one op group from the head of `submitted`. */
+void member_submit(member *self, request_queue *submitted);
 
 /* Lets go of a completed request, so that its name can be used again. */
 void member_retire(member *self, request *request);

@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-#include "units.h"
+#include "op_group.h"
 
 size_t begin_ready(buffer *out, name *name)
 {
     size_t mark = begin_message(out, MESSAGE_READY);
 
-    put_number(out, (uint64_t)name->id << 1 | !name->told);
-    if (!name->told) {
+    put_number(out, (uint64_t)name->id << 1 | !name->parent_knows_id);
+    if (!name->parent_knows_id) {
         put_number(out, name->key.scope);
         put_blob(out, (blob){name->key.name, name->key.length});
         put_number(out, name->key.ordinal);
-        name->told = true;
+        name->parent_knows_id = true;
     }
     return mark;
 }
@@ -32,73 +32,73 @@ uint32_t get_ready(reader *in, key *key)
     return (uint32_t)(tagged >> 1);
 }
 
-void put_claim(buffer *out, rank_run ranks, blob unit)
+void put_claim(buffer *out, rank_run ranks, blob ops)
 {
     put_number(out, (uint64_t)ranks.first);
     put_number(out, (uint64_t)ranks.count);
-    put_blob(out, unit);
+    put_blob(out, ops);
 }
 
-rank_run get_claim(reader *in, int job_size, blob *unit)
+rank_run get_claim(reader *in, int job_size, blob *ops)
 {
     rank_run ranks;
 
     ranks.first = (int)get_number(in, (uint64_t)job_size - 1);
     ranks.count = (int)get_number(in, (uint64_t)(job_size - ranks.first));
-    *unit = get_blob(in, MAX_UNIT_BYTES);
+    *ops = get_blob(in, MAX_OP_GROUP_BYTES);
     return ranks;
 }
 
-void put_join(buffer *out, message_type type, scope_id scope, join_note note)
+void put_join(buffer *out, message_type type, scope_id scope, join_info info)
 {
     size_t mark = begin_message(out, type);
 
     put_number(out, scope);
-    put_number(out, (uint64_t)note.last_rank);
-    put_number(out, note.unnamed);
+    put_number(out, (uint64_t)info.last_rank);
+    put_number(out, info.unnamed);
     end_message(out, mark);
 }
 
-scope_id get_join(reader *in, int job_size, join_note *note)
+scope_id get_join(reader *in, int job_size, join_info *info)
 {
     scope_id scope = get_number(in, SCOPE_PAIRS - 1);
 
-    note->last_rank = (int)get_number(in, (uint64_t)job_size - 1);
-    note->unnamed = get_number(in, INT64_MAX);
+    info->last_rank = (int)get_number(in, (uint64_t)job_size - 1);
+    info->unnamed = get_number(in, INT64_MAX);
     return scope;
 }
 
-void put_ghost(buffer *out, scope_id scope, blob unit)
+void put_placeholder(buffer *out, scope_id scope, blob ops)
 {
-    size_t mark = begin_message(out, MESSAGE_GHOST);
+    size_t mark = begin_message(out, MESSAGE_PLACEHOLDER);
 
     put_number(out, scope);
-    put_blob(out, unit);
+    put_blob(out, ops);
     end_message(out, mark);
 }
 
-scope_id get_ghost(reader *in, blob *unit)
+scope_id get_placeholder(reader *in, blob *ops)
 {
     scope_id scope = get_number(in, SCOPE_PAIRS - 1);
 
-    *unit = get_blob(in, MAX_UNIT_BYTES);
+    *ops = get_blob(in, MAX_OP_GROUP_BYTES);
     return scope;
 }
 
-void put_take(buffer *out, uint32_t id, remark remark)
+void put_take(buffer *out, uint32_t id, ready_timing timing)
 {
     size_t mark = begin_message(out, MESSAGE_TAKE);
 
     put_number(out, id);
-    put_number(out, (uint64_t)remark.microseconds << 1 | remark.came_last);
+    put_number(out, (uint64_t)timing.microseconds << 1 | timing.came_last);
     end_message(out, mark);
 }
 
-remark get_remark(reader *in)
+ready_timing get_ready_timing(reader *in)
 {
     uint64_t number = get_number(in, (uint64_t)UINT32_MAX << 1 | 1);
 
-    return (remark){number & 1, (uint32_t)(number >> 1)};
+    return (ready_timing){number & 1, (uint32_t)(number >> 1)};
 }
 
 void put_run(buffer *out)

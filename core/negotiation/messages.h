@@ -10,37 +10,37 @@
  * Downwards, where an id is the receiver's own:
  *
  *   TAKE    id remark           Add it to the next batch.
- *   GHOST   scope unit          Add a stand-in for this, since you have joined.
+ *   PLACEHOLDER   scope op group          Add a placeholder for this, since you have joined.
  *   RUN                         That batch is complete. Run it after the ones before.
  *   REJECT  id item status text It has failed on every rank.
  *   JOINED  scope note          Everyone has joined.
  *   CLOSE   status text         No more batches will come.
  *
- * The types from BEAT on are those of vigil/tidings.h and timeline/courier.h, which negotiation
- * only sets aside.
+ * The types from HEARTBEAT on are those of vigil/tidings.h and timeline/courier.h, which
+ * negotiation only sets aside.
  *
- * A claim is a run of ranks and the unit that they submitted; see units.h. */
+ * A claim is a run of ranks and the op group that they submitted; see units.h. */
 #ifndef NEGOTIATION_MESSAGES_H
 #define NEGOTIATION_MESSAGES_H
 
-#include "model/wire.h"
 #include "scopes.h"
+#include "wire.h"
 
 typedef enum message_type {
     MESSAGE_READY = 1,
     MESSAGE_JOIN,
     MESSAGE_TAKE,
-    MESSAGE_GHOST,
+    MESSAGE_PLACEHOLDER,
     MESSAGE_RUN,
     MESSAGE_REJECT,
     MESSAGE_JOINED,
     MESSAGE_CLOSE,
-    MESSAGE_BEAT,
-    MESSAGE_ROLL_CALL,
+    MESSAGE_HEARTBEAT,
+    MESSAGE_HEALTH_QUERY,
     MESSAGE_REPORT,
     MESSAGE_RECORD,
     MESSAGE_CLOCK,
-    MESSAGE_NOTES,
+    MESSAGE_EVENTS,
     MESSAGE_RECORDED,
     MESSAGE_LIMIT
 } message_type;
@@ -60,27 +60,27 @@ size_t begin_ready(buffer *out, name *name);
 /* Returns the id. `key->name` is NULL if the key was not spelled out, and has no final zero. */
 uint32_t get_ready(reader *in, key *key);
 
-/* An empty unit repeats the one before. */
-void put_claim(buffer *out, rank_run ranks, blob unit);
-rank_run get_claim(reader *in, int job_size, blob *unit);
+/* An empty op group repeats the one before. */
+void put_claim(buffer *out, rank_run ranks, blob ops);
+rank_run get_claim(reader *in, int job_size, blob *ops);
 
 /* For JOIN and JOINED. */
-void put_join(buffer *out, message_type type, scope_id scope, join_note note);
-scope_id get_join(reader *in, int job_size, join_note *note);
+void put_join(buffer *out, message_type type, scope_id scope, join_info info);
+scope_id get_join(reader *in, int job_size, join_info *info);
 
-void put_ghost(buffer *out, scope_id scope, blob unit);
-scope_id get_ghost(reader *in, blob *unit);
+void put_placeholder(buffer *out, scope_id scope, blob ops);
+scope_id get_placeholder(reader *in, blob *ops);
 
-typedef struct remark {
+typedef struct ready_timing {
     /* The last rank to be ready is the receiver, or below it. */
     bool came_last;
     /* Since then. It is 0 unless a timeline is on. */
     uint32_t microseconds;
-} remark;
+} ready_timing;
 
-void put_take(buffer *out, uint32_t id, remark remark);
+void put_take(buffer *out, uint32_t id, ready_timing timing);
 /* What follows the id. */
-remark get_remark(reader *in);
+ready_timing get_ready_timing(reader *in);
 void put_run(buffer *out);
 void put_reject(buffer *out, uint32_t id, const rejection *rejection);
 /* What follows the id. */

@@ -53,8 +53,8 @@ static name *add(name_table *self, const key *key, uint64_t hash)
         return NULL;
 
     *added = (name){.hash = hash, .key = *key};
-    added->key.name = memcpy(added->spelling, key->name, key->length);
-    added->spelling[key->length] = '\0';
+    added->key.name = memcpy(added->name_text, key->name, key->length);
+    added->name_text[key->length] = '\0';
     added->id = self->free_ids.count > 0 ? self->free_ids.items[--self->free_ids.count]
                                          : (uint32_t)self->by_id.count++;
     self->by_id.items[added->id] = added;

@@ -10,14 +10,14 @@ typedef struct name {
     uint64_t hash;
     uint32_t id;
     /* The rank above knows what the id means. */
-    bool told;
+    bool parent_knows_id;
     key key;
 
     /* For the table's owner. They start at zero. */
     int references;
     void *holder;
 
-    char spelling[];
+    char name_text[];
 } name;
 
 typedef struct name_table {

@@ -4,12 +4,12 @@
 
 static bool has_parent(const negotiator *self)
 {
-    return self->lineage.parent >= 0;
+    return self->tree.parent >= 0;
 }
 
-static bool has_hub(const negotiator *self)
+static bool has_aggregator(const negotiator *self)
 {
-    return self->lineage.child_count > 0;
+    return self->tree.child_count > 0;
 }
 
 static neighbour *child_at(negotiator *self, int index)
@@ -22,54 +22,56 @@ static neighbour *parent_of(const negotiator *self)
     return &self->neighbours[self->neighbour_count - 1];
 }
 
-static bool connect_family(negotiator *self)
+static bool connect_neighbours(negotiator *self)
 {
-    int children = self->lineage.child_count;
+    int children = self->tree.child_count;
 
     self->neighbours = calloc((size_t)children + 1, sizeof(neighbour));
-    self->hub.children = calloc((size_t)children + 1, sizeof(child));
-    if (self->neighbours == NULL || self->hub.children == NULL)
+    self->aggregator.children = calloc((size_t)children + 1, sizeof(child));
+    if (self->neighbours == NULL || self->aggregator.children == NULL)
         return false;
 
-    self->hub.child_count = children;
+    self->aggregator.child_count = children;
     for (int i = 0; i < children; i++) {
-        child_at(self, i)->rank = lineage_child_rank(&self->lineage, i);
-        self->hub.children[i].downwards = &child_at(self, i)->outgoing;
+        child_at(self, i)->rank = tree_child_rank(&self->tree, i);
+        self->aggregator.children[i].downwards = &child_at(self, i)->outgoing;
     }
-    self->neighbour_count = children - has_hub(self) + has_parent(self);
+    self->neighbour_count = children - has_aggregator(self) + has_parent(self);
     if (has_parent(self)) {
-        parent_of(self)->rank = self->lineage.parent;
+        parent_of(self)->rank = self->tree.parent;
         self->relay.upwards = &parent_of(self)->outgoing;
     }
-    self->member.upwards = has_hub(self) ? &self->own.incoming : self->relay.upwards;
+    self->member.upwards = has_aggregator(self) ? &self->own.incoming : self->relay.upwards;
     return true;
 }
 
-bool negotiator_init(negotiator *self, const roster *roster, const team *everyone,
+bool negotiator_init(negotiator *self, const topology *topology, const team *everyone,
                      int64_t fusion_threshold)
 {
     *self = (negotiator){
-        .lineage = lineage_of(roster, everyone),
-        .member = {.roster = roster, .rank = everyone->rank, .scopes = &self->scopes},
-        .hub = {.scopes = &self->scopes, .job_size = roster->size},
-        .relay = {.hub = &self->hub},
-        .sequencer = {.hub = &self->hub, .roster = roster, .fusion_threshold = fusion_threshold},
+        .tree = tree_of(topology, everyone),
+        .member = {.topology = topology, .rank = everyone->rank, .scopes = &self->scopes},
+        .aggregator = {.scopes = &self->scopes, .job_size = topology->size},
+        .relay = {.aggregator = &self->aggregator},
+        .sequencer = {.aggregator = &self->aggregator,
+                      .topology = topology,
+                      .fusion_threshold = fusion_threshold},
     };
-    return scopes_init(&self->scopes, &self->lineage) && connect_family(self);
+    return scopes_init(&self->scopes, &self->tree) && connect_neighbours(self);
 }
 
 static void neighbour_free(neighbour *self)
 {
     buffer_free(&self->incoming);
     buffer_free(&self->outgoing);
-    buffer_free(&self->tidings);
-    buffer_free(&self->notes);
+    buffer_free(&self->health_messages);
+    buffer_free(&self->trace_messages);
 }
 
 void negotiator_free(negotiator *self)
 {
     member_free(&self->member);
-    hub_free(&self->hub);
+    aggregator_free(&self->aggregator);
     sequencer_free(&self->sequencer);
     scopes_free(&self->scopes);
     for (int i = 0; i < self->neighbour_count; i++)
@@ -82,42 +84,43 @@ void negotiator_free(negotiator *self)
 static bool next_from(negotiator *self, neighbour *sender, buffer *in, int *type, reader *body)
 {
     while (buffer_length(in) > 0 && next_message(in, type, body)) {
-        if (*type < MESSAGE_BEAT || *type >= MESSAGE_LIMIT)
+        if (*type < MESSAGE_HEARTBEAT || *type >= MESSAGE_LIMIT)
             return true;
 
         bool is_note = *type >= MESSAGE_RECORD;
-        buffer *aside = is_note ? &sender->notes : &sender->tidings;
+        buffer *aside = is_note ? &sender->trace_messages : &sender->health_messages;
         size_t mark = begin_message(aside, *type);
         put_bytes(aside, (blob){body->at, (size_t)(body->end - body->at)});
         end_message(aside, mark);
-        *(is_note ? &self->has_notes : &self->has_tidings) = true;
+        *(is_note ? &self->has_trace_messages : &self->has_health_messages) = true;
     }
     return false;
 }
 
 /* Each of these is false after a message that made no sense. */
 
-static bool hear_child(negotiator *self, int index)
+static bool read_child(negotiator *self, int index)
 {
     neighbour *child = child_at(self, index);
     reader body;
     int type;
 
-    while (!self->hub.out_of_memory && next_from(self, child, &child->incoming, &type, &body)) {
-        hub_receive(&self->hub, index, type, &body);
-        if (!reader_is_spent(&body) && !self->hub.out_of_memory)
+    while (!self->aggregator.out_of_memory &&
+           next_from(self, child, &child->incoming, &type, &body)) {
+        aggregator_receive(&self->aggregator, index, type, &body);
+        if (!reader_is_spent(&body) && !self->aggregator.out_of_memory)
             return false;
     }
     return true;
 }
 
-static bool hear_verdicts(negotiator *self, neighbour *sender, buffer *incoming, bool for_relay)
+static bool read_responses(negotiator *self, neighbour *sender, buffer *incoming, bool for_relay)
 {
     reader body;
     int type;
 
     while (next_from(self, sender, incoming, &type, &body)) {
-        if (for_relay ? self->hub.closed : member_is_closed(&self->member))
+        if (for_relay ? self->aggregator.closed : member_is_closed(&self->member))
             continue;
         self->has_heard_close |= type == MESSAGE_CLOSE && sender != &self->own && !sender->lost;
         if (for_relay)
@@ -132,13 +135,13 @@ static bool hear_verdicts(negotiator *self, neighbour *sender, buffer *incoming,
 
 static bool neighbour_ran_out(const neighbour *self)
 {
-    return self->incoming.failed || self->outgoing.failed || self->tidings.failed ||
-           self->notes.failed;
+    return self->incoming.failed || self->outgoing.failed || self->health_messages.failed ||
+           self->trace_messages.failed;
 }
 
 static bool ran_out_of_memory(const negotiator *self)
 {
-    bool ran_out = self->hub.out_of_memory || self->member.out_of_memory ||
+    bool ran_out = self->aggregator.out_of_memory || self->member.out_of_memory ||
                    self->scopes.out_of_memory || neighbour_ran_out(&self->own);
 
     for (int i = 0; i < self->neighbour_count; i++)
@@ -150,13 +153,13 @@ roundel_status negotiator_reject_message(const negotiator *self, const neighbour
                                          roundel_fault *fault)
 {
     return fail(fault, ROUNDEL_ERROR_PROTOCOL, "%s sent a control message that makes no sense",
-                roster_label(self->member.roster, sender->rank).string);
+                topology_label(self->member.topology, sender->rank).string);
 }
 
 roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], roundel_fault *fault)
 {
-    for (int i = 0; i < self->hub.child_count; i++) {
-        if (!hear_child(self, i))
+    for (int i = 0; i < self->aggregator.child_count; i++) {
+        if (!read_child(self, i))
             return negotiator_reject_message(self, child_at(self, i), fault);
     }
 
@@ -164,16 +167,16 @@ roundel_status negotiator_turn(negotiator *self, const bool idle[LANE_COUNT], ro
         neighbour *parent = parent_of(self);
 
         relay_report(&self->relay);
-        if (!hear_verdicts(self, parent, &parent->incoming, has_hub(self)))
+        if (!read_responses(self, parent, &parent->incoming, has_aggregator(self)))
             return negotiator_reject_message(self, parent, fault);
     } else {
         sequencer_decide(&self->sequencer, idle);
     }
 
-    if (!hear_verdicts(self, &self->own, &self->own.outgoing, false))
+    if (!read_responses(self, &self->own, &self->own.outgoing, false))
         return negotiator_reject_message(self, &self->own, fault);
     if (self->scopes.any_removed)
-        hub_purge(&self->hub);
+        aggregator_purge(&self->aggregator);
     self->scopes.any_removed = false;
     return ran_out_of_memory(self) ? fail_no_memory(fault) : ROUNDEL_OK;
 }

@@ -13,38 +13,38 @@ typedef struct neighbour {
     int rank;
     buffer incoming;
     buffer outgoing;
-    /* The messages that have come for the vigil, which also clears `heard`. */
-    buffer tidings;
+    /* The messages that have come for the watchdog, which also clears `heard`. */
+    buffer health_messages;
     bool heard;
-    /* Likewise for the timeline's courier. */
-    buffer notes;
-    bool owes_notes;
+    /* Likewise for the timeline's collector. */
+    buffer trace_messages;
+    bool owes_events;
     bool lost;
 } neighbour;
 
 typedef struct negotiator {
-    lineage lineage;
+    tree tree;
     scopes scopes;
     member member;
-    /* A leaf has no hub. A rank with one is a relay or the sequencer. */
-    hub hub;
+    /* A leaf has no aggregator. A rank with one is a relay or the sequencer. */
+    aggregator aggregator;
     relay relay;
     sequencer sequencer;
 
-    /* The hub's children after the first, and then any parent. */
+    /* The aggregator's children after the first, and then any parent. */
     neighbour *neighbours;
     int neighbour_count;
-    /* Some neighbour has new tidings, or notes. The caller clears them. */
-    bool has_tidings;
-    bool has_notes;
+    /* Some neighbour has new health messages, or notes. The caller clears them. */
+    bool has_health_messages;
+    bool has_trace_messages;
     /* The parent itself has said CLOSE, and was not just lost. */
     bool has_heard_close;
-    /* The first child: this rank's own member, as the hub sees it. */
+    /* The first child: this rank's own member, as the aggregator sees it. */
     neighbour own;
 } negotiator;
 
 /* `self` must not move afterwards. False if memory ran out; free it all the same. */
-bool negotiator_init(negotiator *self, const roster *roster, const team *everyone,
+bool negotiator_init(negotiator *self, const topology *topology, const team *everyone,
                      int64_t fusion_threshold);
 void negotiator_free(negotiator *self);
 
@@ -61,10 +61,10 @@ roundel_status negotiator_reject_message(const negotiator *self, const neighbour
 /* The neighbours before this one are children. */
 static inline int negotiator_parent_index(const negotiator *self)
 {
-    return self->neighbour_count - (self->lineage.parent >= 0);
+    return self->neighbour_count - (self->tree.parent >= 0);
 }
 
-/* Whether some child has yet to be sent its verdicts. */
+/* Whether some child has yet to be sent its responses. */
 bool negotiator_owes_children(const negotiator *self);
 
 #endif

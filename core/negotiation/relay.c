@@ -1,42 +1,43 @@
 #include "relay.h"
 
-static void report_ready(relay *self, tally *tally)
+static void report_ready(relay *self, ready_entry *ready)
 {
-    size_t mark = begin_ready(self->upwards, tally->name);
+    size_t mark = begin_ready(self->upwards, ready->name);
 
-    tally_merge(tally);
-    for (size_t i = 0; i < tally->claims.count; i++) {
-        const claim *each = &tally->claims.items[i];
+    ready_entry_merge(ready);
+    for (size_t i = 0; i < ready->claims.count; i++) {
+        const claim *each = &ready->claims.items[i];
         bool repeats = i > 0 && each->offset == each[-1].offset;
 
-        put_claim(self->upwards, each->ranks, repeats ? (blob){"", 0} : tally_unit(tally, each));
+        put_claim(self->upwards, each->ranks,
+                  repeats ? (blob){"", 0} : ready_entry_ops(ready, each));
     }
     end_message(self->upwards, mark);
 }
 
 void relay_report(relay *self)
 {
-    hub *hub = self->hub;
-    tally *complete;
+    aggregator *aggregator = self->aggregator;
+    ready_entry *complete;
 
-    while ((complete = tally_pop(&hub->complete)) != NULL)
+    while ((complete = ready_queue_pop(&aggregator->complete)) != NULL)
         report_ready(self, complete);
-    for (size_t i = 0; i < hub->joined.count; i++)
-        put_join(self->upwards, MESSAGE_JOIN, hub->joined.items[i]->id,
-                 hub->joined.items[i]->joins);
-    hub->joined.count = 0;
+    for (size_t i = 0; i < aggregator->joined.count; i++)
+        put_join(self->upwards, MESSAGE_JOIN, aggregator->joined.items[i]->id,
+                 aggregator->joined.items[i]->joins);
+    aggregator->joined.count = 0;
 
-    if (hub->complaint.status != ROUNDEL_OK && !self->complained) {
-        put_close(self->upwards, &hub->complaint);
-        self->complained = true;
+    if (aggregator->close_reason.status != ROUNDEL_OK && !self->has_asked_to_close) {
+        put_close(self->upwards, &aggregator->close_reason);
+        self->has_asked_to_close = true;
     }
 }
 
-static void pass_verdict(hub *hub, int type, reader *body)
+static void pass_response(aggregator *aggregator, int type, reader *body)
 {
-    const name *name = names_find(&hub->names, get_number(body, MAX_ID));
-    tally *reported = name != NULL ? name->holder : NULL;
-    remark remark = type == MESSAGE_TAKE ? get_remark(body) : (struct remark){0};
+    const name *name = names_find(&aggregator->names, get_number(body, MAX_ID));
+    ready_entry *reported = name != NULL ? name->holder : NULL;
+    ready_timing timing = type == MESSAGE_TAKE ? get_ready_timing(body) : (struct ready_timing){0};
     rejection rejection;
 
     if (type == MESSAGE_REJECT)
@@ -44,48 +45,48 @@ static void pass_verdict(hub *hub, int type, reader *body)
     if (body->bad || reported == NULL || reported->missing > 0)
         body->bad = true;
     else if (type == MESSAGE_REJECT)
-        hub_reject(hub, reported, &rejection);
+        aggregator_reject(aggregator, reported, &rejection);
     else
-        hub_take(hub, reported, remark);
+        aggregator_take(aggregator, reported, timing);
 }
 
 /* For a scope in which every rank below has joined. */
-static void pass_to_joined(hub *hub, int type, reader *body)
+static void pass_to_joined(aggregator *aggregator, int type, reader *body)
 {
-    blob unit = {0};
-    join_note note = {0};
-    scope_id id =
-        type == MESSAGE_GHOST ? get_ghost(body, &unit) : get_join(body, hub->job_size, &note);
-    scope *scope = body->bad ? NULL : scopes_open(hub->scopes, id);
+    blob ops = {0};
+    join_info info = {0};
+    scope_id id = type == MESSAGE_PLACEHOLDER ? get_placeholder(body, &ops)
+                                              : get_join(body, aggregator->job_size, &info);
+    scope *scope = body->bad ? NULL : scopes_open(aggregator->scopes, id);
 
     if (scope == NULL || scope->active_children > 0)
         body->bad = true;
-    else if (type == MESSAGE_GHOST)
-        hub_ghost(hub, scope, unit);
+    else if (type == MESSAGE_PLACEHOLDER)
+        aggregator_send_placeholder(aggregator, scope, ops);
     else
-        hub_end_join(hub, scope, note);
-    scopes_release(hub->scopes, scope);
+        aggregator_end_join(aggregator, scope, info);
+    scopes_release(aggregator->scopes, scope);
 }
 
-static void pass_close(hub *hub, reader *body)
+static void pass_close(aggregator *aggregator, reader *body)
 {
     roundel_fault why;
 
     get_fault(body, &why);
     if (!body->bad)
-        hub_close(hub, &why);
+        aggregator_close(aggregator, &why);
 }
 
 void relay_receive(relay *self, int type, reader *body)
 {
     if (type == MESSAGE_TAKE || type == MESSAGE_REJECT)
-        pass_verdict(self->hub, type, body);
+        pass_response(self->aggregator, type, body);
     else if (type == MESSAGE_RUN)
-        hub_run(self->hub);
-    else if (type == MESSAGE_GHOST || type == MESSAGE_JOINED)
-        pass_to_joined(self->hub, type, body);
+        aggregator_run(self->aggregator);
+    else if (type == MESSAGE_PLACEHOLDER || type == MESSAGE_JOINED)
+        pass_to_joined(self->aggregator, type, body);
     else if (type == MESSAGE_CLOSE)
-        pass_close(self->hub, body);
+        pass_close(self->aggregator, body);
     else
         body->bad = true;
 }

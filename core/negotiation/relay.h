@@ -1,16 +1,17 @@
-/* A hub that is not the root speaks for everything below it, with one message for each key. */
+/* An aggregator that is not the root speaks for everything below it, with one message for each key.
+ */
 #ifndef NEGOTIATION_RELAY_H
 #define NEGOTIATION_RELAY_H
 
-#include "hub.h"
+#include "aggregator.h"
 
 typedef struct relay {
-    hub *hub;
+    aggregator *aggregator;
     buffer *upwards;
-    bool complained;
+    bool has_asked_to_close;
 } relay;
 
-/* Passes up what the hub has gathered. */
+/* Passes up what the aggregator has gathered. */
 void relay_report(relay *self);
 
 /* Passes down one message from above. Marks `body` bad if it makes no sense. */

@@ -10,13 +10,13 @@ static void free_scope(scope *self)
     free(self);
 }
 
-static void place_members(scope *self, const lineage *lineage, const int *ranks)
+static void place_members(scope *self, const tree *tree, const int *ranks)
 {
-    for (int i = 0; i < self->size && lineage->child_count > 0; i++) {
-        int child = lineage_child_towards(lineage, ranks[i]);
+    for (int i = 0; i < self->size && tree->child_count > 0; i++) {
+        int child = tree_child_towards(tree, ranks[i]);
 
-        if (child >= 0 && self->standings[child] == OUTSIDE) {
-            self->standings[child] = ACTIVE;
+        if (child >= 0 && self->child_states[child] == OUTSIDE) {
+            self->child_states[child] = ACTIVE;
             self->active_children++;
         }
     }
@@ -25,18 +25,18 @@ static void place_members(scope *self, const lineage *lineage, const int *ranks)
 /* It starts with one reference. NULL if memory ran out. */
 static scope *add(scopes *self, scope_id id, const int *ranks, int count)
 {
-    const lineage *lineage = self->lineage;
-    int rank = lineage->everyone->rank;
-    scope *added = calloc(1, sizeof *added + (size_t)lineage->child_count);
+    const tree *tree = self->tree;
+    int rank = tree->everyone->rank;
+    scope *added = calloc(1, sizeof *added + (size_t)tree->child_count);
 
     if (added != NULL && id == ROUNDEL_ALL_RANKS)
-        added->team = lineage->everyone;
+        added->team = tree->everyone;
     else if (added != NULL && find_rank(ranks, count, rank) >= 0)
         added->team = &added->own_team;
 
     if (added == NULL ||
         (added->team == &added->own_team &&
-         !team_init(&added->own_team, lineage->roster, ranks, count, rank)) ||
+         !team_init(&added->own_team, tree->topology, ranks, count, rank)) ||
         (added->entry = names_intern(&self->table, &(key){.scope = id, .name = ""})) == NULL) {
         if (added != NULL)
             free_scope(added);
@@ -47,16 +47,15 @@ static scope *add(scopes *self, scope_id id, const int *ranks, int count)
     added->id = id;
     added->references = 1;
     added->size = count;
-    place_members(added, lineage, ranks);
+    place_members(added, tree, ranks);
     self->serves_others |= added->team == NULL && added->active_children > 0;
     return added;
 }
 
-bool scopes_init(scopes *self, const lineage *lineage)
+bool scopes_init(scopes *self, const tree *tree)
 {
-    *self = (scopes){.lineage = lineage};
-    self->everyone =
-        add(self, ROUNDEL_ALL_RANKS, lineage->everyone->members, lineage->everyone->size);
+    *self = (scopes){.tree = tree};
+    self->everyone = add(self, ROUNDEL_ALL_RANKS, tree->everyone->members, tree->everyone->size);
     return self->everyone != NULL;
 }
 
@@ -79,7 +78,7 @@ static scope *add_pair(scopes *self, scope_id id)
     uint64_t receiver = id % ROUNDEL_MAX_RANKS;
     int ranks[] = {(int)MIN(sender, receiver), (int)MAX(sender, receiver)};
 
-    if (sender == receiver || MAX(sender, receiver) >= (uint64_t)self->lineage->roster->size)
+    if (sender == receiver || MAX(sender, receiver) >= (uint64_t)self->tree->topology->size)
         return NULL;
 
     scope *pair = add(self, id, ranks, 2);

@@ -1,24 +1,24 @@
 /* The process sets, and the pairs that send to each other, as one rank knows them. Every rank
- * learns of a set from the same verdict, and so before anyone below it can use the set. */
+ * learns of a set from the same response, and so before anyone below it can use the set. */
 #ifndef NEGOTIATION_SCOPES_H
 #define NEGOTIATION_SCOPES_H
 
-#include "lineage.h"
+#include "control/tree.h"
 #include "names.h"
 
 /* How the ranks below one child stand in a scope. */
-typedef enum standing {
+typedef enum child_state {
     OUTSIDE,
     ACTIVE,
     JOINED
-} standing;
+} child_state;
 
 /* What ranks say when they join, merged on the way up. */
-typedef struct join_note {
+typedef struct join_info {
     int last_rank;
     /* The most unnamed operations that any has submitted. All go on counting from there. */
     uint64_t unnamed;
-} join_note;
+} join_info;
 
 typedef struct scope {
     scope_id id;
@@ -36,14 +36,14 @@ typedef struct scope {
     const request *removal;
     request *joining;
 
-    /* For the hub. */
+    /* For the aggregator. */
     int active_children;
-    join_note joins;
-    unsigned char standings[];
+    join_info joins;
+    unsigned char child_states[];
 } scope;
 
 typedef struct scopes {
-    const lineage *lineage;
+    const tree *tree;
     name_table table;
     scope *everyone;
     int sets_made;
@@ -55,7 +55,7 @@ typedef struct scopes {
 } scopes;
 
 /* False if memory ran out; free it all the same. */
-bool scopes_init(scopes *self, const lineage *lineage);
+bool scopes_init(scopes *self, const tree *tree);
 void scopes_free(scopes *self);
 
 /* Returns a new reference, or NULL if there is no such scope or memory ran out. */

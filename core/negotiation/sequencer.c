@@ -4,7 +4,7 @@
 
 #include "macros.h"
 #include "mismatch.h"
-#include "units.h"
+#include "op_group.h"
 
 void sequencer_free(sequencer *self)
 {
@@ -13,19 +13,19 @@ void sequencer_free(sequencer *self)
     free(self->foreign.bins.items);
 }
 
-static int ranks_present(const tally *tally)
+static int ranks_present(const ready_entry *ready)
 {
     int count = 0;
 
-    for (size_t i = 0; i < tally->claims.count; i++)
-        count += tally->claims.items[i].ranks.count;
+    for (size_t i = 0; i < ready->claims.count; i++)
+        count += ready->claims.items[i].ranks.count;
     return count;
 }
 
-static bool is_present(const tally *tally, int rank)
+static bool is_present(const ready_entry *ready, int rank)
 {
-    for (size_t i = 0; i < tally->claims.count; i++) {
-        rank_run run = tally->claims.items[i].ranks;
+    for (size_t i = 0; i < ready->claims.count; i++) {
+        rank_run run = ready->claims.items[i].ranks;
 
         if (rank >= run.first && rank < run.first + run.count)
             return true;
@@ -34,131 +34,133 @@ static bool is_present(const tally *tally, int rank)
 }
 
 /* A rank that has joined, and that the operation cannot do without, or -1. */
-static int needed_absentee(const tally *tally, const signature *agreed)
+static int needed_joined_rank(const ready_entry *ready, const signature *agreed)
 {
     const collective_traits *traits = traits_of(agreed);
     int rank = 0;
 
-    if ((!traits->has_root && !traits->changes_sets) || ranks_present(tally) == tally->scope->size)
+    if ((!traits->has_root && !traits->changes_sets) || ranks_present(ready) == ready->scope->size)
         return -1;
     if (traits->has_root)
-        return is_present(tally, agreed->treatment.root) ? -1 : agreed->treatment.root;
-    while (is_present(tally, rank))
+        return is_present(ready, agreed->params.root) ? -1 : agreed->params.root;
+    while (is_present(ready, rank))
         rank++;
     return rank;
 }
 
-/* Returns the unit's length and its last operation, or 0 and the reason why it cannot run. */
-static size_t examine(const sequencer *self, tally *tally, entry *last, rejection *rejection)
+/* Returns the op group's length and its last operation, or 0 and the reason why it cannot run. */
+static size_t examine(const sequencer *self, ready_entry *ready, decoded_op *last,
+                      rejection *rejection)
 {
-    reader unit = reader_of(tally_unit(tally, tally->claims.items));
-    size_t length = tally->disputed ? 0 : get_unit_length(&unit);
+    reader ops = reader_of(ready_entry_ops(ready, ready->claims.items));
+    size_t length = ready->disputed ? 0 : get_op_group_length(&ops);
 
-    for (size_t i = 0; i < length && get_entry(&unit, last); i++) {
-        int absentee = needed_absentee(tally, &last->signature);
+    for (size_t i = 0; i < length && get_op(&ops, last); i++) {
+        int absent_rank = needed_joined_rank(ready, &last->signature);
 
-        if (absentee >= 0) {
+        if (absent_rank >= 0) {
             text out = TEXT_IN(rejection->why.message);
 
             rejection->item = i;
             rejection->why.status = ROUNDEL_ERROR_INVALID;
-            describe_operation(&out, last->signature.treatment.collective, &tally->name->key);
+            describe_operation(&out, last->signature.params.collective, &ready->name->key);
             text_add(&out, ": it needs %s, which has joined%s",
-                     roster_label(self->roster, absentee).string,
+                     topology_label(self->topology, absent_rank).string,
                      traits_of(&last->signature)->has_root ? " and so cannot be the root" : "");
             return 0;
         }
     }
-    if (length > 0 && reader_is_spent(&unit))
+    if (length > 0 && reader_is_spent(&ops))
         return length;
-    explain_mismatch(tally, self->roster, rejection);
+    explain_mismatch(ready, self->topology, rejection);
     return 0;
 }
 
-static int64_t bytes_for_fusion(const tally *tally, const signature *agreed)
+static int64_t bytes_for_fusion(const ready_entry *ready, const signature *agreed)
 {
     /* The rows are not known yet, so one from each rank stands for them. */
     if (traits_of(agreed)->ragged)
-        return (signature_row_bytes(agreed) + (int64_t)sizeof(int64_t)) * tally->scope->size;
-    return signature_count(agreed) * (int64_t)dtype_bytes(agreed->treatment.dtype);
+        return (signature_row_bytes(agreed) + (int64_t)sizeof(int64_t)) * ready->scope->size;
+    return signature_count(agreed) * (int64_t)dtype_bytes(agreed->params.dtype);
 }
 
-static void admit(sequencer *self, tally *tally, tally_queue *set_changes)
+static void admit(sequencer *self, ready_entry *ready, ready_queue *set_changes)
 {
-    entry last;
+    decoded_op last;
     rejection rejection;
-    size_t length = examine(self, tally, &last, &rejection);
+    size_t length = examine(self, ready, &last, &rejection);
     const signature *agreed = &last.signature;
 
     if (length == 0) {
-        hub_reject(self->hub, tally, &rejection);
+        aggregator_reject(self->aggregator, ready, &rejection);
     } else if (traits_of(agreed)->changes_sets) {
-        tally_push(set_changes, tally);
+        ready_queue_push(set_changes, ready);
     } else {
-        lane_kind lane = lane_for(&agreed->treatment);
+        lane_kind lane = lane_for(&agreed->params);
 
-        self->hub->out_of_memory |=
-            !fusion_add(tally->scope->team != NULL ? &self->waiting[lane] : &self->foreign, tally,
-                        &agreed->treatment, bytes_for_fusion(tally, agreed),
+        self->aggregator->out_of_memory |=
+            !fusion_add(ready->scope->team != NULL ? &self->waiting[lane] : &self->foreign, ready,
+                        &agreed->params, bytes_for_fusion(ready, agreed),
                         length == 1 ? self->fusion_threshold : 0);
     }
 }
 
-static void dispatch(sequencer *self, tally_queue *batch)
+static void dispatch(sequencer *self, ready_queue *batch)
 {
-    tally *each;
+    ready_entry *each;
 
     if (batch->head == NULL)
         return;
-    while ((each = tally_pop(batch)) != NULL) {
-        double kept = MIN((self->hub->now - each->completed) * 1e6, UINT32_MAX);
+    while ((each = ready_queue_pop(batch)) != NULL) {
+        double kept = MIN((self->aggregator->now - each->completed) * 1e6, UINT32_MAX);
 
-        hub_take(self->hub, each, (remark){true, (uint32_t)kept});
+        aggregator_take(self->aggregator, each, (ready_timing){true, (uint32_t)kept});
     }
-    hub_run(self->hub);
+    aggregator_run(self->aggregator);
 }
 
 static void dispatch_all(sequencer *self, fusion *waiting)
 {
     fusion_sort(waiting);
     for (size_t i = 0; i < waiting->bins.count; i++)
-        dispatch(self, &waiting->bins.items[i].tallies);
+        dispatch(self, &waiting->bins.items[i].entries);
     waiting->bins.count = 0;
 }
 
-static bool has_business(const sequencer *self)
+static bool has_work(const sequencer *self)
 {
-    const hub *hub = self->hub;
+    const aggregator *aggregator = self->aggregator;
 
-    return hub->complete.head != NULL || hub->joined.count > 0 ||
-           hub->complaint.status != ROUNDEL_OK || self->waiting[LANE_BULK].bins.count > 0 ||
-           self->waiting[LANE_URGENT].bins.count > 0;
+    return aggregator->complete.head != NULL || aggregator->joined.count > 0 ||
+           aggregator->close_reason.status != ROUNDEL_OK ||
+           self->waiting[LANE_BULK].bins.count > 0 || self->waiting[LANE_URGENT].bins.count > 0;
 }
 
 void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT])
 {
-    hub *hub = self->hub;
-    tally_queue set_changes = {0};
-    tally *complete;
+    aggregator *aggregator = self->aggregator;
+    ready_queue set_changes = {0};
+    ready_entry *complete;
 
-    if (hub->closed || !has_business(self))
+    if (aggregator->closed || !has_work(self))
         return;
-    while ((complete = tally_pop(&hub->complete)) != NULL)
+    while ((complete = ready_queue_pop(&aggregator->complete)) != NULL)
         admit(self, complete, &set_changes);
 
     /* Each of these ends something, and so must follow all that was agreed before it. */
-    bool closing = hub->complaint.status != ROUNDEL_OK;
-    bool flushing = closing || hub->joined.count > 0 || set_changes.head != NULL;
+    bool closing = aggregator->close_reason.status != ROUNDEL_OK;
+    bool flushing = closing || aggregator->joined.count > 0 || set_changes.head != NULL;
 
     for (int lane = LANE_COUNT - 1; lane >= 0; lane--) {
         if (self->waiting[lane].bins.count > 0 && (idle[lane] || flushing))
             dispatch_all(self, &self->waiting[lane]);
     }
     dispatch_all(self, &self->foreign);
-    for (size_t i = 0; i < hub->joined.count; i++)
-        hub_end_join(hub, hub->joined.items[i], hub->joined.items[i]->joins);
-    hub->joined.count = 0;
+    for (size_t i = 0; i < aggregator->joined.count; i++)
+        aggregator_end_join(aggregator, aggregator->joined.items[i],
+                            aggregator->joined.items[i]->joins);
+    aggregator->joined.count = 0;
     dispatch(self, &set_changes);
     if (closing)
-        hub_close(hub, &hub->complaint);
+        aggregator_close(aggregator, &aggregator->close_reason);
 }

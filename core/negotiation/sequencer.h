@@ -2,12 +2,12 @@
 #ifndef NEGOTIATION_SEQUENCER_H
 #define NEGOTIATION_SEQUENCER_H
 
+#include "aggregator.h"
 #include "fusion.h"
-#include "hub.h"
 
 typedef struct sequencer {
-    hub *hub;
-    const roster *roster;
+    aggregator *aggregator;
+    const topology *topology;
     int64_t fusion_threshold;
     /* What waits for each of this rank's lanes, and what it has no part in. */
     fusion waiting[LANE_COUNT];
@@ -16,8 +16,8 @@ typedef struct sequencer {
 
 void sequencer_free(sequencer *self);
 
-/* Acts on what the hub has gathered. Fusion follows the load, with no timer: batches go out at once
- * while this rank's lane is idle, and grow for as long as it is busy. */
+/* Acts on what the aggregator has gathered. Fusion follows the load, with no timer: batches go out
+ * at once while this rank's lane is idle, and grow for as long as it is busy. */
 void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT]);
 
 #endif

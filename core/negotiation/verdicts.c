@@ -2,18 +2,18 @@
 #include <string.h>
 
 #include "member.h"
-#include "units.h"
+#include "op_group.h"
 
-/* Moves the unit that waits for a verdict under a name to `out`. Returns its length, or 0. */
+/* Moves the op group that waits for a response under a name to `out`. Returns its length, or 0. */
 static size_t take_waiting(name *name, request_queue *out)
 {
     request *next = name != NULL ? name->holder : NULL;
-    size_t length = next != NULL ? next->unit_length : 0;
+    size_t length = next != NULL ? next->group_length : 0;
 
     for (size_t left = length; left > 0; left--) {
         request *each = next;
 
-        each->entry.awaits_verdict = false;
+        each->entry.awaits_response = false;
         next = each->next;
         queue_push(out, each);
     }
@@ -29,11 +29,11 @@ static void take_join(scope *scope, request_queue *out)
     scope->joining = NULL;
 }
 
-static void fail_all(member *self, request_queue *doomed, const roundel_fault *why)
+static void fail_all(member *self, request_queue *failing, const roundel_fault *why)
 {
-    for (request *each = doomed->head; each != NULL; each = each->next)
+    for (request *each = failing->head; each != NULL; each = each->next)
         request_fail(each, why->status, why->message);
-    queue_splice(&self->failed, doomed);
+    queue_splice(&self->failed, failing);
 }
 
 void member_close(member *self, const roundel_fault *why)
@@ -55,26 +55,26 @@ void member_close(member *self, const roundel_fault *why)
 
 static void remove_set(member *self, scope *set)
 {
-    request_queue doomed = {0};
+    request_queue failing = {0};
     roundel_fault why;
 
     for (size_t id = 0; id < self->names.by_id.count; id++) {
         name *each = names_find(&self->names, id);
 
         if (each != NULL && each->key.scope == set->id)
-            take_waiting(each, &doomed);
+            take_waiting(each, &failing);
     }
-    take_join(set, &doomed);
+    take_join(set, &failing);
     fault_set(&why, ROUNDEL_ERROR_INVALID,
               "the set was removed before all its ranks had submitted this");
-    fail_all(self, &doomed, &why);
+    fail_all(self, &failing, &why);
     scopes_remove_set(self->scopes, set);
 }
 
-/* It takes effect now, since the very next verdict may depend on it. */
+/* It takes effect now, since the very next response may depend on it. */
 static void change_sets(member *self, const request *change)
 {
-    if (change->signature.treatment.collective == COLLECTIVE_ADD_SET) {
+    if (change->signature.params.collective == COLLECTIVE_ADD_SET) {
         *(int *)change->output = scopes_add_set(self->scopes, change->input, (int)change->count);
         return;
     }
@@ -88,14 +88,14 @@ static void change_sets(member *self, const request *change)
 static void on_take(member *self, reader *body)
 {
     name *name = names_find(&self->names, get_number(body, MAX_ID));
-    remark remark = get_remark(body);
+    ready_timing timing = get_ready_timing(body);
     request *first = name != NULL ? name->holder : NULL;
     size_t length = body->bad ? 0 : take_waiting(name, &self->forming);
 
     for (request *each = length > 0 ? first : NULL; each != NULL; each = each->next) {
         each->history.planned = self->now;
-        each->history.sequencing = (float)remark.microseconds * 1e-6F;
-        each->history.came_last = remark.came_last;
+        each->history.sequencing = (float)timing.microseconds * 1e-6F;
+        each->history.came_last = timing.came_last;
     }
     body->bad |= length == 0;
     self->forming_length += length;
@@ -103,21 +103,21 @@ static void on_take(member *self, reader *body)
         change_sets(self, self->forming.tail);
 }
 
-static void add_ghost(member *self, scope *scope, const signature *given)
+static void add_placeholder(member *self, scope *scope, const signature *given)
 {
-    request *ghost = request_clone(&(request){.key = {.scope = scope->id, .name = ""},
-                                              .signature = *given,
-                                              .count = signature_count(given),
-                                              .ghost = true,
-                                              .scope = scope,
-                                              .team = scope->team});
-    if (ghost == NULL) {
+    request *is_placeholder = request_clone(&(request){.key = {.scope = scope->id, .name = ""},
+                                                       .signature = *given,
+                                                       .count = signature_count(given),
+                                                       .is_placeholder = true,
+                                                       .scope = scope,
+                                                       .team = scope->team});
+    if (is_placeholder == NULL) {
         self->out_of_memory = true;
         return;
     }
     scope->references++;
     self->pending++;
-    queue_push(&self->forming, ghost);
+    queue_push(&self->forming, is_placeholder);
     self->forming_length++;
 }
 
@@ -130,17 +130,17 @@ static scope *open_joined(member *self, scope_id id, reader *body)
     return scope;
 }
 
-static void on_ghost(member *self, reader *body)
+static void on_placeholder(member *self, reader *body)
 {
     blob bytes;
-    scope *scope = open_joined(self, get_ghost(body, &bytes), body);
-    reader unit = reader_of(bytes);
-    entry each;
+    scope *scope = open_joined(self, get_placeholder(body, &bytes), body);
+    reader ops = reader_of(bytes);
+    decoded_op each;
 
-    for (size_t left = get_unit_length(&unit); !body->bad && left > 0 && get_entry(&unit, &each);
+    for (size_t left = get_op_group_length(&ops); !body->bad && left > 0 && get_op(&ops, &each);
          left--)
-        add_ghost(self, scope, &each.signature);
-    body->bad |= !reader_is_spent(&unit);
+        add_placeholder(self, scope, &each.signature);
+    body->bad |= !reader_is_spent(&ops);
     scopes_release(self->scopes, scope);
 }
 
@@ -148,25 +148,25 @@ static void on_run(member *self, reader *body)
 {
     request *first = self->forming.head;
 
-    /* Without memory for its ghosts, the group is about to end. */
+    /* Without memory for its placeholders, the group is about to end. */
     body->bad |= first == NULL && !self->out_of_memory;
     if (first == NULL)
         return;
-    first->unit_length = self->forming_length;
+    first->group_length = self->forming_length;
     self->forming_length = 0;
-    queue_splice(&self->planned[lane_for(&first->signature.treatment)], &self->forming);
+    queue_splice(&self->planned[lane_for(&first->signature.params)], &self->forming);
 }
 
 /* The join goes through the lane, so that it completes after everything that it stood in for. */
 static void on_joined(member *self, reader *body)
 {
-    join_note note;
-    scope *scope = open_joined(self, get_join(body, self->roster->size, &note), body);
+    join_info info;
+    scope *scope = open_joined(self, get_join(body, self->topology->size, &info), body);
 
     if (!body->bad && scope != NULL) {
         if (scope->joining->output != NULL)
-            memcpy(scope->joining->output, &note.last_rank, sizeof(int));
-        scope->unnamed = note.unnamed;
+            memcpy(scope->joining->output, &info.last_rank, sizeof(int));
+        scope->unnamed = info.unnamed;
         take_join(scope, &self->planned[LANE_BULK]);
     }
     scopes_release(self->scopes, scope);
@@ -210,8 +210,9 @@ static void on_close(member *self, reader *body)
 void member_receive(member *self, int type, reader *body)
 {
     static void (*const handlers[MESSAGE_LIMIT])(member *, reader *) = {
-        [MESSAGE_TAKE] = on_take,     [MESSAGE_GHOST] = on_ghost,   [MESSAGE_RUN] = on_run,
-        [MESSAGE_JOINED] = on_joined, [MESSAGE_REJECT] = on_reject, [MESSAGE_CLOSE] = on_close,
+        [MESSAGE_TAKE] = on_take,     [MESSAGE_PLACEHOLDER] = on_placeholder,
+        [MESSAGE_RUN] = on_run,       [MESSAGE_JOINED] = on_joined,
+        [MESSAGE_REJECT] = on_reject, [MESSAGE_CLOSE] = on_close,
     };
 
     if (type < MESSAGE_LIMIT && handlers[type] != NULL)

@@ -3,7 +3,7 @@
 #include "algorithms.h"
 
 /* Hosts are counted from the root's. */
-static int speaker(const team *team, seat root, int distance)
+static int speaker(const team *team, team_place root, int distance)
 {
     int host = (root.host + distance) % team->host_count;
 
@@ -13,8 +13,8 @@ static int speaker(const team *team, seat root, int distance)
 void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_out, bool root_keeps)
 {
     const team *team = work->team;
-    seat top = team_seat_of(team, root);
-    int host = team->seat.host;
+    team_place top = team_place_of(team, root);
+    int host = team->place.host;
     int distance = (host - top.host + team->host_count) % team->host_count;
 
     schedule_step(out, (step){.stripe = workload_chunks(work, work->elements, FORM_FINAL, 1),
@@ -32,7 +32,7 @@ void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_ou
     for (int i = 1; i <= fan_out && distance * fan_out + i < team->host_count; i++)
         schedule_target(out, speaker(team, top, distance * fan_out + i));
     for (int local = 0; local < team_host_size(team, host); local++) {
-        if (local != team->seat.local)
+        if (local != team->place.local)
             schedule_target(out, team_rank_at(team, host, local));
     }
 }

@@ -97,7 +97,7 @@ static void lead_host(schedule *out, const workload *work, stripe chunks)
 {
     const team *team = work->team;
     const reducer *reducer = work->reducer;
-    int host = team->seat.host;
+    int host = team->place.host;
     circle leaders = {team, reducer, team->host_count, host, reducer->host_hop};
     source own = schedule_convert(out, 0, chunks, from_input(FORM_RAW), reducer->first_hop);
     source value = schedule_step(out, (step){.stripe = chunks, .result = reducer->host_hop});
@@ -118,7 +118,7 @@ void allreduce_by_doubling(schedule *out, const workload *work)
     bool sends_partials = rounds > 1 || team_has_two_tiers(team);
     stripe chunks = workload_chunks(
         work, work->elements, sends_partials ? FORM_PARTIAL : work->reducer->first_hop, rounds);
-    int leader = team_rank_at(team, team->seat.host, 0);
+    int leader = team_rank_at(team, team->place.host, 0);
 
     if (!team_has_two_tiers(team)) {
         exchange_inputs(out, work, chunks);

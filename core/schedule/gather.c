@@ -45,10 +45,10 @@ static void offer(const rails *self, stripe chunks)
 static void swap_blocks(const rails *self, int rail, int width, heading way)
 {
     const team *team = self->team;
-    int begin = team->seat.host / (width * HOST_RADIX) * (width * HOST_RADIX);
+    int begin = team->place.host / (width * HOST_RADIX) * (width * HOST_RADIX);
     int end = MIN(begin + width * HOST_RADIX, team->host_count);
-    int own = team->seat.host / width * width;
-    int offset = team->seat.host - own;
+    int own = team->place.host / width * width;
+    int offset = team->place.host - own;
 
     if (way == OUTWARDS)
         offer(self, cargo(self, rail, own, width));
@@ -84,14 +84,14 @@ static int ticks_of_round(const rails *self, int width)
 static void share_within_host(const rails *self)
 {
     const team *team = self->team;
-    int host = team->seat.host;
+    int host = team->place.host;
     int locals = team_host_size(team, host);
 
-    for (int rail = team->seat.local; rail < team->largest_host; rail += locals) {
+    for (int rail = team->place.local; rail < team->largest_host; rail += locals) {
         if (team->host_count > 1)
             offer(self, cargo(self, rail, 0, team->host_count));
         for (int local = 0; local < locals; local++) {
-            if (local != team->seat.local)
+            if (local != team->place.local)
                 schedule_target(self->out, team_rank_at(team, host, local));
         }
     }
@@ -105,14 +105,14 @@ static void share_within_host(const rails *self)
 void gather_by_rails(schedule *out, const workload *work, const int64_t *bounds)
 {
     const team *team = work->team;
-    int locals = team_host_size(team, team->seat.host);
+    int locals = team_host_size(team, team->place.host);
     rails self = {out, work, team, bounds, 0};
 
-    schedule_keep(out, 0, cargo(&self, team->seat.local, team->seat.host, 1),
+    schedule_keep(out, 0, cargo(&self, team->place.local, team->place.host, 1),
                   from_input(FORM_FINAL));
     for (int width = 1; width < team->host_count; width *= HOST_RADIX) {
         for (heading way = OUTWARDS; way <= INWARDS; way++) {
-            for (int rail = team->seat.local; rail < team->largest_host; rail += locals)
+            for (int rail = team->place.local; rail < team->largest_host; rail += locals)
                 swap_blocks(&self, rail, width, way);
         }
         self.lag += ticks_of_round(&self, width);

@@ -32,7 +32,7 @@ typedef struct tree {
     const team *team;
     const reducer *reducer;
     /* The seat of the only rank that needs the result. Its host is -1 if all do. */
-    seat destination;
+    team_place destination;
     level levels[MAX_LEVELS];
     int height;
 } tree;
@@ -41,7 +41,7 @@ static int first_host(const tree *self, const level *at)
 {
     int hosts = MAX(at->width * at->radix, 1);
 
-    return self->team->seat.host / hosts * hosts;
+    return self->team->place.host / hosts * hosts;
 }
 
 /* The ranks or blocks that a level merges, starting from `host`. */
@@ -72,12 +72,12 @@ static int holder(const tree *self, int depth, int branch)
 static bool needs_result(const tree *self, int depth, int branch)
 {
     const level *at = &self->levels[depth];
-    seat wanted = self->destination;
+    team_place wanted = self->destination;
 
     if (wanted.host < 0)
         return true;
     if (at->width == 0)
-        return wanted.host == self->team->seat.host && wanted.local == branch;
+        return wanted.host == self->team->place.host && wanted.local == branch;
     return wanted.host / at->width == first_host(self, at) / at->width + branch;
 }
 
@@ -85,7 +85,8 @@ static int own_branch(const tree *self, int depth)
 {
     const level *at = &self->levels[depth];
 
-    return at->width == 0 ? self->team->seat.local : self->team->seat.host / at->width % at->radix;
+    return at->width == 0 ? self->team->place.local
+                          : self->team->place.host / at->width % at->radix;
 }
 
 static form form_sent(const tree *self, source value)
@@ -175,7 +176,7 @@ void reduce_by_parts(schedule *out, const workload *work, int destination)
     tree self = {.out = out, .team = team, .reducer = work->reducer, .destination = {-1, -1}};
 
     if (destination != EVERY_RANK)
-        self.destination = team_seat_of(team, destination);
+        self.destination = team_place_of(team, destination);
     if (team->largest_host > 1 || team->host_count == 1)
         self.levels[self.height++] = (level){.radix = team->largest_host};
     for (int width = 1; width < team->host_count; width *= HOST_RADIX) {

@@ -9,9 +9,9 @@ void allreduce_by_ring(schedule *out, const workload *work)
     const team *team = work->team;
     const reducer *reducer = work->reducer;
     int size = team->size;
-    int place = team->host_starts[team->seat.host] + team->seat.local;
-    int next = team->members[team->seating[(place + 1) % size]];
-    int previous = team->members[team->seating[(place + size - 1) % size]];
+    int place = team->host_starts[team->place.host] + team->place.local;
+    int next = team->members[team->by_host[(place + 1) % size]];
+    int previous = team->members[team->by_host[(place + size - 1) % size]];
     int last_hop = 2 * (size - 1);
     stripe chunks = workload_chunks(work, work->elements, FORM_PARTIAL, 2);
     source value = {0};

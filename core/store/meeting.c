@@ -11,7 +11,7 @@ static roundel_status share(store *self, const notice_text *own, roundel_fault *
         return fail_no_memory(fault);
 
     roundel_status status =
-        self->shared.convener->share(self->shared.meeting, own, sizeof *own, all, fault);
+        self->shared.meeting_transport->share(self->shared.meeting, own, sizeof *own, all, fault);
     self->shared.heard = all[0];
     free(all);
     return status;
@@ -26,9 +26,10 @@ static roundel_status fetch(store *self, notice_text *out, roundel_fault *fault)
     return status;
 }
 
-void store_in_meeting(store *out, const roundel_transport *convener, roundel_meeting *meeting,
-                      int size)
+void store_in_meeting(store *out, const roundel_transport *meeting_transport,
+                      roundel_meeting *meeting, int size)
 {
-    *out = (store){share, fetch, .name = quote(convener->name), .is_private = true,
-                   .shared = {.convener = convener, .meeting = meeting, .size = size}};
+    *out = (store){
+        share, fetch, .name = quote(meeting_transport->name), .is_private = true,
+        .shared = {.meeting_transport = meeting_transport, .meeting = meeting, .size = size}};
 }

@@ -43,7 +43,7 @@ struct store {
             int shift;
         } agent;
         struct {
-            const roundel_transport *convener;
+            const roundel_transport *meeting_transport;
             roundel_meeting *meeting;
             int size;
             notice_text heard;
@@ -57,7 +57,7 @@ roundel_status store_in_folder(store *out, const char *folder, const launch *lau
                                bool is_private, roundel_fault *fault);
 roundel_status store_of_agent(store *out, const launch *launch, double timeout,
                               roundel_fault *fault);
-void store_in_meeting(store *out, const roundel_transport *convener, roundel_meeting *meeting,
-                      int size);
+void store_in_meeting(store *out, const roundel_transport *meeting_transport,
+                      roundel_meeting *meeting, int size);
 
 #endif

@@ -8,7 +8,7 @@ void routes_blame(const routes *self, int peer, roundel_fault *fault)
 {
     fault_set(fault, fault->status, "%s %s: %s",
               fault->status == ROUNDEL_ERROR_PEER_LOST ? "lost" : "cannot talk to",
-              roster_label(self->roster, peer).string, fault->message);
+              topology_label(self->topology, peer).string, fault->message);
 }
 
 bool routes_poll(const routes *self)
@@ -62,6 +62,6 @@ void routes_close(routes *self)
     for (int i = 0; i < ROUTE_COUNT; i++)
         self->by[i].link = NULL;
     if (self->meeting != NULL)
-        self->convener->leave(self->meeting);
+        self->meeting_transport->leave(self->meeting);
     self->meeting = NULL;
 }

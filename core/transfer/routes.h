@@ -33,7 +33,7 @@ enum {
 };
 
 typedef struct routes {
-    const roster *roster;
+    const topology *topology;
     int rank;
     route by[ROUTE_COUNT];
     /* The smallest window of any rank's links, so that all cut the same chunks. */
@@ -41,14 +41,14 @@ typedef struct routes {
     /* The local route is open, but data takes the remote one to every rank. */
     bool local_is_for_control;
     /* The transport that formed the job, if one did. */
-    const roundel_transport *convener;
+    const roundel_transport *meeting_transport;
     roundel_meeting *meeting;
     const port *port;
 } routes;
 
 static inline bool routes_is_near(const routes *self, int peer)
 {
-    return self->roster->hosts[peer] == self->roster->hosts[self->rank];
+    return self->topology->hosts[peer] == self->topology->hosts[self->rank];
 }
 
 static inline const route *routes_for_control(const routes *self, int peer)

@@ -11,34 +11,34 @@ typedef struct job {
     pass *pass;
     const step *step;
     const source *sources;
-    const fitting *fitting;
+    const step_layout *layout;
     int64_t chunk;
     span span;
 } job;
 
-static parcel in_memory(const job *job, const char *data, form form)
+static io_cursor in_memory(const job *job, const char *data, form form)
 {
     int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
 
-    return (parcel){.data = (char *)data, .end = job->span.count * width};
+    return (io_cursor){.data = (char *)data, .end = job->span.count * width};
 }
 
-static parcel in_view(const job *job, view *view, form form)
+static io_cursor in_view(const job *job, view *view, form form)
 {
     int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
 
-    return (parcel){.view = view,
-                    .start = job->span.start * width,
-                    .end = (job->span.start + job->span.count) * width};
+    return (io_cursor){.view = view,
+                       .start = job->span.start * width,
+                       .end = (job->span.start + job->span.count) * width};
 }
 
-static bool is_scattered(parcel whole)
+static bool is_scattered(io_cursor whole)
 {
     return whole.view != NULL &&
            view_is_scattered(whole.view, whole.start, whole.end - whole.start);
 }
 
-static char *buffer_of(const job *job, const fitting *owner)
+static char *buffer_of(const job *job, const step_layout *owner)
 {
     return job->transfer->scratch + owner->buffer_offset +
            (size_t)(job->chunk & 1) * owner->buffer_bytes;
@@ -51,11 +51,11 @@ static bool only_forwards(const job *job)
 
 /* Sources */
 
-static parcel held_by_step(const job *job, source from)
+static io_cursor held_by_step(const job *job, source from)
 {
     const step *holder = &job->pass->schedule.steps.items[from.index];
     int64_t skipped = job->step->stripe.first.start - holder->stripe.first.start;
-    const char *buffer = buffer_of(job, &job->transfer->fittings.items[from.index]);
+    const char *buffer = buffer_of(job, &job->transfer->layouts.items[from.index]);
 
     return in_memory(job, buffer + (size_t)skipped * job->pass->reducer.forms[from.form].bytes,
                      from.form);
@@ -66,13 +66,13 @@ static arrival expect_from_peer(const job *job, source from, size_t *scratch_use
     if (route_is_mapped(routes_to(job->transfer->routes, from.index)))
         return (arrival){in_memory(job, NULL, from.form), .mapped = true};
 
-    parcel direct = in_view(job, &job->pass->output, from.form);
+    io_cursor direct = in_view(job, &job->pass->output, from.form);
     if (only_forwards(job) && job->step->to_output && !is_scattered(direct))
-        return (arrival){.parcel = direct};
+        return (arrival){.cursor = direct};
 
-    parcel staged = in_memory(job, job->transfer->scratch + *scratch_used, from.form);
+    io_cursor staged = in_memory(job, job->transfer->scratch + *scratch_used, from.form);
     *scratch_used += ROUND_UP((size_t)staged.end, CACHE_LINE);
-    return (arrival){.parcel = staged};
+    return (arrival){.cursor = staged};
 }
 
 static void locate_sources(const job *job)
@@ -86,24 +86,24 @@ static void locate_sources(const job *job)
         if (from.origin == FROM_PEER)
             *to = expect_from_peer(job, from, &scratch_used);
         else if (from.origin == FROM_STEP)
-            *to = (arrival){.parcel = held_by_step(job, from)};
+            *to = (arrival){.cursor = held_by_step(job, from)};
         else if (from.origin == FROM_INPUT)
-            *to = (arrival){.parcel = in_view(job, &job->pass->input, from.form)};
+            *to = (arrival){.cursor = in_view(job, &job->pass->input, from.form)};
         else
-            *to = (arrival){.parcel = in_view(job, &job->pass->output, from.form)};
+            *to = (arrival){.cursor = in_view(job, &job->pass->output, from.form)};
     }
 }
 
 static outcome receive(transfer *transfer, arrival *to, int peer, roundel_fault *fault)
 {
     if (!to->mapped) {
-        int64_t moved =
-            parcel_move(&to->parcel, RECEIVING, transfer->routes, peer, transfer->channel, fault);
+        int64_t moved = io_cursor_move(&to->cursor, RECEIVING, transfer->routes, peer,
+                                       transfer->channel, fault);
 
         transfer->moved |= moved > 0;
-        return moved < 0 ? OUTCOME_BROKEN : (outcome)parcel_is_done(&to->parcel);
+        return moved < 0 ? OUTCOME_BROKEN : (outcome)io_cursor_is_done(&to->cursor);
     }
-    if (to->parcel.data != NULL)
+    if (to->cursor.data != NULL)
         return OUTCOME_DONE;
 
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
@@ -112,7 +112,7 @@ static outcome receive(transfer *transfer, arrival *to, int peer, roundel_fault 
         local->transport->mapping->peek(local->link, peer, transfer->channel, &message, fault);
     if (result == OUTCOME_BROKEN)
         routes_blame(transfer->routes, peer, fault);
-    to->parcel.data = (char *)message;
+    to->cursor.data = (char *)message;
     return result;
 }
 
@@ -145,7 +145,7 @@ static void release_sources(const job *job)
 /* The result */
 
 /* The element `done` places into the span. Lowers `*count` to what is contiguous there. */
-static char *element_of(const job *job, const parcel *where, form form, int64_t done,
+static char *element_of(const job *job, const io_cursor *where, form form, int64_t done,
                         int64_t *count)
 {
     int64_t width = (int64_t)job->pass->reducer.forms[form].bytes;
@@ -162,7 +162,7 @@ static char *element_of(const job *job, const parcel *where, form form, int64_t 
 
 /* The output, the step's buffer and a mapped message, or some of them. */
 typedef struct destinations {
-    parcel items[3];
+    io_cursor items[3];
     bool is_uncached[3];
     int count;
 } destinations;
@@ -177,7 +177,7 @@ static void compute(const job *job, const destinations *to)
     for (int64_t done = 0; done < job->span.count; done += count) {
         count = job->span.count - done;
         for (int i = 0; i < step->source_count; i++) {
-            const parcel *where = &job->transfer->arrivals.items[i].parcel;
+            const io_cursor *where = &job->transfer->arrivals.items[i].cursor;
             form form = job->sources[i].form;
 
             operands[i] = (operand){element_of(job, where, form, done, &count), form};
@@ -196,7 +196,7 @@ static void compute(const job *job, const destinations *to)
 }
 
 /* Finds the result in memory that stays as it is until the streams have taken it. */
-static bool find_lendable(const job *job, parcel *out)
+static bool find_lendable(const job *job, io_cursor *out)
 {
     const step *step = job->step;
     source from = job->sources[0];
@@ -204,7 +204,7 @@ static bool find_lendable(const job *job, parcel *out)
     if (step->to_output)
         *out = in_view(job, &job->pass->output, step->result);
     else if (only_forwards(job) && from.origin != FROM_PEER)
-        *out = job->transfer->arrivals.items[0].parcel;
+        *out = job->transfer->arrivals.items[0].cursor;
     else
         return false;
 
@@ -227,18 +227,17 @@ static outcome deliver(const job *job, roundel_fault *fault)
     const step *step = job->step;
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
     const int *targets = &job->pass->schedule.targets.items[step->first_target];
-    int mapped = job->fitting->mapped_targets;
+    int mapped = job->layout->mapped_targets;
     size_t bytes = (size_t)job->span.count * job->pass->reducer.forms[step->result].bytes;
     destinations to = {0};
-    parcel streamed = {0};
+    io_cursor streamed = {0};
 
     if (step->to_output) {
         to.is_uncached[to.count] = job->pass->output_is_cold;
         to.items[to.count++] = in_view(job, &job->pass->output, step->result);
     }
     if (step->held || (mapped < step->target_count && !find_lendable(job, &streamed)))
-        to.items[to.count++] = streamed =
-            in_memory(job, buffer_of(job, job->fitting), step->result);
+        to.items[to.count++] = streamed = in_memory(job, buffer_of(job, job->layout), step->result);
     if (mapped > 0) {
         mapped_room room;
         outcome result = local->transport->mapping->reserve(local->link, targets, mapped,
@@ -255,8 +254,8 @@ static outcome deliver(const job *job, roundel_fault *fault)
         local->transport->mapping->commit(local->link, targets, mapped, transfer->channel, bytes);
     count_sent(transfer, targets, step->target_count, bytes);
     for (int i = mapped; i < step->target_count; i++) {
-        transfer->outbound.items[transfer->outbound.count++] =
-            (consignment){streamed, targets[i], transfer->tick};
+        transfer->sends.items[transfer->sends.count++] =
+            (pending_send){streamed, targets[i], transfer->tick};
     }
     return OUTCOME_DONE;
 }
@@ -269,7 +268,7 @@ outcome step_run(transfer *transfer, int index, roundel_fault *fault)
         .pass = &transfer->pass,
         .step = step,
         .sources = &transfer->pass.schedule.sources.items[step->first_source],
-        .fitting = &transfer->fittings.items[index],
+        .layout = &transfer->layouts.items[index],
         .chunk = transfer->tick - step->lag,
         .span = stripe_at(&step->stripe, transfer->tick - step->lag),
     };
@@ -281,7 +280,7 @@ outcome step_run(transfer *transfer, int index, roundel_fault *fault)
     transfer->step_begun = true;
 
     outcome result = receive_all(&job, fault);
-    if (result == OUTCOME_DONE && step->overwrites_sent && transfer->outbound.count > 0)
+    if (result == OUTCOME_DONE && step->overwrites_sent && transfer->sends.count > 0)
         result = OUTCOME_WAITING;
     if (result == OUTCOME_DONE)
         result = deliver(&job, fault);

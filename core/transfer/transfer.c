@@ -10,10 +10,10 @@ void transfer_free(transfer *self)
     schedule_free(&self->pass.schedule);
     view_free(&self->pass.input);
     view_free(&self->pass.output);
-    free(self->fittings.items);
+    free(self->layouts.items);
     free(self->arrivals.items);
     free(self->operands.items);
-    free(self->outbound.items);
+    free(self->sends.items);
     free(self->scratch);
 }
 
@@ -63,7 +63,7 @@ static size_t room_for_arrivals(const transfer *self, const step *step)
 }
 
 /* Returns the scratch memory that the steps need. */
-static size_t fit_steps(transfer *self)
+static size_t lay_out_steps(transfer *self)
 {
     const schedule *schedule = &self->pass.schedule;
     size_t offset = 0;
@@ -75,12 +75,12 @@ static size_t fit_steps(transfer *self)
     }
     for (size_t i = 0; i < schedule->steps.count; i++) {
         const step *step = &schedule->steps.items[i];
-        fitting fit = {put_mapped_targets_first(self, step), offset, 0};
+        step_layout fit = {put_mapped_targets_first(self, step), offset, 0};
 
         if (step->held || fit.mapped_targets < step->target_count)
             fit.buffer_bytes = room_for(self, step, step->result);
         offset += 2 * fit.buffer_bytes;
-        self->fittings.items[i] = fit;
+        self->layouts.items[i] = fit;
     }
     return offset;
 }
@@ -106,7 +106,7 @@ static size_t spill_needed(const pass *pass)
 
 static bool lay_out_scratch(transfer *self)
 {
-    size_t buffers = fit_steps(self);
+    size_t buffers = lay_out_steps(self);
     size_t spill = spill_needed(&self->pass);
 
     if (!reserve_scratch(self, buffers + spill))
@@ -126,18 +126,18 @@ bool transfer_start(transfer *self)
     self->position = 0;
     self->step_begun = false;
     return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
-           array_reserve(&self->fittings, schedule->steps.count) &&
+           array_reserve(&self->layouts, schedule->steps.count) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
-           array_reserve(&self->outbound, 2 * schedule->targets.count) && lay_out_scratch(self);
+           array_reserve(&self->sends, 2 * schedule->targets.count) && lay_out_scratch(self);
 }
 
 static bool flush(transfer *self, roundel_fault *fault)
 {
-    if (self->outbound.count == 0)
+    if (self->sends.count == 0)
         return true;
 
-    int64_t sent = outbound_flush(&self->outbound, self->routes, self->channel, fault);
+    int64_t sent = send_queue_flush(&self->sends, self->routes, self->channel, fault);
     self->moved |= sent > 0;
     return sent >= 0;
 }
@@ -147,16 +147,16 @@ static outcome run_tick(transfer *self, roundel_fault *fault)
     const schedule *schedule = &self->pass.schedule;
 
     /* This tick reuses the buffers of the one before last. */
-    if (!outbound_has_sent(&self->outbound, self->tick - 2))
+    if (!send_queue_has_sent(&self->sends, self->tick - 2))
         return OUTCOME_WAITING;
 
     for (; self->position < schedule->order.count; self->position++) {
-        size_t queued = self->outbound.count;
+        size_t queued = self->sends.count;
         outcome result = step_run(self, schedule->order.items[self->position], fault);
 
         if (result != OUTCOME_DONE)
             return result;
-        if (self->outbound.count > queued && !flush(self, fault))
+        if (self->sends.count > queued && !flush(self, fault))
             return OUTCOME_BROKEN;
     }
     self->position = 0;
@@ -172,7 +172,7 @@ outcome transfer_advance(transfer *self, roundel_fault *fault)
     if (!flush(self, fault) || (self->tick < ticks && run_tick(self, fault) == OUTCOME_BROKEN))
         return OUTCOME_BROKEN;
 
-    bool done = self->tick == ticks && self->outbound.count == 0 &&
+    bool done = self->tick == ticks && self->sends.count == 0 &&
                 routes_have_flushed(self->routes, self->channel);
     return done ? OUTCOME_DONE : OUTCOME_WAITING;
 }

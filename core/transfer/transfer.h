@@ -3,8 +3,8 @@
 #ifndef TRANSFER_TRANSFER_H
 #define TRANSFER_TRANSFER_H
 
-#include "outbound.h"
 #include "schedule/schedule.h"
+#include "send_queue.h"
 
 /* One run of a schedule over some memory. */
 typedef struct pass {
@@ -23,17 +23,17 @@ typedef enum outcome {
 } outcome;
 
 /* What a step needs in order to run over this rank's links. */
-typedef struct fitting {
+typedef struct step_layout {
     /* Its targets are sorted: this many in shared memory, and then those behind streams. */
     int mapped_targets;
     /* Two buffers in the scratch memory, for even and odd chunks. */
     size_t buffer_offset;
     size_t buffer_bytes;
-} fitting;
+} step_layout;
 
 /* Where one source of the current step has its data. */
 typedef struct arrival {
-    parcel parcel;
+    io_cursor cursor;
     bool mapped;
 } arrival;
 
@@ -42,10 +42,10 @@ typedef struct transfer {
     int channel;
     pass pass;
 
-    ARRAY(fitting) fittings;
+    ARRAY(step_layout) layouts;
     ARRAY(arrival) arrivals;
     ARRAY(operand) operands;
-    outbound outbound;
+    send_queue sends;
     /* What streams deliver for the current step, and then the steps' buffers. */
     char *scratch;
     size_t scratch_bytes;

@@ -8,11 +8,11 @@ endif()
 # Only the parts that parse, since the whole library takes several times as long to instrument.
 set(core ${PROJECT_SOURCE_DIR}/core)
 file(GLOB parsers CONFIGURE_DEPENDS ${core}/model/*.c ${core}/negotiation/*.c ${core}/options/*.c
-                                    ${core}/vigil/*.c)
+                                    ${core}/watchdog/*.c ${core}/control/*.c)
 add_library(fuzz_parsers STATIC fuzz.c ${parsers} ${core}/api/validate.c ${core}/api/structs.c
                                 ${core}/kernels/kernels.c)
 target_include_directories(fuzz_parsers PUBLIC ${core})
-target_link_libraries(fuzz_parsers PUBLIC roundel_support m)
+target_link_libraries(fuzz_parsers PUBLIC roundel_net roundel_support m)
 
 foreach(name handshake options wire)
     add_executable(fuzz_${name} ${name}.c)

@@ -2,7 +2,7 @@
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
-#include "model/wire.h"
+#include "wire.h"
 
 /* Each target defines these two. The second passes real messages to save_seed(). */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -15,7 +15,7 @@ const kernel_set avx2_kernels;
 const kernel_set avx512_kernels;
 
 enum {
-    MOST_STRINGS = 16
+    MAX_STRINGS = 16
 };
 
 static void require_one_line(const char *message)
@@ -30,11 +30,11 @@ static void on_log(roundel_log_level level, const char *line, void *user)
     require_one_line(line);
 }
 
-static void on_fact(const char *topic, const char *name, const char *value, const char *note,
+static void on_fact(const char *topic, const char *name, const char *value, const char *info,
                     void *user)
 {
     (void)topic;
-    (void)note;
+    (void)info;
     (void)user;
     if (strcmp(name, "ROUNDEL_SECRET") == 0)
         REQUIRE(value[0] == '\0' || strcmp(value, "none") == 0 || strcmp(value, "(hidden)") == 0);
@@ -65,12 +65,12 @@ static void load(char **variables, const char *const *overrides)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *strings[MOST_STRINGS + 1] = {0};
+    char *strings[MAX_STRINGS + 1] = {0};
     char *none[] = {NULL};
     size_t count = 0;
 
     /* Each has an allocation of its own, so that a read past its end is seen. */
-    for (size_t at = 0; at < size && count < MOST_STRINGS; count++) {
+    for (size_t at = 0; at < size && count < MAX_STRINGS; count++) {
         strings[count] = strndup((const char *)data + at, size - at);
         REQUIRE(strings[count] != NULL);
         at += strlen(strings[count]) + 1;

@@ -7,7 +7,7 @@
 
 static int hosts[JOB_SIZE] = {0, 0, 1, 1, 1};
 static host_name host_names[] = {{"node0"}, {"node1"}};
-static const roster job = {JOB_SIZE, COUNT_OF(host_names), hosts, host_names};
+static const topology job = {JOB_SIZE, COUNT_OF(host_names), hosts, host_names};
 
 /* One message quotes it, and the real one would bring in the whole library. */
 const char *roundel_version(void)
@@ -32,7 +32,7 @@ void subject_init(subject *self, int rank)
                                   .logger = ignore_log}};
     REQUIRE(team_init(&self->everyone, &job, NULL, JOB_SIZE, rank));
     REQUIRE(negotiator_init(&self->negotiator, &job, &self->everyone, 1024));
-    REQUIRE(vigil_init(&self->vigil, &self->negotiator, &self->options, 100 + rank));
+    REQUIRE(watchdog_init(&self->watchdog, &self->negotiator, &self->options, 100 + rank));
 }
 
 static void complete_requests(subject *self)
@@ -57,18 +57,18 @@ void subject_free(subject *self)
     member_close(&self->negotiator.member, &(roundel_fault){ROUNDEL_ERROR_SHUTDOWN, "it is over"});
     complete_requests(self);
     REQUIRE(self->negotiator.member.pending == 0);
-    vigil_free(&self->vigil);
+    watchdog_free(&self->watchdog);
     negotiator_free(&self->negotiator);
     team_free(&self->everyone);
 }
 
-static void add_copy(request_queue *mail, request *borrowed, size_t unit_length)
+static void add_copy(request_queue *submitted, request *borrowed, size_t group_length)
 {
-    borrowed->unit_length = unit_length;
+    borrowed->group_length = group_length;
 
     request *copy = request_clone(borrowed);
     REQUIRE(copy != NULL);
-    queue_push(mail, copy);
+    queue_push(submitted, copy);
 }
 
 static void submit(subject *self, unsigned choice, int set)
@@ -93,7 +93,7 @@ static void submit(subject *self, unsigned choice, int set)
         {.collective = ROUNDEL_JOIN},
     };
     size_t length = choice == 0 ? 2 : 1;
-    request_queue mail = {0};
+    request_queue submitted = {0};
 
     for (size_t i = 0; i < length; i++) {
         roundel_op op = ops[choice + i];
@@ -108,30 +108,30 @@ static void submit(subject *self, unsigned choice, int set)
             op.output = output;
         }
         REQUIRE(request_from_op(&borrowed, &op, rank, JOB_SIZE, &fault) == ROUNDEL_OK);
-        add_copy(&mail, &borrowed, length);
+        add_copy(&submitted, &borrowed, length);
     }
-    member_submit(&self->negotiator.member, &mail);
+    member_submit(&self->negotiator.member, &submitted);
 }
 
 static void change_sets(subject *self, unsigned removed)
 {
     static const int members[] = {1, 2, 3};
     static const int64_t no_shape[1];
-    request_queue mail = {0};
+    request_queue submitted = {0};
     request change = {.key = {.name = "", .ordinal = ORDINAL_OF_SET_CHANGE},
-                      .signature = {.treatment = {.collective = removed > 0 ? COLLECTIVE_REMOVE_SET
-                                                                            : COLLECTIVE_ADD_SET,
-                                                  .dtype = ROUNDEL_UINT8,
-                                                  .prescale = 1,
-                                                  .postscale = 1},
+                      .signature = {.params = {.collective = removed > 0 ? COLLECTIVE_REMOVE_SET
+                                                                         : COLLECTIVE_ADD_SET,
+                                               .dtype = ROUNDEL_UINT8,
+                                               .prescale = 1,
+                                               .postscale = 1},
                                     .shape = no_shape,
                                     .subject = ""},
                       .input = members,
                       .count = removed > 0 ? removed : (int64_t)COUNT_OF(members),
                       .output = &self->set};
 
-    add_copy(&mail, &change, 1);
-    member_submit(&self->negotiator.member, &mail);
+    add_copy(&submitted, &change, 1);
+    member_submit(&self->negotiator.member, &submitted);
 }
 
 static void turn(subject *self, unsigned busy_lanes)
@@ -141,9 +141,9 @@ static void turn(subject *self, unsigned busy_lanes)
 
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         idle[kind] = !(busy_lanes >> kind & 1);
-    self->has_refused =
-        negotiator_turn(&self->negotiator, idle, &fault) != ROUNDEL_OK ||
-        (self->negotiator.has_tidings && vigil_hear(&self->vigil, &fault) != ROUNDEL_OK);
+    self->has_refused = negotiator_turn(&self->negotiator, idle, &fault) != ROUNDEL_OK ||
+                        (self->negotiator.has_health_messages &&
+                         watchdog_hear(&self->watchdog, &fault) != ROUNDEL_OK);
     if (!self->has_refused)
         complete_requests(self);
 }
@@ -157,8 +157,9 @@ static void tick(subject *self, unsigned flags)
     turn(self, 0);
     if (self->has_refused)
         return;
-    vigil_tick(&self->vigil, self->vigil.period, (activity){flags & 1, flags & 2, flags & 4});
-    while ((frozen = vigil_find_frozen(&self->vigil, &why)) != NULL)
+    watchdog_tick(&self->watchdog, self->watchdog.period,
+                  (activity){flags & 1, flags & 2, flags & 4});
+    while ((frozen = watchdog_find_frozen(&self->watchdog, &why)) != NULL)
         negotiator_lose(frozen, &why);
 }
 
@@ -193,8 +194,8 @@ void subject_play(subject *self, reader *steps)
             turn(self, argument);
         else if (next == STEP_TICK)
             tick(self, argument);
-        else if (next == STEP_ASK_STATUS && self->vigil.inquiry != NULL)
-            self->vigil.inquiry->wants_status = true;
+        else if (next == STEP_ASK_STATUS && self->watchdog.inspector != NULL)
+            self->watchdog.inspector->wants_status = true;
         else if (next == STEP_LOSE && !peer->lost)
             negotiator_lose(peer, &loss);
         else if (next == STEP_LEAVE)

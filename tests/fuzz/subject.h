@@ -1,9 +1,10 @@
-/* One rank's negotiator and vigil, with no links and no lanes, driven by steps that are bytes. */
+/* One rank's negotiator and watchdog, with no links and no lanes, driven by steps that are bytes.
+ */
 #ifndef FUZZ_SUBJECT_H
 #define FUZZ_SUBJECT_H
 
 #include "fuzz.h"
-#include "vigil/vigil.h"
+#include "watchdog/watchdog.h"
 
 enum {
     /* Rank 0 has the children 1 and 2, and rank 2 relays for 3 and 4. */
@@ -34,7 +35,7 @@ typedef struct subject {
     options options;
     team everyone;
     negotiator negotiator;
-    vigil vigil;
+    watchdog watchdog;
     /* It has refused a message, which ends a real rank's group. */
     bool has_refused;
     int successes;

@@ -71,7 +71,7 @@ void audit_completion(ticket *own, roundel_status status, const char *message)
     require(!own->completed, "once", "%s completed twice", label_of(own).string);
     if (is_due_to_ending(own->player, status))
         return;
-    /* A verdict too must wait for every member, or a late one would never hear it. */
+    /* A response too must wait for every member, or a late one would never hear it. */
     audit_start(own);
     require(status == expected, "status", "%s ended with %d instead of %d. %s",
             label_of(own).string, (int)status, (int)expected, message);
@@ -90,7 +90,7 @@ static track track_of(const script *script, int index)
  * it. That gets to the end exactly if one order contains them all. */
 static void audit_order(const player *self, track track)
 {
-    int size = self->script.roster.size;
+    int size = self->script.topology.size;
     int awaited[MAX_TENSORS] = {0};
     int passed[MAX_RANKS] = {0};
     int reached[MAX_RANKS] = {0};
@@ -139,7 +139,8 @@ static void audit_completed(const ticket *own)
 
 static void audit_tickets(const player *self, void (*audit)(const ticket *own))
 {
-    for (const actor *each = self->actors; each < self->actors + self->script.roster.size; each++) {
+    for (const actor *each = self->actors; each < self->actors + self->script.topology.size;
+         each++) {
         for (int i = 0; i < self->script.unit_count * MAX_GROUP; i++) {
             if (each->tickets[i].submitted)
                 audit(&each->tickets[i]);
@@ -170,7 +171,7 @@ void audit_rest(player *self)
 
 void audit_departure(const player *self)
 {
-    for (int rank = 0; rank < self->script.roster.size; rank++) {
+    for (int rank = 0; rank < self->script.topology.size; rank++) {
         require(self->actors[rank].farewells == 1, "once", "rank %d's shutdown completed %d times",
                 rank, self->actors[rank].farewells);
     }

@@ -12,7 +12,7 @@
 enum {
     /* Schedules cut on multiples of 16 elements, so one term can stand for that many. */
     COARSE_GRAIN = 16,
-    MOST_CHUNKS = 4
+    MAX_CHUNKS = 4
 };
 
 #define METHOD_NAME(constant, name) [constant] = (name),
@@ -20,19 +20,20 @@ static const char *const method_names[] = {METHOD_MAP(METHOD_NAME)};
 
 /* Even draws are large enough to give every rank a part of several chunks. Odd ones are small and
  * ragged, and leave parts empty. */
-static trial draw_trial(const roster *roster, method method, int draw, dice *dice)
+static trial draw_trial(const topology *topology, method method, int draw, dice *dice)
 {
-    trial self = {.roster = roster, .method = method, .grain = draw % 2 == 0 ? COARSE_GRAIN : 1};
+    trial self = {
+        .topology = topology, .method = method, .grain = draw % 2 == 0 ? COARSE_GRAIN : 1};
 
     /* Any chunk holds an element for each rank of a host. */
-    self.chunk_grains = roster->size + roll(dice, roster->size + 64);
+    self.chunk_grains = topology->size + roll(dice, topology->size + 64);
     if (draw % 2 == 0)
-        self.grains = self.chunk_grains + roll(dice, (MOST_CHUNKS - 1) * self.chunk_grains);
+        self.grains = self.chunk_grains + roll(dice, (MAX_CHUNKS - 1) * self.chunk_grains);
     else
         self.grains = 1 + roll_magnitude(dice, 8);
     self.compressed = one_in(dice, 2);
     self.in_place = one_in(dice, 2);
-    self.root = roll(dice, roster->size);
+    self.root = roll(dice, topology->size);
     self.fan_out = 1 << roll(dice, 3);
     return self;
 }
@@ -40,16 +41,16 @@ static trial draw_trial(const roster *roster, method method, int draw, dice *dic
 static void check_job(int size, layout layout, int draw, int passed[METHOD_COUNT])
 {
     dice dice = {((uint64_t)draw * ROUNDEL_MAX_RANKS + (uint64_t)size) * LAYOUT_COUNT + layout};
-    roster roster = lay_out(layout, size, &dice);
+    topology topology = lay_out(layout, size, &dice);
 
     for (method method = 0; method < METHOD_COUNT; method++) {
-        trial trial = draw_trial(&roster, method, draw, &dice);
+        trial trial = draw_trial(&topology, method, draw, &dice);
 
         check_context("%s, %d ranks %s, draw %d", method_names[method], size, layout_names[layout],
                       draw + 1);
         passed[method] += trial_run(&trial, &dice);
     }
-    roster_free(&roster);
+    topology_free(&topology);
 }
 
 int main(int argc, char **argv)

@@ -7,30 +7,30 @@ enum {
     MAX_TURNS = 20 * 1000 * 1000
 };
 
-void cluster_open(cluster *self, roster roster, dice dice, conditions conditions, tuning tuning)
+void cluster_open(cluster *self, topology topology, dice dice, conditions conditions, tuning tuning)
 {
     *self = (cluster){
-        .roster = roster,
+        .topology = topology,
         .dice = dice,
-        .network = {.roster = &self->roster,
+        .network = {.topology = &self->topology,
                     .conditions = conditions,
                     .timeline = &self->timeline,
                     .dice = &self->dice},
-        .nodes = heap_take((size_t)roster.size, sizeof(node *)),
-        .resumes = heap_take((size_t)roster.size, sizeof(int64_t)),
+        .nodes = heap_take((size_t)topology.size, sizeof(node *)),
+        .resumes = heap_take((size_t)topology.size, sizeof(int64_t)),
     };
     network_open(&self->network);
-    for (int rank = 0; rank < roster.size; rank++)
+    for (int rank = 0; rank < topology.size; rank++)
         self->nodes[rank] = node_new(&self->network, rank, tuning);
 }
 
 void cluster_free(cluster *self)
 {
-    for (int rank = 0; rank < self->roster.size; rank++)
+    for (int rank = 0; rank < self->topology.size; rank++)
         node_free(self->nodes[rank]);
     network_free(&self->network);
     timeline_free(&self->timeline);
-    roster_free(&self->roster);
+    topology_free(&self->topology);
     heap_return(self->nodes);
     heap_return(self->resumes);
 }
@@ -54,7 +54,7 @@ void cluster_run(cluster *self, program program)
     int64_t last_turn = self->turns + MAX_TURNS;
     int rank;
 
-    for (rank = 0; rank < self->roster.size; rank++)
+    for (rank = 0; rank < self->topology.size; rank++)
         timeline_wake(&self->timeline, rank, self->timeline.now);
     while ((rank = timeline_advance(&self->timeline)) >= 0) {
         if (self->timeline.now < self->resumes[rank])

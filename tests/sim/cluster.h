@@ -6,7 +6,7 @@
 #include "node.h"
 
 typedef struct cluster {
-    roster roster;
+    topology topology;
     dice dice;
     timeline timeline;
     network network;
@@ -23,8 +23,9 @@ typedef struct program {
     void *state;
 } program;
 
-/* Takes over the roster. `self` must not move afterwards. */
-void cluster_open(cluster *self, roster roster, dice dice, conditions conditions, tuning tuning);
+/* Takes over the topology. `self` must not move afterwards. */
+void cluster_open(cluster *self, topology topology, dice dice, conditions conditions,
+                  tuning tuning);
 void cluster_free(cluster *self);
 
 /* Wakes every rank, and returns when all are asleep and nothing is on its way. */

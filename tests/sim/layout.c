@@ -14,7 +14,7 @@ const char *const layout_names[LAYOUT_COUNT] = {
     [SCATTERED] = "scattered",
 };
 
-static int host_for(layout layout, int rank, const roster *so_far, dice *dice)
+static int host_for(layout layout, int rank, const topology *so_far, dice *dice)
 {
     switch (layout) {
     case A_HOST_EACH:
@@ -34,11 +34,11 @@ static int host_for(layout layout, int rank, const roster *so_far, dice *dice)
     }
 }
 
-roster lay_out(layout layout, int size, dice *dice)
+topology lay_out(layout layout, int size, dice *dice)
 {
-    roster self = {.size = size,
-                   .hosts = heap_take((size_t)size, sizeof(int)),
-                   .host_names = heap_take((size_t)size, sizeof(host_name))};
+    topology self = {.size = size,
+                     .hosts = heap_take((size_t)size, sizeof(int)),
+                     .host_names = heap_take((size_t)size, sizeof(host_name))};
 
     for (int rank = 0; rank < size; rank++) {
         int host = self.hosts[rank] = host_for(layout, rank, &self, dice);
@@ -49,13 +49,13 @@ roster lay_out(layout layout, int size, dice *dice)
     return self;
 }
 
-int largest_host_of(const roster *roster)
+int largest_host_of(const topology *topology)
 {
-    int *sizes = heap_take((size_t)roster->host_count, sizeof *sizes);
+    int *sizes = heap_take((size_t)topology->host_count, sizeof *sizes);
     int largest = 0;
 
-    for (int rank = 0; rank < roster->size; rank++) {
-        int size = ++sizes[roster->hosts[rank]];
+    for (int rank = 0; rank < topology->size; rank++) {
+        int size = ++sizes[topology->hosts[rank]];
 
         largest = MAX(largest, size);
     }

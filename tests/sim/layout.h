@@ -3,7 +3,7 @@
 #define SIM_LAYOUT_H
 
 #include "dice.h"
-#include "model/roster.h"
+#include "model/topology.h"
 
 typedef enum layout {
     ONE_HOST,
@@ -18,9 +18,9 @@ typedef enum layout {
 
 extern const char *const layout_names[LAYOUT_COUNT];
 
-/* Release it with roster_free(). */
-roster lay_out(layout layout, int size, dice *dice);
+/* Release it with topology_free(). */
+topology lay_out(layout layout, int size, dice *dice);
 
-int largest_host_of(const roster *roster);
+int largest_host_of(const topology *topology);
 
 #endif

@@ -8,7 +8,8 @@
 
 static roundel_link *peer_of(const roundel_link *link, int peer)
 {
-    require(!link->closed && peer >= 0 && peer < link->network->roster->size && peer != link->rank,
+    require(!link->closed && peer >= 0 && peer < link->network->topology->size &&
+                peer != link->rank,
             "transport", "rank %d tried rank %d%s", link->rank, peer,
             link->closed ? " after it had closed" : "");
     return &link->network->links[peer];
@@ -86,7 +87,7 @@ void link_lose_packets(roundel_link *from, int peer, int64_t time)
 
 void link_close(roundel_link *link)
 {
-    for (int peer = 0; !link->closed && peer < link->network->roster->size; peer++) {
+    for (int peer = 0; !link->closed && peer < link->network->topology->size; peer++) {
         roundel_link *other = &link->network->links[peer];
 
         link_lose_packets(other, link->rank, -1);

@@ -43,10 +43,11 @@ static void on_done(roundel_status status, const char *message, void *user)
 static void open_job(job *self, int size, size_t window)
 {
     dice dice = {0};
-    roster roster = lay_out(EIGHT_A_HOST, size, &dice);
+    topology topology = lay_out(EIGHT_A_HOST, size, &dice);
 
     *self = (job){.size = size};
-    cluster_open(&self->cluster, roster, dice, (conditions){.capacity = SIZE_MAX, .window = window},
+    cluster_open(&self->cluster, topology, dice,
+                 (conditions){.capacity = SIZE_MAX, .window = window},
                  (tuning){.fusion_threshold = FUSION_THRESHOLD, .lends = true});
 }
 
@@ -106,7 +107,7 @@ static void report_and_close(job *self)
 static void allreduce_and_verify(job *self, const char *name, size_t bytes)
 {
     const sample values = {ROUNDEL_FLOAT32, MIXED, bytes};
-    const recipe sum = {.count = self->size, .hosts = self->cluster.roster.hosts};
+    const recipe sum = {.count = self->size, .hosts = self->cluster.topology.hosts};
     int64_t count = (int64_t)(bytes / sizeof(float));
     char *all = heap_take((size_t)self->size, bytes);
 

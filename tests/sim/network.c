@@ -5,10 +5,10 @@
 
 void network_open(network *self)
 {
-    size_t size = (size_t)self->roster->size;
+    size_t size = (size_t)self->topology->size;
 
     self->links = heap_take(size, sizeof *self->links);
-    for (int rank = 0; rank < self->roster->size; rank++) {
+    for (int rank = 0; rank < self->topology->size; rank++) {
         self->links[rank] = (roundel_link){
             .network = self, .rank = rank, .outgoing = heap_take(size, sizeof(stream *))};
     }
@@ -16,8 +16,8 @@ void network_open(network *self)
 
 void network_free(network *self)
 {
-    for (roundel_link *link = self->links; link < self->links + self->roster->size; link++) {
-        for (int peer = 0; peer < self->roster->size; peer++) {
+    for (roundel_link *link = self->links; link < self->links + self->topology->size; link++) {
+        for (int peer = 0; peer < self->topology->size; peer++) {
             link_lose_packets(link, peer, -1);
             heap_return(link->outgoing[peer]);
         }
@@ -34,7 +34,7 @@ roundel_link *network_link(const network *self, int rank)
 
 void network_cut(network *self, int rank)
 {
-    for (int peer = 0; peer < self->roster->size; peer++) {
+    for (int peer = 0; peer < self->topology->size; peer++) {
         if (one_in(self->dice, 2))
             link_lose_packets(&self->links[rank], peer, self->timeline->now);
     }
@@ -55,8 +55,8 @@ int network_connections(const network *self, int rank)
 {
     int count = 0;
 
-    for (int peer = 0; peer < self->roster->size; peer++) {
-        bool remote = self->roster->hosts[peer] != self->roster->hosts[rank];
+    for (int peer = 0; peer < self->topology->size; peer++) {
+        bool remote = self->topology->hosts[peer] != self->topology->hosts[rank];
 
         for (int channel = 0; remote && channel < NETWORK_CHANNELS; channel++) {
             count += has_carried(&self->links[rank], peer, channel) ||

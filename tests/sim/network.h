@@ -6,7 +6,7 @@
 #include <roundel/transport.h>
 
 #include "dice.h"
-#include "model/roster.h"
+#include "model/topology.h"
 #include "timeline.h"
 
 /* No fewer than the library uses. */
@@ -26,7 +26,7 @@ typedef struct conditions {
 } conditions;
 
 typedef struct network {
-    const roster *roster;
+    const topology *topology;
     conditions conditions;
     timeline *timeline;
     dice *dice;

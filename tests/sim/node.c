@@ -20,14 +20,15 @@ node *node_new(network *network, int rank, tuning tuning)
 {
     node *self = heap_take(1, sizeof *self);
     roundel_link *link = network_link(network, rank);
-    routes routes = {.roster = network->roster, .rank = rank, .window = network->conditions.window};
+    routes routes = {
+        .topology = network->topology, .rank = rank, .window = network->conditions.window};
     policy policy = {.algorithm = tuning.algorithm, .fusion_threshold = tuning.fusion_threshold};
 
     routes.by[ROUTE_REMOTE] = (route){.transport = &streams, .link = link};
     if (tuning.lends)
         routes.by[ROUTE_LOCAL] = (route){.transport = &streams_and_loans, .link = link};
     self->rank = rank;
-    self->size = network->roster->size;
+    self->size = network->topology->size;
 
     heap_charge(&self->memory);
     require(
@@ -47,18 +48,18 @@ void node_free(node *self)
     heap_return(self);
 }
 
-static void add_copy(request_queue *mail, request *borrowed, int unit_length)
+static void add_copy(request_queue *submitted, request *borrowed, int group_length)
 {
-    borrowed->unit_length = (size_t)unit_length;
+    borrowed->group_length = (size_t)group_length;
 
     request *copy = request_clone(borrowed);
     require(copy != NULL, "simulator", "out of memory");
-    queue_push(mail, copy);
+    queue_push(submitted, copy);
 }
 
 void node_submit(node *self, const roundel_op *ops, int count)
 {
-    request_queue mail = {0};
+    request_queue submitted = {0};
 
     heap_charge(&self->memory);
     for (int i = 0; i < count; i++) {
@@ -67,9 +68,9 @@ void node_submit(node *self, const roundel_op *ops, int count)
 
         require(request_from_op(&borrowed, &ops[i], self->rank, self->size, &fault) == ROUNDEL_OK,
                 "status", "%s", fault.message);
-        add_copy(&mail, &borrowed, count);
+        add_copy(&submitted, &borrowed, count);
     }
-    engine_submit(&self->engine, &mail);
+    engine_submit(&self->engine, &submitted);
     heap_charge(NULL);
 }
 
@@ -77,20 +78,17 @@ void node_submit(node *self, const roundel_op *ops, int count)
 static void submit_bare(node *self, roundel_collective collective, request bare)
 {
     static const int64_t no_shape[1];
-    request_queue mail = {0};
+    request_queue submitted = {0};
 
     bare.key = (key){.name = "", .ordinal = collective != 0 ? ORDINAL_OF_SET_CHANGE : 0};
     bare.signature = (signature){
-        .treatment = {.collective = collective,
-                      .dtype = ROUNDEL_UINT8,
-                      .prescale = 1,
-                      .postscale = 1},
+        .params = {.collective = collective, .dtype = ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
         .shape = no_shape,
         .subject = "",
     };
     heap_charge(&self->memory);
-    add_copy(&mail, &bare, 1);
-    engine_submit(&self->engine, &mail);
+    add_copy(&submitted, &bare, 1);
+    engine_submit(&self->engine, &submitted);
     heap_charge(NULL);
 }
 
@@ -128,7 +126,7 @@ bool node_turn(node *self)
     heap_charge(&self->memory);
     bool moved = engine_turn(&self->engine);
     while ((completed = engine_take_completed(&self->engine)) != NULL) {
-        if (!completed->ghost)
+        if (!completed->is_placeholder)
             request_call_back(completed);
         heap_return(completed->message);
         free(completed);
@@ -142,7 +140,7 @@ void node_each_running(const node *self, void (*visit)(void *user))
 {
     for (const lane *at = self->engine.lanes; at < self->engine.lanes + LANE_COUNT; at++) {
         EACH_REQUEST (&at->batch) {
-            if (!at->comparing && !each->ghost)
+            if (!at->comparing && !each->is_placeholder)
                 visit(each->user);
         }
     }

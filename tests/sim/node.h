@@ -3,7 +3,7 @@
 #define SIM_NODE_H
 
 #include "heap.h"
-#include "model/vocabulary.h"
+#include "model/traits.h"
 #include "network.h"
 
 typedef struct node node;

@@ -11,8 +11,8 @@ player *player_new(uint64_t seed)
     dice dice = {seed};
 
     script_draw(script, &dice);
-    cluster_open(&self->cluster, script->roster, dice, script->conditions, script->tuning);
-    for (int rank = 0; rank < script->roster.size; rank++)
+    cluster_open(&self->cluster, script->topology, dice, script->conditions, script->tuning);
+    for (int rank = 0; rank < script->topology.size; rank++)
         self->actors[rank].tickets =
             heap_take((size_t)script->unit_count * MAX_GROUP, sizeof(ticket));
     self->ending_time = INT64_MAX;
@@ -21,7 +21,7 @@ player *player_new(uint64_t seed)
 
 void player_free(player *self)
 {
-    for (int rank = 0; rank < self->script.roster.size; rank++)
+    for (int rank = 0; rank < self->script.topology.size; rank++)
         heap_return(self->actors[rank].tickets);
     for (int i = 0; i < MAX_TENSORS; i++) {
         heap_return(self->reduced[i][0].data);
@@ -225,7 +225,7 @@ void player_play(player *self)
 
 void player_leave(player *self)
 {
-    for (int rank = 0; rank < self->script.roster.size; rank++)
+    for (int rank = 0; rank < self->script.topology.size; rank++)
         leave(self, rank);
     player_play(self);
 }

@@ -22,7 +22,8 @@ typedef struct ticket {
 
 /* One rank's program. */
 typedef struct actor {
-    /* The units that it has yet to submit in the round before `next_round`, the next one last. */
+    /* The op groups that it has yet to submit in the round before `next_round`, the next one last.
+     */
     int agenda[MAX_UNITS_A_ROUND];
     int agenda_length;
     int next_round;
@@ -35,7 +36,7 @@ typedef struct actor {
     bool left;
     int farewells;
 
-    /* Indexed by unit * MAX_GROUP + position. */
+    /* Indexed by op group * MAX_GROUP + position. */
     ticket *tickets;
     /* Those indices for the requests that succeeded, as they completed. */
     int history[MAX_TENSORS];

@@ -14,7 +14,7 @@ typedef struct plan {
     int64_t elements;
     /* The ranks host by host, and the size of each host, as the reference has them. */
     int hosts;
-    int *seating;
+    int *by_host;
     int *host_sizes;
     /* Where the shares of a reduce-scatter or a gather begin, and the rank of each, or -1. */
     int shares;
@@ -33,15 +33,15 @@ static int64_t draw_share(const plan *self, dice *dice)
 static int owner_of_share(const plan *self, int share)
 {
     int host = share % self->hosts;
-    int seat = share / self->hosts;
+    int place = share / self->hosts;
 
     if (self->trial->method == SCATTER)
         return share;
-    if (seat >= self->host_sizes[host])
+    if (place >= self->host_sizes[host])
         return -1;
     while (host > 0)
-        seat += self->host_sizes[--host];
-    return self->seating[seat];
+        place += self->host_sizes[--host];
+    return self->by_host[place];
 }
 
 static void draw_shares(plan *self, dice *dice)
@@ -86,7 +86,7 @@ static void build_exchange(const plan *self, schedule *out, const workload *work
 static void build(const plan *self, schedule *out, const team *team)
 {
     const trial *trial = self->trial;
-    treatment sum = {.collective = ROUNDEL_ALLREDUCE,
+    op_params sum = {.collective = ROUNDEL_ALLREDUCE,
                      .dtype = ROUNDEL_FLOAT32,
                      .wire_dtype = trial->compressed ? ROUNDEL_FLOAT16 : 0,
                      .prescale = 1,
@@ -135,11 +135,11 @@ static term promised_sum(const plan *self, int64_t position)
     term *leaves = heap_take((size_t)self->size + (size_t)self->hosts, sizeof *leaves);
     term *of_hosts = leaves + self->size;
 
-    for (int seat = 0; seat < self->size; seat++)
-        leaves[seat] = term_convert(term_of_input(self->seating[seat], position),
-                                    compressed ? FORM_PACKED_RAW : FORM_RAW);
-    for (int host = 0, seat = 0; host < self->hosts; seat += self->host_sizes[host++])
-        of_hosts[host] = term_convert(pairwise_tree(leaves + seat, self->host_sizes[host]),
+    for (int place = 0; place < self->size; place++)
+        leaves[place] = term_convert(term_of_input(self->by_host[place], position),
+                                     compressed ? FORM_PACKED_RAW : FORM_RAW);
+    for (int host = 0, place = 0; host < self->hosts; place += self->host_sizes[host++])
+        of_hosts[host] = term_convert(pairwise_tree(leaves + place, self->host_sizes[host]),
                                       rounds_hosts ? FORM_PACKED_HOST : FORM_PARTIAL);
 
     term sum = pairwise_tree(of_hosts, self->hosts);
@@ -203,7 +203,7 @@ static void build_and_verify(const plan *self)
     for (int rank = 0; rank < self->size; rank++) {
         team team;
 
-        require(team_init(&team, trial->roster, NULL, self->size, rank), "simulator",
+        require(team_init(&team, trial->topology, NULL, self->size, rank), "simulator",
                 "out of memory");
         build(self, &schedules[rank], &team);
         team_free(&team);
@@ -223,7 +223,7 @@ static bool suits(const trial *self)
 {
     team first;
 
-    require(team_init(&first, self->roster, NULL, self->roster->size, 0), "simulator",
+    require(team_init(&first, self->topology, NULL, self->topology->size, 0), "simulator",
             "out of memory");
 
     bool suited = self->method != SCATTER || team_is_one_level(&first);
@@ -233,22 +233,22 @@ static bool suits(const trial *self)
 
 bool trial_run(const trial *self, dice *dice)
 {
-    int size = self->roster->size;
+    int size = self->topology->size;
     plan plan = {.trial = self, .size = size, .elements = (int64_t)self->grain * self->grains};
 
     if (!suits(self))
         return false;
-    plan.seating = heap_take((size_t)size, sizeof(int));
+    plan.by_host = heap_take((size_t)size, sizeof(int));
     plan.host_sizes = heap_take((size_t)size, sizeof(int));
-    plan.hosts = reference_hosts(&(recipe){.count = size, .hosts = self->roster->hosts},
-                                 plan.seating, plan.host_sizes);
+    plan.hosts = reference_hosts(&(recipe){.count = size, .hosts = self->topology->hosts},
+                                 plan.by_host, plan.host_sizes);
     if (self->method == SCATTER || self->method == RAILS)
         draw_shares(&plan, dice);
     if (self->method == EXCHANGE)
         draw_deal(&plan, dice);
     build_and_verify(&plan);
 
-    heap_return(plan.seating);
+    heap_return(plan.by_host);
     heap_return(plan.host_sizes);
     heap_return(plan.bounds);
     heap_return(plan.owners);

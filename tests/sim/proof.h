@@ -3,7 +3,7 @@
 #define SIM_PROOF_H
 
 #include "dice.h"
-#include "model/roster.h"
+#include "model/topology.h"
 
 /* X(constant, name) */
 #define METHOD_MAP(X)                                                                              \
@@ -22,7 +22,7 @@ typedef enum method {
 } method;
 
 typedef struct trial {
-    const roster *roster;
+    const topology *topology;
     method method;
     /* Sizes are multiples of this many elements. */
     int grain;

@@ -37,11 +37,11 @@ static void draw_machines(script *self, dice *dice)
     int size = 1 + roll(dice, one_in(dice, 12) ? MAX_RANKS : 10);
 
     self->layout = (layout)roll(dice, LAYOUT_COUNT);
-    self->roster = lay_out(self->layout, size, dice);
+    self->topology = lay_out(self->layout, size, dice);
     self->conditions.delay_bits = roll(dice, 12);
     self->conditions.fragments = !one_in(dice, 4);
     self->conditions.capacity = PICK(dice, capacities);
-    self->conditions.window = (size_t)largest_host_of(&self->roster) * WINDOW_PER_RANK
+    self->conditions.window = (size_t)largest_host_of(&self->topology) * WINDOW_PER_RANK
                               << roll(dice, 3);
     self->tuning.algorithm = (algorithm)roll(dice, ALGORITHM_TREE);
     self->tuning.fusion_threshold = PICK(dice, thresholds);
@@ -119,7 +119,7 @@ static void pair_off(unit *self, dice *dice)
 
 static void add_operations(script *self, int number, dice *dice)
 {
-    bool sends = self->roster.size > 1 && one_in(dice, 8);
+    bool sends = self->topology.size > 1 && one_in(dice, 8);
     unit *added = sends ? add_unit(self, 0, ROUNDEL_SEND) : add_unit(self, draw_set(self, dice), 0);
     bool ordered = self->uses_ordered_mode && one_in(dice, 4) && !sends;
     int priority = one_in(dice, self->priority_rarity) ? roll(dice, 4) - 1 : 0;
@@ -137,7 +137,7 @@ static void add_operations(script *self, int number, dice *dice)
     }
 }
 
-/* Each member but one runs out of data at some unit of the round. */
+/* Each member but one runs out of data at some op group of the round. */
 static void add_join(script *self, int first, dice *dice)
 {
     int join = self->unit_count;
@@ -181,10 +181,10 @@ static void decide_outcome(unit *self, dice *dice)
 static void add_set(script *self, dice *dice)
 {
     rank_list *set = &self->sets[self->set_count];
-    int certain = roll(dice, self->roster.size);
+    int certain = roll(dice, self->topology.size);
     int rarity = 2 + roll(dice, 3);
 
-    for (int rank = 0; rank < self->roster.size; rank++) {
+    for (int rank = 0; rank < self->topology.size; rank++) {
         if (rank == certain || one_in(dice, rarity))
             set->ranks[set->count++] = rank;
     }
@@ -222,18 +222,18 @@ void script_draw(script *self, dice *dice)
     draw_machines(self, dice);
     self->uses_ordered_mode = one_in(dice, 2);
     self->priority_rarity = 1 << roll(dice, 3);
-    for (int rank = 0; rank < self->roster.size; rank++)
+    for (int rank = 0; rank < self->topology.size; rank++)
         self->sets[0].ranks[self->sets[0].count++] = rank;
     self->set_exists[self->set_count++] = true;
     for (int rounds = 2 + roll(dice, MAX_ROUNDS - 1); rounds > 0; rounds--)
         add_round(self, dice);
 
     for (int i = 0; i < self->unit_count; i++) {
-        for (int rank = 0; rank < self->roster.size; rank++)
+        for (int rank = 0; rank < self->topology.size; rank++)
             submits += unit_is_submitted_by(&self->units[i], rank);
     }
     self->ending = PICK(dice, endings);
     /* The sequencer has the most to leave unfinished. */
-    self->victim = one_in(dice, 2) ? 0 : roll(dice, self->roster.size);
+    self->victim = one_in(dice, 2) ? 0 : roll(dice, self->topology.size);
     self->submits_before_ending = 1 + roll(dice, submits);
 }

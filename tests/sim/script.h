@@ -45,7 +45,7 @@ typedef struct unit {
     rank_list members;
     /* For each member, whether it joins instead of submitting this. */
     bool absent[MAX_RANKS];
-    /* Where there are absent members, the unit that is their join. */
+    /* Where there are absent members, the op group that is their join. */
     int join;
     /* How the rank `dissenter` departs from the others' last tensor. */
     discord discord;
@@ -65,7 +65,7 @@ typedef enum ending {
 
 typedef struct script {
     layout layout;
-    roster roster;
+    topology topology;
     conditions conditions;
     tuning tuning;
     bool uses_ordered_mode;
@@ -78,7 +78,7 @@ typedef struct script {
     int set_count;
 
     /* A rank waits for its requests of one round, and for nothing else, before it starts the next.
-     * Round i has the units from round_starts[i] to round_starts[i + 1]. */
+     * Round i has the op groups from round_starts[i] to round_starts[i + 1]. */
     int round_count;
     int round_starts[MAX_ROUNDS + 1];
     int unit_count;
@@ -90,7 +90,7 @@ typedef struct script {
     int submits_before_ending;
 } script;
 
-/* `self` starts as all zeros. The caller frees the roster. */
+/* `self` starts as all zeros. The caller frees the topology. */
 void script_draw(script *self, dice *dice);
 
 /* The rank's place among the members, or -1. */

@@ -9,14 +9,14 @@
 #include "parse.h"
 
 /* Flushed, so that the last line names the seed even if the program is killed. */
-static void introduce(const script *script, int64_t seed)
+static void exchange_settings(const script *script, int64_t seed)
 {
     static const char *const endings[] = {[RUNS_TO_THE_END] = "no failure",
                                           [CRASH] = "a crash",
                                           [CRASH_IN_MID_SPEECH] = "a crash while sending",
                                           [EARLY_SHUTDOWN] = "a shutdown"};
 
-    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, script->roster.size,
+    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, script->topology.size,
            layout_names[script->layout], algorithm_names[script->tuning.algorithm],
            script->tuning.lends ? "shared memory" : "streams", endings[script->ending]);
     (void)fflush(stdout);
@@ -30,7 +30,7 @@ static void summarise(const player *self)
     int cut_short = 0;
     int joins = 0;
 
-    for (const actor *one = self->actors; one < self->actors + script->roster.size; one++) {
+    for (const actor *one = self->actors; one < self->actors + script->topology.size; one++) {
         for (int i = 0; i < script->unit_count * MAX_GROUP; i++) {
             const ticket *each = &one->tickets[i];
             const unit *unit = &script->units[i / MAX_GROUP];
@@ -53,7 +53,7 @@ static void play(int64_t seed)
     check_context("seed %" PRId64, seed);
 
     player *job = player_new((uint64_t)seed);
-    introduce(&job->script, seed);
+    exchange_settings(&job->script, seed);
     player_play(job);
     audit_rest(job);
     player_leave(job);

@@ -148,7 +148,7 @@ static void reduce_sparsely(block out[2], const unit *unit, const tensor *self, 
     heap_return(sums);
 }
 
-static void reduce(block out[2], const roster *roster, const unit *unit, const tensor *self)
+static void reduce(block out[2], const topology *topology, const unit *unit, const tensor *self)
 {
     int hosts[MAX_RANKS];
     recipe how = {.reduction = self->op.reduction,
@@ -161,7 +161,7 @@ static void reduce(block out[2], const roster *roster, const unit *unit, const t
                   .wire_dtype = self->op.wire_dtype};
 
     for (int member = 0; member < how.count; member++)
-        hosts[member] = roster->hosts[how.ranks[member]];
+        hosts[member] = topology->hosts[how.ranks[member]];
     if (self->op.collective == ROUNDEL_SPARSE_ALLREDUCE) {
         reduce_sparsely(out, unit, self, &how);
         return;
@@ -223,7 +223,7 @@ bool buffers_are_right(const buffers *self, const script *script, const unit *un
         return has_right_rows(self->results[0], unit, tensor, member);
 
     if (reduced[0].data == NULL)
-        reduce(reduced, &script->roster, unit, tensor);
+        reduce(reduced, &script->topology, unit, tensor);
     if (collective == ROUNDEL_REDUCE_SCATTER)
         return equal(self->results[0], share_of_rows(reduced[0], unit, tensor, member));
     return equal(self->results[0], reduced[0]) && equal(self->results[1], reduced[1]);

@@ -42,16 +42,16 @@ static bool check_reduction(const kernel_set *kernels, sample sample, const reci
     static char inputs[MAX_OPERANDS][LONGEST * 8 + 8];
     static char copy[LONGEST * 8 + 8];
     static char wanted[LONGEST * 8];
-    treatment treatment = {.dtype = sample.dtype,
-                           .reduction = recipe->reduction,
-                           .prescale = recipe->prescale,
-                           .postscale = recipe->postscale};
+    op_params params = {.dtype = sample.dtype,
+                        .reduction = recipe->reduction,
+                        .prescale = recipe->prescale,
+                        .postscale = recipe->postscale};
     reducer reducer;
     size_t bytes = count * reference_bytes(sample.dtype);
     operand operands[MAX_OPERANDS];
     char what[128];
 
-    reducer_init(&reducer, kernels, &treatment, &(team){.size = recipe->count});
+    reducer_init(&reducer, kernels, &params, &(team){.size = recipe->count});
     for (int i = 0; i < recipe->count; i++) {
         reference_fill(inputs[i] + i % 8, sample, i, 0, (int64_t)count);
         operands[i] = (operand){inputs[i] + i % 8, FORM_RAW};

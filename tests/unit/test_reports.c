@@ -1,7 +1,7 @@
 /* What rank 0 says of a job of thousands of ranks that stands still. */
 #include <stdio.h>
 
-#include "vigil/roll.h"
+#include "watchdog/report_set.h"
 
 #include "unit.h"
 
@@ -12,20 +12,20 @@ enum {
 
 static int hosts[RANKS];
 static host_name names[RANKS / RANKS_PER_HOST];
-static const roster job = {RANKS, RANKS / RANKS_PER_HOST, hosts, names};
+static const topology job = {RANKS, RANKS / RANKS_PER_HOST, hosts, names};
 
 /* A rank waits for 1,000 operations, of which the oldest is named by its number modulo `kinds`.
  * Those that are multiples of 7 lack the one that was asked about. */
-static roll_call call_roll(int kinds)
+static report_set call_roll(int kinds)
 {
-    roll_call roll = {0};
+    report_set roll = {0};
     char name[32];
 
     assert_true(roll_begin(&roll, &job));
     for (int rank = 0; rank < RANKS; rank++) {
         report own = {.rank = rank,
                       .answer = rank % 7 == 0 ? ANSWER_LACKS_IT : ANSWER_HAS_IT,
-                      .pulse = {60, 3, 3},
+                      .heartbeat = {60, 3, 3},
                       .pending = 1000};
         int length = snprintf(name, sizeof name, "layer %d", rank % kinds);
         buffer message = {0};
@@ -34,10 +34,10 @@ static roll_call call_roll(int kinds)
 
         hosts[rank] = rank / RANKS_PER_HOST;
         (void)snprintf(names[hosts[rank]].string, sizeof(host_name), "node%d", hosts[rank]);
-        own.waits[0] = (mention){ROUNDEL_ALLREDUCE,
-                                 {.name = name, .length = (size_t)length},
-                                 .awaits_verdict = true,
-                                 .age = 60 + (rank == 1)};
+        own.waits[0] = (op_ref){ROUNDEL_ALLREDUCE,
+                                {.name = name, .length = (size_t)length},
+                                .awaits_response = true,
+                                .age = 60 + (rank == 1)};
         put_report(&message, 1, &own);
         assert_true(next_message(&message, &type, &body));
         roll_add(&roll, rank, (blob){body.at, (size_t)(body.end - body.at)});
@@ -48,7 +48,7 @@ static roll_call call_roll(int kinds)
 
 TEST(a_divergence_names_a_few_groups_and_counts_the_rest)
 {
-    roll_call roll = call_roll(16);
+    report_set roll = call_roll(16);
     char line[4096];
     text out = TEXT_IN(line);
 
@@ -62,8 +62,8 @@ TEST(a_divergence_names_a_few_groups_and_counts_the_rest)
 
 TEST(lateness_names_a_few_ranks_and_counts_the_rest)
 {
-    roll_call roll = call_roll(RANKS);
-    mention oldest = roll_oldest_wait(&roll);
+    report_set roll = call_roll(RANKS);
+    op_ref oldest = roll_oldest_wait(&roll);
     char line[4096];
     text out = TEXT_IN(line);
 
@@ -77,8 +77,8 @@ TEST(lateness_names_a_few_ranks_and_counts_the_rest)
 
 TEST(a_number_that_is_no_rank_has_no_host)
 {
-    assert_string_equal(roster_label(&job, RANKS).string, "rank 4096");
-    assert_string_equal(roster_label(&job, -1).string, "rank -1");
+    assert_string_equal(topology_label(&job, RANKS).string, "rank 4096");
+    assert_string_equal(topology_label(&job, -1).string, "rank -1");
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "model/roster.h"
+#include "model/topology.h"
 #include "parse.h"
 #include "text.h"
 
@@ -72,7 +72,7 @@ TEST(a_list_of_many_ranks_stays_short)
 
     for (int i = 0; i < 500; i++)
         runs[i] = (rank_run){i < 2 ? i : 2 * i, 1};
-    roster_describe(NULL, &out, runs, 500);
+    topology_describe_ranks(NULL, &out, runs, 500);
     assert_string_equal(buffer, "ranks 0-1, 4, 6, 8, 10, 12, 14, 16 and 491 more");
 }
 

@@ -8,8 +8,8 @@
 static const double step_seconds = 0.02;
 
 /* They are too large to allocate for each seed. */
-static council councils[MOST_PROCESSES];
-static endpoint doors[MOST_PROCESSES];
+static council councils[MAX_PROCESSES];
+static endpoint doors[MAX_PROCESSES];
 
 void world_fail(const world *self, const char *what)
 {
@@ -43,7 +43,7 @@ static void post(void *user, const endpoint *door, const letter *letter)
 
 void world_spawn(world *self)
 {
-    if (self->count == MOST_PROCESSES)
+    if (self->count == MAX_PROCESSES)
         return;
 
     int index = self->count++;

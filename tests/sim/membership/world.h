@@ -9,7 +9,7 @@
 #include "membership/council.h"
 
 enum {
-    MOST_PROCESSES = 20
+    MAX_PROCESSES = 20
 };
 
 /* A commit. Each has one before it, and 0 is the state that every process starts with. */
@@ -46,7 +46,7 @@ typedef struct world {
     uint64_t seed;
     dice dice;
     double now;
-    process processes[MOST_PROCESSES];
+    process processes[MAX_PROCESSES];
     int count;
     ARRAY(packet) packets;
     /* One letter in so many is lost, or repeated, or late. 0 for none. */

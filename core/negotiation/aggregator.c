@@ -1,0 +1,188 @@
+#include "aggregator.h"
+
+#include <stdlib.h>
+
+#include "macros.h"
+
+/* NULL if the id has none. */
+static ready_entry *entry_at(const aggregator *self, size_t id)
+{
+    const name *name = names_find(&self->names, id);
+
+    return name != NULL ? name->holder : NULL;
+}
+
+void aggregator_free(aggregator *self)
+{
+    ready_entry *each;
+
+    for (size_t id = 0; id < self->names.by_id.count; id++) {
+        if ((each = entry_at(self, id)) != NULL)
+            aggregator_end_entry(self, each);
+    }
+    while ((each = ready_queue_pop(&self->spare)) != NULL)
+        ready_entry_free(each);
+    for (int i = 0; i < self->child_count; i++)
+        free(self->children[i].names.items);
+    free(self->children);
+    free(self->joined.items);
+    names_free(&self->names);
+}
+
+static void release_name(aggregator *self, name *name)
+{
+    if (name != NULL && --name->references == 0)
+        names_remove(&self->names, name);
+}
+
+/* NULL if memory ran out. */
+static name *learn_name(aggregator *self, child *from, uint32_t id, const key *key)
+{
+    name *learned = array_reserve(&from->names, id + 1) ? names_intern(&self->names, key) : NULL;
+
+    if (learned != NULL) {
+        learned->references++;
+        release_name(self, from->names.items[id]);
+        from->names.items[id] = learned;
+    }
+    self->out_of_memory |= learned == NULL;
+    return learned;
+}
+
+/* NULL if its set has been removed, or if memory ran out. */
+static ready_entry *entry_for(aggregator *self, name *name)
+{
+    if (name->holder != NULL)
+        return name->holder;
+
+    scope *scope = scopes_open(self->scopes, name->key.scope);
+    if (scope == NULL)
+        return NULL;
+
+    ready_entry *opened = self->spare.head != NULL ? ready_queue_pop(&self->spare)
+                                                   : ready_entry_new(self->child_count);
+    if (opened == NULL) {
+        scopes_release(self->scopes, scope);
+        self->out_of_memory = true;
+        return NULL;
+    }
+    opened->name = name;
+    opened->scope = scope;
+    opened->missing = scope->active_children;
+    name->holder = opened;
+    name->references++;
+    return opened;
+}
+
+void aggregator_end_entry(aggregator *self, ready_entry *ready)
+{
+    ready->name->holder = NULL;
+    release_name(self, ready->name);
+    scopes_release(self->scopes, ready->scope);
+    ready_entry_clear(ready, self->child_count);
+    ready_queue_push(&self->spare, ready);
+}
+
+void aggregator_purge(aggregator *self)
+{
+    for (size_t id = 0; id < self->names.by_id.count; id++) {
+        ready_entry *each = entry_at(self, id);
+
+        if (each != NULL && each->scope->entry == NULL)
+            aggregator_end_entry(self, each);
+    }
+}
+
+static void add_claims(aggregator *self, ready_entry *ready, reader *body)
+{
+    bool first = true;
+
+    do {
+        blob ops;
+        rank_run ranks = get_claim(body, self->job_size, &ops);
+
+        body->bad |= first && ops.length == 0;
+        self->out_of_memory |= !body->bad && !ready_entry_add(ready, ranks, ops);
+        first = false;
+    } while (reader_has_more(body) && !self->out_of_memory);
+}
+
+/* A mismatch waits for the last rank too, so that a late rank hears the same response. */
+static void count_arrival(aggregator *self, ready_entry *ready)
+{
+    ready->completed = self->now;
+    if (--ready->missing == 0)
+        ready_queue_push(&self->complete, ready);
+}
+
+static void on_ready(aggregator *self, int index, reader *body)
+{
+    child *from = &self->children[index];
+    key key;
+    uint32_t id = get_ready(body, &key);
+
+    body->bad |= key.name == NULL && (id >= from->names.capacity || from->names.items[id] == NULL);
+    if (body->bad)
+        return;
+
+    name *name = key.name != NULL ? learn_name(self, from, id, &key) : from->names.items[id];
+    ready_entry *ready = name != NULL ? entry_for(self, name) : NULL;
+    if (ready == NULL) {
+        body->at = body->end;
+        return;
+    }
+
+    body->bad |= ready->child_ids[index] != 0 || ready->scope->child_states[index] != ACTIVE;
+    ready->child_ids[index] = id + 1;
+    ready->latest = index;
+    add_claims(self, ready, body);
+    if (!body->bad && !self->out_of_memory)
+        count_arrival(self, ready);
+}
+
+static void admit_join(aggregator *self, int index, scope *scope, join_info info)
+{
+    scope->child_states[index] = JOINED;
+    scope->joins = (join_info){info.last_rank, MAX(scope->joins.unnamed, info.unnamed)};
+    for (size_t id = 0; id < self->names.by_id.count; id++) {
+        ready_entry *each = entry_at(self, id);
+
+        if (each != NULL && each->scope == scope && each->child_ids[index] == 0)
+            count_arrival(self, each);
+    }
+    if (--scope->active_children == 0)
+        self->out_of_memory |= !array_push(&self->joined, scope);
+}
+
+static void on_join(aggregator *self, int index, reader *body)
+{
+    join_info info;
+    scope_id id = get_join(body, self->job_size, &info);
+    scope *scope = body->bad ? NULL : scopes_open(self->scopes, id);
+
+    body->bad |= scope != NULL && scope->child_states[index] != ACTIVE;
+    if (scope != NULL && !body->bad)
+        admit_join(self, index, scope, info);
+    scopes_release(self->scopes, scope);
+}
+
+static void on_close(aggregator *self, reader *body)
+{
+    roundel_fault why;
+
+    get_fault(body, &why);
+    if (!body->bad && self->close_reason.status == ROUNDEL_OK)
+        self->close_reason = why;
+}
+
+void aggregator_receive(aggregator *self, int child, int type, reader *body)
+{
+    if (type == MESSAGE_READY)
+        on_ready(self, child, body);
+    else if (type == MESSAGE_JOIN)
+        on_join(self, child, body);
+    else if (type == MESSAGE_CLOSE)
+        on_close(self, body);
+    else
+        body->bad = true;
+}
