@@ -314,3 +314,11 @@ uid_t endpoint_user_at(int socket)
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 ? other.uid
                                                                              : (uid_t)-1;
 }
+
+bool endpoint_has_foreign_user(int socket)
+{
+    endpoint own;
+
+    return !endpoint_of_socket(socket, &own) ||
+           (endpoint_family(&own) == AF_UNIX && endpoint_user_at(socket) != geteuid());
+}

@@ -101,4 +101,7 @@ bool endpoint_is_connected(int socket);
 /* Whose process has the other end of a local socket, or -1. */
 uid_t endpoint_user_at(int socket);
 
+/* True for a local socket with another user's process at its other end, and in case of doubt. */
+bool endpoint_has_foreign_user(int socket);
+
 #endif

@@ -2,42 +2,14 @@
 
 #include <sodium.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include "descriptor.h"
 
 #define MAGIC "roundel"
 
-_Static_assert(sizeof(job_key) == crypto_auth_hmacsha256_BYTES, "a key is a digest");
-_Static_assert(sizeof(((credential *)0)->proof) == crypto_auth_hmacsha256_BYTES, "so is a proof");
-
-/* libsodium's own source of randomness aborts the process if it fails. Its HMAC does not use that,
- * and so needs no sodium_init() either. */
-bool fill_randomly(void *bytes, size_t count)
-{
-    return TEMP_FAILURE_RETRY(getrandom(bytes, count, 0)) == (ssize_t)count;
-}
-
-bool secret_invent(secret_text *out)
-{
-    unsigned char bits[sizeof out->string / 2];
-
-    return fill_randomly(bits, sizeof bits) &&
-           sodium_bin2hex(out->string, sizeof out->string, bits, sizeof bits) != NULL;
-}
-
-job_key key_derive(const void *secret, size_t secret_bytes, const void *purpose,
-                   size_t purpose_bytes)
-{
-    crypto_auth_hmacsha256_state state;
-    job_key derived;
-
-    crypto_auth_hmacsha256_init(&state, secret, secret_bytes);
-    crypto_auth_hmacsha256_update(&state, purpose, purpose_bytes);
-    crypto_auth_hmacsha256_final(&state, derived.bytes);
-    return derived;
-}
+_Static_assert(sizeof(((credential *)0)->proof) == crypto_auth_hmacsha256_BYTES,
+               "a proof is a digest");
 
 credential credential_make(const exchange *exchange, role maker, claims claims)
 {
@@ -80,15 +52,13 @@ static role other_end(const handshake *self)
     return self->role == CALLER ? CALLEE : CALLER;
 }
 
-bool handshake_begin(handshake *self, int socket, role role, const job_key *key, int callee,
-                     claims own)
+bool handshake_begin(handshake *self, int socket)
 {
     greeting sent = {MAGIC, PROTOCOL_VERSION, {{0}}};
 
-    *self = (handshake){.exchange = {.key = key, .callee = callee}, .role = role, .own = own};
     if (!fill_randomly(&sent.challenge, sizeof sent.challenge))
         return false;
-    *challenge_of(&self->exchange, role) = sent.challenge;
+    *challenge_of(&self->exchange, self->role) = sent.challenge;
     return send_whole(socket, &sent, sizeof sent);
 }
 

@@ -4,43 +4,24 @@
  *   caller   credential   who it is, and an HMAC of that and of both challenges
  *   callee   credential   likewise, once it has checked the caller's
  *
- * Each has a fixed size, and nothing else is read from a stranger. A credential also covers its
- * direction and the callee's number, so it is good for one connection only. */
+ * Each has a fixed size, and nothing else is read from an unproven peer. A credential also covers
+ * its direction and the callee's number, so it is good for one connection only. */
 #ifndef NET_HANDSHAKE_H
 #define NET_HANDSHAKE_H
 
-#include <stdbool.h>
-
 #include "fault.h"
+#include "key.h"
 
 enum {
     /* It covers everything that ranks send each other. */
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
     /* A caller that has not proved itself after this long is dropped. A rank then calls again. */
     HANDSHAKE_SECONDS = 10
 };
 
-typedef struct job_key {
-    unsigned char bytes[ROUNDEL_KEY_BYTES];
-} job_key;
-
-/* A key for one purpose, from which neither `secret` nor any other purpose's key can be found. */
-job_key key_derive(const void *secret, size_t secret_bytes, const void *purpose,
-                   size_t purpose_bytes);
-
 typedef struct challenge {
     unsigned char bytes[20];
 } challenge;
-
-/* False means that errno says why. */
-bool fill_randomly(void *bytes, size_t count);
-
-/* 256 random bits in hexadecimal. False likewise. */
-typedef struct secret_text {
-    char string[65];
-} secret_text;
-
-bool secret_invent(secret_text *out);
 
 /* No version may change this layout, so that any two can refuse each other in words. */
 typedef struct greeting {
@@ -49,7 +30,7 @@ typedef struct greeting {
     challenge challenge;
 } greeting;
 
-/* Their meaning is the user's. */
+/* What one end says of itself. Whoever runs the handshake gives the numbers their meaning. */
 typedef struct claims {
     int32_t rank;
     int32_t detail;
@@ -97,10 +78,15 @@ typedef struct handshake {
     size_t heard_bytes;
 } handshake;
 
-/* The socket is connected, and does not block. `key` outlives the handshake, and a callee's `own`
- * is not used. False means that errno says why. */
-bool handshake_begin(handshake *self, int socket, role role, const job_key *key, int callee,
-                     claims own);
+/* `key` outlives the handshake. A callee's `own` is not used, since it claims in its answer. */
+static inline handshake handshake_make(role role, const job_key *key, int callee, claims own)
+{
+    return (handshake){.exchange = {.key = key, .callee = callee}, .role = role, .own = own};
+}
+
+/* Sends the greeting. The socket is connected, and does not block. False means that errno says
+ * why. */
+bool handshake_begin(handshake *self, int socket);
 
 /* Call it when the socket is readable. It reads nothing that follows the handshake. */
 handshake_result handshake_advance(handshake *self, int socket);

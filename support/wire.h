@@ -1,4 +1,4 @@
-/* The bytes of the control channel.
+/* The one framing of everything that ranks tell each other, apart from tensors.
  *
  * A message is a type byte, a 24-bit length and a body of numbers and blobs. A number has seven
  * bits in each byte, lowest first, and a blob is a number and then that many bytes. Zero bytes
@@ -90,6 +90,15 @@ static inline uint64_t get_number(reader *in, uint64_t max)
     return get_long_number(in, max);
 }
 
+/* Consumes whatever is left. */
+static inline blob get_rest(reader *in)
+{
+    blob rest = {in->at, in->bad ? 0 : (size_t)(in->end - in->at)};
+
+    in->at = in->end;
+    return rest;
+}
+
 /* Whether all of it was read, and was well formed. */
 static inline bool reader_is_spent(const reader *in)
 {
@@ -98,5 +107,14 @@ static inline bool reader_is_spent(const reader *in)
 
 /* Consumes the next message, if all of it is there. The body lives until the buffer is added to. */
 bool next_message(buffer *in, int *type, reader *body);
+
+/* Puts a whole message whose body is at hand. */
+static inline void put_message(buffer *out, int type, blob body)
+{
+    size_t mark = begin_message(out, type);
+
+    put_bytes(out, body);
+    end_message(out, mark);
+}
 
 #endif

@@ -1,12 +1,13 @@
 /* The groups of an elastic job, one after another. */
 #include <inttypes.h>
 #include <math.h>
+#include <poll.h>
 
 #include "clock.h"
 #include "error.h"
 #include "group.h"
 #include "macros.h"
-#include "membership/assembly.h"
+#include "membership/agent.h"
 
 enum {
     /* While there are too few ranks, they look for newcomers this often. */
@@ -22,8 +23,7 @@ static bool is_loss(roundel_status status)
 
 static roundel_status poll_for_change(roundel_group *group)
 {
-    uint8_t is_changing =
-        group->delegate != NULL && assembly_wants_change(group->delegate, group->rank);
+    uint8_t is_changing = group->agent != NULL && agent_wants_change(group->agent, group->rank);
     roundel_status status = roundel_allreduce(group, "roundel_commit", &is_changing, &is_changing,
                                               1, ROUNDEL_UINT8, ROUNDEL_MAX);
     if (status != ROUNDEL_OK || !is_changing)
@@ -40,8 +40,8 @@ roundel_status roundel_commit(roundel_group *group, int leaving)
         return refuse("roundel_commit blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (group->delegate != NULL)
-        assembly_note_commit(group->delegate, group->epoch, leaving != 0);
+    if (group->agent != NULL)
+        agent_note_commit(group->agent, group->epoch, leaving != 0);
     return poll_for_change(group);
 }
 
@@ -50,10 +50,10 @@ int64_t roundel_epoch(const roundel_group *group)
     return group != NULL ? (int64_t)group->epoch : -1;
 }
 
-/* The council starts on the next epoch while the group is still closing. */
-static void give_up(delegate *delegate, roundel_group *group, bool after_timeout)
+/* Consensus starts on the next epoch while the group is still closing. */
+static void give_up(agent *agent, roundel_group *group, bool after_timeout)
 {
-    assembly_seek(delegate, after_timeout);
+    agent_recover(agent, after_timeout);
     if (group != NULL)
         (void)group_end(group);
 }
@@ -65,7 +65,7 @@ static bool has_timed_out(const roundel_group *group)
     return cause != NULL && cause->status == ROUNDEL_ERROR_TIMEOUT;
 }
 
-static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_group **out,
+static roundel_status form_group(agent *agent, uint64_t epoch, roundel_group **out,
                                  roundel_fault *fault)
 {
     roundel_group *self = group_new();
@@ -73,26 +73,24 @@ static roundel_status form_group(delegate *delegate, uint64_t epoch, roundel_gro
 
     if (self == NULL)
         return fail_no_memory(fault);
-    self->options = delegate->options;
-    self->delegate = delegate;
+    self->options = *agent_options(agent);
+    self->agent = agent;
     self->epoch = epoch;
     if (epoch > 1 && self->options.timeline[0] != '\0') {
         text path = TEXT_IN(self->options.timeline);
 
-        text_add(&path, "%s.epoch-%" PRIu64, delegate->options.timeline, epoch);
+        text_add(&path, "%s.epoch-%" PRIu64, agent_options(agent)->timeline, epoch);
     }
 
-    roundel_status status = assembly_form_star(delegate, &star, fault);
+    roundel_status status = agent_open_rendezvous(agent, &star, fault);
     if (status == ROUNDEL_OK)
         status = bootstrap_over(&star, &self->options, &self->job, fault);
-    else
-        rendezvous_close(&star);
     status = group_launch(self, status, fault);
     if (status != ROUNDEL_OK)
         return status;
 
-    self->local_rank = assembly_keep_slot(delegate, self->local_rank);
-    assembly_run(delegate, &self->driver.is_closed, self->options.timeout);
+    self->local_rank = agent_keep_local_rank(agent, self->local_rank);
+    agent_run(agent, &self->driver.is_closed, self->options.timeout);
     *out = self;
     return ROUNDEL_OK;
 }
@@ -113,23 +111,22 @@ static roundel_status await_newcomers(roundel_group *group, double deadline)
     return status;
 }
 
-static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_fault *fault)
+static roundel_status assemble(agent *agent, roundel_group **out, roundel_fault *fault)
 {
-    const options *options = &delegate->options;
+    const options *options = agent_options(agent);
     double deadline = INFINITY;
 
     for (;;) {
         roundel_group *group = NULL;
         uint64_t epoch;
 
-        if (assembly_await_epoch(delegate, &epoch, fault) != ROUNDEL_OK)
+        if (agent_await_epoch(agent, &epoch, fault) != ROUNDEL_OK)
             return fault->status;
         /* The time in which nobody may be admitted does not count. */
         deadline = MIN(deadline, clock_now() + options->start_timeout);
-        deadline =
-            MAX(deadline, clock_now() + assembly_admits_in(delegate) + options->start_timeout);
+        deadline = MAX(deadline, clock_now() + agent_admits_in(agent) + options->start_timeout);
 
-        roundel_status status = form_group(delegate, epoch, &group, fault);
+        roundel_status status = form_group(agent, epoch, &group, fault);
         if (status == ROUNDEL_OK && roundel_size(group) >= options->min_ranks) {
             *out = group;
             return ROUNDEL_OK;
@@ -141,44 +138,37 @@ static roundel_status assemble(delegate *delegate, roundel_group **out, roundel_
                       "(ROUNDEL_START_TIMEOUT)",
                       options->min_ranks, options->start_timeout);
         }
-        give_up(delegate, group, group != NULL && has_timed_out(group));
+        give_up(agent, group, group != NULL && has_timed_out(group));
         if (!is_loss(status) || clock_now() >= deadline)
             return fault->status;
     }
 }
 
-/* A failure ends the delegate too. */
-static roundel_status next_group(delegate *delegate, roundel_status so_far, roundel_group **out,
-                                 roundel_fault *fault)
+/* A failure ends the agent too. */
+static roundel_status next_group(agent *agent, roundel_group **out, roundel_fault *fault)
 {
-    roundel_status status = so_far == ROUNDEL_OK ? assemble(delegate, out, fault) : so_far;
+    roundel_status status = assemble(agent, out, fault);
 
     if (status != ROUNDEL_OK)
-        delegate_stop(delegate);
+        agent_stop(agent);
     return status;
 }
 
 roundel_status elastic_begin(const roundel_config *config, const options *options,
                              roundel_group **out, roundel_fault *fault)
 {
-    delegate *delegate;
-    int founders = 0;
+    agent *agent;
 
-    if (delegate_start(config, options, &delegate, &founders, fault) != ROUNDEL_OK)
+    if (agent_start(config, options, &agent, fault) != ROUNDEL_OK)
         return fault->status;
-    if (founders > 0)
-        options_warn_of_typos(options);
-
-    roundel_status status =
-        founders > 0 ? assembly_await_founders(delegate, founders, fault) : ROUNDEL_OK;
-    return next_group(delegate, status, out, fault);
+    return next_group(agent, out, fault);
 }
 
 void elastic_end(roundel_group *group)
 {
-    if (group->delegate != NULL)
-        delegate_stop(group->delegate);
-    group->delegate = NULL;
+    if (group->agent != NULL)
+        agent_stop(group->agent);
+    group->agent = NULL;
 }
 
 roundel_status group_check_recovery(const roundel_group *group)
@@ -187,9 +177,9 @@ roundel_status group_check_recovery(const roundel_group *group)
         return refuse("roundel_recover blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    if (group->delegate == NULL && group->job.routes.meeting_transport != NULL)
+    if (group->agent == NULL && group->job.routes.meeting_transport != NULL)
         return refuse("a job under MPI cannot recover, since MPI does not outlive a lost rank");
-    if (group->delegate == NULL)
+    if (group->agent == NULL)
         return refuse("this job is not elastic; start it with `roundel run --min-np`, or set "
                       "ROUNDEL_MIN_RANKS");
     return ROUNDEL_OK;
@@ -205,12 +195,12 @@ roundel_status roundel_recover(roundel_group **group)
         return ROUNDEL_ERROR_INVALID;
 
     roundel_group *old = *group;
-    delegate *delegate = old->delegate;
+    agent *agent = old->agent;
     double began = clock_now();
 
     *group = NULL;
-    give_up(delegate, old, has_timed_out(old));
-    if (next_group(delegate, ROUNDEL_OK, group, &fault) != ROUNDEL_OK)
+    give_up(agent, old, has_timed_out(old));
+    if (next_group(agent, group, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     if (*group != NULL && (*group)->rank == 0)
         log_line(&(*group)->options, LOG_WARNING,

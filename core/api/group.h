@@ -18,8 +18,8 @@ struct roundel_group {
     int local_rank;
     int local_size;
     unsigned generation;
-    /* For an elastic job. The delegate goes on to the next group. */
-    struct delegate *delegate;
+    /* For an elastic job. The agent goes on to the next group. */
+    struct agent *agent;
     uint64_t epoch;
 
     harbour harbour;
@@ -37,7 +37,7 @@ struct roundel_group {
 roundel_group *group_new(void);
 roundel_status group_launch(roundel_group *self, roundel_status so_far, roundel_fault *fault);
 
-/* As roundel_shutdown(), but it leaves the delegate alone. */
+/* As roundel_shutdown(), but it leaves the agent alone. */
 roundel_status group_end(roundel_group *self);
 
 /* elastic.c. The last refuses what roundel_recover() would. */

@@ -4,9 +4,9 @@
 
 #include "rendezvous.h"
 
-/* The star has its topology. All ranks get the same result. A job on one host gets loopback, and
- * hosts in a meeting get an empty string. */
-roundel_status addresses_agree(rendezvous *star, const options *options, endpoint_text *out,
+/* The rendezvous has its topology. All ranks get the same result. A job on one host gets loopback,
+ * and hosts in a meeting get an empty string. */
+roundel_status addresses_agree(rendezvous *rendezvous, const options *options, endpoint_text *out,
                                roundel_fault *fault);
 
 #endif

@@ -21,18 +21,19 @@ typedef struct rank_settings {
     double stall_timeout;
 } rank_settings;
 
-typedef struct forming {
+typedef struct bootstrap_state {
     options *options;
     formed_job *out;
     launch launch;
-    rendezvous star;
+    rendezvous rendezvous;
     machine *machines;
     rank_settings *settings;
-} forming;
+} bootstrap_state;
 
-static roundel_status exchange_settings(forming *self, roundel_status status, roundel_fault *fault)
+static roundel_status exchange_settings(bootstrap_state *self, roundel_status status,
+                                        roundel_fault *fault)
 {
-    rendezvous *star = &self->star;
+    rendezvous *rendezvous = &self->rendezvous;
     const char *module = self->out->module.name;
     int choice = self->options->transport.choice;
     rank_settings own;
@@ -48,25 +49,26 @@ static roundel_status exchange_settings(forming *self, roundel_status status, ro
                 sizeof own.transport - 1);
     if (!fill_randomly(own.job_id, sizeof own.job_id) || !fill_randomly(&own.seed, sizeof own.seed))
         status = fail_errno(fault, "cannot get random bytes");
-    return rendezvous_exchange(star, status, &own, sizeof own, self->settings, fault);
+    return rendezvous_exchange(rendezvous, status, &own, sizeof own, self->settings, fault);
 }
 
-static roundel_status compare_transports(const forming *self, roundel_fault *fault)
+static roundel_status compare_transports(const bootstrap_state *self, roundel_fault *fault)
 {
     const rank_settings *all = self->settings;
 
-    for (int rank = 1; rank < self->star.size; rank++) {
+    for (int rank = 1; rank < self->rendezvous.size; rank++) {
         if (strcmp(all[rank].transport, all[0].transport) != 0)
             return fail(fault, ROUNDEL_ERROR_INVALID,
                         "ROUNDEL_TRANSPORT is %s on %s but %s on %s; all ranks need the same",
-                        all[0].transport, topology_label(self->star.topology, 0).string,
-                        all[rank].transport, topology_label(self->star.topology, rank).string);
+                        all[0].transport, topology_label(self->rendezvous.topology, 0).string,
+                        all[rank].transport,
+                        topology_label(self->rendezvous.topology, rank).string);
     }
     return ROUNDEL_OK;
 }
 
 /* An explicit choice of a transport that has collectives is a choice of those. */
-static roundel_status settle_algorithm(const forming *self, const routes *routes,
+static roundel_status settle_algorithm(const bootstrap_state *self, const routes *routes,
                                        roundel_fault *fault)
 {
     const route *remote = &routes->by[ROUTE_REMOTE];
@@ -87,44 +89,45 @@ static roundel_status settle_algorithm(const forming *self, const routes *routes
 }
 
 /* A meeting knows no addresses, so for TCP between hosts the ranks find each other again. */
-static roundel_status leave_meeting_for_tcp(forming *self, roundel_fault *fault)
+static roundel_status leave_meeting_for_tcp(bootstrap_state *self, roundel_fault *fault)
 {
-    rendezvous *star = &self->star;
+    rendezvous *rendezvous = &self->rendezvous;
     store store;
 
-    if (star->meeting == NULL || self->options->transport.choice != TRANSPORT_TCP ||
+    if (rendezvous->meeting == NULL || self->options->transport.choice != TRANSPORT_TCP ||
         self->out->topology.host_count == 1)
         return ROUNDEL_OK;
-    store_in_meeting(&store, star->meeting_transport, star->meeting, star->size);
-    self->launch = (launch){.rank = star->rank, .size = star->size};
+    store_in_meeting(&store, rendezvous->meeting_transport, rendezvous->meeting, rendezvous->size);
+    self->launch = (launch){.rank = rendezvous->rank, .size = rendezvous->size};
 
-    roundel_status status = rendezvous_open(star, &self->launch, &store, self->options, fault);
-    star->topology = &self->out->topology;
+    roundel_status status =
+        rendezvous_open(rendezvous, &self->launch, &store, self->options, fault);
+    rendezvous->topology = &self->out->topology;
     return status;
 }
 
 /* `loaded` is how loading this rank's module went, with `fault`. */
-static roundel_status form_job(forming *self, roundel_status loaded, roundel_fault *fault)
+static roundel_status form_job(bootstrap_state *self, roundel_status loaded, roundel_fault *fault)
 {
-    rendezvous *star = &self->star;
+    rendezvous *rendezvous = &self->rendezvous;
     formed_job *out = self->out;
     roundel_fault of_loading = *fault;
     machine own;
 
     out->routes.topology = &out->topology;
-    out->routes.rank = star->rank;
-    self->machines = calloc((size_t)star->size, sizeof(machine));
-    self->settings = calloc((size_t)star->size, sizeof(rank_settings));
+    out->routes.rank = rendezvous->rank;
+    self->machines = calloc((size_t)rendezvous->size, sizeof(machine));
+    self->settings = calloc((size_t)rendezvous->size, sizeof(rank_settings));
     if (self->machines == NULL || self->settings == NULL)
         return fail_no_memory(fault);
 
-    if (rendezvous_exchange(star, machine_describe(&own, fault), &own, sizeof own, self->machines,
-                            fault) != ROUNDEL_OK)
+    if (rendezvous_exchange(rendezvous, machine_describe(&own, fault), &own, sizeof own,
+                            self->machines, fault) != ROUNDEL_OK)
         return fault->status;
-    if (!machines_to_topology(self->machines, star->size, &out->topology))
+    if (!machines_to_topology(self->machines, rendezvous->size, &out->topology))
         return fail_no_memory(fault);
-    star->topology = &out->topology;
-    out->room = machine_core_supply(self->machines, star->size, star->rank);
+    rendezvous->topology = &out->topology;
+    out->room = machine_core_supply(self->machines, rendezvous->size, rendezvous->rank);
 
     *fault = of_loading;
     if (exchange_settings(self, loaded, fault) != ROUNDEL_OK ||
@@ -136,40 +139,39 @@ static roundel_status form_job(forming *self, roundel_status loaded, roundel_fau
     self->options->timeout = first->timeout;
     self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;
-    if (star->rank == 0 && star->meeting == NULL && out->topology.host_count > 1 &&
+    if (rendezvous->rank == 0 && rendezvous->meeting == NULL && out->topology.host_count > 1 &&
         options_are_open(self->options))
         log_line(self->options, LOG_WARNING,
                  "ROUNDEL_SECRET=none: anyone who can reach these hosts can join the job");
 
     endpoint_text address;
     if (leave_meeting_for_tcp(self, fault) != ROUNDEL_OK ||
-        addresses_agree(star, self->options, &address, fault) != ROUNDEL_OK)
+        addresses_agree(rendezvous, self->options, &address, fault) != ROUNDEL_OK)
         return fault->status;
 
-    job_key key =
-        key_derive(&star->venue.secret.key, sizeof(job_key), &first->seed, sizeof first->seed);
+    job_key key = key_derive(&rendezvous->key, sizeof(job_key), &first->seed, sizeof first->seed);
     roundel_link_config config = {
         .struct_size = sizeof config,
-        .rank = star->rank,
-        .size = star->size,
+        .rank = rendezvous->rank,
+        .size = rendezvous->size,
         .channels = CHANNEL_COUNT,
         .hosts = out->topology.hosts,
         .job_id = first->job_id,
         .address = address.string,
         .timeout = self->options->timeout,
         .start_timeout = self->options->start_timeout,
-        .meeting = star->meeting,
+        .meeting = rendezvous->meeting,
         .key = key.bytes,
         .first_port = self->options->ports.first,
         .last_port = self->options->ports.last,
     };
-    if (links_connect(out, star, &config, self->options, fault) != ROUNDEL_OK)
+    if (links_connect(out, rendezvous, &config, self->options, fault) != ROUNDEL_OK)
         return fault->status;
     return settle_algorithm(self, &out->routes, fault);
 }
 
 /* Lets the module form the job, after loading MPI's if none that can has been chosen. */
-static roundel_status meet_through_module(forming *self, const roundel_config *config,
+static roundel_status meet_through_module(bootstrap_state *self, const roundel_config *config,
                                           roundel_fault *fault)
 {
     const launch *launch = &self->launch;
@@ -190,10 +192,10 @@ static roundel_status meet_through_module(forming *self, const roundel_config *c
         return status;
 
     routes->meeting_transport = meeting_transport;
-    self->star = (rendezvous){.rank = rank,
-                              .size = size,
-                              .meeting_transport = meeting_transport,
-                              .meeting = routes->meeting};
+    self->rendezvous = (rendezvous){.rank = rank,
+                                    .size = size,
+                                    .meeting_transport = meeting_transport,
+                                    .meeting = routes->meeting};
     if (knows_size && (rank != launch->rank || size != launch->size))
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "this was started as rank %d of %d, but to %s it is rank %d of %d",
@@ -204,7 +206,7 @@ static roundel_status meet_through_module(forming *self, const roundel_config *c
     return ROUNDEL_OK;
 }
 
-static roundel_status meet_where_told(forming *self, const roundel_config *config,
+static roundel_status meet_where_told(bootstrap_state *self, const roundel_config *config,
                                       roundel_fault *fault)
 {
     launch *launch = &self->launch;
@@ -214,7 +216,7 @@ static roundel_status meet_where_told(forming *self, const roundel_config *confi
         launch_find_meeting_place(launch, config, self->options->ports, &unplaced);
 
     if (status != ROUNDEL_OK && !launch->needs_mpi)
-        return (*fault = unplaced).status;
+        return fault_copy(fault, &unplaced);
     if (status != ROUNDEL_OK) {
         status = meet_through_module(self, config, fault);
         return status == ROUNDEL_OK ? status
@@ -222,14 +224,15 @@ static roundel_status meet_where_told(forming *self, const roundel_config *confi
                                            unplaced.message, fault->message);
     }
     if (launch->way != BY_AGENT_STORE)
-        return rendezvous_open(&self->star, launch, NULL, self->options, fault);
+        return rendezvous_open(&self->rendezvous, launch, NULL, self->options, fault);
     if (store_of_agent(&store, launch, self->options->start_timeout, fault) != ROUNDEL_OK)
         return fault->status;
-    return rendezvous_open(&self->star, launch, &store, self->options, fault);
+    return rendezvous_open(&self->rendezvous, launch, &store, self->options, fault);
 }
 
 /* What the caller gives comes before the options, and those before the launcher's variables. */
-static roundel_status meet(forming *self, const roundel_config *config, roundel_fault *fault)
+static roundel_status meet(bootstrap_state *self, const roundel_config *config,
+                           roundel_fault *fault)
 {
     const options *options = self->options;
     bool has_store = config->store_set != NULL || config->store_get != NULL;
@@ -253,14 +256,14 @@ static roundel_status meet(forming *self, const roundel_config *config, roundel_
                                          options->secret[0] == '\0', fault);
     if (status != ROUNDEL_OK)
         return status;
-    return rendezvous_open(&self->star, &self->launch, &store, options, fault);
+    return rendezvous_open(&self->rendezvous, &self->launch, &store, options, fault);
 }
 
-static roundel_status finish(forming *self, roundel_status status)
+static roundel_status finish(bootstrap_state *self, roundel_status status)
 {
     if (status != ROUNDEL_OK)
         routes_close(&self->out->routes);
-    rendezvous_close(&self->star);
+    rendezvous_close(&self->rendezvous);
     free(self->machines);
     free(self->settings);
     return status;
@@ -269,7 +272,7 @@ static roundel_status finish(forming *self, roundel_status status)
 roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault)
 {
-    forming self = {.options = options, .out = out};
+    bootstrap_state self = {.options = options, .out = out};
     roundel_fault of_meeting;
     roundel_status loaded = module_load_chosen(options, &out->module, fault);
 
@@ -278,17 +281,17 @@ roundel_status bootstrap(const roundel_config *config, options *options, formed_
         return loaded;
 
     roundel_status status = meet(&self, config, &of_meeting);
-    if (self.star.rank == 0)
+    if (self.rendezvous.rank == 0)
         options_warn_of_typos(options);
     if (status == ROUNDEL_OK)
         return finish(&self, form_job(&self, loaded, fault));
-    return finish(&self, loaded != ROUNDEL_OK ? loaded : (*fault = of_meeting).status);
+    return finish(&self, loaded != ROUNDEL_OK ? loaded : fault_copy(fault, &of_meeting));
 }
 
-roundel_status bootstrap_over(rendezvous *star, options *options, formed_job *out,
+roundel_status bootstrap_over(rendezvous *rendezvous, options *options, formed_job *out,
                               roundel_fault *fault)
 {
-    forming self = {.options = options, .out = out, .star = *star};
+    bootstrap_state self = {.options = options, .out = out, .rendezvous = *rendezvous};
 
     return finish(&self, form_job(&self, module_load_chosen(options, &out->module, fault), fault));
 }

@@ -27,8 +27,8 @@ typedef struct formed_job {
 roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault);
 
-/* The same over a star that is connected already, which it closes. */
-roundel_status bootstrap_over(rendezvous *star, options *options, formed_job *out,
+/* The same over a rendezvous that is open already, which it closes. */
+roundel_status bootstrap_over(rendezvous *rendezvous, options *options, formed_job *out,
                               roundel_fault *fault);
 
 #endif

@@ -9,9 +9,9 @@ enum {
     LONE_WINDOW = 1 << 20
 };
 
-static roundel_status agree_on_window(routes *routes, rendezvous *star, roundel_fault *fault)
+static roundel_status agree_on_window(routes *routes, rendezvous *rendezvous, roundel_fault *fault)
 {
-    uint64_t *windows = calloc((size_t)star->size, sizeof *windows);
+    uint64_t *windows = calloc((size_t)rendezvous->size, sizeof *windows);
     uint64_t own = UINT64_MAX;
 
     if (windows == NULL)
@@ -22,8 +22,9 @@ static roundel_status agree_on_window(routes *routes, rendezvous *star, roundel_
         own = MIN(own, window);
     }
 
-    roundel_status status = rendezvous_exchange(star, ROUNDEL_OK, &own, sizeof own, windows, fault);
-    for (int rank = 0; rank < star->size; rank++)
+    roundel_status status =
+        rendezvous_exchange(rendezvous, ROUNDEL_OK, &own, sizeof own, windows, fault);
+    for (int rank = 0; rank < rendezvous->size; rank++)
         own = MIN(own, windows[rank]);
     routes->window = own;
     free(windows);
@@ -31,24 +32,24 @@ static roundel_status agree_on_window(routes *routes, rendezvous *star, roundel_
 }
 
 static roundel_status connect_route(routes *routes, int index, const roundel_transport *transport,
-                                    rendezvous *star, const roundel_link_config *config,
+                                    rendezvous *rendezvous, const roundel_link_config *config,
                                     roundel_fault *fault)
 {
-    roundel_card *cards = calloc((size_t)star->size, sizeof *cards);
+    roundel_card *cards = calloc((size_t)rendezvous->size, sizeof *cards);
     roundel_link *link = NULL;
     roundel_card card = {0};
 
     if (cards == NULL) {
-        star->broken = true;
+        rendezvous->broken = true;
         return fail_no_memory(fault);
     }
 
     roundel_status status = transport->probe(fault);
     if (status == ROUNDEL_OK)
         status = transport->open(config, &card, &link, fault);
-    status = rendezvous_exchange(star, status, &card, sizeof card, cards, fault);
+    status = rendezvous_exchange(rendezvous, status, &card, sizeof card, cards, fault);
     for (int round = 0; round < transport->connect_rounds && status == ROUNDEL_OK; round++)
-        status = rendezvous_agree(star, transport->connect(link, cards, round, fault), fault);
+        status = rendezvous_agree(rendezvous, transport->connect(link, cards, round, fault), fault);
 
     if (status == ROUNDEL_OK)
         routes->by[index] = (route){transport, link};
@@ -58,17 +59,17 @@ static roundel_status connect_route(routes *routes, int index, const roundel_tra
     return status;
 }
 
-static roundel_status connect_local(routes *routes, rendezvous *star,
+static roundel_status connect_local(routes *routes, rendezvous *rendezvous,
                                     const roundel_link_config *config, const options *options,
                                     roundel_fault *fault)
 {
-    if (connect_route(routes, ROUTE_LOCAL, &shm_transport, star, config, fault) == ROUNDEL_OK)
+    if (connect_route(routes, ROUTE_LOCAL, &shm_transport, rendezvous, config, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
-    if (star->broken)
+    if (rendezvous->broken)
         return fault->status;
     if (options->transport.choice == TRANSPORT_SHM)
         return fail(fault, fault->status, "ROUNDEL_TRANSPORT=shm: %s", fault->message);
-    if (star->rank == 0 && !routes->local_is_for_control)
+    if (rendezvous->rank == 0 && !routes->local_is_for_control)
         log_line(options, LOG_WARNING, "using TCP within hosts, because shared memory failed on %s",
                  fault->message);
     return ROUNDEL_OK;
@@ -98,7 +99,7 @@ static const roundel_transport *asked_for(const formed_job *job, const options *
 }
 
 static roundel_status connect_remote(formed_job *job, const roundel_transport *asked,
-                                     rendezvous *star, roundel_link_config config,
+                                     rendezvous *rendezvous, roundel_link_config config,
                                      roundel_fault *fault)
 {
     const roundel_transport *transport = asked != NULL ? asked : &tcp_transport;
@@ -106,17 +107,18 @@ static roundel_status connect_remote(formed_job *job, const roundel_transport *a
     job->reasons[ROUTE_REMOTE] = asked != NULL                  ? ASKED_FOR
                                  : job->topology.host_count > 1 ? "between hosts"
                                                                 : "as shared memory failed";
-    if (asked == NULL && star->meeting != NULL && job->topology.host_count > 1) {
-        transport = star->meeting_transport;
+    if (asked == NULL && rendezvous->meeting != NULL && job->topology.host_count > 1) {
+        transport = rendezvous->meeting_transport;
         job->reasons[ROUTE_REMOTE] = "between hosts, as the ranks met through it";
     }
     if (transport->meet == NULL)
         config.meeting = NULL;
-    return connect_route(&job->routes, ROUTE_REMOTE, transport, star, &config, fault);
+    return connect_route(&job->routes, ROUTE_REMOTE, transport, rendezvous, &config, fault);
 }
 
-roundel_status links_connect(formed_job *job, rendezvous *star, const roundel_link_config *config,
-                             const options *options, roundel_fault *fault)
+roundel_status links_connect(formed_job *job, rendezvous *rendezvous,
+                             const roundel_link_config *config, const options *options,
+                             roundel_fault *fault)
 {
     const topology *topology = &job->topology;
     const roundel_transport *asked = asked_for(job, options);
@@ -134,11 +136,11 @@ roundel_status links_connect(formed_job *job, rendezvous *star, const roundel_li
                                                : ASKED_FOR;
     if ((asked == NULL || asked == &shm_transport || asked->polls) &&
         topology->host_count < topology->size &&
-        connect_local(routes, star, config, options, fault) != ROUNDEL_OK)
+        connect_local(routes, rendezvous, config, options, fault) != ROUNDEL_OK)
         return fault->status;
     if ((topology->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL ||
          routes->local_is_for_control) &&
-        connect_remote(job, asked, star, *config, fault) != ROUNDEL_OK)
+        connect_remote(job, asked, rendezvous, *config, fault) != ROUNDEL_OK)
         return fault->status;
-    return agree_on_window(routes, star, fault);
+    return agree_on_window(routes, rendezvous, fault);
 }

@@ -1,58 +1,47 @@
 #include "rendezvous.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "admission.h"
-#include "blocking.h"
+#include "accept.h"
 #include "clock.h"
-#include "descriptor.h"
+#include "connect.h"
 
-static roundel_status form_star(rendezvous *self, roundel_fault *fault)
+static roundel_status form_star(star *star, locator *locator, roundel_fault *fault)
 {
-    self->sockets = malloc((size_t)self->size * sizeof(int));
-    if (self->sockets == NULL)
+    if (!star_init(star, locator->launch->rank, locator->launch->size))
         return fail_no_memory(fault);
-    for (int rank = 0; rank < self->size; rank++)
-        self->sockets[rank] = -1;
-
-    if (self->size == 1)
+    if (star->size == 1)
         return ROUNDEL_OK;
-    return self->rank == 0 ? admit_ranks(self, fault) : seek_admission(self, fault);
+    return star->rank == 0 ? accept_ranks(star, locator, fault)
+                           : connect_to_rank_0(star, locator, fault);
 }
 
 roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *store,
                                const options *options, roundel_fault *fault)
 {
-    *self = (rendezvous){.rank = launch->rank,
-                         .size = launch->size,
-                         .timeout = options->start_timeout,
-                         .venue = {.launch = launch, .options = options, .store = store}};
+    locator locator = {.launch = launch, .options = options, .store = store};
+    star star;
+    roundel_status status = form_star(&star, &locator, fault);
 
-    roundel_status status = form_star(self, fault);
+    *self = rendezvous_over(star, &locator.secret.key, options->start_timeout);
     if (store != NULL && store->close != NULL)
         store->close(store);
-    self->venue.store = NULL;
     return status;
 }
 
 void rendezvous_close(rendezvous *self)
 {
-    for (int rank = 0; self->sockets != NULL && rank < self->size; rank++)
-        descriptor_close(&self->sockets[rank]);
-    free(self->sockets);
+    star_close(&self->star);
 }
 
-roundel_status rendezvous_lose(rendezvous *self, int rank, roundel_fault *fault)
-{
-    int code = errno;
-    text out = TEXT_IN(fault->message);
+/* Over the star */
 
-    text_add(&out, "lost %s while the job was forming",
-             topology_label(self->topology, rank).string);
-    text_add_errno(&out, code);
+static roundel_status lose(rendezvous *self, int rank, roundel_fault *fault)
+{
     self->broken = true;
-    return fault->status = ROUNDEL_ERROR_PEER_LOST;
+    return star_report_loss(self->topology, rank, fault);
 }
 
 static roundel_status collect(rendezvous *self, roundel_status result, size_t bytes, char *records,
@@ -62,11 +51,10 @@ static roundel_status collect(rendezvous *self, roundel_status result, size_t by
     roundel_fault theirs;
 
     for (int rank = 1; rank < self->size; rank++) {
-        int socket = self->sockets[rank];
+        char *record = bytes > 0 ? records + (size_t)rank * bytes : NULL;
 
-        if (!receive_response(socket, &theirs, deadline) ||
-            (bytes > 0 && !receive_all(socket, records + (size_t)rank * bytes, bytes, deadline)))
-            return rendezvous_lose(self, rank, fault);
+        if (!star_receive(&self->star.streams[rank], &theirs, record, bytes, deadline))
+            return lose(self, rank, fault);
         if (result == ROUNDEL_OK && theirs.status != ROUNDEL_OK) {
             *fault = theirs;
             result = theirs.status;
@@ -78,13 +66,16 @@ static roundel_status collect(rendezvous *self, roundel_status result, size_t by
 static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes, char *records,
                            roundel_fault *fault)
 {
+    blob all = {records, bytes * (size_t)self->size};
+
     result = collect(self, result, bytes, records, fault);
 
-    /* A rank that has gone meanwhile is found by the next exchange, or by its links. */
+    /* A rank that has gone meanwhile is found by the next exchange, or by its links. One that this
+     * rank cannot answer would wait, so then the star has to close. */
     double deadline = clock_now() + self->timeout;
     for (int rank = 1; rank < self->size; rank++) {
-        if (send_response(self->sockets[rank], result, fault, deadline) && result == ROUNDEL_OK)
-            send_all(self->sockets[rank], records, bytes * (size_t)self->size, deadline);
+        if (!star_send(&self->star.streams[rank], result, fault, all, deadline) && errno == ENOMEM)
+            return lose(self, rank, fault);
     }
     return result;
 }
@@ -92,21 +83,20 @@ static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes
 static roundel_status follow(rendezvous *self, roundel_status result, const void *record,
                              size_t bytes, void *records, roundel_fault *fault)
 {
-    /* Longer than rank 0 waits, since it knows whom to blame. */
+    /* This is longer than rank 0 waits, since that knows which rank is missing. */
     double deadline = clock_now() + 2 * self->timeout;
-    int socket = self->sockets[0];
+    record_stream *root = &self->star.streams[0];
 
     /* If rank 0 has given up, sending fails, and its reason is there to be read. */
-    if (send_response(socket, result, fault, deadline))
-        send_all(socket, record, bytes, deadline);
-    if (!receive_response(socket, fault, deadline) ||
-        (fault->status == ROUNDEL_OK &&
-         !receive_all(socket, records, bytes * (size_t)self->size, deadline)))
-        return rendezvous_lose(self, 0, fault);
+    if ((!star_send(root, result, fault, (blob){record, bytes}, deadline) && errno == ENOMEM) ||
+        !star_receive(root, fault, records, bytes * (size_t)self->size, deadline))
+        return lose(self, 0, fault);
 
     self->broken = fault->status == ROUNDEL_ERROR_PEER_LOST;
     return fault->status;
 }
+
+/* In a meeting */
 
 static roundel_status share(rendezvous *self, const void *record, size_t bytes, void *records,
                             roundel_fault *fault)
@@ -116,16 +106,16 @@ static roundel_status share(rendezvous *self, const void *record, size_t bytes, 
     return self->broken ? fault->status : ROUNDEL_OK;
 }
 
-static roundel_status share_faults(rendezvous *self, int culprit, roundel_fault *fault)
+static roundel_status share_faults(rendezvous *self, int failed_rank, roundel_fault *fault)
 {
     roundel_fault *all = calloc((size_t)self->size, sizeof *all);
-    roundel_fault own = self->rank == culprit ? *fault : (roundel_fault){0};
+    roundel_fault own = self->rank == failed_rank ? *fault : (roundel_fault){0};
 
     self->broken = all == NULL;
     if (all == NULL)
         return fail_no_memory(fault);
     if (share(self, &own, sizeof own, all, fault) == ROUNDEL_OK)
-        *fault = all[culprit];
+        *fault = all[failed_rank];
     free(all);
     return fault->status;
 }

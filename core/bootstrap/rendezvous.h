@@ -3,18 +3,20 @@
 #ifndef BOOTSTRAP_RENDEZVOUS_H
 #define BOOTSTRAP_RENDEZVOUS_H
 
-#include "model/topology.h"
-#include "venue.h"
+#include "launch/launch.h"
+#include "options/options.h"
+#include "star.h"
+#include "store/store.h"
 
 typedef struct rendezvous {
     int rank;
     int size;
     double timeout;
-    /* All zeros in a meeting, which the transport guards itself. */
-    venue venue;
-    /* By rank, or -1. Rank 0 has one for every other rank, and they have one for rank 0. */
-    int *sockets;
-    /* Instead of the sockets. They stay the caller's. */
+    /* The key that the ranks have proved, and their connections. Both are zeros in a meeting, which
+     * the transport guards itself. */
+    job_key key;
+    star star;
+    /* Instead of the star. They stay the caller's. */
     const roundel_transport *meeting_transport;
     roundel_meeting *meeting;
     /* Names hosts in messages. NULL until it is known. */
@@ -28,6 +30,12 @@ typedef struct rendezvous {
 roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *store,
                                const options *options, roundel_fault *fault);
 void rendezvous_close(rendezvous *self);
+
+/* Takes over a star that is connected already. */
+static inline rendezvous rendezvous_over(star star, const job_key *key, double timeout)
+{
+    return (rendezvous){star.rank, star.size, timeout, *key, .star = star};
+}
 
 /* Every rank brings the result of its last piece of work, with `fault` if it failed, and a record.
  * If any failed, all get the lowest such rank's fault. Otherwise all get every record, by rank. */

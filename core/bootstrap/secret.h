@@ -2,7 +2,7 @@
 #ifndef BOOTSTRAP_SECRET_H
 #define BOOTSTRAP_SECRET_H
 
-#include "handshake.h"
+#include "key.h"
 #include "launch/launch.h"
 #include "options/options.h"
 

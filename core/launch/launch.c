@@ -1,4 +1,3 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include "launchers.h"
@@ -20,13 +19,6 @@ static const launcher launchers[] = {
     {"HOROVOD_RANK", "HOROVOD_SIZE", .local_size = "HOROVOD_LOCAL_SIZE"},
 };
 static const launcher *const plain = &launchers[0];
-
-const char *launch_variable(const char *name)
-{
-    const char *value = name != NULL ? getenv(name) : NULL;
-
-    return value != NULL && !parse_is_blank(value) ? value : NULL;
-}
 
 static bool is_present(const launcher *launcher)
 {
@@ -114,21 +106,6 @@ roundel_status launch_identify(launch *self, const roundel_config *config, round
                      : refuse_half_a_launcher(fault);
 }
 
-bool launch_set_address(launch *self, const char *typed, size_t length)
-{
-    static const char padding[] = " \t\r\n[]";
-
-    for (; length > 0 && strchr(padding, typed[0]) != NULL; length--)
-        typed++;
-    while (length > 0 && strchr(padding, typed[length - 1]) != NULL)
-        length--;
-    if (length >= sizeof self->address)
-        return false;
-    memcpy(self->address, typed, length);
-    self->address[length] = '\0';
-    return true;
-}
-
 /* Ranks wait for a name that does not resolve yet, but these never will. */
 static bool has_more_than_a_host(const char *address)
 {
@@ -155,7 +132,7 @@ static roundel_status read_given_place(launch *self, const roundel_config *confi
 
     if (address == NULL && !self->is_nested)
         address = launch_variable("MASTER_ADDR");
-    if (address != NULL && !launch_set_address(self, address, strlen(address)))
+    if (address != NULL && !launch_read_address(self->address, address, strlen(address)))
         return fail(fault, ROUNDEL_ERROR_INVALID, "MASTER_ADDR=%s is longer than any host name",
                     quote(address).string);
     if (address != NULL || self->source == NULL)
@@ -189,7 +166,7 @@ roundel_status launch_find_meeting_place(launch *self, const roundel_config *con
     }
     /* Whatever the host is called, a job that stays on it has no business on the network. */
     if (self->one_host)
-        (void)launch_set_address(self, "127.0.0.1", strlen("127.0.0.1"));
+        (void)launch_read_address(self->address, "127.0.0.1", strlen("127.0.0.1"));
     if (has_more_than_a_host(self->address))
         return fail(
             fault, ROUNDEL_ERROR_INVALID,

@@ -4,8 +4,10 @@
 
 #include <stdbool.h>
 
-#include "handshake.h"
+#include "fault.h"
+#include "key.h"
 #include "parse.h"
+#include "variables.h"
 
 typedef enum meeting_way {
     /* Rank 0 listens at the address, on one of the ports. */
@@ -32,7 +34,7 @@ typedef struct launch {
     bool job_key_is_common;
 
     meeting_way way;
-    char address[256];
+    char address[ADDRESS_BYTES];
     port_range ports;
     /* For messages: what gave the address. */
     const char *source;
@@ -51,9 +53,5 @@ roundel_status launch_find_given_place(launch *self, const roundel_config *confi
                                        port_range allowed, roundel_fault *fault);
 
 bool launch_is_by_mpi(const launch *self);
-
-/* Takes off white space, and the brackets that people put round an IPv6 address. False if it is
- * too long. */
-bool launch_set_address(launch *self, const char *typed, size_t length);
 
 #endif

@@ -20,9 +20,6 @@ typedef struct launcher {
     void (*suggest)(launch *self, port_range allowed);
 } launcher;
 
-/* NULL if it is unset or blank, or `name` is NULL. */
-const char *launch_variable(const char *name);
-
 /* nesting.c. Of launchers that are there, the one nearest to this process, or else the first. */
 const launcher *innermost_of(const launcher *const *present, size_t count);
 

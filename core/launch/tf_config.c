@@ -24,7 +24,7 @@ static roundel_status meet_at(launch *self, const char *address, roundel_fault *
     int64_t port;
 
     if (address[length] == '\0' || !parse_integer(address + length + 1, 1, MAX_PORT, &port) ||
-        !launch_set_address(self, address, length))
+        !launch_read_address(self->address, address, length))
         return refuse(fault, "has the address %s; expected HOST:PORT", quote(address).string);
     self->ports = (port_range){(int)port, (int)port};
     self->source = "TF_CONFIG";

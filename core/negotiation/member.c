@@ -96,7 +96,7 @@ static roundel_status admit(member *self, request *request, bool leads, roundel_
         !request->ordered && !is_join(request))
         key->ordinal = ++request->scope->unnamed;
     if (member_is_closed(self))
-        return (*why = self->cause).status;
+        return fault_copy(why, &self->cause);
     if (request->ordered || is_join(request) || (!leads && key->length == 0))
         return ROUNDEL_OK;
     return claim_name(self, request, why);

@@ -6,7 +6,7 @@
 #define STORE_NOTICE_H
 
 #include "endpoint.h"
-#include "handshake.h"
+#include "key.h"
 
 typedef struct notice {
     /* Tells whether the reader is on rank 0's host. */

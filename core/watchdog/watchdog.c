@@ -231,21 +231,21 @@ static bool has_lasted(const watchdog *self, const peer_health *peer, double sec
     return peer->silence + self->period / 2 >= seconds;
 }
 
-static void listen_for(const watchdog *self, neighbour *peer, peer_health *peer, double elapsed)
+static void listen_for(const watchdog *self, neighbour *peer, peer_health *health, double elapsed)
 {
     double timeout = self->options->timeout;
     double onset = MIN(suspicion_seconds, timeout / 2);
-    bool was_suspected = peer->is_suspected;
+    bool was_suspected = health->is_suspected;
 
-    peer->silence = peer->heard ? 0 : peer->silence + elapsed;
-    peer->is_suspected = has_lasted(self, peer, onset);
+    health->silence = peer->heard ? 0 : health->silence + elapsed;
+    health->is_suspected = has_lasted(self, health, onset);
     peer->heard = false;
-    if (peer->is_suspected && !was_suspected)
+    if (health->is_suspected && !was_suspected)
         log_line(self->options, LOG_WARNING,
                  "%s has been silent for %g s, and may be frozen or cut off; at %g s it counts as "
                  "dead (ROUNDEL_TIMEOUT)",
                  label_of(self, peer->rank).string, onset, timeout);
-    if (was_suspected && !peer->is_suspected)
+    if (was_suspected && !health->is_suspected)
         log_line(self->options, LOG_WARNING, "%s answers again", label_of(self, peer->rank).string);
 }
 

@@ -12,7 +12,7 @@
 
 enum {
     AS_CALLEE = 1,
-    /* After each piece, the stranger sends back whatever it has been sent. */
+    /* After each piece, the other end sends back whatever it has been sent. */
     ECHOES = 2,
     HANGS_UP = 4,
     ALL_FLAGS = 7
@@ -36,7 +36,8 @@ static void close_pair(const int ends[2])
 
 static void begin(handshake *self, int socket, role role)
 {
-    REQUIRE(handshake_begin(self, socket, role, &key, 0, (claims){1, 2}));
+    *self = handshake_make(role, &key, 0, (claims){1, 2});
+    REQUIRE(handshake_begin(self, socket));
 }
 
 static void say(int socket, blob bytes)

@@ -21,7 +21,7 @@ static report_set call_roll(int kinds)
     report_set roll = {0};
     char name[32];
 
-    assert_true(roll_begin(&roll, &job));
+    assert_true(report_set_begin(&roll, &job));
     for (int rank = 0; rank < RANKS; rank++) {
         report own = {.rank = rank,
                       .answer = rank % 7 == 0 ? ANSWER_LACKS_IT : ANSWER_HAS_IT,
@@ -40,7 +40,7 @@ static report_set call_roll(int kinds)
                                 .age = 60 + (rank == 1)};
         put_report(&message, 1, &own);
         assert_true(next_message(&message, &type, &body));
-        roll_add(&roll, rank, (blob){body.at, (size_t)(body.end - body.at)});
+        report_set_add(&roll, rank, (blob){body.at, (size_t)(body.end - body.at)});
         buffer_free(&message);
     }
     return roll;
@@ -57,13 +57,13 @@ TEST(a_divergence_names_a_few_groups_and_counts_the_rest)
                           "\"layer 1\" and 999 more");
     assert_contains(line, "; 3072 more ranks wait for other things");
     assert_in_range(out.length, 1, 600);
-    roll_free(&roll);
+    report_set_free(&roll);
 }
 
 TEST(lateness_names_a_few_ranks_and_counts_the_rest)
 {
     report_set roll = call_roll(RANKS);
-    op_ref oldest = roll_oldest_wait(&roll);
+    op_ref oldest = report_set_oldest_wait(&roll);
     char line[4096];
     text out = TEXT_IN(line);
 
@@ -72,7 +72,7 @@ TEST(lateness_names_a_few_ranks_and_counts_the_rest)
         line, "allreduce \"layer 1\" has waited 61 s for ranks 0, 7, 14, 21, 28, 35, 42, 49 and "
               "578 more, which are alive; rank 0 (node0) waits for allreduce \"layer 0\"");
     assert_in_range(out.length, 1, 300);
-    roll_free(&roll);
+    report_set_free(&roll);
 }
 
 TEST(a_number_that_is_no_rank_has_no_host)

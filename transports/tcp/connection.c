@@ -1,92 +1,134 @@
-/* A socket and its watcher. */
+#include "connection.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
-#include "descriptor.h"
-#include "link.h"
+#include "clock.h"
 
-static void note_readiness(connection *self, int events)
+enum {
+    SHORT_BYTES = 4096,
+    /* They last for some tens of microseconds. */
+    SPECULATIVE_READS = 64
+};
+
+struct connection {
+    net_stream stream;
+    poller *poller;
+    watcher *watcher;
+    /* Whether a system call is worth making. */
+    bool is_readable;
+    bool is_writable;
+    bool may_speculate;
+    int speculative_reads_left;
+};
+
+static void on_ready(void *user, int events)
 {
-    bool readable = (events & UV_READABLE) != 0;
-    int wanted = self->events & ~(events & UV_WRITABLE);
+    connection *self = user;
+    bool is_readable = (events & UV_READABLE) != 0;
+    int wanted = self->watcher->events & ~(events & UV_WRITABLE);
 
     /* Data for a later step would keep a sleeper awake. While the core spins it does no harm, and
      * leaving the watcher alone saves system calls. */
-    if (readable && self->readable && self->link->armed)
+    if (is_readable && self->is_readable && self->poller->is_armed)
         wanted &= ~UV_READABLE;
 
-    self->link->news |= readable && !self->readable;
-    self->readable |= readable;
-    self->writable |= (events & UV_WRITABLE) != 0;
-    self->link->news |= wanted != self->events;
-    connection_watch(self, wanted);
+    if ((is_readable && !self->is_readable) || wanted != self->watcher->events)
+        poller_note_news(self->poller);
+    self->is_readable |= is_readable;
+    self->is_writable |= (events & UV_WRITABLE) != 0;
+    watcher_set_events(self->watcher, wanted);
 }
 
-static void on_ready(uv_poll_t *watcher, int status, int events)
+connection *connection_new(poller *poller, net_stream stream, bool may_speculate)
 {
-    connection *self = watcher->data;
+    connection *self = malloc(sizeof *self);
 
-    /* The next call on the socket will say what is wrong. libuv has stopped the watcher. */
-    if (status < 0) {
-        self->events = 0;
-        events = UV_READABLE | UV_WRITABLE;
-        self->link->news = true;
-    }
-
-    if (self->state == OPEN) {
-        note_readiness(self, events);
-    } else {
-        self->link->news = true;
-        tcp_continue_handshake(self);
-    }
-}
-
-void connection_watch(connection *self, int events)
-{
-    if (events != self->events)
-        uv_poll_start(&self->watcher, events, on_ready);
-    self->events = events;
-}
-
-connection *connection_new(roundel_link *link, int socket, connection_state state, int events)
-{
-    connection *self = socket >= 0 ? calloc(1, sizeof *self) : NULL;
-    int code = self != NULL ? -uv_poll_init(&link->loop, &self->watcher, socket) : errno;
-
-    if (self == NULL || code != 0) {
-        descriptor_close(&socket);
-        free(self);
-        errno = code;
+    if (self == NULL) {
+        net_stream_close(&stream);
         return NULL;
     }
-
-    self->watcher.data = self;
-    self->link = link;
-    self->socket = socket;
-    self->state = state;
-    self->older = link->newest;
-    if (link->newest != NULL)
-        link->newest->newer = self;
-    link->newest = self;
-    link->strangers += state == STRANGER;
-    connection_watch(self, events);
-    return self;
-}
-
-static void on_closed(uv_handle_t *watcher)
-{
-    free(watcher->data);
+    *self = (connection){.stream = stream,
+                         .poller = poller,
+                         .watcher = watcher_new(poller, stream.socket, UV_READABLE, on_ready, self),
+                         .is_readable = true,
+                         .is_writable = true,
+                         .may_speculate = may_speculate};
+    if (self->watcher != NULL)
+        return self;
+    connection_close(self);
+    return NULL;
 }
 
 void connection_close(connection *self)
 {
-    roundel_link *link = self->link;
+    int code = errno;
 
-    *(self->newer != NULL ? &self->newer->older : &link->newest) = self->older;
-    if (self->older != NULL)
-        self->older->newer = self->newer;
-    if (self->slot != NULL)
-        self->slot->connection = NULL;
-    link->strangers -= self->state == STRANGER;
-    uv_close((uv_handle_t *)&self->watcher, on_closed);
-    descriptor_close(&self->socket);
+    if (self == NULL)
+        return;
+    watcher_close(self->watcher);
+    net_stream_close(&self->stream);
+    free(self);
+    errno = code;
+}
+
+static bool fell_short(ssize_t moved, const struct iovec *parts, int count)
+{
+    for (int i = 0; i < count && moved >= 0; i++)
+        moved -= (ssize_t)parts[i].iov_len;
+    return moved < 0;
+}
+
+ssize_t connection_write(connection *self, const struct iovec *parts, int count)
+{
+    if (!self->is_writable)
+        return 0;
+
+    ssize_t sent = net_stream_write(&self->stream, parts, count);
+    if (sent >= 0 && fell_short(sent, parts, count)) {
+        self->is_writable = false;
+        watcher_set_events(self->watcher, self->watcher->events | UV_WRITABLE);
+    }
+    return sent;
+}
+
+ssize_t connection_read(connection *self, const struct iovec *parts, int count)
+{
+    if (!self->is_readable && (self->speculative_reads_left == 0 || self->poller->is_armed))
+        return 0;
+
+    ssize_t got = net_stream_read(&self->stream, parts, count);
+    if (got < 0)
+        return got;
+    if (got > 0) {
+        bool speculates = self->may_speculate && got <= SHORT_BYTES;
+
+        self->speculative_reads_left = speculates ? SPECULATIVE_READS : 0;
+        poller_allow_skipping(self->poller, speculates);
+    } else if (!self->is_readable) {
+        self->speculative_reads_left--;
+        poller_allow_skipping(self->poller, true);
+    }
+    if (fell_short(got, parts, count)) {
+        self->is_readable = false;
+        watcher_set_events(self->watcher, self->watcher->events | UV_READABLE);
+    }
+    return got;
+}
+
+static bool has_undelivered_bytes(const connection *self)
+{
+    struct pollfd ended = {.fd = self->stream.socket};
+    int bytes = 0;
+
+    return ioctl(ended.fd, SIOCOUTQ, &bytes) == 0 && bytes > 0 && poll(&ended, 1, 0) == 0;
+}
+
+void connection_linger(const connection *self, double deadline)
+{
+    while (has_undelivered_bytes(self) && clock_now() < deadline)
+        (void)poll(NULL, 0, 1);
 }

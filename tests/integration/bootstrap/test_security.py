@@ -16,6 +16,7 @@ from namespaces import SpreadJob, network
 from ranks import Job
 
 SECRET = "correct horse battery staple"
+PROTOCOL = 2
 GREETING = struct.Struct("8si20s")
 CREDENTIAL = struct.Struct("ii32s")
 CALLER, CALLEE = 0, 1
@@ -43,11 +44,11 @@ def connect(port):
     return connection
 
 
-def greet(connection, version=1, challenge=bytes(20)):
+def greet(connection, version=PROTOCOL, challenge=bytes(20)):
     """Returns the other end's challenge."""
     connection.sendall(GREETING.pack(b"roundel", version, challenge))
     magic, its_version, its_challenge = GREETING.unpack(read(connection, GREETING.size))
-    assert (magic, its_version) == (b"roundel\0", 1)
+    assert (magic, its_version) == (b"roundel\0", PROTOCOL)
     return its_challenge
 
 
@@ -92,7 +93,7 @@ def test_a_process_with_another_secret_is_told_so_and_the_job_goes_on():
 
 @pytest.mark.parametrize(
     "version, secret, words",
-    [(1, "not the right secret", "has another"), (2, SECRET, "speaks version 2")],
+    [(PROTOCOL, "not the right secret", "has another"), (1, SECRET, "speaks version 1")],
 )
 def test_a_rank_refuses_an_impostor_or_another_version_as_rank_0(version, secret, words):
     with job_of_three() as job:
@@ -100,7 +101,7 @@ def test_a_rank_refuses_an_impostor_or_another_version_as_rank_0(version, secret
         rank = job.start(1)
         with job.holder.accept()[0] as connection:
             challenges = greet(connection, version), bytes(20)
-            if version == 1:
+            if version == PROTOCOL:
                 assert read(connection, CREDENTIAL.size) == credential(
                     SECRET, CALLER, (1, 3), challenges
                 )
@@ -114,7 +115,7 @@ def test_rank_0_says_which_version_it_turned_away():
         with connect(job.port) as newer:
             greet(newer, version=7)
             assert is_closed(newer)
-        assert "speaks protocol version 7, but rank 0 speaks version 1" in job.ranks[0].finish()
+        assert "speaks protocol version 7, but rank 0 speaks version 2" in job.ranks[0].finish()
 
 
 def test_a_link_wants_the_key_of_this_very_job():

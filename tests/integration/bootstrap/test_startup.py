@@ -1,6 +1,7 @@
 """Forming a job, and the resources that it holds."""
 
 import contextlib
+import re
 import socket
 import time
 
@@ -73,7 +74,10 @@ def test_missing_ranks_are_listed():
 def wait_for_admission(port):
     """Until rank 0 has sent somebody a greeting, a credential and a response."""
     deadline = time.monotonic() + TIMEOUT
-    while f"bytes_received:{32 + 40 + 4}" not in succeed("ss", "-Htni", f"dport = :{port}"):
+    while True:
+        received = re.findall(r"bytes_received:(\d+)", succeed("ss", "-Htni", f"dport = :{port}"))
+        if any(int(each) > 32 + 40 for each in received):
+            return
         assert time.monotonic() < deadline
         time.sleep(0.005)
 

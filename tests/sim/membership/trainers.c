@@ -1,4 +1,4 @@
-/* What the rest of the library and a trainer do around a council: form the group that it names,
+/* What the rest of the library and a trainer do around a consensus: form the group that it names,
  * take rank 0's state, commit steps, notice the group's end, and ask for a recovery. */
 #include <math.h>
 
@@ -6,7 +6,7 @@
 
 static process *member(world *self, const membership *members, int rank)
 {
-    return &self->processes[members->people[rank].id - 1];
+    return &self->processes[members->nodes[rank].id - 1];
 }
 
 static bool hears(const world *self, const process *one, const process *other)
@@ -14,7 +14,7 @@ static bool hears(const world *self, const process *one, const process *other)
     return is_awake(self, other) && one->side == other->side;
 }
 
-static bool have_one_epoch(const council *one, const council *other)
+static bool have_one_epoch(const consensus *one, const consensus *other)
 {
     return membership_bytes(&one->members) == membership_bytes(&other->members) &&
            memcmp(&one->members, &other->members, membership_bytes(&one->members)) == 0;
@@ -22,13 +22,13 @@ static bool have_one_epoch(const council *one, const council *other)
 
 static void try_to_form(world *self, const process *first)
 {
-    const membership *members = &first->council->members;
+    const membership *members = &first->consensus->members;
 
     for (int rank = 0; rank < members->count; rank++) {
         const process *each = member(self, members, rank);
 
-        if (!hears(self, first, each) || each->council->state != COUNCIL_FORMING ||
-            !have_one_epoch(first->council, each->council))
+        if (!hears(self, first, each) || each->consensus->state != CONSENSUS_FORMING ||
+            !have_one_epoch(first->consensus, each->consensus))
             return;
     }
     self->groups_formed++;
@@ -36,11 +36,11 @@ static void try_to_form(world *self, const process *first)
         process *each = member(self, members, rank);
 
         /* The last word of forming may not reach everyone. */
-        if (self->mishaps > 0 && one_in(&self->dice, 4 * self->mishaps)) {
-            council_seek(each->council, false);
+        if (self->unreliability > 0 && one_in(&self->dice, 4 * self->unreliability)) {
+            consensus_recover(each->consensus, false);
             continue;
         }
-        council_run(each->council);
+        consensus_run(each->consensus);
         each->group = self->groups_formed;
     }
 }
@@ -53,7 +53,7 @@ static bool descends_from(const world *self, int later, int earlier)
 }
 
 /* Nothing can save a step once every process that had it has gone. */
-static bool is_remembered(const world *self, int step)
+static bool is_saved_anywhere(const world *self, int step)
 {
     for (const process *each = self->processes; each < self->processes + self->count; each++) {
         if (each->is_alive && descends_from(self, each->saved, step))
@@ -73,23 +73,23 @@ static void end_group_for(world *self, process *each, double delay, bool has_tim
 /* Each saves before it commits, and one that saves first may be the only one that does. */
 static void take_step(world *self, const process *first)
 {
-    const membership *members = &first->council->members;
-    bool is_changing = council_count_applicants(first->council) > 0;
-    bool is_lost = !is_remembered(self, self->acknowledged);
+    const membership *members = &first->consensus->members;
+    bool is_changing = consensus_count_joiners(first->consensus) > 0;
+    bool is_lost = !is_saved_anywhere(self, self->acknowledged);
     int made = (int)self->commits.count;
 
     if (!array_push(&self->commits, (commit){first->saved}))
         world_fail(self, "memory ran out");
 
-    bool is_cut_short = self->mishaps > 0 && one_in(&self->dice, 8 * self->mishaps);
+    bool is_cut_short = self->unreliability > 0 && one_in(&self->dice, 8 * self->unreliability);
     for (int rank = 0; rank < members->count; rank++) {
         process *each = member(self, members, rank);
-        stance *stance = &each->council->stance;
+        member_status *status = &each->consensus->status;
 
-        is_changing |= stance->is_leaving;
+        is_changing |= status->is_leaving;
         if (!is_cut_short || one_in(&self->dice, 2)) {
             each->saved = made;
-            stance_note_commit(stance, members->epoch);
+            member_status_note_commit(status, members->epoch);
         }
     }
     for (int rank = 0; rank < members->count && (is_changing || is_cut_short); rank++)
@@ -107,8 +107,8 @@ static void take_step(world *self, const process *first)
 /* A closed link is noticed at once, and silence after the timeout. True if all is well. */
 static bool watch_group(world *self, process *own)
 {
-    const membership *members = &own->council->members;
-    bool is_well = own->council->state == COUNCIL_RUNNING && isinf(own->notices_at);
+    const membership *members = &own->consensus->members;
+    bool is_well = own->consensus->state == CONSENSUS_RUNNING && isinf(own->notices_at);
 
     for (int rank = 0; rank < members->count; rank++) {
         const process *other = member(self, members, rank);
@@ -126,7 +126,7 @@ static bool watch_group(world *self, process *own)
 
 static void recover(process *own)
 {
-    council_seek(own->council, own->has_timed_out);
+    consensus_recover(own->consensus, own->has_timed_out);
     own->group = 0;
     own->notices_at = own->recovers_at = own->forming_since = INFINITY;
     own->has_timed_out = false;
@@ -134,22 +134,22 @@ static void recover(process *own)
 
 static void advance(world *self, process *own)
 {
-    council *council = own->council;
+    consensus *consensus = own->consensus;
 
-    if (council->state == COUNCIL_FORMING && council->rank == 0)
+    if (consensus->state == CONSENSUS_FORMING && consensus->rank == 0)
         try_to_form(self, own);
     own->forming_since =
-        council->state == COUNCIL_FORMING ? MIN(own->forming_since, self->now) : INFINITY;
-    if (own->group != 0 && watch_group(self, own) && council->rank == 0 && one_in(&self->dice, 3))
+        consensus->state == CONSENSUS_FORMING ? MIN(own->forming_since, self->now) : INFINITY;
+    if (own->group != 0 && watch_group(self, own) && consensus->rank == 0 && one_in(&self->dice, 3))
         take_step(self, own);
 
     /* It may be in the middle of a long computation. */
     if (self->now >= own->notices_at && isinf(own->recovers_at))
         own->recovers_at = self->now + roll_magnitude(&self->dice, 9) * 1e-3;
     if (self->now >= own->recovers_at || self->now > own->forming_since + 3 ||
-        (council->state == COUNCIL_FORMING && council->is_troubled))
+        (consensus->state == CONSENSUS_FORMING && consensus->is_epoch_over))
         recover(own);
-    if (council->state == COUNCIL_DISMISSED)
+    if (consensus->state == CONSENSUS_REMOVED)
         own->is_alive = false;
 }
 

@@ -8,8 +8,8 @@
 static const double step_seconds = 0.02;
 
 /* They are too large to allocate for each seed. */
-static council councils[MAX_PROCESSES];
-static endpoint doors[MAX_PROCESSES];
+static consensus states[MAX_PROCESSES];
+static endpoint addresses[MAX_PROCESSES];
 
 void world_fail(const world *self, const char *what)
 {
@@ -17,28 +17,30 @@ void world_fail(const world *self, const char *what)
     exit(1);
 }
 
-static void enqueue(world *self, int from, int to, const letter *given)
+static void enqueue(world *self, int from, int to, const membership_message *given)
 {
-    bool is_late = self->mishaps > 0 && one_in(&self->dice, self->mishaps);
+    bool is_late = self->unreliability > 0 && one_in(&self->dice, self->unreliability);
     double delay = is_late ? roll(&self->dice, 1500) * 1e-3 : roll(&self->dice, 30) * 1e-3;
-    letter *copy = given != NULL ? malloc(letter_bytes(given)) : NULL;
+    membership_message *copy = given != NULL ? malloc(membership_message_bytes(given)) : NULL;
 
     if (copy != NULL)
-        memcpy(copy, given, letter_bytes(given));
+        memcpy(copy, given, membership_message_bytes(given));
     if ((given != NULL && copy == NULL) ||
         !array_push(&self->packets, (packet){self->now + delay, from, to, copy}))
         world_fail(self, "memory ran out");
 }
 
-static void post(void *user, const endpoint *door, const letter *letter)
+static void send_message(void *user, const endpoint *address, const membership_message *message)
 {
     world *self = user;
-    int from = endpoint_port(&letter->from.door) - 1;
-    int copies = self->mishaps > 0 && one_in(&self->dice, self->mishaps) ? roll(&self->dice, 3) : 1;
+    int from = endpoint_port(&message->from.address) - 1;
+    int copies = self->unreliability > 0 && one_in(&self->dice, self->unreliability)
+                     ? roll(&self->dice, 3)
+                     : 1;
 
-    self->before_letter(self, from);
+    self->before_message(self, from);
     while (self->processes[from].is_alive && copies-- > 0)
-        enqueue(self, from, endpoint_port(door) - 1, letter);
+        enqueue(self, from, endpoint_port(address) - 1, message);
 }
 
 void world_spawn(world *self)
@@ -47,30 +49,30 @@ void world_spawn(world *self)
         return;
 
     int index = self->count++;
-    council *council = &councils[index];
-    (void)endpoint_parse(&doors[index], "127.0.0.1", index + 1);
-    council->own = (person){(uint64_t)index + 1, doors[index], index};
-    council->timeout = TIMEOUT;
-    council->patience = 6 * TIMEOUT;
-    council->contacts = doors;
-    council->contact_count = index;
-    council->post = post;
-    council->user = self;
-    council->now = council->next_round = self->now;
-    council->stance = (stance){0};
-    council->members.job = council->members.epoch = 0;
-    council->members.count = council->members.has_state = council->members.has_outcast = 0;
-    council->applicant_count = council->rounds = 0;
+    consensus *consensus = &states[index];
+    (void)endpoint_parse(&addresses[index], "127.0.0.1", index + 1);
+    consensus->own = (node){(uint64_t)index + 1, addresses[index], index};
+    consensus->timeout = TIMEOUT;
+    consensus->ready_timeout = 6 * TIMEOUT;
+    consensus->contacts = addresses;
+    consensus->contact_count = index;
+    consensus->send = send_message;
+    consensus->user = self;
+    consensus->now = consensus->next_round = self->now;
+    consensus->status = (member_status){0};
+    consensus->members.job = consensus->members.epoch = 0;
+    consensus->members.count = consensus->members.has_state = consensus->members.has_evicted = 0;
+    consensus->joiners.count = consensus->rounds = 0;
     if (index == 0)
-        council_found(council, 1);
+        consensus_create_job(consensus, 1);
     else
-        council_apply(council);
+        consensus_join(consensus);
     self->processes[index] =
-        (process){council, true, .notices_at = INFINITY, .recovers_at = index == 0 ? 0.3 : INFINITY,
-                  .forming_since = INFINITY};
+        (process){consensus, true, .notices_at = INFINITY,
+                  .recovers_at = index == 0 ? 0.3 : INFINITY, .forming_since = INFINITY};
 }
 
-/* False if it has to wait. A frozen process's kernel takes letters, and a dead one's refuses them.
+/* False if it has to wait. A frozen process's kernel takes messages, and a dead one's refuses them.
  */
 static bool deliver(world *self, packet arrived)
 {
@@ -78,16 +80,16 @@ static bool deliver(world *self, packet arrived)
 
     if (to->side != self->processes[arrived.from].side)
         return true;
-    if (!to->is_alive && arrived.letter != NULL)
+    if (!to->is_alive && arrived.message != NULL)
         enqueue(self, arrived.to, arrived.from, NULL);
     if (!is_awake(self, to))
         return !to->is_alive;
 
-    to->council->now = self->now;
-    if (arrived.letter != NULL)
-        council_hear(to->council, arrived.letter);
+    to->consensus->now = self->now;
+    if (arrived.message != NULL)
+        consensus_receive(to->consensus, arrived.message);
     else
-        council_note_refusal(to->council, &doors[arrived.from]);
+        consensus_note_refusal(to->consensus, &addresses[arrived.from]);
     return true;
 }
 
@@ -101,16 +103,16 @@ void world_step(world *self)
         packet each = self->packets.items[i];
 
         if (i < due && each.arrival <= self->now && deliver(self, each))
-            free(each.letter);
+            free(each.message);
         else
             self->packets.items[kept++] = each;
     }
     self->packets.count = kept;
 
     for (process *each = self->processes; each < self->processes + self->count; each++) {
-        each->council->now = self->now;
+        each->consensus->now = self->now;
         if (is_awake(self, each))
-            (void)council_tick(each->council, each->group != 0 && self->now < each->notices_at);
+            (void)consensus_tick(each->consensus, each->group != 0 && self->now < each->notices_at);
     }
     trainers_step(self);
 }
@@ -118,7 +120,7 @@ void world_step(world *self)
 void world_free(world *self)
 {
     for (size_t i = 0; i < self->packets.count; i++)
-        free(self->packets.items[i].letter);
+        free(self->packets.items[i].message);
     free(self->packets.items);
     free(self->commits.items);
 }

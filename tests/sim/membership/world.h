@@ -1,4 +1,4 @@
-/* The real councils of an elastic job, with a model of their groups, trainers and network. */
+/* The real consensus of an elastic job, with a model of their groups, trainers and network. */
 #ifndef SIM_MEMBERSHIP_WORLD_H
 #define SIM_MEMBERSHIP_WORLD_H
 
@@ -6,7 +6,7 @@
 
 #include "../dice.h"
 #include "array.h"
-#include "membership/council.h"
+#include "membership/consensus.h"
 
 enum {
     MAX_PROCESSES = 20
@@ -18,7 +18,7 @@ typedef struct commit {
 } commit;
 
 typedef struct process {
-    council *council;
+    consensus *consensus;
     bool is_alive;
     double frozen_until;
     /* Processes on different sides do not hear each other. */
@@ -39,7 +39,7 @@ typedef struct packet {
     int from;
     int to;
     /* NULL for a refusal. */
-    letter *letter;
+    membership_message *message;
 } packet;
 
 typedef struct world {
@@ -49,8 +49,8 @@ typedef struct world {
     process processes[MAX_PROCESSES];
     int count;
     ARRAY(packet) packets;
-    /* One letter in so many is lost, or repeated, or late. 0 for none. */
-    int mishaps;
+    /* One message in so many is lost, or repeated, or late. 0 for none. */
+    int unreliability;
 
     ARRAY(commit) commits;
     /* The latest for which some rank's roundel_commit() has returned. */
@@ -58,8 +58,8 @@ typedef struct world {
     double acknowledged_at;
     bool has_gone_back;
     uint64_t groups_formed;
-    /* Runs before each letter is sent, so that a fault can come between any two. */
-    void (*before_letter)(struct world *self, int sender);
+    /* Runs before each message is sent, so that a fault can come between any two. */
+    void (*before_message)(struct world *self, int sender);
 } world;
 
 #define TIMEOUT 1.0

@@ -1,12 +1,12 @@
 /* Where rank 0 waits for the others, and how they find it: at the launcher's address, or through a
  * notice in a store. */
-#ifndef BOOTSTRAP_VENUE_H
-#define BOOTSTRAP_VENUE_H
+#ifndef BOOTSTRAP_LOCATOR_H
+#define BOOTSTRAP_LOCATOR_H
 
 #include "secret.h"
 #include "store/store.h"
 
-typedef struct venue {
+typedef struct locator {
     const launch *launch;
     const options *options;
     /* NULL if the launch says where. */
@@ -14,23 +14,23 @@ typedef struct venue {
     /* Found by the calls below. */
     secret secret;
     /* For rank 0: why the others might not come. Its status is ROUNDEL_OK if there is no reason. */
-    roundel_fault doubt;
-} venue;
+    roundel_fault address_warning;
+} locator;
 
 /* Rank 0's side. The listener is the caller's to close, whatever the result. */
-roundel_status venue_open(venue *self, int *listener, roundel_fault *fault);
+roundel_status locator_listen(locator *self, int *listener, roundel_fault *fault);
 
 /* Where to call. */
-typedef struct directions {
+typedef struct candidates {
     /* Without any, there may be some later. */
     endpoint_list hosts;
     /* Zeros if the hosts are whole as they are. */
     port_range ports;
     /* How long a process with another secret has to answer there, to be taken for rank 0. */
-    double benefit_of_doubt;
-} directions;
+    double wrong_key_seconds;
+} candidates;
 
 /* The others' side, for each attempt. If there are no hosts yet, `fault` says why. */
-roundel_status venue_find(venue *self, directions *out, roundel_fault *fault);
+roundel_status locator_find(locator *self, candidates *out, roundel_fault *fault);
 
 #endif

@@ -1,4 +1,4 @@
-#include "venue.h"
+#include "locator.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,25 +32,25 @@ static bool means_loopback(const char *address, endpoint *out)
 }
 
 /* The address may be that of a service or a gateway in front of this host, so it is no error. */
-static void doubt_address(venue *self)
+static void check_address(locator *self)
 {
     const launch *launch = self->launch;
     interface_list own;
     endpoint_list points;
-    bool is_own = interfaces_list(&own, &self->doubt) != ROUNDEL_OK;
+    bool is_own = interfaces_list(&own, &self->address_warning) != ROUNDEL_OK;
 
     (void)endpoint_resolve(&points, launch->address, 0);
     for (int i = 0; i < points.count; i++)
         is_own |= endpoint_is_loopback(&points.items[i]) || interfaces_have(&own, &points.items[i]);
     free(own.items);
-    self->doubt.status = ROUNDEL_OK;
+    self->address_warning.status = ROUNDEL_OK;
     if (!is_own)
-        fault_set(&self->doubt, ROUNDEL_ERROR_INVALID,
+        fault_set(&self->address_warning, ROUNDEL_ERROR_INVALID,
                   "%s gives %s, which is not an address of rank 0's host", launch->source,
                   quote(launch->address).string);
 }
 
-static roundel_status open_at_address(venue *self, int *listener, roundel_fault *fault)
+static roundel_status open_at_address(locator *self, int *listener, roundel_fault *fault)
 {
     const launch *launch = self->launch;
     endpoint point;
@@ -69,11 +69,11 @@ static roundel_status open_at_address(venue *self, int *listener, roundel_fault 
             fault, "rank 0 cannot listen on %s port %d (from %s; MASTER_PORT chooses another port)",
             launch->address, launch->ports.first, launch->source);
     if (!endpoint_is_loopback(&point))
-        doubt_address(self);
+        check_address(self);
     return ROUNDEL_OK;
 }
 
-static void find_at_address(const launch *launch, directions *out, roundel_fault *fault)
+static void find_at_address(const launch *launch, candidates *out, roundel_fault *fault)
 {
     if (launch->way == BY_LOCAL_SOCKET) {
         out->hosts = (endpoint_list){{local_socket(launch)}, 1};
@@ -86,7 +86,7 @@ static void find_at_address(const launch *launch, directions *out, roundel_fault
         fault_set(fault, ROUNDEL_ERROR_INVALID, "%s gives %s: %s", launch->source,
                   quote(launch->address).string, trouble);
     out->ports = launch->ports;
-    out->benefit_of_doubt = out->ports.first < out->ports.last ? INFINITY : 0;
+    out->wrong_key_seconds = out->ports.first < out->ports.last ? INFINITY : 0;
 }
 
 /* Through a store */
@@ -110,19 +110,19 @@ static uint64_t proof_of(const secret *secret)
     return proof;
 }
 
-static bool store_has_secret(const venue *self)
+static bool store_has_secret(const locator *self)
 {
     return self->store != NULL && self->store->is_private && self->options->secret[0] == '\0';
 }
 
-static void offer(endpoint_list *list, const endpoint *address)
+static void add_if_routable(endpoint_list *list, const endpoint *address)
 {
     if (address->length > 0 && !endpoint_is_loopback(address) && !endpoint_is_link_local(address))
         endpoint_list_add(list, address);
 }
 
 /* An interface that is missing is reported later, when all ranks can hear of it. */
-static roundel_status list_addresses(const venue *self, endpoint_list *out, roundel_fault *fault)
+static roundel_status list_addresses(const locator *self, endpoint_list *out, roundel_fault *fault)
 {
     interface_list own;
     endpoint chosen;
@@ -130,15 +130,15 @@ static roundel_status list_addresses(const venue *self, endpoint_list *out, roun
 
     if (status == ROUNDEL_OK &&
         interfaces_choose(&own, self->options->iface, AF_INET, &chosen, fault) == ROUNDEL_OK)
-        offer(out, &chosen);
-    offer(out, &self->store->route);
+        add_if_routable(out, &chosen);
+    add_if_routable(out, &self->store->route);
     for (size_t i = 0; i < own.count; i++)
-        offer(out, &own.items[i].address);
+        add_if_routable(out, &own.items[i].address);
     free(own.items);
     return status;
 }
 
-static roundel_status open_in_store(venue *self, int *listener, roundel_fault *fault)
+static roundel_status open_in_store(locator *self, int *listener, roundel_fault *fault)
 {
     endpoint point = self->launch->one_host ? endpoint_loopback() : endpoint_anywhere();
     notice notice = {0};
@@ -164,7 +164,7 @@ static roundel_status open_in_store(venue *self, int *listener, roundel_fault *f
 
 /* An address that this host has too is that of a bridge, such as Docker's, which leads back here.
  * Sandboxes on one network do share all of theirs, so loopback is the last resort. */
-static roundel_status follow_notice(const notice *notice, directions *out, roundel_fault *fault)
+static roundel_status follow_notice(const notice *notice, candidates *out, roundel_fault *fault)
 {
     interface_list own = {0};
     uint64_t host = 0;
@@ -184,7 +184,7 @@ static roundel_status follow_notice(const notice *notice, directions *out, round
     return status;
 }
 
-static roundel_status find_in_store(venue *self, directions *out, roundel_fault *fault)
+static roundel_status find_in_store(locator *self, candidates *out, roundel_fault *fault)
 {
     notice_text line = {""};
     notice notice;
@@ -198,20 +198,20 @@ static roundel_status find_in_store(venue *self, directions *out, roundel_fault 
     }
     if (store_has_secret(self))
         self->secret = secret_from(notice.secret.string, self->store->name.string);
-    out->benefit_of_doubt = notice.proof == proof_of(&self->secret) ? INFINITY : posting_seconds;
+    out->wrong_key_seconds = notice.proof == proof_of(&self->secret) ? INFINITY : posting_seconds;
     return follow_notice(&notice, out, fault);
 }
 
 /* Either */
 
-static roundel_status find_secret(venue *self, roundel_fault *fault)
+static roundel_status find_secret(locator *self, roundel_fault *fault)
 {
     if (self->secret.source.string[0] != '\0' || store_has_secret(self))
         return ROUNDEL_OK;
     return secret_find(&self->secret, self->launch, self->options, fault);
 }
 
-roundel_status venue_open(venue *self, int *listener, roundel_fault *fault)
+roundel_status locator_listen(locator *self, int *listener, roundel_fault *fault)
 {
     if (find_secret(self, fault) != ROUNDEL_OK)
         return fault->status;
@@ -219,9 +219,9 @@ roundel_status venue_open(venue *self, int *listener, roundel_fault *fault)
                                : open_at_address(self, listener, fault);
 }
 
-roundel_status venue_find(venue *self, directions *out, roundel_fault *fault)
+roundel_status locator_find(locator *self, candidates *out, roundel_fault *fault)
 {
-    *out = (directions){0};
+    *out = (candidates){0};
     if (find_secret(self, fault) != ROUNDEL_OK)
         return fault->status;
     if (self->store != NULL)

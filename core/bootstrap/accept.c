@@ -1,0 +1,205 @@
+#include "accept.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#include "acceptor.h"
+#include "array.h"
+#include "clock.h"
+#include "descriptor.h"
+#include "macros.h"
+
+enum {
+    /* Long enough for an ordinary start, and short enough that nobody wonders what is going on. */
+    REMINDER_SECONDS = 20
+};
+
+typedef struct admission {
+    star *star;
+    const locator *locator;
+    acceptor *acceptor;
+    int missing;
+    /* The acceptor, and then the ranks that have been admitted. */
+    struct pollfd *watched;
+    /* Why a process was last turned away. Its status is ROUNDEL_OK if none was. */
+    roundel_fault refusal;
+} admission;
+
+static roundel_status check_claims(const star *star, claims claimed, roundel_fault *why)
+{
+    if (claimed.detail != star->size || claimed.rank < 1 || claimed.rank >= star->size)
+        return fail(why, ROUNDEL_ERROR_INVALID,
+                    "rank %d was told that the job has %d ranks, but rank 0 was told %d; check "
+                    "WORLD_SIZE, and that no other job uses this MASTER_PORT",
+                    claimed.rank, claimed.detail, star->size);
+    if (star_has(star, claimed.rank))
+        return fail(why, ROUNDEL_ERROR_INVALID,
+                    "two processes were told that they are rank %d; check RANK, and that no other "
+                    "job uses this MASTER_PORT",
+                    claimed.rank);
+    return ROUNDEL_OK;
+}
+
+static void admit(admission *self, incoming *caller)
+{
+    claims claimed = incoming_claims(caller);
+    roundel_status status = check_claims(self->star, claimed, &self->refusal);
+
+    if (!incoming_answer(caller, (claims){0, self->star->size}))
+        return;
+
+    record_stream stream = record_stream_over(net_stream_take(&caller->stream));
+    if (star_send(&stream, status, &self->refusal, (blob){0}, 0) && status == ROUNDEL_OK) {
+        star_attach(self->star, claimed.rank, net_stream_take(&stream.stream));
+        self->missing--;
+    }
+    record_stream_close(&stream);
+}
+
+static void on_incoming(void *user, incoming *caller)
+{
+    admission *self = user;
+    endpoint place;
+
+    if (caller->result == HANDSHAKE_PROVEN)
+        admit(self, caller);
+    else if (caller->result == HANDSHAKE_OTHER_VERSION)
+        fault_set(&self->refusal, ROUNDEL_ERROR_PROTOCOL,
+                  "it speaks protocol version %d, but rank 0 speaks version %d; install the same "
+                  "Roundel on every host",
+                  caller->handshake.greeting.version, PROTOCOL_VERSION);
+    else if (caller->result == HANDSHAKE_OTHER_KEY)
+        fault_set(&self->refusal, ROUNDEL_ERROR_INVALID,
+                  "it called from %s without rank 0's secret, which is from %s",
+                  endpoint_of_peer(caller->stream.socket, &place) ? endpoint_host(&place).string
+                                                                  : "somewhere",
+                  self->locator->secret.source.string);
+}
+
+static void list_missing(const admission *self, text *out)
+{
+    ARRAY(rank_run) missing = {0};
+    bool listed = true;
+
+    for (int rank = 1; rank < self->star->size && listed; rank++)
+        listed = star_has(self->star, rank) || array_push(&missing, (rank_run){rank, 1});
+    topology_describe_ranks(NULL, out, missing.items, missing.count);
+    free(missing.items);
+    text_add(out, " of %d", self->star->size);
+}
+
+static void add_hints(const admission *self, text *out)
+{
+    if (self->refusal.status != ROUNDEL_OK)
+        text_add(out, "; a process was turned away because %s", self->refusal.message);
+    if (self->locator->address_warning.status != ROUNDEL_OK)
+        text_add(out, "; %s", self->locator->address_warning.message);
+}
+
+static roundel_status report_missing(const admission *self, roundel_fault *fault)
+{
+    text out = TEXT_IN(fault->message);
+
+    list_missing(self, &out);
+    text_add(&out, " did not join within %g s (ROUNDEL_START_TIMEOUT)",
+             self->locator->options->start_timeout);
+    add_hints(self, &out);
+    return fault->status = ROUNDEL_ERROR_TIMEOUT;
+}
+
+static void remind(const admission *self)
+{
+    roundel_fault note;
+    text out = TEXT_IN(note.message);
+
+    list_missing(self, &out);
+    add_hints(self, &out);
+    log_line(self->locator->options, LOG_WARNING, "still waiting for %s", note.message);
+}
+
+static roundel_status poll_once(admission *self, double until, roundel_fault *fault)
+{
+    const star *star = self->star;
+    nfds_t count = 0;
+
+    /* poll() refuses more entries than the process may have descriptors, even unused ones. */
+    self->watched[count++] = (struct pollfd){acceptor_descriptor(self->acceptor), POLLIN, 0};
+    for (int rank = 1; rank < star->size; rank++) {
+        if (star_has(star, rank))
+            self->watched[count++] = (struct pollfd){star->streams[rank].stream.socket, POLLIN, 0};
+    }
+    if (poll(self->watched, count, clock_milliseconds_until(until)) < 0 && errno != EINTR)
+        return fail_errno(fault, "rank 0 cannot wait for the other ranks");
+
+    /* A rank that has been admitted has nothing to say, so news from it is that it has gone. */
+    const struct pollfd *next = self->watched + 1;
+    errno = ECONNRESET;
+    for (int rank = 1; rank < star->size; rank++) {
+        if (star_has(star, rank) && (next++)->revents != 0)
+            return star_report_loss(NULL, rank, fault);
+    }
+    acceptor_set_expected(self->acceptor, self->missing);
+    return acceptor_serve(self->acceptor) ? ROUNDEL_OK
+                                          : fail_errno(fault, "rank 0 cannot accept ranks");
+}
+
+static roundel_status wait_for_all(admission *self, roundel_fault *fault)
+{
+    double deadline = clock_now() + self->locator->options->start_timeout;
+    double reminder = clock_now() + REMINDER_SECONDS;
+
+    while (self->missing > 0) {
+        if (clock_now() >= deadline)
+            return report_missing(self, fault);
+        if (clock_now() >= reminder) {
+            remind(self);
+            reminder = deadline;
+        }
+
+        double next_expiry = acceptor_expire(self->acceptor);
+        if (poll_once(self, MIN(MIN(reminder, deadline), next_expiry), fault) != ROUNDEL_OK)
+            return fault->status;
+    }
+    return ROUNDEL_OK;
+}
+
+static roundel_status start_listening(admission *self, locator *locator, roundel_fault *fault)
+{
+    int listener = -1;
+
+    self->watched = calloc((size_t)self->star->size, sizeof *self->watched);
+    if (self->watched == NULL)
+        return fail_no_memory(fault);
+    self->acceptor = acceptor_new(
+        &(acceptor_config){.key = &locator->secret.key, .on_incoming = on_incoming, .user = self});
+    if (self->acceptor == NULL)
+        return fail_errno(fault, "rank 0 cannot accept ranks");
+    if (locator_listen(locator, &listener, fault) != ROUNDEL_OK) {
+        descriptor_close(&listener);
+        return fault->status;
+    }
+    return acceptor_listen(self->acceptor, listener)
+               ? ROUNDEL_OK
+               : fail_errno(fault, "rank 0 cannot accept ranks");
+}
+
+roundel_status accept_ranks(star *star, locator *locator, roundel_fault *fault)
+{
+    admission self = {.star = star, .locator = locator, .missing = star->size - 1};
+    roundel_status status = start_listening(&self, locator, fault);
+
+    if (status == ROUNDEL_OK)
+        status = wait_for_all(&self, fault);
+
+    /* This comes before anyone goes on, or a quick rank's next group could find the listener. */
+    acceptor_free(self.acceptor);
+    free(self.watched);
+
+    /* A rank that has gone meanwhile is found by the first exchange. */
+    for (int rank = 1; rank < star->size; rank++) {
+        if (star_has(star, rank) && !star_send(&star->streams[rank], status, fault, (blob){0}, 0) &&
+            errno == ENOMEM)
+            return fail_no_memory(fault);
+    }
+    return status;
+}

@@ -1,0 +1,151 @@
+#include "connect.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+
+#include "clock.h"
+#include "dialer.h"
+#include "macros.h"
+
+enum {
+    FIRST_PAUSE_MILLISECONDS = 1,
+    LONGEST_PAUSE_MILLISECONDS = 250,
+    LONGEST_DIAL_SECONDS = 5,
+    /* Rank 0's own deadline comes first, since it can say who is missing. */
+    GRACE_SECONDS = 2,
+    /* Rank 0 may simply be slower to start. */
+    REMINDER_SECONDS = 30
+};
+
+/* An address that swallows packets must leave time for the host's others. */
+static const double first_dial_seconds = 0.5;
+
+typedef struct connector {
+    star *star;
+    locator *locator;
+    double timeout;
+    double deadline;
+    double dial_seconds;
+    /* Since when every attempt has met a process that cannot be this job's rank 0. */
+    double wrong_peer_since;
+} connector;
+
+typedef enum reply {
+    NO_REPLY,
+    FROM_WRONG_PEER,
+    FROM_RANK_0
+} reply;
+
+/* Without a reply, errno says why. Another program may still give up the port. */
+static reply try_endpoint(const connector *self, const endpoint *point, roundel_fault *response)
+{
+    star *star = self->star;
+    const secret *secret = &self->locator->secret;
+    endpoint_text place = endpoint_describe(point);
+    handshake_result result = HANDSHAKE_BROKEN;
+    dialer dialer;
+
+    if (dialer_start(&dialer, point, &secret->key, 0, (claims){star->rank, star->size}))
+        result = dialer_finish(&dialer, MIN(self->timeout, self->dial_seconds),
+                               MIN(self->timeout, HANDSHAKE_SECONDS));
+    if (result == HANDSHAKE_PROVEN) {
+        star_attach(star, 0, net_stream_take(&dialer.stream));
+        if (star_receive(&star->streams[0], response, NULL, 0, clock_now() + self->timeout))
+            return FROM_RANK_0;
+        if (errno == ENOMEM) {
+            (void)fail_no_memory(response);
+            return FROM_RANK_0;
+        }
+        record_stream_close(&star->streams[0]);
+    }
+    net_stream_close(&dialer.stream);
+    if (result == HANDSHAKE_NOT_ROUNDEL)
+        errno = EPROTO;
+    else if (result == HANDSHAKE_OTHER_VERSION)
+        fault_set(response, ROUNDEL_ERROR_PROTOCOL,
+                  "rank %d speaks protocol version %d, but rank 0 at %s speaks version %d; install "
+                  "the same Roundel on every host",
+                  star->rank, PROTOCOL_VERSION, place.string, dialer.handshake.greeting.version);
+    else if (result == HANDSHAKE_OTHER_KEY)
+        fault_set(response, ROUNDEL_ERROR_INVALID,
+                  "rank %d has its secret from %s, and the process at %s has another; give every "
+                  "rank the same ROUNDEL_SECRET or key file, and check that no other job uses this "
+                  "MASTER_PORT",
+                  star->rank, secret->source.string, place.string);
+    return result == HANDSHAKE_OTHER_VERSION || result == HANDSHAKE_OTHER_KEY ? FROM_WRONG_PEER
+                                                                              : NO_REPLY;
+}
+
+/* `fault` gets rank 0's decision, or what was wrong with the peer, or why nobody answered. */
+static reply try_each_address(const connector *self, const candidates *to, roundel_fault *fault)
+{
+    reply best = NO_REPLY;
+    roundel_fault silence;
+    text reasons = TEXT_IN(silence.message);
+
+    for (const endpoint *host = to->hosts.items; host < to->hosts.items + to->hosts.count; host++) {
+        for (int port = to->ports.first; port <= to->ports.last; port++) {
+            endpoint point = port != 0 ? endpoint_at_port(*host, port) : *host;
+            reply heard = try_endpoint(self, &point, fault);
+            int code = errno;
+
+            if (heard == FROM_RANK_0)
+                return heard;
+            best = MAX(best, heard);
+            if (heard == NO_REPLY && port == to->ports.first) {
+                text_add(&reasons, "%s%s", reasons.length > 0 ? "; " : "",
+                         endpoint_describe(&point).string);
+                text_add_errno(&reasons, code);
+            }
+            if (clock_now() >= self->deadline)
+                break;
+        }
+    }
+    if (best == NO_REPLY && reasons.length > 0)
+        fault_set(fault, ROUNDEL_ERROR_SYSTEM, "%s", silence.message);
+    return best;
+}
+
+/* True once the matter is settled, for better or worse, as `fault` says. */
+static bool attempt(connector *self, roundel_fault *fault)
+{
+    candidates to;
+
+    if (locator_find(self->locator, &to, fault) != ROUNDEL_OK)
+        return true;
+
+    double start = clock_now();
+    reply heard = try_each_address(self, &to, fault);
+    double now = clock_now();
+    if (now - start >= self->dial_seconds)
+        self->dial_seconds = MIN(2 * self->dial_seconds, LONGEST_DIAL_SECONDS);
+    self->wrong_peer_since = heard == FROM_WRONG_PEER ? MIN(self->wrong_peer_since, now) : INFINITY;
+    return heard == FROM_RANK_0 || now - self->wrong_peer_since >= to.wrong_key_seconds;
+}
+
+roundel_status connect_to_rank_0(star *star, locator *locator, roundel_fault *fault)
+{
+    double timeout = locator->options->start_timeout;
+    connector self = {star, locator, timeout, clock_now() + timeout, first_dial_seconds, INFINITY};
+    double reminder = clock_now() + REMINDER_SECONDS;
+    int pause = FIRST_PAUSE_MILLISECONDS;
+
+    while (!attempt(&self, fault)) {
+        if (clock_now() >= self.deadline)
+            return fail(fault, ROUNDEL_ERROR_TIMEOUT,
+                        "rank %d did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",
+                        star->rank, timeout, fault->message);
+        if (clock_now() >= reminder) {
+            log_line(locator->options, LOG_WARNING, "rank %d is still looking for rank 0: %s",
+                     star->rank, fault->message);
+            reminder = INFINITY;
+        }
+        poll(NULL, 0, pause);
+        pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
+    }
+    if (fault->status == ROUNDEL_OK &&
+        !star_receive(&star->streams[0], fault, NULL, 0, clock_now() + timeout + GRACE_SECONDS))
+        return star_report_loss(NULL, 0, fault);
+    return fault->status;
+}

@@ -1,0 +1,107 @@
+/* One process's part in agreeing on the members of each epoch. It is pure: messages and the time go
+ * in, and messages come out.
+ *
+ * The members of an epoch choose the next by Paxos, which the lowest of them that answers leads. A
+ * quorum is more than half of them, or exactly half with rank 0. Fewer will do if all the others
+ * are known to have exited, and the leader holds its lease. */
+#ifndef MEMBERSHIP_CONSENSUS_H
+#define MEMBERSHIP_CONSENSUS_H
+
+#include "joiners.h"
+#include "lease.h"
+#include "message.h"
+
+typedef enum consensus_state {
+    CONSENSUS_JOINING,
+    /* It is in the epoch, whose group the owner is to form. */
+    CONSENSUS_FORMING,
+    CONSENSUS_RUNNING,
+    /* Its group has ended, and it wants the next epoch. */
+    CONSENSUS_RECOVERING,
+    CONSENSUS_REMOVED
+} consensus_state;
+
+/* What is known of another member. */
+typedef struct peer {
+    bool is_dead;
+    /* Since when messages to it have gone unanswered, or INFINITY. */
+    double silent_since;
+    member_status status;
+} peer;
+
+typedef enum paxos_phase {
+    PHASE_NONE,
+    PHASE_PREPARING,
+    PHASE_PROPOSING
+} paxos_phase;
+
+typedef struct consensus {
+    /* The owner sets these first. */
+    node own;
+    /* ROUNDEL_TIMEOUT, and how long a member that answers may take to be ready. */
+    double timeout;
+    double ready_timeout;
+    /* Where to ask to join. */
+    const endpoint *contacts;
+    int contact_count;
+    void (*send)(void *user, const endpoint *to, const membership_message *message);
+    void *user;
+
+    /* The owner keeps these up to date. */
+    double now;
+    member_status status;
+
+    consensus_state state;
+    /* While it is joining, these are the latest that it has heard of. */
+    membership members;
+    uint64_t decided_under;
+    int rank;
+    peer peers[MAX_MEMBERS];
+    /* Some member has died, or has given up on this epoch. */
+    bool is_epoch_over;
+    membership accepted;
+
+    double recovering_since;
+    /* How long silence has to last, to count. */
+    double grace;
+    double next_round;
+    int rounds;
+    paxos_phase phase;
+    uint64_t ballot;
+    uint64_t highest_ballot;
+    uint64_t proposed_under;
+    membership proposal;
+
+    lease lease;
+    joiners joiners;
+    /* After an eviction, nobody is admitted until the evicted one's lease must have run out. */
+    double admits_from;
+
+    /* While it is joining: when the job last answered, and when a connection was last refused. */
+    double last_answer;
+    double last_refusal;
+
+    membership_message draft;
+} consensus;
+
+/* Each starts one that is otherwise zeros. A job's creator is the one member of epoch 0, and is
+ * running. */
+void consensus_create_job(consensus *self, uint64_t job);
+void consensus_join(consensus *self);
+
+void consensus_receive(consensus *self, const membership_message *message);
+
+/* The kernel there says that no process listens at that address. */
+void consensus_note_refusal(consensus *self, const endpoint *address);
+
+/* Call it again within the seconds that it returns. */
+double consensus_tick(consensus *self, bool group_is_alive);
+
+/* The owner has formed the group, or is done with it. Silence counts sooner after a timeout. */
+void consensus_run(consensus *self);
+void consensus_recover(consensus *self, bool after_timeout);
+
+/* How many the next epoch would admit, if this member were to choose it. */
+int consensus_count_joiners(const consensus *self);
+
+#endif

@@ -1,0 +1,53 @@
+#include "joiners.h"
+
+#include <math.h>
+
+/* One that has not asked for this long is taken to have gone. */
+static const double expiry_seconds = 1;
+
+static bool still_asks(const joiner *self, double now)
+{
+    return now - self->last_asked < expiry_seconds;
+}
+
+void joiners_add(joiners *self, const node *asking, double now)
+{
+    int kept = 0;
+    bool is_new = true;
+
+    for (const joiner *each = self->items; each < self->items + self->count; each++) {
+        if (each->node.id == asking->id)
+            is_new = false;
+        else if (still_asks(each, now))
+            self->items[kept++] = *each;
+    }
+    if (kept < MAX_MEMBERS)
+        self->items[kept++] = (joiner){*asking, now};
+    self->count = kept;
+    if (is_new)
+        self->last_arrival = now;
+}
+
+void joiners_remove_members(joiners *self, const membership *members)
+{
+    for (joiner *each = self->items; each < self->items + self->count; each++) {
+        if (membership_find(members, each->node.id) >= 0)
+            each->last_asked = -INFINITY;
+    }
+}
+
+int joiners_list(const joiners *self, const membership *members, double now, node *out, int limit)
+{
+    int count = 0;
+
+    for (int i = 0; i < self->count && count < limit; i++) {
+        const joiner *each = &self->items[i];
+
+        if (!still_asks(each, now) || membership_find(members, each->node.id) >= 0)
+            continue;
+        if (out != NULL)
+            out[count] = each->node;
+        count++;
+    }
+    return count;
+}

@@ -1,0 +1,29 @@
+/* The processes that have asked to join the job. Each keeps asking for as long as it waits. */
+#ifndef MEMBERSHIP_JOINERS_H
+#define MEMBERSHIP_JOINERS_H
+
+#include "message.h"
+
+typedef struct joiner {
+    node node;
+    double last_asked;
+} joiner;
+
+/* All zeros is empty. */
+typedef struct joiners {
+    joiner items[MAX_MEMBERS];
+    int count;
+    /* When one last asked that had not asked before. */
+    double last_arrival;
+} joiners;
+
+void joiners_add(joiners *self, const node *asking, double now);
+
+/* One that has been admitted, and then dies, must not seem to be waiting still. */
+void joiners_remove_members(joiners *self, const membership *members);
+
+/* Counts up to `limit` that still wait and are not members, and writes them unless `out` is NULL.
+ */
+int joiners_list(const joiners *self, const membership *members, double now, node *out, int limit);
+
+#endif
