@@ -1,7 +1,8 @@
 # The Python package's two binaries. Each sees only the public headers, and no framework.
-add_library(roundel_python MODULE python/extension/errors.c python/extension/flight.c
-                                  python/extension/group.c python/extension/handle.c
-                                  python/extension/insight.c python/extension/module.c)
+add_library(roundel_python MODULE
+    python/extension/errors.c python/extension/group.c python/extension/handle.c
+    python/extension/module.c python/extension/profiling.c python/extension/runtime.c
+    python/extension/submission.c)
 set_target_properties(roundel_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
 target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)
 target_link_libraries(roundel_python PRIVATE Python::Module)
@@ -9,7 +10,7 @@ target_link_libraries(roundel_python PRIVATE Python::Module)
 add_library(roundel_tensorflow MODULE
     tensorflow/call.c tensorflow/drift.c tensorflow/drift_kernels.c tensorflow/glue.cc
     tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c tensorflow/place.c tensorflow/shapes.c
-    tensorflow/spares.c tensorflow/tf.c tensorflow/xla.c)
+    tensorflow/output_pool.c tensorflow/tf.c tensorflow/xla.c)
 set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
                                                     CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)

@@ -1,4 +1,5 @@
-/* One run of a kernel, from its inputs to the callback of its last tensor. */
+#include "call.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 #include "glue.h"
 #include "gpu.h"
 #include "kernel.h"
-#include "spares.h"
+#include "output_pool.h"
 
 /* Where the ops that take one tensor have the rest. */
 enum {
@@ -36,7 +37,7 @@ typedef struct slot {
 struct call {
     tf_context *context;
     const kernel *node;
-    done_room done;
+    done_storage done;
     /* The first failure. */
     tf_status *status;
     size_t count;
@@ -168,8 +169,8 @@ static void *make_output(slot *self, const roundel_op *op)
     int forwarded = -1;
 
     if (*is_shared && op->memory == ROUNDEL_MEMORY_HOST && !tf_failed(call->status))
-        output = spares_make_output(call->context, self->index, self->shape, op->dimensions,
-                                    self->bytes, call->status);
+        output = output_pool_make_output(call->context, self->index, self->shape, op->dimensions,
+                                         self->bytes, call->status);
     if (output == NULL && !tf_failed(call->status)) {
         output =
             tf.ForwardInputOrAllocateOutput(call->context, &self->index, 1, self->index,
@@ -286,7 +287,7 @@ static void start(call *self, const kernel *node)
     finish(self);
 }
 
-void kernel_run(void *kernel, tf_context *context, void *done)
+void call_start(void *kernel, tf_context *context, void *done)
 {
     const struct kernel *node = kernel;
     call *self = malloc(sizeof *self + node->count * (sizeof(slot) + sizeof(roundel_op)));

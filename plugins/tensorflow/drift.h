@@ -22,7 +22,7 @@ typedef struct drift_header {
     int32_t process_set;
     int32_t settings;
     int32_t variables;
-    /* Nonzero compares no weights until they have changed. Horovod's recipe for TensorFlow 2
+    /* Nonzero compares no weights until they have changed. Horovod's example for TensorFlow 2
      * broadcasts them after the first update. */
     int32_t awaits_update;
 } drift_header;

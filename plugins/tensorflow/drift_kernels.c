@@ -8,10 +8,10 @@
 
 typedef struct pending_call {
     tf_context *context;
-    done_room done;
+    done_storage done;
     tf_status *status;
     comparison *comparison;
-    tf_tensor *verdict;
+    tf_tensor *mismatch;
 } pending_call;
 
 static void write_number(tf_context *context, int32_t number, tf_status *status)
@@ -64,11 +64,11 @@ void compute_turn(void *kernel, tf_context *context)
 void report_drift(void *kernel, tf_context *context)
 {
     tf_status *status = tf.NewStatus();
-    char verdict[DRIFT_MESSAGE_BYTES + 1] = "";
+    char mismatch[DRIFT_MESSAGE_BYTES + 1] = "";
 
     (void)kernel;
-    if (copy_input(context, verdict, DRIFT_MESSAGE_BYTES, status) && verdict[0] != '\0')
-        tf.SetStatus(status, code_from(ROUNDEL_ERROR_MISMATCH), verdict);
+    if (copy_input(context, mismatch, DRIFT_MESSAGE_BYTES, status) && mismatch[0] != '\0')
+        tf.SetStatus(status, code_from(ROUNDEL_ERROR_MISMATCH), mismatch);
     if (!tf_failed(status))
         write_number(context, 0, status);
     if (tf_failed(status))
@@ -102,8 +102,8 @@ static void finish(pending_call *call)
         tf.OpKernelContext_Failure(call->context, call->status);
     tf.DeleteStatus(call->status);
     comparison_free(call->comparison);
-    if (call->verdict != NULL)
-        tf.DeleteTensor(call->verdict);
+    if (call->mismatch != NULL)
+        tf.DeleteTensor(call->mismatch);
     done_call(&call->done);
 }
 
@@ -114,7 +114,7 @@ static void on_complete(roundel_status status, const char *message, void *user)
     if (status != ROUNDEL_OK)
         tf.SetStatus(call->status, code_from(status), message);
     else
-        (void)comparison_conclude(call->comparison, tf.TensorData(call->verdict));
+        (void)comparison_conclude(call->comparison, tf.TensorData(call->mismatch));
     finish(call);
     free(call);
 }
@@ -137,11 +137,11 @@ static bool submit(pending_call *call, const char *labels)
     if (call->comparison == NULL)
         tf.SetStatus(call->status, TF_RESOURCE_EXHAUSTED, "roundel: out of memory");
     else
-        call->verdict = tf_new_output(call->context, 0, &(int64_t){DRIFT_MESSAGE_BYTES}, 1,
-                                      DRIFT_MESSAGE_BYTES, call->status);
-    if (call->verdict == NULL)
+        call->mismatch = tf_new_output(call->context, 0, &(int64_t){DRIFT_MESSAGE_BYTES}, 1,
+                                       DRIFT_MESSAGE_BYTES, call->status);
+    if (call->mismatch == NULL)
         return false;
-    memset(tf.TensorData(call->verdict), 0, DRIFT_MESSAGE_BYTES);
+    memset(tf.TensorData(call->mismatch), 0, DRIFT_MESSAGE_BYTES);
 
     op.blocking = 1;
     op.callback = on_complete;

@@ -8,14 +8,14 @@
 
 using done_function = std::function<void()>;
 
-static_assert(sizeof(done_function) <= sizeof(done_room), "there must be room for it");
+static_assert(sizeof(done_function) <= sizeof(done_storage), "there must be room for it");
 
-void done_keep(done_room *room, void *done)
+void done_keep(done_storage *room, void *done)
 {
     new (room) done_function(std::move(*static_cast<done_function *>(done)));
 }
 
-void done_call(done_room *room)
+void done_call(done_storage *room)
 {
     auto *done = std::launder(reinterpret_cast<done_function *>(room));
 

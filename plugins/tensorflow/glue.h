@@ -12,12 +12,12 @@ extern "C" {
 
 /* An asynchronous kernel's `done` is a std::function on TensorFlow's stack, and is gone when the
  * kernel returns. These move it to `room`, and later call and destroy it there. */
-typedef struct done_room {
+typedef struct done_storage {
     void *words[8];
-} done_room;
+} done_storage;
 
-void done_keep(done_room *room, void *done);
-void done_call(done_room *room);
+void done_keep(done_storage *room, void *done);
+void done_call(done_storage *room);
 
 /* False if this TensorFlow has no registry of custom calls for the CPU. */
 bool xla_register_target(const char *name, void *function);

@@ -22,7 +22,4 @@ extern const char *const kernel_attributes[];
 void *kernel_for_cpu(tf_construction *construction);
 void *kernel_for_gpu(tf_construction *construction);
 
-/* Submits the node's tensors and returns. `done` is called when all have completed. */
-void kernel_run(void *kernel, tf_context *context, void *done);
-
 #endif

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "call.h"
 #include "drift_kernels.h"
 #include "kernel.h"
 #include "place.h"
@@ -30,7 +31,7 @@ enum {
 };
 
 #define COLLECTIVE                                                                                 \
-    .attributes = kernel_attributes, .create = {kernel_for_cpu, kernel_for_gpu}, .start = kernel_run
+    .attributes = kernel_attributes, .create = {kernel_for_cpu, kernel_for_gpu}, .start = call_start
 
 #define LIST_OP(op_name, inference)                                                                \
     {                                                                                              \
@@ -78,16 +79,16 @@ static const op_definition definitions[] = {
      .compute = compute_turn},
     {.name = "RoundelCompareReplicas",
      .inputs = {"header: int32", "values: float"},
-     .outputs = {"verdict: uint8"},
-     .on_host = {"header", "values", "verdict"},
+     .outputs = {"mismatch: uint8"},
+     .on_host = {"header", "values", "mismatch"},
      .infer = infer_vector,
      .attributes = comparing_attributes,
      .create = {create_comparing_kernel, create_comparing_kernel},
      .start = compare_replicas},
     {.name = "RoundelReportDrift",
-     .inputs = {"verdict: uint8"},
+     .inputs = {"mismatch: uint8"},
      .outputs = {"passed: int32"},
-     .on_host = {"verdict", "passed"},
+     .on_host = {"mismatch", "passed"},
      .infer = infer_scalar,
      .compute = report_drift},
 };
@@ -108,7 +109,7 @@ static void register_op(const op_definition *op, tf_status *status)
         tf.OpDefinitionBuilderAddInput(builder, *each);
     for (const char *const *each = op->outputs; *each != NULL; each++)
         tf.OpDefinitionBuilderAddOutput(builder, *each);
-    /* Otherwise one whose result this rank does not use would be pruned, and strand the others. */
+    /* TensorFlow would otherwise prune an op whose result is unused here, and the others hang. */
     tf.OpDefinitionBuilderSetIsStateful(builder, true);
     tf.OpDefinitionBuilderSetShapeInferenceFunction(builder, op->infer);
     tf.RegisterOpDefinition(builder, status);

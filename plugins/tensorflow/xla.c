@@ -174,12 +174,12 @@ static void on_compare(void **outputs, const void **inputs, const char *descript
     roundel_op op;
     comparison *begun = labels != NULL ? comparison_begin(inputs[0], inputs[1], labels, &op) : NULL;
     roundel_request *request;
-    char verdict[DRIFT_MESSAGE_BYTES];
+    char mismatch[DRIFT_MESSAGE_BYTES];
 
     if (begun == NULL)
         xla_set_failure(status, "roundel: out of memory");
-    else if (execute(&op, 1, &request, status) && comparison_conclude(begun, verdict))
-        xla_set_failure(status, verdict);
+    else if (execute(&op, 1, &request, status) && comparison_conclude(begun, mismatch))
+        xla_set_failure(status, mismatch);
     *(int32_t *)outputs[0] = *(int32_t *)outputs[1] = 0;
     comparison_free(begun);
     free(labels);

@@ -12,7 +12,7 @@ import roundel as hvd
 
 # Longer than any test may take, so a rank that sleeps this long has to be killed.
 FOREVER = 3600
-CULPRIT = 1
+FAILING_RANK = 1
 
 
 def reduce_and_describe(scale):
@@ -81,13 +81,13 @@ def die():
 def fail_beside_a_collective(fault):
     hvd.init()
     hvd.barrier()
-    if hvd.rank() == CULPRIT:
+    if hvd.rank() == FAILING_RANK:
         return fault()
     return hvd.allreduce(np.ones(3))
 
 
 def fail_before_init(fault):
-    if int(os.environ["RANK"]) == CULPRIT:
+    if int(os.environ["RANK"]) == FAILING_RANK:
         fault()
     hvd.init()
 
@@ -95,7 +95,7 @@ def fail_before_init(fault):
 def fail_beside_sleepers(fault):
     hvd.init()
     hvd.barrier()
-    if hvd.rank() == CULPRIT:
+    if hvd.rank() == FAILING_RANK:
         fault()
     time.sleep(FOREVER)
 
@@ -103,10 +103,10 @@ def fail_beside_sleepers(fault):
 def return_unpicklable(_):
     hvd.init()
     hvd.barrier()
-    return threading.Lock() if hvd.rank() == CULPRIT else hvd.rank()
+    return threading.Lock() if hvd.rank() == FAILING_RANK else hvd.rank()
 
 
-# A function, its argument, the class that the driver must see, and words of its story.
+# A function, its argument, the class that the driver must see, and words of its text.
 FAILURES = [
     (fail_beside_a_collective, raise_key_error, KeyError, "in raise_key_error"),
     (fail_beside_a_collective, raise_long_after_shutdown, KeyError, "no such shard"),
@@ -118,11 +118,11 @@ FAILURES = [
 ]
 
 
-def story_of(error):
+def full_text_of(error):
     return f"{error}\n{error.__cause__}"
 
 
 def check_failure(error, kind, words):
     assert type(error) is kind
-    assert f"roundel: rank {CULPRIT} (node" in story_of(error)
-    assert words in story_of(error)
+    assert f"roundel: rank {FAILING_RANK} (node" in full_text_of(error)
+    assert words in full_text_of(error)

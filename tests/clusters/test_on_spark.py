@@ -14,7 +14,7 @@ import pyspark
 import pytest
 import roundel as hvd
 import roundel.spark
-from functions import check_failure, check_job, reduce_and_describe, story_of
+from functions import check_failure, check_job, full_text_of, reduce_and_describe
 from roundel.spark import run
 
 HOSTS = int(os.environ["TEST_HOST_COUNT"])
@@ -127,7 +127,7 @@ def test_a_lost_peer_is_the_cause_if_that_rank_simply_returned():
 def test_a_failure_to_reserve_the_port_names_the_option():
     with pytest.raises(ValueError, match="ROUNDEL_PORTS=9-1 is not") as caught:
         run(reduce_and_describe, (1,), num_proc=3, env={"ROUNDEL_PORTS": "9-1"})
-    assert "rank 0 (node" in story_of(caught.value)
+    assert "rank 0 (node" in full_text_of(caught.value)
 
 
 def test_too_few_slots_is_an_error_within_the_start_timeout():

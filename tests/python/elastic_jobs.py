@@ -92,9 +92,9 @@ def losses():
     finish(state, 12)
 
 
-def is_first_to(deed):
+def is_first_to(marker):
     try:
-        os.mkdir(deed)
+        os.mkdir(marker)
     except FileExistsError:
         return False
     return True

@@ -24,7 +24,7 @@ def fit(model, batches, **options):
     model.fit(inputs, inputs[:, 0], batch_size=2, shuffle=False, verbose=0, **options)
 
 
-class Mishaps(Callback):
+class InjectFaults(Callback):
     def on_train_batch_begin(self, batch, logs=None):
         if (state.epoch, state.batch) == (1, 3):
             signal_self(signal.SIGKILL, 0)
@@ -50,7 +50,7 @@ def train(state):
         hvd.elastic.CommitStateCallback(state, PASSES),
         hvd.elastic.UpdateBatchStateCallback(state),
         hvd.elastic.UpdateEpochStateCallback(state),
-        Mishaps(),
+        InjectFaults(),
     ]
     fit(model, BATCHES, epochs=EPOCHS - state.epoch, callbacks=callbacks)
 

@@ -155,8 +155,8 @@ def wrong_key():
                 heard.append(connection.recv_bytes())
         return heard
 
-    ((challenge, verdict),) = roundel.run(call_without_the_key)
-    assert challenge.startswith(b"#CHALLENGE#") and verdict == b"#FAILURE#"
+    ((challenge, answer),) = roundel.run(call_without_the_key)
+    assert challenge.startswith(b"#CHALLENGE#") and answer == b"#FAILURE#"
     assert os.listdir() == []
 
 

@@ -241,11 +241,11 @@ def test_a_process_set(ends):
 
 
 def test_a_set_that_was_not_added_is_refused():
-    stranger = roundel.ProcessSet([0, 1])
-    assert stranger.size() is None and not roundel.remove_process_set(stranger)
+    unregistered = roundel.ProcessSet([0, 1])
+    assert unregistered.size() is None and not roundel.remove_process_set(unregistered)
     assert not roundel.remove_process_set(roundel.global_process_set)
     with pytest.raises(ValueError, match="add_process_set"):
-        roundel.barrier(process_set=stranger)
+        roundel.barrier(process_set=unregistered)
     with pytest.raises(ValueError, match="rank 99"):
         roundel.add_process_set([0, 99])
 

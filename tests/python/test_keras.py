@@ -301,7 +301,7 @@ def test_a_saved_model_loads_without_roundel_and_resumes_from_rank_0_alone(tmp_p
 
 def test_where_xla_cannot_serve_the_default_trains_and_a_request_is_told_what_to_do(monkeypatch):
     """Keras is made to turn XLA on by itself, as it does beside a GPU."""
-    monkeypatch.setattr("roundel.tensorflow._xla.obstacle", lambda: "there is a GPU")
+    monkeypatch.setattr("roundel.tensorflow._xla.unavailable_reason", lambda: "there is a GPU")
     monkeypatch.setattr(keras.Model, "_resolve_auto_jit_compile", lambda _: True, raising=False)
     compare(sgd)
     assert keras.Model.compile is COMPILE_AT_IMPORT

@@ -100,12 +100,12 @@ def test_a_change_in_the_last_batch_is_named():
     model, _ = pair()
     bias = model.layers[-1].bias
 
-    def spoil(batch, logs):
+    def corrupt(batch, logs):
         if (batch, rank()) == (1, 2):
             bias.assign(bias + 0.01)
 
     with pytest.raises(hvd.MismatchError, match=r"after epoch 1, '.*d2/bias' on rank 2"):
-        fit(model, examples(2), callbacks=[callbacks.LambdaCallback(on_train_batch_end=spoil)])
+        fit(model, examples(2), callbacks=[callbacks.LambdaCallback(on_train_batch_end=corrupt)])
 
 
 def test_rank_0_alone_stops_early_and_restores_the_best_weights():
@@ -139,16 +139,16 @@ class Crashing(callbacks.Callback):
             raise InterruptedError
 
 
-@pytest.mark.parametrize("keeper", [0, 1])
-def test_a_backup_that_one_rank_keeps_is_resumed_by_all_or_refused(tmp_path, keeper):
+@pytest.mark.parametrize("backup_rank", [0, 1])
+def test_a_backup_that_one_rank_keeps_is_resumed_by_all_or_refused(tmp_path, backup_rank):
     def backup():
-        return [callbacks.BackupAndRestore(str(tmp_path))] * (rank() == keeper)
+        return [callbacks.BackupAndRestore(str(tmp_path))] * (rank() == backup_rank)
 
     model, reference = pair(adam)
     with pytest.raises(InterruptedError):
         fit(model, examples(2), epochs=4, callbacks=[*backup(), Crashing()])
     model, _ = pair(adam, 5)
-    if keeper != 0:
+    if backup_rank != 0:
         with pytest.raises(hvd.MismatchError, match="restored on rank 1, but not on rank 0"):
             fit(model, examples(2), epochs=4, callbacks=backup())
         return
@@ -345,7 +345,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 @pytest.mark.skipif(not IS_ON_TORCH, reason="Keras refuses it on TensorFlow")
-def test_stateless_apply_reduces_before_a_scaler_judges():
+def test_stateless_apply_reduces_before_a_scaler_checks():
     weight = keras.Variable(np.zeros(2, np.float32))
     optimizer = keras.optimizers.LossScaleOptimizer(
         hvd.DistributedOptimizer(keras.optimizers.SGD(1.0)), 1.0

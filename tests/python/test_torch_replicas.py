@@ -68,7 +68,7 @@ def test_one_element_that_differs_is_found_within_a_rotation(op):
             optimizer.step()
 
 
-def test_a_difference_in_rounding_is_mended():
+def test_a_difference_in_rounding_is_repaired():
     model = Net()
     optimizer = distributed(model)
     train(model, optimizer, own_loss, 1)

@@ -143,7 +143,7 @@ def test_each_evaluation_of_a_closure_is_reduced_once():
 
 @pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="its GradScaler needs CUDA")
 @pytest.mark.parametrize("calls", ["unscale", "synchronize unscale", "unscale synchronize"])
-def test_gradients_that_a_scaler_has_judged_are_not_summed_again(calls):
+def test_gradients_that_a_scaler_has_checked_are_not_summed_again(calls):
     weight, scaler = torch.nn.Parameter(torch.zeros(3)), torch.amp.GradScaler("cpu")
     optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1.0), op=hvd.Sum)
     scaler.scale((weight * torch.from_numpy(own(3))).sum()).backward()

@@ -1,4 +1,4 @@
-#include "extension.h"
+#include "errors.h"
 
 static PyObject *roundel_error;
 static PyObject *mismatch_error;

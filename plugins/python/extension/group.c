@@ -1,7 +1,9 @@
-/* A group apart from the shared one, which meets through a store in Python. */
+#include "group.h"
+
 #include <poll.h>
 
-#include "extension.h"
+#include "errors.h"
+#include "handle.h"
 
 enum {
     MOST_OPTIONS = 8
@@ -11,7 +13,7 @@ typedef struct own_group {
     PyObject base;
     roundel_group *group; /* NULL once it is closing. */
     /* Threads that are using it, perhaps without the GIL. */
-    int borrowers;
+    int users;
 } own_group;
 
 static PyTypeObject *group_type;
@@ -41,7 +43,7 @@ static int store_get(const char *key, char *value, size_t capacity, void *store)
     return found;
 }
 
-void meet_through(PyObject *store, roundel_config *config)
+void config_use_store(roundel_config *config, PyObject *store)
 {
     config->store_set = store_set;
     config->store_get = store_get;
@@ -58,7 +60,7 @@ PyObject *open_group(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "iiOO!", &config.rank, &config.size, &store, &PyTuple_Type,
                           &given))
         return NULL;
-    meet_through(store, &config);
+    config_use_store(&config, store);
     for (Py_ssize_t i = 0; i < PyTuple_Size(given) && i < MOST_OPTIONS; i++) {
         options[i] = PyBytes_AsString(PyTuple_GetItem(given, i));
         if (options[i] == NULL)
@@ -78,7 +80,7 @@ PyObject *open_group(PyObject *module, PyObject *arguments)
     return PyErr_Occurred() ? NULL : raise_status(status);
 }
 
-bool group_borrow(PyObject *object, roundel_group **out)
+bool group_acquire(PyObject *object, roundel_group **out)
 {
     own_group *self = (own_group *)object;
 
@@ -89,15 +91,15 @@ bool group_borrow(PyObject *object, roundel_group **out)
         PyErr_SetString(PyExc_ValueError, "roundel: the process group has been destroyed");
         return false;
     }
-    self->borrowers++;
+    self->users++;
     *out = self->group;
     return true;
 }
 
-void group_put_back(PyObject *object)
+void group_release(PyObject *object)
 {
     if (object != Py_None)
-        ((own_group *)object)->borrowers--;
+        ((own_group *)object)->users--;
 }
 
 PyObject *check_group(PyObject *module, PyObject *owner)
@@ -105,11 +107,11 @@ PyObject *check_group(PyObject *module, PyObject *owner)
     roundel_group *group;
 
     (void)module;
-    if (!group_borrow(owner, &group))
+    if (!group_acquire(owner, &group))
         return NULL;
 
     roundel_status status = runtime->check(group);
-    group_put_back(owner);
+    group_release(owner);
     return none_or_raise(status);
 }
 
@@ -117,12 +119,12 @@ static PyObject *submit(PyObject *object, PyObject *arguments)
 {
     roundel_group *group;
 
-    if (!group_borrow(object, &group))
+    if (!group_acquire(object, &group))
         return NULL;
 
-    PyObject *flight = handle_submit(group, arguments);
-    group_put_back(object);
-    return flight;
+    PyObject *handle = handle_submit(group, arguments);
+    group_release(object);
+    return handle;
 }
 
 static PyObject *close_group(PyObject *object, PyObject *unused)
@@ -134,7 +136,7 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
     self->group = NULL;
 
     /* A submit waits for a moment at most, and must not find the group freed. */
-    while (self->borrowers > 0) {
+    while (self->users > 0) {
         PyThreadState *state = PyEval_SaveThread();
         (void)poll(NULL, 0, 1);
         PyEval_RestoreThread(state);

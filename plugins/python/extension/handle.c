@@ -1,5 +1,6 @@
-/* The Python object for a flight. */
-#include "flight.h"
+#include "handle.h"
+
+#include "submission.h"
 
 /* Signals get their turn this often during a wait. */
 static const double wait_slice_seconds = 0.1;
@@ -7,7 +8,7 @@ static const double wait_slice_seconds = 0.1;
 typedef struct handle {
     PyObject base;
     /* One of these two is set, unless memory ran out between them. */
-    flight *flight;
+    submission *submission;
     PyObject *outcome;
     /* If it is set, a wait gives this instead of what the allocators gave. */
     PyObject *result;
@@ -21,37 +22,37 @@ static PyObject *test(PyObject *object, PyObject *unused)
     const handle *self = (handle *)object;
 
     (void)unused;
-    return PyBool_FromLong(self->flight == NULL || flight_has_landed(self->flight));
+    return PyBool_FromLong(self->submission == NULL || submission_is_complete(self->submission));
 }
 
-/* As test(), after waiting for one slice at most. */
-static PyObject *test_patiently(PyObject *object, PyObject *unused)
+/* Waits for one slice at most, and then answers as test() does. */
+static PyObject *wait_briefly(PyObject *object, PyObject *unused)
 {
     handle *self = (handle *)object;
 
-    if (self->flight != NULL && !self->is_awaited) {
+    if (self->submission != NULL && !self->is_awaited) {
         self->is_awaited = true;
-        flight_await(self->flight, wait_slice_seconds);
+        submission_await(self->submission, wait_slice_seconds);
         self->is_awaited = false;
     }
     return test(object, unused);
 }
 
-/* False with an exception, such as KeyboardInterrupt. The handle can then be waited for again. */
-static bool land(handle *self)
+/* Returns false with an exception, such as KeyboardInterrupt. The wait can then be repeated. */
+static bool wait_and_finish(handle *self)
 {
-    flight *flight = self->flight;
+    submission *pending = self->submission;
 
     if (self->is_awaited) {
         PyErr_SetString(PyExc_ValueError, "roundel: another thread is waiting for this handle");
         return false;
     }
     self->is_awaited = true;
-    while (!flight_has_landed(flight) && PyErr_CheckSignals() == 0)
-        flight_await(flight, wait_slice_seconds);
+    while (!submission_is_complete(pending) && PyErr_CheckSignals() == 0)
+        submission_await(pending, wait_slice_seconds);
     if (!PyErr_Occurred()) {
-        self->flight = NULL;
-        self->outcome = flight_end(flight);
+        self->submission = NULL;
+        self->outcome = submission_finish(pending);
     }
     self->is_awaited = false;
     return self->outcome != NULL;
@@ -62,7 +63,7 @@ static PyObject *wait_for(PyObject *object, PyObject *unused)
     handle *self = (handle *)object;
 
     (void)unused;
-    if ((self->flight != NULL || self->is_awaited) && !land(self))
+    if ((self->submission != NULL || self->is_awaited) && !wait_and_finish(self))
         return NULL;
     if (self->outcome == NULL)
         return PyErr_NoMemory();
@@ -85,8 +86,8 @@ static void deallocate(PyObject *object)
 {
     handle *self = (handle *)object;
 
-    if (self->flight != NULL)
-        flight_abandon(self->flight);
+    if (self->submission != NULL)
+        submission_abandon(self->submission);
     Py_XDECREF(self->outcome);
     Py_XDECREF(self->result);
     PyObject_Free(self);
@@ -105,8 +106,8 @@ PyObject *handle_submit(roundel_group *group, PyObject *arguments)
     handle *self = (handle *)PyType_GenericAlloc(handle_type, 0);
     if (self == NULL)
         return NULL;
-    self->flight = flight_begin(group, tuples, owner, will_wait ? wait_slice_seconds : 0);
-    if (self->flight != NULL)
+    self->submission = submission_start(group, tuples, owner, will_wait ? wait_slice_seconds : 0);
+    if (self->submission != NULL)
         return &self->base;
     Py_DECREF(self);
     return NULL;
@@ -132,8 +133,8 @@ PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
         return NULL;
     Py_INCREF(result);
     self->result = result;
-    self->flight = flight_begin_one(&op, shape, owner, will_wait ? wait_slice_seconds : 0);
-    if (self->flight != NULL)
+    self->submission = submission_start_one(&op, shape, owner, will_wait ? wait_slice_seconds : 0);
+    if (self->submission != NULL)
         return &self->base;
     Py_DECREF(self);
     return NULL;
@@ -142,14 +143,14 @@ PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
 bool handles_add_to(PyObject *module)
 {
     static PyMethodDef methods[] = {{"test", test, METH_NOARGS, NULL},
-                                    {"test_patiently", test_patiently, METH_NOARGS, NULL},
+                                    {"wait_briefly", wait_briefly, METH_NOARGS, NULL},
                                     {"wait", wait_for, METH_NOARGS, NULL},
                                     {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {Py_tp_dealloc, deallocate}, {0}};
-    static PyType_Spec spec = {"roundel._core.Flight", sizeof(handle), 0, Py_TPFLAGS_DEFAULT,
+    static PyType_Spec spec = {"roundel._core.Submission", sizeof(handle), 0, Py_TPFLAGS_DEFAULT,
                                slots};
 
     handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return handle_type != NULL &&
-           PyObject_SetAttrString(module, "Flight", (PyObject *)handle_type) == 0;
+           PyObject_SetAttrString(module, "Submission", (PyObject *)handle_type) == 0;
 }

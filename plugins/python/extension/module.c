@@ -1,7 +1,11 @@
-/* The functions that concern the group. Those that block do so without the GIL. */
-#include "extension.h"
-
-const roundel_runtime *runtime;
+/* roundel._core: the plugin table, as Python functions. It knows tensors only as addresses, so it
+ * serves every framework, and it keeps to the stable ABI, so one build serves every Python.
+ *
+ * This file has the functions for the shared group. Those that block do so without the GIL. */
+#include "errors.h"
+#include "group.h"
+#include "handle.h"
+#include "profiling.h"
 
 static PyObject *init(PyObject *module, PyObject *arguments)
 {
@@ -15,7 +19,7 @@ static PyObject *init(PyObject *module, PyObject *arguments)
     if (PyErr_Occurred())
         return NULL;
     if (store != NULL)
-        meet_through(store, &config);
+        config_use_store(&config, store);
 
     PyThreadState *state = PyEval_SaveThread();
     roundel_status status = runtime->init(&config);
@@ -155,7 +159,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"open_group", open_group, METH_VARARGS, NULL},
         {"check", check_group, METH_O, NULL},
         {"counters", read_counters, METH_O, NULL},
-        {"record", record, METH_VARARGS, NULL},
+        {"record_timeline", record_timeline, METH_VARARGS, NULL},
         {"begin_span", begin_span, METH_VARARGS, NULL},
         {"end_span", end_span, METH_VARARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},
@@ -164,9 +168,8 @@ PyMODINIT_FUNC PyInit__core(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "roundel._core", .m_size = -1,
                                      .m_methods = functions};
 
-    runtime = roundel_plugin_connect(ROUNDEL_PLUGIN_ABI);
-    if (runtime == NULL)
-        return PyErr_Format(PyExc_ImportError, "%s", roundel_last_error());
+    if (!runtime_connect())
+        return NULL;
 
     PyObject *module = PyModule_Create(&definition);
     if (module != NULL &&

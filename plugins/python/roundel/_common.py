@@ -15,8 +15,7 @@ from ._runtime.capabilities import (
     nccl_built,
     rocm_built,
 )
-from ._runtime.insight import counters, span, start_timeline, step, stop_timeline
-from ._runtime.life import shutdown
+from ._runtime.lifecycle import shutdown
 from ._runtime.place import (
     cross_rank,
     cross_size,
@@ -33,6 +32,7 @@ from ._runtime.process_sets import (
     global_process_set,
     remove_process_set,
 )
+from ._runtime.profiling import counters, span, start_timeline, step, stop_timeline
 from ._timed_input import timed_input
 
 HorovodInternalError = RoundelError

@@ -6,20 +6,20 @@ import sys
 from types import FunctionType
 
 
-def claim(module_name: str) -> None:
+def set_public_module(module_name: str) -> None:
     """Makes a public module the home of the classes and functions that it is the first to export.
 
     Pickles and saved Keras models name a class by its module, and private modules may move.
     """
     module = sys.modules[module_name]
     for name in module.__all__:
-        _claim(getattr(module, name), module_name)
+        _set_module(getattr(module, name), module_name)
 
 
-def _claim(value: object, module_name: str) -> None:
+def _set_module(value: object, module_name: str) -> None:
     if not isinstance(value, (type, FunctionType)) or "._" not in value.__module__:
         return
     value.__module__ = module_name
     for member in vars(value).values():
         if isinstance(member, type) and member.__qualname__.startswith(f"{value.__qualname__}."):
-            _claim(member, module_name)
+            _set_module(member, module_name)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._ops.objects import allgather_object
-from ._runtime import life
+from ._runtime import lifecycle
 from ._runtime.place import is_initialized, rank
 from ._runtime.process_sets import ProcessSet, add_process_set, global_process_set, is_mpi_comm
 
@@ -27,7 +27,7 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
         return
 
     comm = _communicator_for(comm)
-    life.start(comm, _store_of_torch() if comm is None else ())
+    lifecycle.start(comm, _store_of_torch() if comm is None else ())
     if process_sets is not None and not isinstance(process_sets, str):
         for each in process_sets:
             _add_at_init(each if isinstance(each, ProcessSet) else ProcessSet(each))

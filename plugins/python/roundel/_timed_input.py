@@ -6,7 +6,7 @@ import sys
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
-from ._runtime.insight import INPUT, Span
+from ._runtime.profiling import INPUT, Span
 
 
 class _TimedIterable:

@@ -5,4 +5,4 @@ from ._elastic.loop import HostsUpdatedInterrupt, run
 from ._elastic.state import ObjectState, State
 
 __all__ = ["HostsUpdatedInterrupt", "ObjectState", "State", "run"]
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

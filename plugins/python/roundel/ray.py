@@ -10,4 +10,4 @@ except ModuleNotFoundError as error:
     ) from None
 
 __all__ = ["RayExecutor", "Settings"]
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

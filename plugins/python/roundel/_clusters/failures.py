@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 from .._core import PeerLostError, RoundelError
-from .._runtime.kernel_errors import may_be_a_loss
+from .._runtime.kernel_errors import may_be_peer_lost
 
 # How many seconds a lost peer's own failure is waited for. It may still be in a `finally` block
 # that began with shutdown(), or it may have returned early or frozen, and have nothing to say.
-PATIENCE = 10.0
+CAUSE_WAIT_SECONDS = 10.0
 
 
 class RemoteTraceback(Exception):
@@ -88,4 +88,4 @@ def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _is_peer_lost(error: BaseException) -> bool:
-    return isinstance(error, PeerLostError) or may_be_a_loss(error)
+    return isinstance(error, PeerLostError) or may_be_peer_lost(error)

@@ -27,7 +27,7 @@ class Host(NamedTuple):
     address: str
 
 
-class Seat(NamedTuple):
+class SlotInfo(NamedTuple):
     """A process's place in the job. `worker` is the scheduler's number for it."""
 
     worker: int
@@ -53,22 +53,22 @@ def this_host(address: str) -> Host:
     return Host(key, name, address)
 
 
-def assign_seats(hosts: Sequence[Host]) -> list[Seat]:
-    """Takes each worker's host, and gives seats in rank order. A host's ranks are consecutive."""
+def assign_slots(hosts: Sequence[Host]) -> list[SlotInfo]:
+    """Takes each worker's host, and gives slots in rank order. A host's ranks are consecutive."""
     workers_of: dict[str, list[int]] = {}
     for worker, host in enumerate(hosts):
         workers_of.setdefault(host.key, []).append(worker)
 
     cross_sizes = Counter(local for each in workers_of.values() for local in range(len(each)))
-    seated: Counter[int] = Counter()
-    seats: list[Seat] = []
+    assigned: Counter[int] = Counter()
+    slots: list[SlotInfo] = []
     for workers in workers_of.values():
         for local, worker in enumerate(workers):
-            in_job = (len(seats), len(hosts))
-            across = (seated[local], cross_sizes[local])
-            seats.append(Seat(worker, hosts[worker], *in_job, local, len(workers), *across))
-            seated[local] += 1
-    return seats
+            in_job = (len(slots), len(hosts))
+            across = (assigned[local], cross_sizes[local])
+            slots.append(SlotInfo(worker, hosts[worker], *in_job, local, len(workers), *across))
+            assigned[local] += 1
+    return slots
 
 
 def job_variables(
@@ -94,31 +94,33 @@ def without_foreign(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in FOREIGN_VARIABLES}
 
 
-def seat_variables(seat: Seat, address: str, port: int) -> dict[str, str]:
+def slot_variables(slot: SlotInfo, address: str, port: int) -> dict[str, str]:
     variables = {
-        "RANK": seat.rank,
-        "WORLD_SIZE": seat.size,
-        "LOCAL_RANK": seat.local_rank,
-        "LOCAL_WORLD_SIZE": seat.local_size,
+        "RANK": slot.rank,
+        "WORLD_SIZE": slot.size,
+        "LOCAL_RANK": slot.local_rank,
+        "LOCAL_WORLD_SIZE": slot.local_size,
         "MASTER_ADDR": address,
         "MASTER_PORT": port,
-        "HOROVOD_RANK": seat.rank,
-        "HOROVOD_SIZE": seat.size,
-        "HOROVOD_LOCAL_RANK": seat.local_rank,
-        "HOROVOD_LOCAL_SIZE": seat.local_size,
-        "HOROVOD_CROSS_RANK": seat.cross_rank,
-        "HOROVOD_CROSS_SIZE": seat.cross_size,
-        "HOROVOD_HOSTNAME": seat.host.name,
+        "HOROVOD_RANK": slot.rank,
+        "HOROVOD_SIZE": slot.size,
+        "HOROVOD_LOCAL_RANK": slot.local_rank,
+        "HOROVOD_LOCAL_SIZE": slot.local_size,
+        "HOROVOD_CROSS_RANK": slot.cross_rank,
+        "HOROVOD_CROSS_SIZE": slot.cross_size,
+        "HOROVOD_HOSTNAME": slot.host.name,
     }
     return {name: str(value) for name, value in variables.items()}
 
 
-def reserve_meeting_place(seats: Sequence[Seat], variables: Mapping[str, str]) -> socket.socket:
+def reserve_rendezvous_port(
+    slots: Sequence[SlotInfo], variables: Mapping[str, str]
+) -> socket.socket:
     """On rank 0's host, gives a socket whose name is MASTER_ADDR and MASTER_PORT.
 
     It never listens. While it is open rank 0 can listen there, as both set SO_REUSEADDR.
     """
-    address = _meeting_address(seats)
+    address = _rendezvous_address(slots)
     allowed = variables.get("ROUNDEL_PORTS", os.environ.get("ROUNDEL_PORTS", "")).strip()
     ports = parse_ports(allowed) if allowed else [0]
     refusal = None
@@ -153,9 +155,9 @@ def _hold(address: str, port: int, exclusive: bool) -> socket.socket:
     return holder
 
 
-def _meeting_address(seats: Sequence[Seat]) -> str:
-    own = seats[0].host
-    other = next((seat.host for seat in seats if seat.host.key != own.key), None)
+def _rendezvous_address(slots: Sequence[SlotInfo]) -> str:
+    own = slots[0].host
+    other = next((slot.host for slot in slots if slot.host.key != own.key), None)
     if other is None:
         return LOOPBACK
     address = _resolve(own.address)

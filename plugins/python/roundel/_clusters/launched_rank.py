@@ -13,10 +13,10 @@ from typing import NoReturn
 
 import cloudpickle
 
-from .._runtime.life import EXIT_DISMISSED
+from .._runtime.lifecycle import EXIT_DISMISSED
 from .._runtime.place import is_initialized, rank
 from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled
-from .failures import PATIENCE, Failure, capture
+from .failures import CAUSE_WAIT_SECONDS, Failure, capture
 from .job import LOOPBACK, this_host
 
 # A firewall that drops packets would otherwise take minutes to show.
@@ -83,7 +83,7 @@ def _main() -> None:
         print(outcome if outcome.is_secondary else outcome.trace, file=sys.stderr)
         # The first exit makes the launcher stop the job, perhaps before the cause has reported.
         if outcome.is_secondary and not request.is_elastic:
-            time.sleep(PATIENCE)
+            time.sleep(CAUSE_WAIT_SECONDS)
         # An orderly exit would wait for threads that the function had no chance to stop.
         os._exit(1)
 

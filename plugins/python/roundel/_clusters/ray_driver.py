@@ -13,11 +13,11 @@ from .._core import RoundelError
 from .failures import Failure
 from .job import (
     Host,
-    Seat,
-    assign_seats,
+    SlotInfo,
+    assign_slots,
     job_variables,
     require_count,
-    seat_variables,
+    slot_variables,
     warn_of_ignored,
 )
 from .ray_workers import Call, Worker, begin, finish, finish_as_task, outcome_of
@@ -95,9 +95,9 @@ class RayExecutor:
         self._may_inherit_group = use_current_placement_group
         self._own_group: Any = None
         self._actors: list[Any] = []
-        self._seats: list[Seat] = []
+        self._slots: list[SlotInfo] = []
         # One for each run_remote() that may still be running, which raises if that has failed.
-        self._verdicts: list[Any] = []
+        self._outcomes: list[Any] = []
         self._extra_variables: Mapping[str, object] | None = None
         self._is_started = False
         self._has_executable = False
@@ -164,14 +164,14 @@ class RayExecutor:
         task = ray.remote(finish_as_task).options(
             num_cpus=0, num_returns=len(calls) + 1, max_retries=0, scheduling_strategy="DEFAULT"
         )
-        verdict, *results = task.remote(calls)
-        self._verdicts.append(verdict)
+        outcome, *results = task.remote(calls)
+        self._outcomes.append(outcome)
         return list(results)
 
     def execute_single(self, fn: Callable[[Any], T]) -> T:
         """Calls `fn` with rank 0's executable. If it raises, the workers carry on."""
         self._prepare()
-        outcome: T | Failure = outcome_of(begin(self._seats[0], self._actors[0], "execute", fn))
+        outcome: T | Failure = outcome_of(begin(self._slots[0], self._actors[0], "execute", fn))
         if isinstance(outcome, Failure):
             raise outcome.to_exception()
         return outcome
@@ -185,19 +185,19 @@ class RayExecutor:
             ray.util.remove_placement_group(group)
 
     def _end_workers(self) -> None:
-        actors, self._actors, self._verdicts = self._actors, [], []
+        actors, self._actors, self._outcomes = self._actors, [], []
         if ray.is_initialized():
             for actor in actors:
                 ray.kill(actor)
 
     def _begin_all(self, method: str, function: object) -> list[Call]:
         stored = ray.put(function)
-        return [begin(*each, method, stored) for each in zip(self._seats, self._actors)]
+        return [begin(*each, method, stored) for each in zip(self._slots, self._actors)]
 
     def _prepare(self) -> None:
         if not self._is_started:
             raise ValueError("roundel: this RayExecutor has no workers; call start() first")
-        self._check_verdicts()
+        self._check_outcomes()
         if self._actors:
             return
         if self._has_executable:
@@ -206,10 +206,10 @@ class RayExecutor:
             )
         self.start(extra_env_vars=self._extra_variables)
 
-    def _check_verdicts(self) -> None:
-        if not self._verdicts:
+    def _check_outcomes(self) -> None:
+        if not self._outcomes:
             return
-        ready, self._verdicts = ray.wait(self._verdicts, num_returns=len(self._verdicts), timeout=0)
+        ready, self._outcomes = ray.wait(self._outcomes, num_returns=len(self._outcomes), timeout=0)
         try:
             ray.get(ready)
         except ray.exceptions.RayError:
@@ -218,17 +218,17 @@ class RayExecutor:
     def _start_workers(self) -> None:
         self._create_actors()
         hosts, devices = zip(*self._describe_actors())
-        self._seats = assign_seats(hosts)
-        self._actors = [self._actors[seat.worker] for seat in self._seats]
+        self._slots = assign_slots(hosts)
+        self._actors = [self._actors[slot.worker] for slot in self._slots]
 
         settings = self.settings
         shared = job_variables(settings.timeout_s, settings.nics, self._extra_variables)
-        (place,) = finish([begin(self._seats[0], self._actors[0], "reserve", self._seats, shared)])
+        (place,) = finish([begin(self._slots[0], self._actors[0], "reserve", self._slots, shared)])
         calls = []
-        for seat, actor in zip(self._seats, self._actors):
-            visible = _device_variables(seat, self._seats, devices)
-            variables = visible | shared | seat_variables(seat, *place)
-            calls.append(begin(seat, actor, "configure", variables))
+        for slot, actor in zip(self._slots, self._actors):
+            visible = _device_variables(slot, self._slots, devices)
+            variables = visible | shared | slot_variables(slot, *place)
+            calls.append(begin(slot, actor, "configure", variables))
         finish(calls)
 
     def _create_actors(self) -> None:
@@ -300,9 +300,9 @@ def _with_arguments(
 
 
 def _device_variables(
-    seat: Seat, seats: Sequence[Seat], devices: Sequence[Sequence[str]]
+    slot: SlotInfo, slots: Sequence[SlotInfo], devices: Sequence[Sequence[str]]
 ) -> dict[str, str]:
     """Ray shows an actor only its own GPUs, but copies between a host's ranks need both ends."""
-    neighbours = (each.worker for each in seats if each.host.key == seat.host.key)
+    neighbours = (each.worker for each in slots if each.host.key == slot.host.key)
     visible = dict.fromkeys(device for worker in neighbours for device in devices[worker])
     return {"CUDA_VISIBLE_DEVICES": ",".join(visible)} if visible else {}

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import ray
 
-from .failures import PATIENCE, Failure, capture
-from .job import FOREIGN_VARIABLES, Host, Seat, reserve_meeting_place, this_host
+from .failures import CAUSE_WAIT_SECONDS, Failure, capture
+from .job import FOREIGN_VARIABLES, Host, SlotInfo, reserve_rendezvous_port, this_host
 
 
 class Worker:
@@ -25,8 +25,8 @@ class Worker:
         host = this_host(ray.util.get_node_ip_address())
         return host, [str(device) for device in ray.get_gpu_ids()]
 
-    def reserve(self, seats: Sequence[Seat], variables: Mapping[str, str]) -> Any:
-        self._holder = reserve_meeting_place(seats, variables)
+    def reserve(self, slots: Sequence[SlotInfo], variables: Mapping[str, str]) -> Any:
+        self._holder = reserve_rendezvous_port(slots, variables)
         return self._holder.getsockname()[:2]
 
     def configure(self, variables: Mapping[str, str]) -> None:
@@ -64,20 +64,20 @@ def finish(calls: Sequence[Call]) -> list[Any]:
     """Returns all results, or raises the first cause as soon as it is known."""
     pending = {call.answer: call for call in calls}
     outcomes = {}
-    victim: Failure | None = None
+    secondary: Failure | None = None
     deadline = 0.0
     while pending:
-        timeout = None if victim is None else max(deadline - time.monotonic(), 0)
+        timeout = None if secondary is None else max(deadline - time.monotonic(), 0)
         ready, _ = ray.wait(list(pending), timeout=timeout)
         if not ready:
             break
         outcome = outcomes[ready[0]] = outcome_of(pending.pop(ready[0]))
         if isinstance(outcome, Failure) and not outcome.is_secondary:
             raise outcome.to_exception()
-        if isinstance(outcome, Failure) and victim is None:
-            victim, deadline = outcome, time.monotonic() + PATIENCE
-    if victim is not None:
-        raise victim.to_exception()
+        if isinstance(outcome, Failure) and secondary is None:
+            secondary, deadline = outcome, time.monotonic() + CAUSE_WAIT_SECONDS
+    if secondary is not None:
+        raise secondary.to_exception()
     return [outcomes[call.answer] for call in calls]
 
 

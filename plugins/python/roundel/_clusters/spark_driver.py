@@ -22,15 +22,15 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import cloudpickle
 
 from .._core import RoundelError
-from .failures import PATIENCE, Failure, capture
+from .failures import CAUSE_WAIT_SECONDS, Failure, capture
 from .job import (
     Host,
-    Seat,
-    assign_seats,
+    SlotInfo,
+    assign_slots,
     job_variables,
     require_count,
-    reserve_meeting_place,
-    seat_variables,
+    reserve_rendezvous_port,
+    slot_variables,
     this_host,
     warn_of_ignored,
     without_foreign,
@@ -202,35 +202,35 @@ def _cause_of(job: _Job, report: str) -> Exception:
 
 def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     task = pyspark.BarrierTaskContext.get()
-    seats = _gather_seats(task)
-    (seat,) = (each for each in seats if each.worker == task.partitionId())
+    slots = _gather_slots(task)
+    (slot,) = (each for each in slots if each.worker == task.partitionId())
     try:
-        outcome = _run_rank(job, task, seats, seat)
+        outcome = _run_rank(job, task, slots, slot)
     except (OSError, ValueError, RoundelError) as error:
-        outcome = capture(seat, error, cloudpickle.dumps)
+        outcome = capture(slot, error, cloudpickle.dumps)
 
     if isinstance(outcome, Failure):
-        # Spark reports the first task to fail and kills the rest, so a mere victim holds back.
+        # Spark reports the first task to fail and kills the rest, so a secondary failure waits.
         if outcome.is_secondary:
-            time.sleep(PATIENCE)
+            time.sleep(CAUSE_WAIT_SECONDS)
         raise RoundelError(f"{outcome}\n{_encode(job, outcome)}")
-    yield seat.rank, outcome
+    yield slot.rank, outcome
 
 
-def _gather_seats(task: Any) -> list[Seat]:
+def _gather_slots(task: Any) -> list[SlotInfo]:
     executor = task.getTaskInfos()[task.partitionId()].address
     host = this_host(executor.rpartition(":")[0].strip("[]") or socket.gethostname())
     answers = sorted(map(json.loads, task.allGather(json.dumps([task.partitionId(), host]))))
-    return assign_seats([Host(*host) for _, host in answers])
+    return assign_slots([Host(*host) for _, host in answers])
 
 
-def _run_rank(job: _Job, task: Any, seats: Sequence[Seat], seat: Seat) -> bytes | Failure:
+def _run_rank(job: _Job, task: Any, slots: Sequence[SlotInfo], slot: SlotInfo) -> bytes | Failure:
     with contextlib.ExitStack() as stack:
         offer = ""
-        if seat.rank == 0:
-            holder = stack.enter_context(reserve_meeting_place(seats, job.variables))
+        if slot.rank == 0:
+            holder = stack.enter_context(reserve_rendezvous_port(slots, job.variables))
             offer = json.dumps(holder.getsockname()[:2])
         address, port = json.loads("".join(task.allGather(offer)))
-        own = seat_variables(seat, address, port)
+        own = slot_variables(slot, address, port)
         variables = without_foreign(os.environ) | job.variables | own
-        return run_in_child(str(seat), job.call, variables, job.executable)
+        return run_in_child(str(slot), job.call, variables, job.executable)

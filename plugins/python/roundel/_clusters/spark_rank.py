@@ -18,7 +18,7 @@ from typing import IO
 
 from pyspark import cloudpickle
 
-from .._runtime.life import shutdown
+from .._runtime.lifecycle import shutdown
 from .failures import Failure, capture
 
 PR_SET_PDEATHSIG = 1

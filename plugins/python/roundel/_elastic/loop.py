@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _core
 from .._runtime import rewind
-from .._runtime.life import recover
+from .._runtime.lifecycle import recover
 from .._runtime.place import place
-from . import losses
+from . import failures
 
 if TYPE_CHECKING:
     from .state import State
@@ -99,9 +99,9 @@ def _outlive_groups(state: State, train: Callable[[], T]) -> T:
         except HostsUpdatedInterrupt:
             is_whole = True
         except Exception as error:
-            if not losses.is_loss(error):
+            if not failures.is_recoverable(error):
                 raise
-            print(f"{losses.describe(error)}; going back to the last commit", file=sys.stderr)
+            print(f"{failures.describe(error)}; going back to the last commit", file=sys.stderr)
             is_whole = False
 
         # Until the group has ended, operations in flight may still write into the state.

@@ -58,8 +58,8 @@ def write(tensor: Any, name: str | None) -> tuple[View, Finish]:
             "it takes a NumPy array or a DLPack object"
         )
     if not (contiguous and writable):
-        flaw = "read-only" if contiguous else "not contiguous, or not in native byte order"
-        raise ValueError(f"roundel: cannot write {describe(name)} into memory that is {flaw}")
+        problem = "read-only" if contiguous else "not contiguous, or not in native byte order"
+        raise ValueError(f"roundel: cannot write {describe(name)} into memory that is {problem}")
     return view, lambda _: tensor
 
 

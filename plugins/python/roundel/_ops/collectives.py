@@ -14,25 +14,25 @@ from .._runtime.place import place
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of, note_join
 from . import arrays, operations
 from .forms import forms, grouped
-from .operations import Average, Operation, Terms, reduction_code, scale
+from .operations import Average, Operation, OpParams, reduction_code, scale
 from .planner import Planner
 from .plans import Plan
 
 _plan = Planner(arrays)
 
 
-def _moving(members: ProcessSet, priority: int = 0, root: int = 0) -> Terms:
-    return Terms(root=root, process_set=id_of(members), priority=priority)
+def _moving(members: ProcessSet, priority: int = 0, root: int = 0) -> OpParams:
+    return OpParams(root=root, process_set=id_of(members), priority=priority)
 
 
 def _reducing(
     op: int, prescale: float, postscale: float, members: ProcessSet, priority: int, wire: Any = None
-) -> Terms:
+) -> OpParams:
     wire_name = getattr(wire, "name", None) or getattr(wire, "__name__", wire)
     if wire_name not in (None, "float16", "bfloat16"):
         raise ValueError(f"roundel: wire_dtype is {wire!r}; it must be float16 or bfloat16")
     scales, wire_code = (scale(prescale), scale(postscale)), operations.DTYPES.get(wire_name, 0)
-    return Terms(reduction_code(op), 0, *scales, id_of(members), priority, wire_code)
+    return OpParams(reduction_code(op), 0, *scales, id_of(members), priority, wire_code)
 
 
 def _allreduce(
@@ -51,8 +51,8 @@ def _allreduce(
 
     `out` may be `tensor`. With a `wire_dtype` of float16 or bfloat16, float32 travels as that.
     """
-    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
-    return _plan.keeping_shape(operations.ALLREDUCE, tensor, name, terms, out)
+    op_params = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
+    return _plan.keeping_shape(operations.ALLREDUCE, tensor, name, op_params, out)
 
 
 def _reduce(
@@ -68,11 +68,11 @@ def _reduce(
     out: Any = None,
 ) -> Plan[Any]:
     """Gives the root what allreduce() would. The others get None, and their `out` is not used."""
-    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
-    terms = terms._replace(root=root_rank)
+    op_params = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
+    op_params = op_params._replace(root=root_rank)
     if place().rank == root_rank:
-        return _plan.keeping_shape(operations.REDUCE, tensor, name, terms, out)
-    return _plan.giving(operations.REDUCE, tensor, name, terms)
+        return _plan.keeping_shape(operations.REDUCE, tensor, name, op_params, out)
+    return _plan.giving(operations.REDUCE, tensor, name, op_params)
 
 
 def _broadcast(
@@ -88,8 +88,8 @@ def _broadcast(
 
     All give a tensor of the same shape and dtype. `root_rank` is a rank of the job, not of the set.
     """
-    terms = _moving(process_set, priority, root_rank)
-    return _plan.keeping_shape(operations.BROADCAST, tensor, name, terms, out)
+    op_params = _moving(process_set, priority, root_rank)
+    return _plan.keeping_shape(operations.BROADCAST, tensor, name, op_params, out)
 
 
 def _allgather(
@@ -125,8 +125,8 @@ def _reducescatter(
 
     The first members get any rows that are over.
     """
-    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
-    return _plan.changing_rows(operations.REDUCE_SCATTER, tensor, name, terms, out)
+    op_params = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
+    return _plan.changing_rows(operations.REDUCE_SCATTER, tensor, name, op_params, out)
 
 
 def _alltoall(
@@ -143,11 +143,11 @@ def _alltoall(
     Without `splits` all get as many. With it, the number for each member, the result is a pair: the
     rows, and the number that came from each. The rows are a new array, or an `out` of their size.
     """
-    terms = _moving(process_set, priority)
-    rows = _plan.changing_rows(operations.ALLTOALL, tensor, name, terms, out)
+    op_params = _moving(process_set, priority)
+    rows = _plan.changing_rows(operations.ALLTOALL, tensor, name, op_params, out)
     if splits is None:
         return rows
-    return _plan.counting_rows(rows, place(terms.process_set).set_size, splits)
+    return _plan.counting_rows(rows, place(op_params.process_set).set_size, splits)
 
 
 def _sparse_allreduce(
@@ -166,20 +166,20 @@ def _sparse_allreduce(
 
     It gives two new arrays: each row that any member named, once, and their ascending indices.
     """
-    terms = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
-    rows = _plan.sparse_rows(values, indices, table_rows, name, terms)
+    op_params = _reducing(op, prescale_factor, postscale_factor, process_set, priority)
+    rows = _plan.sparse_rows(values, indices, table_rows, name, op_params)
     return rows.then(lambda it: (it[0], arrays.adopt(it[1], it[0].shape[:1], np.dtype(np.int64))))
 
 
 def _send(tensor: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[None]:
     """Sends a tensor to a rank that calls recv() with the same name. No other rank takes part."""
-    return _plan.giving(operations.SEND, tensor, name, Terms(root=peer, priority=priority))
+    return _plan.giving(operations.SEND, tensor, name, OpParams(root=peer, priority=priority))
 
 
 def _recv(out: Any, peer: int, *, name: str | None = None, priority: int = 0) -> Plan[Any]:
     """Fills `out` with the tensor of that shape and dtype which `peer` sends, and gives `out`."""
     return _plan.keeping_shape(
-        operations.RECEIVE, out, name, Terms(root=peer, priority=priority), out
+        operations.RECEIVE, out, name, OpParams(root=peer, priority=priority), out
     )
 
 
@@ -187,7 +187,7 @@ def _barrier(
     *, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> Plan[None]:
     """Waits for all members."""
-    operation = Operation(operations.BARRIER, name, terms=_moving(process_set))
+    operation = Operation(operations.BARRIER, name, op_params=_moving(process_set))
     return Plan((operation,), None, lambda _: None)
 
 
@@ -195,7 +195,7 @@ def _join(*, process_set: ProcessSet = global_process_set) -> Plan[int]:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
     note_join(process_set)
     last = np.empty((), np.intc)
-    operation = Operation(operations.JOIN, output=last.ctypes.data, terms=_moving(process_set))
+    operation = Operation(operations.JOIN, output=last.ctypes.data, op_params=_moving(process_set))
     return Plan((operation,), last, lambda _: int(last))
 
 

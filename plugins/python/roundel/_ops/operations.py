@@ -64,7 +64,7 @@ REDUCTIONS: dict[int, int] = {Sum: 0, Average: 1, Min: 2, Max: 3, Product: 4, Ad
 ADDING = REDUCTIONS[Sum], REDUCTIONS[Average]
 
 
-class Terms(NamedTuple):
+class OpParams(NamedTuple):
     """What ranks have to agree on beside the tensor. A plain tuple of these fields will do."""
 
     reduction: int = 0
@@ -85,7 +85,7 @@ class Operation(NamedTuple):
     output: int = 0
     shape: tuple[int, ...] = ()
     dtype: int = 0
-    terms: tuple[Any, ...] = Terms()
+    op_params: tuple[Any, ...] = OpParams()
     device: int = ON_HOST
     stream: int = 0
     # For a result whose size the ranks decide: the bytes at `output`, or FROM_THE_HEAP.

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .._core import Memory
 
 Finish = Callable[[Any], Any]
-# A Terms, or a plain tuple of its fields, which is quicker to make.
+# An OpParams, or a plain tuple of its fields, which is quicker to make.
 Fields = tuple[Any, ...]
 
 
@@ -60,12 +60,12 @@ class Adapter(Protocol):
 
 
 def _operation(
-    collective: int, name: str | None, source: View, output: int, terms: Fields
+    collective: int, name: str | None, source: View, output: int, op_params: Fields
 ) -> Operation:
     _, _, address, shape, dtype, device, stream, is_complex = source
-    if is_complex and terms[0] not in ADDING:
+    if is_complex and op_params[0] not in ADDING:
         raise TypeError(f"roundel: {describe(name)} is complex, so it takes only Sum and Average")
-    return Operation(collective, name, address, output, shape, dtype, terms, device, stream)
+    return Operation(collective, name, address, output, shape, dtype, op_params, device, stream)
 
 
 def _check_output(source: View, target: View, name: str | None, **shapes: Any) -> None:
@@ -86,70 +86,74 @@ class Planner:
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
 
-    def in_place(self, collective: int, tensor: Any, name: str | None, terms: Fields) -> Plan[Any]:
+    def in_place(
+        self, collective: int, tensor: Any, name: str | None, op_params: Fields
+    ) -> Plan[Any]:
         view, finish = self._adapter.write(tensor, name)
-        return Plan((_operation(collective, name, view, view.address, terms),), view, finish)
+        return Plan((_operation(collective, name, view, view.address, op_params),), view, finish)
 
     def keeping_shape(
-        self, collective: int, tensor: Any, name: str | None, terms: Fields, out: Any = None
+        self, collective: int, tensor: Any, name: str | None, op_params: Fields, out: Any = None
     ) -> Plan[Any]:
         if out is tensor and out is not None:
-            return self.in_place(collective, tensor, name, terms)
+            return self.in_place(collective, tensor, name, op_params)
         source = self._adapter.read(tensor, name)
         if out is None:
             result, address = self._adapter.like(source, name)
-            operation = _operation(collective, name, source, address, terms)
+            operation = _operation(collective, name, source, address, op_params)
             return Plan((operation,), (source, result), lambda _: result)
 
         target, finish = self._adapter.write(out, name)
         _check_output(source, target, name, shape=(source.shape, target.shape))
-        operation = _operation(collective, name, source, target.address, terms)
+        operation = _operation(collective, name, source, target.address, op_params)
         return Plan((operation,), (source, target), finish)
 
-    def giving(self, collective: int, tensor: Any, name: str | None, terms: Fields) -> Plan[None]:
+    def giving(
+        self, collective: int, tensor: Any, name: str | None, op_params: Fields
+    ) -> Plan[None]:
         source = self._adapter.read(tensor, name)
-        return Plan((_operation(collective, name, source, 0, terms),), source, lambda _: None)
+        return Plan((_operation(collective, name, source, 0, op_params),), source, lambda _: None)
 
     def changing_rows(
-        self, collective: int, tensor: Any, name: str | None, terms: Fields, out: Any = None
+        self, collective: int, tensor: Any, name: str | None, op_params: Fields, out: Any = None
     ) -> Plan[Any]:
         source = self._adapter.read(tensor, name)
         if out is not None:
-            return self._filling(collective, source, name, terms, out, compares_rows=True)
+            return self._filling(collective, source, name, op_params, out, compares_rows=True)
 
         rows = self._adapter.rows_like(source, name)
-        operation = _operation(collective, name, source, 0, terms)
+        operation = _operation(collective, name, source, 0, op_params)
         operation = operation._replace(capacity=FROM_THE_HEAP, provider=rows.provider)
         return Plan((operation,), (source, rows), lambda results: rows.adopt(*results[0][:2]))
 
-    def filling(self, collective: int, tensor: Any, out: Any, terms: Fields) -> Plan[Any]:
+    def filling(self, collective: int, tensor: Any, out: Any, op_params: Fields) -> Plan[Any]:
         """As changing_rows(), into an `out` that has as many elements, in any shape."""
         source = self._adapter.read(tensor, None)
-        return self._filling(collective, source, None, terms, out, compares_rows=False)
+        return self._filling(collective, source, None, op_params, out, compares_rows=False)
 
     def _filling(
         self,
         collective: int,
         source: View,
         name: str | None,
-        terms: Fields,
+        op_params: Fields,
         out: Any,
         compares_rows: bool,
     ) -> Plan[Any]:
         target, finish = self._adapter.write(out, name)
         shapes = {"rows_of_shape": (source.shape[1:], target.shape[1:])} if compares_rows else {}
         _check_output(source, target, name, **shapes)
-        operation = _operation(collective, name, source, target.address, terms)
+        operation = _operation(collective, name, source, target.address, op_params)
         return Plan((operation._replace(capacity=_bytes_in(target)),), (source, target), finish)
 
     def each(
-        self, collective: int, tensors: Sequence[Any], name: str | None, terms: Fields
+        self, collective: int, tensors: Sequence[Any], name: str | None, op_params: Fields
     ) -> Plan[list[Any]]:
         """One unit, with a new result for each tensor."""
         keeps_shape = collective in (operations.ALLREDUCE, operations.BROADCAST)
         make = self.keeping_shape if keeps_shape else self.changing_rows
         named = zip(tensors, names_for(name, len(tensors)))
-        return together([make(collective, *each, terms) for each in named])
+        return together([make(collective, *each, op_params) for each in named])
 
     def counting_rows(
         self, plan: Plan[Any], members: int, splits: Any = None
@@ -166,11 +170,11 @@ class Planner:
         return Plan((operation,), owner, lambda results: (finish(results), received))
 
     def sparse_rows(
-        self, values: Any, indices: Any, table_rows: int, name: str | None, terms: Fields
+        self, values: Any, indices: Any, table_rows: int, name: str | None, op_params: Fields
     ) -> Plan[tuple[Any, Memory]]:
         """Gives the merged rows, and the memory that holds their indices."""
         indices = self._adapter.integers(indices, "indices", name)
-        rows = self.changing_rows(operations.SPARSE_ALLREDUCE, values, name, terms)
+        rows = self.changing_rows(operations.SPARSE_ALLREDUCE, values, name, op_params)
         [operation], finish = rows.operations, rows.finish
         if operation.shape[:1] != indices.shape:
             raise ValueError(

@@ -31,8 +31,8 @@ class Plan(Generic[T]):
         return self.finish(_core.submit(self.operations, self.owner, True).wait())
 
     def start(self) -> Started[T]:
-        flight = _core.submit(self.operations, self.owner, False) if self.operations else None
-        return Started(flight, self.finish)
+        submission = _core.submit(self.operations, self.owner, False) if self.operations else None
+        return Started(submission, self.finish)
 
     def then(self, step: Callable[[T], U]) -> Plan[U]:
         """Passes its result through one more step."""
@@ -66,25 +66,27 @@ class Handle(Generic[T], metaclass=abc.ABCMeta):
 
 
 # It stands in where a wait leaves nothing to do.
-Handle.register(_core.Flight)
+Handle.register(_core.Submission)
 
 
 class Started(Handle[T]):
-    """A flight, and what makes its result."""
+    """A submission, and the function that makes its result."""
 
-    __slots__ = ("_finish", "_flight", "_result")
+    __slots__ = ("_finish", "_result", "_submission")
     _result: T
 
-    def __init__(self, flight: _core.Flight | None, finish: Callable[[Any], T] | None) -> None:
-        self._flight = flight
+    def __init__(
+        self, submission: _core.Submission | None, finish: Callable[[Any], T] | None
+    ) -> None:
+        self._submission = submission
         self._finish = finish
 
     def test(self) -> bool:
-        return self._flight is None or self._flight.test()
+        return self._submission is None or self._submission.test()
 
     def wait(self) -> T:
         if (finish := self._finish) is not None:
-            self._result = finish(self._flight.wait() if self._flight is not None else [])
+            self._result = finish(self._submission.wait() if self._submission is not None else [])
             self._finish = None
         return self._result
 

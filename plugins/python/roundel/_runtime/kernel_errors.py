@@ -1,7 +1,7 @@
 """Knows Roundel's failures among TensorFlow's exceptions, without importing TensorFlow."""
 
 
-def may_be_a_loss(error: BaseException) -> bool:
+def may_be_peer_lost(error: BaseException) -> bool:
     """A lost peer is an UnknownError. Under XLA any failure is an InternalError, a mismatch too."""
     kind = type(error)
     return (

@@ -36,13 +36,13 @@ def digest_of(text: str) -> int:
 def plan_bounds(numbers: Sequence[int], name: str, members: ProcessSet) -> Plan[list[Bounds]]:
     """The range of each number over the members, from one small all-reduce."""
     both = np.array([*numbers, *(-each for each in numbers)], np.int64)
-    address, terms = both.ctypes.data, (REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0)
+    address, op_params = both.ctypes.data, (REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0)
 
     def finish(_: object) -> list[Bounds]:
         found = both.tolist()
         return [Bounds(-low, high) for high, low in zip(found, found[len(numbers) :])]
 
-    operation = ALLREDUCE, name, address, address, both.shape, DTYPES["int64"], terms
+    operation = ALLREDUCE, name, address, address, both.shape, DTYPES["int64"], op_params
     return Plan((operation,), both, finish)
 
 

@@ -23,9 +23,9 @@ STEPS_PER_ROTATION = 256
 # A smaller window would cost as much, since the calls outweigh the reading.
 FEWEST_ELEMENTS = 1024
 # Unlike processors round an update differently. This much of a variable's largest value is 128
-# units in the last place of a float32, and is mended instead of refused.
+# units in the last place of a float32, and is repaired instead of refused.
 ROUNDING = 2.0**-16
-# Such rounding comes back at once, and mending it reads the whole model.
+# Such rounding comes back at once, and repairing it reads the whole model.
 STEPS_BETWEEN_REPAIRS = 32
 
 LATER_ADVICE = (
@@ -107,8 +107,8 @@ def compare_variables(
             variable = named[place][1]
             values, epsilon = adapter.read(variable)
             firsts = broadcast(values, first, name=f"{name}/replica", process_set=members)
-            verdicts = gather(_is_rounding(values, firsts, epsilon), "rounding", members)
-            ranks = [each for each, is_rounding in verdicts.items() if not is_rounding]
+            answers = gather(_is_rounding(values, firsts, epsilon), "rounding", members)
+            ranks = [each for each, is_rounding in answers.items() if not is_rounding]
             if not ranks:
                 adapter.write(variable, firsts)
                 continue

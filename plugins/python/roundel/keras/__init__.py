@@ -46,5 +46,5 @@ __all__ = [
     "shard",
 ]
 __all__ += _common.__all__
-_exports.claim(__name__)
+_exports.set_public_module(__name__)
 _patches.install_all()

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._ops.collectives import allgather, join
 from .._runtime import rewind
-from .._runtime.insight import counters
+from .._runtime.profiling import counters
 from ._backend import to_numpy
 from ._compat import Callback, pass_counter
 from ._metrics import Snapshot, merge_logs, take_snapshot

@@ -92,7 +92,7 @@ def assign_from(variables: list[Any], root: int, members: ProcessSet) -> None:
 
 
 def can_compile() -> bool:
-    return not _xla.obstacle()
+    return not _xla.unavailable_reason()
 
 
 def either(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:

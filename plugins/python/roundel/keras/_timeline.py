@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from .._ops.objects import allgather_object
-from .._runtime import insight as _insight
+from .._runtime import profiling as _profiling
 from .._runtime.place import rank
 from ._backend import write_scalars
 from ._epochs import EpochCallback
@@ -42,12 +42,12 @@ class TimelineCallback(EpochCallback):
     def __init__(self, log_dir: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
         self.log_dir = log_dir
-        self._step = _insight.step()
+        self._step = _profiling.step()
         self._before: dict[str, float] = {}
 
     @staticmethod
     def _read() -> dict[str, float]:
-        return _insight.counters() | {"seconds": time.monotonic()}
+        return _profiling.counters() | {"seconds": time.monotonic()}
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_begin(epoch, logs)

@@ -19,4 +19,4 @@ __all__ = [
     "UpdateEpochStateCallback",
     "run",
 ]
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

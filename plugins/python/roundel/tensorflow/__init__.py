@@ -75,7 +75,7 @@ __all__ = [
     "size_op",
 ]
 __all__ += _common.__all__
-_exports.claim(__name__)
+_exports.set_public_module(__name__)
 
 # DistributedOptimizer() takes Keras' optimizers too, and needs its patches in before compile().
 if _keras.backend.backend() == "tensorflow":

@@ -94,9 +94,9 @@ class Check:
         labels = "\n".join(each.replace("\n", " ") for each in names)
         if _xla.is_compiling():
             return _xla.call("roundel_compare_replicas", [header, values], [_xla.NUMBER], labels)[0]
-        verdict = add_op(lambda: ops.roundel_compare_replicas(header, values, labels=labels))
+        message = add_op(lambda: ops.roundel_compare_replicas(header, values, labels=labels))
         with tf.control_dependencies(list(after)):
-            return add_op(lambda: ops.roundel_report_drift(verdict))
+            return add_op(lambda: ops.roundel_report_drift(message))
 
     def run(self, name: str, after: Sequence[Any]) -> Any:
         """In a graph, it gives a tensor that is ready once the check has passed."""

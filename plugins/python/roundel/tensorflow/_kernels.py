@@ -152,10 +152,12 @@ def _allgather_gradient(spec: Spec, inputs: list[Any], upstream: list[Any]) -> l
         return [tf.reshape(mean, [-1, *each.shape])[own] for mean, each in zip(means, inputs)]
 
     # Each says who it is, since a rank that has joined leaves no gap.
-    claims = [tf.stack([own, tf.shape(each)[0]])[None] for each in inputs]
+    row_counts = [tf.stack([own, tf.shape(each)[0]])[None] for each in inputs]
     gradients = []
-    for mean, each, all_claims in zip(means, inputs, run(_plain(spec, "rows", ALLGATHER), claims)):
-        start = tf.reduce_sum(tf.where(all_claims[:, 0] < own, all_claims[:, 1], 0))
+    for mean, each, all_row_counts in zip(
+        means, inputs, run(_plain(spec, "rows", ALLGATHER), row_counts)
+    ):
+        start = tf.reduce_sum(tf.where(all_row_counts[:, 0] < own, all_row_counts[:, 1], 0))
         gradients.append(_shaped_like(mean[start : start + tf.shape(each)[0]], each))
     return gradients
 

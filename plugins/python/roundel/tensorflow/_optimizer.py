@@ -13,7 +13,7 @@ from ._accumulator import Accumulator
 from ._compression import Compression
 from ._drift import Checks
 from ._names import identity_of, name_of
-from ._provenance import provenance_of
+from ._origin import origin_of
 from ._reducer import Reducer, is_reduced
 
 
@@ -76,7 +76,7 @@ class _ReducingGradients(_Wrapper):
         was_computed = identity_of(variable) in self._computed
         if tf.executing_eagerly():
             return not is_reduced(gradient) and (may_repeat or not was_computed)
-        found = provenance_of(gradient)
+        found = origin_of(gradient)
         if (
             found.from_collectives
             and not found.from_data

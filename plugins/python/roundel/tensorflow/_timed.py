@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _core
-from .._runtime.insight import INPUT
+from .._runtime.profiling import INPUT
 
 
 def _begin() -> Any:

@@ -44,10 +44,10 @@ def _roots_numbers(spec: Spec, variables: list[Any]) -> list[Any]:
     try:
         results = _kernels.run(spec, real)
     except tf.errors.FailedPreconditionError as error:
-        culprits = [v for v, name in zip(variables, spec.names) if f'"{name}"' in error.message]
-        if not culprits:
+        named = [v for v, name in zip(variables, spec.names) if f'"{name}"' in error.message]
+        if not named:
             raise
-        message = f"{error.message} (on this rank, that is variable {name_of(culprits[-1])!r})"
+        message = f"{error.message} (on this rank, that is variable {name_of(named[-1])!r})"
         raise tf.errors.FailedPreconditionError(None, None, message) from None
     return [
         tf.bitcast(new, old.dtype) if old.dtype.is_complex else new

@@ -27,7 +27,7 @@ def is_compiling() -> bool:
     return not tf.executing_eagerly() and bool(is_in_xla(current_graph()))
 
 
-def obstacle() -> str | None:
+def unavailable_reason() -> str | None:
     """Why this process cannot run collectives under XLA."""
     if not has_xla_target:
         return f"TensorFlow {tf.__version__} has no registry of custom calls"
@@ -65,7 +65,7 @@ def call(target: str, operands: Sequence[Any], results: Sequence[Any], text: str
     """A custom call blocks its thread, so all ranks have to make theirs in one order, and make
     them all. Each takes a token from the one before. Keeping that in a variable also orders calls
     in different functions, and stops TensorFlow from dropping one whose results are not used."""
-    if (reason := obstacle()) is not None:
+    if (reason := unavailable_reason()) is not None:
         raise refusal("a collective", reason)
     variable, notes = _token_variable(), notes_on(current_graph())
     if variable is not None:
@@ -86,7 +86,7 @@ def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
     words: list[object] = [*spec.numbers().values(), len(tensors)]
     results = []
     for name, tensor in zip(spec.names, tensors):
-        reason = obstacle()
+        reason = unavailable_reason()
         if not tensor.shape.is_fully_defined():
             reason = reason or f"its shape, {tensor.shape}, is not known when it is traced"
         if reason is not None:

@@ -12,4 +12,4 @@ __all__ = [
     "TensorFlowState",
     "run",
 ]
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

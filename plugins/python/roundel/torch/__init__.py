@@ -91,4 +91,4 @@ __all__ = [
     "synchronize",
 ]
 __all__ += _common.__all__
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

@@ -101,7 +101,7 @@ class Passes:
 
     def drop_failed_pass(self) -> None:
         """An exception leaves some gradients in flight, and the program may only zero those."""
-        if self._running or not (self._added and self.reducer.has_flights):
+        if self._running or not (self._added and self.reducer.has_in_flight):
             return
         gradients = [each.gradient for each in self._prepared]
         if any(each.parameter.grad is not None for each in gradients):
@@ -130,7 +130,7 @@ class Passes:
         own = [each for each in added.union(self._accumulated) if each.gradient.has_new]
         self._accumulated = weakref.WeakSet(own)
         waiting = [each for each in own if each.policy in due or each.gradient.is_holding]
-        if waiting or self.reducer.has_flights:
+        if waiting or self.reducer.has_in_flight:
             return waiting
         self._note_accumulated()
         return None
@@ -186,7 +186,7 @@ class Hooks:
 
     def __init__(self, parameter: Any) -> None:
         self.gradient = Gradient(parameter)
-        self._claims: list[tuple[weakref.ref[Entry], Passes | None]] = []
+        self._entries: list[tuple[weakref.ref[Entry], Passes | None]] = []
         # After a pass has added to it twice, it waits for the end of each pass.
         self._is_shared = False
 
@@ -200,14 +200,14 @@ class Hooks:
             weakref.finalize(self, register(_weakly(method, self)).remove)
         parameter.requires_grad_(requires_grad)
 
-    def claim(self, entry: Entry, passes: Passes | None) -> None:
+    def attach(self, entry: Entry, passes: Passes | None) -> None:
         """With None, the optimizer wants the gradient left as this rank has found it."""
-        self._claims.append((weakref.ref(entry), passes))
+        self._entries.append((weakref.ref(entry), passes))
 
     def newest(self) -> tuple[Entry, Passes | None]:
-        while (entry := self._claims[-1][0]()) is None:
-            self._claims.pop()
-        return entry, self._claims[-1][1]
+        while (entry := self._entries[-1][0]()) is None:
+            self._entries.pop()
+        return entry, self._entries[-1][1]
 
     def _before(self) -> None:
         entry, passes = self.newest()

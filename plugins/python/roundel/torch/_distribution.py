@@ -43,7 +43,7 @@ class Distribution:
     def __init__(self, policy: Policy, names: dict[Any, str], members: ProcessSet) -> None:
         self.policy = policy
         self.members = members
-        self.is_adasum = policy.terms.reduction == REDUCTIONS[Adasum]
+        self.is_adasum = policy.op_params.reduction == REDUCTIONS[Adasum]
         self.is_skipping = False
         # After the program's own synchronize(), it may have written gradients through `.data`.
         self.doubts_all = False
@@ -82,7 +82,7 @@ class Distribution:
             if id(each) not in self._watched and (each.is_floating_point() or each.is_complex()):
                 hooks = hooks_on(each)
                 entry = Entry(hooks.gradient, self.policy, self._name_for(each, place))
-                hooks.claim(entry, None if self.is_adasum else self._passes)
+                hooks.attach(entry, None if self.is_adasum else self._passes)
                 self._passes.reducer.add(entry)
                 self._watched[id(each)] = hooks, entry
                 entry.group = [entry.code]
@@ -103,7 +103,7 @@ class Distribution:
             entry, passes = hooks.newest()
             if entry is not own and (
                 passes is not self._passes
-                or entry.policy.terms.reduction != self.policy.terms.reduction
+                or entry.policy.op_params.reduction != self.policy.op_params.reduction
             ):
                 raise ValueError(
                     f"roundel: {own.name!r} is also in a later distributed optimizer, which has "
@@ -203,8 +203,8 @@ class Distribution:
             if not isinstance(optimizer, torch.optim.LBFGS):
                 return loss
             # Its line search has to take the same turns on all ranks.
-            terms = self.policy.terms._replace(process_set=id_of(self.members))
-            return planner.keeping_shape(ALLREDUCE, torch.as_tensor(loss), "loss", terms).run()
+            op_params = self.policy.op_params._replace(process_set=id_of(self.members))
+            return planner.keeping_shape(ALLREDUCE, torch.as_tensor(loss), "loss", op_params).run()
 
         loss = own_step(closure and evaluate)
         self._note_step()
@@ -215,10 +215,10 @@ class Distribution:
         pairs = [(entry.gradient.parameter, entry.name) for _, entry in self._current]
         moving = [(each, name, each.detach().clone()) for each, name in pairs if each.requires_grad]
         loss = own_step(closure)
-        terms = self.policy.terms._replace(process_set=id_of(self.members))
+        op_params = self.policy.op_params._replace(process_set=id_of(self.members))
         with torch.no_grad():
             handles = [
-                plan_reduction(each - start, name, terms, self.policy.compression).start()
+                plan_reduction(each - start, name, op_params, self.policy.compression).start()
                 for each, name, start in moving
             ]
             for (each, _, start), update in zip(moving, synchronize_all(handles)):

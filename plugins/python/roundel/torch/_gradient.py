@@ -18,7 +18,7 @@ from ._replicas import checksum
 MARK = "_roundel_version"
 
 
-class Fate(enum.IntEnum):
+class Usage(enum.IntEnum):
     """What the program has done with a reduced gradient before any step took it."""
 
     NONE = 0
@@ -36,11 +36,11 @@ class Gradient:
         self._was_reduced = False
         self._was_dropped = False
         # The optimizers that have taken a step with the reduced gradient, by their ids.
-        self._takers: set[int] = set()
+        self._stepped_by: set[int] = set()
         self._held: Any = None
         self._is_held_changed = False
         self._sent: Any = None
-        self._fate: Fate | None = None
+        self._usage: Usage | None = None
         self._checksum: int | None = None
         # A backward pass has added to it since it was last sent.
         self.has_new = False
@@ -56,18 +56,18 @@ class Gradient:
     def _is_untouched(self, tensor: Any) -> bool:
         return bool(vars(tensor).get(MARK) == version_of(tensor))
 
-    def fate(self) -> Fate:
+    def usage(self) -> Usage:
         """It stays the same from the first addition until the next reduction has ended."""
-        if self._fate is not None:
-            return self._fate
+        if self._usage is not None:
+            return self._usage
         tensor = self.parameter.grad
         if self._was_dropped:
-            return Fate.DROPPED
-        if not self._was_reduced or self._takers:
-            return Fate.NONE
+            return Usage.DROPPED
+        if not self._was_reduced or self._stepped_by:
+            return Usage.NONE
         if tensor is None:
-            return Fate.DROPPED
-        return Fate.KEPT if self._is_untouched(tensor) else Fate.CHANGED
+            return Usage.DROPPED
+        return Usage.KEPT if self._is_untouched(tensor) else Usage.CHANGED
 
     # Before and after a reduction
 
@@ -78,9 +78,9 @@ class Gradient:
             if tensor is self._sent:
                 self.parameter.grad = None
             return
-        if self._fate is not None:
+        if self._usage is not None:
             return
-        self._fate = self.fate()
+        self._usage = self.usage()
         if tensor is None or not self._was_reduced:
             return
         is_untouched = self._is_untouched(tensor)
@@ -96,7 +96,7 @@ class Gradient:
         """Undoes prepare() for a pass that has added nothing, such as that of autograd.grad()."""
         if self._held is not None:
             self.parameter.grad, self._held = self._held, None
-        self._fate = None
+        self._usage = None
 
     def send(self, sparse_dim: int) -> Any:
         """The tensor to reduce. It is dense, or else has that many sparse dimensions."""
@@ -113,10 +113,10 @@ class Gradient:
         if held is not None:
             with torch.no_grad():
                 result = result.add_(held) if held.is_sparse else held.add_(result)
-        self._was_reduced, self._was_dropped, self._fate = True, False, None
-        self._takers.clear()
+        self._was_reduced, self._was_dropped, self._usage = True, False, None
+        self._stepped_by.clear()
         if self.has_new:
-            self._held, self._fate = result, Fate.KEPT
+            self._held, self._usage = result, Usage.KEPT
         elif self.parameter.grad is not result:
             self.parameter.grad = result
 
@@ -147,21 +147,21 @@ class Gradient:
 
     # At a step
 
-    def is_own(self, taker: int) -> bool:
+    def is_own(self, optimizer_id: int) -> bool:
         """Whether this rank has something to reduce. It may have been set by hand."""
         tensor = self.parameter.grad
         if tensor is None:
             return False
         if self.has_new or not self._was_reduced:
             return True
-        if taker in self._takers and MARK not in vars(tensor):
+        if optimizer_id in self._stepped_by and MARK not in vars(tensor):
             self._was_reduced = False
             return True
         return False
 
-    def is_left_over(self, taker: int) -> bool:
+    def is_left_over(self, optimizer_id: int) -> bool:
         """Whether this optimizer has taken a step with it. The program may have refilled it."""
-        return taker in self._takers
+        return optimizer_id in self._stepped_by
 
     def is_changed_in_place(self) -> bool:
         tensor = self.parameter.grad
@@ -174,14 +174,14 @@ class Gradient:
             return False
         return doubts_all or not self._is_untouched(tensor)
 
-    def note_step(self, taker: int) -> None:
-        self._takers.add(taker)
+    def note_step(self, optimizer_id: int) -> None:
+        self._stepped_by.add(optimizer_id)
         self._was_dropped = False
         if self._was_reduced:
             self.mark()
 
     def note_zeroed(self) -> None:
-        was_dropped = self.fate() is not Fate.NONE
+        was_dropped = self.usage() is not Usage.NONE
         self.forget()
         self._was_dropped = was_dropped
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._ops import collectives
-from .._ops.operations import ALLGATHER, BROADCAST, Terms
+from .._ops.operations import ALLGATHER, BROADCAST, OpParams
 from .._ops.plans import Handle
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 from ._autograd import plan_alltoall, run, run_alltoall
 from ._plans import planner
 
 
-def _among(process_set: ProcessSet, root: int = 0) -> Terms:
-    return Terms(root=operator.index(root), process_set=id_of(process_set))
+def _among(process_set: ProcessSet, root: int = 0) -> OpParams:
+    return OpParams(root=operator.index(root), process_set=id_of(process_set))
 
 
 def allgather(

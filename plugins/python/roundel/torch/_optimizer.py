@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from .._ops.operations import Average, Terms, reduction_code
+from .._ops.operations import Average, OpParams, reduction_code
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 from .._training.groups import choose_groups
 from .._training.settings import check_passes, check_reduction
@@ -160,8 +160,8 @@ def DistributedOptimizer(
     _check_groups(groups)
 
     factor = gradient_predivide_factor
-    terms = Terms(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
-    policy = Policy(terms, compression, check_passes(backward_passes_per_step), sparse_as_dense)
+    op_params = OpParams(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
+    policy = Policy(op_params, compression, check_passes(backward_passes_per_step), sparse_as_dense)
     distribution = Distribution(policy, _names_of(optimizer, named_parameters), process_set)
     distribution.watch(optimizer, groups)
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .._ops.objects import broadcast_object
-from .._ops.operations import BROADCAST, Terms
+from .._ops.operations import BROADCAST, OpParams
 from .._ops.plans import Plan, synchronize_all
 from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
@@ -23,16 +23,16 @@ def broadcast_each(
     named: Iterable[tuple[str | None, Any]], root: int, members: ProcessSet = global_process_set
 ) -> None:
     """In place. Nothing starts unless all of them can."""
-    terms = Terms(root=root, process_set=id_of(members))
-    ready = [_plan(tensor, name, terms) for name, tensor in named]
+    op_params = OpParams(root=root, process_set=id_of(members))
+    ready = [_plan(tensor, name, op_params) for name, tensor in named]
     synchronize_all([each.start() for each in ready])
 
 
-def _plan(tensor: Any, name: str | None, terms: Terms) -> Plan[Any]:
+def _plan(tensor: Any, name: str | None, op_params: OpParams) -> Plan[Any]:
     if tensor.dtype in CODES or tensor.is_complex() or tensor.is_quantized:
-        return planner.in_place(BROADCAST, tensor, name, terms)
+        return planner.in_place(BROADCAST, tensor, name, op_params)
     # An 8-bit floating-point tensor is only moved, so its bytes will do.
-    return planner.in_place(BROADCAST, tensor.detach().view(torch.uint8), name, terms)
+    return planner.in_place(BROADCAST, tensor.detach().view(torch.uint8), name, op_params)
 
 
 def _is_extra(name: str | None) -> bool:

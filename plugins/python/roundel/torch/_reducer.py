@@ -25,7 +25,7 @@ import torch
 
 from .._core import MismatchError
 from .._ops.collectives import allgather
-from .._ops.operations import ALLREDUCE, REDUCTIONS, Average, Terms
+from .._ops.operations import ALLREDUCE, REDUCTIONS, Average, OpParams
 from .._ops.plans import Handle, Plan, synchronize_all, together
 from .._runtime.process_sets import ProcessSet, id_of
 from .._training.agreement import (
@@ -59,7 +59,7 @@ class Phase(enum.IntEnum):
 class Policy:
     """How one optimizer wants its gradients reduced."""
 
-    terms: Terms
+    op_params: OpParams
     compression: Any
     passes: int
     sparse_as_dense: bool
@@ -67,7 +67,7 @@ class Policy:
 
     @property
     def is_average(self) -> bool:
-        return self.terms.reduction == REDUCTIONS[Average]
+        return self.op_params.reduction == REDUCTIONS[Average]
 
 
 @dataclass(eq=False)
@@ -111,16 +111,16 @@ class Outcome(NamedTuple):
     later_sets: list[int]
 
 
-def plan_reduction(tensor: Any, name: str, terms: Terms, compression: Any) -> Plan[Any]:
+def plan_reduction(tensor: Any, name: str, op_params: OpParams, compression: Any) -> Plan[Any]:
     """Gives the reduced tensor, which is the same one unless it is sparse."""
     if tensor.is_sparse:
-        return sparse(tensor, name, terms)
-    wire = wire_code(compression, [tensor], terms.reduction)
+        return sparse(tensor, name, op_params)
+    wire = wire_code(compression, [tensor], op_params.reduction)
     if wire is not None:
-        terms = terms._replace(wire_dtype=wire) if wire else terms
-        return planner.in_place(ALLREDUCE, tensor, name, terms)
+        op_params = op_params._replace(wire_dtype=wire) if wire else op_params
+        return planner.in_place(ALLREDUCE, tensor, name, op_params)
     packed, ctx = compression.compress(tensor.detach())
-    plan = planner.in_place(ALLREDUCE, packed, name, terms)
+    plan = planner.in_place(ALLREDUCE, packed, name, op_params)
     return plan.then(lambda result: _copied(compression.decompress(result, ctx), tensor))
 
 
@@ -135,14 +135,14 @@ class Reducer:
         self.is_in_round = False
         # An optimizer that is dropped takes its entries with it.
         self._entries: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
-        self._flights: list[tuple[Sequence[Entry], Handle[list[Any]]]] = []
+        self._in_flight: list[tuple[Sequence[Entry], Handle[list[Any]]]] = []
 
     def add(self, entry: Entry) -> None:
         self._entries[entry.code] = entry
 
     @property
-    def has_flights(self) -> bool:
-        return bool(self._flights)
+    def has_in_flight(self) -> bool:
+        return bool(self._in_flight)
 
     def each_in_group(self, entry: Entry) -> Iterator[Entry]:
         return (self._entries[code] for code in entry.group)
@@ -150,30 +150,30 @@ class Reducer:
     def start(self, entries: Sequence[Entry], sparse_dim: int = 0) -> None:
         """Sends one unit, which every member will send too by the end of the next round."""
         policy = entries[0].policy
-        if policy.terms.process_set != self.members.process_set_id:
-            policy.terms = policy.terms._replace(process_set=id_of(self.members))
+        if policy.op_params.process_set != self.members.process_set_id:
+            policy.op_params = policy.op_params._replace(process_set=id_of(self.members))
         tensors = [each.gradient.send(sparse_dim) for each in entries]
         names = [each.name for each in entries]
         if policy.compression is Compression.none and not sparse_dim:
-            plan = each_in_place(ALLREDUCE, tensors, names, policy.terms)
+            plan = each_in_place(ALLREDUCE, tensors, names, policy.op_params)
         else:
-            ways = policy.terms, policy.compression
+            ways = policy.op_params, policy.compression
             plan = together([plan_reduction(*each, *ways) for each in zip(tensors, names)])
-        self._flights.append((entries, plan.start()))
+        self._in_flight.append((entries, plan.start()))
 
     def forget(self) -> None:
         """Drops the round that a group has ended in."""
-        flights, self._flights = self._flights, []
+        started, self._in_flight = self._in_flight, []
         with contextlib.suppress(RuntimeError, ValueError):
-            synchronize_all(handle for _, handle in flights)
-        for entries, _ in flights:
+            synchronize_all(handle for _, handle in started)
+        for entries, _ in started:
             for each in entries:
                 each.gradient.forget()
 
     def end_backward(self, waiting: Sequence[Entry], later_sets: Sequence[int]) -> list[int]:
         """`waiting` are due, but have not been started. It gives all members' `later_sets`."""
         while True:
-            sent = [each for entries, _ in self._flights for each in entries]
+            sent = [each for entries, _ in self._in_flight for each in entries]
             outcome = self.run_round(Phase.BACKWARD, waiting, later_sets=later_sets)
             if outcome.phase != Phase.REPEAT:
                 return outcome.later_sets
@@ -186,12 +186,12 @@ class Reducer:
         own: Summary = NOTHING,
         later_sets: Sequence[int] = (),
     ) -> Outcome:
-        sent = [each for entries, _ in self._flights for each in entries]
+        sent = [each for entries, _ in self._in_flight for each in entries]
         if any(each.gradient.has_new for each in sent):
             phase = Phase.REPEAT
         offers = dict.fromkeys(sent, 0)
         offers |= {each: each.sparse_dim() for each in waiting if each not in offers}
-        digest = sum(hash((e.code, dim, e.gradient.fate())) for e, dim in offers.items())
+        digest = sum(hash((e.code, dim, e.gradient.usage())) for e, dim in offers.items())
 
         self.is_in_round = True
         try:
@@ -204,7 +204,7 @@ class Reducer:
             if digests.differ:
                 offers = self._unite(offers)
                 if phases.lowest <= Phase.BACKWARD:
-                    complaint = self._compare_fates(offers)
+                    complaint = self._compare_usages(offers)
             self._start_the_rest(offers)
             self._finish()
             ids = np.array(later_sets, np.int64)
@@ -232,13 +232,13 @@ class Reducer:
             united.setdefault(self._entries[code], dim)
         return united
 
-    def _compare_fates(self, entries: Iterable[Entry]) -> str | None:
+    def _compare_usages(self, entries: Iterable[Entry]) -> str | None:
         """One member's pass must not be added to what only the others have kept."""
-        fates = {each.name: each.gradient.fate() for each in entries}
-        digest = hash(tuple(fates.values())) & DIGEST_MASK
+        usages = {each.name: each.gradient.usage() for each in entries}
+        digest = hash(tuple(usages.values())) & DIGEST_MASK
         if not bounds([digest], "gradients/fates", self.members)[0].differ:
             return None
-        tables = gather(fates, "gradients/all fates", self.members)
+        tables = gather(usages, "gradients/all fates", self.members)
         name, ranks = next(iter(disagreements(tables).items()))
         return (
             f"roundel: rank {next(iter(tables))} and {spell_ranks(ranks)} are in different "
@@ -266,12 +266,12 @@ class Reducer:
 
     def _finish(self) -> None:
         try:
-            results = synchronize_all(handle for _, handle in self._flights)
+            results = synchronize_all(handle for _, handle in self._in_flight)
         except (RuntimeError, ValueError):
             self.forget()
             raise
-        flights, self._flights = self._flights, []
-        gradients = [each.gradient for entries, _ in flights for each in entries]
+        started, self._in_flight = self._in_flight, []
+        gradients = [each.gradient for entries, _ in started for each in entries]
         for gradient, result in zip(gradients, (each for unit in results for each in unit)):
             gradient.receive(result)
         # Views of one buffer share a version, so none is marked until all are written.
@@ -279,7 +279,12 @@ class Reducer:
             each.mark()
 
     def settle(
-        self, phase: Phase, entries: Sequence[Entry], taker: int, own: Summary, doubts_all: bool
+        self,
+        phase: Phase,
+        entries: Sequence[Entry],
+        optimizer_id: int,
+        own: Summary,
+        doubts_all: bool,
     ) -> Outcome:
         """Reduces what is left of these gradients, once all members have come as far.
 
@@ -288,11 +293,11 @@ class Reducer:
         """
         was_served = False
         while True:
-            waiting = [each for each in entries if each.gradient.is_own(taker)]
+            waiting = [each for each in entries if each.gradient.is_own(optimizer_id)]
             changed = {
                 each.name: checksum(each.gradient.parameter.grad)
                 for each in entries
-                if each.gradient.is_in_doubt(doubts_all or each.gradient.is_left_over(taker))
+                if each.gradient.is_in_doubt(doubts_all or each.gradient.is_left_over(optimizer_id))
             }
             changes = hash(tuple(changed.values())) & DIGEST_MASK
             outcome = self.run_round(phase, waiting, own._replace(changes=changes))
@@ -305,20 +310,20 @@ class Reducer:
                     f"optimizers. On this rank it is the one with {_spell_names(entries)}"
                 )
             if outcome.changes_differ:
-                self._reduce_again(entries, taker, was_served)
+                self._reduce_again(entries, optimizer_id, was_served)
             if changed or outcome.changes_differ:
                 for each in entries:
                     each.gradient.mark()
             if outcome.phase >= phase:
                 return outcome
 
-    def _reduce_again(self, entries: Sequence[Entry], taker: int, was_served: bool) -> None:
+    def _reduce_again(self, entries: Sequence[Entry], optimizer_id: int, was_served: bool) -> None:
         tensors = {each.name: each.gradient.parameter.grad for each in entries}
         own = {name: checksum(each) for name, each in tensors.items() if each is not None}
         found = gather((own, was_served), "gradients/changes", self.members)
         differing = disagreements({each: table for each, (table, _) in found.items()})
         again = [each for each in entries if each.name in differing]
-        changed = [each for each in again if not each.gradient.is_left_over(taker)]
+        changed = [each for each in again if not each.gradient.is_left_over(optimizer_id)]
         for entry in changed:
             what = (
                 f"roundel: the gradient of {entry.name!r} was changed after it was reduced, and on "

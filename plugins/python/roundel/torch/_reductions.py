@@ -11,7 +11,7 @@ from .._ops.operations import (
     REDUCE_SCATTER,
     REDUCTIONS,
     Average,
-    Terms,
+    OpParams,
     choose_op,
     names_for,
     reduction_code,
@@ -25,8 +25,10 @@ from ._plans import each_in_place, planner, sparse
 from ._tensors import CODES, ORDINARY, is_plain
 
 
-def _terms(op: int, prescale: float, postscale: float, process_set: ProcessSet) -> tuple[Any, ...]:
-    """The fields of Terms, in a plain tuple, which is much quicker to make."""
+def _op_params(
+    op: int, prescale: float, postscale: float, process_set: ProcessSet
+) -> tuple[Any, ...]:
+    """The fields of OpParams, in a plain tuple, which is much quicker to make."""
     if prescale != 1 or postscale != 1:
         prescale, postscale = scale(prescale), scale(postscale)
     return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0
@@ -35,12 +37,12 @@ def _terms(op: int, prescale: float, postscale: float, process_set: ProcessSet) 
 def _compressed(
     collective: int, tensors: Sequence[Any], name: str | None, fields: Any, compression: Any
 ) -> list[Any]:
-    terms = Terms(*fields)
-    wire = wire_code(compression, tensors, terms.reduction)
+    op_params = OpParams(*fields)
+    wire = wire_code(compression, tensors, op_params.reduction)
     if wire is not None:
-        return run(collective, tensors, name, terms._replace(wire_dtype=wire))
+        return run(collective, tensors, name, op_params._replace(wire_dtype=wire))
     packed = [compression.compress(each) for each in tensors]
-    results = run(collective, [each for each, _ in packed], name, terms)
+    results = run(collective, [each for each, _ in packed], name, op_params)
     return [compression.decompress(each, ctx) for each, (_, ctx) in zip(results, packed)]
 
 
@@ -83,10 +85,10 @@ def allreduce(
     process_set: ProcessSet = global_process_set,
 ) -> Any:
     """Gives every member the reduction of all members' tensors, by default their average."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     if compression is Compression.none and is_plain(tensor) and not tensor.requires_grad:
-        return planner.keeping_shape(ALLREDUCE, tensor, name, terms).run()
-    return _compressed(ALLREDUCE, [tensor], name, terms, compression)[0]
+        return planner.keeping_shape(ALLREDUCE, tensor, name, op_params).run()
+    return _compressed(ALLREDUCE, [tensor], name, op_params, compression)[0]
 
 
 def allreduce_(
@@ -100,10 +102,10 @@ def allreduce_(
 ) -> Any:
     """As allreduce(), in place."""
     is_usual = average is None and prescale_factor == 1.0 == postscale_factor
-    if is_usual and (flight := _start_quickly(tensor, name, op, process_set, True)):
-        return flight.wait()
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return planner.in_place(ALLREDUCE, tensor, name, terms).run()
+    if is_usual and (submission := _start_quickly(tensor, name, op, process_set, True)):
+        return submission.wait()
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return planner.in_place(ALLREDUCE, tensor, name, op_params).run()
 
 
 def allreduce_async(
@@ -116,8 +118,8 @@ def allreduce_async(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[Any]:
     """Starts allreduce(). Do not write the tensor until synchronize()."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return planner.keeping_shape(ALLREDUCE, tensor, name, terms).start()
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return planner.keeping_shape(ALLREDUCE, tensor, name, op_params).start()
 
 
 def allreduce_async_(
@@ -131,10 +133,10 @@ def allreduce_async_(
 ) -> Handle[Any]:
     """Starts allreduce_(). Do not touch the tensor until synchronize()."""
     is_usual = average is None and prescale_factor == 1.0 == postscale_factor
-    if is_usual and (flight := _start_quickly(tensor, name, op, process_set, False)):
-        return flight  # type: ignore[no-any-return]
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return planner.in_place(ALLREDUCE, tensor, name, terms).start()
+    if is_usual and (submission := _start_quickly(tensor, name, op, process_set, False)):
+        return submission  # type: ignore[no-any-return]
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return planner.in_place(ALLREDUCE, tensor, name, op_params).start()
 
 
 def grouped_allreduce(
@@ -148,8 +150,8 @@ def grouped_allreduce(
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
     """As allreduce(), for tensors that go as one unit."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return _compressed(ALLREDUCE, tensors, name, terms, compression)
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return _compressed(ALLREDUCE, tensors, name, op_params, compression)
 
 
 def grouped_allreduce_(
@@ -162,8 +164,8 @@ def grouped_allreduce_(
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
     """As grouped_allreduce(), in place."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), terms).run()
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), op_params).run()
 
 
 def grouped_allreduce_async(
@@ -176,8 +178,8 @@ def grouped_allreduce_async(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce(). Do not write the tensors until synchronize()."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return planner.each(ALLREDUCE, tensors, name, Terms(*terms)).start()
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return planner.each(ALLREDUCE, tensors, name, OpParams(*op_params)).start()
 
 
 def grouped_allreduce_async_(
@@ -190,8 +192,8 @@ def grouped_allreduce_async_(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce_(). Do not touch the tensors until synchronize()."""
-    terms = _terms(choose_op(op, average), prescale_factor, postscale_factor, process_set)
-    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), terms).start()
+    op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
+    return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), op_params).start()
 
 
 def reducescatter(
@@ -204,8 +206,8 @@ def reducescatter(
     postscale_factor: float = 1.0,
 ) -> Any:
     """Gives each member its share of the reduced rows. The first members get any that are over."""
-    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return _compressed(REDUCE_SCATTER, [tensor], name, terms, compression)[0]
+    op_params = OpParams(*_op_params(op, prescale_factor, postscale_factor, process_set))
+    return _compressed(REDUCE_SCATTER, [tensor], name, op_params, compression)[0]
 
 
 def reducescatter_async(
@@ -217,8 +219,8 @@ def reducescatter_async(
     postscale_factor: float = 1.0,
 ) -> Handle[Any]:
     """Starts reducescatter(). Do not write the tensor until synchronize()."""
-    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return planner.changing_rows(REDUCE_SCATTER, tensor, name, terms).start()
+    op_params = OpParams(*_op_params(op, prescale_factor, postscale_factor, process_set))
+    return planner.changing_rows(REDUCE_SCATTER, tensor, name, op_params).start()
 
 
 def grouped_reducescatter(
@@ -231,8 +233,8 @@ def grouped_reducescatter(
     postscale_factor: float = 1.0,
 ) -> list[Any]:
     """As reducescatter(), for tensors that go as one unit."""
-    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return _compressed(REDUCE_SCATTER, tensors, name, terms, compression)
+    op_params = OpParams(*_op_params(op, prescale_factor, postscale_factor, process_set))
+    return _compressed(REDUCE_SCATTER, tensors, name, op_params, compression)
 
 
 def grouped_reducescatter_async(
@@ -244,8 +246,8 @@ def grouped_reducescatter_async(
     postscale_factor: float = 1.0,
 ) -> Handle[list[Any]]:
     """Starts grouped_reducescatter(). Do not write the tensors until synchronize()."""
-    terms = Terms(*_terms(op, prescale_factor, postscale_factor, process_set))
-    return planner.each(REDUCE_SCATTER, tensors, name, terms).start()
+    op_params = OpParams(*_op_params(op, prescale_factor, postscale_factor, process_set))
+    return planner.each(REDUCE_SCATTER, tensors, name, op_params).start()
 
 
 class SparseHandle(Started[Any]):
@@ -262,5 +264,5 @@ def sparse_allreduce_async(
 
     The result is new and coalesced. Calling the handle also gives it.
     """
-    handle = sparse(tensor, name, Terms(*_terms(op, 1, 1, process_set))).start()
-    return SparseHandle(handle._flight, handle._finish)
+    handle = sparse(tensor, name, OpParams(*_op_params(op, 1, 1, process_set))).start()
+    return SparseHandle(handle._submission, handle._finish)

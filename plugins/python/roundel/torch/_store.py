@@ -10,7 +10,7 @@ import torch.distributed as dist
 from ._compat import default_store
 
 
-class MeetingPlace:
+class RendezvousStore:
     """PyTorch's get() waits, and only add() can ask without waiting in every version."""
 
     def __init__(self, store: Any) -> None:
@@ -24,7 +24,7 @@ class MeetingPlace:
         return bytes(self.store.get(key)) if self.store.add(f"{key}/posted", 0) else None
 
 
-def of_running_job() -> tuple[int, int, MeetingPlace] | tuple[()]:
+def of_running_job() -> tuple[int, int, RendezvousStore] | tuple[()]:
     """The rank, size and store of torch.distributed, which is running."""
     # An elastic job's ranks come from its own agreement.
     if os.environ.get("ROUNDEL_MIN_RANKS", "").strip() not in ("", "0"):
@@ -33,4 +33,4 @@ def of_running_job() -> tuple[int, int, MeetingPlace] | tuple[()]:
     if size == 1 or os.environ.get("WORLD_SIZE", str(size)).strip() != str(size):
         return ()
     store = dist.PrefixStore("roundel.init", default_store())
-    return dist.get_rank(), size, MeetingPlace(store)
+    return dist.get_rank(), size, RendezvousStore(store)

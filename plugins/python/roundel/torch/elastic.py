@@ -6,4 +6,4 @@ from ._elastic import TorchState
 from ._sampler import ElasticSampler
 
 __all__ = ["ElasticSampler", "HostsUpdatedInterrupt", "ObjectState", "State", "TorchState", "run"]
-_exports.claim(__name__)
+_exports.set_public_module(__name__)

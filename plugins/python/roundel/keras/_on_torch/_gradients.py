@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import torch
 
-from ..._ops.operations import Terms, reduction_code
+from ..._ops.operations import OpParams, reduction_code
 from ..._ops.plans import synchronize, together
 from ..._runtime import rewind
 from ..._runtime.process_sets import ProcessSet, id_of
@@ -65,7 +65,7 @@ class Reducer(Settings):
     ) -> list[Any]:
         """Keras has no sparse gradients on PyTorch, so there are no repeats to keep."""
         factor, members = self.gradient_predivide_factor, self.process_set
-        terms = Terms(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
+        op_params = OpParams(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
         local, results, plans = self.locals(), list(gradients), {}
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
             if gradient is None:
@@ -82,7 +82,7 @@ class Reducer(Settings):
                 numbers[place] if numbers else place,
                 self.agreed_names.get(id(variable)) or name_of(variable),
             )
-            plans[place] = plan_reduction(gradient, name, terms, self.compression)
+            plans[place] = plan_reduction(gradient, name, op_params, self.compression)
 
         places = list(plans)
         with checks.beside([each for each in variables if id(each) not in declared_local], members):

@@ -12,18 +12,18 @@ from torch.distributed import ReduceOp
 
 from ..._core import MismatchError
 from ..._ops import operations
-from ..._ops.operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, Terms
+from ..._ops.operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, OpParams
 from ..._ops.plans import Plan
 from .._plans import planner, sparse
 from . import _shapes as shapes
 from ._shapes import flat, moved, restore
 
 _ARITHMETIC = [
-    (ReduceOp.SUM, Terms(REDUCTIONS[operations.Sum])),
-    (ReduceOp.AVG, Terms(REDUCTIONS[operations.Average])),
-    (ReduceOp.MAX, Terms(REDUCTIONS[operations.Max])),
-    (ReduceOp.MIN, Terms(REDUCTIONS[operations.Min])),
-    (ReduceOp.PRODUCT, Terms(REDUCTIONS[operations.Product])),
+    (ReduceOp.SUM, OpParams(REDUCTIONS[operations.Sum])),
+    (ReduceOp.AVG, OpParams(REDUCTIONS[operations.Average])),
+    (ReduceOp.MAX, OpParams(REDUCTIONS[operations.Max])),
+    (ReduceOp.MIN, OpParams(REDUCTIONS[operations.Min])),
+    (ReduceOp.PRODUCT, OpParams(REDUCTIONS[operations.Product])),
 ]
 _BITWISE = [
     (ReduceOp.BAND, torch.bitwise_and),
@@ -32,10 +32,10 @@ _BITWISE = [
 ]
 
 
-def _terms_for(op: Any) -> Terms | None:
-    for known, terms in _ARITHMETIC:
+def _op_params_for(op: Any) -> OpParams | None:
+    for known, op_params in _ARITHMETIC:
         if op == known:
-            return terms
+            return op_params
     return None
 
 
@@ -45,7 +45,7 @@ def _bitwise(elements: Any, op: Any) -> Plan[Any]:
     for place, (known, combine) in enumerate(_BITWISE):
         if op == known and not elements.is_floating_point():
             row = elements.view(1, elements.numel(), *[1] * (place + 1))
-            gathered = planner.changing_rows(ALLGATHER, row, None, Terms())
+            gathered = planner.changing_rows(ALLGATHER, row, None, OpParams())
             return gathered.then(functools.partial(_fold, combine))
     name = getattr(getattr(op, "op", op), "name", op)
     raise ValueError(f"roundel: there is no ReduceOp.{name} for {elements.dtype}")
@@ -56,8 +56,12 @@ def _fold(combine: Any, rows: Any) -> Any:
 
 
 def _reduced(elements: Any, op: Any) -> Plan[Any]:
-    terms = _terms_for(op)
-    return planner.in_place(ALLREDUCE, elements, None, terms) if terms else _bitwise(elements, op)
+    op_params = _op_params_for(op)
+    return (
+        planner.in_place(ALLREDUCE, elements, None, op_params)
+        if op_params
+        else _bitwise(elements, op)
+    )
 
 
 def _check_lengths(received: Any, expected: Sequence[int], what: str) -> None:
@@ -75,43 +79,45 @@ class Collectives:
 
     def allreduce(self, tensor: Any, op: Any) -> Plan[Any]:
         if tensor.is_sparse:
-            terms = _terms_for(op)
-            if terms is None:
+            op_params = _op_params_for(op)
+            if op_params is None:
                 raise ValueError("roundel: a sparse tensor takes ReduceOp.SUM or ReduceOp.AVG")
-            return sparse(tensor, None, terms).then(tensor.copy_)
+            return sparse(tensor, None, op_params).then(tensor.copy_)
         return _reduced(flat(tensor), op).then(functools.partial(restore, tensor))
 
     def reduce(self, tensor: Any, op: Any, root: int) -> Plan[Any]:
-        terms, is_root = _terms_for(op), self.rank == root
-        if terms is None:
+        op_params, is_root = _op_params_for(op), self.rank == root
+        if op_params is None:
             plan = _bitwise(flat(tensor), op)
         else:
             make = planner.in_place if is_root else planner.giving
-            plan = make(operations.REDUCE, flat(tensor), None, terms._replace(root=root))
+            plan = make(operations.REDUCE, flat(tensor), None, op_params._replace(root=root))
         return plan.then(lambda result: restore(tensor, result) if is_root else tensor)
 
     def broadcast(self, tensor: Any, root: int) -> Plan[Any]:
         if self.rank == root:
-            plan = planner.in_place(operations.BROADCAST, moved(tensor), None, Terms(root=root))
+            plan = planner.in_place(operations.BROADCAST, moved(tensor), None, OpParams(root=root))
             return plan.then(lambda _: tensor)
-        return shapes.moved_in_place(operations.BROADCAST, tensor, None, Terms(root=root))
+        return shapes.moved_in_place(operations.BROADCAST, tensor, None, OpParams(root=root))
 
     def allgather_into(self, out: Any, tensor: Any) -> Plan[Any]:
         self._check_multiple(out, tensor, "output", "input")
-        plan = planner.filling(ALLGATHER, moved(tensor)[None], moved(out), Terms())
+        plan = planner.filling(ALLGATHER, moved(tensor)[None], moved(out), OpParams())
         return plan.then(functools.partial(restore, out))
 
     def allgather(self, outs: Sequence[Any], tensor: Any) -> Plan[Any]:
         shapes.check_list(outs, tensor, self.size, "output")
-        return self._into_list(planner.changing_rows(ALLGATHER, moved(tensor), None, Terms()), outs)
+        return self._into_list(
+            planner.changing_rows(ALLGATHER, moved(tensor), None, OpParams()), outs
+        )
 
     def reduce_scatter_from(self, out: Any, tensor: Any, op: Any) -> Plan[Any]:
         self._check_multiple(tensor, out, "input", "output")
-        terms = _terms_for(op)
-        if terms is None:
+        op_params = _op_params_for(op)
+        if op_params is None:
             return self._reduce_and_pick(out, flat(tensor), [out.numel()] * self.size, op)
         rows = flat(tensor).view(self.size, out.numel())
-        plan = planner.filling(operations.REDUCE_SCATTER, rows, flat(out), terms)
+        plan = planner.filling(operations.REDUCE_SCATTER, rows, flat(out), op_params)
         return plan.then(functools.partial(restore, out))
 
     def reduce_scatter(self, out: Any, parts: Sequence[Any], op: Any) -> Plan[Any]:
@@ -147,7 +153,7 @@ class Collectives:
         like = (outs or parts or [None])[0]
         shapes.check_list(outs, like, self.size, "output")
         shapes.check_list(parts, like, self.size, "input")
-        plan = planner.changing_rows(ALLTOALL, shapes.joined(parts), None, Terms())
+        plan = planner.changing_rows(ALLTOALL, shapes.joined(parts), None, OpParams())
         return self._into_list(plan, outs, shapes.lengths_of(parts))
 
     def _into_list(self, plan: Plan[Any], outs: Sequence[Any], splits: Any = None) -> Plan[Any]:
@@ -170,7 +176,7 @@ class Collectives:
             _check_lengths(both[1], expected, "in elements from each rank")
             return restore(out, both[0])
 
-        plan = planner.filling(ALLTOALL, source, target, Terms())
+        plan = planner.filling(ALLTOALL, source, target, OpParams())
         return planner.counting_rows(plan, self.size, sent).then(finish)
 
     def _in_elements(self, splits: Any, tensor: Any, elements: Any, what: str) -> list[int]:

@@ -18,15 +18,15 @@ from typing import Any
 import torch.distributed as dist
 
 from ... import _core
-from ..._ops.operations import BARRIER, Operation, Terms
+from ..._ops.operations import BARRIER, Operation, OpParams
 from ..._ops.plans import Plan, together
 from ..._runtime.blocking import interruptibly
-from ..._runtime.insight import own_groups
-from .._store import MeetingPlace
+from ..._runtime.profiling import own_groups
+from .._store import RendezvousStore
 from ._collectives import Collectives
-from ._courier import Courier
+from ._executor import SerialExecutor
 from ._messages import Messages
-from ._work import Work, deserted
+from ._work import Work, peer_failed
 
 NAME = "roundel"
 Tensors = Sequence[Any]
@@ -67,11 +67,11 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         options = _options_for(timeout)
         # The store may outlive a group, and serve the next one of the same name.
         store.add("roundel-groups", int(rank == 0))
-        self._group = interruptibly(_core.open_group, rank, size, MeetingPlace(store), options)
+        self._group = interruptibly(_core.open_group, rank, size, RendezvousStore(store), options)
         self._plans = Collectives(rank, size)
         fresh = dist.PrefixStore(str(store.add("roundel-groups", 0)), store)
         self._messages = Messages(self._group, fresh, rank, size, timeout.total_seconds())
-        self._courier = Courier()
+        self._executor = SerialExecutor()
         self._process = os.getpid()
         self._batch: list[Work] | None = None
         self._names = {"name": "", "description": ""}
@@ -83,9 +83,11 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     def _start(self, plan: Plan[Any], options: Any, is_list: bool = False) -> Work:
         will_wait = not getattr(options, "asyncOp", True)
-        flight = self._group.submit(plan.operations, plan.owner, will_wait)
+        submission = self._group.submit(plan.operations, plan.owner, will_wait)
         finish = plan.finish
-        work = Work(flight, finish if is_list else lambda results: [finish(results)], self._courier)
+        work = Work(
+            submission, finish if is_list else lambda results: [finish(results)], self._executor
+        )
         return self._noted(work)
 
     def _noted(self, work: Work) -> Work:
@@ -183,7 +185,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     def _end_coalescing(self, device: Any) -> Work:
         batch, self._batch = _Batch(self._batch or []), None
-        return Work(batch, lambda _: [], self._courier)
+        return Work(batch, lambda _: [], self._executor)
 
     def getBackendName(self) -> str:
         return NAME
@@ -213,7 +215,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
             with contextlib.suppress(_core.RoundelError):
                 self._group.close()
             self._messages.close()
-            self._courier.dismiss()
+            self._executor.shutdown()
 
 
 class _Batch:
@@ -233,15 +235,17 @@ def _leave(groups: list[RoundelGroup]) -> None:
     each waits for the rest, unless it is failing or they wait for it. Its barrier is unlike any
     other: a rank that expects it in a collective gets a mismatch at once."""
     groups = [each for each in groups if each in _open and each._process == os.getpid()]
-    farewell = (Operation(BARRIER, terms=Terms(priority=-1)),)
+    exit_barrier = (Operation(BARRIER, op_params=OpParams(priority=-1)),)
     try:
-        flights = [] if _is_failing() else [g._group.submit(farewell, None, False) for g in groups]
-        for flight in flights:
-            while not flight.test_patiently():
-                if any(each._messages.is_awaited_in_vain() for each in groups):
+        submissions = (
+            [] if _is_failing() else [g._group.submit(exit_barrier, None, False) for g in groups]
+        )
+        for submission in submissions:
+            while not submission.wait_briefly():
+                if any(each._messages.has_blocked_peer() for each in groups):
                     return
             with contextlib.suppress(_core.RoundelError):
-                flight.wait()
+                submission.wait()
     finally:
         for each in groups:
             each.abort()
@@ -250,5 +254,5 @@ def _leave(groups: list[RoundelGroup]) -> None:
 def _leave_all() -> None:
     _leave(_open)
     # mp.spawn and torchrun report the first rank to end, which should be the one with the cause.
-    if deserted.is_set():
+    if peer_failed.is_set():
         time.sleep(_LINGER_SECONDS)

@@ -14,25 +14,25 @@ from concurrent.futures import Future
 from typing import Any
 
 from ... import _core
-from ..._ops.operations import RECEIVE, SEND, Terms
+from ..._ops.operations import RECEIVE, SEND, OpParams
 from ..._ops.plans import Plan
 from .._plans import planner
-from ._claims import Claim, Claiming, Claims
 from ._shapes import moved, moved_in_place
+from ._waits import PeerWait, PeerWaits, ReportingSubmission
 from ._work import Work
 
 _PAUSE_SECONDS = 0.005
 
 
-class _OwnThread:
+class _ThreadPerTask:
     """A message may wait for any length of time, so no other future queues behind it."""
 
     @staticmethod
-    def give(errand: Any) -> None:
-        threading.Thread(target=errand, name="roundel-message", daemon=True).start()
+    def submit(task: Any) -> None:
+        threading.Thread(target=task, name="roundel-message", daemon=True).start()
 
 
-class Receipt(Work):
+class ReceiveWork(Work):
     _source = -1
 
     def _source_rank(self) -> int:
@@ -57,54 +57,54 @@ class Messages:
         self._rank, self._size, self._timeout = rank, size, timeout
         # By the collective, the peer and the tag.
         self._counts: collections.Counter[tuple[int, int, int]] = collections.Counter()
-        self._claims = Claims(store, rank, size)
-        self._unannounced: list[tuple[Claiming, int, int]] = []
+        self._waits = PeerWaits(store, rank, size)
+        self._unannounced: list[tuple[ReportingSubmission, int, int]] = []
         self._announcer: threading.Thread | None = None
         self._lock = threading.RLock()
         self._is_closed = False
 
     def _start(self, collective: int, tensor: Any, peer: int, tag: int) -> tuple[Any, Plan[Any]]:
-        key, terms = (collective, peer, tag), Terms(root=peer)
+        key, op_params = (collective, peer, tag), OpParams(root=peer)
         number = self._counts[key]
         name = f"tag {tag}, message {number}"
         if collective == SEND:
-            plan = planner.giving(SEND, moved(tensor), name, terms)
+            plan = planner.giving(SEND, moved(tensor), name, op_params)
         else:
-            plan = moved_in_place(RECEIVE, tensor, name, terms)
-        flight = self._group.submit(plan.operations, plan.owner, False)
+            plan = moved_in_place(RECEIVE, tensor, name, op_params)
+        submission = self._group.submit(plan.operations, plan.owner, False)
         self._counts[key] += 1
         needed = RECEIVE if collective == SEND else SEND
 
-        def claim() -> None:
-            self._claims.post(peer, Claim(needed, self._rank, tag, number))
+        def post_wait() -> None:
+            self._waits.post(peer, PeerWait(needed, self._rank, tag, number))
 
-        return Claiming(flight, claim), plan.then(lambda _: [tensor])
+        return ReportingSubmission(submission, post_wait), plan.then(lambda _: [tensor])
 
-    def is_awaited_in_vain(self) -> bool:
-        """For a rank that starts no more messages: whether another needs one that it has not."""
+    def has_blocked_peer(self) -> bool:
+        """Tells a rank that is leaving whether a peer waits for a message it has not started."""
         return any(
-            each.number >= self._counts[each.collective, each.claimant, each.tag]
-            for each in self._claims.read_if_changed()
+            each.number >= self._counts[each.collective, each.waiter, each.tag]
+            for each in self._waits.read_if_changed()
         )
 
     def send(self, tensor: Any, peer: int, tag: int) -> Work:
         with self._lock:
-            flight, plan = self._start(SEND, tensor, peer, tag)
-            # A flight holds its tensor, and a slow store must not make those pile up.
+            submission, plan = self._start(SEND, tensor, peer, tag)
+            # A submission holds its tensor, and a slow store must not make those pile up.
             while self._unannounced and self._unannounced[-1][0].test():
                 self._unannounced.pop()
-            self._unannounced.append((flight, peer, tag))
+            self._unannounced.append((submission, peer, tag))
             if self._announcer is None:
                 self._announcer = threading.Thread(target=self._announce, daemon=True)
                 self._announcer.start()
-        return Work(flight, plan.finish, _OwnThread)
+        return Work(submission, plan.finish, _ThreadPerTask)
 
     def receive(self, tensor: Any, peer: int, tag: int) -> Work:
         with self._lock:
-            flight, plan = self._start(RECEIVE, tensor, peer, tag)
-        receipt = Receipt(flight, plan.finish, _OwnThread)
-        receipt._source = peer
-        return receipt
+            submission, plan = self._start(RECEIVE, tensor, peer, tag)
+        work = ReceiveWork(submission, plan.finish, _ThreadPerTask)
+        work._source = peer
+        return work
 
     @staticmethod
     def _key(sender: int, receiver: int, tag: int) -> str:
@@ -118,7 +118,7 @@ class Messages:
                 if not sends or self._is_closed:
                     self._announcer = None
                     return
-                waiting = {(peer, tag) for flight, peer, tag in sends if not flight.test()}
+                waiting = {(peer, tag) for submission, peer, tag in sends if not submission.test()}
                 counts = {each: self._counts[SEND, each[0], each[1]] for each in waiting}
             # A store that has gone matters only to a receive from any rank, which says so.
             with contextlib.suppress(RuntimeError):
@@ -134,28 +134,28 @@ class Messages:
                     return self.receive(tensor, peer, tag)
         return None
 
-    def _search(self, tensor: Any, tag: int, receipt: Receipt) -> Any:
+    def _search(self, tensor: Any, tag: int, work: ReceiveWork) -> Any:
         deadline = time.monotonic() + self._timeout
         while (found := self._find_sender(tensor, tag)) is None:
             if time.monotonic() > deadline:
                 raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
             _core.check(self._group)
             time.sleep(_PAUSE_SECONDS)
-        receipt._source = found._source
+        work._source = found._source
         return found.result()
 
     def receive_from_any(self, tensor: Any, tag: int) -> Work:
         search = _Search()
-        receipt = Receipt(search, lambda result: result, _OwnThread)
+        work = ReceiveWork(search, lambda result: result, _ThreadPerTask)
 
         def run() -> None:
             try:
-                search.outcome.set_result(self._search(tensor, tag, receipt))
+                search.outcome.set_result(self._search(tensor, tag, work))
             except Exception as error:
                 search.outcome.set_exception(error)
 
-        _OwnThread.give(run)
-        return receipt
+        _ThreadPerTask.submit(run)
+        return work
 
     def close(self) -> None:
         self._is_closed = True

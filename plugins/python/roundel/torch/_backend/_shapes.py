@@ -32,8 +32,8 @@ def restore(tensor: Any, elements: Any) -> Any:
     return tensor
 
 
-def moved_in_place(collective: int, tensor: Any, name: str | None, terms: Any) -> Plan[Any]:
-    plan = planner.in_place(collective, moved(tensor), name, terms)
+def moved_in_place(collective: int, tensor: Any, name: str | None, op_params: Any) -> Plan[Any]:
+    plan = planner.in_place(collective, moved(tensor), name, op_params)
     return plan.then(lambda elements: restore(tensor, elements))
 
 

@@ -20,7 +20,7 @@ _kept: dict[int, Work] = {}
 _kept_lock = threading.RLock()
 
 # Set once an operation has failed because of what became of another rank.
-deserted = threading.Event()
+peer_failed = threading.Event()
 
 _LONGEST_PAUSE = 0.01
 
@@ -33,11 +33,11 @@ class Pending(Protocol):
 class Work(dist.Work):  # type: ignore[misc]
     """`finish` takes what `pending` gives, and returns the tensors of the result."""
 
-    def __init__(self, pending: Pending, finish: Callable[[Any], Any], courier: Any) -> None:
+    def __init__(self, pending: Pending, finish: Callable[[Any], Any], executor: Any) -> None:
         super().__init__()
         self._pending: Pending | None = pending
         self._finish = finish
-        self._courier = courier
+        self._executor = executor
         self._lock = threading.Lock()
         self._result: Any = None
         self._error: Exception | None = None
@@ -66,7 +66,7 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._error = _explained(error)
             except RoundelError as error:
                 self._error = error
-                deserted.set()
+                peer_failed.set()
             except Exception as error:
                 self._error = error
             self._pending = None
@@ -113,7 +113,7 @@ class Work(dist.Work):  # type: ignore[misc]
             # Only an exception from a callback fails a future in a way that C++ understands.
             ready = torch.futures.Future()
             self._future = ready.then(lambda _: self.result())
-            self._courier.give(lambda: self._deliver(ready))
+            self._executor.submit(lambda: self._deliver(ready))
         return self._future
 
     def _deliver(self, ready: Any) -> None:
@@ -124,5 +124,5 @@ class Work(dist.Work):  # type: ignore[misc]
 def _explained(error: MismatchError) -> MismatchError:
     if "barrier" not in str(error) and "priority" not in str(error):
         return error
-    deserted.set()
+    peer_failed.set()
     return MismatchError(f"{error} (a rank that exits or destroys the group gives a barrier)")

@@ -1,4 +1,6 @@
-#include "flight.h"
+#include "submission.h"
+
+#include "errors.h"
 
 enum {
     /* Frameworks expect their tensors to suit the widest vector instructions. */
@@ -6,7 +8,7 @@ enum {
     /* Values of a tuple's capacity, which otherwise is the bytes at its output. */
     NO_ALLOCATOR = -2,
     FROM_THE_HEAP = -1,
-    /* A submit adds one abandoned flight at most, so passing two gets round the queue. */
+    /* A submit adds one abandoned submission at most, so testing two gets through the queue. */
     PENDING_TESTED_PER_SUBMIT = 2
 };
 
@@ -23,17 +25,17 @@ typedef struct operation {
 
 typedef int64_t extents[ROUNDEL_MAX_DIMENSIONS];
 
-struct flight {
-    flight *next_abandoned;
+struct submission {
+    submission *next_abandoned;
     PyObject *owner;
     int count;
     roundel_request **requests;
     operation operations[];
 };
 
-/* A queue of the flights that nobody will wait for. */
-static flight *abandoned;
-static flight **abandoned_end = &abandoned;
+/* A queue of the submissions that nobody will wait for. */
+static submission *abandoned;
+static submission **abandoned_end = &abandoned;
 
 /* Only a framework can allocate on its device. Nothing here waits for the library with the GIL. */
 static void *ask_provider(const operation *self)
@@ -112,7 +114,7 @@ static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *
     return take_shape(op, room, shape);
 }
 
-static void free_flight(flight *self)
+static void free_submission(submission *self)
 {
     for (int i = 0; i < self->count; i++) {
         free(self->operations[i].results[ROUNDEL_RESULT_VALUES]);
@@ -122,18 +124,18 @@ static void free_flight(flight *self)
     PyMem_Free(self);
 }
 
-static void enqueue_abandoned(flight *self)
+static void enqueue_abandoned(submission *self)
 {
     self->next_abandoned = NULL;
     *abandoned_end = self;
     abandoned_end = &self->next_abandoned;
 }
 
-static void discard(flight *self)
+static void discard(submission *self)
 {
     for (int i = 0; i < self->count; i++)
         (void)runtime->wait(self->requests[i]);
-    free_flight(self);
+    free_submission(self);
 }
 
 /* The cost must not grow with the queue, so those that are still pending go to its back. Dropping
@@ -143,12 +145,12 @@ static void reap_abandoned(void)
     int pending = 0;
 
     while (abandoned != NULL && pending < PENDING_TESTED_PER_SUBMIT) {
-        flight *first = abandoned;
+        submission *first = abandoned;
 
         abandoned = first->next_abandoned;
         if (abandoned == NULL)
             abandoned_end = &abandoned;
-        if (flight_has_landed(first)) {
+        if (submission_is_complete(first)) {
             discard(first);
         } else {
             enqueue_abandoned(first);
@@ -157,23 +159,23 @@ static void reap_abandoned(void)
     }
 }
 
-static flight *new_flight(size_t count)
+static submission *new_submission(size_t count)
 {
-    size_t bytes = sizeof(flight) + count * (sizeof(operation) + sizeof(void *));
-    flight *self = PyMem_Malloc(bytes);
+    size_t bytes = sizeof(submission) + count * (sizeof(operation) + sizeof(void *));
+    submission *self = PyMem_Malloc(bytes);
 
     reap_abandoned();
     if (self == NULL)
-        return (flight *)PyErr_NoMemory();
+        return (submission *)PyErr_NoMemory();
     memset(self, 0, bytes);
     self->count = (int)count;
     self->requests = (roundel_request **)&self->operations[count];
     return self;
 }
 
-/* It frees the flight if that fails, or if an exception has been raised already. */
-static flight *launch(flight *self, roundel_group *group, const roundel_op *ops, PyObject *owner,
-                      double seconds)
+/* It frees the submission if that fails, or if an exception has been raised already. */
+static submission *launch(submission *self, roundel_group *group, const roundel_op *ops,
+                          PyObject *owner, double seconds)
 {
     if (!PyErr_Occurred()) {
         PyThreadState *state = seconds > 0 ? PyEval_SaveThread() : NULL;
@@ -191,29 +193,30 @@ static flight *launch(flight *self, roundel_group *group, const roundel_op *ops,
     return NULL;
 }
 
-flight *flight_begin(roundel_group *group, PyObject *tuples, PyObject *owner, double seconds)
+submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *owner,
+                             double seconds)
 {
     Py_ssize_t count = PyTuple_Size(tuples);
-    flight *self = new_flight((size_t)count);
+    submission *self = new_submission((size_t)count);
 
     if (self == NULL)
         return NULL;
 
     roundel_op *ops = PyMem_Malloc((size_t)count * (sizeof *ops + sizeof(extents)));
-    bool is_sound = ops != NULL;
-    if (!is_sound)
+    bool is_valid = ops != NULL;
+    if (!is_valid)
         (void)PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < count && is_sound; i++)
-        is_sound = take_tuple(&self->operations[i], &ops[i], ((extents *)(ops + count))[i],
+    for (Py_ssize_t i = 0; i < count && is_valid; i++)
+        is_valid = take_tuple(&self->operations[i], &ops[i], ((extents *)(ops + count))[i],
                               PyTuple_GetItem(tuples, i));
     self = launch(self, group, ops, owner, seconds);
     PyMem_Free(ops);
     return self;
 }
 
-flight *flight_begin_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds)
+submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds)
 {
-    flight *self = new_flight(1);
+    submission *self = new_submission(1);
     extents room;
 
     if (self == NULL)
@@ -225,7 +228,7 @@ flight *flight_begin_one(roundel_op *op, PyObject *shape, PyObject *owner, doubl
     return self;
 }
 
-bool flight_has_landed(const flight *self)
+bool submission_is_complete(const submission *self)
 {
     for (int i = self->count - 1; i >= 0; i--) {
         if (!runtime->await(self->requests[i], 0))
@@ -234,7 +237,7 @@ bool flight_has_landed(const flight *self)
     return true;
 }
 
-void flight_await(const flight *self, double seconds)
+void submission_await(const submission *self, double seconds)
 {
     PyThreadState *state = PyEval_SaveThread();
     int left = self->count;
@@ -250,7 +253,7 @@ static void free_capsule(PyObject *capsule)
 }
 
 /* (address, capsule that owns it), or None. */
-static PyObject *give_away(void **memory)
+static PyObject *move_to_capsule(void **memory)
 {
     void *address = *memory;
 
@@ -262,7 +265,7 @@ static PyObject *give_away(void **memory)
     return Py_BuildValue("NN", PyLong_FromVoidPtr(address), capsule);
 }
 
-static PyObject *list_results(flight *self)
+static PyObject *list_results(submission *self)
 {
     PyObject *list = PyList_New(0);
 
@@ -273,8 +276,8 @@ static PyObject *list_results(flight *self)
             continue;
 
         PyObject *result = Py_BuildValue("LNN", (long long)each->rows,
-                                         give_away(&each->results[ROUNDEL_RESULT_VALUES]),
-                                         give_away(&each->results[ROUNDEL_RESULT_INDICES]));
+                                         move_to_capsule(&each->results[ROUNDEL_RESULT_VALUES]),
+                                         move_to_capsule(&each->results[ROUNDEL_RESULT_INDICES]));
         if (result == NULL || PyList_Append(list, result) < 0)
             Py_CLEAR(list);
         Py_XDECREF(result);
@@ -294,7 +297,7 @@ static PyObject *explain(const operation *failed, roundel_status status)
             (long long)failed->rows, failed->bytes, failed->capacity));
 }
 
-PyObject *flight_end(flight *self)
+PyObject *submission_finish(submission *self)
 {
     PyObject *outcome = NULL;
     bool failed = false;
@@ -308,13 +311,13 @@ PyObject *flight_end(flight *self)
     }
     if (!failed)
         outcome = list_results(self);
-    free_flight(self);
+    free_submission(self);
     return outcome;
 }
 
-void flight_abandon(flight *self)
+void submission_abandon(submission *self)
 {
-    if (flight_has_landed(self))
+    if (submission_is_complete(self))
         discard(self);
     else
         enqueue_abandoned(self);

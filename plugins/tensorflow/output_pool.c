@@ -1,4 +1,4 @@
-#include "spares.h"
+#include "output_pool.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,71 +11,71 @@ enum {
 };
 
 /* It lies at the start of the memory that it describes. */
-typedef struct spare {
-    struct spare *next;
+typedef struct free_block {
+    struct free_block *next;
     size_t bytes;
-} spare;
+} free_block;
 
 /* The one that came back last is first. */
 static struct {
     pthread_mutex_t mutex;
-    spare *first;
+    free_block *first;
     size_t bytes;
-} kept = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
+} pool = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
 
 static void *take(size_t bytes)
 {
-    pthread_mutex_lock(&kept.mutex);
-    spare **link = &kept.first;
+    pthread_mutex_lock(&pool.mutex);
+    free_block **link = &pool.first;
     while (*link != NULL && (*link)->bytes != bytes)
         link = &(*link)->next;
 
     void *found = *link;
     if (found != NULL) {
         *link = (*link)->next;
-        kept.bytes -= bytes;
+        pool.bytes -= bytes;
     }
-    pthread_mutex_unlock(&kept.mutex);
+    pthread_mutex_unlock(&pool.mutex);
     return found != NULL || posix_memalign(&found, ALIGNMENT, bytes) == 0 ? found : NULL;
 }
 
 /* Takes off those that have lain longest, as far as they are over the limit. */
-static spare *take_surplus(void)
+static free_block *take_surplus(void)
 {
-    spare **link = &kept.first;
+    free_block **link = &pool.first;
 
-    if (kept.bytes <= MOST_BYTES_KEPT)
+    if (pool.bytes <= MOST_BYTES_KEPT)
         return NULL;
-    for (kept.bytes = 0; kept.bytes + (*link)->bytes <= MOST_BYTES_KEPT; link = &(*link)->next)
-        kept.bytes += (*link)->bytes;
+    for (pool.bytes = 0; pool.bytes + (*link)->bytes <= MOST_BYTES_KEPT; link = &(*link)->next)
+        pool.bytes += (*link)->bytes;
 
-    spare *surplus = *link;
+    free_block *surplus = *link;
     *link = NULL;
     return surplus;
 }
 
 static void give_back(void *memory, size_t bytes, void *unused)
 {
-    spare *returned = memory;
+    free_block *returned = memory;
 
     (void)unused;
-    pthread_mutex_lock(&kept.mutex);
-    *returned = (spare){kept.first, bytes};
-    kept.first = returned;
-    kept.bytes += bytes;
-    spare *surplus = take_surplus();
-    pthread_mutex_unlock(&kept.mutex);
+    pthread_mutex_lock(&pool.mutex);
+    *returned = (free_block){pool.first, bytes};
+    pool.first = returned;
+    pool.bytes += bytes;
+    free_block *surplus = take_surplus();
+    pthread_mutex_unlock(&pool.mutex);
 
     while (surplus != NULL) {
-        spare *next = surplus->next;
+        free_block *next = surplus->next;
 
         free(surplus);
         surplus = next;
     }
 }
 
-tf_tensor *spares_make_output(tf_context *context, int index, const int64_t *shape, int dimensions,
-                              size_t bytes, tf_status *status)
+tf_tensor *output_pool_make_output(tf_context *context, int index, const int64_t *shape,
+                                   int dimensions, size_t bytes, tf_status *status)
 {
     void *memory = bytes >= SMALLEST_BYTES && bytes <= MOST_BYTES_KEPT ? take(bytes) : NULL;
 

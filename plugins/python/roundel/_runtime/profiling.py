@@ -30,12 +30,12 @@ def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False)
 
     `mark_cycles` has none, since there are no cycles.
     """
-    _core.record(_subject(), os.fsencode(file_path))
+    _core.record_timeline(_subject(), os.fsencode(file_path))
 
 
 def stop_timeline() -> None:
     """Ends the trace. Only rank 0's call has any effect, and returns once the file is complete."""
-    _core.record(_subject())
+    _core.record_timeline(_subject())
 
 
 class Span(contextlib.ContextDecorator):

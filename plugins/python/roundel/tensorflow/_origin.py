@@ -14,7 +14,7 @@ PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
 VARIABLES = {"VarHandleOp", "ReadVariableOp", "VariableV2", "RoundelPlace"}
 
 
-class Provenance(NamedTuple):
+class Origin(NamedTuple):
     from_gradients: bool
     from_collectives: bool
     from_data: bool
@@ -31,10 +31,10 @@ def _is_data(op: Any) -> bool:
     return op.type not in VARIABLES and bool(op.op_def.is_stateful)
 
 
-def provenance_of(gradient: Any) -> Provenance:
+def origin_of(gradient: Any) -> Origin:
     from_gradients = from_collectives = from_data = False
     if is_reduced(gradient):
-        return Provenance(True, True, False)
+        return Origin(True, True, False)
     waiting, seen = [tf.convert_to_tensor(each) for each in _parts_of(gradient)], set()
     while waiting:
         tensor = waiting.pop()
@@ -45,4 +45,4 @@ def provenance_of(gradient: Any) -> Provenance:
             seen.add(tensor.op)
             from_data |= _is_data(tensor.op)
             waiting += tensor.op.inputs
-    return Provenance(from_gradients, from_collectives, from_data)
+    return Origin(from_gradients, from_collectives, from_data)

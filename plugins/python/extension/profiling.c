@@ -1,5 +1,7 @@
-/* Counters, the timeline and spans. */
-#include "extension.h"
+#include "profiling.h"
+
+#include "errors.h"
+#include "group.h"
 
 PyObject *read_counters(PyObject *module, PyObject *owner)
 {
@@ -7,11 +9,11 @@ PyObject *read_counters(PyObject *module, PyObject *owner)
     roundel_group *group;
 
     (void)module;
-    if (!group_borrow(owner, &group))
+    if (!group_acquire(owner, &group))
         return NULL;
 
     roundel_status status = runtime->read_counters(group, &now);
-    group_put_back(owner);
+    group_release(owner);
     if (status != ROUNDEL_OK)
         return raise_status(status);
 #define FIELD(name) #name, (unsigned long long)now.name
@@ -21,21 +23,21 @@ PyObject *read_counters(PyObject *module, PyObject *owner)
 #undef FIELD
 }
 
-PyObject *record(PyObject *module, PyObject *arguments)
+PyObject *record_timeline(PyObject *module, PyObject *arguments)
 {
     PyObject *owner;
     const char *path = NULL;
     roundel_group *group;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O|y", &owner, &path) || !group_borrow(owner, &group))
+    if (!PyArg_ParseTuple(arguments, "O|y", &owner, &path) || !group_acquire(owner, &group))
         return NULL;
 
     PyThreadState *state = PyEval_SaveThread();
     roundel_status status =
         path != NULL ? runtime->start_timeline(group, path) : runtime->stop_timeline(group);
     PyEval_RestoreThread(state);
-    group_put_back(owner);
+    group_release(owner);
     return none_or_raise(status);
 }
 
@@ -49,12 +51,12 @@ static PyObject *mark(PyObject *arguments, void (*edge)(roundel_group *, roundel
 
     if (!PyArg_ParseTuple(arguments, "Oiz|(KK)", &owner, &span.kind, &span.name, &internal[0],
                           &internal[1]) ||
-        !group_borrow(owner, &group))
+        !group_acquire(owner, &group))
         return NULL;
     memcpy(span.internal, internal, sizeof internal);
     edge(group, &span);
     memcpy(internal, span.internal, sizeof internal);
-    group_put_back(owner);
+    group_release(owner);
     return Py_BuildValue("KK", internal[0], internal[1]);
 }
 

@@ -1,9 +1,9 @@
-"""Tells the failures that a new group cures from those that would only come again."""
+"""Tells the failures that a new group recovers from apart from those that would recur."""
 
 from __future__ import annotations
 
 from .._core import MismatchError, PeerLostError, RoundelError, check
-from .._runtime.kernel_errors import may_be_a_loss
+from .._runtime.kernel_errors import may_be_peer_lost
 
 
 def _has_group_ended() -> bool:
@@ -15,10 +15,10 @@ def _has_group_ended() -> bool:
     return False
 
 
-def is_loss(error: Exception) -> bool:
+def is_recoverable(error: Exception) -> bool:
     if isinstance(error, (PeerLostError, MismatchError)):
         return isinstance(error, PeerLostError)
-    return (isinstance(error, RoundelError) or may_be_a_loss(error)) and _has_group_ended()
+    return (isinstance(error, RoundelError) or may_be_peer_lost(error)) and _has_group_ended()
 
 
 def describe(error: Exception) -> str:

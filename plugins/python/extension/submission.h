@@ -1,0 +1,31 @@
+/* Operations that were submitted together, with all that must live until they complete. Every
+ * function needs the GIL. */
+#ifndef PYTHON_SUBMISSION_H
+#define PYTHON_SUBMISSION_H
+
+#include "runtime.h"
+
+typedef struct submission submission;
+
+/* `tuples` is a tuple of those that roundel._ops.operations makes, and `owner` holds their memory.
+ * With `seconds`, it waits for up to that long. A NULL `group` is the shared one. Returns NULL with
+ * an exception if nothing was started. */
+submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *owner,
+                             double seconds);
+
+/* The same for one operation in the shared group, whose output has a known size. */
+submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds);
+
+bool submission_is_complete(const submission *self);
+
+/* Drives its operations for about so many seconds, without the GIL. */
+void submission_await(const submission *self, double seconds);
+
+/* Frees one that is complete. Returns what its allocators gave, or else an exception that is not
+ * yet raised, or NULL if even that fails. */
+PyObject *submission_finish(submission *self);
+
+/* Takes one that nobody will wait for, and frees it some time after it is complete. */
+void submission_abandon(submission *self);
+
+#endif
