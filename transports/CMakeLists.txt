@@ -15,8 +15,9 @@ endfunction()
 
 if(ROUNDEL_MPI AND MPI_C_FOUND)
     add_library(roundel_mpi_sources INTERFACE)
-    target_sources(roundel_mpi_sources INTERFACE mpi/library.c mpi/meeting.c mpi/mpi.c mpi/rows.c
-                                                 mpi/shares.c mpi/streams.c mpi/teams.c mpi/whole.c)
+    target_sources(roundel_mpi_sources INTERFACE
+        mpi/alltoall.c mpi/bootstrap.c mpi/communicators.c mpi/library.c mpi/mpi.c mpi/operators.c
+        mpi/reduce_broadcast.c mpi/rows.c mpi/scatter_gather.c mpi/scratch.c mpi/streams.c)
     roundel_add_installed_module(mpi mpi roundel_mpi_sources MPI::MPI_C)
 endif()
 

@@ -1,20 +1,22 @@
-/* MPI's own collectives, on the worker. Every member makes the same calls with the same counts, so
- * those depend on sizes alone. Whether it uses its tensors or the scratch is each member's affair.
- */
+/* Runs a task as MPI's blocking collectives, on the worker. These functions keep no state.
+ *
+ * Every member makes the same calls with the same counts, so those depend on sizes alone. Each
+ * member decides for itself whether a call gets its tensors or the scratch. */
 #ifndef MPI_COLLECTIVES_H
 #define MPI_COLLECTIVES_H
 
 #include "macros.h"
-#include "rows.h"
+#include "operators.h"
+#include "scratch.h"
 
-/* The most of the tensors that one call moves. It keeps counts within an int, and bounds the
- * scratch memory. The tests also build with a small one. */
+/* One call moves at most this much of the tensors. That keeps counts within an int, and bounds the
+ * scratch memory. The tests also build with a small limit. */
 #ifndef CALL_BYTES
 #define CALL_BYTES (64 << 20)
 #endif
 
-/* A member's part of one reduction. MPI goes over its data several times, which is up to twice as
- * fast while that stays in the caches. */
+/* Returns a member's part of one reduction. MPI goes over its data several times, which is up to
+ * twice as fast while that stays in the caches. */
 static inline int64_t share_of_reduction(const roundel_task *task)
 {
     int64_t even = (int64_t)CALL_BYTES / task->member_count / 8 * 8;
@@ -22,26 +24,21 @@ static inline int64_t share_of_reduction(const roundel_task *task)
     return MAX(MIN(512 << 10, even), 8);
 }
 
-/* A call that may never return. After a failure, the task must not be touched again. */
-#define BLOCKING(link, fault, function, ...)                                                       \
-    (worker_let_go(&(link)->worker), come_back(link, function(__VA_ARGS__), #function, fault))
-roundel_status come_back(roundel_link *link, int code, const char *function, roundel_fault *fault);
+/* What a collective is lent for one task. */
+typedef struct task_context {
+    worker *worker;
+    MPI_Comm communicator;
+    scratch *scratch;
+    /* This is set only if the task reduces. */
+    reduction reduction;
+} task_context;
 
-/* Its content does not last from one call to the next. NULL if memory ran out. */
-char *scratch_for(roundel_link *link, int64_t bytes);
-
-typedef struct operation {
-    MPI_Datatype type;
-    MPI_Op op;
-} operation;
-
-operation operation_for(const roundel_link *link, const roundel_task *task);
-
-typedef roundel_status collective(roundel_link *link, const roundel_task *task,
+/* After a failure, the task must not be touched again. */
+typedef roundel_status collective(const task_context *context, const roundel_task *task,
                                   roundel_fault *fault);
 
-/* All-reduce, reduce and broadcast. */
-collective run_whole;
+/* This one runs an all-reduce too. */
+collective run_reduce_or_broadcast;
 collective run_reduce_scatter;
 collective run_allgather;
 collective run_alltoall;

@@ -3,7 +3,7 @@
 #ifndef MPI_ROWS_H
 #define MPI_ROWS_H
 
-#include "link.h"
+#include <roundel/transport.h>
 
 typedef struct row {
     const roundel_task *task;
@@ -14,6 +14,9 @@ typedef struct range {
     int64_t start;
     int64_t bytes;
 } range;
+
+/* This is input_row() or output_row(). */
+typedef row row_picker(const roundel_task *task, int member);
 
 static inline row input_row(const roundel_task *task, int member)
 {

@@ -1,9 +1,18 @@
-/* Forming a job over MPI. Every wait has a deadline, so these are the non-blocking calls. */
+/* Every wait has a deadline, so this file uses MPI's non-blocking calls. */
+#include "bootstrap.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "clock.h"
-#include "link.h"
+
+struct roundel_meeting {
+    MPI_Comm for_streams;
+    MPI_Comm for_teams;
+    double timeout;
+    char *records;
+    bool is_abandoned;
+};
 
 static roundel_status await(roundel_meeting *self, MPI_Request *request, roundel_fault *fault)
 {
@@ -22,7 +31,7 @@ static roundel_status await(roundel_meeting *self, MPI_Request *request, roundel
         }
         clock_sleep(50e-6);
     }
-    self->unclean = true;
+    self->is_abandoned = true;
     return fault->status;
 }
 
@@ -52,8 +61,8 @@ static roundel_status check_given(MPI_Comm given, roundel_fault *fault)
     return is_inter ? fail(fault, ROUNDEL_ERROR_INVALID, "it is an intercommunicator") : ROUNDEL_OK;
 }
 
-roundel_status mpi_meet(const void *context, double timeout, int *rank, int *size,
-                        roundel_meeting **out, roundel_fault *fault)
+roundel_status bootstrap_meet(const void *context, double timeout, int *rank, int *size,
+                              roundel_meeting **out, roundel_fault *fault)
 {
     MPI_Comm given = context != NULL ? *(const MPI_Comm *)context : MPI_COMM_WORLD;
 
@@ -65,27 +74,27 @@ roundel_status mpi_meet(const void *context, double timeout, int *rank, int *siz
     if (self == NULL)
         return fail_no_memory(fault);
     *self = (roundel_meeting){MPI_COMM_NULL, MPI_COMM_NULL, .timeout = timeout};
-    if (duplicate(self, given, &self->for_bytes, fault) != ROUNDEL_OK ||
-        duplicate(self, self->for_bytes, &self->for_teams, fault) != ROUNDEL_OK) {
-        mpi_leave(self);
+    if (duplicate(self, given, &self->for_streams, fault) != ROUNDEL_OK ||
+        duplicate(self, self->for_streams, &self->for_teams, fault) != ROUNDEL_OK) {
+        bootstrap_leave(self);
         return fault->status;
     }
-    MPI_Comm_rank(self->for_bytes, rank);
-    MPI_Comm_size(self->for_bytes, size);
+    MPI_Comm_rank(self->for_streams, rank);
+    MPI_Comm_size(self->for_streams, size);
     *out = self;
     return ROUNDEL_OK;
 }
 
-/* It cannot be cancelled, so it gets memory that can be left to it. */
-roundel_status mpi_share(roundel_meeting *self, const void *record, size_t bytes, void *records,
-                         roundel_fault *fault)
+/* The all-gather cannot be cancelled, so it gets memory that can be left to it after a timeout. */
+roundel_status bootstrap_share(roundel_meeting *self, const void *record, size_t bytes,
+                               void *records, roundel_fault *fault)
 {
     MPI_Request request;
     int rank;
     int size;
 
-    MPI_Comm_rank(self->for_bytes, &rank);
-    MPI_Comm_size(self->for_bytes, &size);
+    MPI_Comm_rank(self->for_streams, &rank);
+    MPI_Comm_size(self->for_streams, &size);
     free(self->records);
     self->records = malloc(bytes * (size_t)size);
     if (self->records == NULL)
@@ -93,22 +102,37 @@ roundel_status mpi_share(roundel_meeting *self, const void *record, size_t bytes
 
     memcpy(self->records + bytes * (size_t)rank, record, bytes);
     if (CHECKED(fault, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, self->records, (int)bytes,
-                MPI_BYTE, self->for_bytes, &request) != ROUNDEL_OK ||
+                MPI_BYTE, self->for_streams, &request) != ROUNDEL_OK ||
         await(self, &request, fault) != ROUNDEL_OK)
         return fault->status;
     memcpy(records, self->records, bytes * (size_t)size);
     return ROUNDEL_OK;
 }
 
-void mpi_leave(roundel_meeting *self)
+void bootstrap_leave(roundel_meeting *self)
 {
-    if (self->unclean)
+    if (self->is_abandoned)
         return;
-    if (!library_has_ended() && self->for_bytes != MPI_COMM_NULL)
-        MPI_Comm_free(&self->for_bytes);
+    if (!library_has_ended() && self->for_streams != MPI_COMM_NULL)
+        MPI_Comm_free(&self->for_streams);
     if (!library_has_ended() && self->for_teams != MPI_COMM_NULL)
         MPI_Comm_free(&self->for_teams);
     free(self->records);
     free(self);
     library_leave();
+}
+
+MPI_Comm bootstrap_stream_communicator(const roundel_meeting *self)
+{
+    return self->for_streams;
+}
+
+MPI_Comm bootstrap_team_communicator(const roundel_meeting *self)
+{
+    return self->for_teams;
+}
+
+void bootstrap_abandon(roundel_meeting *self)
+{
+    self->is_abandoned = true;
 }
