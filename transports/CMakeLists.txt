@@ -30,14 +30,15 @@ endfunction()
 
 if(ROUNDEL_HAS_CUDA)
     roundel_add_device_objects(roundel_cuda_objects
-        cuda/copies.c cuda/fences.c cuda/port.c cuda/ranges.c)
+        cuda/copies.c cuda/device.c cuda/fences.c cuda/link.c cuda/nvtx.c)
     roundel_add_device_objects(roundel_cuda_entry cuda/cuda.c)
     roundel_add_installed_module(cuda cuda roundel_cuda_objects roundel_cuda_entry
                                  CUDA::cudart_static)
 endif()
 if(ROUNDEL_HAS_NCCL)
     roundel_add_device_objects(roundel_nccl_objects
-        nccl/launch.c nccl/nccl.c nccl/plan.c nccl/recipe.c nccl/teams.c nccl/watch.c)
+        nccl/communicators.c nccl/in_flight.c nccl/launch.c nccl/nccl.c nccl/plan.c nccl/teams.c
+        nccl/watchdog.c nccl/wire_format.c)
     roundel_add_installed_module(nccl cuda roundel_cuda_objects roundel_nccl_objects NCCL::nccl)
     target_sources(roundel_nccl PRIVATE cuda/kernel.cu)
 endif()

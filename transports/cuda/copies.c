@@ -1,10 +1,34 @@
-/* Copies between the device and ordinary host memory, through two pinned buffers in turn. The
- * device never sees the host's memory, so a copy that is given up cannot write to it later. */
+#include "copies.h"
+
 #include <string.h>
 
 #include "clock.h"
-#include "link.h"
+#include "fences.h"
 #include "macros.h"
+
+enum {
+    BOUNCE_BYTES = 2 << 20
+};
+
+void copier_init(copier *self, const cuda_device *device, worker *worker, stream_check *check,
+                 void *check_user)
+{
+    *self = (copier){.device = device, .worker = worker, .check = check, .check_user = check_user};
+}
+
+void copier_free(copier *self)
+{
+    for (size_t i = 0; i < COUNT_OF(self->buffers); i++) {
+        const bounce_buffer *each = &self->buffers[i];
+
+        /* Freeing the memory waits for the stream, which after a failure may never move again. */
+        if (each->memory != NULL &&
+            (each->used == NULL || cudaEventQuery(each->used) == cudaSuccess))
+            (void)cudaFreeHost(each->memory);
+        if (each->used != NULL)
+            (void)cudaEventDestroy(each->used);
+    }
+}
 
 /* A place in a row of pieces. */
 typedef struct cursor {
@@ -23,49 +47,52 @@ static bool has_more(const cursor *at)
     return at->piece != at->end;
 }
 
-typedef enum way {
+typedef enum direction {
     HOST_TO_BOUNCE,
     BOUNCE_TO_DEVICE,
     DEVICE_TO_BOUNCE,
     BOUNCE_TO_HOST
-} way;
+} direction;
 
 /* Moves as much as a bounce buffer holds, and the cursor with it. */
-static roundel_status move_load(roundel_link *link, way how, const bounce *via, cursor *at,
-                                roundel_fault *fault)
+static roundel_status copy_chunk(copier *self, direction how, const bounce_buffer *via, cursor *at,
+                                 roundel_fault *fault)
 {
     bool fills = how == HOST_TO_BOUNCE || how == DEVICE_TO_BOUNCE;
-    bool is_devices = how == BOUNCE_TO_DEVICE || how == DEVICE_TO_BOUNCE;
+    bool uses_device = how == BOUNCE_TO_DEVICE || how == DEVICE_TO_BOUNCE;
 
     for (int64_t used = 0; used < BOUNCE_BYTES && has_more(at);) {
         int64_t bytes = MIN(at->piece->bytes - at->offset, BOUNCE_BYTES - used);
-        char *far = (char *)at->piece->data + at->offset;
-        char *near = via->memory + used;
+        char *in_tensor = (char *)at->piece->data + at->offset;
+        char *in_buffer = via->memory + used;
+        char *to = fills ? in_buffer : in_tensor;
+        const char *from = fills ? in_tensor : in_buffer;
 
-        if (!is_devices)
-            memcpy(fills ? near : far, fills ? far : near, (size_t)bytes);
-        else if (CUDA(fault, cudaMemcpyAsync, fills ? near : far, fills ? far : near, (size_t)bytes,
-                      cudaMemcpyDefault, link->stream) != ROUNDEL_OK)
+        if (!uses_device)
+            memcpy(to, from, (size_t)bytes);
+        else if (CUDA(fault, cudaMemcpyAsync, to, from, (size_t)bytes, cudaMemcpyDefault,
+                      self->device->stream) != ROUNDEL_OK)
             return fault->status;
         used += bytes;
         at->offset += bytes;
         if (at->offset == at->piece->bytes)
             *at = (cursor){at->piece + 1, at->end, 0};
     }
-    return is_devices ? CUDA(fault, cudaEventRecord, via->used, link->stream) : ROUNDEL_OK;
+    return uses_device ? CUDA(fault, cudaEventRecord, via->used, self->device->stream) : ROUNDEL_OK;
 }
 
 /* There is no deadline: the stream waits for the caller's own work, or for a watched collective. */
-static roundel_status await(roundel_link *link, const bounce *via, roundel_fault *fault)
+static roundel_status await(copier *self, const bounce_buffer *via, roundel_fault *fault)
 {
     double since = clock_now();
     cudaError_t state;
 
     while ((state = cudaEventQuery(via->used)) == cudaErrorNotReady) {
-        worker_let_go(&link->worker);
-        clock_sleep(cuda_pause(since));
-        roundel_status status = link->watch != NULL ? link->watch(link, fault) : ROUNDEL_OK;
-        if (!worker_take_hold(&link->worker))
+        worker_let_go(self->worker);
+        clock_sleep(cuda_poll_interval(since));
+        roundel_status status =
+            self->check != NULL ? self->check(self->check_user, fault) : ROUNDEL_OK;
+        if (!worker_take_hold(self->worker))
             return fail(fault, ROUNDEL_ERROR_PEER_LOST, "the group has failed");
         if (status != ROUNDEL_OK)
             return status;
@@ -73,65 +100,53 @@ static roundel_status await(roundel_link *link, const bounce *via, roundel_fault
     return cuda_check(state, "a copy", fault);
 }
 
-static roundel_status begin_copies(roundel_link *link, const roundel_task *task,
-                                   roundel_fault *fault)
+static roundel_status begin_copies(copier *self, const roundel_task *task, roundel_fault *fault)
 {
-    if (cuda_begin(link, task, fault) != ROUNDEL_OK)
+    if (fences_wait(self->device, task, fault) != ROUNDEL_OK)
         return fault->status;
-    for (bounce *each = link->bounces; each < link->bounces + 2 && each->used == NULL; each++) {
+    for (bounce_buffer *each = self->buffers; each < self->buffers + 2 && each->used == NULL;
+         each++) {
         if (CUDA(fault, cudaHostAlloc, (void **)&each->memory, BOUNCE_BYTES,
                  cudaHostAllocDefault) != ROUNDEL_OK ||
             CUDA(fault, cudaEventCreateWithFlags, &each->used, cudaEventDisableTiming) !=
                 ROUNDEL_OK)
             return fault->status;
-        link->footprint += BOUNCE_BYTES;
+        self->pinned_bytes += BOUNCE_BYTES;
     }
     return ROUNDEL_OK;
 }
 
-static roundel_status download(roundel_link *link, void *subject, roundel_fault *fault)
+roundel_status copier_download(copier *self, const roundel_task *task, roundel_fault *fault)
 {
-    const roundel_task *task = subject;
     cursor from = start_of(task->inputs, task->width);
     cursor to = start_of(task->outputs, task->width);
 
-    if (begin_copies(link, task, fault) != ROUNDEL_OK ||
-        move_load(link, DEVICE_TO_BOUNCE, &link->bounces[0], &from, fault) != ROUNDEL_OK)
+    if (begin_copies(self, task, fault) != ROUNDEL_OK ||
+        copy_chunk(self, DEVICE_TO_BOUNCE, &self->buffers[0], &from, fault) != ROUNDEL_OK)
         return fault->status;
     for (int turn = 0; has_more(&to); turn ^= 1) {
-        if (move_load(link, DEVICE_TO_BOUNCE, &link->bounces[turn ^ 1], &from, fault) !=
+        if (copy_chunk(self, DEVICE_TO_BOUNCE, &self->buffers[turn ^ 1], &from, fault) !=
                 ROUNDEL_OK ||
-            await(link, &link->bounces[turn], fault) != ROUNDEL_OK ||
-            move_load(link, BOUNCE_TO_HOST, &link->bounces[turn], &to, fault) != ROUNDEL_OK)
+            await(self, &self->buffers[turn], fault) != ROUNDEL_OK ||
+            copy_chunk(self, BOUNCE_TO_HOST, &self->buffers[turn], &to, fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;
 }
 
-static roundel_status upload(roundel_link *link, void *subject, roundel_fault *fault)
+roundel_status copier_upload(copier *self, const roundel_task *task, roundel_fault *fault)
 {
-    const roundel_task *task = subject;
     cursor from = start_of(task->inputs, task->width);
     cursor to = start_of(task->outputs, task->width);
     int turn = 0;
 
-    if (begin_copies(link, task, fault) != ROUNDEL_OK)
+    if (begin_copies(self, task, fault) != ROUNDEL_OK)
         return fault->status;
     for (; has_more(&to); turn ^= 1) {
-        if (await(link, &link->bounces[turn], fault) != ROUNDEL_OK ||
-            move_load(link, HOST_TO_BOUNCE, &link->bounces[turn], &from, fault) != ROUNDEL_OK ||
-            move_load(link, BOUNCE_TO_DEVICE, &link->bounces[turn], &to, fault) != ROUNDEL_OK)
+        if (await(self, &self->buffers[turn], fault) != ROUNDEL_OK ||
+            copy_chunk(self, HOST_TO_BOUNCE, &self->buffers[turn], &from, fault) != ROUNDEL_OK ||
+            copy_chunk(self, BOUNCE_TO_DEVICE, &self->buffers[turn], &to, fault) != ROUNDEL_OK)
             return fault->status;
     }
-    return await(link, &link->bounces[turn ^ 1], fault);
-}
-
-int cuda_download(roundel_link *link, const roundel_task *task, roundel_fault *fault)
-{
-    return worker_do(&link->worker, download, task, fault);
-}
-
-int cuda_upload(roundel_link *link, const roundel_task *task, roundel_fault *fault)
-{
-    return worker_do(&link->worker, upload, task, fault);
+    return await(self, &self->buffers[turn ^ 1], fault);
 }

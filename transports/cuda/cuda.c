@@ -3,6 +3,7 @@
 
 #include "clock.h"
 #include "link.h"
+#include "nvtx.h"
 
 static const double grace_seconds = 0.5;
 
@@ -13,16 +14,20 @@ static roundel_status cuda_open(const roundel_link_config *config, roundel_card 
 
     if (link == NULL)
         return fail_no_memory(fault);
-    if (cuda_start(link, config, NULL, card, fault) != ROUNDEL_OK)
+    if (cuda_link_open(link, config->device, NULL, NULL, card, fault) != ROUNDEL_OK) {
+        free(link);
         return fault->status;
+    }
     *out = link;
     return ROUNDEL_OK;
 }
 
 static void cuda_close(roundel_link *link)
 {
-    if (worker_stop(&link->worker, NULL, grace_seconds))
-        cuda_free(link);
+    if (!worker_stop(&link->worker, NULL, grace_seconds))
+        return;
+    cuda_link_close(link);
+    free(link);
 }
 
 /* A job that has failed may have left copies on the stream, which still touch the tensors. */
@@ -31,19 +36,19 @@ static void cuda_halt(roundel_link *link)
     double deadline = clock_now() + 2 * grace_seconds;
 
     worker_halt(&link->worker, grace_seconds);
-    while (cudaStreamQuery(link->stream) == cudaErrorNotReady && clock_now() < deadline)
+    while (cudaStreamQuery(link->device.stream) == cudaErrorNotReady && clock_now() < deadline)
         clock_sleep(1e-3);
 }
 
 static const roundel_device device = {
     .struct_size = sizeof device,
-    .check = cuda_check_buffer,
-    .fence = cuda_fence,
-    .unfence = cuda_unfence,
-    .download = cuda_download,
-    .upload = cuda_upload,
-    .begin_range = cuda_begin_range,
-    .end_range = cuda_end_range,
+    .check = cuda_link_check,
+    .fence = cuda_link_fence,
+    .unfence = cuda_link_unfence,
+    .download = cuda_link_download,
+    .upload = cuda_link_upload,
+    .begin_range = nvtx_begin_range,
+    .end_range = nvtx_end_range,
 };
 
 const roundel_transport roundel_module = {
@@ -54,8 +59,8 @@ const roundel_transport roundel_module = {
     .probe = cuda_probe,
     .open = cuda_open,
     .close = cuda_close,
-    .footprint = cuda_footprint,
+    .footprint = cuda_link_footprint,
     .halt = cuda_halt,
-    .arm = cuda_arm,
-    .disarm = cuda_disarm,
+    .arm = cuda_link_arm,
+    .disarm = cuda_link_disarm,
 };

@@ -1,29 +1,37 @@
-/* What ties a caller's buffers and streams to the link. */
+#include "fences.h"
+
+#include <stdbool.h>
 #include <stdlib.h>
 
-#include "link.h"
+struct roundel_fence {
+    roundel_fence *next;
+    cudaEvent_t event;
+    bool is_borrowed;
+};
 
-roundel_status cuda_check_buffer(roundel_link *link, const void *data, roundel_fault *fault)
+void fence_pool_init(fence_pool *self, const cuda_device *device)
 {
-    struct cudaPointerAttributes found;
-
-    if (CUDA(fault, cudaPointerGetAttributes, &found, data) != ROUNDEL_OK)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "is unknown to CUDA: %s", fault->message);
-    if (found.type != cudaMemoryTypeDevice && found.type != cudaMemoryTypeManaged)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "is in host memory, but memory is cuda");
-    if (found.type == cudaMemoryTypeDevice && found.device != link->device)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "is on device %d, but device is %d", found.device,
-                    link->device);
-    return ROUNDEL_OK;
+    *self = (fence_pool){.device = device, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static roundel_fence *take_spare(roundel_link *link)
+void fence_pool_free(fence_pool *self)
 {
-    pthread_mutex_lock(&link->mutex);
-    roundel_fence *spare = link->spare_fences;
+    while (self->spare != NULL) {
+        roundel_fence *fence = self->spare;
+
+        self->spare = fence->next;
+        (void)cudaEventDestroy(fence->event);
+        free(fence);
+    }
+}
+
+static roundel_fence *take_spare(fence_pool *self)
+{
+    pthread_mutex_lock(&self->mutex);
+    roundel_fence *spare = self->spare;
     if (spare != NULL)
-        link->spare_fences = spare->next;
-    pthread_mutex_unlock(&link->mutex);
+        self->spare = spare->next;
+    pthread_mutex_unlock(&self->mutex);
     return spare;
 }
 
@@ -46,12 +54,12 @@ static roundel_status record(roundel_fence *fence, cudaStream_t stream, roundel_
     return CUDA(fault, cudaEventRecord, fence->event, stream);
 }
 
-roundel_status cuda_fence(roundel_link *link, void *stream, void *event, roundel_fence **out,
-                          roundel_fault *fault)
+roundel_status fence_create(fence_pool *self, void *stream, void *event, roundel_fence **out,
+                            roundel_fault *fault)
 {
-    roundel_fence *fence = event == NULL ? take_spare(link) : NULL;
+    roundel_fence *fence = event == NULL ? take_spare(self) : NULL;
     roundel_status status = ROUNDEL_OK;
-    int home;
+    int previous;
 
     if (fence == NULL) {
         fence = malloc(sizeof *fence);
@@ -60,40 +68,41 @@ roundel_status cuda_fence(roundel_link *link, void *stream, void *event, roundel
         *fence = (roundel_fence){.event = event, .is_borrowed = event != NULL};
     }
     if (event == NULL || stream != NULL) {
-        status = cuda_visit(link, &home, fault);
+        status = cuda_device_enter(self->device, &previous, fault);
         if (status == ROUNDEL_OK)
             status = record(fence, stream, fault);
-        cuda_return(link, home);
+        cuda_device_leave(self->device, previous);
     }
     if (status == ROUNDEL_OK)
         *out = fence;
     else
-        cuda_unfence(link, fence);
+        fence_release(self, fence);
     return status;
 }
 
 /* A stream that waits for an event has taken what it needs, so the event can be recorded again. */
-void cuda_unfence(roundel_link *link, roundel_fence *fence)
+void fence_release(fence_pool *self, roundel_fence *fence)
 {
     if (fence->is_borrowed || fence->event == NULL) {
         free(fence);
         return;
     }
-    pthread_mutex_lock(&link->mutex);
-    fence->next = link->spare_fences;
-    link->spare_fences = fence;
-    pthread_mutex_unlock(&link->mutex);
+    pthread_mutex_lock(&self->mutex);
+    fence->next = self->spare;
+    self->spare = fence;
+    pthread_mutex_unlock(&self->mutex);
 }
 
-roundel_status cuda_begin(roundel_link *link, const roundel_task *task, roundel_fault *fault)
+roundel_status fences_wait(const cuda_device *device, const roundel_task *task,
+                           roundel_fault *fault)
 {
-    if (CUDA(fault, cudaSetDevice, link->device) != ROUNDEL_OK)
+    if (CUDA(fault, cudaSetDevice, device->ordinal) != ROUNDEL_OK)
         return fault->status;
     for (size_t i = 0; i < task->fence_count; i++) {
         cudaEvent_t event = task->fences[i]->event;
 
         if ((i == 0 || event != task->fences[i - 1]->event) &&
-            CUDA(fault, cudaStreamWaitEvent, link->stream, event, 0) != ROUNDEL_OK)
+            CUDA(fault, cudaStreamWaitEvent, device->stream, event, 0) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;

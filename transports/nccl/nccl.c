@@ -1,17 +1,35 @@
-/* The module's table, and the side of a link that the core calls. */
-#include <math.h>
+/* The NCCL module's table, and its link. Only the worker ever calls NCCL, which is what makes it
+ * safe to abort. */
 #include <stdlib.h>
 
+#include "blocking.h"
 #include "clock.h"
-#include "state.h"
+#include "cuda/link.h"
+#include "cuda/nvtx.h"
+#include "launch.h"
+#include "teams.h"
 
-/* After the group has failed: how long tasks may go on, and then how long an abort may take. */
+/* After the group has failed, tasks may go on this long, and then an abort may take this long. */
 static const double grace_seconds = 0.4;
 
 enum {
-    /* The first with non-blocking communicators. */
+    /* This is the first version with non-blocking communicators. */
     OLDEST_NCCL = NCCL_VERSION(2, 14, 0)
 };
+
+typedef struct nccl_link {
+    roundel_link base;
+    double timeout;
+    communicators communicators;
+    in_flight in_flight;
+    watchdog watchdog;
+    launcher launcher;
+} nccl_link;
+
+static nccl_link *nccl_link_of(roundel_link *link)
+{
+    return (nccl_link *)link;
+}
 
 static roundel_status nccl_probe(roundel_fault *fault)
 {
@@ -26,21 +44,31 @@ static roundel_status nccl_probe(roundel_fault *fault)
     return status;
 }
 
+static double poll_between_jobs(roundel_link *link)
+{
+    return watchdog_tick(&nccl_link_of(link)->watchdog);
+}
+
+static roundel_status poll_during_copy(void *link, roundel_fault *fault)
+{
+    return watchdog_poll(&nccl_link_of(link)->watchdog, fault);
+}
+
 static roundel_status nccl_open(const roundel_link_config *config, roundel_card *card,
                                 roundel_link **out, roundel_fault *fault)
 {
-    roundel_link *link = calloc(1, sizeof *link);
-    nccl *self = calloc(1, sizeof *self);
+    nccl_link *self = calloc(1, sizeof *self);
 
-    if (link == NULL || self == NULL) {
-        free(link);
-        free(self);
+    if (self == NULL)
         return fail_no_memory(fault);
-    }
-    self->halt_at = INFINITY;
-    link->nccl = self;
-    link->watch = nccl_watch;
-    if (cuda_start(link, config, nccl_chore, card, fault) != ROUNDEL_OK) {
+
+    roundel_link *link = &self->base;
+    self->timeout = config->timeout;
+    in_flight_init(&self->in_flight);
+    watchdog_init(&self->watchdog, config, &link->worker, &self->communicators, &self->in_flight);
+    launcher_init(&self->launcher, &link->device, &link->worker, &self->watchdog, &self->in_flight);
+    if (cuda_link_open(link, config->device, poll_between_jobs, poll_during_copy, card, fault) !=
+        ROUNDEL_OK) {
         free(self);
         return fault->status;
     }
@@ -48,153 +76,179 @@ static roundel_status nccl_open(const roundel_link_config *config, roundel_card 
     return ROUNDEL_OK;
 }
 
-static void free_flights(flight *first)
-{
-    while (first != NULL) {
-        flight *next = first->next;
-
-        if (first->begun != NULL)
-            (void)cudaEventDestroy(first->begun);
-        if (first->ended != NULL)
-            (void)cudaEventDestroy(first->ended);
-        free(first);
-        first = next;
-    }
-}
-
 /* Finalizing may wait for peers, so after a failure the communicators are aborted instead. */
-static void end_everything(roundel_link *link)
+static void close_on_worker(roundel_link *link)
 {
-    nccl *self = link->nccl;
+    nccl_link *self = nccl_link_of(link);
     roundel_fault fault = {ROUNDEL_ERROR_SHUTDOWN, "the link is closed"};
 
-    while (self->communicators.count > 0 && isinf(self->halt_at) &&
-           nccl_end_last_team(link, &fault) == ROUNDEL_OK)
-        continue;
-    self->halt_at = clock_now();
-    nccl_give_up(link, &fault);
-    if (self->scratch != NULL)
-        (void)cudaFreeAsync(self->scratch, link->stream);
+    while (!watchdog_is_halted(&self->watchdog)) {
+        ncclComm_t newest = communicators_newest(&self->communicators);
+
+        if (newest == NULL ||
+            team_disconnect(&self->communicators, &self->watchdog, newest, &fault) != ROUNDEL_OK)
+            break;
+    }
+    watchdog_halt_at(&self->watchdog, clock_now());
+    watchdog_fail(&self->watchdog, &fault);
+    launcher_free(&self->launcher);
 }
 
 static void nccl_close(roundel_link *link)
 {
-    nccl *self = link->nccl;
+    nccl_link *self = nccl_link_of(link);
+    double finalize_seconds = watchdog_is_halted(&self->watchdog) ? 0 : self->timeout;
 
-    if (!worker_stop(&link->worker, end_everything,
-                     (isinf(self->halt_at) ? link->timeout : 0) + 5 * grace_seconds))
+    if (!worker_stop(&link->worker, close_on_worker, finalize_seconds + 5 * grace_seconds))
         return;
-    free_flights(self->oldest);
-    free_flights(self->spare_flights);
-    plan_free(&self->plan);
-    free(self->communicators.items);
+    in_flight_free(&self->in_flight);
+    communicators_free(&self->communicators);
+    cuda_link_close(link);
     free(self);
-    cuda_free(link);
+}
+
+static size_t nccl_footprint(const roundel_link *link)
+{
+    return cuda_link_footprint(link) + ((const nccl_link *)link)->launcher.scratch_bytes;
+}
+
+/* Copies the link's first failure to `fault`, if there has been one. */
+static bool has_failed(const nccl_link *self, roundel_fault *fault)
+{
+    const roundel_fault *failure = watchdog_failure(&self->watchdog);
+
+    if (failure != NULL)
+        *fault = *failure;
+    return failure != NULL;
+}
+
+static roundel_status launch(nccl_link *self, const roundel_task *task, roundel_fault *fault)
+{
+    ncclComm_t team = communicators_find(&self->communicators, task->team);
+
+    if (fences_wait(&self->base.device, task, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (team == NULL && team_connect(&self->communicators, &self->base.worker, &self->watchdog,
+                                     task, &team, fault) != ROUNDEL_OK)
+        return fault->status;
+    return launcher_launch(&self->launcher, task, team, fault);
+}
+
+static roundel_status run_on_worker(roundel_link *link, void *task, roundel_fault *fault)
+{
+    nccl_link *self = nccl_link_of(link);
+
+    if (!has_failed(self, fault) && launch(self, task, fault) == ROUNDEL_OK)
+        return ROUNDEL_OK;
+    worker_let_go(&link->worker);
+    return end_blocking_call(&link->worker, watchdog_fail(&self->watchdog, fault), fault);
 }
 
 static int nccl_run(roundel_link *link, const roundel_task *task, roundel_fault *fault)
 {
-    /* The worker may have found it between jobs. */
-    if (link->nccl->has_failed) {
-        *fault = link->nccl->failure;
+    /* The worker may have found a failure between jobs. */
+    if (has_failed(nccl_link_of(link), fault))
         return -1;
-    }
-    return worker_do(&link->worker, nccl_launch, task, fault);
+    return worker_do(&link->worker, run_on_worker, task, fault);
+}
+
+static roundel_status invite_on_worker(roundel_link *link, void *invitation, roundel_fault *fault)
+{
+    if (CUDA(fault, cudaSetDevice, link->device.ordinal) != ROUNDEL_OK)
+        return fault->status;
+    return team_make_id(&link->worker, &nccl_link_of(link)->watchdog, invitation, fault);
 }
 
 static int nccl_invite(roundel_link *link, roundel_card *invitation, roundel_fault *fault)
 {
-    return worker_do(&link->worker, nccl_make_invitation, invitation, fault);
+    return worker_do(&link->worker, invite_on_worker, invitation, fault);
+}
+
+static roundel_status forget_on_worker(roundel_link *link, void *team, roundel_fault *fault)
+{
+    nccl_link *self = nccl_link_of(link);
+    ncclComm_t handle = communicators_find(&self->communicators, *(const uint64_t *)team);
+
+    if (handle == NULL)
+        return ROUNDEL_OK;
+
+    worker_let_go(&link->worker);
+    roundel_status status = team_disconnect(&self->communicators, &self->watchdog, handle, fault);
+    return end_blocking_call(&link->worker, status, fault);
 }
 
 static int nccl_forget(roundel_link *link, uint64_t team, roundel_fault *fault)
 {
-    return worker_do_for_team(&link->worker, nccl_forget_team, team, fault);
-}
-
-static bool is_in_flight(roundel_link *link)
-{
-    pthread_mutex_lock(&link->mutex);
-    bool any = link->nccl->oldest != NULL;
-    pthread_mutex_unlock(&link->mutex);
-    return any;
+    return worker_do_for_team(&link->worker, forget_on_worker, team, fault);
 }
 
 static int64_t nccl_finished(roundel_link *link, roundel_fault *fault)
 {
-    nccl *self = link->nccl;
+    nccl_link *self = nccl_link_of(link);
 
-    if (self->has_failed)
-        *fault = self->failure;
-    else if (link->worker.halted && is_in_flight(link))
+    if (has_failed(self, fault))
+        return -1;
+    if (link->worker.halted && !in_flight_is_empty(&self->in_flight)) {
         fault_set(fault, ROUNDEL_ERROR_PEER_LOST, "NCCL could not be stopped");
-    else
-        return self->finished;
-    return -1;
-}
-
-static const flight *find_flight(const nccl *self, int64_t number)
-{
-    const flight *each = self->oldest;
-
-    while (each != NULL && each->number < number)
-        each = each->next;
-    return each != NULL && each->number == number ? each : NULL;
+        return -1;
+    }
+    return in_flight_finished_count(&self->in_flight);
 }
 
 static roundel_status nccl_hold(roundel_link *link, void *stream, int64_t tasks,
                                 roundel_fault *fault)
 {
-    nccl *self = link->nccl;
-    int home;
+    nccl_link *self = nccl_link_of(link);
+    int previous;
 
-    if (self->finished >= tasks)
+    if (in_flight_finished_count(&self->in_flight) >= tasks)
         return ROUNDEL_OK;
-    if (self->has_failed)
-        return (*fault = self->failure).status;
+    if (has_failed(self, fault))
+        return fault->status;
 
-    roundel_status status = cuda_visit(link, &home, fault);
-    pthread_mutex_lock(&link->mutex);
-    const flight *awaited = find_flight(self, tasks);
-    if (status == ROUNDEL_OK && awaited != NULL)
-        status = CUDA(fault, cudaStreamWaitEvent, stream, awaited->ended, 0);
-    pthread_mutex_unlock(&link->mutex);
-    cuda_return(link, home);
+    roundel_status status = cuda_device_enter(&link->device, &previous, fault);
+    if (status == ROUNDEL_OK)
+        status = in_flight_make_stream_wait(&self->in_flight, stream, tasks, fault);
+    cuda_device_leave(&link->device, previous);
     return status;
 }
 
 /* What follows an aborted kernel on the stream still touches the tensors, as do the copies of a job
  * that has failed. */
-static bool is_quiet(roundel_link *link)
+static bool is_quiet(const nccl_link *self)
 {
-    if (link->worker.state == WORKER_BUSY)
+    if (self->base.worker.state == WORKER_BUSY)
         return false;
-    return (link->nccl->has_failed ? link->nccl->is_aborted : !is_in_flight(link)) &&
-           cudaStreamQuery(link->stream) != cudaErrorNotReady;
+
+    bool has_ended = watchdog_failure(&self->watchdog) != NULL
+                         ? watchdog_has_aborted(&self->watchdog)
+                         : in_flight_is_empty(&self->in_flight);
+    return has_ended && cudaStreamQuery(self->base.device.stream) != cudaErrorNotReady;
 }
 
 static void nccl_halt(roundel_link *link)
 {
+    nccl_link *self = nccl_link_of(link);
     double now = clock_now();
 
-    link->nccl->halt_at = now + grace_seconds;
-    while (!is_quiet(link) && clock_now() < now + 2 * grace_seconds)
+    watchdog_halt_at(&self->watchdog, now + grace_seconds);
+    while (!is_quiet(self) && clock_now() < now + 2 * grace_seconds)
         clock_sleep(1e-3);
     worker_halt(&link->worker, 0);
 }
 
 static const roundel_device device = {
     .struct_size = sizeof device,
-    .check = cuda_check_buffer,
-    .fence = cuda_fence,
-    .unfence = cuda_unfence,
+    .check = cuda_link_check,
+    .fence = cuda_link_fence,
+    .unfence = cuda_link_unfence,
     .hold = nccl_hold,
     .finished = nccl_finished,
-    .download = cuda_download,
-    .upload = cuda_upload,
-    .begin_range = cuda_begin_range,
-    .end_range = cuda_end_range,
-    .serves = recipe_exists,
+    .download = cuda_link_download,
+    .upload = cuda_link_upload,
+    .begin_range = nvtx_begin_range,
+    .end_range = nvtx_end_range,
+    .serves = wire_format_exists,
     .invite = nccl_invite,
 };
 
@@ -206,10 +260,10 @@ const roundel_transport roundel_module = {
     .probe = nccl_probe,
     .open = nccl_open,
     .close = nccl_close,
-    .footprint = cuda_footprint,
+    .footprint = nccl_footprint,
     .run = nccl_run,
     .forget = nccl_forget,
     .halt = nccl_halt,
-    .arm = cuda_arm,
-    .disarm = cuda_disarm,
+    .arm = cuda_link_arm,
+    .disarm = cuda_link_disarm,
 };

@@ -24,14 +24,14 @@ typedef struct planner {
 } planner;
 
 /* Columns that share a call. Packed, each row of them takes `stride` bytes. */
-typedef struct bundle {
+typedef struct bucket {
     const size_t *columns;
     size_t count;
     int64_t stride;
     bool is_even;
     bool has_region;
     char *region;
-} bundle;
+} bucket;
 
 static int rows_of(const planner *self)
 {
@@ -52,9 +52,9 @@ static int64_t bytes_at(const planner *self, int row, size_t column)
 }
 
 /* Several tensors each begin on a vector. One alone is as it would be in its own memory. */
-static int64_t slot_for(const planner *self, const bundle *group, int64_t bytes)
+static int64_t slot_for(const planner *self, const bucket *group, int64_t bytes)
 {
-    const recipe *how = &self->plan->recipe;
+    const wire_format *how = &self->plan->wire_format;
     int64_t packed = bytes / how->element_bytes * how->wire_bytes;
 
     return group->count > 1 ? ROUND_UP(packed, VECTOR_BYTES) : packed;
@@ -72,7 +72,8 @@ static char *take_scratch(planner *self, int64_t bytes)
 static void add_call(planner *self, roundel_collective collective, const void *from, void *to,
                      int64_t bytes, int member)
 {
-    call made = {collective, from, to, (size_t)(bytes / self->plan->recipe.wire_bytes), member};
+    call made = {collective, from, to, (size_t)(bytes / self->plan->wire_format.wire_bytes),
+                 member};
 
     self->failed |= bytes > 0 && !array_push(&self->plan->calls, made);
 }
@@ -80,16 +81,16 @@ static void add_call(planner *self, roundel_collective collective, const void *f
 /* `bytes` are the tensor's. */
 static void add_move(planner *self, move_list *list, const void *from, void *to, int64_t bytes)
 {
-    const recipe *how = &self->plan->recipe;
+    const wire_format *how = &self->plan->wire_format;
     const conversion *way = list == &self->plan->packs ? &how->pack : &how->unpack;
     move made = {from, to, way->from == FORMAT_BYTES ? bytes : bytes / how->element_bytes, 0};
 
     self->failed |= to != NULL && bytes > 0 && !array_push(list, made);
 }
 
-static bundle measure(const planner *self, const size_t *columns, size_t count)
+static bucket measure(const planner *self, const size_t *columns, size_t count)
 {
-    bundle group = {columns, count, .is_even = true};
+    bucket group = {columns, count, .is_even = true};
 
     for (int row = 0; row < rows_of(self); row++) {
         int64_t bytes = 0;
@@ -102,11 +103,11 @@ static bundle measure(const planner *self, const size_t *columns, size_t count)
     return group;
 }
 
-/* The bundle's memory in a table, if NCCL can use it as it lies. Otherwise NULL. */
-static char *find_in_place(const planner *self, const bundle *group, const roundel_piece *table,
+/* The bucket's memory in a table, if NCCL can use it as it lies. Otherwise NULL. */
+static char *find_in_place(const planner *self, const bucket *group, const roundel_piece *table,
                            int rows)
 {
-    const recipe *how = &self->plan->recipe;
+    const wire_format *how = &self->plan->wire_format;
     char *start = cell(self, table, 0, group->columns[0])->data;
 
     if (start == NULL || group->count > 1 || !group->is_even ||
@@ -121,7 +122,7 @@ static char *find_in_place(const planner *self, const bundle *group, const round
 
 /* Where a table's rows lie when packed. A single row has this member's place among all, which is
  * what NCCL calls working in place. NULL while the scratch is too small. */
-static char *packed_place(planner *self, bundle *group, int rows)
+static char *packed_place(planner *self, bucket *group, int rows)
 {
     if (!group->has_region)
         group->region = take_scratch(self, group->stride * rows_of(self));
@@ -131,7 +132,7 @@ static char *packed_place(planner *self, bundle *group, int rows)
                : group->region;
 }
 
-static void add_moves(planner *self, const bundle *group, move_list *list, char *packed)
+static void add_moves(planner *self, const bucket *group, move_list *list, char *packed)
 {
     bool packs = list == &self->plan->packs;
 
@@ -150,10 +151,10 @@ static void add_moves(planner *self, const bundle *group, move_list *list, char 
     }
 }
 
-static void add_bundle(planner *self, bundle group)
+static void add_bucket(planner *self, bucket group)
 {
     const roundel_task *task = self->task;
-    const recipe *how = &self->plan->recipe;
+    const wire_format *how = &self->plan->wire_format;
     bool gives = task->collective != ROUNDEL_BROADCAST || task->own == task->root;
     bool gets = task->collective != ROUNDEL_REDUCE || task->own == task->root;
     char *from = how->pack.from == FORMAT_BYTES
@@ -207,7 +208,7 @@ static void exchange(planner *self, size_t column)
 
 static void add_column(planner *self, size_t column)
 {
-    bundle alone = measure(self, &column, 1);
+    bucket alone = measure(self, &column, 1);
 
     if (alone.stride == 0)
         return;
@@ -216,7 +217,7 @@ static void add_column(planner *self, size_t column)
     else if (self->task->collective == ROUNDEL_ALLGATHER && !alone.is_even)
         gather_by_broadcasts(self, column);
     else
-        add_bundle(self, alone);
+        add_bucket(self, alone);
 }
 
 bool plan_make(plan *self, const roundel_task *task, char *scratch, size_t scratch_bytes)
@@ -230,13 +231,17 @@ bool plan_make(plan *self, const roundel_task *task, char *scratch, size_t scrat
         .scratch_bytes = scratch_bytes,
     };
 
-    self->recipe = recipe_for(task);
+    self->wire_format = wire_format_for(task);
     self->packs.count = self->calls.count = self->unpacks.count = self->small_columns.count = 0;
     self->scratch_used = 0;
-    for (size_t column = 0; column < task->width; column++)
-        (task->collective == ROUNDEL_ALLTOALL ? exchange : add_column)(&work, column);
+    for (size_t column = 0; column < task->width; column++) {
+        if (task->collective == ROUNDEL_ALLTOALL)
+            exchange(&work, column);
+        else
+            add_column(&work, column);
+    }
     if (self->small_columns.count > 0)
-        add_bundle(&work, measure(&work, self->small_columns.items, self->small_columns.count));
+        add_bucket(&work, measure(&work, self->small_columns.items, self->small_columns.count));
     return !work.failed;
 }
 

@@ -1,13 +1,13 @@
 /* A task as what goes on the stream: moves that pack, one group of NCCL calls, and moves that
  * unpack. It is pure, and keeps no pointer to the task.
  *
- * Every member makes the same calls with the same counts, so those depend on sizes alone. Whether a
- * call gets a tensor's own memory or the scratch is each member's affair. */
+ * Every member makes the same calls with the same counts, so those depend on sizes alone. Each
+ * member decides for itself whether a call gets a tensor's own memory or the scratch. */
 #ifndef NCCL_PLAN_H
 #define NCCL_PLAN_H
 
 #include "array.h"
-#include "recipe.h"
+#include "wire_format.h"
 
 typedef struct call {
     /* A send or a receive, or else the task's collective or a broadcast. */
@@ -22,7 +22,7 @@ typedef struct call {
 typedef ARRAY(move) move_list;
 
 typedef struct plan {
-    recipe recipe;
+    wire_format wire_format;
     move_list packs;
     ARRAY(call) calls;
     move_list unpacks;

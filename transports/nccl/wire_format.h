@@ -1,13 +1,13 @@
 /* How a task's elements are packed, reduced by NCCL, and unpacked. */
-#ifndef NCCL_RECIPE_H
-#define NCCL_RECIPE_H
+#ifndef NCCL_WIRE_FORMAT_H
+#define NCCL_WIRE_FORMAT_H
 
 #include <nccl.h>
 #include <roundel/transport.h>
 
 #include "cuda/moves.h"
 
-typedef struct recipe {
+typedef struct wire_format {
     /* Each is from FORMAT_BYTES if it only copies. */
     conversion pack;
     conversion unpack;
@@ -16,9 +16,10 @@ typedef struct recipe {
     /* An element's bytes in a tensor, and as NCCL sees it. */
     int64_t element_bytes;
     int64_t wire_bytes;
-} recipe;
+} wire_format;
 
-int recipe_exists(const roundel_task *task);
-recipe recipe_for(const roundel_task *task);
+/* Says whether NCCL can run the task. Only such a task has a format. */
+int wire_format_exists(const roundel_task *task);
+wire_format wire_format_for(const roundel_task *task);
 
 #endif

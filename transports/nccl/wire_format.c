@@ -1,4 +1,4 @@
-#include "recipe.h"
+#include "wire_format.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -41,7 +41,7 @@ static bool adds(const roundel_task *task)
 }
 
 /* Integers that are averaged or scaled need 128 bits. */
-int recipe_exists(const roundel_task *task)
+int wire_format_exists(const roundel_task *task)
 {
     const element *given = &elements[task->dtype];
     bool scales = task->reduction == ROUNDEL_AVERAGE || task->prescale != 1 || task->postscale != 1;
@@ -89,7 +89,7 @@ static conversion simplified(conversion self)
     return self;
 }
 
-recipe recipe_for(const roundel_task *task)
+wire_format wire_format_for(const roundel_task *task)
 {
     static const ncclRedOp_t ops[] = {[ROUNDEL_SUM] = ncclSum,
                                       [ROUNDEL_AVERAGE] = ncclSum,
@@ -98,7 +98,7 @@ recipe recipe_for(const roundel_task *task)
                                       [ROUNDEL_PRODUCT] = ncclProd};
 
     if (!reduces(task))
-        return (recipe){.type = ncclUint8, .element_bytes = 1, .wire_bytes = 1};
+        return (wire_format){.type = ncclUint8, .element_bytes = 1, .wire_bytes = 1};
 
     const element *given = &elements[task->dtype];
     const element *wire = wire_for(task);
@@ -114,7 +114,7 @@ recipe recipe_for(const roundel_task *task)
     double headroom = may_overflow && !nccl_divides ? power_of_two_from(members) : 1;
     double rounding = wire->format == FORMAT_FLOAT16 ? power_of_two_from(growth) : 1;
 
-    return (recipe){
+    return (wire_format){
         .pack = simplified((conversion){given->format, wire->format, 1, task->prescale / headroom,
                                         .neutral = neutral_pattern(wire, task->reduction)}),
         .unpack = simplified((conversion){

@@ -1,9 +1,10 @@
-/* Opening and closing a device. */
+#include "device.h"
+
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "clock.h"
-#include "link.h"
 #include "macros.h"
 
 roundel_status cuda_check(cudaError_t code, const char *function, roundel_fault *fault)
@@ -30,28 +31,28 @@ roundel_status cuda_probe(roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-roundel_status cuda_visit(const roundel_link *link, int *home, roundel_fault *fault)
+roundel_status cuda_device_enter(const cuda_device *self, int *previous, roundel_fault *fault)
 {
-    *home = link->device;
-    if (CUDA(fault, cudaGetDevice, home) != ROUNDEL_OK)
+    *previous = self->ordinal;
+    if (CUDA(fault, cudaGetDevice, previous) != ROUNDEL_OK)
         return fault->status;
-    return *home == link->device ? ROUNDEL_OK : CUDA(fault, cudaSetDevice, link->device);
+    return *previous == self->ordinal ? ROUNDEL_OK : CUDA(fault, cudaSetDevice, self->ordinal);
 }
 
 /* A thread that has never chosen is on device 0, and choosing that would give it a context there,
  * with hundreds of megabytes. The core's own thread is such a one, and can stay where it is. */
-void cuda_return(const roundel_link *link, int home)
+void cuda_device_leave(const cuda_device *self, int previous)
 {
     char name[16] = "";
 
-    if (home == link->device)
+    if (previous == self->ordinal)
         return;
     (void)pthread_getname_np(pthread_self(), name, sizeof name);
     if (strcmp(name, "roundel") != 0)
-        (void)cudaSetDevice(home);
+        (void)cudaSetDevice(previous);
 }
 
-double cuda_pause(double since)
+double cuda_poll_interval(double since)
 {
     double share = (clock_now() - since) / 32;
 
@@ -74,19 +75,19 @@ static roundel_status write_card(int device, roundel_card *card, roundel_fault *
 }
 
 /* At the highest priority, a collective's blocks get in between those of the backward pass. */
-static roundel_status make_stream(roundel_link *link, roundel_fault *fault)
+static roundel_status make_stream(cuda_device *self, roundel_fault *fault)
 {
     int lowest;
     int highest;
-    int home;
-    roundel_status status = cuda_visit(link, &home, fault);
+    int previous;
+    roundel_status status = cuda_device_enter(self, &previous, fault);
 
     if (status == ROUNDEL_OK)
         status = CUDA(fault, cudaDeviceGetStreamPriorityRange, &lowest, &highest);
     if (status == ROUNDEL_OK)
-        status = CUDA(fault, cudaStreamCreateWithPriority, &link->stream, cudaStreamNonBlocking,
+        status = CUDA(fault, cudaStreamCreateWithPriority, &self->stream, cudaStreamNonBlocking,
                       highest);
-    cuda_return(link, home);
+    cuda_device_leave(self, previous);
     return status;
 }
 
@@ -102,56 +103,33 @@ static roundel_status check_ordinal(int device, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-roundel_status cuda_start(roundel_link *link, const roundel_link_config *config,
-                          worker_chore *chore, roundel_card *card, roundel_fault *fault)
+roundel_status cuda_device_open(cuda_device *self, int ordinal, roundel_card *card,
+                                roundel_fault *fault)
 {
-    link->device = config->device;
-    link->timeout = config->timeout;
-    link->start_timeout = config->start_timeout;
-    link->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-
-    if (check_ordinal(link->device, fault) == ROUNDEL_OK &&
-        write_card(link->device, card, fault) == ROUNDEL_OK &&
-        make_stream(link, fault) == ROUNDEL_OK &&
-        worker_start(&link->worker, link, chore, fault) == ROUNDEL_OK)
-        return ROUNDEL_OK;
-    cuda_free(link);
-    return fault->status;
+    *self = (cuda_device){.ordinal = ordinal};
+    if (check_ordinal(ordinal, fault) != ROUNDEL_OK ||
+        write_card(ordinal, card, fault) != ROUNDEL_OK)
+        return fault->status;
+    return make_stream(self, fault);
 }
 
-void cuda_free(roundel_link *link)
+void cuda_device_close(cuda_device *self)
 {
-    while (link->spare_fences != NULL) {
-        roundel_fence *spare = link->spare_fences;
-
-        link->spare_fences = spare->next;
-        (void)cudaEventDestroy(spare->event);
-        free(spare);
-    }
-    for (bounce *each = link->bounces; each < link->bounces + COUNT_OF(link->bounces); each++) {
-        /* Freeing it waits for the stream, which after a failure may never move again. */
-        if (each->memory != NULL &&
-            (each->used == NULL || cudaEventQuery(each->used) == cudaSuccess))
-            (void)cudaFreeHost(each->memory);
-        if (each->used != NULL)
-            (void)cudaEventDestroy(each->used);
-    }
-    if (link->stream != NULL)
-        (void)cudaStreamDestroy(link->stream);
-    free(link);
+    if (self->stream != NULL)
+        (void)cudaStreamDestroy(self->stream);
 }
 
-size_t cuda_footprint(const roundel_link *link)
+roundel_status cuda_device_check_buffer(const cuda_device *self, const void *data,
+                                        roundel_fault *fault)
 {
-    return link->footprint;
-}
+    struct cudaPointerAttributes found;
 
-int cuda_arm(roundel_link *link)
-{
-    return worker_arm(&link->worker);
-}
-
-void cuda_disarm(roundel_link *link)
-{
-    worker_disarm(&link->worker);
+    if (CUDA(fault, cudaPointerGetAttributes, &found, data) != ROUNDEL_OK)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "is unknown to CUDA: %s", fault->message);
+    if (found.type != cudaMemoryTypeDevice && found.type != cudaMemoryTypeManaged)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "is in host memory, but memory is cuda");
+    if (found.type == cudaMemoryTypeDevice && found.device != self->ordinal)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "is on device %d, but device is %d", found.device,
+                    self->ordinal);
+    return ROUNDEL_OK;
 }
