@@ -1,5 +1,5 @@
 /* Times a float32 sum of device tensors in Roundel and in NCCL itself, in the same processes and in
- * turns. Each contender puts a step on one stream and then waits for that stream, as a trainer
+ * turns. Each variant puts a step on one stream and then waits for that stream, as a trainer
  * does. The sums are out of place, so that a single rank has a copy to make too.
  *
  * Usage: beside_nccl [BYTES|small...], with a GPU for each rank. benchmarks/nccl does that. */
@@ -19,7 +19,7 @@ enum {
     ROUNDEL,
     /* With one submit for the whole step. It takes part if there are several tensors. */
     ROUNDEL_GROUPED,
-    CONTENDERS
+    VARIANTS
 };
 
 /* The `small` model of `roundel bench`. */
@@ -28,7 +28,7 @@ enum {
     SMALL_COUNT = 256
 };
 
-typedef struct contest {
+typedef struct benchmark {
     int device;
     cudaStream_t stream;
     ncclComm_t communicator;
@@ -36,7 +36,7 @@ typedef struct contest {
     size_t count;
     roundel_op ops[SMALL_TENSORS];
     char names[SMALL_TENSORS][24];
-} contest;
+} benchmark;
 
 static roundel_group *group;
 
@@ -72,14 +72,14 @@ double on_slowest_rank(double seconds)
     return seconds;
 }
 
-static void step_in_nccl(const contest *self)
+static void step_in_nccl(const benchmark *self)
 {
     for (const roundel_op *op = self->ops; op < self->ops + self->tensors; op++)
         expect_nccl(ncclAllReduce(op->input, op->output, self->count, ncclFloat32, ncclSum,
                                   self->communicator, self->stream));
 }
 
-static void step_in_roundel(const contest *self, int contender)
+static void step_in_roundel(const benchmark *self, int variant)
 {
     roundel_request *requests[SMALL_TENSORS];
 
@@ -87,50 +87,50 @@ static void step_in_roundel(const contest *self, int contender)
         expect_roundel(roundel_execute(group, self->ops));
         return;
     }
-    if (contender == ROUNDEL_GROUPED)
+    if (variant == ROUNDEL_GROUPED)
         expect_roundel(roundel_submit_grouped(group, self->ops, self->tensors, requests));
-    for (int i = 0; contender == ROUNDEL && i < self->tensors; i++)
+    for (int i = 0; variant == ROUNDEL && i < self->tensors; i++)
         expect_roundel(roundel_submit(group, &self->ops[i], &requests[i]));
     for (int i = 0; i < self->tensors; i++)
         expect_roundel(roundel_wait(requests[i]));
 }
 
 /* The wait also keeps the two communicators from being on the device at once. */
-static void step(const void *subject, int contender)
+static void step(const void *subject, int variant)
 {
-    const contest *self = subject;
+    const benchmark *self = subject;
 
-    if (contender == NCCL)
+    if (variant == NCCL)
         step_in_nccl(self);
     else
-        step_in_roundel(self, contender);
+        step_in_roundel(self, variant);
     expect_cuda(cudaStreamSynchronize(self->stream));
 }
 
 /* A rank's input is a multiple of it. Sums are exact on up to 180 ranks. */
-static float pattern(const contest *self, int tensor, size_t position)
+static float pattern(const benchmark *self, int tensor, size_t position)
 {
     return (float)(((size_t)tensor * self->count + position) % 1021 + 1);
 }
 
-static void check(const contest *self, int contender, float *host)
+static void check(const benchmark *self, int variant, float *host)
 {
     size_t bytes = self->count * sizeof *host;
     int rank_total = roundel_size(group) * (roundel_size(group) + 1) / 2;
 
     for (int i = 0; i < self->tensors; i++)
         expect_cuda(cudaMemsetAsync(self->ops[i].output, 0, bytes, self->stream));
-    step(self, contender);
+    step(self, variant);
     for (int i = 0; i < self->tensors; i++) {
         expect_cuda(cudaMemcpy(host, self->ops[i].output, bytes, cudaMemcpyDeviceToHost));
         for (size_t at = 0; at < self->count; at++) {
             if (host[at] != (float)rank_total * pattern(self, i, at))
-                give_up(contender == NCCL ? "NCCL's sum is wrong" : "Roundel's sum is wrong");
+                give_up(variant == NCCL ? "NCCL's sum is wrong" : "Roundel's sum is wrong");
         }
     }
 }
 
-static void add_tensor(contest *self, float *host)
+static void add_tensor(benchmark *self, float *host)
 {
     size_t bytes = self->count * sizeof *host;
     int index = self->tensors++;
@@ -159,7 +159,7 @@ static void add_tensor(contest *self, float *host)
     };
 }
 
-static void free_tensors(contest *self)
+static void free_tensors(benchmark *self)
 {
     for (; self->tensors > 0; self->tensors--) {
         expect_cuda(cudaFree((void *)self->ops[self->tensors - 1].input));
@@ -167,12 +167,12 @@ static void free_tensors(contest *self)
     }
 }
 
-static void print_row(const char *subject, const times *all, int contender)
+static void print_row(const char *subject, const times *all, int variant)
 {
-    spread ratio = ratio_of(all, NCCL, contender);
+    spread ratio = ratio_of(all, NCCL, variant);
 
     printf("%10s %-8s %11.2f %11.2f %7.3f  %.3f-%.3f\n", subject,
-           contender == ROUNDEL_GROUPED ? "grouped" : "single", median_microseconds(all, contender),
+           variant == ROUNDEL_GROUPED ? "grouped" : "single", median_microseconds(all, variant),
            median_microseconds(all, NCCL), ratio.median, ratio.lower_quartile,
            ratio.upper_quartile);
     (void)fflush(stdout);
@@ -188,10 +188,10 @@ static size_t count_in(const char *size)
     return (size_t)bytes / sizeof(float);
 }
 
-static void run_subject(contest *self, const char *subject)
+static void run_subject(benchmark *self, const char *subject)
 {
     int tensors = strcmp(subject, "small") == 0 ? SMALL_TENSORS : 1;
-    int contenders = tensors > 1 ? CONTENDERS : ROUNDEL_GROUPED;
+    int variants = tensors > 1 ? VARIANTS : ROUNDEL_GROUPED;
 
     self->count = tensors > 1 ? SMALL_COUNT : count_in(subject);
 
@@ -200,17 +200,17 @@ static void run_subject(contest *self, const char *subject)
         give_up("out of memory");
     while (self->tensors < tensors)
         add_tensor(self, host);
-    for (int contender = 0; contender < contenders; contender++)
-        check(self, contender, host);
+    for (int variant = 0; variant < variants; variant++)
+        check(self, variant, host);
     free(host);
 
-    times all = take_turns(step, self, contenders);
-    for (int contender = ROUNDEL; contender < contenders && roundel_rank(group) == 0; contender++)
-        print_row(subject, &all, contender);
+    times all = take_turns(step, self, variants);
+    for (int variant = ROUNDEL; variant < variants && roundel_rank(group) == 0; variant++)
+        print_row(subject, &all, variant);
     free_tensors(self);
 }
 
-static void open_device(contest *self)
+static void open_device(benchmark *self)
 {
     int devices = 0;
     ncclUniqueId id;
@@ -227,7 +227,7 @@ static void open_device(contest *self)
         ncclCommInitRank(&self->communicator, roundel_size(group), id, roundel_rank(group)));
 }
 
-static void print_heading(const contest *self)
+static void print_heading(const benchmark *self)
 {
     struct cudaDeviceProp properties;
     int version;
@@ -244,7 +244,7 @@ int main(int argc, char **argv)
 {
     static const char *const usual[] = {"8",        "4096",     "65536",     "1048576",
                                         "16777216", "67108864", "268435456", "small"};
-    static contest self;
+    static benchmark self;
 
     expect_roundel(roundel_init(NULL, &group));
     open_device(&self);

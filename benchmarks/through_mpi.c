@@ -15,7 +15,7 @@
 enum {
     DIRECT,
     ROUNDEL,
-    CONTENDERS
+    VARIANTS
 };
 
 static const struct kind {
@@ -29,7 +29,7 @@ static const struct kind {
     {"alltoall", ROUNDEL_ALLTOALL, false},
 };
 
-typedef struct contest {
+typedef struct benchmark {
     roundel_group *group;
     int rank;
     int size;
@@ -38,9 +38,9 @@ typedef struct contest {
     float *output;
     /* Each rank's part of the larger buffer, once for each rank. */
     int *parts;
-} contest;
+} benchmark;
 
-static void call_mpi(const contest *self, float *output)
+static void call_mpi(const benchmark *self, float *output)
 {
     const void *input = self->kind->in_place ? MPI_IN_PLACE : self->input;
     int part = self->parts[0];
@@ -68,9 +68,9 @@ static void call_mpi(const contest *self, float *output)
     }
 }
 
-static void call(const void *subject, int contender)
+static void call(const void *subject, int variant)
 {
-    const contest *self = subject;
+    const benchmark *self = subject;
     roundel_op op = {
         .struct_size = sizeof op,
         .collective = self->kind->collective,
@@ -82,25 +82,25 @@ static void call(const void *subject, int contender)
         .dtype = ROUNDEL_FLOAT32,
     };
 
-    if (contender == DIRECT)
+    if (variant == DIRECT)
         call_mpi(self, op.output);
     else if (roundel_execute(self->group, &op) != ROUNDEL_OK)
         give_up(roundel_last_error());
 }
 
-static void check(const contest *self, size_t count)
+static void check(const benchmark *self, size_t count)
 {
     const float *result = self->kind->in_place ? self->input : self->output;
     float *wanted = malloc(count * sizeof(float));
 
     if (wanted == NULL)
         give_up("out of memory");
-    for (int contender = 0; contender < CONTENDERS; contender++) {
+    for (int variant = 0; variant < VARIANTS; variant++) {
         for (size_t i = 0; i < count; i++)
             self->input[i] = (float)((size_t)(self->rank + 1) * (i % 1021 + 1));
         memset(self->output, 0, count * sizeof(float));
-        call(self, contender);
-        if (contender == DIRECT)
+        call(self, variant);
+        if (variant == DIRECT)
             memcpy(wanted, result, count * sizeof(float));
     }
     for (size_t i = 0; i < count; i++) {
@@ -110,7 +110,7 @@ static void check(const contest *self, size_t count)
     free(wanted);
 }
 
-static void run_size(contest *self, long bytes)
+static void run_size(benchmark *self, long bytes)
 {
     if (bytes < (long)sizeof(float) * self->size || bytes > 1L << 32)
         give_up("a size must be from 4 bytes for each rank to 4294967296");
@@ -125,7 +125,7 @@ static void run_size(contest *self, long bytes)
     /* Any other value would overflow after a hundred sums in place. */
     memset(self->input, 0, (size_t)bytes);
 
-    times all = take_turns(call, self, CONTENDERS);
+    times all = take_turns(call, self, VARIANTS);
     spread ratio = ratio_of(&all, ROUNDEL, DIRECT);
     if (self->rank == 0)
         printf("%-17s %10ld %11.1f %11.1f %6.2f  %.2f-%.2f\n", self->kind->name, bytes,
@@ -140,7 +140,7 @@ int main(int argc, char **argv)
 {
     static const long usual[] = {1 << 20, 16 << 20, 128 << 20};
     const char *options[] = {"ROUNDEL_TRANSPORT=mpi", NULL};
-    contest self = {0};
+    benchmark self = {0};
     int level;
 
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);

@@ -15,28 +15,27 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static double time_turn(void (*call)(const void *, int), const void *subject, int contender,
+static double time_turn(void (*call)(const void *, int), const void *subject, int variant,
                         int calls)
 {
-    call(subject, contender);
+    call(subject, variant);
 
     double began = now();
     for (int i = 0; i < calls; i++)
-        call(subject, contender);
+        call(subject, variant);
     return on_slowest_rank((now() - began) / calls);
 }
 
-times take_turns(void (*call)(const void *subject, int contender), const void *subject,
-                 int contenders)
+times take_turns(void (*call)(const void *subject, int variant), const void *subject, int variants)
 {
-    int calls[MOST_CONTENDERS];
+    int calls[MOST_VARIANTS];
     times all = {0};
 
-    for (int contender = 0; contender < contenders; contender++)
-        calls[contender] = (int)(turn_seconds / time_turn(call, subject, contender, 3)) + 1;
+    for (int variant = 0; variant < variants; variant++)
+        calls[variant] = (int)(turn_seconds / time_turn(call, subject, variant, 3)) + 1;
     for (int round = 0; round < ROUNDS; round++) {
-        for (int contender = 0; contender < contenders; contender++)
-            all.of[contender][round] = time_turn(call, subject, contender, calls[contender]);
+        for (int variant = 0; variant < variants; variant++)
+            all.of[variant][round] = time_turn(call, subject, variant, calls[variant]);
     }
     return all;
 }
@@ -58,9 +57,9 @@ static spread spread_of(const double values[ROUNDS])
     return (spread){sorted[ROUNDS / 4], sorted[ROUNDS / 2], sorted[ROUNDS - 1 - ROUNDS / 4]};
 }
 
-double median_microseconds(const times *self, int contender)
+double median_microseconds(const times *self, int variant)
 {
-    return spread_of(self->of[contender]).median * 1e6;
+    return spread_of(self->of[variant]).median * 1e6;
 }
 
 spread ratio_of(const times *self, int one, int other)

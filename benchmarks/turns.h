@@ -1,15 +1,15 @@
-/* Times contenders in turns, in the same processes, so that all meet the same noise. */
+/* Times variants in turns, in the same processes, so that all meet the same noise. */
 #ifndef BENCHMARKS_TURNS_H
 #define BENCHMARKS_TURNS_H
 
 enum {
     ROUNDS = 21,
-    MOST_CONTENDERS = 8
+    MOST_VARIANTS = 8
 };
 
 /* Seconds a call in each round, on the slowest rank. */
 typedef struct times {
-    double of[MOST_CONTENDERS][ROUNDS];
+    double of[MOST_VARIANTS][ROUNDS];
 } times;
 
 typedef struct spread {
@@ -19,10 +19,9 @@ typedef struct spread {
 } spread;
 
 /* Every rank calls it. */
-times take_turns(void (*call)(const void *subject, int contender), const void *subject,
-                 int contenders);
+times take_turns(void (*call)(const void *subject, int variant), const void *subject, int variants);
 
-double median_microseconds(const times *self, int contender);
+double median_microseconds(const times *self, int variant);
 
 /* Of one's time over the other's in the same round. */
 spread ratio_of(const times *self, int one, int other);

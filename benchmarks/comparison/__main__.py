@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import contest, report
+from . import report, timing
 from .libraries import Libraries
 from .sections import ON_LIMITED_LINKS, SECTIONS
 from .works import FLOAT32
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
 def hold(name: str, options: argparse.Namespace) -> report.Section:
     have = Libraries(options.build.resolve(), options.environments.resolve())
     section: report.Section = {"name": name, "title": SECTIONS[name].__doc__, "races": []}
-    started: set[contest.Job] = set()
+    started: set[timing.Job] = set()
     with contextlib.ExitStack() as stack:
         for race in SECTIONS[name](have):
             if not re.search(options.only, race.name):
@@ -53,7 +53,7 @@ def hold(name: str, options: argparse.Namespace) -> report.Section:
             for job in {each.job for runner in race.runners for each in runner.settings} - started:
                 stack.enter_context(job.running())
                 started.add(job)
-            results = [each._asdict() for each in contest.run(race, options.rounds)]
+            results = [each._asdict() for each in timing.run(race, options.rounds)]
             size = sum(race.work.counts) * (4 if race.work.dtype == FLOAT32 else 2)
             section["races"].append({"name": race.name, "bytes": size, "results": results})
     return section

@@ -19,12 +19,12 @@
 
 enum {
     LARGEST_CHUNK = 512 << 10,
-    TRAYS = 4
+    SWAP_BUFFERS = 4
 };
 
 typedef struct counter {
     alignas(4096) atomic_size_t filled;
-    alignas(4096) float trays[TRAYS][LARGEST_CHUNK / sizeof(float)];
+    alignas(4096) float swap_buffers[SWAP_BUFFERS][LARGEST_CHUNK / sizeof(float)];
 } counter;
 
 static counter *own;
@@ -35,11 +35,11 @@ static const float *swap_in_memory(const float *chunk, size_t bytes)
 {
     size_t number = atomic_load_explicit(&own->filled, memory_order_relaxed);
 
-    memcpy(own->trays[number % TRAYS], chunk, bytes);
+    memcpy(own->swap_buffers[number % SWAP_BUFFERS], chunk, bytes);
     atomic_store(&own->filled, number + 1);
     while (atomic_load(&other->filled) <= number)
         ;
-    return other->trays[number % TRAYS];
+    return other->swap_buffers[number % SWAP_BUFFERS];
 }
 
 static void advance(size_t *done, ssize_t result)
@@ -59,9 +59,10 @@ static const float *swap_by_socket(const float *chunk, size_t bytes)
         if (out < bytes)
             advance(&out, send(connection, (const char *)chunk + out, bytes - out, MSG_DONTWAIT));
         if (in < bytes)
-            advance(&in, recv(connection, (char *)own->trays[0] + in, bytes - in, MSG_DONTWAIT));
+            advance(&in,
+                    recv(connection, (char *)own->swap_buffers[0] + in, bytes - in, MSG_DONTWAIT));
     }
-    return own->trays[0];
+    return own->swap_buffers[0];
 }
 
 static void perform(const work *work, int variant)
@@ -71,8 +72,9 @@ static void perform(const work *work, int variant)
 
     for (size_t left = work->tensors->count; left > 0;) {
         size_t count = left < most ? left : most;
+        size_t bytes = count * sizeof(float);
         const float *restrict theirs =
-            (connection < 0 ? swap_in_memory : swap_by_socket)(chunk, count * sizeof(float));
+            connection < 0 ? swap_in_memory(chunk, bytes) : swap_by_socket(chunk, bytes);
 
         for (size_t i = 0; i < count; i++)
             chunk[i] += theirs[i];
@@ -85,14 +87,14 @@ static void connect_on_loopback(int ends[2])
 {
     struct sockaddr_in place = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t length = sizeof place;
-    int door = socket(AF_INET, SOCK_STREAM, 0);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
 
     ends[0] = socket(AF_INET, SOCK_STREAM, 0);
-    if (bind(door, (void *)&place, length) != 0 || listen(door, 1) != 0 ||
-        getsockname(door, (struct sockaddr *)&place, &length) != 0 ||
+    if (bind(listener, (void *)&place, length) != 0 || listen(listener, 1) != 0 ||
+        getsockname(listener, (struct sockaddr *)&place, &length) != 0 ||
         connect(ends[0], (struct sockaddr *)&place, length) != 0)
         err(1, "cannot connect on loopback");
-    ends[1] = accept(door, NULL, NULL);
+    ends[1] = accept(listener, NULL, NULL);
     for (int i = 0; i < 2; i++)
         setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }

@@ -8,7 +8,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from .contest import Job, Setting
+from .timing import Job, Setting
 
 OPEN_MPI_ALGORITHMS = "own choice, linear, two trees, doubling, ring, segmented ring, Rabenseifner"
 MPICH_ALGORITHMS = {0: "own choice", 3: "doubling", 4: "Rabenseifner"}
@@ -56,7 +56,14 @@ class Libraries:
         command = [str(self.build / "bin" / "roundel"), "run", "-np", str(ranks)]
         if hosts:
             command += ["-H", ",".join(f"10.0.0.{i + 1}:1" for i in range(ranks))]
-            command += ["--remote-shell", REMOTE_SHELL, "-x", "CONTEST", "-x", "PYTHONPATH"]
+            command += [
+                "--remote-shell",
+                REMOTE_SHELL,
+                "-x",
+                "COMPARISON_SOCKET",
+                "-x",
+                "PYTHONPATH",
+            ]
         return [Setting("", Job([(command + rank, more)], ranks))] if rank else []
 
     def roundel(self, ranks: int = 2, hosts: bool = False, **variables: str) -> list[Setting]:
@@ -77,13 +84,15 @@ class Libraries:
         job = Job([([str(self.build / "bin" / "floor_rank"), transport], {})])
         return [Setting(f"chunks of {each} KiB", job, each) for each in FLOOR_CHUNKS_KIB]
 
-    def open_mpi(self, transport: str, ranks: int = 2, crowded: bool = False) -> list[Setting]:
+    def open_mpi(
+        self, transport: str, ranks: int = 2, oversubscribed: bool = False
+    ) -> list[Setting]:
         """conda-forge's if it is there, or else the system's."""
         own = self.environments / "open-mpi" / "bin"
         launcher, folder = (own / "mpirun", own) if own.exists() else ("mpirun", self.build / "bin")
         flags = f"""--allow-run-as-root --oversubscribe -np {ranks}
-            --bind-to {"none" if crowded else "core:overload-allowed"}
-            --mca mpi_yield_when_idle {int(crowded)} --mca coll_tuned_use_dynamic_rules 1
+            --bind-to {"none" if oversubscribed else "core:overload-allowed"}
+            --mca mpi_yield_when_idle {int(oversubscribed)} --mca coll_tuned_use_dynamic_rules 1
             --mca pml ob1 --mca btl self,{"tcp" if transport == "tcp" else "vader"}
             --mca btl_tcp_if_include lo"""
         # Version 5's launcher refuses to keep to loopback.

@@ -47,13 +47,13 @@ def _steps(axes: Any, section: Section) -> None:
 
 def draw(section: Section, folder: Path) -> None:
     """Writes NAME.svg, for the sections that have a picture."""
-    painter = {"shm": _bandwidth, "tcp": _bandwidth, "pytorch": _steps}.get(section["name"])
-    if painter is None:
+    plot = {"shm": _bandwidth, "tcp": _bandwidth, "pytorch": _steps}.get(section["name"])
+    if plot is None:
         return
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "roundel"})
     figure = Figure((7, 3.4), layout="tight")
     axes = figure.subplots()
-    painter(axes, section)
+    plot(axes, section)
     axes.set_title(f"{section['title']}, two ranks", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

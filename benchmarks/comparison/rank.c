@@ -166,7 +166,7 @@ static void prepare(work *work, char *words)
     }
 }
 
-static double obey(work *work, char *order, performance *perform)
+static double run_order(work *work, char *order, performance *perform)
 {
     char *words = order + strcspn(order, " ");
 
@@ -186,7 +186,7 @@ static double obey(work *work, char *order, performance *perform)
 void serve(int rank, int size, performance *perform)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    const char *path = getenv("CONTEST");
+    const char *path = getenv("COMPARISON_SOCKET");
     int line = socket(AF_UNIX, SOCK_STREAM, 0);
     work work = {0};
     char *order = NULL;
@@ -201,7 +201,7 @@ void serve(int rank, int size, performance *perform)
         err(1, "benchmarks/compare starts this program; cannot reach it");
     dprintf(line, "%d\n", (int)getpid());
     while (getline(&order, &capacity, orders) > 0)
-        dprintf(line, "%.6e\n", obey(&work, order, perform));
+        dprintf(line, "%.6e\n", run_order(&work, order, perform));
     release(&work);
     free(order);
     (void)fclose(orders);

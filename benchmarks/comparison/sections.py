@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 
 from . import works
-from .contest import Race, Runner, Setting
 from .libraries import Libraries, with_variants
+from .timing import Race, Runner, Setting
 from .works import KIB, MIB, MODELS, Work, in_words, of_size
 
 TINY = 8, 256, 4 * KIB
@@ -58,9 +58,9 @@ def tcp(have: Libraries) -> Iterator[Race]:
 def crowded(have: Libraries) -> Iterator[Race]:
     """All-reduce with more ranks"""
     for ranks in 3, 4, 8:
-        is_crowded = ranks > len(os.sched_getaffinity(0))
+        is_oversubscribed = ranks > len(os.sched_getaffinity(0))
         runners = [Runner("Roundel", have.roundel(ranks))]
-        runners += [Runner("Open MPI", have.open_mpi("shm", ranks, is_crowded))]
+        runners += [Runner("Open MPI", have.open_mpi("shm", ranks, is_oversubscribed))]
         runners += [Runner("Gloo", _gloo(have, ranks))]
         for size in 64 * KIB, *LARGE[:2]:
             yield Race(f"{ranks} ranks, {in_words(size)}", of_size(size), runners)

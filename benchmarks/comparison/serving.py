@@ -1,6 +1,6 @@
 """A rank's side of the comparison.
 
-It connects to the socket in CONTEST, says its process's id, and answers each line with a number.
+It connects to $COMPARISON_SOCKET, says its process's id, and answers each line with a number.
 
     prepare COLLECTIVE DTYPE TENSORS COUNT...   makes the tensors, and drops the last ones
     check VARIANT                               does the work once, and exits if a result is wrong
@@ -49,7 +49,7 @@ def serve(make: Callable[[Work, int], Routine]) -> None:
     """Returns when the comparison is over."""
     work, routines = Work(), dict[int, Routine]()
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(os.environ["CONTEST"])
+        connection.connect(os.environ["COMPARISON_SOCKET"])
         connection.sendall(b"%d\n" % os.getpid())
         for line in connection.makefile():
             order, *words = line.split()

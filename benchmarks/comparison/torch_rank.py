@@ -21,10 +21,10 @@ def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any]
 
     def is_right() -> bool:
         reduce(tensors)
-        verdict = all((each.numpy() == sum_of(size, len(each))).all() for each in tensors)
+        is_correct = all((each.numpy() == sum_of(size, len(each))).all() for each in tensors)
         for each in tensors:
             each.zero_()
-        return verdict
+        return is_correct
 
     return Routine(functools.partial(reduce, tensors), is_right)
 

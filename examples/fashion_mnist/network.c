@@ -109,7 +109,7 @@ static void forward_row(network *net, int index, size_t row)
 }
 
 /* Adds one image's cross-entropy to the total, and starts its backward pass in `errors`. */
-static void judge(const float *logits, int label, float *errors, score *total)
+static void score_row(const float *logits, int label, float *errors, score *total)
 {
     int best = 0;
     float sum = 0;
@@ -144,8 +144,8 @@ score network_forward(network *net, const dataset *set, const int *picks, int ro
             net->pixels[row * IMAGE_PIXELS + i] = (float)image[i] / UINT8_MAX;
         for (int index = 0; index < LAYERS; index++)
             forward_row(net, index, row);
-        judge(last->values + row * CLASSES, set->labels[picks[row]], last->errors + row * CLASSES,
-              &total);
+        score_row(last->values + row * CLASSES, set->labels[picks[row]],
+                  last->errors + row * CLASSES, &total);
     }
     return total;
 }

@@ -45,11 +45,11 @@ typedef struct address {
 _Static_assert(sizeof(address) <= sizeof(roundel_card), "a card holds an address");
 
 /* The first bytes of a connection. */
-typedef struct greeting {
+typedef struct handshake {
     unsigned char job_id[ROUNDEL_JOB_ID_BYTES];
     int rank;
     int channel;
-} greeting;
+} handshake;
 
 static roundel_status fail(roundel_fault *fault, roundel_status status, const char *what,
                            const char *why)
@@ -151,10 +151,10 @@ static bool watch(roundel_link *link, int socket)
     return epoll_ctl(link->epoll, EPOLL_CTL_ADD, socket, &changes) == 0;
 }
 
-/* The call waits in the peer's backlog, with its greeting, so this does not wait for the peer. */
+/* The call waits in the peer's backlog, with its handshake, so this does not wait for the peer. */
 static bool call(roundel_link *link, const roundel_card *card, int peer, int channel)
 {
-    greeting hello = {.rank = link->rank, .channel = channel};
+    handshake hello = {.rank = link->rank, .channel = channel};
     int socket = new_socket();
     address theirs;
 
@@ -165,7 +165,7 @@ static bool call(roundel_link *link, const roundel_card *card, int peer, int cha
            send(socket, &hello, sizeof hello, MSG_NOSIGNAL) == sizeof hello && watch(link, socket);
 }
 
-static bool is_expected(roundel_link *link, const greeting *hello)
+static bool is_expected(roundel_link *link, const handshake *hello)
 {
     return memcmp(hello->job_id, link->job_id, sizeof link->job_id) == 0 &&
            hello->rank > link->rank && hello->rank < link->size && hello->channel >= 0 &&
@@ -177,7 +177,7 @@ static bool answer(roundel_link *link)
 {
     for (;;) {
         int socket = accept4(link->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        greeting hello;
+        handshake hello;
 
         if (socket < 0)
             return false;

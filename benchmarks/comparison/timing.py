@@ -1,4 +1,4 @@
-"""Lets jobs take short turns, so that the machine's moods hit all of them alike."""
+"""Lets jobs take short turns, so that changes in the machine's load affect all of them alike."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from typing import NamedTuple
 from .works import Work
 
 TURN_SECONDS = 0.05
-HEATS = 3
-FINALISTS = 2
+TRIAL_ROUNDS = 3
+SETTINGS_KEPT = 2
 ANSWER_BYTES = 64
 
 
@@ -57,7 +57,9 @@ class Job:
     def prepare(self, work: Work) -> None:
         self.order("prepare", work.collective, work.dtype, len(work.counts), *work.counts)
 
-    def _greet(self, listener: socket.socket, processes: list[subprocess.Popen[bytes]]) -> None:
+    def _accept_rank(
+        self, listener: socket.socket, processes: list[subprocess.Popen[bytes]]
+    ) -> None:
         while not select.select([listener], [], [], 0.1)[0]:
             if any(process.poll() is not None for process in processes):
                 raise SystemExit(f"this did not start: {' '.join(self.commands[0][0])}")
@@ -67,16 +69,16 @@ class Job:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(f"{folder}/contest")
+            listener.bind(f"{folder}/control")
             listener.listen()
-            common = os.environ | {"CONTEST": f"{folder}/contest"}
+            common = os.environ | {"COMPARISON_SOCKET": f"{folder}/control"}
             processes = [
                 subprocess.Popen(words, stdin=subprocess.DEVNULL, env=common | more)
                 for words, more in self.commands
             ]
             try:
                 for _ in range(self.ranks):
-                    self._greet(listener, processes)
+                    self._accept_rank(listener, processes)
                 self._signal(signal.SIGSTOP)
                 yield
             except BaseException:
@@ -144,7 +146,7 @@ def _by_speed(runner: Runner, times: dict[Setting, list[float]]) -> list[Setting
 
 
 def run(race: Race, rounds: int) -> list[Result]:
-    """Heats leave each library's two best settings, and the better in the final counts."""
+    """Short trial rounds keep each library's two best settings, and the better one counts."""
     runners = [each for each in race.runners if each.settings]
     works = {each.job: runner.work or race.work for runner in runners for each in runner.settings}
     for job, work in works.items():
@@ -153,13 +155,14 @@ def run(race: Race, rounds: int) -> list[Result]:
     calls: dict[Setting, int] = {}
     for runner in runners:
         own = {each: _calls_in_a_turn(each) for each in runner.settings}
-        heats = _take_turns(own, HEATS) if len(own) > FINALISTS else None
+        trials = _take_turns(own, TRIAL_ROUNDS) if len(own) > SETTINGS_KEPT else None
         calls |= {
-            each: own[each] for each in (_by_speed(runner, heats) if heats else [*own])[:FINALISTS]
+            each: own[each]
+            for each in (_by_speed(runner, trials) if trials else [*own])[:SETTINGS_KEPT]
         }
     times = _take_turns(calls, rounds)
 
     for job in works:
         job.prepare(Work())
-    winners = [_by_speed(runner, times)[0] for runner in runners]
-    return [Result(runner.name, best.words, times[best]) for runner, best in zip(runners, winners)]
+    fastest = [_by_speed(runner, times)[0] for runner in runners]
+    return [Result(runner.name, best.words, times[best]) for runner, best in zip(runners, fastest)]
