@@ -25,8 +25,8 @@ endforeach()
 add_executable(check_kernels unit/kernels.c)
 target_link_libraries(check_kernels PRIVATE roundel_internals test_reference)
 
-add_library(test_conformance OBJECT conformance/cases.c conformance/casting.c
-                                    conformance/conformance.c conformance/rounds.c)
+add_library(test_conformance OBJECT conformance/cases.c conformance/conformance.c
+                                    conformance/suite.c)
 target_link_libraries(test_conformance PUBLIC test_trials Roundel::roundel)
 add_executable(conformance)
 target_link_libraries(conformance PRIVATE test_conformance)

@@ -1,5 +1,4 @@
-/* What is tried: collective by dtype by reduction by size. */
-#include "suite.h"
+#include "cases.h"
 
 #define LENGTH(list) (sizeof(list) / sizeof *(list))
 
@@ -20,7 +19,7 @@ static trial with_rows_of(trial wanted, int64_t width)
 
 static trial with_scales(const suite *self, trial wanted)
 {
-    wanted.op.prescale = self->job.flavour == EXACT ? 0.5 : 0.37;
+    wanted.op.prescale = suite_job(self)->flavour == EXACT ? 0.5 : 0.37;
     wanted.op.postscale = -3;
     return wanted;
 }
@@ -29,29 +28,29 @@ static trial with_scales(const suite *self, trial wanted)
 static void add_some(suite *self, trial wanted, int64_t rows)
 {
     wanted.op.count = rows;
-    if (self->stage == WHOLE_JOB || pick(self, 5) == 0)
-        add_case(self, wanted);
+    if (suite_stage(self) == WHOLE_JOB || suite_pick(self, 5) == 0)
+        suite_add_case(self, wanted);
 }
 
 /* Nothing, less than a part for each rank, either side of where parts are cut, and shapes. */
 static void add_small_sizes(suite *self, trial wanted)
 {
-    int64_t size = self->job.size;
-    const int64_t counts[] = {0, 1, size - 1, 16 * size + 1, 15 + pick(self, 700)};
+    int64_t size = suite_job(self)->size;
+    const int64_t counts[] = {0, 1, size - 1, 16 * size + 1, 15 + suite_pick(self, 700)};
 
     for (size_t i = 0; i < LENGTH(counts); i++)
         add_some(self, wanted, counts[i]);
-    wanted.row_shape[0] = pick(self, 6);
+    wanted.row_shape[0] = suite_pick(self, 6);
     wanted.row_shape[1] = 3;
-    wanted.row_dimensions = 1 + pick(self, 2);
-    add_some(self, wanted, pick(self, 3 * (int)size));
+    wanted.row_dimensions = 1 + suite_pick(self, 2);
+    add_some(self, wanted, suite_pick(self, 3 * (int)size));
 }
 
 static void add_reduction(suite *self, trial wanted)
 {
     add_small_sizes(self, wanted);
     if (wanted.op.dtype != ROUNDEL_BOOL)
-        add_some(self, with_scales(self, wanted), 1 + pick(self, 300));
+        add_some(self, with_scales(self, wanted), 1 + suite_pick(self, 300));
 }
 
 static void add_reductions(suite *self, trial wanted)
@@ -68,11 +67,11 @@ static void add_spreads(suite *self, trial wanted, spread last)
     add_some(self, wanted, 0);
     for (wanted.spread = EVEN; wanted.spread <= last; wanted.spread++) {
         /* One draw a statement, since compilers evaluate operands in different orders. */
-        int rows = pick(self, 90);
-        int width = pick(self, 8);
+        int rows = suite_pick(self, 90);
+        int width = suite_pick(self, 8);
 
-        add_some(self, wanted, 1 + pick(self, 2) * rows);
-        add_some(self, with_rows_of(wanted, width), 1 + pick(self, 5));
+        add_some(self, wanted, 1 + suite_pick(self, 2) * rows);
+        add_some(self, with_rows_of(wanted, width), 1 + suite_pick(self, 5));
     }
 }
 
@@ -88,12 +87,12 @@ static void add_sparse(suite *self, roundel_dtype dtype)
 
         wanted.op.table_rows = tables[i].table_rows;
         wanted.hot_rows = tables[i].hot_rows;
-        wanted.spread = (spread)pick(self, ONE_EMPTY + 1);
+        wanted.spread = (spread)suite_pick(self, ONE_EMPTY + 1);
         add_some(self, wanted, tables[i].lookups);
         if (dtype == ROUNDEL_BOOL)
             continue;
         wanted.op.reduction = ROUNDEL_AVERAGE;
-        add_some(self, pick(self, 2) ? with_scales(self, wanted) : wanted, tables[i].lookups);
+        add_some(self, suite_pick(self, 2) ? with_scales(self, wanted) : wanted, tables[i].lookups);
     }
 }
 
@@ -117,7 +116,7 @@ static void add_compressed(suite *self, trial wanted)
 
             /* Inputs just fit float16 and sums do not, and then they are among its subnormals. */
             trial extreme = wanted;
-            extreme.op.prescale = self->job.flavour == EXACT ? 0x1p14 : 2000;
+            extreme.op.prescale = suite_job(self)->flavour == EXACT ? 0x1p14 : 2000;
             add_some(self, extreme, 500);
             extreme.op.prescale = 0x1p-17;
             add_some(self, extreme, 100);
@@ -127,7 +126,7 @@ static void add_compressed(suite *self, trial wanted)
 
 static bool can_send(const suite *self)
 {
-    return self->job.size > 1 && self->stage != JOINED_RANKS;
+    return suite_job(self)->size > 1 && suite_stage(self) != JOINED_RANKS;
 }
 
 static void add_dtype(suite *self, roundel_dtype dtype)
@@ -156,11 +155,11 @@ static void add_large(suite *self, trial wanted, int64_t bytes)
     int64_t width = wanted.row_dimensions > 0 ? wanted.row_shape[0] : 1;
     int64_t rows = bytes / (int64_t)reference_bytes(wanted.op.dtype) / width;
 
-    if (self->stage != WHOLE_JOB && pick(self, 4) > 0)
+    if (suite_stage(self) != WHOLE_JOB && suite_pick(self, 4) > 0)
         return;
     for (int i = 0; i < 3; i++) {
-        wanted.op.count = (i == 1 ? rows : 0) + pick(self, 999) / width;
-        add_case(self, wanted);
+        wanted.op.count = (i == 1 ? rows : 0) + suite_pick(self, 999) / width;
+        suite_add_case(self, wanted);
     }
 }
 
@@ -179,27 +178,27 @@ static void add_large_reductions(suite *self)
     wanted.op.dtype = ROUNDEL_INT8;
     add_large(self, wanted, 70 << 10);
 
-    wanted = case_of(reducing[pick(self, 3)], ROUNDEL_FLOAT32);
-    wanted.op.wire_dtype = pick(self, 2) ? ROUNDEL_FLOAT16 : ROUNDEL_BFLOAT16;
+    wanted = case_of(reducing[suite_pick(self, 3)], ROUNDEL_FLOAT32);
+    wanted.op.wire_dtype = suite_pick(self, 2) ? ROUNDEL_FLOAT16 : ROUNDEL_BFLOAT16;
     add_large(self, wanted, 300 << 10);
 }
 
 static void add_large_movements(suite *self)
 {
     trial wanted = with_rows_of(case_of(ROUNDEL_ALLGATHER, ROUNDEL_INT64), 3);
-    int64_t share = (2 << 20) / self->job.size;
+    int64_t share = (2 << 20) / suite_job(self)->size;
 
     add_large(self, case_of(ROUNDEL_BROADCAST, ROUNDEL_INT64), 5 << 20);
     if (can_send(self))
         add_large(self, case_of(ROUNDEL_SEND, ROUNDEL_INT64), 3 << 20);
-    wanted.spread = (spread)pick(self, ONE_EMPTY + 1);
+    wanted.spread = (spread)suite_pick(self, ONE_EMPTY + 1);
     add_large(self, wanted, share);
     wanted.op.collective = ROUNDEL_ALLTOALL;
-    wanted.spread = (spread)pick(self, BALANCED + 1);
+    wanted.spread = (spread)suite_pick(self, BALANCED + 1);
     add_large(self, wanted, share);
 
     wanted = with_rows_of(case_of(ROUNDEL_SPARSE_ALLREDUCE, ROUNDEL_FLOAT64), 33);
-    wanted.op.table_rows = 200 << (3 * pick(self, 4));
+    wanted.op.table_rows = 200 << (3 * suite_pick(self, 4));
     wanted.spread = UNEVEN;
     add_large(self, wanted, share / 2);
 }

@@ -9,26 +9,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "suite.h"
+#include "cases.h"
 
 int main(int argc, char **argv)
 {
-    static suite self;
     uint64_t seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
+    job job = job_join();
+    suite *cases = suite_new(&job, seed);
 
-    self.job = job_join();
-    self.shared_random = seed;
-    self.own_random = seed * ROUNDEL_MAX_RANKS + (uint64_t)self.job.rank + 1;
+    for (stage each = WHOLE_JOB; each <= JOINED_RANKS; each++)
+        suite_run_stage(cases, each, add_cases);
 
-    add_parties(&self);
-    for (self.stage = WHOLE_JOB; self.stage <= JOINED_RANKS; self.stage++) {
-        add_cases(&self);
-        run_round(&self);
-    }
-    remove_parties(&self);
-
-    EXPECT_OK(roundel_barrier(self.job.group, NULL));
-    printf("%d operations conform\n", self.total);
-    job_leave(&self.job);
+    int total = suite_finish(cases);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    printf("%d operations conform\n", total);
+    job_leave(&job);
     return 0;
 }

@@ -1,7 +1,7 @@
 # The CPU double of CUDA and NCCL, which double.h describes. It is never installed.
-add_library(cuda_double SHARED arithmetic.c calls.c collectives.c communicators.c copies.c devices.c
-                               events.c exchange.c founding.c kernel.c launch.c memory.c order.c
-                               rules.c streams.c)
+add_library(cuda_double SHARED
+    arithmetic.c bootstrap.c calls.c collectives.c communicator.c copies.c devices.c events.c
+    exchange.c kernel.c launch.c lifecycle.c memory.c order.c rules.c streams.c)
 target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/cuda)
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.

@@ -89,9 +89,10 @@ static uint64_t reduce_element(const signature *how, const char *const *parts, i
                 combine_reals(how->dtype, ncclProd, value, from_real(how->dtype, 1.0 / part_count));
         if (rank == part_count - 1)
             result = value;
+        else if (real)
+            result = combine_reals(how->dtype, how->reduction, result, value);
         else
-            result = (real ? combine_reals : combine_integers)(how->dtype, how->reduction, result,
-                                                               value);
+            result = combine_integers(how->dtype, how->reduction, result, value);
     }
     if (!real && how->reduction == ncclAvg)
         return (uint64_t)(to_integer(how->dtype, result) / part_count);

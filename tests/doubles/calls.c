@@ -10,28 +10,20 @@ static _Thread_local struct {
     ncclComm_t aborted;
 } group;
 
-const char *call_name(call_kind kind)
+/* Inside a group, the wait for the communicator's work is left to the group's end. */
+ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
-    static const char *const names[] = {"ncclAllReduce", "ncclReduce",        "ncclBroadcast",
-                                        "ncclAllGather", "ncclReduceScatter", "ncclSend",
-                                        "ncclRecv"};
+    if (comm == NULL)
+        return ncclSuccess;
 
-    return names[kind];
-}
-
-void launch_free(launch *self)
-{
-    free(self->calls);
-    free(self);
-}
-
-bool defer_abort(ncclComm_t self)
-{
-    if (group.depth == 0)
-        return false;
-    self->next_aborted = group.aborted;
-    group.aborted = self;
-    return true;
+    begin_abort(comm);
+    if (group.depth == 0) {
+        finish_abort(comm);
+        return ncclSuccess;
+    }
+    comm->next_aborted = group.aborted;
+    group.aborted = comm;
+    return ncclSuccess;
 }
 
 ncclResult_t ncclGroupStart(void)

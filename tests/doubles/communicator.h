@@ -13,7 +13,7 @@ ncclResult_t ncclGroupEnd(void);
 
 enum {
     /* How often a thread that waits for a peer looks whether it has been aborted. */
-    PATIENCE_MILLISECONDS = 5
+    ABORT_POLL_MILLISECONDS = 5
 };
 
 /* Between two ranks, each of these keeps an order of its own. */
@@ -87,8 +87,8 @@ struct ncclComm {
     peer *peers;
 
     /* These belong to the thread that has entered. */
-    pthread_t founder;
-    bool founding;
+    pthread_t bootstrap_thread;
+    bool is_bootstrapping;
     bool finalized;
     int polls_left;
     launch *waiting;
@@ -106,29 +106,29 @@ struct ncclComm {
     bool exchanging;
 };
 
-/* communicators.c */
+/* communicator.c */
 
 extern pthread_mutex_t communicators_lock;
+
+/* Keeps an error, which every later call on the communicator gives. */
+void latch(ncclComm_t self, ncclResult_t error, const char *explanation);
+const char *call_name(call_kind kind);
+void launch_free(launch *self);
+
+/* lifecycle.c */
 
 /* Brackets a call that may not be made while another is in progress. Gives any latched error. */
 ncclResult_t enter(ncclComm_t self, const char *call);
 ncclResult_t leave(ncclComm_t self, ncclResult_t result);
-void latch(ncclComm_t self, ncclResult_t error, const char *explanation);
 /* Takes the launch, and puts it on its stream now or after some polls. */
 ncclResult_t submit(launch *work);
+void begin_abort(ncclComm_t self);
 void finish_abort(ncclComm_t self);
 
-/* calls.c */
-
-const char *call_name(call_kind kind);
-void launch_free(launch *self);
-/* Inside a group, keeps the communicator for finish_abort() at the group's end. */
-bool defer_abort(ncclComm_t self);
-
-/* founding.c */
+/* bootstrap.c */
 
 /* A thread's function: connects a communicator's ranks, and then sets `formed`. */
-void *found(void *communicator);
+void *bootstrap(void *communicator);
 void close_links(ncclComm_t self);
 
 /* order.c */

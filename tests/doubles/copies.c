@@ -72,7 +72,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
         return failure(cudaErrorMemoryAllocation);
     if (count > 0) {
         check_kind(dst, src, kind);
-        tally(DOUBLE_COPIES, 1);
+        counter_add(DOUBLE_COPIES, 1);
     }
     return copy_later((copy){.to = dst, .from = src, .bytes = count, .call = __func__}, stream);
 }

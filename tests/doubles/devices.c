@@ -74,12 +74,6 @@ cudaError_t cudaRuntimeGetVersion(int *runtimeVersion)
     return cudaSuccess;
 }
 
-cudaError_t cudaDeviceSynchronize(void)
-{
-    device_drain(current);
-    return cudaSuccess;
-}
-
 cudaError_t cudaGetLastError(void)
 {
     cudaError_t error = last_error;

@@ -27,17 +27,17 @@ enum {
     DOUBLE_EXIT_CODE = 70
 };
 
-typedef enum double_tally {
+typedef enum double_counter {
     /* Groups, and calls outside any. */
     DOUBLE_NCCL_LAUNCHES,
     DOUBLE_NCCL_CALLS,
     DOUBLE_MOVE_LAUNCHES,
     DOUBLE_COPIES,
-    DOUBLE_TALLIES
-} double_tally;
+    DOUBLE_COUNTERS
+} double_counter;
 
 /* How many this process has put on streams. */
-long double_count(double_tally tally);
+long double_count(double_counter counter);
 
 /* Makes this process and its peers lose each other on every communicator, while all stay alive. */
 void double_cut_links(void);

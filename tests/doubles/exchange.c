@@ -77,7 +77,7 @@ static void hang_until_aborted(ncclComm_t comm)
     if (!setting("DOUBLE_SILENT_LOSS", 0))
         latch(comm, ncclRemoteError, "the connection to a peer was closed");
     while (!comm->aborted)
-        poll(NULL, 0, PATIENCE_MILLISECONDS);
+        poll(NULL, 0, ABORT_POLL_MILLISECONDS);
 }
 
 static void set_exchanging(ncclComm_t comm, bool exchanging)
@@ -108,7 +108,7 @@ bool exchange(const launch *work, transfer *transfers, int count)
 
         if (!alive) {
             hang_until_aborted(comm);
-        } else if (!finished && poll(watched, (nfds_t)sockets, PATIENCE_MILLISECONDS) == 0) {
+        } else if (!finished && poll(watched, (nfds_t)sockets, ABORT_POLL_MILLISECONDS) == 0) {
             for (int i = 0; i < sockets; i++) {
                 if (watched[i].events != 0)
                     check_for_crossing(work, i / CHANNELS);

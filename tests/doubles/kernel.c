@@ -77,7 +77,7 @@ cudaError_t launch_moves(const conversion *how, const move *moves, int count, in
     self->device = current_device();
     self->count = count;
     memcpy(self->moves, moves, (size_t)count * sizeof *moves);
-    tally(DOUBLE_MOVE_LAUNCHES, 1);
+    counter_add(DOUBLE_MOVE_LAUNCHES, 1);
     stream_add(target, run_kernel, self);
     return cudaSuccess;
 }

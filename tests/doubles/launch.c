@@ -3,17 +3,17 @@
 
 #include "runtime.h"
 
-typedef struct guest {
+typedef struct user_kernel {
     double_kernel *run;
     void *memory;
     size_t bytes;
     int device;
     max_align_t argument[];
-} guest;
+} user_kernel;
 
-static void run_guest(void *argument)
+static void run_user_kernel(void *argument)
 {
-    const guest *self = argument;
+    const user_kernel *self = argument;
 
     self->run(reach(self->memory, self->bytes, self->device, "a kernel"), self->argument);
 }
@@ -21,9 +21,9 @@ static void run_guest(void *argument)
 void double_launch(void *stream, double_kernel *run, void *memory, size_t bytes,
                    const void *argument, size_t argument_bytes)
 {
-    guest *self = zeroed(sizeof *self + argument_bytes);
+    user_kernel *self = zeroed(sizeof *self + argument_bytes);
 
-    *self = (guest){run, memory, bytes, current_device()};
+    *self = (user_kernel){run, memory, bytes, current_device()};
     memcpy(self->argument, argument, argument_bytes);
-    stream_add(stream_named(stream, __func__), run_guest, self);
+    stream_add(stream_named(stream, __func__), run_user_kernel, self);
 }

@@ -82,7 +82,10 @@ static block *find_locked(const void *pointer)
     for (size_t high = block_count; high - low > 1;) {
         size_t middle = (low + high) / 2;
 
-        *(blocks[middle]->address <= (const char *)pointer ? &low : &high) = middle;
+        if (blocks[middle]->address <= (const char *)pointer)
+            low = middle;
+        else
+            high = middle;
     }
     return blocks[low];
 }

@@ -11,7 +11,7 @@ static const char *const kind_names[HANDLE_KINDS] = {"stream", "event", "device 
 
 static handle *_Atomic newest[HANDLE_KINDS];
 static atomic_long unreleased[HANDLE_KINDS];
-static atomic_long tallies[DOUBLE_TALLIES];
+static atomic_long counters[DOUBLE_COUNTERS];
 static _Atomic uint64_t chance;
 static atomic_long calls_to_spare = -1;
 static const char *_Atomic failed_call;
@@ -66,14 +66,14 @@ int draw(int choices)
     return (int)((bits ^ bits >> 31) % (uint64_t)choices);
 }
 
-void tally(double_tally which, long count)
+void counter_add(double_counter which, long count)
 {
-    tallies[which] += count;
+    counters[which] += count;
 }
 
-long double_count(double_tally tally)
+long double_count(double_counter counter)
 {
-    return tallies[tally];
+    return counters[counter];
 }
 
 void double_plan_failure(int spared)

@@ -27,7 +27,7 @@ _Noreturn __attribute__((format(printf, 1, 2))) void broken(const char *format, 
 void *zeroed(size_t bytes);
 int setting(const char *name, int otherwise);
 int draw(int choices);
-void tally(double_tally which, long count);
+void counter_add(double_counter which, long count);
 /* Whether this is the call that double_plan_failure() meant. */
 bool is_to_fail(const char *call);
 

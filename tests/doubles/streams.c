@@ -132,7 +132,10 @@ static void append(queue *self, task wanted)
     task *added = zeroed(sizeof *added);
 
     *added = wanted;
-    *(self->first == NULL ? &self->first : &self->last->next) = added;
+    if (self->first == NULL)
+        self->first = added;
+    else
+        self->last->next = added;
     self->last = added;
     self->added++;
     pthread_cond_signal(&self->work);
@@ -297,5 +300,11 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureSta
 {
     *pCaptureStatus = stream_named(stream, __func__)->capturing ? cudaStreamCaptureStatusActive
                                                                 : cudaStreamCaptureStatusNone;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize(void)
+{
+    device_drain(current_device());
     return cudaSuccess;
 }

@@ -9,8 +9,8 @@ add_custom_command(
     DEPENDS roundel_internals calls.c
     VERBATIM)
 
-add_executable(faulty_scenario calls.c leaks.c sites.c ../scenarios/main.c ../scenarios/tour.c
-                               ${faulty_library})
+add_executable(faulty_scenario calls.c leaks.c sites.c ../scenarios/main.c
+                               ../scenarios/all_collectives.c ${faulty_library})
 target_link_libraries(faulty_scenario PRIVATE test_trials ${faulty_library} ${ROUNDEL_DEPENDENCIES})
 if(NOT ROUNDEL_SANITIZE)
     target_link_options(faulty_scenario PRIVATE -fsanitize=leak)

@@ -134,15 +134,15 @@ SCENARIO(error_inside_a_call)
 SCENARIO(set_outlives_the_job)
 {
     job job = job_join();
-    party pair = party_add(&job, (const int[]){0, 2}, 2);
+    member_set pair = member_set_add(&job, (const int[]){0, 2}, 2);
     trial sum = trial_sum(1, 1000);
 
     job.flavour = EXACT;
-    sum.party = &pair;
+    sum.member_set = &pair;
     if (trial_involves(&sum, &job))
         trial_run(&sum, &job);
     EXPECT_OK(roundel_barrier(job.group, NULL));
     printf("%d\n", allreduce_calls);
-    party_free(&pair);
+    member_set_free(&pair);
     job_leave(&job);
 }

@@ -21,14 +21,14 @@ static void *work(void *argument)
 
     for (uint64_t call = 0; call < CALLS; call++) {
         trial each = trial_sum(self->index * CALLS + call, (int64_t)(call * call % 3000));
-        uint64_t manner = random_next(&random) % 3;
+        uint64_t wait_style = random_next(&random) % 3;
 
-        if (manner == 0) {
+        if (wait_style == 0) {
             trial_run(&each, self->job);
             continue;
         }
         EXPECT_OK(roundel_submit(self->job->group, trial_prepare(&each, self->job), &each.request));
-        while (manner == 1 && !roundel_test(each.request))
+        while (wait_style == 1 && !roundel_test(each.request))
             usleep(20);
         EXPECT_OK(roundel_wait(each.request));
         trial_check(&each);
@@ -95,14 +95,14 @@ SCENARIO(callbacks)
     EXPECT(self.calls == CALLS);
 }
 
-typedef struct intruder {
+typedef struct blocking_caller {
     job job;
     trial incomplete;
-} intruder;
+} blocking_caller;
 
 static void try_to_block(roundel_status status, const char *message, void *user)
 {
-    intruder *self = user;
+    blocking_caller *self = user;
     roundel_group *group = self->job.group;
     roundel_group *another;
     int id;
@@ -121,7 +121,7 @@ static void try_to_block(roundel_status status, const char *message, void *user)
 /* A callback makes each call that would block. The request that it could not wait for lives on. */
 SCENARIO(blocking_in_a_callback)
 {
-    intruder self = {job_join(), trial_sum(1, 1000)};
+    blocking_caller self = {job_join(), trial_sum(1, 1000)};
     roundel_op op = {.struct_size = sizeof op,
                      .collective = ROUNDEL_BARRIER,
                      .callback = try_to_block,
@@ -241,17 +241,19 @@ SCENARIO(half_average)
     job_leave(&job);
 }
 
-typedef struct insistence {
+typedef struct resubmitter {
     roundel_group *group;
     int accepted;
     int completed;
-} insistence;
+} resubmitter;
 
-static void insist(roundel_status status, const char *message, void *user)
+static void resubmit(roundel_status status, const char *message, void *user)
 {
-    insistence *self = user;
-    roundel_op op = {
-        .struct_size = sizeof op, .collective = ROUNDEL_BARRIER, .callback = insist, .user = self};
+    resubmitter *self = user;
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_BARRIER,
+                     .callback = resubmit,
+                     .user = self};
 
     (void)status;
     (void)message;
@@ -264,9 +266,11 @@ static void insist(roundel_status status, const char *message, void *user)
 SCENARIO(submit_during_shutdown)
 {
     job job = job_join();
-    insistence self = {job.group, 1, 0};
-    roundel_op op = {
-        .struct_size = sizeof op, .collective = ROUNDEL_BARRIER, .callback = insist, .user = &self};
+    resubmitter self = {job.group, 1, 0};
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_BARRIER,
+                     .callback = resubmit,
+                     .user = &self};
 
     EXPECT_OK(roundel_submit(job.group, &op, NULL));
     job_leave(&job);

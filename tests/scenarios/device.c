@@ -41,7 +41,7 @@ void submit_behind(gate *gate, trial *self, const job *job, bool by_event, bool 
 {
     self->withheld = true;
     trial_prepare(self, job);
-    device_set_manner(self, gate->stream, by_event, stream_ordered);
+    device_set_ordering(self, gate->stream, by_event, stream_ordered);
     trial_deliver(self);
     EXPECT_OK(roundel_submit(job->group, &self->op, &self->request));
 }
@@ -203,20 +203,20 @@ SCENARIO(join_without_a_device)
     static const roundel_collective collectives[] = {ROUNDEL_ALLREDUCE, ROUNDEL_ALLGATHER,
                                                      ROUNDEL_REDUCE_SCATTER};
     job job = job_join();
-    party all = party_of_all(&job);
+    member_set all = member_set_of_all(&job);
     roundel_op join = {.struct_size = sizeof join, .collective = ROUNDEL_JOIN};
 
     all.joined[number_in(argument)] = true;
     for (size_t i = 0; i < sizeof collectives / sizeof *collectives; i++) {
         trial each = trial_of(collectives[i], 1 + i, 20, 3);
 
-        each.party = &all;
+        each.member_set = &all;
         if (trial_involves(&each, &job))
             trial_run(&each, &job);
     }
     EXPECT_OK(roundel_execute(job.group, &join));
     warm_up(&job);
-    party_free(&all);
+    member_set_free(&all);
     job_leave(&job);
 }
 

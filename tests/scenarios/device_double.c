@@ -19,14 +19,14 @@ SCENARIO(device_work)
     int count = mentions(argument, "fused") ? FUSED : 1;
     roundel_op ops[FUSED];
     roundel_request *requests[FUSED];
-    long before[DOUBLE_TALLIES];
+    long before[DOUBLE_COUNTERS];
 
     warm_up(&job);
     for (int i = 0; i < count; i++) {
         all[i] = trial_sum(2 + (uint64_t)i, count > 1 ? SMALL + i : LARGE);
         ops[i] = *trial_prepare(&all[i], &job);
     }
-    for (double_tally each = 0; each < DOUBLE_TALLIES; each++)
+    for (double_counter each = 0; each < DOUBLE_COUNTERS; each++)
         before[each] = double_count(each);
 
     EXPECT_OK(roundel_submit_grouped(job.group, ops, count, requests));
@@ -34,7 +34,7 @@ SCENARIO(device_work)
         all[i].request = requests[i];
         trial_finish(&all[i]);
     }
-    for (double_tally each = 0; each <= DOUBLE_MOVE_LAUNCHES; each++)
+    for (double_counter each = 0; each <= DOUBLE_MOVE_LAUNCHES; each++)
         printf("%ld ", double_count(each) - before[each]);
     job_leave(&job);
 }
@@ -74,10 +74,10 @@ SCENARIO(device_links_cut)
 SCENARIO(device_sets_stuck)
 {
     job job = job_join();
-    party both = party_add(&job, (const int[]){0, 1}, 2);
+    member_set both = member_set_add(&job, (const int[]){0, 1}, 2);
     trial sums[] = {trial_sum(2, SMALL), trial_sum(3, SMALL), trial_sum(4, SMALL)};
 
-    sums[0].party = sums[1 + mentions(argument, "older")].party = &both;
+    sums[0].member_set = sums[1 + mentions(argument, "older")].member_set = &both;
     warm_up(&job);
     trial_run(&sums[0], &job);
     EXPECT_OK(roundel_barrier(job.group, NULL));
@@ -91,7 +91,7 @@ SCENARIO(device_sets_stuck)
     EXPECT_CUDA(cudaStreamSynchronize(sums[1].op.stream));
     trial_discard(&sums[1]);
     trial_discard(&sums[2]);
-    party_free(&both);
+    member_set_free(&both);
     expect_failed_group(&job, status);
 }
 

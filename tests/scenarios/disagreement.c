@@ -60,19 +60,19 @@ SCENARIO(disagree)
 SCENARIO(ordered_without_sequencer)
 {
     job job = job_join();
-    party workers = party_add(&job, (const int[]){1, 2, 3}, 3);
+    member_set workers = member_set_add(&job, (const int[]){1, 2, 3}, 3);
 
     EXPECT_OK(roundel_barrier(job.group, NULL));
     pause_for_test("ready");
     for (uint64_t step = 0; step < 20 && job.rank > 0; step++) {
         trial each = trial_sum(step, (int64_t)(step * step * 100));
 
-        each.party = &workers;
+        each.member_set = &workers;
         each.op.ordered = 1;
         trial_run(&each, &job);
     }
     puts("done");
     EXPECT_OK(roundel_barrier(job.group, NULL));
-    party_free(&workers);
+    member_set_free(&workers);
     job_leave(&job);
 }

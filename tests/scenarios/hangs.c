@@ -160,7 +160,7 @@ SCENARIO(submitted_in_other_orders)
 SCENARIO(long_join)
 {
     job job = job_join();
-    party workers = party_add(&job, (const int[]){0, 2}, 2);
+    member_set workers = member_set_add(&job, (const int[]){0, 2}, 2);
     roundel_op op = barrier_named(NULL, "join");
     roundel_op step = barrier_named("step", "");
     roundel_op message = {.struct_size = sizeof message,
@@ -179,7 +179,7 @@ SCENARIO(long_join)
     if (job.rank != 1)
         EXPECT_OK(job.rank == 0 ? roundel_wait(receiving) : roundel_execute(job.group, &message));
     EXPECT_OK(roundel_execute(job.group, &op));
-    party_free(&workers);
+    member_set_free(&workers);
     job_leave(&job);
 }
 

@@ -53,25 +53,26 @@ SCENARIO(rest_after_barrier)
     job_leave(&job);
 }
 
-/* The tour runs each collective once, and checks it cheaply enough for many ranks on few cores. */
+/* This scenario runs each collective once, and checks it cheaply enough for many ranks on few
+ * cores. */
 
 enum {
     /* Above the size at which a reduction is cut into parts, and a prime so that they differ. */
-    TOUR_COUNT = 5003
+    ELEMENT_COUNT = 5003
 };
 
-typedef struct tourist {
+typedef struct rank_buffers {
     job job;
-    float input[TOUR_COUNT];
-    float output[TOUR_COUNT];
-    int64_t indices[TOUR_COUNT];
+    float input[ELEMENT_COUNT];
+    float output[ELEMENT_COUNT];
+    int64_t indices[ELEMENT_COUNT];
     int64_t rows;
-} tourist;
+} rank_buffers;
 
 /* Small enough that float16 holds the sum over 64 ranks. */
 static float value_at(int rank, int64_t position)
 {
-    uint64_t state = (uint64_t)rank * TOUR_COUNT + (uint64_t)position;
+    uint64_t state = (uint64_t)rank * ELEMENT_COUNT + (uint64_t)position;
 
     return (float)(random_next(&state) % 32);
 }
@@ -79,20 +80,20 @@ static float value_at(int rank, int64_t position)
 static void *provide_result(roundel_result result, const int64_t *shape, int dimensions,
                             size_t bytes, void *user)
 {
-    tourist *self = user;
+    rank_buffers *self = user;
 
     (void)bytes;
-    EXPECT(dimensions == 1 && shape[0] <= TOUR_COUNT);
+    EXPECT(dimensions == 1 && shape[0] <= ELEMENT_COUNT);
     self->rows = shape[0];
     return result == ROUNDEL_RESULT_INDICES ? (void *)self->indices : self->output;
 }
 
-static roundel_op start_op(tourist *self, roundel_collective collective, int64_t count)
+static roundel_op start_op(rank_buffers *self, roundel_collective collective, int64_t count)
 {
     bool allocates = collective == ROUNDEL_ALLGATHER || collective == ROUNDEL_ALLTOALL ||
                      collective == ROUNDEL_REDUCE_SCATTER || collective == ROUNDEL_SPARSE_ALLREDUCE;
 
-    for (int i = 0; i < TOUR_COUNT; i++)
+    for (int i = 0; i < ELEMENT_COUNT; i++)
         self->output[i] = -1;
     return (roundel_op){.struct_size = sizeof(roundel_op),
                         .collective = collective,
@@ -105,7 +106,7 @@ static roundel_op start_op(tourist *self, roundel_collective collective, int64_t
 }
 
 /* The sums over every `stride`th rank, from position `first` on. */
-static void expect_sums(const tourist *self, int stride, int64_t first, int64_t count)
+static void expect_sums(const rank_buffers *self, int stride, int64_t first, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
         float sum = 0;
@@ -123,19 +124,19 @@ static const float *expect_copy(const float *got, int rank, int64_t first, int64
     return got + count;
 }
 
-static void visit_allreduce(tourist *self, roundel_op variant)
+static void check_allreduce(rank_buffers *self, roundel_op variant)
 {
-    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, TOUR_COUNT);
+    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, ELEMENT_COUNT);
 
     op.priority = variant.priority;
     op.ordered = variant.ordered;
     op.wire_dtype = variant.wire_dtype;
     EXPECT_OK(roundel_execute(self->job.group, &op));
-    expect_sums(self, 1, 0, TOUR_COUNT);
+    expect_sums(self, 1, 0, ELEMENT_COUNT);
 }
 
 /* Orthogonal tensors add up, and equal ones stay as they are, whatever the tree. */
-static void visit_adasum(tourist *self)
+static void check_adasum(rank_buffers *self)
 {
     roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, self->job.size);
 
@@ -153,7 +154,7 @@ static void visit_adasum(tourist *self)
     expect_copy(self->output, 0, 0, self->job.size);
 }
 
-static void visit_grouped(tourist *self)
+static void check_grouped(rank_buffers *self)
 {
     roundel_op ops[] = {start_op(self, ROUNDEL_ALLREDUCE, 3), start_op(self, ROUNDEL_ALLREDUCE, 7)};
     roundel_request *requests[2];
@@ -166,34 +167,34 @@ static void visit_grouped(tourist *self)
     expect_sums(self, 1, 0, 10);
 }
 
-static void visit_rooted(tourist *self)
+static void check_rooted(rank_buffers *self)
 {
-    roundel_op op = start_op(self, ROUNDEL_REDUCE, TOUR_COUNT);
+    roundel_op op = start_op(self, ROUNDEL_REDUCE, ELEMENT_COUNT);
 
     op.root = self->job.size - 1;
     EXPECT_OK(roundel_execute(self->job.group, &op));
     if (self->job.rank == op.root)
-        expect_sums(self, 1, 0, TOUR_COUNT);
+        expect_sums(self, 1, 0, ELEMENT_COUNT);
 
     op.collective = ROUNDEL_BROADCAST;
     op.root = self->job.size / 2;
     EXPECT_OK(roundel_execute(self->job.group, &op));
-    expect_copy(self->output, op.root, 0, TOUR_COUNT);
+    expect_copy(self->output, op.root, 0, ELEMENT_COUNT);
 }
 
-static void visit_reduce_scatter(tourist *self)
+static void check_reduce_scatter(rank_buffers *self)
 {
-    roundel_op op = start_op(self, ROUNDEL_REDUCE_SCATTER, TOUR_COUNT);
+    roundel_op op = start_op(self, ROUNDEL_REDUCE_SCATTER, ELEMENT_COUNT);
     int rank = self->job.rank;
-    int64_t share = TOUR_COUNT / self->job.size;
-    int longer = TOUR_COUNT % self->job.size;
+    int64_t share = ELEMENT_COUNT / self->job.size;
+    int longer = ELEMENT_COUNT % self->job.size;
 
     EXPECT_OK(roundel_execute(self->job.group, &op));
     EXPECT(self->rows == share + (rank < longer));
     expect_sums(self, 1, rank * share + (rank < longer ? rank : longer), self->rows);
 }
 
-static void visit_allgather(tourist *self)
+static void check_allgather(rank_buffers *self)
 {
     roundel_op op = start_op(self, ROUNDEL_ALLGATHER, self->job.rank % 5);
     const float *next = self->output;
@@ -214,7 +215,7 @@ static int64_t rows_dealt_before(int from, int to)
     return to == 0 ? 0 : rows_dealt_before(from, to - 1) + rows_dealt(from, to - 1);
 }
 
-static void visit_alltoall(tourist *self)
+static void check_alltoall(rank_buffers *self)
 {
     int own = self->job.rank;
     roundel_op op = start_op(self, ROUNDEL_ALLTOALL, rows_dealt_before(own, self->job.size));
@@ -233,7 +234,7 @@ static void visit_alltoall(tourist *self)
 }
 
 /* Each rank shares one row with the rank after it, and one with the rank before. */
-static void visit_sparse(tourist *self)
+static void check_sparse(rank_buffers *self)
 {
     const int64_t spacing = 1000;
     int size = self->job.size;
@@ -251,10 +252,10 @@ static void visit_sparse(tourist *self)
     }
 }
 
-static void visit_neighbours(tourist *self)
+static void check_neighbours(rank_buffers *self)
 {
-    roundel_op send = start_op(self, ROUNDEL_SEND, TOUR_COUNT);
-    roundel_op receive = start_op(self, ROUNDEL_RECEIVE, TOUR_COUNT);
+    roundel_op send = start_op(self, ROUNDEL_SEND, ELEMENT_COUNT);
+    roundel_op receive = start_op(self, ROUNDEL_RECEIVE, ELEMENT_COUNT);
     roundel_request *sending;
 
     send.peer = (self->job.rank + 1) % self->job.size;
@@ -262,12 +263,12 @@ static void visit_neighbours(tourist *self)
     EXPECT_OK(roundel_submit(self->job.group, &send, &sending));
     EXPECT_OK(roundel_execute(self->job.group, &receive));
     EXPECT_OK(roundel_wait(sending));
-    expect_copy(self->output, receive.peer, 0, TOUR_COUNT);
+    expect_copy(self->output, receive.peer, 0, ELEMENT_COUNT);
 }
 
-static void visit_process_set(tourist *self)
+static void check_process_set(rank_buffers *self)
 {
-    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, TOUR_COUNT);
+    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, ELEMENT_COUNT);
     int count = (self->job.size + 1) / 2;
     int *evens = allocate((size_t)count * sizeof *evens);
 
@@ -276,22 +277,22 @@ static void visit_process_set(tourist *self)
     EXPECT_OK(roundel_add_process_set(self->job.group, evens, count, &op.process_set));
     if (self->job.rank % 2 == 0) {
         EXPECT_OK(roundel_execute(self->job.group, &op));
-        expect_sums(self, 2, 0, TOUR_COUNT);
+        expect_sums(self, 2, 0, ELEMENT_COUNT);
     }
     EXPECT_OK(roundel_remove_process_set(self->job.group, op.process_set));
     free(evens);
 }
 
 /* Every third rank has one more step. */
-static void visit_join(tourist *self)
+static void check_join(rank_buffers *self)
 {
-    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, TOUR_COUNT);
+    roundel_op op = start_op(self, ROUNDEL_ALLREDUCE, ELEMENT_COUNT);
     int last = -1;
 
     op.name = "last step";
     if (self->job.rank % 3 == 0) {
         EXPECT_OK(roundel_execute(self->job.group, &op));
-        expect_sums(self, 3, 0, TOUR_COUNT);
+        expect_sums(self, 3, 0, ELEMENT_COUNT);
     }
     op = (roundel_op){.struct_size = sizeof op, .collective = ROUNDEL_JOIN, .output = &last};
     EXPECT_OK(roundel_execute(self->job.group, &op));
@@ -300,29 +301,29 @@ static void visit_join(tourist *self)
 
 SCENARIO(tour)
 {
-    static tourist self;
+    static rank_buffers self;
 
     self.job = job_join();
-    for (int i = 0; i < TOUR_COUNT; i++)
+    for (int i = 0; i < ELEMENT_COUNT; i++)
         self.input[i] = value_at(self.job.rank, i);
 
-    visit_allreduce(&self, (roundel_op){0});
-    visit_allreduce(&self, (roundel_op){.priority = 1});
-    visit_allreduce(&self, (roundel_op){.ordered = 1});
-    visit_allreduce(&self, (roundel_op){.wire_dtype = ROUNDEL_FLOAT16});
-    visit_adasum(&self);
-    visit_grouped(&self);
-    visit_rooted(&self);
-    visit_reduce_scatter(&self);
-    visit_allgather(&self);
-    visit_alltoall(&self);
-    visit_sparse(&self);
-    visit_neighbours(&self);
-    visit_process_set(&self);
-    visit_join(&self);
+    check_allreduce(&self, (roundel_op){0});
+    check_allreduce(&self, (roundel_op){.priority = 1});
+    check_allreduce(&self, (roundel_op){.ordered = 1});
+    check_allreduce(&self, (roundel_op){.wire_dtype = ROUNDEL_FLOAT16});
+    check_adasum(&self);
+    check_grouped(&self);
+    check_rooted(&self);
+    check_reduce_scatter(&self);
+    check_allgather(&self);
+    check_alltoall(&self);
+    check_sparse(&self);
+    check_neighbours(&self);
+    check_process_set(&self);
+    check_join(&self);
 
     EXPECT_OK(roundel_barrier(self.job.group, NULL));
-    expect_copy(self.input, self.job.rank, 0, TOUR_COUNT);
+    expect_copy(self.input, self.job.rank, 0, ELEMENT_COUNT);
     puts("done");
     job_leave(&self.job);
 }

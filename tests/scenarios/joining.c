@@ -17,7 +17,7 @@ static int join_and_wait(const job *job)
     return last_rank;
 }
 
-static void train_one_step(const job *job, const party *members, uint64_t step, bool named)
+static void train_one_step(const job *job, const member_set *members, uint64_t step, bool named)
 {
     trial gradients[] = {trial_of(ROUNDEL_ALLREDUCE, 10 * step, 300, 20),
                          trial_of(ROUNDEL_SPARSE_ALLREDUCE, 10 * step + 1, 200, 8),
@@ -28,7 +28,7 @@ static void train_one_step(const job *job, const party *members, uint64_t step, 
     gradients[0].op.reduction = ROUNDEL_AVERAGE;
     gradients[1].op.reduction = ROUNDEL_AVERAGE;
     for (int i = 0; i < 4; i++) {
-        gradients[i].party = members;
+        gradients[i].member_set = members;
         gradients[i].spread = UNEVEN;
         trial_prepare(&gradients[i], job)->name = named ? names[i] : NULL;
         EXPECT_OK(roundel_submit(job->group, &gradients[i].op, &gradients[i].request));
@@ -43,7 +43,7 @@ SCENARIO(uneven_epochs)
 {
     static const int steps[] = {3, 5, 0};
     job job = job_join();
-    party all = party_of_all(&job);
+    member_set all = member_set_of_all(&job);
 
     for (int epoch = 0; epoch < 3; epoch++) {
         for (int step = 0; step < steps[(job.rank + 3 - epoch) % 3]; step++) {
@@ -55,7 +55,7 @@ SCENARIO(uneven_epochs)
         printf("%d\n", join_and_wait(&job));
     }
     train_one_step(&job, NULL, 99, false);
-    party_free(&all);
+    member_set_free(&all);
     job_leave(&job);
 }
 
@@ -111,7 +111,7 @@ SCENARIO(joined_is_neutral)
 SCENARIO(joined_is_needed)
 {
     job job = job_join();
-    party all = party_of_all(&job);
+    member_set all = member_set_of_all(&job);
     int id;
 
     all.joined[1] = true;
@@ -129,10 +129,10 @@ SCENARIO(joined_is_needed)
     if (job.rank != 1)
         train_one_step(&job, &all, 1, true);
     EXPECT(join_and_wait(&job) != 1);
-    party_free(&all);
+    member_set_free(&all);
 
-    party added = party_add(&job, (const int[]){0, 2}, 2);
-    party_remove(&added, &job);
+    member_set added = member_set_add(&job, (const int[]){0, 2}, 2);
+    member_set_remove(&added, &job);
     job_leave(&job);
 }
 
@@ -140,7 +140,7 @@ SCENARIO(joined_is_needed)
 SCENARIO(joined_goes_on)
 {
     job job = job_join();
-    party same_ranks = party_add(&job, (const int[]){0, 1, 2}, 3);
+    member_set same_ranks = member_set_add(&job, (const int[]){0, 1, 2}, 3);
     roundel_op op = join_into(NULL);
     roundel_request *joining = NULL;
 
@@ -156,7 +156,7 @@ SCENARIO(joined_goes_on)
     train_one_step(&job, &same_ranks, 1, true);
     EXPECT_OK(job.rank == 1 ? roundel_wait(joining) : roundel_execute(job.group, &op));
     train_one_step(&job, NULL, 2, true);
-    party_free(&same_ranks);
+    member_set_free(&same_ranks);
     job_leave(&job);
 }
 
@@ -164,17 +164,17 @@ SCENARIO(joined_goes_on)
 SCENARIO(join_releases_waiters)
 {
     job job = job_join();
-    party all = party_of_all(&job);
+    member_set all = member_set_of_all(&job);
     trial waiting = trial_of(collective_in(argument), 1, 50, 3);
 
     all.joined[1] = true;
-    waiting.party = &all;
+    waiting.member_set = &all;
     if (job.rank != 1)
         trial_submit(&waiting, &job);
     EXPECT_OK(roundel_barrier(job.group, "submitted"));
     if (job.rank != 1)
         trial_finish(&waiting);
     EXPECT(join_and_wait(&job) != 1);
-    party_free(&all);
+    member_set_free(&all);
     job_leave(&job);
 }

@@ -14,7 +14,7 @@ static void expect_job_to_go_on(job *job, roundel_collective collective)
 }
 
 /* For three ranks, and an input of six rows. */
-static void spoil_splits(roundel_op *op, const char *argument)
+static void corrupt_splits(roundel_op *op, const char *argument)
 {
     static const int64_t too_many[] = {2, 2, 3};
     static const int64_t too_few[] = {2, 2, 1};
@@ -48,7 +48,7 @@ SCENARIO(bad_list)
 
     roundel_op op = *trial_prepare(&bad, &job);
     if (job.rank == 1 && op.collective == ROUNDEL_ALLTOALL)
-        spoil_splits(&op, argument);
+        corrupt_splits(&op, argument);
     else if (job.rank == 1)
         op.indices = indices;
     PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
@@ -61,10 +61,10 @@ SCENARIO(bad_list)
 SCENARIO(root_outside_set)
 {
     job job = job_join();
-    party members = party_add(&job, (const int[]){0, 1, 2}, 3);
+    member_set members = member_set_add(&job, (const int[]){0, 1, 2}, 3);
     trial bad = trial_of(collective_in(argument), 1, 10, 2);
 
-    bad.party = &members;
+    bad.member_set = &members;
     if (trial_involves(&bad, &job)) {
         roundel_op op = *trial_prepare(&bad, &job);
 
@@ -73,7 +73,7 @@ SCENARIO(root_outside_set)
         PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
         trial_check_untouched(&bad);
     }
-    party_free(&members);
+    member_set_free(&members);
     expect_job_to_go_on(&job, bad.op.collective);
 }
 
@@ -82,7 +82,7 @@ SCENARIO(root_outside_set)
 SCENARIO(bad_address)
 {
     job job = job_join();
-    party others = party_add(&job, (const int[]){0, 2}, 2);
+    member_set others = member_set_add(&job, (const int[]){0, 2}, 2);
     const int sets[] = {others.process_set, 77};
     trial bad = trial_sum(1, 10);
     roundel_op op = *trial_prepare(&bad, &job);
@@ -99,7 +99,7 @@ SCENARIO(bad_address)
     PRINT_FAILURE(ROUNDEL_ERROR_INVALID,
                   roundel_add_process_set(job.group, (const int[]){2, 0, 2}, 3, &op.process_set));
     trial_check_untouched(&bad);
-    party_free(&others);
+    member_set_free(&others);
     expect_job_to_go_on(&job, ROUNDEL_ALLREDUCE);
 }
 
@@ -169,14 +169,14 @@ SCENARIO(input_in_another_ranks_rows)
 static struct {
     roundel_allocator otherwise;
     roundel_result refused;
-} stingy;
+} refusing_allocator;
 
 static void *refuse_one_result(roundel_result result, const int64_t *shape, int dimensions,
                                size_t bytes, void *user)
 {
-    if (result == stingy.refused)
+    if (result == refusing_allocator.refused)
         return NULL;
-    return stingy.otherwise(result, shape, dimensions, bytes, user);
+    return refusing_allocator.otherwise(result, shape, dimensions, bytes, user);
 }
 
 /* Rank 1 has no memory for the values, or the "indices", of the first of two operations that may
@@ -196,8 +196,8 @@ SCENARIO(allocator_refuses)
         ops[i] = *trial_prepare(&both[i], &job);
     }
     if (job.rank == 1) {
-        stingy.otherwise = ops[0].allocate;
-        stingy.refused =
+        refusing_allocator.otherwise = ops[0].allocate;
+        refusing_allocator.refused =
             mentions(argument, "indices") ? ROUNDEL_RESULT_INDICES : ROUNDEL_RESULT_VALUES;
         ops[0].allocate = refuse_one_result;
     }

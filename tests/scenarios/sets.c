@@ -8,14 +8,14 @@ enum {
     STEPS = 30
 };
 
-static trial step_on(const party *members, int step)
+static trial step_on(const member_set *members, int step)
 {
     static const roundel_collective kinds[] = {ROUNDEL_ALLREDUCE,      ROUNDEL_ALLGATHER,
                                                ROUNDEL_ALLTOALL,       ROUNDEL_BROADCAST,
                                                ROUNDEL_REDUCE_SCATTER, ROUNDEL_SPARSE_ALLREDUCE};
     trial made = trial_of(kinds[step % 6], (uint64_t)step, 1 + step * step % 400, 9);
 
-    made.party = members;
+    made.member_set = members;
     made.spread = UNEVEN;
     made.op.root = members->ranks[step % members->count];
     return made;
@@ -33,7 +33,7 @@ static void finish_if_submitted(trial *self)
         trial_finish(self);
 }
 
-static party add_random_party(const job *job, uint64_t *random)
+static member_set add_random_member_set(const job *job, uint64_t *random)
 {
     uint64_t mask = 1 + random_next(random) % ((UINT64_C(1) << job->size) - 1);
     int ranks[64];
@@ -43,7 +43,7 @@ static party add_random_party(const job *job, uint64_t *random)
         if (mask >> rank & 1)
             ranks[count++] = rank;
     }
-    return party_add(job, ranks, count);
+    return member_set_add(job, ranks, count);
 }
 
 /* Each set outlives the next one's birth. Operations with one name wait on both, and on the whole
@@ -52,7 +52,7 @@ SCENARIO(sets_come_and_go)
 {
     job job = job_join();
     uint64_t random = 1;
-    party older = add_random_party(&job, &random);
+    member_set older = add_random_member_set(&job, &random);
 
     for (int step = 0; step < STEPS; step++) {
         trial on_all = trial_sum((uint64_t)step, 20000);
@@ -61,13 +61,13 @@ SCENARIO(sets_come_and_go)
         trial_submit(&on_all, &job);
         submit_if_member(&on_older, &job);
 
-        party newer = add_random_party(&job, &random);
+        member_set newer = add_random_member_set(&job, &random);
         trial on_newer = step_on(&newer, step);
 
         if (job.rank % 2 == 0)
             submit_if_member(&on_newer, &job);
         finish_if_submitted(&on_older);
-        party_remove(&older, &job);
+        member_set_remove(&older, &job);
         if (job.rank % 2 == 1)
             submit_if_member(&on_newer, &job);
         finish_if_submitted(&on_newer);
@@ -77,12 +77,12 @@ SCENARIO(sets_come_and_go)
     }
     /* A shutdown ends the group, so ranks outside the last set wait for those in it. */
     EXPECT_OK(roundel_barrier(job.group, NULL));
-    party_free(&older);
+    member_set_free(&older);
     job_leave(&job);
 }
 
 /* Keeps a set's links full until all of its members have seen the request complete. */
-static void reduce_until(const job *job, const party *members, const roundel_request *request)
+static void reduce_until(const job *job, const member_set *members, const roundel_request *request)
 {
     enum {
         COUNT = 1 << 18
@@ -109,12 +109,12 @@ static void reduce_until(const job *job, const party *members, const roundel_req
 SCENARIO(set_goes_alone)
 {
     job job = job_join();
-    party workers = party_add(&job, (const int[]){1, 2, 3}, 3);
-    party others = party_add(&job, (const int[]){0, 4}, 2);
-    party mixed = party_add(&job, (const int[]){0, 1, 4}, 3);
+    member_set workers = member_set_add(&job, (const int[]){1, 2, 3}, 3);
+    member_set others = member_set_add(&job, (const int[]){0, 4}, 2);
+    member_set mixed = member_set_add(&job, (const int[]){0, 1, 4}, 3);
     trial stalled = step_on(&mixed, 6);
     trial end = trial_sum(STEPS, 10);
-    bool works = party_place(&workers, job.rank) >= 0;
+    bool works = member_set_place(&workers, job.rank) >= 0;
     bool busy = !works && mentions(argument, "busy");
 
     stalled.op.ordered = mentions(argument, "ordered");
@@ -144,9 +144,9 @@ SCENARIO(set_goes_alone)
     finish_if_submitted(&stalled);
     trial_finish(&end);
     EXPECT_OK(roundel_barrier(job.group, NULL));
-    party_free(&workers);
-    party_free(&others);
-    party_free(&mixed);
+    member_set_free(&workers);
+    member_set_free(&others);
+    member_set_free(&mixed);
     job_leave(&job);
 }
 
@@ -155,12 +155,12 @@ SCENARIO(set_goes_alone)
 SCENARIO(set_removed_while_pending)
 {
     job job = job_join();
-    party doomed = party_add(&job, (const int[]){1, 2, 3}, 3);
-    trial waiting = step_on(&doomed, 6);
+    member_set removed = member_set_add(&job, (const int[]){1, 2, 3}, 3);
+    trial waiting = step_on(&removed, 6);
     trial elsewhere = trial_sum(6, 500);
     bool waits = job.rank == 1 || job.rank == 2;
     roundel_op op = {
-        .struct_size = sizeof op, .collective = ROUNDEL_JOIN, .process_set = doomed.process_set};
+        .struct_size = sizeof op, .collective = ROUNDEL_JOIN, .process_set = removed.process_set};
 
     if (waits) {
         trial_prepare(&waiting, &job);
@@ -168,7 +168,7 @@ SCENARIO(set_removed_while_pending)
         EXPECT_OK(roundel_submit(job.group, &op, &waiting.request));
         trial_submit(&elsewhere, &job);
     }
-    EXPECT_OK(roundel_remove_process_set(job.group, doomed.process_set));
+    EXPECT_OK(roundel_remove_process_set(job.group, removed.process_set));
     if (waits) {
         PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_wait(waiting.request));
         PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, &op));
@@ -178,7 +178,7 @@ SCENARIO(set_removed_while_pending)
     }
     trial_finish(&elsewhere);
     EXPECT_OK(roundel_barrier(job.group, NULL));
-    party_free(&doomed);
+    member_set_free(&removed);
     job_leave(&job);
 }
 
@@ -186,7 +186,7 @@ SCENARIO(set_removed_while_pending)
 SCENARIO(set_removed_while_ordered)
 {
     job job = job_join();
-    party kept = party_add(&job, (const int[]){1, 2, 3}, 3);
+    member_set kept = member_set_add(&job, (const int[]){1, 2, 3}, 3);
     trial step = step_on(&kept, 6);
 
     step.op.ordered = 1;
@@ -196,7 +196,7 @@ SCENARIO(set_removed_while_ordered)
     if (job.rank == 3)
         submit_if_member(&step, &job);
     finish_if_submitted(&step);
-    party_remove(&kept, &job);
+    member_set_remove(&kept, &job);
     job_leave(&job);
 }
 
@@ -227,8 +227,8 @@ static void *remove_or_use_set(void *argument)
 SCENARIO(ordered_while_set_is_removed)
 {
     job job = job_join();
-    party doomed = party_add(&job, (const int[]){1, 2}, 2);
-    removal removing = {&job, doomed.process_set};
+    member_set removed = member_set_add(&job, (const int[]){1, 2}, 2);
+    removal removing = {&job, removed.process_set};
     pthread_t other;
 
     if (job.rank == 1)
@@ -238,7 +238,7 @@ SCENARIO(ordered_while_set_is_removed)
     remove_or_use_set(&removing);
     if (job.rank == 1)
         pthread_join(other, NULL);
-    party_free(&doomed);
+    member_set_free(&removed);
     job_leave(&job);
 }
 
@@ -246,8 +246,8 @@ SCENARIO(ordered_while_set_is_removed)
 SCENARIO(set_mismatch)
 {
     job job = job_join();
-    party first = party_add(&job, (const int[]){0, 1}, 2);
-    party second = party_add(&job, (const int[]){1, 2}, 2);
+    member_set first = member_set_add(&job, (const int[]){0, 1}, 2);
+    member_set second = member_set_add(&job, (const int[]){1, 2}, 2);
     const int ranks[] = {0, job.rank == 1 ? 1 : 2};
     int id = job.rank == 1 ? first.process_set : second.process_set;
 
@@ -255,14 +255,14 @@ SCENARIO(set_mismatch)
                                               ? roundel_add_process_set(job.group, ranks, 2, &id)
                                               : roundel_remove_process_set(job.group, id));
 
-    party third = party_add(&job, (const int[]){0, 2}, 2);
-    party *all[] = {&first, &second, &third};
+    member_set third = member_set_add(&job, (const int[]){0, 2}, 2);
+    member_set *all[] = {&first, &second, &third};
     for (int i = 0; i < 3; i++) {
         trial each = step_on(all[i], 6);
 
         submit_if_member(&each, &job);
         finish_if_submitted(&each);
-        party_remove(all[i], &job);
+        member_set_remove(all[i], &job);
     }
     job_leave(&job);
 }

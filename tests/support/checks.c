@@ -27,15 +27,15 @@ static void describe(const trial *self, char *text)
 static void expect_fence(const char *what, const char *start, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++) {
-        if ((unsigned char)start[i] != FENCE)
+        if ((unsigned char)start[i] != GUARD_VALUE)
             FAIL("%s: a byte outside the result was overwritten", what);
     }
 }
 
 static void expect_fences(const char *what, const char *data, size_t bytes)
 {
-    expect_fence(what, data - FENCE_BYTES, FENCE_BYTES);
-    expect_fence(what, data + bytes, FENCE_BYTES);
+    expect_fence(what, data - GUARD_BYTES, GUARD_BYTES);
+    expect_fence(what, data + bytes, GUARD_BYTES);
 }
 
 static const char *granted(const trial *self, const char *what, roundel_result result, int64_t rows)
@@ -142,4 +142,16 @@ void trial_check_untouched(trial *self)
         expect_fence(what, self->op.output, self->output_bytes);
     expect_surroundings_intact(self, what, 0);
     trial_discard(self);
+}
+
+void trial_finish(trial *self)
+{
+    EXPECT_OK(roundel_wait(self->request));
+    trial_check(self);
+}
+
+void trial_run(trial *self, const job *job)
+{
+    EXPECT_OK(roundel_execute(job->group, trial_prepare(self, job)));
+    trial_check(self);
 }

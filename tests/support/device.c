@@ -47,7 +47,7 @@ static cudaStream_t stream_numbered(uint64_t number)
     return *chosen;
 }
 
-void device_set_manner(trial *self, cudaStream_t stream, bool by_event, bool stream_ordered)
+void device_set_ordering(trial *self, cudaStream_t stream, bool by_event, bool stream_ordered)
 {
     device_copy *copy = self->device_copy;
 
@@ -77,7 +77,7 @@ static void fill(const trial *self, const device_copy *copy)
     char *image = allocate(2 * copy->bytes);
 
     memset(image, RUBBISH, copy->bytes);
-    memset(image + copy->bytes, FENCE, copy->bytes);
+    memset(image + copy->bytes, GUARD_VALUE, copy->bytes);
     memcpy(image + copy->bytes, self->memory, self->memory_bytes);
     EXPECT_CUDA(cudaMemcpy(copy->live, image, 2 * copy->bytes, cudaMemcpyHostToDevice));
     /* A copy from pageable memory may return before the device has the bytes. */
@@ -99,7 +99,7 @@ static void upload(trial *self, size_t grant_bytes)
     rebase(&self->op, self->memory, copy->live);
 
     uint64_t bits = random_next(&state);
-    device_set_manner(self, stream_numbered(bits >> 2), bits & 1, bits & 2);
+    device_set_ordering(self, stream_numbered(bits >> 2), bits & 1, bits & 2);
 }
 
 static void deliver(trial *self)
@@ -114,7 +114,7 @@ static void deliver(trial *self)
 
 static size_t granted_bytes(const grant *given)
 {
-    return (size_t)(given->data - given->memory) + given->bytes + FENCE_BYTES;
+    return (size_t)(given->data - given->memory) + given->bytes + GUARD_BYTES;
 }
 
 static void *grant_on_device(trial *self, size_t offset)

@@ -32,31 +32,31 @@ void job_leave(job *self)
     free(self->hosts);
 }
 
-static party party_with_room(int count)
+static member_set member_set_with_room(int count)
 {
-    return (party){.ranks = allocate((size_t)count * sizeof(int)),
-                   .hosts = allocate((size_t)count * sizeof(int)),
-                   .joined = allocate((size_t)count * sizeof(bool))};
+    return (member_set){.ranks = allocate((size_t)count * sizeof(int)),
+                        .hosts = allocate((size_t)count * sizeof(int)),
+                        .joined = allocate((size_t)count * sizeof(bool))};
 }
 
-static void admit(party *self, const job *job, int rank)
+static void admit(member_set *self, const job *job, int rank)
 {
     self->hosts[self->count] = job->hosts != NULL ? job->hosts[rank] : 0;
     self->ranks[self->count++] = rank;
 }
 
-party party_of_all(const job *job)
+member_set member_set_of_all(const job *job)
 {
-    party self = party_with_room(job->size);
+    member_set self = member_set_with_room(job->size);
 
     for (int rank = 0; rank < job->size; rank++)
         admit(&self, job, rank);
     return self;
 }
 
-party party_add(const job *job, const int *ranks, int count)
+member_set member_set_add(const job *job, const int *ranks, int count)
 {
-    party self = party_with_room(count);
+    member_set self = member_set_with_room(count);
 
     EXPECT_OK(roundel_add_process_set(job->group, ranks, count, &self.process_set));
     for (int rank = 0; rank < job->size; rank++) {
@@ -68,20 +68,20 @@ party party_add(const job *job, const int *ranks, int count)
     return self;
 }
 
-void party_remove(party *self, const job *job)
+void member_set_remove(member_set *self, const job *job)
 {
     EXPECT_OK(roundel_remove_process_set(job->group, self->process_set));
-    party_free(self);
+    member_set_free(self);
 }
 
-void party_free(party *self)
+void member_set_free(member_set *self)
 {
     free(self->ranks);
     free(self->hosts);
     free(self->joined);
 }
 
-int party_place(const party *self, int rank)
+int member_set_place(const member_set *self, int rank)
 {
     for (int place = 0; place < self->count; place++) {
         if (self->ranks[place] == rank)

@@ -16,6 +16,6 @@ int device_choose(const job *job);
 
 /* Replaces the choices for a trial that is prepared and `withheld`. Its input arrives on `stream`,
  * and with `by_event` the operation is given another. */
-void device_set_manner(trial *self, cudaStream_t stream, bool by_event, bool stream_ordered);
+void device_set_ordering(trial *self, cudaStream_t stream, bool by_event, bool stream_ordered);
 
 #endif

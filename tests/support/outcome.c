@@ -9,11 +9,11 @@ recipe trial_recipe(const trial *self)
                      .hosts = self->job->hosts,
                      .wire_dtype = self->op.wire_dtype};
 
-    if (self->party != NULL) {
-        recipe.count = self->party->count;
-        recipe.ranks = self->party->ranks;
-        recipe.hosts = self->party->hosts;
-        recipe.joined = self->party->joined;
+    if (self->member_set != NULL) {
+        recipe.count = self->member_set->count;
+        recipe.ranks = self->member_set->ranks;
+        recipe.hosts = self->member_set->hosts;
+        recipe.joined = self->member_set->joined;
     }
     return recipe;
 }
@@ -36,17 +36,18 @@ sample trial_sample(const trial *self)
 
 static int member_count(const trial *self)
 {
-    return self->party != NULL ? self->party->count : self->job->size;
+    return self->member_set != NULL ? self->member_set->count : self->job->size;
 }
 
 int trial_rank_of(const trial *self, int member)
 {
-    return self->party != NULL ? self->party->ranks[member] : member;
+    return self->member_set != NULL ? self->member_set->ranks[member] : member;
 }
 
 int trial_own_place(const trial *self)
 {
-    return self->party != NULL ? party_place(self->party, self->job->rank) : self->job->rank;
+    return self->member_set != NULL ? member_set_place(self->member_set, self->job->rank)
+                                    : self->job->rank;
 }
 
 int64_t trial_width(const trial *self)
@@ -78,7 +79,7 @@ static int64_t spread_rows(const trial *self, int from, int to)
     int members = member_count(self);
     uint64_t choices = 2 * (uint64_t)self->rows + 1;
 
-    if (self->party != NULL && self->party->joined[from])
+    if (self->member_set != NULL && self->member_set->joined[from])
         return 0;
     if (self->spread == EVEN)
         return self->rows;

@@ -9,7 +9,7 @@
 
 static char *fenced(size_t bytes)
 {
-    return memset(allocate(bytes), FENCE, bytes);
+    return memset(allocate(bytes), GUARD_VALUE, bytes);
 }
 
 static bool passes_rows(const trial *self)
@@ -21,11 +21,11 @@ bool trial_involves(const trial *self, const job *job)
 {
     if (self->op.collective == ROUNDEL_SEND)
         return job->rank == self->sender || job->rank == self->op.peer;
-    if (self->party == NULL)
+    if (self->member_set == NULL)
         return true;
 
-    int place = party_place(self->party, job->rank);
-    return place >= 0 && !self->party->joined[place];
+    int place = member_set_place(self->member_set, job->rank);
+    return place >= 0 && !self->member_set->joined[place];
 }
 
 static void *provide(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
@@ -41,8 +41,8 @@ static void *provide(roundel_result result, const int64_t *shape, int dimensions
         EXPECT(shape[i] == self->row_shape[i - 1]);
     EXPECT(bytes == (size_t)shape[0] * (values ? trial_row_bytes(self) : sizeof(int64_t)));
 
-    size_t before = FENCE_BYTES + (values ? self->skew : 0);
-    char *memory = fenced(before + bytes + FENCE_BYTES);
+    size_t before = GUARD_BYTES + (values ? self->skew : 0);
+    char *memory = fenced(before + bytes + GUARD_BYTES);
     self->grants[result] = (grant){memory, memory + before, bytes, shape[0], true};
     if (bytes > 0 && values && self->device_copy != NULL)
         return self->job->placement->grant(self, before);
@@ -113,11 +113,11 @@ static void make_lists(trial *self)
 static void make_buffers(trial *self)
 {
     roundel_op *op = &self->op;
-    size_t start = list_bytes(self) + FENCE_BYTES + self->skew;
-    size_t stride = trial_input_bytes(self) + FENCE_BYTES + self->skew;
+    size_t start = list_bytes(self) + GUARD_BYTES + self->skew;
+    size_t stride = trial_input_bytes(self) + GUARD_BYTES + self->skew;
 
     self->list_bytes = list_bytes(self);
-    self->memory_bytes = start + stride + self->output_bytes + FENCE_BYTES;
+    self->memory_bytes = start + stride + self->output_bytes + GUARD_BYTES;
     self->memory = fenced(self->memory_bytes);
 
     char *input = self->memory + start;
@@ -145,7 +145,7 @@ static size_t grant_bytes(const trial *self)
         return 0;
     for (int member = 0; trial_is_sparse(self) && member < trial_recipe(self).count; member++)
         rows += trial_input_rows(self, member);
-    return FENCE_BYTES + self->skew + (size_t)rows * trial_row_bytes(self) + FENCE_BYTES;
+    return GUARD_BYTES + self->skew + (size_t)rows * trial_row_bytes(self) + GUARD_BYTES;
 }
 
 void trial_deliver(trial *self)
@@ -171,8 +171,8 @@ roundel_op *trial_prepare(trial *self, const job *job)
     (void)snprintf(self->name, sizeof self->name, "trial/%" PRIu64, self->seed);
     op->struct_size = sizeof *op;
     op->name = self->name;
-    if (self->party != NULL)
-        op->process_set = self->party->process_set;
+    if (self->member_set != NULL)
+        op->process_set = self->member_set->process_set;
     if (op->collective == ROUNDEL_SEND && job->rank != self->sender) {
         op->collective = ROUNDEL_RECEIVE;
         op->peer = self->sender;
@@ -216,18 +216,6 @@ void trial_discard(trial *self)
 void trial_submit(trial *self, const job *job)
 {
     EXPECT_OK(roundel_submit(job->group, trial_prepare(self, job), &self->request));
-}
-
-void trial_finish(trial *self)
-{
-    EXPECT_OK(roundel_wait(self->request));
-    trial_check(self);
-}
-
-void trial_run(trial *self, const job *job)
-{
-    EXPECT_OK(roundel_execute(job->group, trial_prepare(self, job)));
-    trial_check(self);
 }
 
 trial trial_sum(uint64_t seed, int64_t count)

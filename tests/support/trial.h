@@ -25,25 +25,25 @@ job job_join(void);
 void job_leave(job *self);
 
 /* The members of a process set. */
-typedef struct party {
+typedef struct member_set {
     int process_set;
     int count;
     /* Each member's rank and host, and whether the test has made it join. */
     int *ranks;
     int *hosts;
     bool *joined;
-} party;
+} member_set;
 
-party party_of_all(const job *job);
+member_set member_set_of_all(const job *job);
 
 /* These add and remove the set, so every rank calls them. `ranks` may be in any order. */
-party party_add(const job *job, const int *ranks, int count);
-void party_remove(party *self, const job *job);
+member_set member_set_add(const job *job, const int *ranks, int count);
+void member_set_remove(member_set *self, const job *job);
 
-void party_free(party *self);
+void member_set_free(member_set *self);
 
 /* A rank's place among the members, or -1. */
-int party_place(const party *self, int rank);
+int member_set_place(const member_set *self, int rank);
 
 /* How many rows each member gives, where members may differ. */
 typedef enum spread {
@@ -58,8 +58,8 @@ typedef enum spread {
 
 enum {
     /* Each buffer has this many bytes of this value on either side. */
-    FENCE_BYTES = 64,
-    FENCE = 0xa5
+    GUARD_BYTES = 64,
+    GUARD_VALUE = 0xa5
 };
 
 /* Memory that the allocator gave out. */
@@ -84,8 +84,8 @@ typedef struct trial {
     char *memory;
     roundel_request *request;
 
-    /* These may be set first too. Without a party, all ranks take part. */
-    const party *party;
+    /* These may be set first too. Without a member set, all ranks take part. */
+    const member_set *member_set;
     int64_t row_shape[2];
     int row_dimensions;
     spread spread;

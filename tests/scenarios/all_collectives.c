@@ -8,14 +8,14 @@ enum {
     GROUP_LENGTH = 3
 };
 
-typedef struct tour {
+typedef struct runner {
     job job;
     /* The same on all ranks, as is all that is drawn from it. */
     uint64_t seed;
     bool has_failed;
-} tour;
+} runner;
 
-static bool succeeds(tour *self, roundel_status status)
+static bool succeeds(runner *self, roundel_status status)
 {
     if (status != ROUNDEL_OK && !self->has_failed)
         puts(roundel_last_error());
@@ -23,14 +23,14 @@ static bool succeeds(tour *self, roundel_status status)
     return status == ROUNDEL_OK;
 }
 
-static trial next_trial(tour *self, roundel_collective collective, int64_t most_rows)
+static trial next_trial(runner *self, roundel_collective collective, int64_t most_rows)
 {
     self->seed = self->seed * 6364136223846793005U + 1442695040888963407U;
     return trial_of(collective, self->seed >> 32,
                     most_rows - (int64_t)(self->seed >> 40) % (most_rows / 2), WIDTH);
 }
 
-static void conclude(tour *self, trial *done, roundel_status status)
+static void conclude(runner *self, trial *done, roundel_status status)
 {
     if (succeeds(self, status))
         trial_check(done);
@@ -38,13 +38,13 @@ static void conclude(tour *self, trial *done, roundel_status status)
         trial_discard(done);
 }
 
-static void visit(tour *self, trial *next)
+static void run_trial(runner *self, trial *next)
 {
     if (!self->has_failed && trial_involves(next, &self->job))
         conclude(self, next, roundel_execute(self->job.group, trial_prepare(next, &self->job)));
 }
 
-static void visit_collectives(tour *self, int64_t most_rows)
+static void check_collectives(runner *self, int64_t most_rows)
 {
     static const roundel_op stops[] = {
         {.collective = ROUNDEL_ALLREDUCE},
@@ -71,11 +71,11 @@ static void visit_collectives(tour *self, int64_t most_rows)
         next.op.peer = stop->peer;
         if (stop->collective == ROUNDEL_ALLGATHER || stop->collective == ROUNDEL_ALLTOALL)
             next.spread = UNEVEN;
-        visit(self, &next);
+        run_trial(self, &next);
     }
 }
 
-static void visit_group(tour *self)
+static void check_group(runner *self)
 {
     trial trials[GROUP_LENGTH];
     roundel_op ops[GROUP_LENGTH];
@@ -93,24 +93,24 @@ static void visit_group(tour *self)
         conclude(self, &trials[i], status == ROUNDEL_OK ? roundel_wait(requests[i]) : status);
 }
 
-static void visit_set(tour *self)
+static void check_set(runner *self)
 {
     int ranks[] = {0, 2};
-    party pair = {.count = 2, .ranks = ranks, .hosts = (int[2]){0}, .joined = (bool[2]){0}};
+    member_set pair = {.count = 2, .ranks = ranks, .hosts = (int[2]){0}, .joined = (bool[2]){0}};
     trial next = next_trial(self, ROUNDEL_ALLREDUCE, 10);
     roundel_group *group = self->job.group;
 
     if (self->has_failed ||
         !succeeds(self, roundel_add_process_set(group, ranks, 2, &pair.process_set)))
         return;
-    next.party = &pair;
-    visit(self, &next);
+    next.member_set = &pair;
+    run_trial(self, &next);
     if (!self->has_failed)
         succeeds(self, roundel_remove_process_set(group, pair.process_set));
 }
 
 /* The others stand in for rank 1's barrier. */
-static void visit_join(tour *self)
+static void check_join(runner *self)
 {
     roundel_op op = {.struct_size = sizeof op, .collective = ROUNDEL_JOIN};
 
@@ -123,7 +123,7 @@ static void visit_join(tour *self)
 /* For three ranks or more, on one host. The last line is "done", or the first failure. */
 static void travel(uint64_t seed, bool is_endless)
 {
-    tour self = {.seed = seed};
+    runner self = {.seed = seed};
 
     if (!succeeds(&self, roundel_init(NULL, &self.job.group)))
         return;
@@ -132,11 +132,11 @@ static void travel(uint64_t seed, bool is_endless)
     if (is_endless)
         puts("running");
     do {
-        visit_collectives(&self, 10);
-        visit_collectives(&self, MANY_ROWS);
-        visit_group(&self);
-        visit_set(&self);
-        visit_join(&self);
+        check_collectives(&self, 10);
+        check_collectives(&self, MANY_ROWS);
+        check_group(&self);
+        check_set(&self);
+        check_join(&self);
     } while (is_endless && !self.has_failed);
     if (succeeds(&self, roundel_shutdown(self.job.group)) && !self.has_failed)
         puts("done");

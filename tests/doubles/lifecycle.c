@@ -8,8 +8,6 @@ enum {
     MOST_POLLS = 3
 };
 
-pthread_mutex_t communicators_lock = PTHREAD_MUTEX_INITIALIZER;
-
 static const char abort_call[] = "ncclCommAbort";
 
 static void occupy(ncclComm_t self, const char *call)
@@ -43,18 +41,12 @@ ncclResult_t leave(ncclComm_t self, ncclResult_t result)
     return result;
 }
 
-void latch(ncclComm_t self, ncclResult_t error, const char *explanation)
-{
-    self->explanation = explanation;
-    self->error = error;
-}
-
 static void put_on_stream(launch *work)
 {
     ncclComm_t self = work->comm;
 
-    tally(DOUBLE_NCCL_LAUNCHES, 1);
-    tally(DOUBLE_NCCL_CALLS, work->count);
+    counter_add(DOUBLE_NCCL_LAUNCHES, 1);
+    counter_add(DOUBLE_NCCL_CALLS, work->count);
     take_turns(work);
     /* As in NCCL, a communicator's launches run in order whatever their streams. */
     if (self->last_launch.stream != work->stream)
@@ -75,11 +67,11 @@ ncclResult_t submit(launch *work)
     return ncclSuccess;
 }
 
-static void join_founder(ncclComm_t self)
+static void join_bootstrap(ncclComm_t self)
 {
-    if (self->founding)
-        pthread_join(self->founder, NULL);
-    self->founding = false;
+    if (self->is_bootstrapping)
+        pthread_join(self->bootstrap_thread, NULL);
+    self->is_bootstrapping = false;
 }
 
 static ncclResult_t poll_once(ncclComm_t self)
@@ -94,7 +86,7 @@ static ncclResult_t poll_once(ncclComm_t self)
         --self->polls_left > 0)
         return ncclInProgress;
 
-    join_founder(self);
+    join_bootstrap(self);
     if (self->waiting != NULL)
         put_on_stream(self->waiting);
     self->waiting = NULL;
@@ -128,14 +120,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     pthread_mutex_unlock(&communicators_lock);
 
     occupy(self, __func__);
-    self->founding = true;
-    REQUIRE(pthread_create(&self->founder, NULL, found, self) == 0, "cannot start a thread");
+    self->is_bootstrapping = true;
+    REQUIRE(pthread_create(&self->bootstrap_thread, NULL, bootstrap, self) == 0,
+            "cannot start a thread");
     if (!self->blocking) {
         self->polls_left = 1 + draw(MOST_POLLS);
         return leave(self, ncclInProgress);
     }
 
-    join_founder(self);
+    join_bootstrap(self);
     if (self->error == ncclSuccess)
         return leave(self, ncclSuccess);
     /* A blocking call that fails leaves its caller nothing to abort. */
@@ -176,11 +169,18 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
     return leave(comm, ncclSuccess);
 }
 
+void begin_abort(ncclComm_t self)
+{
+    occupy(self, abort_call);
+    self->aborted = true;
+    leave(self, ncclSuccess);
+}
+
 /* Like NCCL's, it waits for the stream to get past the communicator's work. */
 void finish_abort(ncclComm_t self)
 {
     occupy(self, abort_call);
-    join_founder(self);
+    join_bootstrap(self);
     if (self->waiting != NULL)
         launch_free(self->waiting);
     self->waiting = NULL;
@@ -189,19 +189,6 @@ void finish_abort(ncclComm_t self)
     close_links(self);
     handle_release(self, HANDLE_COMMUNICATOR, abort_call);
     leave(self, ncclSuccess);
-}
-
-ncclResult_t ncclCommAbort(ncclComm_t comm)
-{
-    if (comm == NULL)
-        return ncclSuccess;
-
-    occupy(comm, abort_call);
-    comm->aborted = true;
-    leave(comm, ncclSuccess);
-    if (!defer_abort(comm))
-        finish_abort(comm);
-    return ncclSuccess;
 }
 
 ncclResult_t ncclGetVersion(int *version)

@@ -17,13 +17,13 @@ enum {
     REDIAL_MICROSECONDS = 1000
 };
 
-typedef struct greeting {
+typedef struct hello {
     int rank;
     int size;
     int process;
     int device;
     channel channel;
-} greeting;
+} hello;
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
@@ -58,20 +58,20 @@ static bool await_input(ncclComm_t self, int socket)
     struct pollfd watched = {.fd = socket, .events = POLLIN};
 
     while (!self->aborted) {
-        if (poll(&watched, 1, PATIENCE_MILLISECONDS) > 0)
+        if (poll(&watched, 1, ABORT_POLL_MILLISECONDS) > 0)
             return true;
     }
     return false;
 }
 
-static bool greet(ncclComm_t self, int socket, channel channel)
+static bool send_hello(ncclComm_t self, int socket, channel channel)
 {
-    greeting ours = {self->rank, self->size, getpid(), self->device, channel};
+    hello ours = {self->rank, self->size, getpid(), self->device, channel};
 
     return send(socket, &ours, sizeof ours, MSG_NOSIGNAL) == sizeof ours;
 }
 
-static bool hear(ncclComm_t self, int socket, greeting *theirs)
+static bool receive_hello(ncclComm_t self, int socket, hello *theirs)
 {
     if (!await_input(self, socket) ||
         recv(socket, theirs, sizeof *theirs, MSG_WAITALL) != sizeof *theirs)
@@ -95,20 +95,20 @@ static bool dial(ncclComm_t self, int rank, channel channel)
             return false;
         usleep(REDIAL_MICROSECONDS);
     }
-    return greet(self, socket, channel);
+    return send_hello(self, socket, channel);
 }
 
 static bool answer(ncclComm_t self, int listener)
 {
-    greeting theirs;
+    hello theirs;
 
     if (!await_input(self, listener))
         return false;
 
     int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     REQUIRE(socket >= 0, "cannot accept a rank: %s", strerror(errno));
-    if (hear(self, socket, &theirs))
-        return greet(self, socket, theirs.channel);
+    if (receive_hello(self, socket, &theirs))
+        return send_hello(self, socket, theirs.channel);
     close(socket);
     return false;
 }
@@ -116,16 +116,16 @@ static bool answer(ncclComm_t self, int listener)
 static bool connect_all(ncclComm_t self, int listener)
 {
     int below = self->rank * CHANNELS;
-    bool well = true;
-    greeting theirs;
+    bool is_ok = true;
+    hello theirs;
 
-    for (int i = 0; well && i < below; i++)
-        well = dial(self, i / CHANNELS, (channel)(i % CHANNELS));
-    for (int i = below + CHANNELS; well && i < self->size * CHANNELS; i++)
-        well = answer(self, listener);
-    for (int i = 0; well && i < below; i++)
-        well = hear(self, self->peers[i / CHANNELS].sockets[i % CHANNELS], &theirs);
-    return well;
+    for (int i = 0; is_ok && i < below; i++)
+        is_ok = dial(self, i / CHANNELS, (channel)(i % CHANNELS));
+    for (int i = below + CHANNELS; is_ok && i < self->size * CHANNELS; i++)
+        is_ok = answer(self, listener);
+    for (int i = 0; is_ok && i < below; i++)
+        is_ok = receive_hello(self, self->peers[i / CHANNELS].sockets[i % CHANNELS], &theirs);
+    return is_ok;
 }
 
 static bool share_a_device(ncclComm_t self)
@@ -140,7 +140,7 @@ static bool share_a_device(ncclComm_t self)
     return false;
 }
 
-void *found(void *communicator)
+void *bootstrap(void *communicator)
 {
     ncclComm_t self = communicator;
     struct sockaddr_un address = address_of(self, self->rank);
