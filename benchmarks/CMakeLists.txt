@@ -13,7 +13,7 @@ if(MPI_C_FOUND)
     add_executable(mpi_rank comparison/mpi_rank.c)
     target_link_libraries(mpi_rank PRIVATE comparison_rank MPI::MPI_C)
 
-    add_executable(through_mpi through_mpi.c turns.c turns_mpi.c)
+    add_executable(through_mpi through_mpi.c turns.c)
     target_link_libraries(through_mpi PRIVATE Roundel::roundel MPI::MPI_C)
 else()
     message(STATUS "Roundel: skipping the comparisons with MPI, which was not found")

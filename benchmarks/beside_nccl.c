@@ -41,7 +41,7 @@ typedef struct benchmark {
 static roundel_group *group;
 
 /* The other ranks find this one lost. Exit handlers could wait for a device that waits for them. */
-void give_up(const char *reason)
+static _Noreturn void give_up(const char *reason)
 {
     (void)fprintf(stderr, "beside_nccl: %s\n", reason);
     _Exit(EXIT_FAILURE);
@@ -65,7 +65,7 @@ static void expect_nccl(ncclResult_t result)
         give_up(ncclGetErrorString(result));
 }
 
-double on_slowest_rank(double seconds)
+static double on_slowest_rank(double seconds)
 {
     expect_roundel(
         roundel_allreduce(group, "slowest", &seconds, &seconds, 1, ROUNDEL_FLOAT64, ROUNDEL_MAX));
@@ -204,7 +204,7 @@ static void run_subject(benchmark *self, const char *subject)
         check(self, variant, host);
     free(host);
 
-    times all = take_turns(step, self, variants);
+    times all = take_turns(&(workload){step, self, variants, on_slowest_rank});
     for (int variant = ROUNDEL; variant < variants && roundel_rank(group) == 0; variant++)
         print_row(subject, &all, variant);
     free_tensors(self);

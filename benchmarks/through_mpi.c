@@ -40,6 +40,19 @@ typedef struct benchmark {
     int *parts;
 } benchmark;
 
+static double on_slowest_rank(double seconds)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return seconds;
+}
+
+static _Noreturn void give_up(const char *reason)
+{
+    (void)fprintf(stderr, "%s\n", reason);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    abort();
+}
+
 static void call_mpi(const benchmark *self, float *output)
 {
     const void *input = self->kind->in_place ? MPI_IN_PLACE : self->input;
@@ -125,7 +138,7 @@ static void run_size(benchmark *self, long bytes)
     /* Any other value would overflow after a hundred sums in place. */
     memset(self->input, 0, (size_t)bytes);
 
-    times all = take_turns(call, self, VARIANTS);
+    times all = take_turns(&(workload){call, self, VARIANTS, on_slowest_rank});
     spread ratio = ratio_of(&all, ROUNDEL, DIRECT);
     if (self->rank == 0)
         printf("%-17s %10ld %11.1f %11.1f %6.2f  %.2f-%.2f\n", self->kind->name, bytes,

@@ -15,27 +15,26 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static double time_turn(void (*call)(const void *, int), const void *subject, int variant,
-                        int calls)
+static double time_turn(const workload *work, int variant, int calls)
 {
-    call(subject, variant);
+    work->call(work->subject, variant);
 
     double began = now();
     for (int i = 0; i < calls; i++)
-        call(subject, variant);
-    return on_slowest_rank((now() - began) / calls);
+        work->call(work->subject, variant);
+    return work->on_slowest_rank((now() - began) / calls);
 }
 
-times take_turns(void (*call)(const void *subject, int variant), const void *subject, int variants)
+times take_turns(const workload *work)
 {
     int calls[MOST_VARIANTS];
     times all = {0};
 
-    for (int variant = 0; variant < variants; variant++)
-        calls[variant] = (int)(turn_seconds / time_turn(call, subject, variant, 3)) + 1;
+    for (int variant = 0; variant < work->variants; variant++)
+        calls[variant] = (int)(turn_seconds / time_turn(work, variant, 3)) + 1;
     for (int round = 0; round < ROUNDS; round++) {
-        for (int variant = 0; variant < variants; variant++)
-            all.of[variant][round] = time_turn(call, subject, variant, calls[variant]);
+        for (int variant = 0; variant < work->variants; variant++)
+            all.of[variant][round] = time_turn(work, variant, calls[variant]);
     }
     return all;
 }

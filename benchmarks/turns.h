@@ -18,20 +18,21 @@ typedef struct spread {
     double upper_quartile;
 } spread;
 
+/* What there is to time. */
+typedef struct workload {
+    void (*call)(const void *subject, int variant);
+    const void *subject;
+    int variants;
+    /* Returns the greatest of all ranks' times. */
+    double (*on_slowest_rank)(double seconds);
+} workload;
+
 /* Every rank calls it. */
-times take_turns(void (*call)(const void *subject, int variant), const void *subject, int variants);
+times take_turns(const workload *work);
 
 double median_microseconds(const times *self, int variant);
 
 /* Of one's time over the other's in the same round. */
 spread ratio_of(const times *self, int one, int other);
-
-/* The program supplies these two. Under MPI, turns_mpi.c does. */
-
-/* The greatest of all ranks' times. */
-double on_slowest_rank(double seconds);
-
-/* Ends the whole job. */
-_Noreturn void give_up(const char *reason);
 
 #endif
