@@ -27,7 +27,7 @@ static double time_turn(const workload *work, int variant, int calls)
 
 times take_turns(const workload *work)
 {
-    int calls[MOST_VARIANTS];
+    int calls[MOST_VARIANTS] = {0};
     times all = {0};
 
     for (int variant = 0; variant < work->variants; variant++)

@@ -9,13 +9,13 @@ enum {
     BURST = 100
 };
 
-typedef struct bundle {
+typedef struct op_group {
     trial items[ITEMS];
     roundel_op ops[ITEMS];
     roundel_request *requests[ITEMS];
-} bundle;
+} op_group;
 
-static void prepare_bundle(bundle *self, const job *job)
+static void prepare_op_group(op_group *self, const job *job)
 {
     static const roundel_collective kinds[ITEMS] = {ROUNDEL_ALLREDUCE, ROUNDEL_ALLGATHER,
                                                     ROUNDEL_ALLREDUCE, ROUNDEL_BROADCAST};
@@ -26,9 +26,9 @@ static void prepare_bundle(bundle *self, const job *job)
     }
 }
 
-static void run_bundle(bundle *self, const job *job)
+static void run_op_group(op_group *self, const job *job)
 {
-    prepare_bundle(self, job);
+    prepare_op_group(self, job);
     EXPECT_OK(roundel_submit_grouped(job->group, self->ops, ITEMS, self->requests));
     for (int i = 0; i < ITEMS; i++) {
         EXPECT_OK(roundel_wait(self->requests[i]));
@@ -37,7 +37,7 @@ static void run_bundle(bundle *self, const job *job)
 }
 
 /* The submit itself may give the failure, or else every request must. */
-static void expect_all_to_fail(bundle *self, const job *job, int count, roundel_status wanted)
+static void expect_all_to_fail(op_group *self, const job *job, int count, roundel_status wanted)
 {
     roundel_status status = roundel_submit_grouped(job->group, self->ops, count, self->requests);
 
@@ -53,13 +53,13 @@ static void expect_all_to_fail(bundle *self, const job *job, int count, roundel_
 SCENARIO(grouped_refusal)
 {
     job job = job_join();
-    bundle all;
+    op_group all;
     trial pending = trial_sum(1, 100);
     roundel_op *odd = &all.ops[ODD_ITEM];
 
     if (job.rank == 1) {
         trial_submit(&pending, &job);
-        prepare_bundle(&all, &job);
+        prepare_op_group(&all, &job);
         if (mentions(argument, "argument"))
             odd->input = NULL;
         else
@@ -67,7 +67,7 @@ SCENARIO(grouped_refusal)
         expect_all_to_fail(&all, &job, ITEMS,
                            odd->input == NULL ? ROUNDEL_ERROR_INVALID : ROUNDEL_ERROR_DUPLICATE);
     }
-    run_bundle(&all, &job);
+    run_op_group(&all, &job);
     if (job.rank != 1)
         trial_submit(&pending, &job);
     trial_finish(&pending);
@@ -79,12 +79,12 @@ SCENARIO(grouped_refusal)
 SCENARIO(grouped_mismatch)
 {
     job job = job_join();
-    bundle all;
+    op_group all;
     roundel_op *odd = &all.ops[ODD_ITEM];
     bool is_odd = job.rank == 1;
     const int64_t transposed[] = {3, 20 + ODD_ITEM};
 
-    prepare_bundle(&all, &job);
+    prepare_op_group(&all, &job);
     for (int i = 0; i < ITEMS; i++)
         all.ops[i].ordered = mentions(argument, "ordered");
     if (is_odd && mentions(argument, "dtype"))
@@ -96,7 +96,7 @@ SCENARIO(grouped_mismatch)
     expect_all_to_fail(&all, &job, ITEMS - (is_odd && mentions(argument, "length")),
                        ROUNDEL_ERROR_MISMATCH);
     EXPECT(counters_of(&job).operations == 0);
-    run_bundle(&all, &job);
+    run_op_group(&all, &job);
     job_leave(&job);
 }
 
