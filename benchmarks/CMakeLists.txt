@@ -8,6 +8,10 @@ add_executable(floor_rank comparison/floor_rank.c)
 target_link_libraries(floor_rank PRIVATE comparison_rank)
 target_compile_options(floor_rank PRIVATE -O3 -march=native)
 
+add_executable(ring_shift ring_shift.c)
+target_compile_definitions(ring_shift PRIVATE _GNU_SOURCE)
+target_link_libraries(ring_shift PRIVATE Roundel::roundel)
+
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
     add_executable(mpi_rank comparison/mpi_rank.c)

@@ -89,14 +89,14 @@ void descriptor_close(int *descriptor)
 }
 
 /* One byte, and a descriptor beside it. */
-typedef struct envelope {
+typedef struct fd_message {
     char byte;
     struct iovec part;
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
-} envelope;
+} fd_message;
 
-static struct msghdr *envelope_init(envelope *self)
+static struct msghdr *fd_message_init(fd_message *self)
 {
     memset(self, 0, sizeof *self);
     self->part = (struct iovec){&self->byte, 1};
@@ -109,8 +109,8 @@ static struct msghdr *envelope_init(envelope *self)
 
 bool descriptor_send(int socket, int file)
 {
-    envelope sent;
-    struct msghdr *message = envelope_init(&sent);
+    fd_message sent;
+    struct msghdr *message = fd_message_init(&sent);
     struct cmsghdr header = {
         .cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
 
@@ -121,8 +121,8 @@ bool descriptor_send(int socket, int file)
 
 int descriptor_receive(int socket)
 {
-    envelope received;
-    struct msghdr *message = envelope_init(&received);
+    fd_message received;
+    struct msghdr *message = fd_message_init(&received);
     ssize_t got = recvmsg(socket, message, MSG_CMSG_CLOEXEC);
     int file = -1;
 

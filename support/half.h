@@ -23,7 +23,7 @@ enum {
      * one of 15. */
     HALF_SHIFT = 13,
     HALF_REBIAS = (127 - 15) << 23,
-    BRAIN_NAN = 0x7fc0
+    BFLOAT_NAN = 0x7fc0
 };
 
 typedef union float_bits {
@@ -76,16 +76,16 @@ EVERYWHERE uint32_t float_to_half(float value)
     return magnitude > FLOAT_INFINITY ? HALF_NAN : half;
 }
 
-EVERYWHERE float brain_to_float(uint32_t brain)
+EVERYWHERE float bfloat_to_float(uint32_t bfloat)
 {
-    return float_of(brain << 16);
+    return float_of(bfloat << 16);
 }
 
-EVERYWHERE uint32_t float_to_brain(float value)
+EVERYWHERE uint32_t float_to_bfloat(float value)
 {
     uint32_t rounded = round_off_bits(bits_of(value), 16);
 
-    return (bits_of(value) & FLOAT_MAGNITUDE) > FLOAT_INFINITY ? BRAIN_NAN : rounded;
+    return (bits_of(value) & FLOAT_MAGNITUDE) > FLOAT_INFINITY ? BFLOAT_NAN : rounded;
 }
 
 #endif

@@ -44,7 +44,7 @@ static bool are_within(letters a, letters b, size_t edits)
            (are_swapped && are_within(after(a, 2), after(b, 2), edits - 1));
 }
 
-/* 0 for words that are not alike. A common stem counts for less than any slip of the fingers. */
+/* 0 for words that are not alike. A common stem counts for less than any typing mistake. */
 static size_t distance_to(const spelling *self, letters known)
 {
     size_t shorter = MIN(self->length, known.count);

@@ -66,7 +66,7 @@ void text_add_errno(text *out, int code)
 
 /* The character at `at` if it is one beyond ASCII that controls a terminal, breaks a line or turns
  * the text round, and otherwise 0. */
-static unsigned steering_character(const unsigned char *at, ptrdiff_t room)
+static unsigned control_character(const unsigned char *at, ptrdiff_t room)
 {
     if (room >= 2 && at[0] == 0xc2 && (at[1] & 0xe0) == 0x80)
         return at[1];
@@ -81,15 +81,15 @@ void text_add_escaped(text *out, const char *begin, const char *end)
 {
     for (const char *at = begin; at < end; at++) {
         unsigned char byte = (unsigned char)*at;
-        unsigned steering = steering_character((const unsigned char *)at, end - at);
+        unsigned control = control_character((const unsigned char *)at, end - at);
 
         if (byte == '"' || byte == '\\') {
             text_add(out, "\\%c", byte);
         } else if (byte < ' ' || byte == 0x7f) {
             text_add(out, "\\x%02x", byte);
-        } else if (steering != 0) {
-            text_add(out, "\\u%04x", steering);
-            at += steering < 0x800 ? 1 : 2;
+        } else if (control != 0) {
+            text_add(out, "\\u%04x", control);
+            at += control < 0x800 ? 1 : 2;
         } else {
             text_add(out, "%c", byte);
         }

@@ -7,7 +7,7 @@
 #include "command.h"
 #include "macros.h"
 #include "parse.h"
-#include "survey.h"
+#include "client.h"
 #include "text.h"
 
 enum {
@@ -27,10 +27,10 @@ static const flag flags[] = {
     HELP_FLAG,
 };
 
-typedef struct wishes {
+typedef struct arguments {
     bool given[COUNT_OF(flags)];
     int process;
-} wishes;
+} arguments;
 
 static const char *string_in(const json_t *object, const char *key)
 {
@@ -122,39 +122,39 @@ static void print_job(const json_t *job, bool wants_all)
     }
 }
 
-static int print_jobs(json_t *jobs, const wishes *wishes)
+static int print_jobs(json_t *jobs, const arguments *arguments)
 {
     bool all_answered = json_array_size(jobs) > 0;
     json_t *whole = json_pack("{sisO}", "format_version", FORMAT_VERSION, "jobs", jobs);
 
-    if (wishes->given[FLAG_JSON] &&
+    if (arguments->given[FLAG_JSON] &&
         json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10)) == 0)
         putchar('\n');
     json_decref(whole);
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         all_answered &= json_is_null(json_object_get(json_array_get(jobs, i), "error"));
-        if (wishes->given[FLAG_JSON])
+        if (arguments->given[FLAG_JSON])
             continue;
         printf("%s", i > 0 ? "\n" : "");
-        print_job(json_array_get(jobs, i), wishes->given[FLAG_ALL]);
+        print_job(json_array_get(jobs, i), arguments->given[FLAG_ALL]);
     }
     if (json_array_size(jobs) == 0)
         complain("no job of yours has %s; run this where rank 0 runs",
-                 wishes->process != 0 ? "that process as its rank 0" : "its rank 0 on this host");
+                 arguments->process != 0 ? "that process as its rank 0" : "its rank 0 on this host");
     return all_answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static roundel_status apply(const flag_use *use, void *user, roundel_fault *fault)
 {
     (void)fault;
-    ((wishes *)user)->given[use->index] = true;
+    ((arguments *)user)->given[use->index] = true;
     return ROUNDEL_OK;
 }
 
 static roundel_status take_process(char ***words, void *user, roundel_fault *fault)
 {
     const char *word = *(*words)++;
-    wishes *out = user;
+    arguments *out = user;
     int64_t process;
 
     if (out->process != 0 || !parse_integer(word, 1, INT_MAX, &process))
@@ -167,18 +167,18 @@ static roundel_status take_process(char ***words, void *user, roundel_fault *fau
 static int perform(char **words)
 {
     roundel_fault fault = {ROUNDEL_ERROR_NO_MEMORY, "out of memory"};
-    wishes wishes = {0};
-    int status = command_read(&status_command, words, &wishes);
+    arguments arguments = {0};
+    int status = command_read(&status_command, words, &arguments);
 
     if (status != GO_ON)
         return status;
 
-    json_t *jobs = survey_jobs(wishes.process, &fault);
+    json_t *jobs = status_query_jobs(arguments.process, &fault);
     if (jobs == NULL) {
         complain("%s", fault.message);
         return EXIT_FAILURE;
     }
-    status = print_jobs(jobs, &wishes);
+    status = print_jobs(jobs, &arguments);
     json_decref(jobs);
     return status;
 }

@@ -1,11 +1,11 @@
-/* The groups of an elastic job, one after another. */
+#include "elastic.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <poll.h>
 
 #include "clock.h"
 #include "error.h"
-#include "group.h"
 #include "macros.h"
 #include "membership/agent.h"
 
@@ -60,7 +60,7 @@ static void give_up(agent *agent, roundel_group *group, bool after_timeout)
 
 static bool has_timed_out(const roundel_group *group)
 {
-    const roundel_fault *cause = driver_cause_of_end(&group->driver);
+    const roundel_fault *cause = progress_cause_of_end(group->progress);
 
     return cause != NULL && cause->status == ROUNDEL_ERROR_TIMEOUT;
 }
@@ -90,7 +90,7 @@ static roundel_status form_group(agent *agent, uint64_t epoch, roundel_group **o
         return status;
 
     self->local_rank = agent_keep_local_rank(agent, self->local_rank);
-    agent_run(agent, &self->driver.is_closed, self->options.timeout);
+    agent_run(agent, progress_end_flag(self->progress), self->options.timeout);
     *out = self;
     return ROUNDEL_OK;
 }
@@ -111,7 +111,8 @@ static roundel_status await_newcomers(roundel_group *group, double deadline)
     return status;
 }
 
-static roundel_status assemble(agent *agent, roundel_group **out, roundel_fault *fault)
+static roundel_status form_large_enough_group(agent *agent, roundel_group **out,
+                                              roundel_fault *fault)
 {
     const options *options = agent_options(agent);
     double deadline = INFINITY;
@@ -147,7 +148,7 @@ static roundel_status assemble(agent *agent, roundel_group **out, roundel_fault 
 /* A failure ends the agent too. */
 static roundel_status next_group(agent *agent, roundel_group **out, roundel_fault *fault)
 {
-    roundel_status status = assemble(agent, out, fault);
+    roundel_status status = form_large_enough_group(agent, out, fault);
 
     if (status != ROUNDEL_OK)
         agent_stop(agent);
@@ -166,12 +167,11 @@ roundel_status elastic_begin(const roundel_config *config, const options *option
 
 void elastic_end(roundel_group *group)
 {
-    if (group->agent != NULL)
-        agent_stop(group->agent);
+    agent_stop(group->agent);
     group->agent = NULL;
 }
 
-roundel_status group_check_recovery(const roundel_group *group)
+roundel_status elastic_check_recovery(const roundel_group *group)
 {
     if (thread_is_in_callback())
         return refuse("roundel_recover blocks, so a callback cannot call it");
@@ -191,7 +191,7 @@ roundel_status roundel_recover(roundel_group **group)
 
     if (group == NULL || *group == NULL)
         return refuse("roundel_recover: group is NULL");
-    if (group_check_recovery(*group) != ROUNDEL_OK)
+    if (elastic_check_recovery(*group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
 
     roundel_group *old = *group;

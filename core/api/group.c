@@ -4,27 +4,13 @@
 
 #include "descriptor.h"
 #include "error.h"
-#include "structs.h"
-
-roundel_status load_settings(options *options, instruction_set *instructions,
-                             const char *const *overrides, roundel_fault *fault)
-{
-    if (options_load(options, overrides, fault) != ROUNDEL_OK)
-        return fault->status;
-
-    *instructions = kernels_choose((instruction_set)options->kernels);
-    if (kernels_for(*instructions) == NULL)
-        return fail(fault, ROUNDEL_ERROR_INVALID,
-                    "ROUNDEL_KERNELS=%s: this processor cannot run them; its best is %s",
-                    instruction_set_names[*instructions],
-                    instruction_set_names[kernels_choose(INSTRUCTIONS_AUTO)]);
-    return ROUNDEL_OK;
-}
 
 static void free_group(roundel_group *self)
 {
+    progress_free(self->progress);
+    timeline_free(&self->timeline);
     engine_free(&self->engine);
-    harbour_close(&self->harbour);
+    device_manager_free(&self->devices);
     topology_free(&self->job.topology);
     free(self);
 }
@@ -36,10 +22,8 @@ void group_retain(roundel_group *group)
 
 void group_release(roundel_group *group)
 {
-    if (atomic_fetch_sub(&group->references, 1) > 1)
-        return;
-    driver_free(&group->driver);
-    free_group(group);
+    if (atomic_fetch_sub(&group->references, 1) == 1)
+        free_group(group);
 }
 
 bool group_is_own(const roundel_group *group)
@@ -78,47 +62,27 @@ static void note_placement(roundel_group *self)
              algorithm_names[self->options.algorithm], instruction_set_names[self->instructions]);
 }
 
-static device_use device_use_of(const roundel_group *self)
-{
-    if (self->job.module.device != NULL)
-        return self->job.module.run != NULL ? DEVICE_ALWAYS : DEVICE_NEVER;
-    return self->options.transport.choice == TRANSPORT_AUTO ? DEVICE_WHERE_POSSIBLE : DEVICE_NEVER;
-}
-
-static roundel_status start_threads(roundel_group *self, roundel_fault *fault)
-{
-    roundel_status status = ROUNDEL_OK;
-
-    driver_init(&self->driver, &self->engine, self->job.room);
-    self->timeline_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (self->job.is_recorded && self->rank == 0)
-        status = group_open_timeline(self, self->options.timeline, fault);
-    if (self->job.is_recorded)
-        collector_start_at_once(&self->driver.collector);
-    if (status == ROUNDEL_OK && (status = driver_start(&self->driver, fault)) == ROUNDEL_OK)
-        return status;
-
-    if (self->trace_writer != NULL)
-        trace_writer_end(self->trace_writer);
-    trace_writer_join(self->trace_writer);
-    driver_free(&self->driver);
-    return status;
-}
-
 static roundel_status start(roundel_group *self, roundel_fault *fault)
 {
     const options *options = &self->options;
-    policy policy = {.algorithm = (algorithm)options->algorithm,
-                     .device_use = device_use_of(self),
-                     .fusion_threshold = options->fusion_threshold,
-                     .options = options,
-                     .process = getpid()};
+    formed_job *job = &self->job;
 
     self->instructions = kernels_choose((instruction_set)options->kernels);
-    if (!engine_init(&self->engine, &self->job.routes, kernels_for(self->instructions), policy))
+    device_manager_init(&self->devices, options, &job->topology, job->routes.rank, &job->module);
+
+    engine_config config = {.kernels = kernels_for(self->instructions),
+                            .algorithm = (algorithm)options->algorithm,
+                            .device_use = device_manager_use(&self->devices),
+                            .fusion_threshold = options->fusion_threshold,
+                            .options = options,
+                            .process = getpid()};
+    if (!engine_init(&self->engine, &job->routes, &config) ||
+        !timeline_init(&self->timeline, &self->engine.control, options))
         return fail_no_memory(fault);
     note_placement(self);
-    return start_threads(self, fault);
+    if (job->is_recorded && timeline_start_at_once(&self->timeline, fault) != ROUNDEL_OK)
+        return fault->status;
+    return progress_start(&self->engine, &self->timeline, job->cores, &self->progress, fault);
 }
 
 roundel_group *group_new(void)
@@ -127,7 +91,6 @@ roundel_group *group_new(void)
 
     if (self != NULL) {
         self->references = 1;
-        self->harbour = (harbour){&self->options, &self->job, .mutex = PTHREAD_MUTEX_INITIALIZER};
         self->generation = descriptor_generation();
     }
     return self;
@@ -142,70 +105,15 @@ roundel_status group_launch(roundel_group *self, roundel_status so_far, roundel_
     return status;
 }
 
-static roundel_status begin(const roundel_config *config, roundel_group **out, roundel_fault *fault)
-{
-    instruction_set instructions;
-    options options;
-
-    if (load_settings(&options, &instructions, config->options, fault) != ROUNDEL_OK)
-        return fault->status;
-    options.logger = config->logger;
-    options.logger_user = config->logger_user;
-    /* The environment describes the launcher's job, and this group is another. */
-    if (config->size != 0 && !options_override(config->options, "ROUNDEL_MIN_RANKS"))
-        options.min_ranks = 0;
-    if (options.min_ranks > 0)
-        return elastic_begin(config, &options, out, fault);
-
-    roundel_group *self = group_new();
-    if (self == NULL)
-        return fail_no_memory(fault);
-    self->options = options;
-
-    roundel_status status =
-        group_launch(self, bootstrap(config, &self->options, &self->job, fault), fault);
-    *out = status == ROUNDEL_OK ? self : NULL;
-    return status;
-}
-
-roundel_status roundel_init(const roundel_config *config, roundel_group **out)
-{
-    roundel_config adopted = {0};
-    roundel_fault fault;
-
-    if (out == NULL)
-        return refuse("roundel_init: out is NULL");
-    *out = NULL;
-    if (thread_is_in_callback())
-        return refuse("roundel_init blocks, so a callback cannot call it");
-    if (config != NULL &&
-        adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, store_user), config,
-                     "roundel_config", &fault) != ROUNDEL_OK)
-        return report_fault(&fault);
-    return begin(&adopted, out, &fault) == ROUNDEL_OK ? ROUNDEL_OK : report_fault(&fault);
-}
-
 roundel_status group_end(roundel_group *self)
 {
-    request farewell = {.group = self};
+    roundel_fault fault;
+    roundel_status status = progress_shut_down(self->progress, &fault);
 
-    driver_execute(&self->driver, &farewell);
-    group_close_timeline(self, true);
-    driver_stop(&self->driver);
+    timeline_close(&self->timeline, progress_wake, self->progress);
+    progress_stop(self->progress);
     group_release(self);
-    return report_result(&farewell);
-}
-
-roundel_status roundel_shutdown(roundel_group *group)
-{
-    if (group == NULL)
-        return ROUNDEL_OK;
-    if (thread_is_in_callback())
-        return refuse("roundel_shutdown blocks, so a callback cannot call it");
-    if (group_check_process(group) != ROUNDEL_OK)
-        return ROUNDEL_ERROR_INVALID;
-    elastic_end(group);
-    return group_end(group);
+    return status == ROUNDEL_OK ? status : report_fault(&fault);
 }
 
 int roundel_rank(const roundel_group *group)

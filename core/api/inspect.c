@@ -3,15 +3,14 @@
 #include "bootstrap/links.h"
 #include "error.h"
 #include "group.h"
+#include "settings.h"
 #include "structs.h"
 #include "transfer/modules.h"
-
-#define STRING(token) #token
-#define VERSION(major, minor, patch) STRING(major) "." STRING(minor) "." STRING(patch)
+#include "version.h"
 
 const char *roundel_version(void)
 {
-    return VERSION(ROUNDEL_VERSION_MAJOR, ROUNDEL_VERSION_MINOR, ROUNDEL_VERSION_PATCH);
+    return VERSION_TEXT;
 }
 
 roundel_status roundel_read_counters(const roundel_group *group, roundel_counters *counters)
@@ -19,7 +18,7 @@ roundel_status roundel_read_counters(const roundel_group *group, roundel_counter
     if (group == NULL || counters == NULL)
         return refuse("roundel_read_counters: %s is NULL", group == NULL ? "group" : "counters");
 
-    roundel_counters now = driver_read_counters(&group->driver);
+    roundel_counters now = progress_read_counters(group->progress);
     roundel_fault fault;
 
     if (fill_struct(counters, &now, sizeof now, SIZE_THROUGH(roundel_counters, blocked_seconds),
@@ -41,19 +40,20 @@ static const char *reason_for(const roundel_group *group, const char *name)
     }
     if (group->job.module.name != NULL && strcmp(group->job.module.name, name) == 0)
         return ASKED_FOR;
-    return group->harbour.is_open && strcmp(group->harbour.transport.name, name) == 0
-               ? "for device tensors"
-               : NULL;
+
+    const device *device = device_manager_device(&group->devices);
+    return device != NULL && strcmp(device->transport.name, name) == 0 ? "for device tensors"
+                                                                       : NULL;
 }
 
-typedef struct audience {
+typedef struct fact_sink {
     const roundel_group *group;
     roundel_fact_callback callback;
     void *user;
-} audience;
+} fact_sink;
 
 /* `probed` has the probe's words. */
-static void report_transport(audience to, const char *name, const char *use, roundel_status status,
+static void report_transport(fact_sink to, const char *name, const char *use, roundel_status status,
                              roundel_fault *probed)
 {
     const char *reason = reason_for(to.group, name);
@@ -67,7 +67,7 @@ static void report_transport(audience to, const char *name, const char *use, rou
     to.callback("transport", name, value, probed->message, to.user);
 }
 
-static void report_transports(audience to, const options *options)
+static void report_transports(fact_sink to, const options *options)
 {
     static const struct {
         const char *name;
@@ -129,7 +129,7 @@ roundel_status roundel_inspect(const roundel_group *group, roundel_fact_callback
         return report_fault(&fault);
     }
 
-    report_transports((audience){group, callback, user}, &options);
+    report_transports((fact_sink){group, callback, user}, &options);
     report_kernels(instructions, callback, user);
     options_report(&options, callback, user);
     return ROUNDEL_OK;

@@ -1,7 +1,7 @@
 /* The table that plugins call. */
 #include "error.h"
-#include "group.h"
 #include "shared.h"
+#include "submit.h"
 
 /* The group that was given, or else a reference to the shared one, or else NULL. */
 static roundel_group *borrow(roundel_group *given)
@@ -24,7 +24,7 @@ static roundel_status submit(roundel_group *given, const roundel_op *ops, int co
 
     if (group == NULL)
         return report_not_started();
-    return put_back(group, given, group_submit(group, "submit", ops, count, out, seconds));
+    return put_back(group, given, submit_ops(group, "submit", ops, count, out, seconds));
 }
 
 static roundel_status check(roundel_group *given)
@@ -34,7 +34,7 @@ static roundel_status check(roundel_group *given)
     if (group == NULL)
         return report_not_started();
 
-    const roundel_fault *cause = driver_cause_of_end(&group->driver);
+    const roundel_fault *cause = progress_cause_of_end(group->progress);
     return put_back(group, given, cause != NULL ? report_fault(cause) : ROUNDEL_OK);
 }
 
@@ -91,7 +91,7 @@ static roundel_status inspect(roundel_group *given, roundel_fact_callback callba
 static int await(roundel_request *request, double seconds)
 {
     if (!roundel_test(request) && seconds > 0 && !thread_is_in_callback())
-        driver_wait(&request->group->driver, request, seconds);
+        progress_wait(request->group->progress, request, seconds);
     return roundel_test(request);
 }
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "error.h"
-#include "group.h"
 #include "hash.h"
 #include "negotiation/op_group.h"
+#include "submit.h"
 
 typedef struct set_change {
     request request;
@@ -31,7 +31,7 @@ static text begin_change(set_change *self, roundel_collective collective, int co
 static roundel_status execute_change(set_change *self, roundel_group *group)
 {
     self->request.signature.subject_length = strlen(self->subject);
-    return group_execute(group, &self->request);
+    return submit_and_wait(group, &self->request);
 }
 
 static int compare_ranks(const void *left, const void *right)

@@ -1,7 +1,7 @@
 #include "shared.h"
 
+#include "elastic.h"
 #include "error.h"
-#include "group.h"
 #include "structs.h"
 
 typedef struct set_place {
@@ -111,7 +111,7 @@ static roundel_status recover_group(roundel_group *old)
 {
     roundel_group *next = old;
 
-    if (group_check_recovery(old) != ROUNDEL_OK)
+    if (elastic_check_recovery(old) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
 
     lock();

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "version.h"
+
 /* No version's structs will come near it, so a larger size is an uninitialised one. */
 enum {
     MAX_STRUCT_BYTES = 4096
@@ -28,7 +30,7 @@ roundel_status adopt_struct(void *out, size_t size, size_t first_size, const voi
         if (bytes[i] != 0)
             return fail(fault, ROUNDEL_ERROR_INVALID,
                         "this %s sets a field that Roundel %s does not have; upgrade the library",
-                        type, roundel_version());
+                        type, VERSION_TEXT);
     }
     memset(out, 0, size);
     memcpy(out, in, MIN(given, size));

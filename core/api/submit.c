@@ -1,8 +1,9 @@
+#include "submit.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "error.h"
-#include "group.h"
 #include "validate.h"
 
 static roundel_status describe(request *out, const char *function, const roundel_group *group,
@@ -47,10 +48,10 @@ static void keep_mixed_memory_together(request *first)
     }
 }
 
-/* Adds the operations to `group_ops`, as far as they are in order. */
-static roundel_status gather_unit(request_queue *group_ops, const char *function,
-                                  roundel_group *group, const roundel_op *ops, int count,
-                                  bool has_handles)
+/* Adds the operations to `requests`, up to the first that is refused. */
+static roundel_status make_requests(request_queue *requests, const char *function,
+                                    roundel_group *group, const roundel_op *ops, int count,
+                                    bool has_handles)
 {
     for (int i = 0; i < count; i++) {
         /* The caller's structs may be of another version's size. */
@@ -77,51 +78,62 @@ static roundel_status gather_unit(request_queue *group_ops, const char *function
             request_fail(&borrowed, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
             return report_result(&borrowed);
         }
-        queue_push(group_ops, copy);
+        queue_push(requests, copy);
     }
-    keep_mixed_memory_together(group_ops->head);
+    keep_mixed_memory_together(requests->head);
     return ROUNDEL_OK;
 }
 
-static roundel_status hand_in(request_queue *group_ops, roundel_group *group, int count,
-                              roundel_request **out, double seconds)
+/* The one way into the engine. With `seconds` above zero, it goes on to wait for the last request.
+ * After a failure the requests are still the caller's, and hold nothing. */
+static roundel_status enqueue(roundel_group *group, request_queue *ops, double seconds)
 {
-    request *each = group_ops->head;
+    request *first = ops->head;
+    /* Each handle keeps the group alive, since another thread may shut it down meanwhile. */
+    int handles = first->group != NULL ? (int)first->group_length : 0;
     roundel_fault fault;
 
-    if (harbour_admit(&group->harbour, group_ops->head, &fault) != ROUNDEL_OK)
+    if (device_manager_admit(&group->devices, first, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
-    for (int i = 0; out != NULL && each != NULL; i++, each = each->next) {
+    for (int i = 0; i < handles; i++)
         group_retain(group);
-        out[i] = each;
-    }
-    if (driver_submit(&group->driver, group_ops,
-                      out != NULL && !thread_is_in_callback() ? seconds : 0))
+    if (progress_submit(group->progress, ops, seconds))
         return ROUNDEL_OK;
 
-    for (each = group_ops->head; each != NULL; each = each->next)
-        berth_unfence(&each->berth);
-    for (int i = 0; out != NULL && i < count; i++)
+    for (request *each = first; each != NULL; each = each->next)
+        device_release_request(each);
+    for (int i = 0; i < handles; i++)
         group_release(group);
-    request_fail(group_ops->head, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
-    return report_result(group_ops->head);
+    request_fail(first, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
+    return report_result(first);
 }
 
-roundel_status group_submit(roundel_group *group, const char *function, const roundel_op *ops,
-                            int count, roundel_request **out, double seconds)
+/* For a request that is done, and whose caller has its handle. */
+static roundel_status take_result(request *done)
 {
-    request_queue group_ops = {0};
+    device_hold_stream(done);
+    group_release(done->group);
+    return report_result(done);
+}
+
+roundel_status submit_ops(roundel_group *group, const char *function, const roundel_op *ops,
+                          int count, roundel_request **out, double seconds)
+{
+    request_queue requests = {0};
 
     if (count < 1 || count > ROUNDEL_MAX_GROUPED)
         return refuse("%s: count is %d; it must be from 1 to %d", function, count,
                       ROUNDEL_MAX_GROUPED);
 
-    roundel_status status = gather_unit(&group_ops, function, group, ops, count, out != NULL);
+    roundel_status status = make_requests(&requests, function, group, ops, count, out != NULL);
+    request *each = requests.head;
 
+    for (int i = 0; out != NULL && each != NULL; i++, each = each->next)
+        out[i] = each;
     if (status == ROUNDEL_OK)
-        status = hand_in(&group_ops, group, count, out, seconds);
-    while (group_ops.head != NULL)
-        free(queue_pop(&group_ops));
+        status = enqueue(group, &requests, out != NULL && !thread_is_in_callback() ? seconds : 0);
+    while (requests.head != NULL)
+        free(queue_pop(&requests));
     for (int i = 0; status != ROUNDEL_OK && out != NULL && i < count; i++)
         out[i] = NULL;
     return status;
@@ -129,13 +141,13 @@ roundel_status group_submit(roundel_group *group, const char *function, const ro
 
 roundel_status roundel_submit(roundel_group *group, const roundel_op *op, roundel_request **out)
 {
-    return group_submit(group, "roundel_submit", op, 1, out, 0);
+    return submit_ops(group, "roundel_submit", op, 1, out, 0);
 }
 
 roundel_status roundel_submit_grouped(roundel_group *group, const roundel_op *ops, int count,
                                       roundel_request **out)
 {
-    return group_submit(group, "roundel_submit_grouped", ops, count, out, 0);
+    return submit_ops(group, "roundel_submit_grouped", ops, count, out, 0);
 }
 
 int roundel_test(const roundel_request *request)
@@ -153,41 +165,29 @@ roundel_status roundel_wait(roundel_request *request)
     if (!roundel_test(request)) {
         if (thread_is_in_callback())
             return refuse("roundel_wait would block, so a callback cannot call it yet");
-        driver_wait(&request->group->driver, request, INFINITY);
+        progress_wait(request->group->progress, request, INFINITY);
     }
 
-    request_hold_stream(request);
-
-    roundel_status status = report_result(request);
-    group_release(request->group);
+    roundel_status status = take_result(request);
     free(request);
     return status;
 }
 
-roundel_status group_execute(roundel_group *group, request *request)
+roundel_status submit_and_wait(roundel_group *group, request *request)
 {
-    roundel_fault fault;
+    roundel_status status =
+        thread_is_in_callback()
+            ? refuse("a callback cannot make a blocking call; use roundel_submit")
+            : group_check_process(group);
 
-    if (thread_is_in_callback()) {
+    if (status != ROUNDEL_OK) {
         free(request->message);
-        return refuse("a callback cannot make a blocking call; use roundel_submit");
+        return status;
     }
-
-    if (group_check_process(group) != ROUNDEL_OK) {
-        free(request->message);
-        return ROUNDEL_ERROR_INVALID;
-    }
-    if (harbour_admit(&group->harbour, request, &fault) != ROUNDEL_OK)
-        return report_fault(&fault);
-
-    /* Another thread may shut the group down while this one waits. */
-    group_retain(group);
     request->group = group;
     request->group_length = 1;
-    driver_execute(&group->driver, request);
-    request_hold_stream(request);
-    group_release(group);
-    return report_result(request);
+    status = enqueue(group, &(request_queue){request, request}, INFINITY);
+    return status == ROUNDEL_OK ? take_result(request) : status;
 }
 
 roundel_status roundel_execute(roundel_group *group, const roundel_op *op)
@@ -196,7 +196,7 @@ roundel_status roundel_execute(roundel_group *group, const roundel_op *op)
 
     if (describe(&executed, "roundel_execute", group, op) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    return group_execute(group, &executed);
+    return submit_and_wait(group, &executed);
 }
 
 roundel_status roundel_allreduce(roundel_group *group, const char *name, const void *input,

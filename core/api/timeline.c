@@ -11,28 +11,6 @@ enum {
     RANGE
 };
 
-roundel_status group_open_timeline(roundel_group *self, const char *path, roundel_fault *fault)
-{
-    if (trace_writer_start(path, &self->job.topology, &self->options, &self->trace_writer, fault) !=
-        ROUNDEL_OK)
-        return fault->status;
-    collector_ask_to_start(&self->driver.collector, self->trace_writer);
-    return ROUNDEL_OK;
-}
-
-void group_close_timeline(roundel_group *self, bool for_good)
-{
-    pthread_mutex_lock(&self->timeline_mutex);
-    if (self->trace_writer != NULL) {
-        collector_ask_to_stop(&self->driver.collector);
-        driver_call(&self->driver);
-        trace_writer_join(self->trace_writer);
-    }
-    self->trace_writer = NULL;
-    self->refuses_timeline |= for_good;
-    pthread_mutex_unlock(&self->timeline_mutex);
-}
-
 static roundel_status check_caller(const roundel_group *group, const char *function)
 {
     if (group == NULL)
@@ -44,7 +22,6 @@ static roundel_status check_caller(const roundel_group *group, const char *funct
 
 roundel_status roundel_start_timeline(roundel_group *group, const char *path)
 {
-    roundel_status status = ROUNDEL_OK;
     roundel_fault fault;
 
     if (check_caller(group, "roundel_start_timeline") != ROUNDEL_OK)
@@ -54,22 +31,17 @@ roundel_status roundel_start_timeline(roundel_group *group, const char *path)
     if (group->rank != 0)
         return ROUNDEL_OK;
 
-    pthread_mutex_lock(&group->timeline_mutex);
-    if (group->refuses_timeline)
-        status = fail(&fault, ROUNDEL_ERROR_SHUTDOWN, "this rank is shutting down");
-    else if (group->trace_writer != NULL)
-        status = fail(&fault, ROUNDEL_ERROR_INVALID, "a timeline is on already; stop it first");
-    else if ((status = group_open_timeline(group, path, &fault)) == ROUNDEL_OK)
-        driver_call(&group->driver);
-    pthread_mutex_unlock(&group->timeline_mutex);
-    return status == ROUNDEL_OK ? status : report_fault(&fault);
+    if (timeline_start(&group->timeline, path, &fault) != ROUNDEL_OK)
+        return report_fault(&fault);
+    progress_wake(group->progress);
+    return ROUNDEL_OK;
 }
 
 roundel_status roundel_stop_timeline(roundel_group *group)
 {
     if (check_caller(group, "roundel_stop_timeline") != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
-    group_close_timeline(group, false);
+    timeline_stop(&group->timeline, progress_wake, group->progress);
     return ROUNDEL_OK;
 }
 
@@ -95,10 +67,10 @@ void roundel_begin_span(roundel_group *group, roundel_span *span)
         span->internal[BEGAN] = span->internal[RANGE] = 0;
     if (!is_markable(group, span))
         return;
-    if (group->harbour.is_open)
-        span->internal[RANGE] = port_begin_range(&group->harbour.port, name_of(span));
-    if (recorder_is_on(&group->driver.recorder)) {
-        recorder_begin_span(&group->driver.recorder, span->kind);
+    span->internal[RANGE] =
+        device_begin_range(device_manager_device(&group->devices), name_of(span));
+    if (recorder_is_on(&group->timeline.recorder)) {
+        recorder_begin_span(&group->timeline.recorder, span->kind);
         span->internal[BEGAN] = nanoseconds(clock_now());
     }
 }
@@ -107,10 +79,9 @@ void roundel_end_span(roundel_group *group, roundel_span *span)
 {
     if (!is_markable(group, span))
         return;
-    if (span->internal[RANGE] != 0 && group->harbour.is_open)
-        port_device(&group->harbour.port)->end_range(span->internal[RANGE]);
+    device_end_range(device_manager_device(&group->devices), span->internal[RANGE]);
     if (span->internal[BEGAN] != 0)
-        recorder_end_span(&group->driver.recorder, span->kind, name_of(span),
+        recorder_end_span(&group->timeline.recorder, span->kind, name_of(span),
                           (double)span->internal[BEGAN] * 1e-9);
     span->internal[BEGAN] = span->internal[RANGE] = 0;
 }

@@ -169,10 +169,10 @@ static roundel_status take_memory(request *out, const roundel_op *op, roundel_fa
     /* Only the sequencer can give a device's work one order across all process sets. */
     out->ordered = false;
     out->signature.params.memory = op->memory;
-    out->berth = (berth){.ordinal = op->device,
-                         .stream_ordered = op->stream_ordered != 0,
-                         .stream = op->stream,
-                         .ready_event = op->ready_event};
+    out->device = (device_state){.ordinal = op->device,
+                                 .stream_ordered = op->stream_ordered != 0,
+                                 .stream = op->stream,
+                                 .ready_event = op->ready_event};
     return ROUNDEL_OK;
 }
 

@@ -127,7 +127,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     if (!machines_to_topology(self->machines, rendezvous->size, &out->topology))
         return fail_no_memory(fault);
     rendezvous->topology = &out->topology;
-    out->room = machine_core_supply(self->machines, rendezvous->size, rendezvous->rank);
+    out->cores = machine_core_supply(self->machines, rendezvous->size, rendezvous->rank);
 
     *fault = of_loading;
     if (exchange_settings(self, loaded, fault) != ROUNDEL_OK ||

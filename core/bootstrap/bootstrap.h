@@ -12,7 +12,7 @@
 typedef struct formed_job {
     topology topology;
     routes routes;
-    core_supply room;
+    core_supply cores;
     /* Rank 0 has ROUNDEL_TIMELINE. */
     bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */

@@ -43,7 +43,7 @@ static int64_t own_count(const batch *self, const request *owner)
 }
 
 /* Moves up to the next level that has any pairs. There are none once the top is reached. */
-static void climb(batch *self, adasum *state)
+static void next_level(batch *self, adasum *state)
 {
     const team *team = self->team;
     int step = state->distance = MAX(2 * state->distance, 1);
@@ -101,7 +101,7 @@ static bool run_level(batch *self, pass *out)
     adasum *state = self->state;
 
     visit_pairs(self, state, adasum_combine);
-    climb(self, state);
+    next_level(self, state);
     if (state->pair_count == 0)
         return gather_result(self, out);
 

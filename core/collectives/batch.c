@@ -4,15 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "offload.h"
-
 void batch_begin(batch *self, phase *first)
 {
     self->team = self->requests.head->team;
     self->next = first;
     self->last = NULL;
-    self->errand = NULL;
-    self->backend = NULL;
+    self->pending_call = NULL;
+    self->hooks = (batch_hooks){0};
     self->length = 0;
     EACH_REQUEST (self)
         self->length++;
@@ -100,8 +98,8 @@ bool batch_result(batch *self, request *owner, result_form form, char **out)
         memory = owner->allocate != NULL ? ask_allocator(owner, form.result, form.rows, bytes)
                                          : use_output(owner, form.rows, form.expected_rows);
     memory = refuse_overlap(owner, form, memory, row_bytes);
-    if (is_values && batch_params(self)->memory != ROUNDEL_MEMORY_HOST)
-        return device_result(self, owner, (piece){memory, (int64_t)bytes}, out);
+    if (is_values && self->hooks.place_result != NULL)
+        return self->hooks.place_result(self, owner, (piece){memory, (int64_t)bytes}, out);
     *out = memory != NULL ? memory : batch_allocate(self, form.rows, row_bytes);
     return *out != NULL;
 }

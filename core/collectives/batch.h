@@ -12,8 +12,19 @@ typedef roundel_piece piece;
 /* It may leave the pass empty, and sets `next` unless it is the last. False if memory ran out. */
 typedef bool phase(batch *self, pass *out);
 
-/* Work that a phase leaves to a transport. It gives 1, 0 or -1, as the transport's call does. */
-typedef int errand(batch *self, roundel_fault *fault);
+/* A call that may have to be repeated. It gives 1, 0 or -1, as a transport's run() does. */
+typedef int pending_call(batch *self, roundel_fault *fault);
+
+/* What the collectives leave to whoever began the batch. Each is false if memory ran out. */
+typedef struct batch_hooks {
+    /* If set, it moves the tensors in place of a schedule. The tables last as long as the batch. */
+    bool (*move)(batch *self, roundel_collective collective, const piece *inputs,
+                 const piece *outputs, size_t width);
+    /* If set, it says where to write a result that belongs at `place`, which may have no data. */
+    bool (*place_result)(batch *self, request *owner, piece place, char **out);
+    /* For those, and for the phases and calls of whoever set them. */
+    void *context;
+} batch_hooks;
 
 struct batch {
     const topology *topology;
@@ -27,14 +38,11 @@ struct batch {
     size_t length;
     const team *team;
     phase *next;
-    /* Runs when there is no next. */
+    /* It runs when there is no next. */
     phase *last;
-    /* Comes before the pass. */
-    errand *errand;
-    /* NULL on a lane that leaves nothing to transports. */
-    struct offload *offload;
-    /* The route that runs this batch's collective, or NULL if schedules do. */
-    const route *backend;
+    /* It has to be done before the pass begins. */
+    pending_call *pending_call;
+    batch_hooks hooks;
     /* For the phases to share. */
     void *state;
     ARRAY(void *) allocations;
@@ -76,8 +84,8 @@ typedef struct result_form {
 } result_form;
 
 /* Memory for a result: from the request's allocator, or its own output. If that will not do, the
- * request fails, and the other ranks must not be held up: a device gets NULL, and anything else the
- * batch's own memory. False if there is none. */
+ * request fails, and it gets the batch's own memory, so that the other ranks are not held up. False
+ * if there is none. */
 bool batch_result(batch *self, request *owner, result_form form, char **out);
 
 /* `bytes` further on, in memory that may be missing. */

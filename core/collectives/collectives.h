@@ -7,9 +7,6 @@
 /* NULL where being planned is all that there is to it, as for a barrier. */
 phase *first_phase_of(const op_params *params);
 
-/* The same, on a lane that may leave the collective to a transport. */
-phase begin_with_offload;
-
 phase begin_reduce;
 phase begin_reduce_scatter;
 phase begin_broadcast;

@@ -2,7 +2,6 @@
  * rank does not have is NULL, and makes a hole in the view. */
 #include "collectives.h"
 #include "moves.h"
-#include "offload.h"
 
 /* Returns the bytes in all, or -1 if memory ran out. */
 static int64_t lay_end_to_end(const batch *self, view *input, view *output)
@@ -20,7 +19,7 @@ static int64_t lay_end_to_end(const batch *self, view *input, view *output)
     return position;
 }
 
-static bool give_whole(batch *self, roundel_collective collective)
+static bool hand_off_whole(batch *self, roundel_collective collective)
 {
     piece *inputs = batch_allocate(self, 2, self->length * sizeof *inputs);
     piece *next = inputs;
@@ -31,7 +30,7 @@ static bool give_whole(batch *self, roundel_collective collective)
         next[self->length] = (piece){each->output, request_bytes(each)};
         *next++ = (piece){(void *)each->input, request_bytes(each)};
     }
-    return task_give(self, collective, inputs, inputs + self->length, self->length);
+    return self->hooks.move(self, collective, inputs, inputs + self->length, self->length);
 }
 
 /* In place, the line has just been read anyway. */
@@ -47,8 +46,8 @@ static bool has_cold_output(const batch *self)
 
 bool begin_reduce(batch *self, pass *out)
 {
-    if (self->backend != NULL)
-        return give_whole(self, batch_params(self)->collective);
+    if (self->hooks.move != NULL)
+        return hand_off_whole(self, batch_params(self)->collective);
 
     const op_params *params = batch_params(self);
     int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
@@ -63,8 +62,8 @@ bool begin_reduce(batch *self, pass *out)
 /* A send is a broadcast between two, in which the root has no output. */
 bool begin_broadcast(batch *self, pass *out)
 {
-    if (self->backend != NULL)
-        return give_whole(self, ROUNDEL_BROADCAST);
+    if (self->hooks.move != NULL)
+        return hand_off_whole(self, ROUNDEL_BROADCAST);
 
     const op_params *params = batch_params(self);
     bool keeps = params->collective != ROUNDEL_SEND;
@@ -140,7 +139,7 @@ static bool scatter_by_levels(batch *self, pass *out)
     return lay_end_to_end(self, &out->input, NULL) >= 0;
 }
 
-static bool give_shares(batch *self)
+static bool hand_off_shares(batch *self)
 {
     piece *inputs = pieces_new(self, self->length);
     piece *outputs = batch_allocate(self, (int64_t)self->length, sizeof *outputs);
@@ -157,7 +156,7 @@ static bool give_shares(batch *self)
         }
         outputs[column++] = (piece){each->output, share_in_bytes(each, self->team->index).count};
     }
-    return task_give(self, ROUNDEL_REDUCE_SCATTER, inputs, outputs, self->length);
+    return self->hooks.move(self, ROUNDEL_REDUCE_SCATTER, inputs, outputs, self->length);
 }
 
 bool begin_reduce_scatter(batch *self, pass *out)
@@ -171,8 +170,8 @@ bool begin_reduce_scatter(batch *self, pass *out)
             return false;
         each->output = output;
     }
-    if (self->backend != NULL)
-        return give_shares(self);
+    if (self->hooks.move != NULL)
+        return hand_off_shares(self);
     return team_is_one_level(self->team) ? scatter_directly(self, out)
                                          : scatter_by_levels(self, out);
 }

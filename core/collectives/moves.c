@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "offload.h"
-
 /* Returns the bytes that they come to, or -1. */
 static int64_t add_pieces(view *view, int64_t start, const piece *pieces, size_t width)
 {
@@ -49,12 +47,13 @@ static bool schedule_gather(batch *self, pass *out, const piece *own, const piec
 
 bool move_gather(batch *self, pass *out, const piece *own, const piece *table, size_t width)
 {
-    if (self->backend == NULL)
+    if (self->hooks.move == NULL)
         return schedule_gather(self, out, own, table, width);
 
     piece *lasting = batch_allocate(self, (int64_t)width, sizeof *own);
-    return lasting != NULL && task_give(self, ROUNDEL_ALLGATHER,
-                                        memcpy(lasting, own, width * sizeof *own), table, width);
+    return lasting != NULL &&
+           self->hooks.move(self, ROUNDEL_ALLGATHER, memcpy(lasting, own, width * sizeof *own),
+                            table, width);
 }
 
 static piece *cut_evenly(batch *self, void *all, size_t bytes)
@@ -104,8 +103,9 @@ static bool schedule_exchange(batch *self, pass *out, const piece *outgoing, con
 bool move_exchange(batch *self, pass *out, const piece *outgoing, const piece *incoming,
                    size_t width)
 {
-    return self->backend != NULL ? task_give(self, ROUNDEL_ALLTOALL, outgoing, incoming, width)
-                                 : schedule_exchange(self, out, outgoing, incoming, width);
+    return self->hooks.move != NULL
+               ? self->hooks.move(self, ROUNDEL_ALLTOALL, outgoing, incoming, width)
+               : schedule_exchange(self, out, outgoing, incoming, width);
 }
 
 bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming, size_t bytes)

@@ -1,7 +1,7 @@
 /* The passes that collectives are made of. Each is false if memory ran out.
  *
- * The two that take pieces are for tensors, and go to the batch's backend if it has one. The rest
- * are always schedules over host memory. */
+ * The two that take pieces are for tensors, and go to the batch's hook if it has one. The rest
+ * are always schedules. */
 #ifndef COLLECTIVES_MOVES_H
 #define COLLECTIVES_MOVES_H
 

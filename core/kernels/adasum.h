@@ -19,7 +19,7 @@ adasum_kernel adasum_measure;
 /* Combines that part into `left`, given the products of the whole tensors. */
 adasum_kernel adasum_combine;
 
-/* From the treatment's dtype with its prescale, and to it with its postscale. */
+/* From the op params' dtype with its prescale, and to it with its postscale. */
 void adasum_load(double *out, const void *in, int64_t count, const kernel_set *kernels,
                  const op_params *params);
 void adasum_store(void *out, const double *in, int64_t count, const kernel_set *kernels,

@@ -57,35 +57,35 @@ COMBINE_KERNEL(both, uint8_t, (a != 0) & (b != 0))
 FLOAT_KERNELS(float)
 FLOAT_KERNELS(double)
 
-CONVERT_KERNEL(widen_brain, float, uint16_t, brain_to_float(a))
-CONVERT_KERNEL(narrow_brain, uint16_t, float, float_to_brain(a))
+CONVERT_KERNEL(widen_bfloat, float, uint16_t, bfloat_to_float(a))
+CONVERT_KERNEL(narrow_bfloat, uint16_t, float, float_to_bfloat(a))
 CONVERT_KERNEL(widen_half_in_software, float, uint16_t, half_to_float(a))
 CONVERT_KERNEL(narrow_half_in_software, uint16_t, float, float_to_half(a))
 
-static inline uint32_t sum_brains(uint32_t a, uint32_t b, float factor)
+static inline uint32_t sum_bfloats(uint32_t a, uint32_t b, float factor)
 {
     float sum = (float_of(a) + float_of(b)) * factor;
 
-    return isnan(sum) ? (uint32_t)BRAIN_NAN << 16
+    return isnan(sum) ? (uint32_t)BFLOAT_NAN << 16
                       : bits_of(sum) + 0x7fff + (bits_of(sum) >> 16 & 1);
 }
 
 /* Two to a word, which spares all shuffling between lanes. */
-PAIR_KERNEL(sum_brains_in_twos, uint32_t, float,
-            (sum_brains(a & 0xffff0000, b & 0xffff0000, factor) & 0xffff0000) |
-                sum_brains(a << 16, b << 16, factor) >> 16)
-PAIR_KERNEL(sum_brains_singly, uint16_t, float,
-            sum_brains((uint32_t)a << 16, (uint32_t)b << 16, factor) >> 16)
+PAIR_KERNEL(sum_bfloats_in_twos, uint32_t, float,
+            (sum_bfloats(a & 0xffff0000, b & 0xffff0000, factor) & 0xffff0000) |
+                sum_bfloats(a << 16, b << 16, factor) >> 16)
+PAIR_KERNEL(sum_bfloats_singly, uint16_t, float,
+            sum_bfloats((uint32_t)a << 16, (uint32_t)b << 16, factor) >> 16)
 PAIR_KERNEL(sum_pair_half_in_software, uint16_t, float,
             float_to_half((half_to_float(a) + half_to_float(b)) * factor))
 
-static void sum_pair_brain(void *out, const void *left, const void *right, size_t count,
+static void sum_pair_bfloat(void *out, const void *left, const void *right, size_t count,
                            double factor)
 {
     size_t even = count / 2 * sizeof(uint32_t);
 
-    sum_brains_in_twos(out, left, right, count / 2, factor);
-    sum_brains_singly((char *)out + even, (const char *)left + even, (const char *)right + even,
+    sum_bfloats_in_twos(out, left, right, count / 2, factor);
+    sum_bfloats_singly((char *)out + even, (const char *)left + even, (const char *)right + even,
                       count % 2, factor);
 }
 
@@ -148,7 +148,7 @@ const kernel_set KERNEL_SET = {{
     [ROUNDEL_INT64] = {INTEGER(int, 64)},
     [ROUNDEL_UINT64] = {INTEGER(uint, 64)},
     [ROUNDEL_FLOAT16] = {FLOAT(float, half), .widen = widen_half, .narrow = narrow_half},
-    [ROUNDEL_BFLOAT16] = {FLOAT(float, brain), .widen = widen_brain, .narrow = narrow_brain},
+    [ROUNDEL_BFLOAT16] = {FLOAT(float, bfloat), .widen = widen_bfloat, .narrow = narrow_bfloat},
     [ROUNDEL_FLOAT32] = {FLOAT(float, float)},
     [ROUNDEL_FLOAT64] = {FLOAT(double, double)},
     [ROUNDEL_BOOL] = {.accumulator_bytes = 1, .combine = COMBINERS(either, both, either, both)},

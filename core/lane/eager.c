@@ -36,7 +36,7 @@ static size_t tensor_offset(const eager_exchange *self)
     return tensor_bytes(self) < CACHE_LINE ? sizeof self->digest : CACHE_LINE;
 }
 
-static outcome post(const eager_exchange *self, transfer *transfer, roundel_fault *fault)
+static outcome send_own(const eager_exchange *self, transfer *transfer, roundel_fault *fault)
 {
     const team *team = self->subject->team;
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
@@ -63,8 +63,8 @@ static outcome post(const eager_exchange *self, transfer *transfer, roundel_faul
 }
 
 /* Finds every other member's, or none. */
-static outcome collect(eager_exchange *self, transfer *transfer, operand *inputs,
-                       roundel_fault *fault)
+static outcome peek_others(eager_exchange *self, transfer *transfer, operand *inputs,
+                           roundel_fault *fault)
 {
     const team *team = self->subject->team;
     const route *local = &transfer->routes->by[ROUTE_LOCAL];
@@ -104,13 +104,13 @@ outcome eager_advance(eager_exchange *self, transfer *transfer, const kernel_set
     outcome result;
 
     if (!self->is_sent) {
-        if ((result = post(self, transfer, fault)) != OUTCOME_DONE)
+        if ((result = send_own(self, transfer, fault)) != OUTCOME_DONE)
             return result;
         self->is_sent = true;
         if (self->has_tensor)
             reducer_init(reducer, kernels, &subject->signature.params, subject->team);
     }
-    if ((result = collect(self, transfer, inputs, fault)) != OUTCOME_DONE)
+    if ((result = peek_others(self, transfer, inputs, fault)) != OUTCOME_DONE)
         return result;
 
     if (self->has_tensor && self->digests_agree)

@@ -1,16 +1,20 @@
 #include "lane.h"
 
-void lane_init(lane *self, const routes *routes, lane_kind kind, const kernel_set *kernels,
-               algorithm algorithm, offload *offload)
+#include "collectives/collectives.h"
+
+void lane_init(lane *self, const lane_config *config, int number, backend *backend)
 {
+    const routes *routes = config->routes;
+
     *self = (lane){
+        .number = number,
+        .backend = backend,
         .batch = {.topology = routes->topology,
-                  .kernels = kernels,
-                  .algorithm = algorithm,
+                  .kernels = config->kernels,
+                  .algorithm = config->algorithm,
                   .tick_bytes = routes->window / 2,
-                  .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL,
-                  .offload = offload},
-        .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + (int)kind},
+                  .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL},
+        .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + MIN(number, LANE_PAIR)},
     };
 }
 
@@ -36,16 +40,21 @@ static uint64_t digest_of(const request_queue *group_ops)
     return group_ops->head->digest | 1;
 }
 
+static void note_start(const lane *self, request *started)
+{
+    started->history.started = self->now;
+    started->history.lane = (unsigned char)self->number;
+}
+
 static void begin_group(lane *self)
 {
     const request *first = self->queue.head;
-    const offload *offload = self->batch.offload;
     bool is_near = eager_reaches(self->transfer.routes, first->team);
     bool fits = is_near && eager_fits(first, self->batch.algorithm) &&
-                (offload == NULL || !offload->is_native);
+                (self->backend == NULL || !backend_runs_host_collectives(self->backend));
 
     self->group_ops = queue_pop_group(&self->queue);
-    self->group_ops.head->history.started = self->now;
+    note_start(self, self->group_ops.head);
     if (fits || (is_near && first->ordered))
         self->eager =
             (eager_exchange){first, first->ordered, fits, .digest = digest_of(&self->group_ops)};
@@ -53,7 +62,7 @@ static void begin_group(lane *self)
         begin_comparing(self, compare_order);
 }
 
-static outcome swap_postcards(lane *self, request_queue *completed, roundel_fault *fault)
+static outcome advance_eager(lane *self, request_queue *completed, roundel_fault *fault)
 {
     outcome result = eager_advance(&self->eager, &self->transfer, self->batch.kernels, fault);
 
@@ -77,32 +86,18 @@ static void begin_batch(lane *self)
     request *each;
 
     queue_push(&self->batch.requests, first);
-    first->history.started = self->now;
+    note_start(self, first);
     while (traits_of(&first->signature)->fuses && (each = queue_pop(&self->group_ops)) != NULL) {
         bool fuses = op_params_fuse(&first->signature.params, &each->signature.params);
 
-        each->history.started = self->now;
+        note_start(self, each);
         queue_push(fuses ? &self->batch.requests : &others, each);
     }
     queue_splice(&self->group_ops, &others);
-    batch_begin(&self->batch, self->batch.offload != NULL
-                                  ? begin_with_offload
-                                  : first_phase_of(&first->signature.params));
-}
-
-/* The device has been given the batch. Only what is stream-ordered is complete with that. */
-static void begin_landing(lane *self, request_queue *completed)
-{
-    request_queue given = {0};
-    request *each;
-
-    batch_end(&self->batch, &given);
-    while ((each = queue_pop(&given)) != NULL) {
-        bool lands =
-            each->berth.task > 0 && (!each->berth.stream_ordered || each->status != ROUNDEL_OK);
-
-        queue_push(lands ? &self->landing : completed, each);
-    }
+    if (self->backend != NULL)
+        backend_begin_batch(self->backend, &self->batch);
+    else
+        batch_begin(&self->batch, first_phase_of(&first->signature.params));
 }
 
 static void end_batch(lane *self, request_queue *completed)
@@ -111,34 +106,41 @@ static void end_batch(lane *self, request_queue *completed)
 
     self->batches_done += !self->comparing && !self->batch.requests.head->is_placeholder;
     self->comparing = false;
-    if (self->batch.backend != NULL)
-        begin_landing(self, completed);
+    if (goes_on)
+        batch_end(&self->batch, &self->group_ops);
+    else if (self->backend != NULL)
+        backend_end_batch(self->backend, &self->batch, completed);
     else
-        batch_end(&self->batch, goes_on ? &self->group_ops : completed);
+        batch_end(&self->batch, completed);
 }
 
-static outcome run_errand(batch *batch, roundel_fault *fault)
+static outcome run_pending_call(batch *batch, roundel_fault *fault)
 {
-    outcome result = batch->errand != NULL ? (outcome)batch->errand(batch, fault) : OUTCOME_DONE;
+    if (batch->pending_call == NULL)
+        return OUTCOME_DONE;
 
+    outcome result = (outcome)batch->pending_call(batch, fault);
     if (result == OUTCOME_DONE)
-        batch->errand = NULL;
+        batch->pending_call = NULL;
     return result;
 }
 
 static phase *take_next_phase(batch *batch)
 {
-    phase **slot = batch->next != NULL ? &batch->next : &batch->last;
-    phase *next = *slot;
+    phase *next = batch->next;
 
-    *slot = NULL;
+    batch->next = NULL;
+    if (next == NULL) {
+        next = batch->last;
+        batch->last = NULL;
+    }
     return next;
 }
 
 static outcome run_batch(lane *self, roundel_fault *fault)
 {
     for (;;) {
-        outcome result = run_errand(&self->batch, fault);
+        outcome result = run_pending_call(&self->batch, fault);
 
         if (result == OUTCOME_DONE && self->transferring)
             result = transfer_advance(&self->transfer, fault);
@@ -178,37 +180,15 @@ outcome lane_advance(lane *self, request_queue *completed, roundel_fault *fault)
         begin_group(self);
 
     self->transfer.moved = false;
-    outcome result = self->eager.subject != NULL ? swap_postcards(self, completed, fault)
+    outcome result = self->eager.subject != NULL ? advance_eager(self, completed, fault)
                                                  : advance_batch(self, completed, fault);
     return result == OUTCOME_WAITING && self->transfer.moved ? OUTCOME_DONE : result;
 }
 
-outcome lane_land(lane *self, request_queue *completed, roundel_fault *fault)
-{
-    offload *offload = self->batch.offload;
-    const port *port = offload->routes->port;
-    int64_t before = offload->finished;
-    int64_t now = before < offload->given ? port_device(port)->finished(port->link, fault) : before;
-
-    if (now < 0)
-        return OUTCOME_BROKEN;
-
-    /* The device may finish a task before run() is asked about it again. */
-    offload->finished = MIN(now, offload->given);
-    while (self->landing.head != NULL && self->landing.head->berth.task <= now) {
-        self->landing.head->berth.task = 0;
-        queue_push(completed, queue_pop(&self->landing));
-    }
-    return offload->finished > before ? OUTCOME_DONE : OUTCOME_WAITING;
-}
-
 void lane_abort(lane *self, request_queue *aborted)
 {
-    for (request *each = self->landing.head; each != NULL; each = each->next)
-        each->berth.task = 0;
-    queue_splice(aborted, &self->landing);
     self->eager.subject = NULL;
-    self->batch.errand = NULL;
+    self->batch.pending_call = NULL;
     batch_end(&self->batch, aborted);
     queue_splice(aborted, &self->group_ops);
     queue_splice(aborted, &self->queue);

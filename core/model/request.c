@@ -62,18 +62,6 @@ void request_fail_verbatim(request *self, roundel_status status, const char *mes
         self->message = NULL;
 }
 
-void request_hold_stream(request *self)
-{
-    berth *berth = &self->berth;
-    roundel_fault why;
-
-    if (berth->task > 0 &&
-        port_device(berth->port)->hold(berth->port->link, berth->stream, berth->task, &why) !=
-            ROUNDEL_OK)
-        request_fail(self, why.status, why.message);
-    berth->task = 0;
-}
-
 const char *request_message(const request *self)
 {
     if (self->message != NULL)

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "callback.h"
-#include "port.h"
+#include "device_state.h"
 #include "signature.h"
 #include "team.h"
 
@@ -31,21 +31,34 @@ typedef struct key {
 /* The ordinal of a change to the process sets, of which there is one at a time. */
 #define ORDINAL_OF_SET_CHANGE UINT64_MAX
 
-/* Each lane runs its batches in order, on a channel of its own. */
+/* Each kind of lane has a channel of its own. */
 typedef enum lane_kind {
     LANE_BULK,
     LANE_URGENT,
     LANE_ORDERED,
+    /* Sends and receives. There are several of these lanes, and one of each other kind. */
+    LANE_PAIR,
     LANE_COUNT
 } lane_kind;
 
-/* A device's work has to be in one order on all ranks, so it never overtakes. */
+enum {
+    MAX_PAIR_LANES = 16
+};
+
+/* For an operation that is negotiated. A device's work has to be in one order on all ranks, so it
+ * never overtakes. */
 static inline lane_kind lane_for(const op_params *params)
 {
-    return params->priority > 0 && params->memory == ROUNDEL_MEMORY_HOST ? LANE_URGENT : LANE_BULK;
+    if (params->memory != ROUNDEL_MEMORY_HOST)
+        return LANE_BULK;
+    if (params->priority > 0)
+        return LANE_URGENT;
+    return params->collective == ROUNDEL_SEND || params->collective == ROUNDEL_RECEIVE ? LANE_PAIR
+                                                                                       : LANE_BULK;
 }
 
-/* How a request has fared. The times are for the timeline, and mean nothing without `submitted`. */
+/* What has happened to a request. The times are for the timeline, and mean nothing without
+ * `submitted`. */
 typedef struct history {
     double submitted;
     double planned;
@@ -53,8 +66,10 @@ typedef struct history {
     /* How long the sequencer kept it once all ranks were ready. */
     float sequencing;
     bool came_last;
-    /* As in a note. */
+    /* As OPERATION_ZERO_ROWS in a trace event. */
     unsigned char zero_rows;
+    /* The number of the lane that ran it. */
+    unsigned char lane;
 } history;
 
 typedef struct roundel_request request;
@@ -76,7 +91,7 @@ struct roundel_request {
     int split_count;
     int64_t *received_splits;
     const int64_t *indices;
-    berth berth;
+    device_state device;
     bool ordered;
     bool blocking;
     /* It stands in for this rank, which has joined. It has no buffers and no caller. */
@@ -119,7 +134,10 @@ typedef struct request_queue {
 static inline void queue_push(request_queue *queue, request *item)
 {
     item->next = NULL;
-    *(queue->head != NULL ? &queue->tail->next : &queue->head) = item;
+    if (queue->head != NULL)
+        queue->tail->next = item;
+    else
+        queue->head = item;
     queue->tail = item;
 }
 
@@ -136,13 +154,13 @@ static inline request *queue_pop(request_queue *queue)
 /* Takes the first request and those that go with it. The queue is not empty. */
 static inline request_queue queue_pop_group(request_queue *queue)
 {
-    request_queue unit = {queue->head, queue->head};
+    request_queue group = {queue->head, queue->head};
 
-    for (size_t left = unit.head->group_length; left > 1; left--)
-        unit.tail = unit.tail->next;
-    queue->head = unit.tail->next;
-    unit.tail->next = NULL;
-    return unit;
+    for (size_t left = group.head->group_length; left > 1; left--)
+        group.tail = group.tail->next;
+    queue->head = group.tail->next;
+    group.tail->next = NULL;
+    return group;
 }
 
 /* Moves all of `from` to the end of `to`. */
@@ -150,15 +168,12 @@ static inline void queue_splice(request_queue *to, request_queue *from)
 {
     if (from->head == NULL)
         return;
-    *(to->head != NULL ? &to->tail->next : &to->head) = from->head;
+    if (to->head != NULL)
+        to->tail->next = from->head;
+    else
+        to->head = from->head;
     to->tail = from->tail;
     from->head = NULL;
-}
-
-/* One without a collective ends the group, and completes after the rest. */
-static inline bool request_is_farewell(const request *self)
-{
-    return self->signature.params.collective == 0;
 }
 
 static inline int64_t request_bytes(const request *self)
@@ -172,9 +187,6 @@ void describe_operation(text *out, roundel_collective collective, const key *key
 /* Records a failure. The first puts the operation's description before `cause`. */
 void request_fail(request *self, roundel_status status, const char *cause);
 void request_fail_verbatim(request *self, roundel_status status, const char *message);
-
-/* For one that is stream-ordered: makes its stream wait for it, once. */
-void request_hold_stream(request *self);
 
 /* "" on success. The second is for a failure, and leaves out the "roundel: ". */
 const char *request_message(const request *self);

@@ -47,7 +47,7 @@ void aggregator_end_entry(aggregator *self, ready_entry *ready);
  */
 void aggregator_purge(aggregator *self);
 
-/* The rest is in dispatch.c. Each sends its message down; the first two end the ready entry. */
+/* Each of these sends its message down. The first two end the ready entry. */
 void aggregator_take(aggregator *self, ready_entry *ready, ready_timing timing);
 void aggregator_reject(aggregator *self, ready_entry *ready, const rejection *rejection);
 void aggregator_send_placeholder(aggregator *self, const scope *scope, blob ops);

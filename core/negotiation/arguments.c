@@ -76,7 +76,7 @@ static roundel_status check_output(const request *request, roundel_fault *why)
     return ROUNDEL_OK;
 }
 
-roundel_status check_fit(const request *request, roundel_fault *why)
+roundel_status arguments_check(const request *request, roundel_fault *why)
 {
     const op_params *params = &request->signature.params;
     const collective_traits *traits = traits_of(&request->signature);

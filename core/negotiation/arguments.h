@@ -5,6 +5,6 @@
 
 /* Checks the arguments that depend on the request's team or on its data. The message says what the
  * rank gave: "splits that ...". */
-roundel_status check_fit(const request *request, roundel_fault *why);
+roundel_status arguments_check(const request *request, roundel_fault *why);
 
 #endif

@@ -52,8 +52,6 @@ static inline bool member_is_closed(const member *self)
     return self->cause.status != ROUNDEL_OK;
 }
 
-/* The rest is in verdicts.c. */
-
 /* Fails every request that is not planned, and every later one. Only the first cause counts. */
 void member_close(member *self, const roundel_fault *why);
 

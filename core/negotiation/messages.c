@@ -106,21 +106,6 @@ void put_run(buffer *out)
     end_message(out, begin_message(out, MESSAGE_RUN));
 }
 
-void put_fault(buffer *out, const roundel_fault *why)
-{
-    put_number(out, why->status);
-    put_blob(out, (blob){why->message, strlen(why->message)});
-}
-
-void get_fault(reader *in, roundel_fault *why)
-{
-    roundel_status status = (roundel_status)get_number(in, ROUNDEL_ERROR_PROTOCOL);
-    blob message = get_blob(in, sizeof why->message - 1);
-
-    in->bad |= status == ROUNDEL_OK;
-    fault_set(why, status, "%.*s", (int)message.length, (const char *)message.data);
-}
-
 void put_reject(buffer *out, uint32_t id, const rejection *rejection)
 {
     size_t mark = begin_message(out, MESSAGE_REJECT);
@@ -135,12 +120,4 @@ void get_rejection(reader *in, rejection *out)
 {
     out->item = get_number(in, ROUNDEL_MAX_GROUPED);
     get_fault(in, &out->why);
-}
-
-void put_close(buffer *out, const roundel_fault *why)
-{
-    size_t mark = begin_message(out, MESSAGE_CLOSE);
-
-    put_fault(out, why);
-    end_message(out, mark);
 }

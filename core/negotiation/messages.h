@@ -4,46 +4,24 @@
  *
  *   READY   id [key] claim...   These ranks have submitted the key. The sender numbers its keys,
  *                               and spells one out only when it gives a number a new meaning.
- *   JOIN    scope note          Every rank of the scope here and below has joined.
+ *   JOIN    scope info          Every rank of the scope here and below has joined.
  *   CLOSE   status text         Please end the group, for this reason.
  *
  * Downwards, where an id is the receiver's own:
  *
- *   TAKE    id remark           Add it to the next batch.
- *   PLACEHOLDER   scope op group          Add a placeholder for this, since you have joined.
- *   RUN                         That batch is complete. Run it after the ones before.
- *   REJECT  id item status text It has failed on every rank.
- *   JOINED  scope note          Everyone has joined.
- *   CLOSE   status text         No more batches will come.
+ *   TAKE         id timing            Add it to the next batch.
+ *   PLACEHOLDER  scope ops            Add a placeholder for these, since you have joined.
+ *   RUN                               That batch is complete. Run it after the ones before.
+ *   REJECT       id item status text  It has failed on every rank.
+ *   JOINED       scope info           Everyone has joined.
+ *   CLOSE        status text          No more batches will come.
  *
- * The types from HEARTBEAT on are those of vigil/tidings.h and timeline/courier.h, which
- * negotiation only sets aside.
- *
- * A claim is a run of ranks and the op group that they submitted; see units.h. */
+ * A claim is a run of ranks and the op group that they submitted; see op_group.h. */
 #ifndef NEGOTIATION_MESSAGES_H
 #define NEGOTIATION_MESSAGES_H
 
+#include "control/protocol.h"
 #include "scopes.h"
-#include "wire.h"
-
-typedef enum message_type {
-    MESSAGE_READY = 1,
-    MESSAGE_JOIN,
-    MESSAGE_TAKE,
-    MESSAGE_PLACEHOLDER,
-    MESSAGE_RUN,
-    MESSAGE_REJECT,
-    MESSAGE_JOINED,
-    MESSAGE_CLOSE,
-    MESSAGE_HEARTBEAT,
-    MESSAGE_HEALTH_QUERY,
-    MESSAGE_REPORT,
-    MESSAGE_RECORD,
-    MESSAGE_CLOCK,
-    MESSAGE_EVENTS,
-    MESSAGE_RECORDED,
-    MESSAGE_LIMIT
-} message_type;
 
 enum {
     MAX_ID = (1 << 24) - 1
@@ -85,9 +63,5 @@ void put_run(buffer *out);
 void put_reject(buffer *out, uint32_t id, const rejection *rejection);
 /* What follows the id. */
 void get_rejection(reader *in, rejection *out);
-void put_close(buffer *out, const roundel_fault *why);
-
-void put_fault(buffer *out, const roundel_fault *why);
-void get_fault(reader *in, roundel_fault *why);
 
 #endif

@@ -10,7 +10,10 @@ void op_tracker_enter(op_tracker *self, request *first)
     first->entry.since = self->date;
     first->entry.is_listed = true;
     first->entry.awaits_response = !first->ordered;
-    *(self->newest != NULL ? &self->newest->entry.later : &self->oldest) = first;
+    if (self->newest != NULL)
+        self->newest->entry.later = first;
+    else
+        self->oldest = first;
     self->newest = first;
     self->length++;
     self->blocking += first->blocking;
@@ -36,8 +39,14 @@ void op_tracker_retire(op_tracker *self, request *request)
 
     struct roundel_request *earlier = request->entry.earlier;
     struct roundel_request *later = request->entry.later;
-    *(earlier != NULL ? &earlier->entry.later : &self->oldest) = later;
-    *(later != NULL ? &later->entry.earlier : &self->newest) = earlier;
+    if (earlier != NULL)
+        earlier->entry.later = later;
+    else
+        self->oldest = later;
+    if (later != NULL)
+        later->entry.earlier = earlier;
+    else
+        self->newest = earlier;
     self->length--;
     self->blocking -= request->blocking;
     remember(self, request);

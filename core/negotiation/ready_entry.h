@@ -54,7 +54,10 @@ static inline blob ready_entry_ops(const ready_entry *self, const claim *claim)
 static inline void ready_queue_push(ready_queue *queue, ready_entry *item)
 {
     item->next = NULL;
-    *(queue->head != NULL ? &queue->tail->next : &queue->head) = item;
+    if (queue->head != NULL)
+        queue->tail->next = item;
+    else
+        queue->head = item;
     queue->tail = item;
 }
 

@@ -8,9 +8,9 @@
 
 void sequencer_free(sequencer *self)
 {
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        free(self->waiting[lane].bins.items);
-    free(self->foreign.bins.items);
+    free(self->bulk.bins.items);
+    free(self->urgent.bins.items);
+    free(self->immediate.bins.items);
 }
 
 static int ranks_present(const ready_entry *ready)
@@ -84,6 +84,15 @@ static int64_t bytes_for_fusion(const ready_entry *ready, const signature *agree
     return signature_count(agreed) * (int64_t)dtype_bytes(agreed->params.dtype);
 }
 
+static fusion *fusion_for(sequencer *self, const ready_entry *ready, const op_params *params)
+{
+    lane_kind lane = lane_for(params);
+
+    if (lane == LANE_PAIR || ready->scope->team == NULL)
+        return &self->immediate;
+    return lane == LANE_URGENT ? &self->urgent : &self->bulk;
+}
+
 static void admit(sequencer *self, ready_entry *ready, ready_queue *set_changes)
 {
     decoded_op last;
@@ -96,12 +105,9 @@ static void admit(sequencer *self, ready_entry *ready, ready_queue *set_changes)
     } else if (traits_of(agreed)->changes_sets) {
         ready_queue_push(set_changes, ready);
     } else {
-        lane_kind lane = lane_for(&agreed->params);
-
         self->aggregator->out_of_memory |=
-            !fusion_add(ready->scope->team != NULL ? &self->waiting[lane] : &self->foreign, ready,
-                        &agreed->params, bytes_for_fusion(ready, agreed),
-                        length == 1 ? self->fusion_threshold : 0);
+            !fusion_add(fusion_for(self, ready, &agreed->params), ready, &agreed->params,
+                        bytes_for_fusion(ready, agreed), length == 1 ? self->fusion_threshold : 0);
     }
 }
 
@@ -132,11 +138,11 @@ static bool has_work(const sequencer *self)
     const aggregator *aggregator = self->aggregator;
 
     return aggregator->complete.head != NULL || aggregator->joined.count > 0 ||
-           aggregator->close_reason.status != ROUNDEL_OK ||
-           self->waiting[LANE_BULK].bins.count > 0 || self->waiting[LANE_URGENT].bins.count > 0;
+           aggregator->close_reason.status != ROUNDEL_OK || self->bulk.bins.count > 0 ||
+           self->urgent.bins.count > 0;
 }
 
-void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT])
+void sequencer_decide(sequencer *self, idle_lanes idle)
 {
     aggregator *aggregator = self->aggregator;
     ready_queue set_changes = {0};
@@ -151,11 +157,11 @@ void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT])
     bool closing = aggregator->close_reason.status != ROUNDEL_OK;
     bool flushing = closing || aggregator->joined.count > 0 || set_changes.head != NULL;
 
-    for (int lane = LANE_COUNT - 1; lane >= 0; lane--) {
-        if (self->waiting[lane].bins.count > 0 && (idle[lane] || flushing))
-            dispatch_all(self, &self->waiting[lane]);
-    }
-    dispatch_all(self, &self->foreign);
+    if (idle.urgent || flushing)
+        dispatch_all(self, &self->urgent);
+    if (idle.bulk || flushing)
+        dispatch_all(self, &self->bulk);
+    dispatch_all(self, &self->immediate);
     for (size_t i = 0; i < aggregator->joined.count; i++)
         aggregator_end_join(aggregator, aggregator->joined.items[i],
                             aggregator->joined.items[i]->joins);

@@ -5,19 +5,27 @@
 #include "aggregator.h"
 #include "fusion.h"
 
+/* Whether this rank's lanes have nothing to do. */
+typedef struct idle_lanes {
+    bool bulk;
+    bool urgent;
+} idle_lanes;
+
 typedef struct sequencer {
     aggregator *aggregator;
     const topology *topology;
     int64_t fusion_threshold;
-    /* What waits for each of this rank's lanes, and what it has no part in. */
-    fusion waiting[LANE_COUNT];
-    fusion foreign;
+    /* What waits for this rank's lanes of those names. */
+    fusion bulk;
+    fusion urgent;
+    /* Sends, and whatever this rank has no part in. Neither waits for it. */
+    fusion immediate;
 } sequencer;
 
 void sequencer_free(sequencer *self);
 
 /* Acts on what the aggregator has gathered. Fusion follows the load, with no timer: batches go out
  * at once while this rank's lane is idle, and grow for as long as it is busy. */
-void sequencer_decide(sequencer *self, const bool idle[LANE_COUNT]);
+void sequencer_decide(sequencer *self, idle_lanes idle);
 
 #endif

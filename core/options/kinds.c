@@ -62,15 +62,15 @@ static void show_seconds(const option *option, const void *value, text *out)
     text_add(out, "%g", *(const option_seconds *)value);
 }
 
-static bool read_patience(const option *option, const char *string, void *value)
+static bool read_time_limit(const option *option, const char *string, void *value)
 {
-    *(option_patience *)value = INFINITY;
+    *(option_time_limit *)value = INFINITY;
     return parse_is_word(string, "never") || read_seconds(option, string, value);
 }
 
-static void show_patience(const option *option, const void *value, text *out)
+static void show_time_limit(const option *option, const void *value, text *out)
 {
-    if (isinf(*(const option_patience *)value))
+    if (isinf(*(const option_time_limit *)value))
         text_add(out, "never");
     else
         show_seconds(option, value, out);
@@ -159,7 +159,7 @@ const option_kind path_kind = {read_path, show_path, "a shorter path"};
 const option_kind names_kind = {read_names, show_path, "a shorter list"};
 const option_kind ports_kind = {read_ports, show_ports,
                                 "a range within 1-65535, such as 20000-20099"};
-const option_kind patience_kind = {read_patience, show_patience,
+const option_kind time_limit_kind = {read_time_limit, show_time_limit,
                                    "a time above zero, such as 30 or 5min, or never"};
 const option_kind secret_kind = {read_secret, show_secret,
                                  "from 16 to 1024 random characters, or none"};

@@ -3,7 +3,7 @@
 #include "algorithms.h"
 
 /* Hosts are counted from the root's. */
-static int speaker(const team *team, team_place root, int distance)
+static int leader_at(const team *team, team_place root, int distance)
 {
     int host = (root.host + distance) % team->host_count;
 
@@ -20,17 +20,17 @@ void broadcast_by_tree(schedule *out, const workload *work, int root, int fan_ou
     schedule_step(out, (step){.stripe = workload_chunks(work, work->elements, FORM_FINAL, 1),
                               .result = FORM_FINAL,
                               .to_output = root_keeps || root != team->rank});
-    if (speaker(team, top, distance) != team->rank) {
-        schedule_source(out, from_peer(speaker(team, top, distance), FORM_FINAL));
+    if (leader_at(team, top, distance) != team->rank) {
+        schedule_source(out, from_peer(leader_at(team, top, distance), FORM_FINAL));
         return;
     }
 
     if (distance == 0)
         schedule_source(out, from_input(FORM_FINAL));
     else
-        schedule_source(out, from_peer(speaker(team, top, (distance - 1) / fan_out), FORM_FINAL));
+        schedule_source(out, from_peer(leader_at(team, top, (distance - 1) / fan_out), FORM_FINAL));
     for (int i = 1; i <= fan_out && distance * fan_out + i < team->host_count; i++)
-        schedule_target(out, speaker(team, top, distance * fan_out + i));
+        schedule_target(out, leader_at(team, top, distance * fan_out + i));
     for (int local = 0; local < team_host_size(team, host); local++) {
         if (local != team->place.local)
             schedule_target(out, team_rank_at(team, host, local));

@@ -14,18 +14,18 @@ enum {
 };
 
 /* The ranks that exchange. */
-typedef struct circle {
+typedef struct peer_group {
     const team *team;
     const reducer *reducer;
     int size;
     int index;
     /* The form of a value that stands for one of them. */
     form single;
-} circle;
+} peer_group;
 
-static int rank_in(const circle *circle, int index)
+static int rank_in(const peer_group *peers, int index)
 {
-    const team *team = circle->team;
+    const team *team = peers->team;
 
     return team->host_count > 1 ? team_rank_at(team, index, 0) : team->members[index];
 }
@@ -40,44 +40,44 @@ static int rounds_for(int size)
 }
 
 /* Merges this rank's block of `width` with its neighbours. `value` comes from the newest step. */
-static source exchange(schedule *out, const circle *circle, int width, stripe chunks, source value)
+static source exchange(schedule *out, const peer_group *peers, int width, stripe chunks, source value)
 {
-    int begin = circle->index / (width * RADIX) * (width * RADIX);
-    int end = MIN(begin + width * RADIX, circle->size);
-    int own = circle->index / width * width;
+    int begin = peers->index / (width * RADIX) * (width * RADIX);
+    int end = MIN(begin + width * RADIX, peers->size);
+    int own = peers->index / width * width;
     int own_size = MIN(width, end - own);
-    int offset = circle->index - own;
-    bool last = end - begin == circle->size;
+    int offset = peers->index - own;
+    bool last = end - begin == peers->size;
 
     if (end - begin == own_size && !last)
         return value;
 
     for (int block = begin; block < end; block += width) {
         for (int i = block + offset; block != own && i < MIN(block + width, end); i += own_size)
-            schedule_target(out, rank_in(circle, i));
+            schedule_target(out, rank_in(peers, i));
     }
 
     step merging = {.stripe = chunks, .result = FORM_PARTIAL, .overwrites_sent = last};
-    source merged = last ? schedule_begin_result(out, merging, circle->reducer->last_hop)
+    source merged = last ? schedule_begin_result(out, merging, peers->reducer->last_hop)
                          : schedule_step(out, merging);
     for (int block = begin; block < end; block += width) {
         int size = MIN(width, end - block);
-        form theirs = size == 1 ? circle->single : FORM_PARTIAL;
+        form theirs = size == 1 ? peers->single : FORM_PARTIAL;
 
         schedule_source(
-            out, block == own ? value : from_peer(rank_in(circle, block + offset % size), theirs));
+            out, block == own ? value : from_peer(rank_in(peers, block + offset % size), theirs));
     }
     return merged;
 }
 
-static source exchange_all(schedule *out, const circle *circle, stripe chunks, source value)
+static source exchange_all(schedule *out, const peer_group *peers, stripe chunks, source value)
 {
     int width = 1;
 
     do {
-        value = exchange(out, circle, width, chunks, value);
+        value = exchange(out, peers, width, chunks, value);
         width *= RADIX;
-    } while (width < circle->size);
+    } while (width < peers->size);
     return value;
 }
 
@@ -85,7 +85,7 @@ static void exchange_inputs(schedule *out, const workload *work, stripe chunks)
 {
     const team *team = work->team;
     form sent = work->reducer->first_hop;
-    circle all = {team, work->reducer, team->size, team->index, sent};
+    peer_group all = {team, work->reducer, team->size, team->index, sent};
     source offer = schedule_step(out, (step){.stripe = chunks, .result = sent});
 
     schedule_source(out, from_input(FORM_RAW));
@@ -98,7 +98,7 @@ static void lead_host(schedule *out, const workload *work, stripe chunks)
     const team *team = work->team;
     const reducer *reducer = work->reducer;
     int host = team->place.host;
-    circle leaders = {team, reducer, team->host_count, host, reducer->host_hop};
+    peer_group leaders = {team, reducer, team->host_count, host, reducer->host_hop};
     source own = schedule_convert(out, 0, chunks, from_input(FORM_RAW), reducer->first_hop);
     source value = schedule_step(out, (step){.stripe = chunks, .result = reducer->host_hop});
 

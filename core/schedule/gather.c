@@ -26,7 +26,7 @@ static int server(const team *team, int host, int rail)
 }
 
 /* What `width` hosts from `host` on have on a rail. */
-static stripe cargo(const rails *self, int rail, int host, int width)
+static stripe block_stripe(const rails *self, int rail, int host, int width)
 {
     int hosts = self->team->host_count;
     span whole =
@@ -35,7 +35,7 @@ static stripe cargo(const rails *self, int rail, int host, int width)
     return workload_chunks(self->work, whole, FORM_FINAL, self->team->largest_host);
 }
 
-static void offer(const rails *self, stripe chunks)
+static void begin_sending(const rails *self, stripe chunks)
 {
     schedule_step(self->out, (step){.lag = self->lag, .stripe = chunks, .result = FORM_FINAL});
     schedule_source(self->out, from_output());
@@ -51,14 +51,14 @@ static void swap_blocks(const rails *self, int rail, int width, heading way)
     int offset = team->place.host - own;
 
     if (way == OUTWARDS)
-        offer(self, cargo(self, rail, own, width));
+        begin_sending(self, block_stripe(self, rail, own, width));
     for (int block = begin; block < end; block += width) {
         int size = MIN(width, end - block);
 
         if (block == own)
             continue;
         if (way == INWARDS)
-            schedule_keep(self->out, self->lag, cargo(self, rail, block, width),
+            schedule_keep(self->out, self->lag, block_stripe(self, rail, block, width),
                           from_peer(server(team, block + offset % size, rail), FORM_FINAL));
         for (int i = offset; way == OUTWARDS && i < size; i += MIN(width, end - own))
             schedule_target(self->out, server(team, block + i, rail));
@@ -71,7 +71,7 @@ static int ticks_of_round(const rails *self, int width)
 
     for (int rail = 0; rail < self->team->largest_host; rail++) {
         for (int block = 0; block < self->team->host_count; block += width) {
-            stripe chunks = cargo(self, rail, block, width);
+            stripe chunks = block_stripe(self, rail, block, width);
             int64_t ticks = stripe_chunks(&chunks);
 
             longest = MAX(longest, ticks);
@@ -89,7 +89,7 @@ static void share_within_host(const rails *self)
 
     for (int rail = team->place.local; rail < team->largest_host; rail += locals) {
         if (team->host_count > 1)
-            offer(self, cargo(self, rail, 0, team->host_count));
+            begin_sending(self, block_stripe(self, rail, 0, team->host_count));
         for (int local = 0; local < locals; local++) {
             if (local != team->place.local)
                 schedule_target(self->out, team_rank_at(team, host, local));
@@ -97,7 +97,7 @@ static void share_within_host(const rails *self)
     }
     for (int rail = 0; rail < team->largest_host; rail++) {
         if (server(team, host, rail) != team->rank)
-            schedule_keep(self->out, self->lag + 1, cargo(self, rail, 0, team->host_count),
+            schedule_keep(self->out, self->lag + 1, block_stripe(self, rail, 0, team->host_count),
                           from_peer(server(team, host, rail), FORM_FINAL));
     }
 }
@@ -108,7 +108,7 @@ void gather_by_rails(schedule *out, const workload *work, const int64_t *bounds)
     int locals = team_host_size(team, team->place.host);
     rails self = {out, work, team, bounds, 0};
 
-    schedule_keep(out, 0, cargo(&self, team->place.local, team->place.host, 1),
+    schedule_keep(out, 0, block_stripe(&self, team->place.local, team->place.host, 1),
                   from_input(FORM_FINAL));
     for (int width = 1; width < team->host_count; width *= HOST_RADIX) {
         for (heading way = OUTWARDS; way <= INWARDS; way++) {

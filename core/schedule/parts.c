@@ -31,7 +31,7 @@ typedef struct tree {
     schedule *out;
     const team *team;
     const reducer *reducer;
-    /* The seat of the only rank that needs the result. Its host is -1 if all do. */
+    /* The place of the only rank that needs the result. Its host is -1 if all do. */
     team_place destination;
     level levels[MAX_LEVELS];
     int height;

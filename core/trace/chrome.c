@@ -167,9 +167,17 @@ static void add_operation(chrome *self, slice at, const trace_event *event)
     add_stages(out, at, event);
 }
 
-static void add_batch(buffer *out, slice at, const uint64_t *values)
+static void add_batch(chrome *self, slice at, const uint64_t *values)
 {
-    at.track = TRACK_LANES + values[BATCH_LANE] % LANE_COUNT;
+    uint64_t lane = values[BATCH_LANE] % (LANE_PAIR + MAX_PAIR_LANES);
+    uint64_t *labelled = &self->tracks[at.rank].labelled_pair_lanes;
+    buffer *out = &self->text;
+
+    /* Most jobs use none of these, so a track appears only with its first batch. */
+    for (; LANE_PAIR + *labelled <= lane; ++*labelled)
+        put_label(out, "thread_name", at.rank, TRACK_LANES + LANE_PAIR + *labelled,
+                  "sends and receives");
+    at.track = TRACK_LANES + lane;
     begin_slice(out, "batch", words("batch"), at);
     put_count(out, ",\"args\":{\"tensors\":", values[BATCH_TENSORS]);
     put_count(out, ",\"bytes\":", values[BATCH_BYTES]);
@@ -201,7 +209,7 @@ void chrome_add(chrome *self, int rank, const trace_event *event)
         add_operation(self, at, event);
         break;
     case EVENT_BATCH:
-        add_batch(out, at, event->values);
+        add_batch(self, at, event->values);
         break;
     case EVENT_STEP:
         add_step(out, at, event);

@@ -1,4 +1,4 @@
-/* Turns events into events of the Chrome trace format. docs/timeline.md describes them. */
+/* Writes trace events in the Chrome trace format. docs/timeline.md describes them. */
 #ifndef TRACE_CHROME_H
 #define TRACE_CHROME_H
 
@@ -13,6 +13,8 @@ typedef struct tracks {
     /* When each one's last operation ended. */
     ARRAY(uint64_t) ends;
     size_t next;
+    /* How many pair lanes have their labels. */
+    uint64_t labelled_pair_lanes;
 } tracks;
 
 typedef struct chrome {

@@ -1,6 +1,7 @@
 #include "collector.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "clock.h"
 
@@ -14,28 +15,24 @@ enum {
 /* Clocks drift, so an old probe is worth as much less at each tick as a longer round trip. */
 static const double ageing_seconds = 20e-6;
 
+bool collector_init(collector *self, control *control, recorder *recorder)
+{
+    *self = (collector){.control = control, .recorder = recorder};
+    self->owes_events = calloc((size_t)control->child_count + 1, sizeof(bool));
+    return self->owes_events != NULL;
+}
+
 void collector_free(collector *self)
 {
     buffer_free(&self->own_events);
-}
-
-static int child_count(const collector *self)
-{
-    return negotiator_parent_index(self->negotiator);
-}
-
-/* NULL on rank 0. */
-static neighbour *parent_of(const collector *self)
-{
-    return self->negotiator->tree.parent >= 0 ? &self->negotiator->neighbours[child_count(self)]
-                                              : NULL;
+    free(self->owes_events);
 }
 
 /* Clocks */
 
 static void send_clock_probe(collector *self)
 {
-    buffer *out = &parent_of(self)->outgoing;
+    buffer *out = &control_parent(self->control)->outgoing;
     size_t mark = begin_message(out, MESSAGE_CLOCK);
 
     put_time(out, clock_now());
@@ -44,7 +41,7 @@ static void send_clock_probe(collector *self)
 
 static void begin_clock_probes(collector *self, int count)
 {
-    if (parent_of(self) != NULL && self->probes_left == 0) {
+    if (control_parent(self->control) != NULL && self->probes_left == 0) {
         self->probes_left = count;
         send_clock_probe(self);
     }
@@ -80,7 +77,7 @@ static void on_clock_reply(collector *self, reader *body)
 
 static void forward(collector *self, int rank, double clock_offset, blob events)
 {
-    neighbour *parent = parent_of(self);
+    neighbour *parent = control_parent(self->control);
 
     if (parent == NULL) {
         trace_writer_add(atomic_load(&self->trace_writer), rank, clock_offset, events);
@@ -105,7 +102,7 @@ static bool send_own(collector *self)
 
     blob events = {self->own_events.data, self->own_events.failed ? 0 : self->own_events.end};
     if (events.length > 0)
-        forward(self, self->negotiator->member.rank, 0, events);
+        forward(self, self->control->tree.everyone->rank, 0, events);
     self->own_events.end = 0;
     self->own_events.failed = false;
     return events.length > 0;
@@ -121,10 +118,10 @@ static void enter(collector *self, collector_stage stage)
         return;
     }
     atomic_store(&self->recorder->is_on, true);
-    for (int i = 0; i < child_count(self); i++)
-        self->negotiator->neighbours[i].owes_events = true;
+    for (int i = 0; i < self->control->child_count; i++)
+        self->owes_events[i] = true;
     self->round_trip = INFINITY;
-    self->knows_clock_offset = parent_of(self) == NULL;
+    self->knows_clock_offset = control_parent(self->control) == NULL;
     begin_clock_probes(self, FIRST_PROBES);
 }
 
@@ -135,8 +132,8 @@ void collector_start_at_once(collector *self)
 
 static void send_record_command(collector *self, bool on)
 {
-    for (int i = 0; i < child_count(self); i++) {
-        buffer *out = &self->negotiator->neighbours[i].outgoing;
+    for (int i = 0; i < self->control->child_count; i++) {
+        buffer *out = &self->control->neighbours[i].outgoing;
         size_t mark = begin_message(out, MESSAGE_RECORD);
 
         put_number(out, on);
@@ -163,8 +160,9 @@ static bool read_parent(collector *self, neighbour *parent)
     return heard;
 }
 
-static bool read_child(collector *self, neighbour *child)
+static bool read_child(collector *self, int index)
 {
+    neighbour *child = &self->control->neighbours[index];
     bool heard = false;
     reader body;
     int type;
@@ -173,14 +171,12 @@ static bool read_child(collector *self, neighbour *child)
         if (type == MESSAGE_CLOCK) {
             reply_to_clock_probe(child, &body);
         } else if (type == MESSAGE_RECORDED) {
-            child->owes_events = false;
+            self->owes_events[index] = false;
         } else if (type == MESSAGE_EVENTS && self->stage != COLLECTOR_IDLE) {
-            int rank =
-                (int)get_number(&body, (uint64_t)self->negotiator->member.topology->size - 1);
+            int rank = (int)get_number(&body, (uint64_t)self->control->tree.topology->size - 1);
             double clock_offset = get_time(&body);
 
-            forward(self, rank, clock_offset,
-                    (blob){body.at, body.bad ? 0 : (size_t)(body.end - body.at)});
+            forward(self, rank, clock_offset, get_rest(&body));
         }
     }
     return heard;
@@ -188,8 +184,8 @@ static bool read_child(collector *self, neighbour *child)
 
 static bool is_owed_events(const collector *self)
 {
-    for (int i = 0; i < child_count(self); i++) {
-        if (self->negotiator->neighbours[i].owes_events && !self->negotiator->neighbours[i].lost)
+    for (int i = 0; i < self->control->child_count; i++) {
+        if (self->owes_events[i] && !self->control->neighbours[i].lost)
             return true;
     }
     return false;
@@ -197,7 +193,7 @@ static bool is_owed_events(const collector *self)
 
 static void finish(collector *self)
 {
-    neighbour *parent = parent_of(self);
+    neighbour *parent = control_parent(self->control);
 
     send_own(self);
     self->stage = COLLECTOR_IDLE;
@@ -207,7 +203,7 @@ static void finish(collector *self)
         trace_writer_end(atomic_exchange(&self->trace_writer, NULL));
 }
 
-/* Each rank sees the end of the group for itself, and so needs no order then. */
+/* Each rank sees the end of the group for itself, and so needs no command then. */
 static bool change_stage(collector *self, group_phase phase)
 {
     bool has_trace_writer = atomic_load(&self->trace_writer) != NULL;
@@ -228,14 +224,14 @@ static bool change_stage(collector *self, group_phase phase)
 
 bool collector_turn(collector *self, group_phase phase, bool is_tick)
 {
-    bool has_parent = self->negotiator->tree.parent >= 0;
-    bool moved = has_parent && read_parent(self, parent_of(self));
+    bool has_parent = self->control->tree.parent >= 0;
+    bool moved = has_parent && read_parent(self, control_parent(self->control));
 
     /* Children's events wait until it is known what time they mean. */
-    self->knows_clock_offset |= has_parent && parent_of(self)->lost;
-    for (int i = 0; i < child_count(self) && self->knows_clock_offset; i++)
-        moved |= read_child(self, &self->negotiator->neighbours[i]);
-    self->negotiator->has_trace_messages = false;
+    self->knows_clock_offset |= has_parent && control_parent(self->control)->lost;
+    for (int i = 0; i < self->control->child_count && self->knows_clock_offset; i++)
+        moved |= read_child(self, i);
+    self->control->has_trace_messages = false;
     while (change_stage(self, phase))
         moved = true;
     if (self->stage != COLLECTOR_RECORDING || !self->knows_clock_offset)
@@ -252,7 +248,7 @@ bool collector_turn(collector *self, group_phase phase, bool is_tick)
 
 bool collector_needs_links(const collector *self)
 {
-    const neighbour *parent = parent_of(self);
+    const neighbour *parent = control_parent(self->control);
 
     return self->stage != COLLECTOR_IDLE ||
            (self->knows_clock_offset && parent != NULL && buffer_length(&parent->outgoing) > 0);

@@ -1,15 +1,15 @@
-/* Carries every rank's events along negotiation's tree to rank 0, so ranks need no common disk.
+/* Carries every rank's events along the control tree to rank 0, so ranks need no common disk.
  *
- *   RECORD    on             Downwards. Start, or stop and say RECORDED.
- *   CLOCK     time           Upwards. The parent sends it back, followed by its own.
- *   EVENTS     rank lead ...  Upwards. The receiver's clock is `clock_offset` ahead of that rank's.
- *   RECORDED                 Upwards. No more will come from here or below.
+ *   RECORD    on               Downwards. Start, or stop and say RECORDED.
+ *   CLOCK     time             Upwards. The parent sends it back, followed by its own.
+ *   EVENTS    rank offset ...  Upwards. The receiver's clock is `offset` ahead of that rank's.
+ *   RECORDED                   Upwards. No more will come from here or below.
  *
  * It is for the engine's holder, unless it says otherwise. */
 #ifndef TRACE_COLLECTOR_H
 #define TRACE_COLLECTOR_H
 
-#include "negotiation/negotiator.h"
+#include "control/control.h"
 #include "recorder.h"
 #include "writer.h"
 
@@ -20,10 +20,12 @@ typedef enum collector_stage {
 } collector_stage;
 
 typedef struct collector {
-    negotiator *negotiator;
+    control *control;
     recorder *recorder;
     collector_stage stage;
     buffer own_events;
+    /* For each child: it has yet to say RECORDED. */
+    bool *owes_events;
 
     /* How far the parent's clock is ahead, by the quickest round trip of late. */
     double clock_offset;
@@ -36,6 +38,8 @@ typedef struct collector {
     atomic_bool is_asked_to_stop;
 } collector;
 
+/* False if memory ran out; free it all the same. */
+bool collector_init(collector *self, control *control, recorder *recorder);
 void collector_free(collector *self);
 
 /* Only before the first turn, and on all ranks alike. */
@@ -57,7 +61,7 @@ static inline void collector_ask_to_stop(collector *self)
 
 static inline bool collector_has_work(const collector *self)
 {
-    return self->stage != COLLECTOR_IDLE || self->negotiator->has_trace_messages ||
+    return self->stage != COLLECTOR_IDLE || self->control->has_trace_messages ||
            atomic_load_explicit(&self->trace_writer, memory_order_relaxed) != NULL;
 }
 

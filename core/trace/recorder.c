@@ -1,4 +1,3 @@
-/* The events themselves, and the time of the threads that use the library. */
 #include "recorder.h"
 
 #include <string.h>
@@ -18,7 +17,7 @@ void recorder_free(recorder *self)
     buffer_free(&self->events);
 }
 
-void recorder_add(recorder *self, const trace_event *event)
+static void add_locked(recorder *self, const trace_event *event)
 {
     size_t before = self->events.end;
 
@@ -32,6 +31,13 @@ void recorder_add(recorder *self, const trace_event *event)
     }
     if (self->events.end >= FULL_BYTES)
         atomic_store_explicit(&self->is_full, true, memory_order_relaxed);
+}
+
+void recorder_add(recorder *self, const trace_event *event)
+{
+    pthread_mutex_lock(&self->mutex);
+    add_locked(self, event);
+    pthread_mutex_unlock(&self->mutex);
 }
 
 void recorder_take(recorder *self, buffer *empty)
@@ -102,11 +108,11 @@ void recorder_unblock(recorder *self)
     double transfer = MIN(MAX(transferred_by(self, now) - self->transfer_then, 0), seconds);
     self->totals.blocked += seconds;
     self->totals.transfer += transfer;
-    recorder_add(self, &(trace_event){EVENT_BLOCKED,
-                                      self->blocked_since,
-                                      now,
-                                      {"", 0},
-                                      {[SPAN_TRANSFER] = nanoseconds(transfer)}});
+    add_locked(self, &(trace_event){EVENT_BLOCKED,
+                                    self->blocked_since,
+                                    now,
+                                    {"", 0},
+                                    {[SPAN_TRANSFER] = nanoseconds(transfer)}});
     pthread_mutex_unlock(&self->mutex);
 }
 
@@ -157,6 +163,6 @@ void recorder_end_span(recorder *self, roundel_span_kind kind, const char *name,
         self->totals.input += span.end - span.start;
     if (kind == ROUNDEL_SPAN_STEP)
         sum_up_step(self, &span);
-    recorder_add(self, &span);
+    add_locked(self, &span);
     pthread_mutex_unlock(&self->mutex);
 }

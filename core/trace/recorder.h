@@ -4,9 +4,10 @@
 #define TRACE_RECORDER_H
 
 #include <pthread.h>
+#include <roundel/roundel.h>
+#include <stdatomic.h>
 
 #include "event.h"
-#include "model/request.h"
 
 /* Seconds so far. */
 typedef struct totals {
@@ -22,16 +23,13 @@ typedef struct recorder {
     atomic_bool is_full;
     _Atomic double blocked_seconds;
 
-    /* For recorder_block() and its kin, whose caller has a lock of its own. */
+    /* For recorder_block() and recorder_unblock(), whose caller has a lock of its own. */
     int reasons;
     double blocked_since;
     double transfer_then;
 
     /* Only for the engine's holder. */
     bool is_transferring;
-    trace_event batch;
-    uint64_t sent_bytes;
-    uint64_t network_bytes;
 
     pthread_mutex_t mutex;
     buffer events;
@@ -41,7 +39,7 @@ typedef struct recorder {
     totals at_step;
     double input_before_step;
     double step_ended;
-    /* How long the lanes were busy before the present spell, and when that began, or 0. */
+    /* How long the lanes were busy before the present stretch, and when that began, or 0. */
     double transferred;
     double transferring_since;
 } recorder;
@@ -73,14 +71,10 @@ void recorder_stop(recorder *self);
 void recorder_begin_span(recorder *self, roundel_span_kind kind);
 void recorder_end_span(recorder *self, roundel_span_kind kind, const char *name, double start);
 
-/* Only while it is on. The first is for any thread, and the others for the engine's holder. */
-void recorder_stamp(request *unit);
-void recorder_watch_lanes(recorder *self, bool is_transferring);
-void recorder_complete(recorder *self, const request *done, double now);
-/* After the last of those that completed together. */
-void recorder_end_batch(recorder *self, uint64_t sent_bytes, uint64_t network_bytes);
-
-/* For the two files of the recorder. The caller holds the mutex. */
+/* It drops the event unless it is on. Any thread. */
 void recorder_add(recorder *self, const trace_event *event);
+
+/* For the engine's holder. */
+void recorder_watch_lanes(recorder *self, bool is_transferring);
 
 #endif

@@ -72,7 +72,7 @@ static void write_out(trace_writer *self)
     text->end = 0;
 }
 
-static void transcribe(trace_writer *self, buffer *queue)
+static void format_events(trace_writer *self, buffer *queue)
 {
     reader body;
     trace_event event;
@@ -112,7 +112,7 @@ static void *work(void *argument)
         pthread_mutex_unlock(&self->mutex);
 
         double now = clock_now();
-        transcribe(self, &taken);
+        format_events(self, &taken);
         if (lost > 0)
             chrome_add(&self->chrome, 0, &(trace_event){EVENT_LOSS, now, now, {"", 0}, {lost}});
         write_out(self);

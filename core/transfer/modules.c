@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "macros.h"
+#include "version.h"
 
 #define unusable(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 
@@ -65,7 +66,7 @@ static roundel_status adopt(const char *path, const roundel_transport *found,
         return unusable(fault,
                         "%s was built for transport ABI %d, but Roundel %s has ABI %d; upgrade "
                         "Roundel",
-                        quote(path).string, found->abi, roundel_version(), ROUNDEL_TRANSPORT_ABI);
+                        quote(path).string, found->abi, VERSION_TEXT, ROUNDEL_TRANSPORT_ABI);
 
     /* Fields that it was built without stay NULL. */
     *out = (roundel_transport){0};

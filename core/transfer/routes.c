@@ -56,7 +56,7 @@ void routes_halt(const routes *self)
 
 void routes_close(routes *self)
 {
-    self->by[ROUTE_DEVICE].link = NULL;
+    self->by[ROUTE_BACKEND].link = NULL;
     EACH_OPEN_ROUTE (self)
         each->transport->close(each->link);
     for (int i = 0; i < ROUTE_COUNT; i++)

@@ -2,12 +2,13 @@
 #ifndef TRANSFER_ROUTES_H
 #define TRANSFER_ROUTES_H
 
+#include <roundel/transport.h>
 #include <stdbool.h>
 
 #include "mapping.h"
 #include "model/request.h"
 
-/* Control, and then one for each lane. */
+/* Control, and then one for each kind of lane. */
 enum {
     FIRST_LANE_CHANNEL = ROUNDEL_CONTROL_CHANNEL + 1,
     CHANNEL_COUNT = FIRST_LANE_CHANNEL + LANE_COUNT
@@ -26,9 +27,9 @@ typedef struct route {
 } route;
 
 enum {
-    ROUTE_LOCAL,  /* To this host's ranks. Only this one may be mapped. */
-    ROUTE_REMOTE, /* To every rank that the other does not reach. */
-    ROUTE_DEVICE, /* The port's, once a request has brought it. It is not closed with the rest. */
+    ROUTE_LOCAL,   /* To this host's ranks. Only this one may be mapped. */
+    ROUTE_REMOTE,  /* To every rank that the other does not reach. */
+    ROUTE_BACKEND, /* It carries no bytes. It is polled with the rest, but not closed with them. */
     ROUTE_COUNT
 };
 
@@ -43,7 +44,6 @@ typedef struct routes {
     /* The transport that formed the job, if one did. */
     const roundel_transport *meeting_transport;
     roundel_meeting *meeting;
-    const port *port;
 } routes;
 
 static inline bool routes_is_near(const routes *self, int peer)

@@ -1,20 +1,21 @@
+/* Data is touched as few times as it can be. Shared memory is computed from and into directly, and
+ * a stream reads and writes the tensors themselves wherever their bytes are what travels. */
 #include "transfer.h"
 
 #include <stdlib.h>
 
 #include "macros.h"
-#include "step.h"
+#include "uncached.h"
 
 void transfer_free(transfer *self)
 {
     schedule_free(&self->pass.schedule);
     view_free(&self->pass.input);
     view_free(&self->pass.output);
-    free(self->layouts.items);
     free(self->arrivals.items);
     free(self->operands.items);
     free(self->sends.items);
-    free(self->scratch);
+    scratch_free(&self->scratch);
 }
 
 pass *transfer_prepare(transfer *self)
@@ -26,98 +27,6 @@ pass *transfer_prepare(transfer *self)
     return &self->pass;
 }
 
-static size_t room_for(const transfer *self, const step *step, form form)
-{
-    return ROUND_UP((size_t)step->stripe.first.count * self->pass.reducer.forms[form].bytes,
-                    CACHE_LINE);
-}
-
-/* Returns how many are mapped. */
-static int put_mapped_targets_first(transfer *self, const step *step)
-{
-    int *targets = self->pass.schedule.targets.items;
-    int mapped = step->first_target;
-
-    for (int i = step->first_target; i < step->first_target + step->target_count; i++) {
-        int peer = targets[i];
-
-        if (route_is_mapped(routes_to(self->routes, peer))) {
-            targets[i] = targets[mapped];
-            targets[mapped++] = peer;
-        }
-    }
-    return mapped - step->first_target;
-}
-
-static size_t room_for_arrivals(const transfer *self, const step *step)
-{
-    const source *sources = &self->pass.schedule.sources.items[step->first_source];
-    size_t bytes = 0;
-
-    for (int i = 0; i < step->source_count; i++) {
-        if (sources[i].origin == FROM_PEER &&
-            !route_is_mapped(routes_to(self->routes, sources[i].index)))
-            bytes += room_for(self, step, sources[i].form);
-    }
-    return bytes;
-}
-
-/* Returns the scratch memory that the steps need. */
-static size_t lay_out_steps(transfer *self)
-{
-    const schedule *schedule = &self->pass.schedule;
-    size_t offset = 0;
-
-    for (size_t i = 0; i < schedule->steps.count; i++) {
-        size_t arriving = room_for_arrivals(self, &schedule->steps.items[i]);
-
-        offset = MAX(offset, arriving);
-    }
-    for (size_t i = 0; i < schedule->steps.count; i++) {
-        const step *step = &schedule->steps.items[i];
-        step_layout fit = {put_mapped_targets_first(self, step), offset, 0};
-
-        if (step->held || fit.mapped_targets < step->target_count)
-            fit.buffer_bytes = room_for(self, step, step->result);
-        offset += 2 * fit.buffer_bytes;
-        self->layouts.items[i] = fit;
-    }
-    return offset;
-}
-
-static bool reserve_scratch(transfer *self, size_t bytes)
-{
-    if (bytes <= self->scratch_bytes)
-        return true;
-    free(self->scratch);
-    self->scratch = aligned_alloc(CACHE_LINE, bytes);
-    self->scratch_bytes = self->scratch != NULL ? bytes : 0;
-    return self->scratch != NULL;
-}
-
-/* What a step writes is read within the schedule's reach, and is sent two ticks later at most. */
-static size_t spill_needed(const pass *pass)
-{
-    if (!pass->output.has_holes)
-        return 0;
-    return ROUND_UP(3 * (size_t)pass->schedule.reach * pass->reducer.forms[FORM_FINAL].bytes,
-                    CACHE_LINE);
-}
-
-static bool lay_out_scratch(transfer *self)
-{
-    size_t buffers = lay_out_steps(self);
-    size_t spill = spill_needed(&self->pass);
-
-    if (!reserve_scratch(self, buffers + spill))
-        return false;
-    if (spill > 0) {
-        self->pass.output.spill = self->scratch + buffers;
-        self->pass.output.spill_bytes = (int64_t)spill;
-    }
-    return true;
-}
-
 bool transfer_start(transfer *self)
 {
     schedule *schedule = &self->pass.schedule;
@@ -126,11 +35,305 @@ bool transfer_start(transfer *self)
     self->position = 0;
     self->step_begun = false;
     return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
-           array_reserve(&self->layouts, schedule->steps.count) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
-           array_reserve(&self->sends, 2 * schedule->targets.count) && lay_out_scratch(self);
+           array_reserve(&self->sends, 2 * schedule->targets.count) &&
+           scratch_lay_out(&self->scratch, &self->pass, self->routes);
 }
+
+/* One step, on one chunk. */
+typedef struct step_run {
+    transfer *transfer;
+    pass *pass;
+    const step *step;
+    const source *sources;
+    const step_layout *layout;
+    int64_t chunk;
+    span span;
+} step_run;
+
+static io_cursor in_memory(const step_run *run, const char *data, form form)
+{
+    int64_t width = (int64_t)run->pass->reducer.forms[form].bytes;
+
+    return (io_cursor){.data = (char *)data, .end = run->span.count * width};
+}
+
+static io_cursor in_view(const step_run *run, view *view, form form)
+{
+    int64_t width = (int64_t)run->pass->reducer.forms[form].bytes;
+
+    return (io_cursor){.view = view,
+                       .start = run->span.start * width,
+                       .end = (run->span.start + run->span.count) * width};
+}
+
+static bool is_scattered(io_cursor whole)
+{
+    return whole.view != NULL &&
+           view_is_scattered(whole.view, whole.start, whole.end - whole.start);
+}
+
+static char *buffer_of(const step_run *run, const step_layout *owner)
+{
+    return run->transfer->scratch.memory + owner->buffer_offset +
+           (size_t)(run->chunk & 1) * owner->buffer_bytes;
+}
+
+static bool only_forwards(const step_run *run)
+{
+    return run->step->source_count == 1 && run->sources[0].form == run->step->result;
+}
+
+/* Sources */
+
+static io_cursor held_by_step(const step_run *run, source from)
+{
+    const step *holder = &run->pass->schedule.steps.items[from.index];
+    int64_t skipped = run->step->stripe.first.start - holder->stripe.first.start;
+    const char *buffer = buffer_of(run, &run->transfer->scratch.layouts.items[from.index]);
+
+    return in_memory(run, buffer + (size_t)skipped * run->pass->reducer.forms[from.form].bytes,
+                     from.form);
+}
+
+static arrival expect_from_peer(const step_run *run, source from, size_t *scratch_used)
+{
+    if (route_is_mapped(routes_to(run->transfer->routes, from.index)))
+        return (arrival){in_memory(run, NULL, from.form), .mapped = true};
+
+    io_cursor direct = in_view(run, &run->pass->output, from.form);
+    if (only_forwards(run) && run->step->to_output && !is_scattered(direct))
+        return (arrival){.cursor = direct};
+
+    io_cursor staged = in_memory(run, run->transfer->scratch.memory + *scratch_used, from.form);
+    *scratch_used += ROUND_UP((size_t)staged.end, CACHE_LINE);
+    return (arrival){.cursor = staged};
+}
+
+static void locate_sources(const step_run *run)
+{
+    size_t scratch_used = 0;
+
+    for (int i = 0; i < run->step->source_count; i++) {
+        source from = run->sources[i];
+        arrival *to = &run->transfer->arrivals.items[i];
+
+        if (from.origin == FROM_PEER)
+            *to = expect_from_peer(run, from, &scratch_used);
+        else if (from.origin == FROM_STEP)
+            *to = (arrival){.cursor = held_by_step(run, from)};
+        else if (from.origin == FROM_INPUT)
+            *to = (arrival){.cursor = in_view(run, &run->pass->input, from.form)};
+        else
+            *to = (arrival){.cursor = in_view(run, &run->pass->output, from.form)};
+    }
+}
+
+static outcome receive(transfer *transfer, arrival *to, int peer, roundel_fault *fault)
+{
+    if (!to->mapped) {
+        int64_t moved = io_cursor_move(&to->cursor, RECEIVING, transfer->routes, peer,
+                                       transfer->channel, fault);
+
+        transfer->moved |= moved > 0;
+        return moved < 0 ? OUTCOME_BROKEN : (outcome)io_cursor_is_done(&to->cursor);
+    }
+    if (to->cursor.data != NULL)
+        return OUTCOME_DONE;
+
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    const void *message = NULL;
+    outcome result =
+        local->transport->mapping->peek(local->link, peer, transfer->channel, &message, fault);
+    if (result == OUTCOME_BROKEN)
+        routes_blame(transfer->routes, peer, fault);
+    to->cursor.data = (char *)message;
+    return result;
+}
+
+/* Tries every peer, so that a late one does not hold back the others' streams. */
+static outcome receive_all(const step_run *run, roundel_fault *fault)
+{
+    outcome worst = OUTCOME_DONE;
+
+    for (int i = 0; i < run->step->source_count && worst != OUTCOME_BROKEN; i++) {
+        if (run->sources[i].origin == FROM_PEER) {
+            outcome result = receive(run->transfer, &run->transfer->arrivals.items[i],
+                                     run->sources[i].index, fault);
+            worst = MIN(worst, result);
+        }
+    }
+    return worst;
+}
+
+static void release_sources(const step_run *run)
+{
+    const route *local = &run->transfer->routes->by[ROUTE_LOCAL];
+
+    for (int i = 0; i < run->step->source_count; i++) {
+        if (run->transfer->arrivals.items[i].mapped)
+            local->transport->mapping->release(local->link, run->sources[i].index,
+                                               run->transfer->channel);
+    }
+}
+
+/* The result */
+
+/* The element `done` places into the span. Lowers `*count` to what is contiguous there. */
+static char *element_of(const step_run *run, const io_cursor *where, form form, int64_t done,
+                        int64_t *count)
+{
+    int64_t width = (int64_t)run->pass->reducer.forms[form].bytes;
+
+    if (where->view == NULL)
+        return where->data + done * width;
+
+    int64_t bytes = *count * width;
+    char *data = view_find(where->view, (run->span.start + done) * width, &bytes);
+    if (bytes < *count * width)
+        *count = bytes / width;
+    return data;
+}
+
+/* The output, the step's buffer and a mapped message, or some of them. */
+typedef struct destinations {
+    io_cursor items[3];
+    bool is_uncached[3];
+    int count;
+} destinations;
+
+static void compute(const step_run *run, const destinations *to)
+{
+    const step *step = run->step;
+    operand *operands = run->transfer->operands.items;
+    sinks sinks = {0};
+    int64_t count;
+
+    for (int64_t done = 0; done < run->span.count; done += count) {
+        count = run->span.count - done;
+        for (int i = 0; i < step->source_count; i++) {
+            const io_cursor *where = &run->transfer->arrivals.items[i].cursor;
+            form form = run->sources[i].form;
+
+            operands[i] = (operand){element_of(run, where, form, done, &count), form};
+        }
+        sinks.count = sinks.uncached_count = 0;
+        for (int i = 0; i < to->count; i++) {
+            char *place = element_of(run, &to->items[i], step->result, done, &count);
+
+            if (to->is_uncached[i])
+                sinks.uncached[sinks.uncached_count++] = place;
+            else
+                sinks.cached[sinks.count++] = place;
+        }
+        reducer_run(&run->pass->reducer, operands, step->source_count, step->result, &sinks,
+                    (size_t)count);
+    }
+    if (sinks.uncached_count > 0)
+        uncached_finish();
+}
+
+/* Finds the result in memory that stays as it is until the streams have taken it. */
+static bool find_stable_result(const step_run *run, io_cursor *out)
+{
+    const step *step = run->step;
+    source from = run->sources[0];
+
+    if (step->to_output)
+        *out = in_view(run, &run->pass->output, step->result);
+    else if (only_forwards(run) && from.origin != FROM_PEER)
+        *out = run->transfer->arrivals.items[0].cursor;
+    else
+        return false;
+
+    if (!step->to_output && from.origin == FROM_STEP)
+        return run->pass->schedule.steps.items[from.index].lag == step->lag;
+    return !is_scattered(*out);
+}
+
+static void count_sent(transfer *transfer, const int *targets, int count, size_t bytes)
+{
+    for (int i = 0; i < count; i++) {
+        transfer->sent_bytes += bytes;
+        transfer->network_bytes += routes_is_near(transfer->routes, targets[i]) ? 0 : bytes;
+    }
+}
+
+static outcome deliver(const step_run *run, roundel_fault *fault)
+{
+    transfer *transfer = run->transfer;
+    const step *step = run->step;
+    const route *local = &transfer->routes->by[ROUTE_LOCAL];
+    const int *targets = &run->pass->schedule.targets.items[step->first_target];
+    int mapped = run->layout->mapped_targets;
+    size_t bytes = (size_t)run->span.count * run->pass->reducer.forms[step->result].bytes;
+    destinations to = {0};
+    io_cursor streamed = {0};
+
+    if (step->to_output) {
+        to.is_uncached[to.count] = run->pass->output_is_cold;
+        to.items[to.count++] = in_view(run, &run->pass->output, step->result);
+    }
+    if (step->held || (mapped < step->target_count && !find_stable_result(run, &streamed)))
+        to.items[to.count++] = streamed = in_memory(run, buffer_of(run, run->layout), step->result);
+    if (mapped > 0) {
+        mapped_room room;
+        outcome result = local->transport->mapping->reserve(local->link, targets, mapped,
+                                                            transfer->channel, bytes, &room, fault);
+        if (result != OUTCOME_DONE)
+            return result;
+        to.is_uncached[to.count] = room.uncached;
+        to.items[to.count++] = in_memory(run, room.data, step->result);
+    }
+
+    if (to.count > 0)
+        compute(run, &to);
+    if (mapped > 0)
+        local->transport->mapping->commit(local->link, targets, mapped, transfer->channel, bytes);
+    count_sent(transfer, targets, step->target_count, bytes);
+    for (int i = mapped; i < step->target_count; i++) {
+        transfer->sends.items[transfer->sends.count++] =
+            (pending_send){streamed, targets[i], transfer->tick};
+    }
+    return OUTCOME_DONE;
+}
+
+/* Runs one step on its chunk of the current tick. After OUTCOME_WAITING it keeps what has arrived,
+ * and is called again for the same step. */
+static outcome run_step(transfer *transfer, int index, roundel_fault *fault)
+{
+    const step *step = &transfer->pass.schedule.steps.items[index];
+    step_run run = {
+        .transfer = transfer,
+        .pass = &transfer->pass,
+        .step = step,
+        .sources = &transfer->pass.schedule.sources.items[step->first_source],
+        .layout = &transfer->scratch.layouts.items[index],
+        .chunk = transfer->tick - step->lag,
+        .span = stripe_at(&step->stripe, transfer->tick - step->lag),
+    };
+
+    if (run.span.count == 0)
+        return OUTCOME_DONE;
+    if (!transfer->step_begun)
+        locate_sources(&run);
+    transfer->step_begun = true;
+
+    outcome result = receive_all(&run, fault);
+    if (result == OUTCOME_DONE && step->overwrites_sent && transfer->sends.count > 0)
+        result = OUTCOME_WAITING;
+    if (result == OUTCOME_DONE)
+        result = deliver(&run, fault);
+    if (result == OUTCOME_DONE) {
+        release_sources(&run);
+        transfer->step_begun = false;
+        transfer->moved = true;
+    }
+    return result;
+}
+
+/* Ticks */
 
 static bool flush(transfer *self, roundel_fault *fault)
 {
@@ -152,7 +355,7 @@ static outcome run_tick(transfer *self, roundel_fault *fault)
 
     for (; self->position < schedule->order.count; self->position++) {
         size_t queued = self->sends.count;
-        outcome result = step_run(self, schedule->order.items[self->position], fault);
+        outcome result = run_step(self, schedule->order.items[self->position], fault);
 
         if (result != OUTCOME_DONE)
             return result;
@@ -172,7 +375,9 @@ outcome transfer_advance(transfer *self, roundel_fault *fault)
     if (!flush(self, fault) || (self->tick < ticks && run_tick(self, fault) == OUTCOME_BROKEN))
         return OUTCOME_BROKEN;
 
-    bool done = self->tick == ticks && self->sends.count == 0 &&
-                routes_have_flushed(self->routes, self->channel);
-    return done ? OUTCOME_DONE : OUTCOME_WAITING;
+    /* A pass that only receives must not wait for what other lanes have sent on the channel. */
+    bool is_done = self->tick == ticks && self->sends.count == 0 &&
+                   (self->pass.schedule.targets.count == 0 ||
+                    routes_have_flushed(self->routes, self->channel));
+    return is_done ? OUTCOME_DONE : OUTCOME_WAITING;
 }

@@ -1,35 +1,15 @@
-/* The one engine that runs every schedule, over streams and shared memory alike. It never blocks.
- */
+/* Runs any schedule, over streams and shared memory alike. It never blocks. */
 #ifndef TRANSFER_TRANSFER_H
 #define TRANSFER_TRANSFER_H
 
-#include "schedule/schedule.h"
+#include "scratch.h"
 #include "send_queue.h"
-
-/* One run of a schedule over some memory. */
-typedef struct pass {
-    schedule schedule;
-    reducer reducer;
-    view input;
-    view output;
-    /* It is best written past the caches. */
-    bool output_is_cold;
-} pass;
 
 typedef enum outcome {
     OUTCOME_BROKEN = -1,
     OUTCOME_WAITING = 0,
     OUTCOME_DONE = 1
 } outcome;
-
-/* What a step needs in order to run over this rank's links. */
-typedef struct step_layout {
-    /* Its targets are sorted: this many in shared memory, and then those behind streams. */
-    int mapped_targets;
-    /* Two buffers in the scratch memory, for even and odd chunks. */
-    size_t buffer_offset;
-    size_t buffer_bytes;
-} step_layout;
 
 /* Where one source of the current step has its data. */
 typedef struct arrival {
@@ -42,13 +22,10 @@ typedef struct transfer {
     int channel;
     pass pass;
 
-    ARRAY(step_layout) layouts;
     ARRAY(arrival) arrivals;
     ARRAY(operand) operands;
     send_queue sends;
-    /* What streams deliver for the current step, and then the steps' buffers. */
-    char *scratch;
-    size_t scratch_bytes;
+    scratch scratch;
 
     int64_t tick;
     size_t position;

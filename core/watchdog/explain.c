@@ -1,9 +1,8 @@
-/* Says in one line why a job stands still. */
+#include "explain.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "report_set.h"
 
 enum {
     MAX_GROUPS_SHOWN = 4

@@ -1,12 +1,12 @@
-/* What ranks tell each other about themselves, along negotiation's tree.
+/* What ranks tell each other about themselves, along the control tree.
  *
- *   HEARTBEAT       heartbeat               Both ways, at every tick.
+ *   HEARTBEAT     heartbeat           Both ways, at every tick.
  *   HEALTH_QUERY  serial [question]   Downwards. Every rank is to report.
- *   REPORT     serial report       Upwards, passed on as it is. */
+ *   REPORT        serial report       Upwards, passed on as it is. */
 #ifndef WATCHDOG_HEALTH_MESSAGES_H
 #define WATCHDOG_HEALTH_MESSAGES_H
 
-#include "negotiation/messages.h"
+#include "control/protocol.h"
 #include "negotiation/op_tracker.h"
 
 /* Of one rank, or of all the ranks below one. In seconds. */

@@ -2,6 +2,7 @@
 #ifndef WATCHDOG_REPORT_SET_H
 #define WATCHDOG_REPORT_SET_H
 
+#include "array.h"
 #include "health_messages.h"
 
 typedef struct report_set {
@@ -30,11 +31,6 @@ heartbeat report_set_heartbeat(const report_set *self);
 
 /* The one that has waited longest on any rank. Its collective is 0 if there is none. */
 op_ref report_set_oldest_wait(const report_set *self);
-
-/* These are in explain.c, and stay short however large the job is. The second needs a health query
- * that asked about the oldest wait. */
-void explain_divergence(const report_set *self, text *out);
-void explain_lateness(const report_set *self, const op_ref *oldest, text *out);
 
 /* All of it, for `roundel status`. support/status.h has the format. */
 void report_set_write_status(const report_set *self, buffer *out);

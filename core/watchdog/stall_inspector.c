@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "explain.h"
 #include "macros.h"
 
 enum {

@@ -25,7 +25,7 @@ static double to_real(ncclDataType_t dtype, uint64_t bits)
         return float_of((uint32_t)bits);
     if (dtype != ncclFloat64)
         return dtype == ncclFloat16 ? half_to_float((uint32_t)bits)
-                                    : brain_to_float((uint32_t)bits);
+                                    : bfloat_to_float((uint32_t)bits);
     memcpy(&value, &bits, sizeof value);
     return value;
 }
@@ -37,7 +37,7 @@ static uint64_t from_real(ncclDataType_t dtype, double value)
     if (dtype == ncclFloat32)
         return bits_of((float)value);
     if (dtype != ncclFloat64)
-        return dtype == ncclFloat16 ? float_to_half((float)value) : float_to_brain((float)value);
+        return dtype == ncclFloat16 ? float_to_half((float)value) : float_to_bfloat((float)value);
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }

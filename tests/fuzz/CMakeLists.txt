@@ -9,6 +9,7 @@ endif()
 set(core ${PROJECT_SOURCE_DIR}/core)
 file(GLOB parsers CONFIGURE_DEPENDS ${core}/model/*.c ${core}/negotiation/*.c ${core}/options/*.c
                                     ${core}/watchdog/*.c ${core}/control/*.c)
+list(FILTER parsers EXCLUDE REGEX "control/io\\.c$")
 add_library(fuzz_parsers STATIC fuzz.c ${parsers} ${core}/api/validate.c ${core}/api/structs.c
                                 ${core}/kernels/kernels.c)
 target_include_directories(fuzz_parsers PUBLIC ${core})

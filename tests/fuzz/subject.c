@@ -9,12 +9,6 @@ static int hosts[JOB_SIZE] = {0, 0, 1, 1, 1};
 static host_name host_names[] = {{"node0"}, {"node1"}};
 static const topology job = {JOB_SIZE, COUNT_OF(host_names), hosts, host_names};
 
-/* One message quotes it, and the real one would bring in the whole library. */
-const char *roundel_version(void)
-{
-    return "0.0.0";
-}
-
 static void ignore_log(roundel_log_level level, const char *line, void *user)
 {
     (void)level;
@@ -31,8 +25,10 @@ void subject_init(subject *self, int rank)
                                   .log = LOG_INFO,
                                   .logger = ignore_log}};
     REQUIRE(team_init(&self->everyone, &job, NULL, JOB_SIZE, rank));
-    REQUIRE(negotiator_init(&self->negotiator, &job, &self->everyone, 1024));
-    REQUIRE(watchdog_init(&self->watchdog, &self->negotiator, &self->options, 100 + rank));
+    REQUIRE(control_init(&self->control, &job, &self->everyone));
+    REQUIRE(negotiator_init(&self->negotiator, &self->control, 1024));
+    REQUIRE(watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, &self->options,
+                          100 + rank));
 }
 
 static void complete_requests(subject *self)
@@ -59,6 +55,7 @@ void subject_free(subject *self)
     REQUIRE(self->negotiator.member.pending == 0);
     watchdog_free(&self->watchdog);
     negotiator_free(&self->negotiator);
+    control_free(&self->control);
     team_free(&self->everyone);
 }
 
@@ -136,14 +133,12 @@ static void change_sets(subject *self, unsigned removed)
 
 static void turn(subject *self, unsigned busy_lanes)
 {
-    bool idle[LANE_COUNT];
+    idle_lanes idle = {.bulk = !(busy_lanes & 1), .urgent = !(busy_lanes & 2)};
     roundel_fault fault;
 
-    for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
-        idle[kind] = !(busy_lanes >> kind & 1);
     self->has_refused = negotiator_turn(&self->negotiator, idle, &fault) != ROUNDEL_OK ||
-                        (self->negotiator.has_health_messages &&
-                         watchdog_hear(&self->watchdog, &fault) != ROUNDEL_OK);
+                        (self->control.has_health_messages &&
+                         watchdog_receive(&self->watchdog, &fault) != ROUNDEL_OK);
     if (!self->has_refused)
         complete_requests(self);
 }
@@ -159,8 +154,8 @@ static void tick(subject *self, unsigned flags)
         return;
     watchdog_tick(&self->watchdog, self->watchdog.period,
                   (activity){flags & 1, flags & 2, flags & 4});
-    while ((frozen = watchdog_find_frozen(&self->watchdog, &why)) != NULL)
-        negotiator_lose(frozen, &why);
+    while ((frozen = heartbeats_find_frozen(&self->watchdog.heartbeats, &why)) != NULL)
+        neighbour_lose(frozen, &why);
 }
 
 static void hear(neighbour *peer, reader *steps)
@@ -176,13 +171,13 @@ static void hear(neighbour *peer, reader *steps)
 void subject_play(subject *self, reader *steps)
 {
     static const roundel_fault loss = {ROUNDEL_ERROR_PEER_LOST, "lost a rank"};
-    static const roundel_fault farewell = {ROUNDEL_ERROR_SHUTDOWN, "a rank has shut down"};
-    negotiator *negotiator = &self->negotiator;
+    static const roundel_fault shutdown = {ROUNDEL_ERROR_SHUTDOWN, "a rank has shut down"};
+    const control *control = &self->control;
 
     while (!self->has_refused && reader_has_more(steps)) {
         step next = (step)(take_byte(steps) % STEP_COUNT);
         unsigned argument = take_byte(steps);
-        neighbour *peer = &negotiator->neighbours[(int)argument % negotiator->neighbour_count];
+        neighbour *peer = &control->neighbours[(int)argument % control->neighbour_count];
 
         if (next == STEP_HEAR)
             hear(peer, steps);
@@ -197,8 +192,8 @@ void subject_play(subject *self, reader *steps)
         else if (next == STEP_ASK_STATUS && self->watchdog.inspector != NULL)
             self->watchdog.inspector->wants_status = true;
         else if (next == STEP_LOSE && !peer->lost)
-            negotiator_lose(peer, &loss);
+            neighbour_lose(peer, &loss);
         else if (next == STEP_LEAVE)
-            member_ask_to_close(&negotiator->member, &farewell);
+            member_ask_to_close(&self->negotiator.member, &shutdown);
     }
 }

@@ -4,6 +4,7 @@
 #define FUZZ_SUBJECT_H
 
 #include "fuzz.h"
+#include "negotiation/negotiator.h"
 #include "watchdog/watchdog.h"
 
 enum {
@@ -34,6 +35,7 @@ typedef enum step {
 typedef struct subject {
     options options;
     team everyone;
+    control control;
     negotiator negotiator;
     watchdog watchdog;
     /* It has refused a message, which ends a real rank's group. */

@@ -47,7 +47,7 @@ static void act(int rank, step step, int argument)
 
 static void deliver(int sender, neighbour *link)
 {
-    const neighbour *theirs = ranks[link->rank].negotiator.neighbours;
+    const neighbour *theirs = ranks[link->rank].control.neighbours;
     buffer *out = &link->outgoing;
     int index = 0;
 
@@ -64,11 +64,11 @@ static void deliver(int sender, neighbour *link)
 static void run(step step, int argument, int times)
 {
     for (int i = 0; i < times * JOB_SIZE; i++) {
-        negotiator *negotiator = &ranks[i % JOB_SIZE].negotiator;
+        control *control = &ranks[i % JOB_SIZE].control;
 
         act(i % JOB_SIZE, step, argument);
-        for (int j = 0; j < negotiator->neighbour_count; j++)
-            deliver(i % JOB_SIZE, &negotiator->neighbours[j]);
+        for (int j = 0; j < control->neighbour_count; j++)
+            deliver(i % JOB_SIZE, &control->neighbours[j]);
     }
 }
 

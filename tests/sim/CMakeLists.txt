@@ -1,11 +1,11 @@
-add_library(sim_world STATIC check.c cluster.c heap.c layout.c link.c network.c node.c timeline.c)
+add_library(sim_world STATIC check.c cluster.c heap.c layout.c link.c network.c node.c event_queue.c)
 target_link_libraries(sim_world PUBLIC roundel_internals test_reference)
 # These send the library's allocations through heap.c, which charges them to a rank.
 foreach(function malloc calloc realloc aligned_alloc free)
     target_link_options(sim_world PUBLIC LINKER:--wrap=${function})
 endforeach()
 
-add_executable(simulate audit.c player.c script.c simulate.c tensors.c)
+add_executable(simulate verify.c runner.c job_plan.c simulate.c tensors.c)
 add_executable(measure_costs measure_costs.c)
 add_executable(check_schedules check_schedules.c proof.c symbolic.c)
 foreach(program simulate measure_costs check_schedules)

@@ -20,35 +20,35 @@ static const char *const method_names[] = {METHOD_MAP(METHOD_NAME)};
 
 /* Even draws are large enough to give every rank a part of several chunks. Odd ones are small and
  * ragged, and leave parts empty. */
-static trial draw_trial(const topology *topology, method method, int draw, dice *dice)
+static trial draw_trial(const topology *topology, method method, int draw, rng *rng)
 {
     trial self = {
         .topology = topology, .method = method, .grain = draw % 2 == 0 ? COARSE_GRAIN : 1};
 
     /* Any chunk holds an element for each rank of a host. */
-    self.chunk_grains = topology->size + roll(dice, topology->size + 64);
+    self.chunk_grains = topology->size + rng_below(rng, topology->size + 64);
     if (draw % 2 == 0)
-        self.grains = self.chunk_grains + roll(dice, (MAX_CHUNKS - 1) * self.chunk_grains);
+        self.grains = self.chunk_grains + rng_below(rng, (MAX_CHUNKS - 1) * self.chunk_grains);
     else
-        self.grains = 1 + roll_magnitude(dice, 8);
-    self.compressed = one_in(dice, 2);
-    self.in_place = one_in(dice, 2);
-    self.root = roll(dice, topology->size);
-    self.fan_out = 1 << roll(dice, 3);
+        self.grains = 1 + rng_magnitude(rng, 8);
+    self.compressed = one_in(rng, 2);
+    self.in_place = one_in(rng, 2);
+    self.root = rng_below(rng, topology->size);
+    self.fan_out = 1 << rng_below(rng, 3);
     return self;
 }
 
 static void check_job(int size, layout layout, int draw, int passed[METHOD_COUNT])
 {
-    dice dice = {((uint64_t)draw * ROUNDEL_MAX_RANKS + (uint64_t)size) * LAYOUT_COUNT + layout};
-    topology topology = lay_out(layout, size, &dice);
+    rng rng = {((uint64_t)draw * ROUNDEL_MAX_RANKS + (uint64_t)size) * LAYOUT_COUNT + layout};
+    topology topology = lay_out(layout, size, &rng);
 
     for (method method = 0; method < METHOD_COUNT; method++) {
-        trial trial = draw_trial(&topology, method, draw, &dice);
+        trial trial = draw_trial(&topology, method, draw, &rng);
 
         check_context("%s, %d ranks %s, draw %d", method_names[method], size, layout_names[layout],
                       draw + 1);
-        passed[method] += trial_run(&trial, &dice);
+        passed[method] += trial_run(&trial, &rng);
     }
     topology_free(&topology);
 }

@@ -7,15 +7,15 @@ enum {
     MAX_TURNS = 20 * 1000 * 1000
 };
 
-void cluster_open(cluster *self, topology topology, dice dice, conditions conditions, tuning tuning)
+void cluster_open(cluster *self, topology topology, rng rng, conditions conditions, tuning tuning)
 {
     *self = (cluster){
         .topology = topology,
-        .dice = dice,
+        .rng = rng,
         .network = {.topology = &self->topology,
                     .conditions = conditions,
-                    .timeline = &self->timeline,
-                    .dice = &self->dice},
+                    .event_queue = &self->event_queue,
+                    .rng = &self->rng},
         .nodes = heap_take((size_t)topology.size, sizeof(node *)),
         .resumes = heap_take((size_t)topology.size, sizeof(int64_t)),
     };
@@ -29,7 +29,7 @@ void cluster_free(cluster *self)
     for (int rank = 0; rank < self->topology.size; rank++)
         node_free(self->nodes[rank]);
     network_free(&self->network);
-    timeline_free(&self->timeline);
+    event_queue_free(&self->event_queue);
     topology_free(&self->topology);
     heap_return(self->nodes);
     heap_return(self->resumes);
@@ -40,10 +40,10 @@ static void give_turn(cluster *self, program program, int rank)
     if (program.before_turn != NULL)
         program.before_turn(program.state, rank);
     if (node_turn(self->nodes[rank])) {
-        int pause = roll_magnitude(&self->dice, self->network.conditions.delay_bits);
+        int pause = rng_magnitude(&self->rng, self->network.conditions.delay_bits);
 
-        self->resumes[rank] = self->timeline.now + 1 + pause;
-        timeline_wake(&self->timeline, rank, self->resumes[rank]);
+        self->resumes[rank] = self->event_queue.now + 1 + pause;
+        event_queue_wake(&self->event_queue, rank, self->resumes[rank]);
     }
     if (program.after_turn != NULL)
         program.after_turn(program.state, rank);
@@ -55,9 +55,9 @@ void cluster_run(cluster *self, program program)
     int rank;
 
     for (rank = 0; rank < self->topology.size; rank++)
-        timeline_wake(&self->timeline, rank, self->timeline.now);
-    while ((rank = timeline_advance(&self->timeline)) >= 0) {
-        if (self->timeline.now < self->resumes[rank])
+        event_queue_wake(&self->event_queue, rank, self->event_queue.now);
+    while ((rank = event_queue_advance(&self->event_queue)) >= 0) {
+        if (self->event_queue.now < self->resumes[rank])
             continue;
         require(self->turns++ < last_turn, "idle", "the ranks are still awake after %d turns",
                 MAX_TURNS);

@@ -7,8 +7,8 @@
 
 typedef struct cluster {
     topology topology;
-    dice dice;
-    timeline timeline;
+    rng rng;
+    event_queue event_queue;
     network network;
     node **nodes;
     /* Until then, a rank is still busy with its last turn. */
@@ -24,8 +24,7 @@ typedef struct program {
 } program;
 
 /* Takes over the topology. `self` must not move afterwards. */
-void cluster_open(cluster *self, topology topology, dice dice, conditions conditions,
-                  tuning tuning);
+void cluster_open(cluster *self, topology topology, rng rng, conditions conditions, tuning tuning);
 void cluster_free(cluster *self);
 
 /* Wakes every rank, and returns when all are asleep and nothing is on its way. */

@@ -18,9 +18,9 @@ WRAP(void, free, void *memory);
 
 static meter *current;
 
-void heap_charge(meter *payer)
+void heap_charge(meter *owner)
 {
-    current = payer;
+    current = owner;
 }
 
 static void *charge(void *memory, int sign)

@@ -10,8 +10,8 @@ typedef struct meter {
     int64_t peak;
 } meter;
 
-/* Charges malloc(), free() and their kin to `payer` from now on, or to nobody if it is NULL. */
-void heap_charge(meter *payer);
+/* Charges malloc(), free() and their kin to `owner` from now on, or to nobody if it is NULL. */
+void heap_charge(meter *owner);
 
 /* Zeroed memory that no rank pays for. Never NULL. */
 void *heap_take(size_t count, size_t item_bytes) __attribute__((returns_nonnull));

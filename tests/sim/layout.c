@@ -14,7 +14,7 @@ const char *const layout_names[LAYOUT_COUNT] = {
     [SCATTERED] = "scattered",
 };
 
-static int host_for(layout layout, int rank, const topology *so_far, dice *dice)
+static int host_for(layout layout, int rank, const topology *so_far, rng *rng)
 {
     switch (layout) {
     case A_HOST_EACH:
@@ -28,20 +28,20 @@ static int host_for(layout layout, int rank, const topology *so_far, dice *dice)
     case LAST_HOST_LARGE:
         return MIN(rank, so_far->size / 2);
     case SCATTERED:
-        return one_in(dice, 3) ? so_far->host_count : roll(dice, so_far->host_count);
+        return one_in(rng, 3) ? so_far->host_count : rng_below(rng, so_far->host_count);
     default:
         return 0;
     }
 }
 
-topology lay_out(layout layout, int size, dice *dice)
+topology lay_out(layout layout, int size, rng *rng)
 {
     topology self = {.size = size,
                      .hosts = heap_take((size_t)size, sizeof(int)),
                      .host_names = heap_take((size_t)size, sizeof(host_name))};
 
     for (int rank = 0; rank < size; rank++) {
-        int host = self.hosts[rank] = host_for(layout, rank, &self, dice);
+        int host = self.hosts[rank] = host_for(layout, rank, &self, rng);
 
         self.host_count = MAX(self.host_count, host + 1);
         (void)snprintf(self.host_names[host].string, sizeof(host_name), "node%d", host);

@@ -2,8 +2,8 @@
 #ifndef SIM_LAYOUT_H
 #define SIM_LAYOUT_H
 
-#include "dice.h"
 #include "model/topology.h"
+#include "rng.h"
 
 typedef enum layout {
     ONE_HOST,
@@ -19,7 +19,7 @@ typedef enum layout {
 extern const char *const layout_names[LAYOUT_COUNT];
 
 /* Release it with topology_free(). */
-topology lay_out(layout layout, int size, dice *dice);
+topology lay_out(layout layout, int size, rng *rng);
 
 int largest_host_of(const topology *topology);
 

@@ -26,19 +26,22 @@ static stream *stream_between(roundel_link *from, const roundel_link *to, int ch
 static int64_t wake_later(const roundel_link *link, int64_t earliest)
 {
     network *net = link->network;
-    int64_t time = net->timeline->now + 1 + roll_magnitude(net->dice, net->conditions.delay_bits);
+    int64_t time = net->event_queue->now + 1 + rng_magnitude(net->rng, net->conditions.delay_bits);
 
     time = MAX(time, earliest);
-    timeline_wake(net->timeline, link->rank, time);
+    event_queue_wake(net->event_queue, link->rank, time);
     return time;
 }
 
 static void count_message(traffic *self, int channel, size_t bytes)
 {
-    bool control = channel == ROUNDEL_CONTROL_CHANNEL;
-
-    *(control ? &self->control_messages : &self->data_messages) += 1;
-    *(control ? &self->control_bytes : &self->data_bytes) += (int64_t)bytes;
+    if (channel == ROUNDEL_CONTROL_CHANNEL) {
+        self->control_messages++;
+        self->control_bytes += (int64_t)bytes;
+    } else {
+        self->data_messages++;
+        self->data_bytes += (int64_t)bytes;
+    }
 }
 
 /* The caller fills in the data. */
@@ -49,7 +52,10 @@ static packet *post(roundel_link *from, roundel_link *to, int channel, size_t by
 
     posted->bytes = bytes;
     posted->arrival = wake_later(to, line->head != NULL ? line->tail->arrival : 0);
-    *(line->head != NULL ? &line->tail->next : &line->head) = posted;
+    if (line->head != NULL)
+        line->tail->next = posted;
+    else
+        line->head = posted;
     line->tail = posted;
     line->unread += bytes;
     line->used = true;
@@ -64,9 +70,9 @@ static void discard(roundel_link *from, int channel, packet **place)
 {
     packet *gone = *place;
 
-    if (gone->loan != NULL && --gone->loan->readers == 0) {
-        from->lent[channel] -= gone->bytes;
-        heap_return(gone->loan);
+    if (gone->shared_buffer != NULL && --gone->shared_buffer->readers == 0) {
+        from->shared_bytes[channel] -= gone->bytes;
+        heap_return(gone->shared_buffer);
         wake_later(from, 0);
     }
     *place = gone->next;
@@ -111,8 +117,8 @@ static size_t portion(network *net, const struct iovec *parts, int count, size_t
     for (int i = 0; i < count; i++)
         bytes += parts[i].iov_len;
     bytes = MIN(bytes, most);
-    if (bytes > 1 && net->conditions.fragments && one_in(net->dice, 2))
-        return 1 + (size_t)roll(net->dice, (int)bytes);
+    if (bytes > 1 && net->conditions.fragments && one_in(net->rng, 2))
+        return 1 + (size_t)rng_below(net->rng, (int)bytes);
     return bytes;
 }
 
@@ -136,7 +142,7 @@ static int64_t link_write(roundel_link *link, int peer, int channel, const struc
 
     /* Like a socket, it may swallow what a lost peer will never read. */
     if (to->closed)
-        return one_in(net->dice, 2) ? lost(fault) : (int64_t)portion(net, parts, count, SIZE_MAX);
+        return one_in(net->rng, 2) ? lost(fault) : (int64_t)portion(net, parts, count, SIZE_MAX);
 
     size_t room = net->conditions.capacity - stream_between(link, to, channel)->unread;
     size_t bytes = portion(net, parts, count, room);
@@ -150,7 +156,7 @@ static int look(const roundel_link *from, const stream *line, roundel_fault *fau
 {
     if (line->head == NULL)
         return from->closed ? lost(fault) : 0;
-    return line->head->arrival <= from->network->timeline->now;
+    return line->head->arrival <= from->network->event_queue->now;
 }
 
 static int64_t link_read(roundel_link *link, int peer, int channel, const struct iovec *parts,
@@ -183,19 +189,19 @@ static int link_reserve(roundel_link *link, const int *peers, int count, int cha
     (void)peers;
     (void)count;
     (void)fault;
-    require(bytes <= window / 2, "transport", "rank %d lends %zu bytes of a window of %zu",
-            link->rank, bytes, window);
-    if (link->lent[channel] + bytes > window)
+    require(bytes <= window / 2, "transport",
+            "rank %d has_shared_memory %zu bytes of a window of %zu", link->rank, bytes, window);
+    if (link->shared_bytes[channel] + bytes > window)
         return 0;
     heap_return(link->room);
     link->room = heap_take(bytes, 1);
-    *room = (mapped_room){.data = link->room, .uncached = one_in(link->network->dice, 4)};
+    *room = (mapped_room){.data = link->room, .uncached = one_in(link->network->rng, 4)};
     return 1;
 }
 
 static void link_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes)
 {
-    loan *shared = NULL;
+    shared_buffer *shared = NULL;
 
     for (int i = 0; i < count; i++) {
         roundel_link *to = peer_of(link, peers[i]);
@@ -204,12 +210,12 @@ static void link_commit(roundel_link *link, const int *peers, int count, int cha
             continue;
         if (shared == NULL) {
             shared = heap_take(1, sizeof *shared);
-            link->lent[channel] += bytes;
+            link->shared_bytes[channel] += bytes;
         }
 
         packet *posted = post(link, to, channel, bytes);
         memcpy(posted->data, link->room, bytes);
-        posted->loan = shared;
+        posted->shared_buffer = shared;
         shared->readers++;
     }
 }
@@ -239,5 +245,5 @@ static void link_release(roundel_link *link, int peer, int channel)
 
 const roundel_transport streams = {STREAM_CALLS};
 
-static const mapping loans = {link_reserve, link_commit, link_peek, link_release};
-const roundel_transport streams_and_loans = {STREAM_CALLS, .local_only = 1, .mapping = &loans};
+static const mapping shared_memory = {link_reserve, link_commit, link_peek, link_release};
+const roundel_transport mapped_streams = {STREAM_CALLS, .local_only = 1, .mapping = &shared_memory};

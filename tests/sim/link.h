@@ -5,14 +5,14 @@
 #include "network.h"
 
 /* A buffer that counts against its lender's window until every reader has released it. */
-typedef struct loan {
+typedef struct shared_buffer {
     int readers;
-} loan;
+} shared_buffer;
 
 typedef struct packet {
     struct packet *next;
     int64_t arrival;
-    loan *loan;
+    shared_buffer *shared_buffer;
     size_t bytes;
     size_t taken;
     unsigned char data[];
@@ -32,7 +32,7 @@ struct roundel_link {
     bool closed;
     /* For each peer, a stream to it on each channel. NULL until either end tries one. */
     stream **outgoing;
-    size_t lent[NETWORK_CHANNELS];
+    size_t shared_bytes[NETWORK_CHANNELS];
     unsigned char *room;
     traffic traffic;
 };

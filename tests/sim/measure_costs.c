@@ -42,13 +42,13 @@ static void on_done(roundel_status status, const char *message, void *user)
 
 static void open_job(job *self, int size, size_t window)
 {
-    dice dice = {0};
-    topology topology = lay_out(EIGHT_A_HOST, size, &dice);
+    rng rng = {0};
+    topology topology = lay_out(EIGHT_A_HOST, size, &rng);
 
     *self = (job){.size = size};
-    cluster_open(&self->cluster, topology, dice,
+    cluster_open(&self->cluster, topology, rng,
                  (conditions){.capacity = SIZE_MAX, .window = window},
-                 (tuning){.fusion_threshold = FUSION_THRESHOLD, .lends = true});
+                 (tuning){.fusion_threshold = FUSION_THRESHOLD, .has_shared_memory = true});
 }
 
 static void submit(job *self, int rank, roundel_op op)
@@ -154,7 +154,7 @@ static void submit_names(job *self, int rank, int first, int count)
 
     for (int i = 0; i < count; i++)
         order[i] = first + i;
-    shuffle(&self->cluster.dice, order, count);
+    shuffle(&self->cluster.rng, order, count);
     for (int i = 0; i < count; i++) {
         (void)snprintf(name, sizeof name, "gradient/%09d", order[i]);
         submit(self, rank, (roundel_op){.collective = ROUNDEL_ALLREDUCE, .name = name});

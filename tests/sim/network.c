@@ -35,8 +35,8 @@ roundel_link *network_link(const network *self, int rank)
 void network_cut(network *self, int rank)
 {
     for (int peer = 0; peer < self->topology->size; peer++) {
-        if (one_in(self->dice, 2))
-            link_lose_packets(&self->links[rank], peer, self->timeline->now);
+        if (one_in(self->rng, 2))
+            link_lose_packets(&self->links[rank], peer, self->event_queue->now);
     }
     link_close(&self->links[rank]);
 }

@@ -1,13 +1,13 @@
-/* Links in memory, which do no more than transport.h promises. They wake a rank on the timeline
+/* Links in memory, which do no more than transport.h promises. They wake a rank on the event queue
  * whenever a call that had to wait may succeed. */
 #ifndef SIM_NETWORK_H
 #define SIM_NETWORK_H
 
 #include <roundel/transport.h>
 
-#include "dice.h"
+#include "event_queue.h"
 #include "model/topology.h"
-#include "timeline.h"
+#include "rng.h"
 
 /* No fewer than the library uses. */
 enum {
@@ -21,21 +21,22 @@ typedef struct conditions {
     bool fragments;
     /* The unread bytes that one stream holds. */
     size_t capacity;
-    /* The unreleased bytes that a rank may lend on one channel. */
+    /* The unreleased bytes that a rank may share on one channel. */
     size_t window;
 } conditions;
 
 typedef struct network {
     const topology *topology;
     conditions conditions;
-    timeline *timeline;
-    dice *dice;
+    event_queue *event_queue;
+    rng *rng;
     roundel_link *links;
     /* Messages written by all ranks. */
     int64_t messages;
 } network;
 
-/* What one rank has sent and received. A message is one write, or one lent buffer for one peer. */
+/* What one rank has sent and received. A message is one write, or one shared buffer for one peer.
+ */
 typedef struct traffic {
     int64_t control_messages;
     int64_t control_bytes;
@@ -43,9 +44,9 @@ typedef struct traffic {
     int64_t data_bytes;
 } traffic;
 
-/* The second also lends memory. One link serves both. */
+/* The second also shares memory. One link serves both. */
 extern const roundel_transport streams;
-extern const roundel_transport streams_and_loans;
+extern const roundel_transport mapped_streams;
 
 /* Opens the links, once the fields before them are set. `self` must not move afterwards. */
 void network_open(network *self);

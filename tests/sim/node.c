@@ -5,7 +5,7 @@
 
 #include "api/validate.h"
 #include "check.h"
-#include "coordinator/engine.h"
+#include "engine/engine.h"
 
 _Static_assert((int)CHANNEL_COUNT <= (int)NETWORK_CHANNELS, "the network has every channel");
 
@@ -22,18 +22,20 @@ node *node_new(network *network, int rank, tuning tuning)
     roundel_link *link = network_link(network, rank);
     routes routes = {
         .topology = network->topology, .rank = rank, .window = network->conditions.window};
-    policy policy = {.algorithm = tuning.algorithm, .fusion_threshold = tuning.fusion_threshold};
+    engine_config config = {.kernels = kernels_for(kernels_choose(INSTRUCTIONS_AUTO)),
+                            .algorithm = tuning.algorithm,
+                            .fusion_threshold = tuning.fusion_threshold};
 
     routes.by[ROUTE_REMOTE] = (route){.transport = &streams, .link = link};
-    if (tuning.lends)
-        routes.by[ROUTE_LOCAL] = (route){.transport = &streams_and_loans, .link = link};
+    if (tuning.has_shared_memory)
+        routes.by[ROUTE_LOCAL] = (route){.transport = &mapped_streams, .link = link};
     self->rank = rank;
     self->size = network->topology->size;
 
     heap_charge(&self->memory);
-    require(
-        engine_init(&self->engine, &routes, kernels_for(kernels_choose(INSTRUCTIONS_AUTO)), policy),
-        "simulator", "out of memory");
+    require(engine_init(&self->engine, &routes, &config), "simulator", "out of memory");
+    if (tuning.pair_lanes > 0)
+        self->engine.lanes.pairs.limit = tuning.pair_lanes;
     heap_charge(NULL);
     return self;
 }
@@ -74,20 +76,19 @@ void node_submit(node *self, const roundel_op *ops, int count)
     heap_charge(NULL);
 }
 
-/* For the requests that no roundel_op describes. */
-static void submit_bare(node *self, roundel_collective collective, request bare)
+static void submit_set_change(node *self, roundel_collective collective, request change)
 {
     static const int64_t no_shape[1];
     request_queue submitted = {0};
 
-    bare.key = (key){.name = "", .ordinal = collective != 0 ? ORDINAL_OF_SET_CHANGE : 0};
-    bare.signature = (signature){
+    change.key = (key){.name = "", .ordinal = ORDINAL_OF_SET_CHANGE};
+    change.signature = (signature){
         .params = {.collective = collective, .dtype = ROUNDEL_UINT8, .prescale = 1, .postscale = 1},
         .shape = no_shape,
         .subject = "",
     };
     heap_charge(&self->memory);
-    add_copy(&submitted, &bare, 1);
+    add_copy(&submitted, &change, 1);
     engine_submit(&self->engine, &submitted);
     heap_charge(NULL);
 }
@@ -95,7 +96,7 @@ static void submit_bare(node *self, roundel_collective collective, request bare)
 void node_add_set(node *self, const int *ranks, int count, int *id, roundel_callback callback,
                   void *user)
 {
-    submit_bare(
+    submit_set_change(
         self, COLLECTIVE_ADD_SET,
         (request){
             .input = ranks, .count = count, .output = id, .callback = callback, .user = user});
@@ -103,19 +104,27 @@ void node_add_set(node *self, const int *ranks, int count, int *id, roundel_call
 
 void node_remove_set(node *self, int id, roundel_callback callback, void *user)
 {
-    submit_bare(self, COLLECTIVE_REMOVE_SET,
-                (request){.count = id, .callback = callback, .user = user});
+    submit_set_change(self, COLLECTIVE_REMOVE_SET,
+                      (request){.count = id, .callback = callback, .user = user});
 }
 
-void node_leave(node *self, roundel_callback callback, void *user)
+void node_shut_down(node *self)
 {
-    submit_bare(self, 0, (request){.callback = callback, .user = user});
+    heap_charge(&self->memory);
+    engine_shut_down(&self->engine);
+    heap_charge(NULL);
+}
+
+bool node_has_shut_down(const node *self)
+{
+    return engine_has_shut_down(&self->engine);
 }
 
 void node_abandon(node *self)
 {
     heap_charge(&self->memory);
-    engine_abandon(&self->engine, &(roundel_fault){ROUNDEL_ERROR_PEER_LOST, "it has crashed"});
+    teardown_abandon(&self->engine.teardown,
+                     &(roundel_fault){ROUNDEL_ERROR_PEER_LOST, "it has crashed"});
     heap_charge(NULL);
 }
 
@@ -136,14 +145,23 @@ bool node_turn(node *self)
     return moved;
 }
 
+static void visit_lane(const lane *lane, void (*visit)(void *user))
+{
+    EACH_REQUEST (&lane->batch) {
+        if (!lane->comparing && !each->is_placeholder)
+            visit(each->user);
+    }
+}
+
 void node_each_running(const node *self, void (*visit)(void *user))
 {
-    for (const lane *at = self->engine.lanes; at < self->engine.lanes + LANE_COUNT; at++) {
-        EACH_REQUEST (&at->batch) {
-            if (!at->comparing && !each->is_placeholder)
-                visit(each->user);
-        }
-    }
+    const lane_set *lanes = &self->engine.lanes;
+
+    visit_lane(&lanes->bulk, visit);
+    visit_lane(&lanes->urgent, visit);
+    visit_lane(&lanes->ordered, visit);
+    for (int i = 0; i < lanes->pairs.count; i++)
+        visit_lane(lanes->pairs.lanes[i], visit);
 }
 
 const meter *node_memory(const node *self)

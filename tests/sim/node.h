@@ -11,8 +11,10 @@ typedef struct node node;
 typedef struct tuning {
     algorithm algorithm;
     int64_t fusion_threshold;
-    /* The ranks of a host lend each other memory, as they do over shared memory. */
-    bool lends;
+    /* The ranks of a host read each other's memory, as they do over shared memory. */
+    bool has_shared_memory;
+    /* Fewer than usual, so that they run out, or 0. */
+    int pair_lanes;
 } tuning;
 
 node *node_new(network *network, int rank, tuning tuning);
@@ -24,7 +26,9 @@ void node_submit(node *self, const roundel_op *ops, int count);
 void node_add_set(node *self, const int *ranks, int count, int *id, roundel_callback callback,
                   void *user);
 void node_remove_set(node *self, int id, roundel_callback callback, void *user);
-void node_leave(node *self, roundel_callback callback, void *user);
+
+void node_shut_down(node *self);
+bool node_has_shut_down(const node *self);
 
 /* Fails all its requests, and closes its links without a word. */
 void node_abandon(node *self);

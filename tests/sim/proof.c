@@ -25,9 +25,9 @@ typedef struct plan {
     int64_t most_dealt;
 } plan;
 
-static int64_t draw_share(const plan *self, dice *dice)
+static int64_t draw_share(const plan *self, rng *rng)
 {
-    return (int64_t)self->trial->grain * roll(dice, 2 + 2 * self->trial->grains / self->size);
+    return (int64_t)self->trial->grain * rng_below(rng, 2 + 2 * self->trial->grains / self->size);
 }
 
 static int owner_of_share(const plan *self, int share)
@@ -44,7 +44,7 @@ static int owner_of_share(const plan *self, int share)
     return self->by_host[place];
 }
 
-static void draw_shares(plan *self, dice *dice)
+static void draw_shares(plan *self, rng *rng)
 {
     self->shares = self->size;
     for (int host = 0; host < self->hosts && self->trial->method == RAILS; host++)
@@ -53,17 +53,17 @@ static void draw_shares(plan *self, dice *dice)
     self->owners = heap_take((size_t)self->shares, sizeof(int));
     for (int i = 0; i < self->shares; i++) {
         self->owners[i] = owner_of_share(self, i);
-        self->bounds[i + 1] = self->bounds[i] + (self->owners[i] < 0 ? 0 : draw_share(self, dice));
+        self->bounds[i + 1] = self->bounds[i] + (self->owners[i] < 0 ? 0 : draw_share(self, rng));
     }
     self->elements = self->bounds[self->shares];
 }
 
-static void draw_deal(plan *self, dice *dice)
+static void draw_deal(plan *self, rng *rng)
 {
     self->dealt = heap_take((size_t)self->size * (size_t)self->size, sizeof(int64_t));
     self->most_dealt = self->trial->grain;
     for (int i = 0; i < self->size * self->size; i++) {
-        self->dealt[i] = draw_share(self, dice);
+        self->dealt[i] = draw_share(self, rng);
         self->most_dealt = MAX(self->most_dealt, self->dealt[i]);
     }
     self->elements = self->most_dealt * self->size;
@@ -231,7 +231,7 @@ static bool suits(const trial *self)
     return suited;
 }
 
-bool trial_run(const trial *self, dice *dice)
+bool trial_run(const trial *self, rng *rng)
 {
     int size = self->topology->size;
     plan plan = {.trial = self, .size = size, .elements = (int64_t)self->grain * self->grains};
@@ -243,9 +243,9 @@ bool trial_run(const trial *self, dice *dice)
     plan.hosts = reference_hosts(&(recipe){.count = size, .hosts = self->topology->hosts},
                                  plan.by_host, plan.host_sizes);
     if (self->method == SCATTER || self->method == RAILS)
-        draw_shares(&plan, dice);
+        draw_shares(&plan, rng);
     if (self->method == EXCHANGE)
-        draw_deal(&plan, dice);
+        draw_deal(&plan, rng);
     build_and_verify(&plan);
 
     heap_return(plan.by_host);

@@ -2,8 +2,8 @@
 #ifndef SIM_PROOF_H
 #define SIM_PROOF_H
 
-#include "dice.h"
 #include "model/topology.h"
+#include "rng.h"
 
 /* X(constant, name) */
 #define METHOD_MAP(X)                                                                              \
@@ -35,7 +35,7 @@ typedef struct trial {
     int fan_out;
 } trial;
 
-/* Draws any uneven shares with `dice`. False if the method is not meant for such a job. */
-bool trial_run(const trial *self, dice *dice);
+/* Draws any uneven shares with `generator`. False if the method is not meant for such a job. */
+bool trial_run(const trial *self, rng *rng);
 
 #endif

@@ -4,62 +4,63 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "audit.h"
 #include "check.h"
 #include "parse.h"
+#include "verify.h"
 
 /* Flushed, so that the last line names the seed even if the program is killed. */
-static void exchange_settings(const script *script, int64_t seed)
+static void exchange_settings(const job_plan *job_plan, int64_t seed)
 {
     static const char *const endings[] = {[RUNS_TO_THE_END] = "no failure",
                                           [CRASH] = "a crash",
-                                          [CRASH_IN_MID_SPEECH] = "a crash while sending",
+                                          [CRASH_WHILE_SENDING] = "a crash while sending",
                                           [EARLY_SHUTDOWN] = "a shutdown"};
 
-    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, script->topology.size,
-           layout_names[script->layout], algorithm_names[script->tuning.algorithm],
-           script->tuning.lends ? "shared memory" : "streams", endings[script->ending]);
+    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, job_plan->topology.size,
+           layout_names[job_plan->layout], algorithm_names[job_plan->tuning.algorithm],
+           job_plan->tuning.has_shared_memory ? "shared memory" : "streams",
+           endings[job_plan->ending]);
     (void)fflush(stdout);
 }
 
-static void summarise(const player *self)
+static void summarise(const runner *self)
 {
-    const script *script = &self->script;
+    const job_plan *job_plan = &self->job_plan;
     int succeeded = 0;
     int mismatched = 0;
     int cut_short = 0;
     int joins = 0;
 
-    for (const actor *one = self->actors; one < self->actors + script->topology.size; one++) {
-        for (int i = 0; i < script->unit_count * MAX_GROUP; i++) {
-            const ticket *each = &one->tickets[i];
-            const unit *unit = &script->units[i / MAX_GROUP];
+    for (const rank_state *one = self->ranks; one < self->ranks + job_plan->topology.size; one++) {
+        for (int i = 0; i < job_plan->submission_count * MAX_GROUP; i++) {
+            const op_record *each = &one->records[i];
+            const submission *submission = &job_plan->submissions[i / MAX_GROUP];
             bool ok = each->completed && each->status == ROUNDEL_OK;
 
             succeeded += ok;
-            joins += ok && unit_op(unit)->collective == ROUNDEL_JOIN;
+            joins += ok && submission_op(submission)->collective == ROUNDEL_JOIN;
             mismatched += each->status == ROUNDEL_ERROR_MISMATCH;
-            cut_short += each->completed && each->status != unit->expected;
+            cut_short += each->completed && each->status != submission->expected;
         }
     }
     printf("succeeded=%d joins=%d mismatched=%d cut_short=%d messages=%" PRId64 " turns=%" PRId64
            " clock=%" PRId64 "\n",
            succeeded, joins, mismatched, cut_short, self->cluster.network.messages,
-           self->cluster.turns, self->cluster.timeline.now);
+           self->cluster.turns, self->cluster.event_queue.now);
 }
 
 static void play(int64_t seed)
 {
     check_context("seed %" PRId64, seed);
 
-    player *job = player_new((uint64_t)seed);
-    exchange_settings(&job->script, seed);
-    player_play(job);
-    audit_rest(job);
-    player_leave(job);
-    audit_departure(job);
+    runner *job = runner_new((uint64_t)seed);
+    exchange_settings(&job->job_plan, seed);
+    runner_run(job);
+    verify_rest(job);
+    runner_shut_down(job);
+    verify_shutdown(job);
     summarise(job);
-    player_free(job);
+    runner_free(job);
 }
 
 int main(int argc, char **argv)

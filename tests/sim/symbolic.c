@@ -117,7 +117,10 @@ static void send_message(mailbox *to, const message *header, const term *terms, 
 
     *sent = *header;
     memcpy(sent->terms, terms, cells * sizeof(term));
-    *(to->head != NULL ? &to->tail->next : &to->head) = sent;
+    if (to->head != NULL)
+        to->tail->next = sent;
+    else
+        to->head = sent;
     to->tail = sent;
 }
 

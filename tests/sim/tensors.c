@@ -17,31 +17,31 @@ static size_t row_bytes(const tensor *self)
 /* A number below `limit` that any rank can work out for any other. */
 static int chosen(const tensor *self, int rank, int position, int64_t limit)
 {
-    dice own = {hash_word(hash_word(self->sample.seed, (uint64_t)rank), (uint64_t)position)};
+    rng own = {hash_word(hash_word(self->sample.seed, (uint64_t)rank), (uint64_t)position)};
 
-    return roll(&own, (int)limit);
+    return rng_below(&own, (int)limit);
 }
 
-static int rows_dealt(const unit *unit, const tensor *self, int rank, int member)
+static int rows_dealt(const submission *submission, const tensor *self, int rank, int member)
 {
-    return chosen(self, rank, member, 2 + self->rows / unit->members.count);
+    return chosen(self, rank, member, 2 + self->rows / submission->members.count);
 }
 
-static int rows_dealt_before(const unit *unit, const tensor *self, int rank, int member)
+static int rows_dealt_before(const submission *submission, const tensor *self, int rank, int member)
 {
     int rows = 0;
 
     while (member > 0)
-        rows += rows_dealt(unit, self, rank, --member);
+        rows += rows_dealt(submission, self, rank, --member);
     return rows;
 }
 
-static int rows_given(const unit *unit, const tensor *self, int rank)
+static int rows_given(const submission *submission, const tensor *self, int rank)
 {
-    if (!unit_is_submitted_by(unit, rank))
+    if (!submission_is_submitted_by(submission, rank))
         return 0;
     if (self->op.collective == ROUNDEL_ALLTOALL)
-        return rows_dealt_before(unit, self, rank, unit->members.count);
+        return rows_dealt_before(submission, self, rank, submission->members.count);
     if (collective_traits_of(self->op.collective)->ragged)
         return chosen(self, rank, -1, self->rows + 1);
     return self->rows;
@@ -55,13 +55,14 @@ static size_t fill_rows(char *out, const tensor *self, int rank, int first, int 
     return (size_t)rows * row_bytes(self);
 }
 
-static void add_numbers(buffers *self, roundel_op *op, const unit *unit, const tensor *tensor,
-                        int rank)
+static void add_numbers(buffers *self, roundel_op *op, const submission *submission,
+                        const tensor *tensor, int rank)
 {
-    self->numbers = heap_take((size_t)MAX(self->shape[0], unit->members.count), sizeof(int64_t));
+    self->numbers =
+        heap_take((size_t)MAX(self->shape[0], submission->members.count), sizeof(int64_t));
     if (op->collective == ROUNDEL_ALLTOALL) {
-        for (; op->split_count < unit->members.count; op->split_count++)
-            self->numbers[op->split_count] = rows_dealt(unit, tensor, rank, op->split_count);
+        for (; op->split_count < submission->members.count; op->split_count++)
+            self->numbers[op->split_count] = rows_dealt(submission, tensor, rank, op->split_count);
         op->splits = self->numbers;
     } else if (op->collective == ROUNDEL_SPARSE_ALLREDUCE) {
         for (int row = 0; row < self->shape[0]; row++)
@@ -70,25 +71,27 @@ static void add_numbers(buffers *self, roundel_op *op, const unit *unit, const t
     }
 }
 
-roundel_op buffers_prepare(buffers *self, const unit *unit, const tensor *given, int rank)
+roundel_op buffers_prepare(buffers *self, const submission *submission, const tensor *given,
+                           int rank)
 {
     tensor own = *given;
     roundel_op op = own.op;
     const collective_traits *traits = collective_traits_of(op.collective);
 
     op.struct_size = sizeof op;
-    if (rank == unit->dissenter) {
-        op.priority += unit->discord == HIGHER_PRIORITY;
-        own.width += unit->discord == WIDER_ROWS && given == &unit->tensors[unit->length - 1];
+    if (rank == submission->odd_rank) {
+        op.priority += submission->disagreement == HIGHER_PRIORITY;
+        own.width += submission->disagreement == WIDER_ROWS &&
+                     given == &submission->tensors[submission->length - 1];
     }
     if (traits->has_peer) {
-        op.peer = unit->members.ranks[1 - unit_member(unit, rank)];
+        op.peer = submission->members.ranks[1 - submission_member(submission, rank)];
         op.collective = rank == op.root ? ROUNDEL_SEND : ROUNDEL_RECEIVE;
     }
     if (!traits->has_tensor)
         return op;
 
-    int rows = rows_given(unit, &own, rank);
+    int rows = rows_given(submission, &own, rank);
     block filled = new_block((size_t)rows * row_bytes(&own));
     fill_rows(filled.data, &own, rank, 0, rows);
     *self = (buffers){.shape = {rows, own.width}};
@@ -101,14 +104,15 @@ roundel_op buffers_prepare(buffers *self, const unit *unit, const tensor *given,
     op.dimensions = 2;
     op.input = filled.data;
     op.output = self->results[0].data;
-    add_numbers(self, &op, unit, &own, rank);
+    add_numbers(self, &op, submission, &own, rank);
     return op;
 }
 
 /* Adds up the rows that a rank gives for one row of the table. False if there are none. */
-static bool add_own_rows(char *out, const unit *unit, const tensor *self, int rank, int64_t index)
+static bool add_own_rows(char *out, const submission *submission, const tensor *self, int rank,
+                         int64_t index)
 {
-    int rows = rows_given(unit, self, rank);
+    int rows = rows_given(submission, self, rank);
     char *found = heap_take((size_t)rows, row_bytes(self));
     int count = 0;
 
@@ -122,7 +126,8 @@ static bool add_own_rows(char *out, const unit *unit, const tensor *self, int ra
     return count > 0;
 }
 
-static void reduce_sparsely(block out[2], const unit *unit, const tensor *self, const recipe *how)
+static void reduce_sparsely(block out[2], const submission *submission, const tensor *self,
+                            const recipe *how)
 {
     char *sums = heap_take((size_t)how->count, row_bytes(self));
     const void *values[MAX_RANKS];
@@ -135,7 +140,8 @@ static void reduce_sparsely(block out[2], const unit *unit, const tensor *self, 
         for (int member = 0; member < how->count; member++) {
             char *sum = sums + (size_t)member * row_bytes(self);
 
-            values[member] = add_own_rows(sum, unit, self, how->ranks[member], index) ? sum : NULL;
+            values[member] =
+                add_own_rows(sum, submission, self, how->ranks[member], index) ? sum : NULL;
             touched |= values[member] != NULL;
         }
         if (!touched)
@@ -148,22 +154,23 @@ static void reduce_sparsely(block out[2], const unit *unit, const tensor *self, 
     heap_return(sums);
 }
 
-static void reduce(block out[2], const topology *topology, const unit *unit, const tensor *self)
+static void reduce(block out[2], const topology *topology, const submission *submission,
+                   const tensor *self)
 {
     int hosts[MAX_RANKS];
     recipe how = {.reduction = self->op.reduction,
                   .prescale = self->op.prescale,
                   .postscale = self->op.postscale,
-                  .count = unit->members.count,
-                  .ranks = unit->members.ranks,
+                  .count = submission->members.count,
+                  .ranks = submission->members.ranks,
                   .hosts = hosts,
-                  .joined = unit->absent,
+                  .joined = submission->absent,
                   .wire_dtype = self->op.wire_dtype};
 
     for (int member = 0; member < how.count; member++)
         hosts[member] = topology->hosts[how.ranks[member]];
     if (self->op.collective == ROUNDEL_SPARSE_ALLREDUCE) {
-        reduce_sparsely(out, unit, self, &how);
+        reduce_sparsely(out, submission, self, &how);
         return;
     }
     out[0] = new_block((size_t)self->rows * row_bytes(self));
@@ -176,32 +183,34 @@ static bool equal(block a, block b)
                                                    memcmp(a.data, b.data, a.bytes) == 0));
 }
 
-static block share_of_rows(block whole, const unit *unit, const tensor *self, int member)
+static block share_of_rows(block whole, const submission *submission, const tensor *self,
+                           int member)
 {
-    int each = self->rows / unit->members.count;
-    int extra = self->rows % unit->members.count;
+    int each = self->rows / submission->members.count;
+    int extra = self->rows % submission->members.count;
 
     return (block){whole.data + (size_t)(member * each + MIN(member, extra)) * row_bytes(self),
                    (size_t)(each + (member < extra)) * row_bytes(self)};
 }
 
 /* For the collectives that only move rows. */
-static bool has_right_rows(block result, const unit *unit, const tensor *self, int member)
+static bool has_right_rows(block result, const submission *submission, const tensor *self,
+                           int member)
 {
-    size_t most_rows = (size_t)(self->rows + 1) * (size_t)unit->members.count;
+    size_t most_rows = (size_t)(self->rows + 1) * (size_t)submission->members.count;
     block expected = {heap_take(most_rows, row_bytes(self)), 0};
     roundel_collective collective = self->op.collective;
 
-    for (int i = 0; i < unit->members.count; i++) {
-        int from = unit->members.ranks[i];
+    for (int i = 0; i < submission->members.count; i++) {
+        int from = submission->members.ranks[i];
         char *end = expected.data + expected.bytes;
 
-        if (collective == ROUNDEL_ALLTOALL && !unit->absent[i])
+        if (collective == ROUNDEL_ALLTOALL && !submission->absent[i])
             expected.bytes +=
-                fill_rows(end, self, from, rows_dealt_before(unit, self, from, member),
-                          rows_dealt(unit, self, from, member));
+                fill_rows(end, self, from, rows_dealt_before(submission, self, from, member),
+                          rows_dealt(submission, self, from, member));
         else if (collective == ROUNDEL_ALLGATHER || from == self->op.root)
-            expected.bytes += fill_rows(end, self, from, 0, rows_given(unit, self, from));
+            expected.bytes += fill_rows(end, self, from, 0, rows_given(submission, self, from));
     }
 
     bool right = equal(result, expected);
@@ -209,23 +218,23 @@ static bool has_right_rows(block result, const unit *unit, const tensor *self, i
     return right;
 }
 
-bool buffers_are_right(const buffers *self, const script *script, const unit *unit,
+bool buffers_are_right(const buffers *self, const job_plan *job_plan, const submission *submission,
                        const tensor *tensor, int rank, block reduced[2])
 {
     roundel_collective collective = tensor->op.collective;
     const collective_traits *traits = collective_traits_of(collective);
-    int member = unit_member(unit, rank);
+    int member = submission_member(submission, rank);
 
     if (!traits->has_tensor || (collective == ROUNDEL_SEND && rank == tensor->op.root) ||
         (collective == ROUNDEL_REDUCE && rank != tensor->op.root))
         return true;
     if (!traits->reduces)
-        return has_right_rows(self->results[0], unit, tensor, member);
+        return has_right_rows(self->results[0], submission, tensor, member);
 
     if (reduced[0].data == NULL)
-        reduce(reduced, &script->topology, unit, tensor);
+        reduce(reduced, &job_plan->topology, submission, tensor);
     if (collective == ROUNDEL_REDUCE_SCATTER)
-        return equal(self->results[0], share_of_rows(reduced[0], unit, tensor, member));
+        return equal(self->results[0], share_of_rows(reduced[0], submission, tensor, member));
     return equal(self->results[0], reduced[0]) && equal(self->results[1], reduced[1]);
 }
 

@@ -2,7 +2,7 @@
 #ifndef SIM_TENSORS_H
 #define SIM_TENSORS_H
 
-#include "script.h"
+#include "job_plan.h"
 
 typedef struct block {
     char *data;
@@ -20,10 +20,11 @@ typedef struct buffers {
 } buffers;
 
 /* Fills new buffers, and returns an operation that lacks only its name, set and functions. */
-roundel_op buffers_prepare(buffers *self, const unit *unit, const tensor *tensor, int rank);
+roundel_op buffers_prepare(buffers *self, const submission *submission, const tensor *tensor,
+                           int rank);
 
 /* `reduced` starts empty, and keeps the tensor's reduction for the next rank. */
-bool buffers_are_right(const buffers *self, const script *script, const unit *unit,
+bool buffers_are_right(const buffers *self, const job_plan *job_plan, const submission *submission,
                        const tensor *tensor, int rank, block reduced[2]);
 
 void buffers_free(buffers *self);

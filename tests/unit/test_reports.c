@@ -1,7 +1,7 @@
 /* What rank 0 says of a job of thousands of ranks that stands still. */
 #include <stdio.h>
 
-#include "watchdog/report_set.h"
+#include "watchdog/explain.h"
 
 #include "unit.h"
 

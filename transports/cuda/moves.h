@@ -100,12 +100,12 @@ EVERYWHERE void store_vector(char *to, const vector *in, int bytes)
 
 EVERYWHERE float widen(format from, uint32_t bits)
 {
-    return from == FORMAT_FLOAT16 ? half_to_float(bits) : brain_to_float(bits);
+    return from == FORMAT_FLOAT16 ? half_to_float(bits) : bfloat_to_float(bits);
 }
 
 EVERYWHERE uint16_t narrow(format to, float value)
 {
-    return (uint16_t)(to == FORMAT_FLOAT16 ? float_to_half(value) : float_to_brain(value));
+    return (uint16_t)(to == FORMAT_FLOAT16 ? float_to_half(value) : float_to_bfloat(value));
 }
 
 EVERYWHERE void convert(const conversion *how, format from, format to, const vector *in,

@@ -10,7 +10,7 @@ typedef struct connection connection;
 
 /* Takes over the stream, also if it fails. NULL means that errno says why.
  *
- * In a brisk exchange of short messages, asking libuv first adds a system call to every hop. With
+ * In a rapid exchange of short messages, asking libuv first adds a system call to every hop. With
  * `may_speculate`, a short message is therefore followed by a few reads on the off chance. */
 connection *connection_new(poller *poller, net_stream stream, bool may_speculate);
 /* It keeps errno, and ignores NULL. */

@@ -12,7 +12,7 @@ _Static_assert(sizeof(endpoint) <= sizeof(roundel_card), "a card holds an endpoi
 enum {
     /* A window holds two ticks, so a message is half of this: large enough to make a system call
      * cheap, and small enough to be reduced while it is still in the cache. It stops just short
-     * of a multiple of 64 KiB, so that it makes whole packets and no runt. */
+     * of a multiple of 64 KiB, so that it makes whole packets and no short one. */
     WINDOW_PER_RANK = (384 << 10) - 512,
     LARGEST_WINDOW = 8 << 20
 };

@@ -37,8 +37,8 @@ def test_portable_kernels_vectorise_on_arm_and_give_the_same_bits(tmp_path):
     assert "portable passed" in succeed(*(["qemu-aarch64"] if cross else []), program)
 
     conversions = [
-        "widen_brain",
-        "narrow_brain",
+        "widen_bfloat",
+        "narrow_bfloat",
         "widen_half_in_software",
         "narrow_half_in_software",
     ]

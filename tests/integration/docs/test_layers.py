@@ -1,15 +1,21 @@
 """The folders of core/ and of the Python package depend on each other as the manual says."""
 
 import ast
+import functools
+import graphlib
+import json
 import re
+from collections import defaultdict
+from pathlib import Path
 
 import pytest
-from harness import SOURCE
+from harness import BIN, SOURCE, succeed
 
 pytestmark = pytest.mark.unsanitized
 
 CORE = SOURCE / "core"
 LAYERS = re.findall(r"(?m)^\| `core/(\w+)/` \|", (SOURCE / "docs/architecture.md").read_text())
+PRODUCT = ["support", "net", "core", "transports", "cli", "plugins"]
 
 
 def test_the_manual_lists_every_folder():
@@ -25,6 +31,61 @@ def test_a_folder_includes_only_those_below_it():
         if folder not in LAYERS[place:]
     ]
     assert upwards == []
+
+
+@functools.cache
+def references():
+    """For each source file of the product, the files whose symbols its object file needs."""
+    needs, definers = {}, defaultdict(dict)
+    for entry in json.loads((BIN.parent / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if not any(source.is_relative_to(SOURCE / folder) for folder in PRODUCT):
+            continue
+        built = Path(entry["directory"], re.search(r" -o (\S+)", entry["command"])[1])
+        target = next(part for part in built.parts if part.endswith(".dir"))
+        name = source.relative_to(SOURCE).as_posix()
+        symbols = [line.split() for line in succeed("nm", "-gP", built).splitlines()]
+        needs[name, target] = [symbol for symbol, kind, *_ in symbols if kind == "U"]
+        for symbol, kind, *_ in symbols:
+            if kind in "TDBR":
+                definers[symbol][target] = name
+
+    # Separate programs may define the same name, so a target's own comes first.
+    found = defaultdict(set)
+    for (name, target), symbols in needs.items():
+        for by_target in (definers[symbol] for symbol in symbols):
+            found[name] |= {by_target[target]} if target in by_target else {*by_target.values()}
+    return found
+
+
+def test_no_object_files_need_each_other():
+    order = list(graphlib.TopologicalSorter(references()).static_order())
+    assert order.index("net/acceptor.c") < order.index("core/bootstrap/accept.c")
+    assert order.index("core/engine/engine.c") < order.index("core/api/init.c")
+
+
+def test_a_folders_object_files_need_only_those_below_it():
+    floors = [*(f"core/{layer}/" for layer in LAYERS), "transports/", "net/", "support/"]
+    upwards = [
+        f"{name} needs {needed}"
+        for place, floor in enumerate(floors)
+        for name, all_needed in references().items()
+        if name.startswith(floor)
+        for needed in all_needed
+        if not needed.startswith(tuple(floors[place:]))
+    ]
+    assert upwards == []
+
+
+def test_only_the_net_layer_accepts_or_dials():
+    calls = re.compile(r"\b(accept4?|connect|listen)\(")
+    sources = [path for folder in PRODUCT for path in (SOURCE / folder).rglob("*.c")]
+    callers = [
+        path.relative_to(SOURCE).as_posix()
+        for path in sources
+        if calls.search(re.sub(r"(->|\.)\w+", "", path.read_text()))
+    ]
+    assert callers == ["net/endpoint.c"]
 
 
 PACKAGE = SOURCE / "plugins/python/roundel"

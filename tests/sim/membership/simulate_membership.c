@@ -34,7 +34,7 @@ static struct {
 
 static process *anyone(world *self)
 {
-    return &self->processes[roll(&self->dice, self->count)];
+    return &self->processes[rng_below(&self->rng, self->count)];
 }
 
 static void crash(world *self, process *victim)
@@ -42,39 +42,39 @@ static void crash(world *self, process *victim)
     if (victim == &self->processes[plan.spared] && plan.scenario != CHAOS)
         return;
     victim->is_alive = false;
-    if (!one_in(&self->dice, 3))
+    if (!one_in(&self->rng, 3))
         world_spawn(self);
 }
 
 static void cut_off(world *self, process *victim, double seconds)
 {
-    if (one_in(&self->dice, 2)) {
+    if (one_in(&self->rng, 2)) {
         victim->frozen_until = MAX(victim->frozen_until, self->now + seconds);
     } else {
-        victim->side = 1 + roll(&self->dice, 2);
+        victim->side = 1 + rng_below(&self->rng, 2);
         plan.heals_at = MAX(plan.heals_at, self->now + seconds);
     }
 }
 
 static void inject_fault(world *self, process *victim)
 {
-    double seconds = roll_magnitude(&self->dice, 13) * 1e-3;
-    int kind = plan.scenario == CHAOS ? roll(&self->dice, 5) : 0;
+    double seconds = rng_magnitude(&self->rng, 13) * 1e-3;
+    int kind = plan.scenario == CHAOS ? rng_below(&self->rng, 5) : 0;
 
     plan.faults_left--;
     if (kind <= 1)
         crash(self, victim);
     else if (kind == 2)
         victim->consensus->status.is_leaving |= victim->consensus->state == CONSENSUS_RUNNING;
-    for (int left = kind > 2 ? 1 + roll(&self->dice, 3) : 0; left > 0;
+    for (int left = kind > 2 ? 1 + rng_below(&self->rng, 3) : 0; left > 0;
          left--, victim = anyone(self))
         cut_off(self, victim, seconds);
 }
 
 static void before_message(world *self, int sender)
 {
-    if (self->now > start_seconds && plan.faults_left > 0 && one_in(&self->dice, plan.rarity))
-        inject_fault(self, one_in(&self->dice, 2) ? &self->processes[sender] : anyone(self));
+    if (self->now > start_seconds && plan.faults_left > 0 && one_in(&self->rng, plan.rarity))
+        inject_fault(self, one_in(&self->rng, 2) ? &self->processes[sender] : anyone(self));
 }
 
 static void pass(world *self, double seconds)
@@ -82,7 +82,7 @@ static void pass(world *self, double seconds)
     for (double end = self->now + seconds; self->now < end;) {
         for (int i = 0; i < self->count && self->now >= plan.heals_at; i++)
             self->processes[i].side = 0;
-        if (self->now > start_seconds && plan.faults_left > 0 && one_in(&self->dice, 40))
+        if (self->now > start_seconds && plan.faults_left > 0 && one_in(&self->rng, 40))
             inject_fault(self, anyone(self));
         world_step(self);
     }
@@ -95,11 +95,11 @@ static void replace_all_others(world *self, int first_size)
     cut_off(self, evicted, 1000);
     for (int i = 0; i < first_size; i++) {
         world_spawn(self);
-        pass(self, roll_magnitude(&self->dice, 12) * 1e-3);
+        pass(self, rng_magnitude(&self->rng, 12) * 1e-3);
     }
     for (int i = 0; i < first_size; i++) {
         self->processes[i].is_alive = i == plan.spared;
-        pass(self, roll_magnitude(&self->dice, 9) * 1e-3);
+        pass(self, rng_magnitude(&self->rng, 9) * 1e-3);
     }
     evicted->frozen_until = plan.heals_at = 0;
 }
@@ -124,8 +124,8 @@ static void run_scenario(world *self, int first_size)
         replace_all_others(self, first_size);
         break;
     default:
-        plan.faults_left = plan.scenario == CRASHES ? 1 + roll(&self->dice, first_size)
-                                                    : 1 + roll(&self->dice, 12);
+        plan.faults_left = plan.scenario == CRASHES ? 1 + rng_below(&self->rng, first_size)
+                                                    : 1 + rng_below(&self->rng, 12);
         inject_fault(self, anyone(self));
         pass(self, plan.scenario == CRASHES ? 0.2 : 6);
         plan.faults_left = 0;
@@ -136,11 +136,11 @@ static void run_scenario(world *self, int first_size)
 static bool run_seed(uint64_t seed)
 {
     world self = {seed, {seed}, .before_message = before_message};
-    int first_size = 1 + roll(&self.dice, 7);
+    int first_size = 1 + rng_below(&self.rng, 7);
 
-    plan.scenario = (scenario)roll(&self.dice, SCENARIO_COUNT);
-    plan.rarity = 2 << roll(&self.dice, 6);
-    plan.spared = roll(&self.dice, first_size);
+    plan.scenario = (scenario)rng_below(&self.rng, SCENARIO_COUNT);
+    plan.rarity = 2 << rng_below(&self.rng, 6);
+    plan.spared = rng_below(&self.rng, first_size);
     plan.heals_at = 0;
     plan.faults_left = 0;
     if (!array_push(&self.commits, (commit){0}))
@@ -152,7 +152,7 @@ static bool run_seed(uint64_t seed)
         world_fail(&self, "the job has not started");
 
     if (plan.scenario == CHAOS || plan.scenario == REPLACEMENT)
-        self.unreliability = roll(&self.dice, 3) * 6;
+        self.unreliability = rng_below(&self.rng, 3) * 6;
     run_scenario(&self, first_size);
     self.unreliability = 0;
 

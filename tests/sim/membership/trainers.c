@@ -36,7 +36,7 @@ static void try_to_form(world *self, const process *first)
         process *each = member(self, members, rank);
 
         /* The last word of forming may not reach everyone. */
-        if (self->unreliability > 0 && one_in(&self->dice, 4 * self->unreliability)) {
+        if (self->unreliability > 0 && one_in(&self->rng, 4 * self->unreliability)) {
             consensus_recover(each->consensus, false);
             continue;
         }
@@ -81,13 +81,13 @@ static void take_step(world *self, const process *first)
     if (!array_push(&self->commits, (commit){first->saved}))
         world_fail(self, "memory ran out");
 
-    bool is_cut_short = self->unreliability > 0 && one_in(&self->dice, 8 * self->unreliability);
+    bool is_cut_short = self->unreliability > 0 && one_in(&self->rng, 8 * self->unreliability);
     for (int rank = 0; rank < members->count; rank++) {
         process *each = member(self, members, rank);
         member_status *status = &each->consensus->status;
 
         is_changing |= status->is_leaving;
-        if (!is_cut_short || one_in(&self->dice, 2)) {
+        if (!is_cut_short || one_in(&self->rng, 2)) {
             each->saved = made;
             member_status_note_commit(status, members->epoch);
         }
@@ -116,9 +116,9 @@ static bool watch_group(world *self, process *own)
             !other->is_alive || other->group != own->group || self->now >= other->notices_at;
 
         if (has_gone && other->side == own->side)
-            end_group_for(self, own, roll(&self->dice, 60) * 1e-3, other->has_timed_out);
+            end_group_for(self, own, rng_below(&self->rng, 60) * 1e-3, other->has_timed_out);
         else if (!hears(self, own, other))
-            end_group_for(self, own, TIMEOUT + roll(&self->dice, 1000) * 1e-3, true);
+            end_group_for(self, own, TIMEOUT + rng_below(&self->rng, 1000) * 1e-3, true);
         is_well &= !has_gone && hears(self, own, other) && isinf(other->notices_at);
     }
     return is_well;
@@ -140,12 +140,12 @@ static void advance(world *self, process *own)
         try_to_form(self, own);
     own->forming_since =
         consensus->state == CONSENSUS_FORMING ? MIN(own->forming_since, self->now) : INFINITY;
-    if (own->group != 0 && watch_group(self, own) && consensus->rank == 0 && one_in(&self->dice, 3))
+    if (own->group != 0 && watch_group(self, own) && consensus->rank == 0 && one_in(&self->rng, 3))
         take_step(self, own);
 
     /* It may be in the middle of a long computation. */
     if (self->now >= own->notices_at && isinf(own->recovers_at))
-        own->recovers_at = self->now + roll_magnitude(&self->dice, 9) * 1e-3;
+        own->recovers_at = self->now + rng_magnitude(&self->rng, 9) * 1e-3;
     if (self->now >= own->recovers_at || self->now > own->forming_since + 3 ||
         (consensus->state == CONSENSUS_FORMING && consensus->is_epoch_over))
         recover(own);

@@ -19,8 +19,8 @@ void world_fail(const world *self, const char *what)
 
 static void enqueue(world *self, int from, int to, const membership_message *given)
 {
-    bool is_late = self->unreliability > 0 && one_in(&self->dice, self->unreliability);
-    double delay = is_late ? roll(&self->dice, 1500) * 1e-3 : roll(&self->dice, 30) * 1e-3;
+    bool is_late = self->unreliability > 0 && one_in(&self->rng, self->unreliability);
+    double delay = is_late ? rng_below(&self->rng, 1500) * 1e-3 : rng_below(&self->rng, 30) * 1e-3;
     membership_message *copy = given != NULL ? malloc(membership_message_bytes(given)) : NULL;
 
     if (copy != NULL)
@@ -34,8 +34,8 @@ static void send_message(void *user, const endpoint *address, const membership_m
 {
     world *self = user;
     int from = endpoint_port(&message->from.address) - 1;
-    int copies = self->unreliability > 0 && one_in(&self->dice, self->unreliability)
-                     ? roll(&self->dice, 3)
+    int copies = self->unreliability > 0 && one_in(&self->rng, self->unreliability)
+                     ? rng_below(&self->rng, 3)
                      : 1;
 
     self->before_message(self, from);

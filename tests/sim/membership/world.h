@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "../dice.h"
+#include "../rng.h"
 #include "array.h"
 #include "membership/consensus.h"
 
@@ -44,7 +44,7 @@ typedef struct packet {
 
 typedef struct world {
     uint64_t seed;
-    dice dice;
+    rng rng;
     double now;
     process processes[MAX_PROCESSES];
     int count;

@@ -1,0 +1,192 @@
+#include "engine.h"
+
+#include "control/io.h"
+
+bool engine_init(engine *self, const routes *routes, const engine_config *config)
+{
+    const topology *topology = routes->topology;
+
+    *self = (engine){.options = config->options,
+                     .routes = *routes,
+                     .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes}};
+    lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
+                  config->device_use, config->options);
+    return team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
+           control_init(&self->control, topology, &self->everyone) &&
+           negotiator_init(&self->negotiator, &self->control, config->fusion_threshold) &&
+           watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, config->options,
+                         config->process);
+}
+
+void engine_free(engine *self)
+{
+    routes_close(&self->routes);
+    lane_set_free(&self->lanes);
+    watchdog_free(&self->watchdog);
+    negotiator_free(&self->negotiator);
+    control_free(&self->control);
+    team_free(&self->everyone);
+}
+
+void engine_submit(engine *self, request_queue *submitted)
+{
+    if (!self->teardown.is_finished)
+        backend_note_submitted(&self->lanes.backend, submitted);
+    while (submitted->head != NULL)
+        member_submit(&self->negotiator.member, submitted);
+}
+
+void engine_shut_down(engine *self)
+{
+    teardown_shut_down(&self->teardown);
+}
+
+static bool has_completed(const engine *self)
+{
+    return self->lanes.completed.head != NULL || self->negotiator.member.failed.head != NULL;
+}
+
+bool engine_has_shut_down(const engine *self)
+{
+    return self->teardown.is_shutting_down && self->teardown.is_finished && !has_completed(self);
+}
+
+void engine_set_time(engine *self, double now)
+{
+    self->negotiator.aggregator.now = self->negotiator.member.now = now;
+    lane_set_set_time(&self->lanes, now);
+}
+
+static roundel_status handle_control(engine *self, roundel_fault *fault)
+{
+    idle_lanes idle = {lane_is_idle(&self->lanes.bulk), lane_is_idle(&self->lanes.urgent)};
+
+    if (negotiator_turn(&self->negotiator, idle, fault) != ROUNDEL_OK)
+        return fault->status;
+    return self->control.has_health_messages ? watchdog_receive(&self->watchdog, fault)
+                                             : ROUNDEL_OK;
+}
+
+static void report_breakage(engine *self)
+{
+    roundel_fault *why = &self->lanes.breakage;
+
+    if (why->status != ROUNDEL_ERROR_PEER_LOST)
+        fault_set(why, why->status, "%s failed: %s",
+                  topology_label(self->routes.topology, self->routes.rank).string, why->message);
+    member_ask_to_close(&self->negotiator.member, why);
+}
+
+/* Once a rank above is lost, a peer may never hear of an urgent batch, and wait in a bulk one. So
+ * priorities count only while the group runs. */
+static bool advance_lanes(engine *self)
+{
+    member *member = &self->negotiator.member;
+
+    lane_set_add(&self->lanes, member->planned);
+
+    outcome result = lane_set_advance(&self->lanes, !member_is_closed(member));
+    if (result == OUTCOME_BROKEN)
+        report_breakage(self);
+    self->has_moved_data |= result != OUTCOME_WAITING;
+    return result != OUTCOME_WAITING;
+}
+
+bool engine_turn(engine *self)
+{
+    roundel_fault fault;
+
+    if (self->teardown.is_finished)
+        return false;
+
+    bool moved = control_receive(&self->control, &self->routes);
+    if (handle_control(self, &fault) != ROUNDEL_OK) {
+        teardown_abandon(&self->teardown, &fault);
+        return true;
+    }
+    moved |= control_send(&self->control, &self->routes);
+    moved |= advance_lanes(self);
+    if (member_is_closed(&self->negotiator.member))
+        moved |= teardown_turn(&self->teardown);
+    return routes_poll(&self->routes) || moved;
+}
+
+/* Each is told why, in case it ever wakes. */
+static void drop_frozen_neighbours(engine *self)
+{
+    neighbour *frozen;
+    roundel_fault why;
+
+    while ((frozen = heartbeats_find_frozen(&self->watchdog.heartbeats, &why)) != NULL) {
+        put_close(&frozen->outgoing, &why);
+        control_send(&self->control, &self->routes);
+        neighbour_lose(frozen, &why);
+    }
+}
+
+void engine_tick(engine *self, double elapsed, bool has_waited)
+{
+    activity activity = {has_waited, self->has_moved_data,
+                         lane_set_has_planned(&self->lanes) ||
+                             backend_is_busy(&self->lanes.backend)};
+    double counted = watchdog_tick(&self->watchdog, elapsed, activity);
+
+    drop_frozen_neighbours(self);
+    teardown_tick(&self->teardown, counted, self->has_moved_data, self->options->timeout);
+    self->has_moved_data = false;
+}
+
+request *engine_take_completed(engine *self)
+{
+    member *member = &self->negotiator.member;
+    request_queue *completed = &self->lanes.completed;
+
+    queue_splice(completed, &member->failed);
+    /* A program may exit once its last call returns, so the others' responses must be out first. */
+    if (completed->head == NULL ||
+        (!self->teardown.is_finished && control_owes_children(&self->control)))
+        return NULL;
+
+    request *taken = queue_pop(completed);
+    member_retire(member, taken);
+    device_release_request(taken);
+    return taken;
+}
+
+bool engine_is_ending(const engine *self)
+{
+    return member_is_closed(&self->negotiator.member) && !lane_set_has_planned(&self->lanes) &&
+           self->lanes.completed.head == NULL;
+}
+
+bool engine_is_busy(const engine *self)
+{
+    const member *member = &self->negotiator.member;
+    bool has_duties = self->teardown.is_shutting_down || member_is_closed(member) ||
+                      self->negotiator.scopes.serves_others;
+
+    return member->pending > 0 || has_completed(self) || backend_is_busy(&self->lanes.backend) ||
+           !routes_have_flushed(&self->routes, ROUNDEL_CONTROL_CHANNEL) ||
+           (has_duties && !self->teardown.is_finished);
+}
+
+bool engine_must_poll(const engine *self)
+{
+    const route *remote = &self->routes.by[ROUTE_REMOTE];
+
+    if (remote->link == NULL || !remote->transport->polls)
+        return false;
+    for (int i = 0; i < self->control.neighbour_count; i++) {
+        if (routes_for_control(&self->routes, self->control.neighbours[i].rank) == remote)
+            return true;
+    }
+    return lane_set_awaits_links(&self->lanes);
+}
+
+roundel_counters engine_count(const engine *self)
+{
+    roundel_counters counters = {.scratch_bytes = routes_footprint(&self->routes)};
+
+    lane_set_count(&self->lanes, &counters);
+    return counters;
+}

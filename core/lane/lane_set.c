@@ -1,0 +1,116 @@
+#include "lane_set.h"
+
+void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
+                   device_use device_use, const options *options)
+{
+    *self = (lane_set){
+        .config = {routes, kernels, algorithm < ALGORITHM_TREE ? algorithm : ALGORITHM_AUTO}};
+    backend_init(&self->backend, routes,
+                 (backend_config){algorithm == ALGORITHM_NATIVE, device_use, options});
+    lane_init(&self->bulk, &self->config, LANE_BULK, &self->backend);
+    lane_init(&self->urgent, &self->config, LANE_URGENT, NULL);
+    lane_init(&self->ordered, &self->config, LANE_ORDERED, NULL);
+    pair_lanes_init(&self->pairs, &self->config);
+}
+
+void lane_set_free(lane_set *self)
+{
+    lane_free(&self->bulk);
+    lane_free(&self->urgent);
+    lane_free(&self->ordered);
+    pair_lanes_free(&self->pairs);
+    backend_free(&self->backend);
+}
+
+void lane_set_add(lane_set *self, request_queue planned[LANE_COUNT])
+{
+    queue_splice(&self->bulk.queue, &planned[LANE_BULK]);
+    queue_splice(&self->urgent.queue, &planned[LANE_URGENT]);
+    queue_splice(&self->ordered.queue, &planned[LANE_ORDERED]);
+    queue_splice(&self->pairs.queue, &planned[LANE_PAIR]);
+}
+
+void lane_set_set_time(lane_set *self, double now)
+{
+    self->now = self->bulk.now = self->urgent.now = self->ordered.now = now;
+}
+
+/* Each of these says whether anything moved. */
+
+static inline bool advance_lane(lane_set *self, lane *lane)
+{
+    return !lane_is_idle(lane) && !lane_set_is_broken(self) &&
+           lane_advance(lane, &self->completed, &self->breakage) != OUTCOME_WAITING;
+}
+
+static bool advance_pairs(lane_set *self)
+{
+    return !pair_lanes_are_idle(&self->pairs) && !lane_set_is_broken(self) &&
+           pair_lanes_advance(&self->pairs, self->now, &self->completed, &self->breakage) !=
+               OUTCOME_WAITING;
+}
+
+static bool poll_backend(lane_set *self)
+{
+    return backend_is_busy(&self->backend) && !lane_set_is_broken(self) &&
+           backend_poll(&self->backend, &self->completed, &self->breakage) != OUTCOME_WAITING;
+}
+
+/* Other work waits for urgent work, which cannot deadlock while every peer puts that first too. */
+outcome lane_set_advance(lane_set *self, bool honours_priority)
+{
+    bool moved = advance_lane(self, &self->urgent);
+
+    moved |= advance_lane(self, &self->ordered);
+    if (lane_is_idle(&self->urgent) || !honours_priority) {
+        moved |= advance_lane(self, &self->bulk);
+        moved |= advance_pairs(self);
+    }
+    moved |= poll_backend(self);
+    if (!moved)
+        return OUTCOME_WAITING;
+    return lane_set_is_broken(self) ? OUTCOME_BROKEN : OUTCOME_DONE;
+}
+
+void lane_set_abort(lane_set *self, const roundel_fault *why)
+{
+    request_queue aborted = {0};
+
+    backend_abort(&self->backend, &aborted);
+    lane_abort(&self->bulk, &aborted);
+    lane_abort(&self->urgent, &aborted);
+    lane_abort(&self->ordered, &aborted);
+    pair_lanes_abort(&self->pairs, &aborted);
+    for (request *each = aborted.head; each != NULL; each = each->next)
+        request_fail(each, why->status, why->message);
+    queue_splice(&self->completed, &aborted);
+}
+
+bool lane_set_awaits_backend(const lane_set *self)
+{
+    return self->bulk.batch.pending_call != NULL || backend_is_busy(&self->backend);
+}
+
+bool lane_set_awaits_links(const lane_set *self)
+{
+    return !lane_is_idle(&self->urgent) || !lane_is_idle(&self->ordered) ||
+           !pair_lanes_are_idle(&self->pairs) ||
+           (!lane_is_idle(&self->bulk) && self->bulk.batch.pending_call == NULL);
+}
+
+static void count_lane(const lane *lane, roundel_counters *counters)
+{
+    counters->batches += lane->batches_done;
+    counters->scratch_bytes += lane->transfer.scratch.bytes;
+    counters->sent_bytes += lane->transfer.sent_bytes;
+    counters->network_bytes += lane->transfer.network_bytes;
+}
+
+void lane_set_count(const lane_set *self, roundel_counters *counters)
+{
+    count_lane(&self->bulk, counters);
+    count_lane(&self->urgent, counters);
+    count_lane(&self->ordered, counters);
+    for (int i = 0; i < self->pairs.count; i++)
+        count_lane(self->pairs.lanes[i], counters);
+}

@@ -1,0 +1,52 @@
+/* What a thread does while it holds the engine. The engine is pure, so this brings it the time, and
+ * takes its completions, its trace and its status to those who wait for them. */
+#ifndef PROGRESS_EVENT_LOOP_H
+#define PROGRESS_EVENT_LOOP_H
+
+#include "completion.h"
+#include "status_server.h"
+#include "trace/timeline.h"
+#include "wait_set.h"
+
+typedef struct event_loop {
+    engine *engine;
+    timeline *timeline;
+    completion completion;
+    status_server status_server;
+
+    double last_tick;
+    double next_tick;
+    int turns_until_clock;
+    double orphaned_at;
+
+    /* The links have been told that a sleep is coming. */
+    bool is_armed;
+    /* Work has moved since the last sleep, or else when the first sleep after that began. */
+    bool expects_more;
+    double quiet_since;
+
+    /* Any thread sets it, and a tick clears it. */
+    atomic_bool has_waited;
+    /* Any thread may read these. The first is set before any request fails of the group's end. */
+    atomic_bool has_ended;
+    atomic_bool has_shut_down;
+} event_loop;
+
+typedef struct turn_result {
+    bool has_moved;
+    /* Something that a thread may be waiting for is done. */
+    bool has_completed;
+} turn_result;
+
+/* `self` must not move afterwards. `blocked_lock` is as for completion_init(). */
+void event_loop_init(event_loop *self, engine *engine, timeline *timeline,
+                     pthread_mutex_t *blocked_lock);
+void event_loop_free(event_loop *self);
+
+turn_result event_loop_turn(event_loop *self, bool has_waiters);
+
+/* Says what to sleep on. A sleep may begin only after one more turn in which nothing has moved. */
+void event_loop_arm(event_loop *self, wait_set *out);
+void event_loop_disarm(event_loop *self);
+
+#endif

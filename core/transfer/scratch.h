@@ -1,0 +1,32 @@
+/* The memory that a pass needs beside the tensors: first what streams deliver for the current step,
+ * and then each step's buffers. It is kept from one pass to the next. */
+#ifndef TRANSFER_SCRATCH_H
+#define TRANSFER_SCRATCH_H
+
+#include "pass.h"
+#include "routes.h"
+
+/* What a step needs in order to run over this rank's links. */
+typedef struct step_layout {
+    /* Its targets are sorted: this many in shared memory, and then those behind streams. */
+    int mapped_targets;
+    /* Two buffers in the scratch memory, for even and odd chunks. */
+    size_t buffer_offset;
+    size_t buffer_bytes;
+} step_layout;
+
+/* All zeros is empty. */
+typedef struct scratch {
+    /* By step. */
+    ARRAY(step_layout) layouts;
+    char *memory;
+    size_t bytes;
+} scratch;
+
+void scratch_free(scratch *self);
+
+/* It also sorts each step's targets, and gives the output room for its holes. False if memory ran
+ * out. */
+bool scratch_lay_out(scratch *self, pass *pass, const routes *routes);
+
+#endif
