@@ -1,7 +1,7 @@
 /* A thread for calls into a library that may block, behind calls that never do. One job at a time.
  *
  * Such a library may never return, so the thread can be abandoned. To make that safe, a job touches
- * its subject only while it has hold, as it does at its start. */
+ * its subject only while that is locked, as it is at the job's start. */
 #ifndef SUPPORT_WORKER_H
 #define SUPPORT_WORKER_H
 
@@ -14,15 +14,15 @@
 typedef roundel_status worker_job(roundel_link *link, void *subject, roundel_fault *fault);
 
 /* Runs between jobs. Returns the seconds until it is due again, which may be INFINITY. */
-typedef double worker_chore(roundel_link *link);
+typedef double worker_idle_task(roundel_link *link);
 
 typedef struct worker {
     roundel_link *link;
-    worker_chore *chore;
+    worker_idle_task *between_jobs;
     pthread_t thread;
 
     pthread_mutex_t mutex;
-    pthread_cond_t called;
+    pthread_cond_t changed;
     worker_job *job;
     void *subject;
     uint64_t team;
@@ -32,26 +32,26 @@ typedef struct worker {
         WORKER_DONE
     } state;
     roundel_fault result;
-    bool dismissed;
-    void (*last_act)(roundel_link *link);
+    bool is_stopping;
+    void (*cleanup)(roundel_link *link);
 
-    pthread_mutex_t hold;
+    pthread_mutex_t subject_mutex;
     bool abandoned;
 
-    int bell;
-    atomic_bool wants_ring;
+    int wake_fd;
+    atomic_bool wants_wake;
     /* For the caller's side alone. */
     bool armed;
     bool halted;
 } worker;
 
-/* `chore` may be NULL. A failure leaves nothing to stop. */
-roundel_status worker_start(worker *self, roundel_link *link, worker_chore *chore,
+/* `between_jobs` may be NULL. A failure leaves nothing to stop. */
+roundel_status worker_start(worker *self, roundel_link *link, worker_idle_task *between_jobs,
                             roundel_fault *fault);
 
-/* Waits that long for the thread to do `last_act`, unless that is NULL, and end. After false, the
+/* Waits that long for the thread to run `cleanup`, unless that is NULL, and end. After false, the
  * worker and its link must never be freed. */
-bool worker_stop(worker *self, void (*last_act)(roundel_link *link), double seconds);
+bool worker_stop(worker *self, void (*cleanup)(roundel_link *link), double seconds);
 
 /* Gives it the job, or asks how the job is going: 1, 0 or -1, as a transport's run() does. */
 int worker_do(worker *self, worker_job *job, const void *subject, roundel_fault *fault);
@@ -68,9 +68,9 @@ void worker_disarm(worker *self);
 
 /* The rest is for the thread itself. */
 
-void worker_ring(worker *self);
-void worker_let_go(worker *self);
+void worker_wake_caller(worker *self);
+void worker_unlock_subject(worker *self);
 /* False if it has been abandoned. The job must then return without touching its subject. */
-bool worker_take_hold(worker *self);
+bool worker_lock_subject(worker *self);
 
 #endif

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client.h"
 #include "command.h"
 #include "macros.h"
 #include "parse.h"
-#include "client.h"
 #include "text.h"
 
 enum {
@@ -140,7 +140,8 @@ static int print_jobs(json_t *jobs, const arguments *arguments)
     }
     if (json_array_size(jobs) == 0)
         complain("no job of yours has %s; run this where rank 0 runs",
-                 arguments->process != 0 ? "that process as its rank 0" : "its rank 0 on this host");
+                 arguments->process != 0 ? "that process as its rank 0"
+                                         : "its rank 0 on this host");
     return all_answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -80,13 +80,13 @@ PAIR_KERNEL(sum_pair_half_in_software, uint16_t, float,
             float_to_half((half_to_float(a) + half_to_float(b)) * factor))
 
 static void sum_pair_bfloat(void *out, const void *left, const void *right, size_t count,
-                           double factor)
+                            double factor)
 {
     size_t even = count / 2 * sizeof(uint32_t);
 
     sum_bfloats_in_twos(out, left, right, count / 2, factor);
     sum_bfloats_singly((char *)out + even, (const char *)left + even, (const char *)right + even,
-                      count % 2, factor);
+                       count % 2, factor);
 }
 
 #ifdef __F16C__

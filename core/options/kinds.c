@@ -160,7 +160,7 @@ const option_kind names_kind = {read_names, show_path, "a shorter list"};
 const option_kind ports_kind = {read_ports, show_ports,
                                 "a range within 1-65535, such as 20000-20099"};
 const option_kind time_limit_kind = {read_time_limit, show_time_limit,
-                                   "a time above zero, such as 30 or 5min, or never"};
+                                     "a time above zero, such as 30 or 5min, or never"};
 const option_kind secret_kind = {read_secret, show_secret,
                                  "from 16 to 1024 random characters, or none"};
 const option_kind choice_kind = {read_choice, show_choice, "one of "};

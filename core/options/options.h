@@ -42,9 +42,9 @@ typedef enum log_level {
       "The instruction set for reductions. All give the same bits.")                               \
     X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, DEFAULT_TIMEOUT,                                  \
       "Seconds until a rank that is frozen or cut off counts as dead.")                            \
-    X(stall_warning, "ROUNDEL_STALL_WARNING", time_limit, NULL, "60",                                \
+    X(stall_warning, "ROUNDEL_STALL_WARNING", time_limit, NULL, "60",                              \
       "Seconds until an operation that waits for ranks that are alive is reported, or never.")     \
-    X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", time_limit, NULL, "30min",                             \
+    X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", time_limit, NULL, "30min",                           \
       "Seconds that an operation may wait for ranks that are alive, or never.")                    \
     X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, DEFAULT_START_TIMEOUT,                \
       "Seconds to wait for all ranks to join.")                                                    \

@@ -40,7 +40,8 @@ static int rounds_for(int size)
 }
 
 /* Merges this rank's block of `width` with its neighbours. `value` comes from the newest step. */
-static source exchange(schedule *out, const peer_group *peers, int width, stripe chunks, source value)
+static source exchange(schedule *out, const peer_group *peers, int width, stripe chunks,
+                       source value)
 {
     int begin = peers->index / (width * RADIX) * (width * RADIX);
     int end = MIN(begin + width * RADIX, peers->size);

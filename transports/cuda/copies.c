@@ -88,11 +88,11 @@ static roundel_status await(copier *self, const bounce_buffer *via, roundel_faul
     cudaError_t state;
 
     while ((state = cudaEventQuery(via->used)) == cudaErrorNotReady) {
-        worker_let_go(self->worker);
+        worker_unlock_subject(self->worker);
         clock_sleep(cuda_poll_interval(since));
         roundel_status status =
             self->check != NULL ? self->check(self->check_user, fault) : ROUNDEL_OK;
-        if (!worker_take_hold(self->worker))
+        if (!worker_lock_subject(self->worker))
             return fail(fault, ROUNDEL_ERROR_PEER_LOST, "the group has failed");
         if (status != ROUNDEL_OK)
             return status;

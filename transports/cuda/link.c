@@ -1,12 +1,12 @@
 #include "link.h"
 
-roundel_status cuda_link_open(roundel_link *link, int ordinal, worker_chore *chore,
+roundel_status cuda_link_open(roundel_link *link, int ordinal, worker_idle_task *between_jobs,
                               stream_check *check, roundel_card *card, roundel_fault *fault)
 {
     fence_pool_init(&link->fences, &link->device);
     copier_init(&link->copier, &link->device, &link->worker, check, link);
     if (cuda_device_open(&link->device, ordinal, card, fault) == ROUNDEL_OK &&
-        worker_start(&link->worker, link, chore, fault) == ROUNDEL_OK)
+        worker_start(&link->worker, link, between_jobs, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
     cuda_link_close(link);
     return fault->status;

@@ -13,9 +13,9 @@ struct roundel_link {
     worker worker;
 };
 
-/* The worker runs `chore` between jobs, and `check` on the link while a copy waits. Either may be
- * NULL. A failure leaves nothing to close. */
-roundel_status cuda_link_open(roundel_link *link, int ordinal, worker_chore *chore,
+/* The worker runs `between_jobs` between jobs, and `check` on the link while a copy waits. Either
+ * may be NULL. A failure leaves nothing to close. */
+roundel_status cuda_link_open(roundel_link *link, int ordinal, worker_idle_task *between_jobs,
                               stream_check *check, roundel_card *card, roundel_fault *fault);
 
 /* The worker must have stopped. The link's own memory stays the caller's. */

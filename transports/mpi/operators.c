@@ -11,9 +11,9 @@ static _Thread_local struct {
 static void combine(void *left, void *right, int *count, MPI_Datatype *type)
 {
     (void)type;
-    if (worker_take_hold(selected.worker))
+    if (worker_lock_subject(selected.worker))
         selected.arithmetic->combine(selected.arithmetic, right, left, right, *count);
-    worker_let_go(selected.worker);
+    worker_unlock_subject(selected.worker);
 }
 
 roundel_status operators_init(operators *self, roundel_fault *fault)

@@ -4,12 +4,12 @@
 
 #include "worker.h"
 
-/* Follows worker_let_go() and a call that gave `status`. After a failure, the task must not be
- * touched again. */
+/* Follows worker_unlock_subject() and a call that gave `status`. After a failure, the task must not
+ * be touched again. */
 static inline roundel_status end_blocking_call(worker *worker, roundel_status status,
                                                roundel_fault *fault)
 {
-    if (!worker_take_hold(worker))
+    if (!worker_lock_subject(worker))
         return fail(fault, ROUNDEL_ERROR_PEER_LOST, "the group has failed");
     return status;
 }

@@ -94,7 +94,7 @@ static roundel_status launch_calls(launcher *self, ncclComm_t team, roundel_faul
     if (plan->calls.count == 0)
         return ROUNDEL_OK;
 
-    worker_let_go(self->worker);
+    worker_unlock_subject(self->worker);
     ncclResult_t result = ncclGroupStart();
     for (size_t i = 0; i < plan->calls.count && is_accepted(result); i++)
         result = make_call(&plan->calls.items[i], &plan->wire_format, team, self->device->stream);

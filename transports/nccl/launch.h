@@ -21,7 +21,7 @@ typedef struct launcher {
 void launcher_init(launcher *self, const cuda_device *device, worker *worker, watchdog *watchdog,
                    in_flight *in_flight);
 
-/* This runs on the worker, as its last act. It frees the scratch in stream order. */
+/* This runs on the worker as it stops. It frees the scratch in stream order. */
 void launcher_free(launcher *self);
 
 /* This runs on the worker. On success the task is in flight. After a failure it must not be

@@ -140,7 +140,7 @@ static roundel_status run_on_worker(roundel_link *link, void *task, roundel_faul
 
     if (!has_failed(self, fault) && launch(self, task, fault) == ROUNDEL_OK)
         return ROUNDEL_OK;
-    worker_let_go(&link->worker);
+    worker_unlock_subject(&link->worker);
     return end_blocking_call(&link->worker, watchdog_fail(&self->watchdog, fault), fault);
 }
 
@@ -172,7 +172,7 @@ static roundel_status forget_on_worker(roundel_link *link, void *team, roundel_f
     if (handle == NULL)
         return ROUNDEL_OK;
 
-    worker_let_go(&link->worker);
+    worker_unlock_subject(&link->worker);
     roundel_status status = team_disconnect(&self->communicators, &self->watchdog, handle, fault);
     return end_blocking_call(&link->worker, status, fault);
 }

@@ -17,7 +17,7 @@ roundel_status team_make_id(worker *worker, watchdog *watchdog, roundel_card *ou
 {
     ncclUniqueId id;
 
-    worker_let_go(worker);
+    worker_unlock_subject(worker);
     roundel_status status = watchdog_await_call(watchdog, NULL, ncclGetUniqueId(&id),
                                                 "ncclGetUniqueId", LIMIT_START_TIMEOUT, fault);
     if (end_blocking_call(worker, status, fault) != ROUNDEL_OK)
@@ -41,7 +41,7 @@ roundel_status team_connect(communicators *table, worker *worker, watchdog *watc
     config.blocking = 0;
     *out = NULL;
 
-    worker_let_go(worker);
+    worker_unlock_subject(worker);
     ncclResult_t result = ncclCommInitRankConfig(out, members, id, own, &config);
     if (*out != NULL)
         communicators_add(table, team, *out);

@@ -5,7 +5,7 @@
 
 #include "watchdog.h"
 
-/* These two let go of the job's subject while they wait. After a failure it must not be touched. */
+/* These two unlock the job's subject while they wait. After a failure it must not be touched. */
 
 /* Makes the id with which a team's members find each other. The device must be current. */
 roundel_status team_make_id(worker *worker, watchdog *watchdog, roundel_card *out,

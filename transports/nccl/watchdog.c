@@ -51,7 +51,7 @@ roundel_status watchdog_fail(watchdog *self, roundel_fault *fault)
     if (!self->has_failed) {
         self->failure = *fault;
         self->has_failed = true;
-        worker_ring(self->worker);
+        worker_wake_caller(self->worker);
     }
     if (watchdog_is_halted(self)) {
         communicators_abort_all(self->communicators);
@@ -94,7 +94,7 @@ static roundel_status poll_tasks(watchdog *self, roundel_fault *fault)
         if (cuda_check(state, "work on the device", fault) != ROUNDEL_OK)
             return fault->status;
         in_flight_retire(self->in_flight);
-        worker_ring(self->worker);
+        worker_wake_caller(self->worker);
     }
     return ROUNDEL_OK;
 }
