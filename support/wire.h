@@ -100,7 +100,7 @@ static inline blob get_rest(reader *in)
 }
 
 /* Whether all of it was read, and was well formed. */
-static inline bool reader_is_spent(const reader *in)
+static inline bool reader_is_at_end(const reader *in)
 {
     return !in->bad && in->at == in->end;
 }

@@ -31,9 +31,9 @@ roundel_status roundel_start_timeline(roundel_group *group, const char *path)
     if (group->rank != 0)
         return ROUNDEL_OK;
 
-    if (timeline_start(&group->timeline, path, &fault) != ROUNDEL_OK)
+    if (timeline_start(&group->timeline, path, progress_wake, group->progress, &fault) !=
+        ROUNDEL_OK)
         return report_fault(&fault);
-    progress_wake(group->progress);
     return ROUNDEL_OK;
 }
 

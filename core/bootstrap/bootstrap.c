@@ -223,9 +223,9 @@ static roundel_status meet_where_told(bootstrap_state *self, const roundel_confi
                                     : fail(fault, status, "%s. Meeting over MPI failed too: %s",
                                            unplaced.message, fault->message);
     }
-    if (launch->way != BY_AGENT_STORE)
+    if (launch->way != BY_TORCHRUN_STORE)
         return rendezvous_open(&self->rendezvous, launch, NULL, self->options, fault);
-    if (store_of_agent(&store, launch, self->options->start_timeout, fault) != ROUNDEL_OK)
+    if (store_of_torchrun(&store, launch, self->options->start_timeout, fault) != ROUNDEL_OK)
         return fault->status;
     return rendezvous_open(&self->rendezvous, launch, &store, self->options, fault);
 }

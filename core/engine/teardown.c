@@ -57,12 +57,13 @@ static bool cannot_finish_transfers(const teardown *self)
            member->cause.status == ROUNDEL_ERROR_TIMEOUT;
 }
 
-bool teardown_is_lingering_orphan(const teardown *self)
+bool teardown_is_lingering(const teardown *self)
 {
     const negotiator *negotiator = self->negotiator;
 
-    return negotiator->member.cause.status == ROUNDEL_ERROR_PEER_LOST && self->lingers_as_orphan &&
-           control_parent(negotiator->control) != NULL && !negotiator->has_heard_close;
+    return negotiator->member.cause.status == ROUNDEL_ERROR_PEER_LOST &&
+           self->lingers_after_parent && control_parent(negotiator->control) != NULL &&
+           !negotiator->has_heard_close;
 }
 
 /* Requests complete a turn before the links close, since closing may take a while. */
@@ -87,7 +88,7 @@ bool teardown_turn(teardown *self)
         return true;
     }
     if (is_transferring || (self->keeps_links && is_shutdown && !self->is_halted) ||
-        teardown_is_lingering_orphan(self))
+        teardown_is_lingering(self))
         return false;
     if (!self->shutdown_was_late && cause->status == ROUNDEL_ERROR_TIMEOUT)
         fail_shutdown(self, cause);

@@ -18,7 +18,7 @@ typedef struct teardown {
     bool keeps_links;
     /* Likewise after the loss of its parent, which leaves a rank no way to tell the others why it
      * goes. They would blame this rank if they noticed it first. */
-    bool lingers_as_orphan;
+    bool lingers_after_parent;
 
     bool is_shutting_down;
     /* The group had ended before that. */
@@ -44,6 +44,6 @@ void teardown_tick(teardown *self, double elapsed, bool has_moved_data, double t
 /* Ends the group here and now, without a word to the others, who find this rank lost. */
 void teardown_abandon(teardown *self, const roundel_fault *why);
 
-bool teardown_is_lingering_orphan(const teardown *self);
+bool teardown_is_lingering(const teardown *self);
 
 #endif

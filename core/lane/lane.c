@@ -46,6 +46,15 @@ static void note_start(const lane *self, request *started)
     started->history.lane = (unsigned char)self->number;
 }
 
+static void note_end(lane *self, request *first)
+{
+    self->batches_done += !first->is_placeholder;
+    first->history.sent_bytes = self->transfer.sent_bytes - self->sent_before;
+    first->history.network_bytes = self->transfer.network_bytes - self->network_before;
+    self->sent_before = self->transfer.sent_bytes;
+    self->network_before = self->transfer.network_bytes;
+}
+
 static void begin_group(lane *self)
 {
     const request *first = self->queue.head;
@@ -72,13 +81,14 @@ static outcome advance_eager(lane *self, request_queue *completed, roundel_fault
     if (!self->eager.digests_agree) {
         begin_comparing(self, explain_order_mismatch);
     } else if (self->eager.has_tensor) {
-        self->batches_done++;
+        note_end(self, self->group_ops.head);
         queue_splice(completed, &self->group_ops);
     }
     return OUTCOME_DONE;
 }
 
-/* Every member has the same op group, so all cut the same batches. */
+/* A grouped submit may hold operations that do not fuse. Every member has the same op group, so all
+ * cut it alike. */
 static void begin_batch(lane *self)
 {
     request *first = queue_pop(&self->group_ops);
@@ -104,7 +114,8 @@ static void end_batch(lane *self, request_queue *completed)
 {
     bool goes_on = self->comparing && self->batch.requests.head->status == ROUNDEL_OK;
 
-    self->batches_done += !self->comparing && !self->batch.requests.head->is_placeholder;
+    if (!self->comparing)
+        note_end(self, self->batch.requests.head);
     self->comparing = false;
     if (goes_on)
         batch_end(&self->batch, &self->group_ops);

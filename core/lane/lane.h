@@ -31,6 +31,9 @@ typedef struct lane {
     /* The batch only compares an ordered op group with the other ranks'. */
     bool comparing;
     uint64_t batches_done;
+    /* The transfer's counters when the last batch ended. */
+    uint64_t sent_before;
+    uint64_t network_before;
 } lane;
 
 void lane_init(lane *self, const lane_config *config, int number, backend *backend);

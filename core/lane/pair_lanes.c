@@ -17,7 +17,7 @@ void pair_lanes_free(pair_lanes *self)
 
 /* Some links hold what is sent on a channel in one place, whoever it is for. There a later send
  * could take up the room that an earlier one needs, so all sends over such a link share a lane. */
-static scope_id purpose_of(const routes *routes, const request *first)
+static scope_id key_of(const routes *routes, const request *first)
 {
     const team *pair = first->team;
     const route *route = routes_to(routes, pair->members[1 - pair->index]);
@@ -28,15 +28,15 @@ static scope_id purpose_of(const routes *routes, const request *first)
     return first->key.scope;
 }
 
-/* The lane that is running for that purpose, or else an idle one, or else `count`. */
-static int find_lane(const pair_lanes *self, scope_id purpose)
+/* The lane that is running for that key, or else an idle one, or else `count`. */
+static int find_lane(const pair_lanes *self, scope_id lane_key)
 {
     int idle = self->count;
 
     for (int i = 0; i < self->count; i++) {
         if (lane_is_idle(self->lanes[i]))
             idle = MIN(idle, i);
-        else if (self->purposes[i] == purpose)
+        else if (self->keys[i] == lane_key)
             return i;
     }
     return idle;
@@ -57,8 +57,8 @@ static bool add_lane(pair_lanes *self)
 static bool assign_lanes(pair_lanes *self)
 {
     while (self->queue.head != NULL) {
-        scope_id purpose = purpose_of(self->config->routes, self->queue.head);
-        int index = find_lane(self, purpose);
+        scope_id lane_key = key_of(self->config->routes, self->queue.head);
+        int index = find_lane(self, lane_key);
 
         if (index == self->limit)
             break;
@@ -67,7 +67,7 @@ static bool assign_lanes(pair_lanes *self)
 
         request_queue group = queue_pop_group(&self->queue);
         queue_splice(&self->lanes[index]->queue, &group);
-        self->purposes[index] = purpose;
+        self->keys[index] = lane_key;
         self->has_running = true;
     }
     return true;

@@ -1,4 +1,5 @@
 /* Runs sends and receives side by side, on a lane for each peer and direction that has work.
+ * Sends into shared memory have only one lane between them, and so do sends over MPI.
  *
  * All share one channel, since each stream of it has only one lane at each end. Lanes are given out
  * in the sequencer's order, so the oldest transfer of the whole job always has one at both ends.
@@ -15,7 +16,7 @@ typedef struct pair_lanes {
     /* They are made on first use, and kept. */
     lane *lanes[MAX_PAIR_LANES];
     /* What each lane that is not idle is for. */
-    scope_id purposes[MAX_PAIR_LANES];
+    scope_id keys[MAX_PAIR_LANES];
     int count;
     /* At most MAX_PAIR_LANES. */
     int limit;

@@ -158,9 +158,9 @@ roundel_status launch_find_meeting_place(launch *self, const roundel_config *con
     if (read_given_place(self, config, fault) != ROUNDEL_OK)
         return fault->status;
 
-    self->way = agent_has_port(self, config) ? BY_AGENT_STORE : BY_PORT;
+    self->way = agent_has_port(self, config) ? BY_TORCHRUN_STORE : BY_PORT;
     if (self->one_host && self->job_tag != 0 &&
-        (self->way == BY_AGENT_STORE || self->ports.first == 0)) {
+        (self->way == BY_TORCHRUN_STORE || self->ports.first == 0)) {
         self->way = BY_LOCAL_SOCKET;
         return ROUNDEL_OK;
     }

@@ -15,7 +15,7 @@ typedef enum meeting_way {
     /* All are on this host, and rank 0's socket is named after the job's tag. */
     BY_LOCAL_SOCKET,
     /* The port is taken by torchrun's store. */
-    BY_AGENT_STORE
+    BY_TORCHRUN_STORE
 } meeting_way;
 
 typedef struct launch {

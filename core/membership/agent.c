@@ -57,7 +57,7 @@ static double lease_clock(void)
 }
 
 /* What a member claims in order to join the star of this epoch. It is never 0. */
-static int32_t epoch_ticket(const membership *members)
+static int32_t epoch_token(const membership *members)
 {
     uint64_t hash = hash_word(hash_word(members->job, 0), members->epoch);
 
@@ -96,7 +96,7 @@ static void on_star_caller(void *user, incoming *caller)
     claims claimed = incoming_claims(caller);
 
     if (state->state == CONSENSUS_FORMING && state->rank == 0 &&
-        claimed.detail == epoch_ticket(&state->members) && claimed.rank >= 1 &&
+        claimed.detail == epoch_token(&state->members) && claimed.rank >= 1 &&
         claimed.rank < state->members.count && prepare_star(self) &&
         incoming_answer(caller, (claims){0}))
         star_attach(&self->star, claimed.rank, net_stream_take(&caller->stream));
@@ -385,13 +385,13 @@ static bool dial_rank_0(agent *self, star *out, double deadline)
     const membership *members = &self->consensus.members;
     uint64_t epoch = members->epoch;
     endpoint address = members->nodes[0].address;
-    claims own = {self->consensus.rank, epoch_ticket(members)};
+    claims own = {self->consensus.rank, epoch_token(members)};
     dialer dialer;
 
     if (!star_init(out, own.rank, members->count))
         return false;
     while (!star_has(out, 0) && may_still_form(self, epoch, deadline)) {
-        double seconds = deadline - clock_now();
+        double seconds = (deadline - clock_now()) / 2;
 
         unlock(self);
         if (dialer_start(&dialer, &address, &self->config.secret.key, 0, own) &&

@@ -34,7 +34,7 @@ int agent_keep_local_rank(agent *self, int first);
 void agent_run(agent *self, const atomic_bool *has_ended, double timeout);
 void agent_recover(agent *self, bool after_timeout);
 
-/* Seconds until newcomers are admitted again, or below zero, since they have been. */
+/* Seconds until newcomers are admitted again. It is negative once they are. */
 double agent_admits_in(agent *self);
 
 void agent_note_commit(agent *self, uint64_t epoch, bool is_leaving);

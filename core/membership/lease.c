@@ -10,7 +10,7 @@ static const double notice_margin = 2;
 
 lease lease_none(double now)
 {
-    return (lease){.last_tick = now, .doubt_until = -INFINITY, .expires = -INFINITY};
+    return (lease){.last_tick = now, .distrust_until = -INFINITY, .expires = -INFINITY};
 }
 
 double lease_tick_seconds(double timeout)
@@ -21,9 +21,9 @@ double lease_tick_seconds(double timeout)
 void lease_tick(lease *self, double now, double timeout, bool group_is_alive)
 {
     if (now - self->last_tick > 3 * lease_tick_seconds(timeout))
-        self->doubt_until = now + timeout + notice_margin;
+        self->distrust_until = now + timeout + notice_margin;
     self->last_tick = now;
-    if (group_is_alive && now >= self->doubt_until)
+    if (group_is_alive && now >= self->distrust_until)
         self->expires = now + timeout;
 }
 

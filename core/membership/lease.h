@@ -13,7 +13,7 @@
 typedef struct lease {
     double last_tick;
     /* A process that was suspended cannot trust what it knows of its group until then. */
-    double doubt_until;
+    double distrust_until;
     double expires;
 } lease;
 

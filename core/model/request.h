@@ -63,6 +63,9 @@ typedef struct history {
     double submitted;
     double planned;
     double started;
+    /* On the first of a batch: what the batch sent. */
+    uint64_t sent_bytes;
+    uint64_t network_bytes;
     /* How long the sequencer kept it once all ranks were ready. */
     float sequencing;
     bool came_last;
@@ -77,8 +80,8 @@ typedef struct roundel_request request;
 struct roundel_request {
     /* A request is in one queue at a time, which shows how far it has come. */
     request *next;
-    /* On the first of several that go together, how many they are: a grouped submit until it is
-     * planned, and then everything that was planned with it. */
+    /* On the first of several that go together, how many they are: those of a grouped submit until
+     * it is planned, and then all that the sequencer has fused with it. */
     size_t group_length;
 
     key key;

@@ -25,7 +25,7 @@ typedef struct aggregator {
     name_table names;
     ready_queue spare;
 
-    /* For the caller to take: keys that no child has yet to announce, and scopes in which all have
+    /* For the caller to take: keys that every child has announced, and scopes in which all have
      * joined. */
     ready_queue complete;
     ARRAY(scope *) joined;

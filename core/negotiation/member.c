@@ -391,7 +391,7 @@ static void on_placeholder(member *self, reader *body)
     for (size_t left = get_op_group_length(&ops); !body->bad && left > 0 && get_op(&ops, &each);
          left--)
         add_placeholder(self, scope, &each.signature);
-    body->bad |= !reader_is_spent(&ops);
+    body->bad |= !reader_is_at_end(&ops);
     scopes_release(self->scopes, scope);
 }
 
@@ -423,7 +423,7 @@ static void on_joined(member *self, reader *body)
     scopes_release(self->scopes, scope);
 }
 
-/* The sequencer knows only the first name of a group. */
+/* The sequencer knows only the first name of an op group. */
 static void name_item(const request *first, rejection *rejection)
 {
     const request *item = first;

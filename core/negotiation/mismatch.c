@@ -153,7 +153,7 @@ static bool find_refusal(ready_entry *ready, roundel_fault *why)
         if (get_op_group_length(&ops) > 0)
             continue;
         get_fault(&ops, why);
-        if (reader_is_spent(&ops))
+        if (reader_is_at_end(&ops))
             return true;
     }
     return false;

@@ -74,7 +74,7 @@ static bool read_child(negotiator *self, int index)
 
     while (!self->aggregator.out_of_memory && next_from_child(self, index, &type, &body)) {
         aggregator_receive(&self->aggregator, index, type, &body);
-        if (!reader_is_spent(&body) && !self->aggregator.out_of_memory)
+        if (!reader_is_at_end(&body) && !self->aggregator.out_of_memory)
             return false;
     }
     return true;
@@ -93,7 +93,7 @@ static bool read_parent(negotiator *self, neighbour *parent)
             relay_receive(&self->relay, type, &body);
         else
             member_receive(&self->member, type, &body);
-        if (!reader_is_spent(&body))
+        if (!reader_is_at_end(&body))
             return false;
     }
     return true;
@@ -108,7 +108,7 @@ static bool read_own_aggregator(negotiator *self)
         if (member_is_closed(&self->member))
             continue;
         member_receive(&self->member, type, &body);
-        if (!reader_is_spent(&body))
+        if (!reader_is_at_end(&body))
             return false;
     }
     return true;

@@ -70,7 +70,7 @@ static size_t examine(const sequencer *self, ready_entry *ready, decoded_op *las
             return 0;
         }
     }
-    if (length > 0 && reader_is_spent(&ops))
+    if (length > 0 && reader_is_at_end(&ops))
         return length;
     explain_mismatch(ready, self->topology, rejection);
     return 0;
@@ -153,7 +153,7 @@ void sequencer_decide(sequencer *self, idle_lanes idle)
     while ((complete = ready_queue_pop(&aggregator->complete)) != NULL)
         admit(self, complete, &set_changes);
 
-    /* Each of these ends something, and so must follow all that was agreed before it. */
+    /* Each of these ends something, and so must be planned after all that was agreed before it. */
     bool closing = aggregator->close_reason.status != ROUNDEL_OK;
     bool flushing = closing || aggregator->joined.count > 0 || set_changes.head != NULL;
 

@@ -75,14 +75,8 @@ bool completion_run(completion *self, engine *engine)
         complete(self, done);
     }
     if (is_traced)
-        op_tracer_end_batch(&self->tracer, self->sent_bytes, self->network_bytes);
+        op_tracer_end_batch(&self->tracer);
     return true;
-}
-
-void completion_skip_untraced(completion *self)
-{
-    self->tracer.sent_bytes = self->sent_bytes;
-    self->tracer.network_bytes = self->network_bytes;
 }
 
 roundel_counters completion_read_counters(const completion *self)

@@ -26,9 +26,6 @@ void completion_init(completion *self, const engine *engine, recorder *recorder,
 /* Runs the callback of each completed request, and marks it done. False if there was none. */
 bool completion_run(completion *self, engine *engine);
 
-/* Keeps what has been sent so far out of the next timeline's first batch. */
-void completion_skip_untraced(completion *self);
-
 /* All but `struct_size`. Any thread. */
 roundel_counters completion_read_counters(const completion *self);
 

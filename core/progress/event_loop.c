@@ -10,7 +10,7 @@ static const double shortest_poll_seconds = 20e-6;
 static const double longest_poll_seconds = 0.05;
 
 /* A process that is killed may be put off the core between closing one socket and the next. */
-static const double orphan_seconds = 0.05;
+static const double linger_seconds = 0.05;
 
 enum {
     /* Few enough that even turns which move a whole chunk each do not delay a tick. */
@@ -22,7 +22,7 @@ void event_loop_init(event_loop *self, engine *engine, timeline *timeline,
 {
     *self = (event_loop){.engine = engine, .timeline = timeline, .last_tick = clock_now()};
     completion_init(&self->completion, engine, &timeline->recorder, blocked_lock);
-    engine->teardown.lingers_as_orphan = true;
+    engine->teardown.lingers_after_parent = true;
     if (engine->watchdog.inspector != NULL)
         status_server_open(&self->status_server, engine->options);
 }
@@ -72,9 +72,6 @@ static bool collect_trace(event_loop *self, bool is_tick)
     collector *collector = &self->timeline->collector;
     recorder *recorder = &self->timeline->recorder;
 
-    if (collector->stage == COLLECTOR_IDLE)
-        completion_skip_untraced(&self->completion);
-
     bool moved = collector_turn(collector, phase_of(engine), is_tick);
     bool needs_links = collector_needs_links(collector);
     recorder_watch_lanes(recorder,
@@ -94,19 +91,19 @@ static bool start_trace_if_asked(event_loop *self)
            collect_trace(self, false);
 }
 
-/* True once an orphan has lingered for long enough. */
+/* True once a rank that has lost its parent has lingered for long enough. */
 static bool stop_lingering_if_due(event_loop *self)
 {
     teardown *teardown = &self->engine->teardown;
 
-    if (!teardown_is_lingering_orphan(teardown))
+    if (!teardown_is_lingering(teardown))
         return false;
 
     double now = clock_now();
-    if (self->orphaned_at == 0)
-        self->orphaned_at = now;
-    teardown->lingers_as_orphan = now < self->orphaned_at + orphan_seconds;
-    return !teardown->lingers_as_orphan;
+    if (self->parent_lost_at == 0)
+        self->parent_lost_at = now;
+    teardown->lingers_after_parent = now < self->parent_lost_at + linger_seconds;
+    return !teardown->lingers_after_parent;
 }
 
 /* True only in the turn in which the shutdown is over. */
@@ -160,8 +157,8 @@ void event_loop_arm(event_loop *self, wait_set *out)
 
         out->seconds = MIN(out->seconds, MIN(interval, longest_poll_seconds));
     }
-    if (teardown_is_lingering_orphan(&engine->teardown))
-        out->seconds = MIN(out->seconds, orphan_seconds / 2);
+    if (teardown_is_lingering(&engine->teardown))
+        out->seconds = MIN(out->seconds, linger_seconds / 2);
 }
 
 void event_loop_disarm(event_loop *self)

@@ -1,5 +1,6 @@
-/* What a thread does while it holds the engine. The engine is pure, so this brings it the time, and
- * takes its completions, its trace and its status to those who wait for them. */
+/* What a thread does while it holds the engine. The engine has no clock and no thread, so this
+ * brings it the time, and takes its completions, its trace and its status to those who wait for
+ * them. */
 #ifndef PROGRESS_EVENT_LOOP_H
 #define PROGRESS_EVENT_LOOP_H
 
@@ -17,12 +18,13 @@ typedef struct event_loop {
     double last_tick;
     double next_tick;
     int turns_until_clock;
-    double orphaned_at;
+    double parent_lost_at;
 
     /* The links have been told that a sleep is coming. */
     bool is_armed;
-    /* Work has moved since the last sleep, or else when the first sleep after that began. */
+    /* Work has moved since the last sleep. */
     bool expects_more;
+    /* When the first sleep after such work began. */
     double quiet_since;
 
     /* Any thread sets it, and a tick clears it. */

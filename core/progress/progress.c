@@ -24,9 +24,9 @@ static const double gathering_seconds = 1e-3;
 typedef struct inbox {
     request_queue requests;
     /* It can be read without the mutex. */
-    atomic_bool has_news;
+    atomic_bool has_pending;
     /* Some request has a callback or a priority, and so should not wait for a burst to gather. */
-    bool is_pressing;
+    bool is_urgent;
     /* A shutdown has begun, and the second is set until the engine has been told. */
     bool is_closed;
     bool has_shutdown;
@@ -88,14 +88,14 @@ static bool empty_inbox(progress *self)
 {
     request_queue submitted = {0};
 
-    if (!atomic_load_explicit(&self->inbox.has_news, memory_order_relaxed))
+    if (!atomic_load_explicit(&self->inbox.has_pending, memory_order_relaxed))
         return false;
 
     pthread_mutex_lock(&self->mutex);
     bool has_shutdown = self->inbox.has_shutdown;
     self->inbox.has_shutdown = false;
     queue_splice(&submitted, &self->inbox.requests);
-    atomic_store_explicit(&self->inbox.has_news, false, memory_order_relaxed);
+    atomic_store_explicit(&self->inbox.has_pending, false, memory_order_relaxed);
     pthread_mutex_unlock(&self->mutex);
 
     engine_submit(self->loop.engine, &submitted);
@@ -125,14 +125,14 @@ static bool run_turns(progress *self, const atomic_bool *done, wait_set *idle)
     event_loop_disarm(loop);
     spin_policy_reset(&self->spin);
     for (;;) {
-        bool had_news = empty_inbox(self);
+        bool had_pending = empty_inbox(self);
         turn_result turn = event_loop_turn(loop, self->waiters.count > 0);
 
         if (turn.has_completed)
             wake_other_waiters(self, is_waiter);
         if (is_waiter ? atomic_load(done) : self->waiters.count > 0)
             break;
-        if (had_news || turn.has_moved) {
+        if (had_pending || turn.has_moved) {
             event_loop_disarm(loop);
             spin_policy_reset(&self->spin);
         } else if (loop->is_armed) {
@@ -169,7 +169,7 @@ static void serve(progress *self)
     own->last_served = clock_now();
     if (self->waiters.count > 0)
         pthread_cond_broadcast(&self->waiters.changed);
-    else if (was_interrupted || self->inbox.has_news)
+    else if (was_interrupted || self->inbox.has_pending)
         own->is_called = true;
     else if (!own->is_stopping)
         sleep_unlocked(self, &idle, own->wake_fd);
@@ -178,8 +178,8 @@ static void serve(progress *self)
 /* A thread that waits for a request takes the engine itself, so gathering does not delay it. */
 static bool is_in_burst(const progress *self)
 {
-    return self->spin.cores != CORES_TO_SPARE && self->inbox.has_news && !self->inbox.is_pressing &&
-           clock_now() - self->coordinator.last_served < burst_seconds;
+    return self->spin.cores != CORES_TO_SPARE && self->inbox.has_pending &&
+           !self->inbox.is_urgent && clock_now() - self->coordinator.last_served < burst_seconds;
 }
 
 static void *coordinate(void *argument)
@@ -219,7 +219,7 @@ static void *coordinate(void *argument)
 static bool call_coordinator(progress *self)
 {
     coordinator *own = &self->coordinator;
-    bool must_wake = !own->is_called || (own->is_gathering && self->inbox.is_pressing);
+    bool must_wake = !own->is_called || (own->is_gathering && self->inbox.is_urgent);
 
     if (must_wake)
         own->is_gathering = false;
@@ -256,7 +256,7 @@ static void drive(progress *self, const atomic_bool *done, double deadline)
     self->loop.expects_more = true;
     while (!hold_engine(self, done, &idle) && !has_passed(deadline)) {
         idle.seconds = MIN(idle.seconds, deadline - clock_now());
-        self->waiters.is_asleep = !self->inbox.has_news;
+        self->waiters.is_asleep = !self->inbox.has_pending;
         if (self->waiters.is_asleep)
             sleep_unlocked(self, &idle, self->waiters.wake_fd);
         self->waiters.is_asleep = false;
@@ -274,7 +274,7 @@ static bool depart(progress *self)
     }
     if (self->engine_is_held)
         return false;
-    if (self->inbox.has_news || engine_is_busy(self->loop.engine))
+    if (self->inbox.has_pending || engine_is_busy(self->loop.engine))
         return call_coordinator(self);
     return remind_coordinator(self);
 }
@@ -306,9 +306,9 @@ void progress_wait(progress *self, const request *awaited, double seconds)
 
 /* Submitting */
 
-static void announce_news(progress *self)
+static void signal_inbox(progress *self)
 {
-    atomic_store_explicit(&self->inbox.has_news, true, memory_order_relaxed);
+    atomic_store_explicit(&self->inbox.has_pending, true, memory_order_relaxed);
     if (self->waiters.is_asleep)
         wake(self->waiters.wake_fd);
     self->waiters.is_asleep = false;
@@ -330,7 +330,7 @@ bool progress_submit(progress *self, request_queue *ops, double seconds)
 {
     inbox *inbox = &self->inbox;
     const request *last = ops->tail;
-    bool is_pressing = ops->head->callback != NULL || ops->head->signature.params.priority > 0;
+    bool is_urgent = ops->head->callback != NULL || ops->head->signature.params.priority > 0;
 
     pthread_mutex_lock(&self->mutex);
     if (inbox->is_closed) {
@@ -338,9 +338,9 @@ bool progress_submit(progress *self, request_queue *ops, double seconds)
         return false;
     }
     record_submit(&self->loop.timeline->recorder, ops->head);
-    inbox->is_pressing = is_pressing || (inbox->is_pressing && inbox->requests.head != NULL);
+    inbox->is_urgent = is_urgent || (inbox->is_urgent && inbox->requests.head != NULL);
     queue_splice(&inbox->requests, ops);
-    announce_news(self);
+    signal_inbox(self);
 
     if (seconds > 0)
         wait_and_unlock(self, &last->done, seconds);
@@ -364,7 +364,7 @@ roundel_status progress_shut_down(progress *self, roundel_fault *fault)
 {
     pthread_mutex_lock(&self->mutex);
     self->inbox.is_closed = self->inbox.has_shutdown = true;
-    announce_news(self);
+    signal_inbox(self);
     wait_and_unlock(self, &self->loop.has_shut_down, INFINITY);
     return fault_copy(fault, &self->loop.engine->teardown.shutdown_result);
 }
@@ -381,9 +381,10 @@ roundel_status progress_start(engine *engine, timeline *timeline, core_supply co
     self->spin.cores = cores;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cond_init_monotonic(&self->waiters.changed);
-    event_loop_init(&self->loop, engine, timeline, &self->mutex);
     self->coordinator.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     self->waiters.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    /* It comes last, since a job can do without the descriptors of its status server. */
+    event_loop_init(&self->loop, engine, timeline, &self->mutex);
     if (self->coordinator.wake_fd >= 0 && self->waiters.wake_fd >= 0 &&
         thread_start(&self->coordinator.thread, coordinate, self)) {
         *out = self;

@@ -55,8 +55,8 @@ struct store {
 roundel_status store_of_caller(store *out, const roundel_config *config, roundel_fault *fault);
 roundel_status store_in_folder(store *out, const char *folder, const launch *launch,
                                bool is_private, roundel_fault *fault);
-roundel_status store_of_agent(store *out, const launch *launch, double timeout,
-                              roundel_fault *fault);
+roundel_status store_of_torchrun(store *out, const launch *launch, double timeout,
+                                 roundel_fault *fault);
 void store_in_meeting(store *out, const roundel_transport *meeting_transport,
                       roundel_meeting *meeting, int size);
 

@@ -81,7 +81,7 @@ static trace_event event_of(const request *done, double now)
         }};
 }
 
-static void close_batch(op_tracer *self)
+void op_tracer_end_batch(op_tracer *self)
 {
     if (self->batch.values[BATCH_TENSORS] > 0)
         recorder_add(self->recorder, &self->batch);
@@ -101,20 +101,13 @@ void op_tracer_complete(op_tracer *self, const request *done, double now)
     /* A lane begins at most one batch in a turn, so the time tells them apart. */
     if (done->history.started >= done->history.submitted) {
         if (batch->start != done->history.started || batch->values[BATCH_LANE] != lane)
-            close_batch(self);
+            op_tracer_end_batch(self);
         batch->start = done->history.started;
         batch->end = now;
         batch->values[BATCH_LANE] = lane;
         batch->values[BATCH_TENSORS]++;
         batch->values[BATCH_BYTES] += operation.values[OPERATION_BYTES];
+        batch->values[BATCH_SENT_BYTES] += done->history.sent_bytes;
+        batch->values[BATCH_NETWORK_BYTES] += done->history.network_bytes;
     }
-}
-
-void op_tracer_end_batch(op_tracer *self, uint64_t sent_bytes, uint64_t network_bytes)
-{
-    self->batch.values[BATCH_SENT_BYTES] = sent_bytes - self->sent_bytes;
-    self->batch.values[BATCH_NETWORK_BYTES] = network_bytes - self->network_bytes;
-    self->sent_bytes = sent_bytes;
-    self->network_bytes = network_bytes;
-    close_batch(self);
 }

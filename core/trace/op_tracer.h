@@ -9,9 +9,6 @@
 typedef struct op_tracer {
     recorder *recorder;
     trace_event batch;
-    /* The rank's totals when the last batch ended. */
-    uint64_t sent_bytes;
-    uint64_t network_bytes;
 } op_tracer;
 
 /* Marks an op group as it is submitted. One without the mark gives no event. Any thread. */
@@ -20,6 +17,6 @@ void op_tracer_stamp(request *first);
 void op_tracer_complete(op_tracer *self, const request *done, double now);
 
 /* After the last of those that completed together. */
-void op_tracer_end_batch(op_tracer *self, uint64_t sent_bytes, uint64_t network_bytes);
+void op_tracer_end_batch(op_tracer *self);
 
 #endif

@@ -41,10 +41,13 @@ roundel_status timeline_start_at_once(timeline *self, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-roundel_status timeline_start(timeline *self, const char *path, roundel_fault *fault)
+roundel_status timeline_start(timeline *self, const char *path, timeline_waker *wake, void *user,
+                              roundel_fault *fault)
 {
     pthread_mutex_lock(&self->mutex);
     roundel_status status = start_writer(self, path, fault);
+    if (status == ROUNDEL_OK)
+        wake(user);
     pthread_mutex_unlock(&self->mutex);
     return status;
 }

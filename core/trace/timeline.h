@@ -28,7 +28,8 @@ roundel_status timeline_start_at_once(timeline *self, roundel_fault *fault);
 /* The rest is for any thread. */
 
 /* Only on rank 0. It takes effect at the collector's next turn. */
-roundel_status timeline_start(timeline *self, const char *path, roundel_fault *fault);
+roundel_status timeline_start(timeline *self, const char *path, timeline_waker *wake, void *user,
+                              roundel_fault *fault);
 
 /* Each returns once the file is whole. After the second, none can be started. */
 void timeline_stop(timeline *self, timeline_waker *wake, void *user);

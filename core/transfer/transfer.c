@@ -33,7 +33,7 @@ bool transfer_start(transfer *self)
 
     self->tick = 0;
     self->position = 0;
-    self->step_begun = false;
+    self->step_begun = self->has_streamed = false;
     return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
@@ -340,6 +340,7 @@ static bool flush(transfer *self, roundel_fault *fault)
     if (self->sends.count == 0)
         return true;
 
+    self->has_streamed = true;
     int64_t sent = send_queue_flush(&self->sends, self->routes, self->channel, fault);
     self->moved |= sent > 0;
     return sent >= 0;
@@ -375,9 +376,8 @@ outcome transfer_advance(transfer *self, roundel_fault *fault)
     if (!flush(self, fault) || (self->tick < ticks && run_tick(self, fault) == OUTCOME_BROKEN))
         return OUTCOME_BROKEN;
 
-    /* A pass that only receives must not wait for what other lanes have sent on the channel. */
+    /* Other lanes may share the channel, so a pass waits for a flush only if it needs one. */
     bool is_done = self->tick == ticks && self->sends.count == 0 &&
-                   (self->pass.schedule.targets.count == 0 ||
-                    routes_have_flushed(self->routes, self->channel));
+                   (!self->has_streamed || routes_have_flushed(self->routes, self->channel));
     return is_done ? OUTCOME_DONE : OUTCOME_WAITING;
 }

@@ -30,6 +30,8 @@ typedef struct transfer {
     int64_t tick;
     size_t position;
     bool step_begun;
+    /* The pass has sent something through a stream. */
+    bool has_streamed;
     /* Set whenever anything moves. The caller clears it. */
     bool moved;
 

@@ -5,7 +5,8 @@
 #include "macros.h"
 
 enum {
-    /* Those that were sent will arrive if the neighbour wakes, and restart the exchange. */
+    /* More would only pile up. These will arrive if the neighbour wakes, and restart the exchange.
+     */
     MAX_UNANSWERED_HEARTBEATS = 8
 };
 

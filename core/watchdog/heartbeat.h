@@ -1,6 +1,6 @@
 /* Exchanges a heartbeat with each neighbour at every tick, and notices one that falls silent.
  *
- * On its way up the tree a heartbeat sums up all ranks below, so rank 0 learns that something is
+ * On its way up the tree a heartbeat stands for all ranks below, so rank 0 learns that something is
  * wrong at no further cost to a healthy job. */
 #ifndef WATCHDOG_HEARTBEAT_H
 #define WATCHDOG_HEARTBEAT_H
@@ -27,7 +27,7 @@ void heartbeats_receive(heartbeats *self, int index, reader *body);
 /* Counts the time since the last tick as silence, for each neighbour that has sent nothing. */
 void heartbeats_tick(heartbeats *self, double elapsed);
 
-/* The sum of this rank's and its children's. */
+/* Merges this rank's with its children's. */
 heartbeat heartbeats_of_subtree(const heartbeats *self, heartbeat own);
 
 /* Returns for how long the whole job has been quiet, as far as is known here. */

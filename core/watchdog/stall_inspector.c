@@ -53,7 +53,7 @@ static bool divergence_is_due(const stall_inspector *self, double stuck_for)
 
 static void start_query(stall_inspector *self, query_purpose purpose, op_ref question)
 {
-    /* The question may lie in the last query. */
+    /* The question's name may lie in the last query's reports. */
     if (question.collective != 0) {
         memcpy(self->name_text, question.key.name, question.key.length + 1);
         question.key.name = self->name_text;

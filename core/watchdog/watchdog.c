@@ -99,12 +99,12 @@ static void on_message(watchdog *self, int index, int type, reader *body)
     } else if (type == MESSAGE_HEALTH_QUERY && !is_child) {
         uint64_t serial = get_health_query(body, &question);
 
-        if (reader_is_spent(body))
+        if (reader_is_at_end(body))
             on_health_query(self, serial, &question);
     } else if (type == MESSAGE_REPORT && is_child) {
         uint64_t serial = get_report(body, self->control->tree.topology->size, &heard);
 
-        if (reader_is_spent(body))
+        if (reader_is_at_end(body))
             pass_report_up(self, serial, heard.rank, get_rest(&whole));
     } else {
         body->bad = true;
@@ -121,7 +121,7 @@ roundel_status watchdog_receive(watchdog *self, roundel_fault *fault)
     for (int i = 0; i < control->neighbour_count; i++) {
         while (next_message(&control->neighbours[i].health_messages, &type, &body)) {
             on_message(self, i, type, &body);
-            if (!reader_is_spent(&body))
+            if (!reader_is_at_end(&body))
                 return control_reject_message(control, control->neighbours[i].rank, fault);
         }
     }

@@ -28,7 +28,7 @@ bool watchdog_init(watchdog *self, control *control, member *member, const optio
                    int process);
 void watchdog_free(watchdog *self);
 
-/* `elapsed` is the time since the last one, and it returns how much of that counts. All that has
+/* `elapsed` is the time since the last tick, and it returns how much of that counts. All that has
  * come in has been read. */
 double watchdog_tick(watchdog *self, double elapsed, activity activity);
 

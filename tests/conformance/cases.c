@@ -19,7 +19,7 @@ static trial with_rows_of(trial wanted, int64_t width)
 
 static trial with_scales(const suite *self, trial wanted)
 {
-    wanted.op.prescale = suite_job(self)->flavour == EXACT ? 0.5 : 0.37;
+    wanted.op.prescale = suite_job(self)->value_kind == EXACT ? 0.5 : 0.37;
     wanted.op.postscale = -3;
     return wanted;
 }
@@ -116,7 +116,7 @@ static void add_compressed(suite *self, trial wanted)
 
             /* Inputs just fit float16 and sums do not, and then they are among its subnormals. */
             trial extreme = wanted;
-            extreme.op.prescale = suite_job(self)->flavour == EXACT ? 0x1p14 : 2000;
+            extreme.op.prescale = suite_job(self)->value_kind == EXACT ? 0x1p14 : 2000;
             add_some(self, extreme, 500);
             extreme.op.prescale = 0x1p-17;
             add_some(self, extreme, 100);

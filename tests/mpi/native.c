@@ -34,7 +34,7 @@ SCENARIO(count_calls)
     job job = job_join();
     trial sum = trial_sum(1, number_in(argument));
 
-    job.flavour = EXACT;
+    job.value_kind = EXACT;
     trial_run(&sum, &job);
     printf("%d\n", allreduce_calls);
     job_leave(&job);
@@ -60,7 +60,7 @@ SCENARIO(own_schedules)
     trial send = trial_of(ROUNDEL_SEND, 4, 100, 5);
     trial crowded = trial_of(ROUNDEL_SPARSE_ALLREDUCE, 5, 3000, 5);
 
-    job.flavour = EXACT;
+    job.value_kind = EXACT;
     for (roundel_collective each = ROUNDEL_ALLREDUCE; each <= ROUNDEL_REDUCE; each++) {
         if (each != ROUNDEL_BARRIER)
             print_if_scheduled(&job, "plain", trial_of(each, 10 + each, 100, 5));
@@ -137,7 +137,7 @@ SCENARIO(set_outlives_the_job)
     member_set pair = member_set_add(&job, (const int[]){0, 2}, 2);
     trial sum = trial_sum(1, 1000);
 
-    job.flavour = EXACT;
+    job.value_kind = EXACT;
     sum.member_set = &pair;
     if (trial_involves(&sum, &job))
         trial_run(&sum, &job);

@@ -23,7 +23,7 @@ static roundel_status join_on(MPI_Comm communicator, roundel_group **out)
 
 static void run_round_on(MPI_Comm communicator, uint64_t seed)
 {
-    job job = {.flavour = EXACT};
+    job job = {.value_kind = EXACT};
 
     MPI_Comm_rank(communicator, &job.rank);
     MPI_Comm_size(communicator, &job.size);
@@ -139,7 +139,7 @@ SCENARIO(recovery_refused)
     job job = job_join();
     trial sum = trial_sum(1, 1000);
 
-    job.flavour = EXACT;
+    job.value_kind = EXACT;
     PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_recover(&job.group));
     trial_run(&sum, &job);
     job_leave(&job);

@@ -26,7 +26,7 @@ SCENARIO(join)
     }
     job.rank = roundel_rank(job.group);
     job.size = roundel_size(job.group);
-    job.flavour = EXACT;
+    job.value_kind = EXACT;
     if (strcmp(argument, "pause") == 0)
         pause_for_test("joined");
     trial_run(&sum, &job);
@@ -155,7 +155,7 @@ SCENARIO(huge)
     const int64_t starts[] = {0, ((int64_t)1 << 31) - RUN / 2, count - RUN};
     job job = job_join();
     sample sample = {ROUNDEL_UINT8, MIXED, 9};
-    recipe recipe = {.count = job.size};
+    reduction_spec reduction_spec = {.count = job.size};
     char *data = allocate((size_t)count);
     char wanted[RUN];
 
@@ -163,7 +163,7 @@ SCENARIO(huge)
         reference_fill(data + starts[i], sample, job.rank, starts[i], RUN);
     EXPECT_OK(roundel_allreduce(job.group, "huge", data, data, count, sample.dtype, ROUNDEL_SUM));
     for (int i = 0; i < 3; i++) {
-        reference_reduce(wanted, sample, &recipe, starts[i], RUN);
+        reference_reduce(wanted, sample, &reduction_spec, starts[i], RUN);
         expect_elements("huge", data + starts[i], wanted, RUN, 1);
         memset(data + starts[i], 0, RUN);
     }

@@ -37,7 +37,7 @@ SCENARIO(own_store)
                              .store_user = (void *)argument};
 
     for (int round = 0; round < 3; round++) {
-        job job = {.flavour = EXACT};
+        job job = {.value_kind = EXACT};
         trial sum = trial_sum(3, 1000);
 
         if (roundel_init(&config, &job.group) != ROUNDEL_OK) {

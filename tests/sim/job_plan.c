@@ -225,6 +225,7 @@ void job_plan_draw(job_plan *self, rng *rng)
     self->uses_ordered_mode = one_in(rng, 2);
     self->priority_rarity = 1 << rng_below(rng, 3);
     self->send_rarity = one_in(rng, 4) ? 1 + rng_below(rng, 2) : 8;
+    self->conditions.needs_flush = one_in(rng, 3);
     self->tuning.pair_lanes = rng_below(rng, 4);
     for (int rank = 0; rank < self->topology.size; rank++)
         self->sets[0].ranks[self->sets[0].count++] = rank;

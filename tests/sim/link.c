@@ -169,7 +169,7 @@ static int64_t link_read(roundel_link *link, int peer, int channel, const struct
 
     if (found <= 0)
         return found;
-    if (line->unread == link->network->conditions.capacity)
+    if (line->unread == link->network->conditions.capacity || link->network->conditions.needs_flush)
         wake_later(from, 0);
 
     size_t bytes = portion(link->network, parts, count, first->bytes - first->taken);
@@ -179,6 +179,18 @@ static int64_t link_read(roundel_link *link, int peer, int channel, const struct
     if (first->taken == first->bytes)
         discard(from, channel, &line->head);
     return (int64_t)bytes;
+}
+
+static int link_flushed(const roundel_link *link, int channel)
+{
+    for (int peer = 0; peer < link->network->topology->size; peer++) {
+        const packet *first =
+            link->outgoing[peer] != NULL ? link->outgoing[peer][channel].head : NULL;
+
+        if (first != NULL && first->shared_buffer == NULL)
+            return 0;
+    }
+    return 1;
 }
 
 static int link_reserve(roundel_link *link, const int *peers, int count, int channel, size_t bytes,
@@ -244,6 +256,7 @@ static void link_release(roundel_link *link, int peer, int channel)
     .close = link_close, .write = link_write, .read = link_read
 
 const roundel_transport streams = {STREAM_CALLS};
+const roundel_transport flushed_streams = {STREAM_CALLS, .flushed = link_flushed};
 
 static const mapping shared_memory = {link_reserve, link_commit, link_peek, link_release};
 const roundel_transport mapped_streams = {STREAM_CALLS, .local_only = 1, .mapping = &shared_memory};

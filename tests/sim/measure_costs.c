@@ -1,4 +1,5 @@
 /* Usage: measure_costs scale RANKS | pending TENSORS | tensor BYTES | names NAMES | steps STEPS
+ *                     | crossing COUNT
  *
  * Runs a fixed workload at 8 ranks a host, on a network without delays or limits, and prints what
  * it cost as NAME=VALUE. Each value is that of the rank at which it is highest. */
@@ -107,7 +108,7 @@ static void report_and_close(job *self)
 static void allreduce_and_verify(job *self, const char *name, size_t bytes)
 {
     const sample values = {ROUNDEL_FLOAT32, MIXED, bytes};
-    const recipe sum = {.count = self->size, .hosts = self->cluster.topology.hosts};
+    const reduction_spec sum = {.count = self->size, .hosts = self->cluster.topology.hosts};
     int64_t count = (int64_t)(bytes / sizeof(float));
     char *all = heap_take((size_t)self->size, bytes);
 
@@ -241,6 +242,68 @@ static void measure_steps(job *self, int steps)
         take_step(self);
 }
 
+static void add_transfer(job *self, int sender, int receiver, float *values, int count)
+{
+    submit(self, sender,
+           (roundel_op){
+               .collective = ROUNDEL_SEND, .input = values, .count = count, .peer = receiver});
+    submit(self, receiver,
+           (roundel_op){.collective = ROUNDEL_RECEIVE,
+                        .output = values + count,
+                        .count = count,
+                        .peer = sender});
+}
+
+typedef struct crossing {
+    job *job;
+    float *values;
+    int count;
+    bool has_crossed;
+} crossing;
+
+static void send_to_leaders(const crossing *self, bool of_other_host)
+{
+    static const int leaders[] = {0, 8};
+
+    for (int i = 0; i < 4; i++) {
+        int host = i / 2;
+
+        add_transfer(self->job, leaders[host] + 1 + i % 2, leaders[of_other_host ? 1 - host : host],
+                     self->values, self->count);
+    }
+}
+
+static void cross_once_under_way(void *state, int rank)
+{
+    crossing *self = state;
+    cluster *cluster = &self->job->cluster;
+
+    if (self->has_crossed || rank != 10 ||
+        network_traffic(&cluster->network, rank)->data_bytes == 0)
+        return;
+    self->has_crossed = true;
+    send_to_leaders(self, true);
+}
+
+/* Two ranks of each host send twice to its leader, and then to the other host's leader. Each leader
+ * has two lanes, and a send between hosts ends only once it is read. So if a local send waited for
+ * the later one between hosts, no lane would ever come free. */
+static void measure_crossing(job *self, int count)
+{
+    crossing plan = {self, heap_take(2 * (size_t)count, sizeof(float)), .count = count};
+    rng rng = {0};
+
+    *self = (job){.size = 11};
+    cluster_open(&self->cluster, lay_out(EIGHT_A_HOST, self->size, &rng), rng,
+                 (conditions){.needs_flush = true, .capacity = SIZE_MAX, .window = SMALL_WINDOW},
+                 (tuning){.has_shared_memory = true, .pair_lanes = 2});
+    send_to_leaders(&plan, false);
+    send_to_leaders(&plan, false);
+    cluster_run(&self->cluster, (program){.before_turn = cross_once_under_way, .state = &plan});
+    finish(self);
+    heap_return(plan.values);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -251,7 +314,8 @@ int main(int argc, char **argv)
                      {"pending", measure_pending, ROUNDEL_MAX_PENDING},
                      {"tensor", measure_tensor, INT32_MAX},
                      {"names", measure_names, INT32_MAX - TENSORS_A_STEP},
-                     {"steps", measure_steps, INT32_MAX}};
+                     {"steps", measure_steps, INT32_MAX},
+                     {"crossing", measure_crossing, INT32_MAX / 2}};
     int64_t amount;
     job job;
 
@@ -264,6 +328,6 @@ int main(int argc, char **argv)
         report_and_close(&job);
         return 0;
     }
-    (void)fputs("usage: measure_costs scale|pending|tensor|names|steps AMOUNT\n", stderr);
+    (void)fputs("usage: measure_costs scale|pending|tensor|names|steps|crossing AMOUNT\n", stderr);
     return 2;
 }

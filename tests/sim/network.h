@@ -19,6 +19,8 @@ typedef struct conditions {
     int delay_bits;
     /* Reads and writes may stop after any byte. */
     bool fragments;
+    /* As over MPI, what is written has left only once its peer has read it. */
+    bool needs_flush;
     /* The unread bytes that one stream holds. */
     size_t capacity;
     /* The unreleased bytes that a rank may share on one channel. */
@@ -44,8 +46,9 @@ typedef struct traffic {
     int64_t data_bytes;
 } traffic;
 
-/* The second also shares memory. One link serves both. */
+/* The second has flushed(), and the third shares memory. One link serves all. */
 extern const roundel_transport streams;
+extern const roundel_transport flushed_streams;
 extern const roundel_transport mapped_streams;
 
 /* Opens the links, once the fields before them are set. `self` must not move afterwards. */

@@ -26,7 +26,8 @@ node *node_new(network *network, int rank, tuning tuning)
                             .algorithm = tuning.algorithm,
                             .fusion_threshold = tuning.fusion_threshold};
 
-    routes.by[ROUTE_REMOTE] = (route){.transport = &streams, .link = link};
+    routes.by[ROUTE_REMOTE] = (route){
+        .transport = network->conditions.needs_flush ? &flushed_streams : &streams, .link = link};
     if (tuning.has_shared_memory)
         routes.by[ROUTE_LOCAL] = (route){.transport = &mapped_streams, .link = link};
     self->rank = rank;

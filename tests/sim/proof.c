@@ -240,7 +240,7 @@ bool trial_run(const trial *self, rng *rng)
         return false;
     plan.by_host = heap_take((size_t)size, sizeof(int));
     plan.host_sizes = heap_take((size_t)size, sizeof(int));
-    plan.hosts = reference_hosts(&(recipe){.count = size, .hosts = self->topology->hosts},
+    plan.hosts = reference_hosts(&(reduction_spec){.count = size, .hosts = self->topology->hosts},
                                  plan.by_host, plan.host_sizes);
     if (self->method == SCATTER || self->method == RAILS)
         draw_shares(&plan, rng);

@@ -127,7 +127,7 @@ static bool add_own_rows(char *out, const submission *submission, const tensor *
 }
 
 static void reduce_sparsely(block out[2], const submission *submission, const tensor *self,
-                            const recipe *how)
+                            const reduction_spec *how)
 {
     char *sums = heap_take((size_t)how->count, row_bytes(self));
     const void *values[MAX_RANKS];
@@ -158,14 +158,14 @@ static void reduce(block out[2], const topology *topology, const submission *sub
                    const tensor *self)
 {
     int hosts[MAX_RANKS];
-    recipe how = {.reduction = self->op.reduction,
-                  .prescale = self->op.prescale,
-                  .postscale = self->op.postscale,
-                  .count = submission->members.count,
-                  .ranks = submission->members.ranks,
-                  .hosts = hosts,
-                  .joined = submission->absent,
-                  .wire_dtype = self->op.wire_dtype};
+    reduction_spec how = {.reduction = self->op.reduction,
+                          .prescale = self->op.prescale,
+                          .postscale = self->op.postscale,
+                          .count = submission->members.count,
+                          .ranks = submission->members.ranks,
+                          .hosts = hosts,
+                          .joined = submission->absent,
+                          .wire_dtype = self->op.wire_dtype};
 
     for (int member = 0; member < how.count; member++)
         hosts[member] = topology->hosts[how.ranks[member]];

@@ -5,18 +5,19 @@
 
 #include "outcome.h"
 
-static double *input_of(const trial *self, const recipe *recipe, int member, int64_t count)
+static double *input_of(const trial *self, const reduction_spec *reduction_spec, int member,
+                        int64_t count)
 {
     double *vector = allocate((size_t)count * sizeof(double));
 
-    if (recipe->joined != NULL && recipe->joined[member])
+    if (reduction_spec->joined != NULL && reduction_spec->joined[member])
         return vector;
 
     void *given = allocate((size_t)count * reference_bytes(self->op.dtype));
     reference_fill(given, trial_sample(self), trial_rank_of(self, member), 0, count);
     for (int64_t i = 0; i < count; i++)
         vector[i] = reference_real(self->op.dtype, given, i) *
-                    (recipe->prescale != 0 ? recipe->prescale : 1);
+                    (reduction_spec->prescale != 0 ? reduction_spec->prescale : 1);
     free(given);
     return vector;
 }
@@ -55,17 +56,18 @@ static double *tree(double **vectors, int leaves, int64_t count)
     return a;
 }
 
-static double *combine_members(const trial *self, const recipe *recipe, int64_t count)
+static double *combine_members(const trial *self, const reduction_spec *reduction_spec,
+                               int64_t count)
 {
-    double **vectors = allocate(2 * (size_t)recipe->count * sizeof(double *));
-    double **of_hosts = vectors + recipe->count;
-    int *order = allocate(2 * (size_t)recipe->count * sizeof(int));
-    int *sizes = order + recipe->count;
-    int hosts = reference_hosts(recipe, order, sizes);
+    double **vectors = allocate(2 * (size_t)reduction_spec->count * sizeof(double *));
+    double **of_hosts = vectors + reduction_spec->count;
+    int *order = allocate(2 * (size_t)reduction_spec->count * sizeof(int));
+    int *sizes = order + reduction_spec->count;
+    int hosts = reference_hosts(reduction_spec, order, sizes);
 
     for (int host = 0, listed = 0; host < hosts; host++) {
         for (int i = 0; i < sizes[host]; i++)
-            vectors[i] = input_of(self, recipe, order[listed++], count);
+            vectors[i] = input_of(self, reduction_spec, order[listed++], count);
         of_hosts[host] = tree(vectors, sizes[host], count);
     }
 
@@ -81,12 +83,13 @@ void expect_adasum(const trial *self, const void *output)
     static const double units[] = {0x1p-10, 0x1p-7, 0x1p-23, 0x1p-52};
     double unit = units[self->op.dtype - ROUNDEL_FLOAT16];
     double slack = self->op.dtype == ROUNDEL_FLOAT64 ? 1e-10 : 1e-4;
-    recipe recipe = trial_recipe(self);
+    reduction_spec reduction_spec = trial_recipe(self);
     int64_t count = self->rows * trial_width(self);
-    double *combined = combine_members(self, &recipe, count);
+    double *combined = combine_members(self, &reduction_spec, count);
 
     for (int64_t i = 0; i < count; i++) {
-        double wanted = combined[i] * (recipe.postscale != 0 ? recipe.postscale : 1);
+        double wanted =
+            combined[i] * (reduction_spec.postscale != 0 ? reduction_spec.postscale : 1);
         double got = reference_real(self->op.dtype, output, i);
 
         if (!(fabs(got - wanted) <= unit * fabs(wanted) + slack))

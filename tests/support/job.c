@@ -12,7 +12,7 @@ job job_join(void)
 
     if (self.placement != NULL ||
         (algorithm != NULL && (strcmp(algorithm, "ring") == 0 || strcmp(algorithm, "native") == 0)))
-        self.flavour = EXACT;
+        self.value_kind = EXACT;
     EXPECT_OK(roundel_init(NULL, &self.group));
     self.rank = roundel_rank(self.group);
     self.size = roundel_size(self.group);

@@ -1,36 +1,36 @@
 #include "outcome.h"
 
-recipe trial_recipe(const trial *self)
+reduction_spec trial_recipe(const trial *self)
 {
-    recipe recipe = {.reduction = self->op.reduction,
-                     .prescale = self->op.prescale,
-                     .postscale = self->op.postscale,
-                     .count = self->job->size,
-                     .hosts = self->job->hosts,
-                     .wire_dtype = self->op.wire_dtype};
+    reduction_spec reduction_spec = {.reduction = self->op.reduction,
+                                     .prescale = self->op.prescale,
+                                     .postscale = self->op.postscale,
+                                     .count = self->job->size,
+                                     .hosts = self->job->hosts,
+                                     .wire_dtype = self->op.wire_dtype};
 
     if (self->member_set != NULL) {
-        recipe.count = self->member_set->count;
-        recipe.ranks = self->member_set->ranks;
-        recipe.hosts = self->member_set->hosts;
-        recipe.joined = self->member_set->joined;
+        reduction_spec.count = self->member_set->count;
+        reduction_spec.ranks = self->member_set->ranks;
+        reduction_spec.hosts = self->member_set->hosts;
+        reduction_spec.joined = self->member_set->joined;
     }
-    return recipe;
+    return reduction_spec;
 }
 
 sample trial_sample(const trial *self)
 {
     const roundel_op *op = &self->op;
-    sample sample = {op->dtype, self->job->flavour, self->seed};
+    sample sample = {op->dtype, self->job->value_kind, self->seed};
     bool is_integer = op->dtype <= ROUNDEL_UINT64;
     bool is_plain_sum = op->reduction == ROUNDEL_SUM && op->prescale == 0 && op->postscale == 0;
 
     /* Adasum jumps where a vector is zero, and small whole numbers often cancel. */
     if (op->reduction == ROUNDEL_ADASUM)
-        sample.flavour = MIXED;
+        sample.value_kind = MIXED;
     /* Here nothing promises whether a rank's duplicates wrap round or saturate. */
     if (op->collective == ROUNDEL_SPARSE_ALLREDUCE && is_integer && !is_plain_sum)
-        sample.flavour = EXACT;
+        sample.value_kind = EXACT;
     return sample;
 }
 
@@ -196,7 +196,7 @@ outcome dense_outcome(const trial *self)
 {
     outcome wanted = {.rows = trial_output_rows(self)};
     int64_t count = wanted.rows * trial_width(self);
-    recipe recipe = trial_recipe(self);
+    reduction_spec reduction_spec = trial_recipe(self);
 
     wanted.values = allocate((size_t)wanted.rows * trial_row_bytes(self));
     switch (self->op.collective) {
@@ -211,7 +211,7 @@ outcome dense_outcome(const trial *self)
         fill_with_passed_rows(self, wanted.values);
         break;
     default:
-        reference_reduce(wanted.values, trial_sample(self), &recipe,
+        reference_reduce(wanted.values, trial_sample(self), &reduction_spec,
                          trial_own_first_row(self) * trial_width(self), count);
     }
     return wanted;

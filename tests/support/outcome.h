@@ -15,7 +15,7 @@ static inline size_t trial_input_bytes(const trial *self)
 }
 
 /* The members, and how their values are reduced. */
-recipe trial_recipe(const trial *self);
+reduction_spec trial_recipe(const trial *self);
 sample trial_sample(const trial *self);
 
 int trial_rank_of(const trial *self, int member);

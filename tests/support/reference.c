@@ -14,7 +14,7 @@ typedef struct number {
 
 typedef struct context {
     sample sample;
-    const recipe *recipe;
+    const reduction_spec *reduction_spec;
     int64_t position;
     /* Integers are averaged or scaled, so they do not wrap. */
     bool saturating;
@@ -156,10 +156,10 @@ static uint64_t bits_at(sample sample, int rank, int64_t position)
     int small = choice % 4 - (is_real(sample.dtype) || is_signed(sample.dtype) ? 2 : 0);
 
     if (sample.dtype == ROUNDEL_BOOL)
-        return sample.flavour == HOSTILE ? bits & 0x82 : choice % 3 > 0;
-    if (sample.flavour == HOSTILE)
+        return sample.value_kind == HOSTILE ? bits & 0x82 : choice % 3 > 0;
+    if (sample.value_kind == HOSTILE)
         return hostile_bits(sample.dtype, bits, (uint64_t)choice);
-    if (sample.flavour == EXACT)
+    if (sample.value_kind == EXACT)
         return encode(sample.dtype, (number){small, small});
     if (is_real(sample.dtype))
         return encode(sample.dtype,
@@ -209,7 +209,7 @@ static whole multiply(const context *at, whole a, whole b)
 
 static number combine(const context *at, number a, number b)
 {
-    roundel_reduction reduction = at->recipe->reduction;
+    roundel_reduction reduction = at->reduction_spec->reduction;
 
     if (at->sample.dtype == ROUNDEL_BOOL) {
         bool any = reduction == ROUNDEL_SUM || reduction == ROUNDEL_MAX;
@@ -250,25 +250,25 @@ static node tree(const context *at, const node *leaves, int count)
     return (node){combine(at, left.value, right.value), true};
 }
 
-static int host_of(const recipe *recipe, int member)
+static int host_of(const reduction_spec *reduction_spec, int member)
 {
-    return recipe->hosts != NULL ? recipe->hosts[member] : 0;
+    return reduction_spec->hosts != NULL ? reduction_spec->hosts[member] : 0;
 }
 
-int reference_hosts(const recipe *recipe, int *order, int *sizes)
+int reference_hosts(const reduction_spec *reduction_spec, int *order, int *sizes)
 {
     int hosts = 0;
 
-    for (int listed = 0, lowest = 0; listed < recipe->count; lowest++) {
+    for (int listed = 0, lowest = 0; listed < reduction_spec->count; lowest++) {
         int earliest = 0;
 
-        while (host_of(recipe, earliest) != host_of(recipe, lowest))
+        while (host_of(reduction_spec, earliest) != host_of(reduction_spec, lowest))
             earliest++;
         if (earliest < lowest)
             continue;
         sizes[hosts] = 0;
-        for (int member = lowest; member < recipe->count; member++) {
-            if (host_of(recipe, member) == host_of(recipe, lowest)) {
+        for (int member = lowest; member < reduction_spec->count; member++) {
+            if (host_of(reduction_spec, member) == host_of(reduction_spec, lowest)) {
                 order[listed++] = member;
                 sizes[hosts]++;
             }
@@ -302,7 +302,7 @@ double reference_real(roundel_dtype dtype, const void *values, int64_t position)
 /* What is left of a value that has travelled, and that may be `growth` times an input. */
 static number over_wire(const context *at, number value, double growth)
 {
-    roundel_dtype wire = at->recipe->wire_dtype;
+    roundel_dtype wire = at->reduction_spec->wire_dtype;
     double headroom = 1;
 
     if (wire == 0)
@@ -316,27 +316,27 @@ static number over_wire(const context *at, number value, double growth)
 
 static node leaf(const context *at, int member)
 {
-    const recipe *recipe = at->recipe;
+    const reduction_spec *reduction_spec = at->reduction_spec;
     roundel_dtype dtype = at->sample.dtype;
-    int rank = recipe->ranks != NULL ? recipe->ranks[member] : member;
+    int rank = reduction_spec->ranks != NULL ? reduction_spec->ranks[member] : member;
 
-    if ((recipe->joined != NULL && recipe->joined[member]) ||
+    if ((reduction_spec->joined != NULL && reduction_spec->joined[member]) ||
         (at->values != NULL && at->values[member] == NULL))
         return (node){.filled = false};
 
     number given = at->values != NULL ? element_of(dtype, at->values[member], at->position)
                                       : decode(dtype, bits_at(at->sample, rank, at->position));
-    return (node){over_wire(at, scale(at, given, 1, recipe->prescale), 1), true};
+    return (node){over_wire(at, scale(at, given, 1, reduction_spec->prescale), 1), true};
 }
 
 /* `space` has room for two nodes for each member. */
 static number reduce_one(const context *at, node *space)
 {
-    const recipe *recipe = at->recipe;
-    node *of_hosts = space + recipe->count;
+    const reduction_spec *reduction_spec = at->reduction_spec;
+    node *of_hosts = space + reduction_spec->count;
     const int *next = at->order;
-    int divisor = recipe->reduction == ROUNDEL_AVERAGE ? recipe->count : 1;
-    double postscale = recipe->postscale != 0 ? fabs(recipe->postscale) : 1;
+    int divisor = reduction_spec->reduction == ROUNDEL_AVERAGE ? reduction_spec->count : 1;
+    double postscale = reduction_spec->postscale != 0 ? fabs(reduction_spec->postscale) : 1;
     int most = 1;
 
     for (int host = 0; host < at->hosts; host++) {
@@ -348,8 +348,9 @@ static number reduce_one(const context *at, node *space)
     for (int host = 0; host < at->hosts && at->hosts > 1 && most > 1; host++)
         of_hosts[host].value = over_wire(at, of_hosts[host].value, most);
 
-    number result = scale(at, tree(at, of_hosts, at->hosts).value, divisor, recipe->postscale);
-    return over_wire(at, result, (double)recipe->count / divisor * postscale);
+    number result =
+        scale(at, tree(at, of_hosts, at->hosts).value, divisor, reduction_spec->postscale);
+    return over_wire(at, result, (double)reduction_spec->count / divisor * postscale);
 }
 
 static whole saturate(roundel_dtype dtype, whole value)
@@ -370,16 +371,16 @@ static bool is_factor(double factor)
 
 static void reduce_all(void *out, context at, int64_t count)
 {
-    const recipe *recipe = at.recipe;
-    node *space = calloc((size_t)recipe->count, 2 * sizeof(node));
+    const reduction_spec *reduction_spec = at.reduction_spec;
+    node *space = calloc((size_t)reduction_spec->count, 2 * sizeof(node));
 
-    at.order = calloc((size_t)recipe->count, 2 * sizeof(int));
+    at.order = calloc((size_t)reduction_spec->count, 2 * sizeof(int));
     if (space == NULL || at.order == NULL)
         abort();
-    at.sizes = at.order + recipe->count;
-    at.hosts = reference_hosts(recipe, at.order, at.sizes);
-    at.saturating = is_factor(recipe->prescale) || is_factor(recipe->postscale) ||
-                    recipe->reduction == ROUNDEL_AVERAGE;
+    at.sizes = at.order + reduction_spec->count;
+    at.hosts = reference_hosts(reduction_spec, at.order, at.sizes);
+    at.saturating = is_factor(reduction_spec->prescale) || is_factor(reduction_spec->postscale) ||
+                    reduction_spec->reduction == ROUNDEL_AVERAGE;
 
     for (int64_t i = 0; i < count; i++, at.position++) {
         number result = reduce_one(&at, space);
@@ -392,22 +393,27 @@ static void reduce_all(void *out, context at, int64_t count)
     free(space);
 }
 
-void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count)
+void reference_reduce(void *out, sample sample, const reduction_spec *reduction_spec, int64_t first,
+                      int64_t count)
 {
-    reduce_all(out, (context){.sample = sample, .recipe = recipe, .position = first}, count);
+    reduce_all(out,
+               (context){.sample = sample, .reduction_spec = reduction_spec, .position = first},
+               count);
 }
 
-void reference_combine(void *out, roundel_dtype dtype, const recipe *recipe,
+void reference_combine(void *out, roundel_dtype dtype, const reduction_spec *reduction_spec,
                        const void *const *values, int64_t count)
 {
-    reduce_all(out, (context){.sample.dtype = dtype, .recipe = recipe, .values = values}, count);
+    reduce_all(out,
+               (context){.sample.dtype = dtype, .reduction_spec = reduction_spec, .values = values},
+               count);
 }
 
 void reference_add_rows(void *out, roundel_dtype dtype, const void *rows, int64_t count,
                         int64_t width)
 {
-    const recipe sum = {.reduction = ROUNDEL_SUM};
-    const context at = {.sample.dtype = dtype, .recipe = &sum};
+    const reduction_spec sum = {.reduction = ROUNDEL_SUM};
+    const context at = {.sample.dtype = dtype, .reduction_spec = &sum};
 
     for (int64_t column = 0; column < width; column++) {
         number total = element_of(dtype, rows, column);

@@ -7,23 +7,23 @@
 
 #include <stdbool.h>
 
-typedef enum flavour {
+typedef enum value_kind {
     /* Floats of mixed magnitude, whose sum depends on its order. Integers of their full range. */
     MIXED,
     /* Small whole numbers, which give the same result in any order. */
     EXACT,
     /* Any bits at all, and often infinities, NaNs, signed zeros and subnormals. */
     HOSTILE
-} flavour;
+} value_kind;
 
 /* Names a tensor's values on every rank. */
 typedef struct sample {
     roundel_dtype dtype;
-    flavour flavour;
+    value_kind value_kind;
     uint64_t seed;
 } sample;
 
-typedef struct recipe {
+typedef struct reduction_spec {
     roundel_reduction reduction;
     double prescale;
     double postscale;
@@ -35,7 +35,7 @@ typedef struct recipe {
     /* Optional. Those of them that have joined, and so leave a gap in the tree. */
     const bool *joined;
     roundel_dtype wire_dtype;
-} recipe;
+} reduction_spec;
 
 /* The next of a seeded sequence. */
 uint64_t random_next(uint64_t *state);
@@ -44,10 +44,11 @@ size_t reference_bytes(roundel_dtype dtype);
 
 /* Each writes the elements from position `first` on. */
 void reference_fill(void *out, sample sample, int rank, int64_t first, int64_t count);
-void reference_reduce(void *out, sample sample, const recipe *recipe, int64_t first, int64_t count);
+void reference_reduce(void *out, sample sample, const reduction_spec *reduction_spec, int64_t first,
+                      int64_t count);
 
 /* Reduces the given values, of which each member has `count`. NULL leaves a gap. */
-void reference_combine(void *out, roundel_dtype dtype, const recipe *recipe,
+void reference_combine(void *out, roundel_dtype dtype, const reduction_spec *reduction_spec,
                        const void *const *values, int64_t count);
 
 /* Adds up a rank's rows in the order given, and rounds once. */
@@ -56,7 +57,7 @@ void reference_add_rows(void *out, roundel_dtype dtype, const void *rows, int64_
 
 /* Lists the members host by host in `order`, and how many each host has in `sizes`. Returns the
  * number of hosts. */
-int reference_hosts(const recipe *recipe, int *order, int *sizes);
+int reference_hosts(const reduction_spec *reduction_spec, int *order, int *sizes);
 
 /* How many of `count` leaves are in a tree's left half: the largest power of two that leaves
  * something for the right. */

@@ -61,9 +61,9 @@ static const lookup *merge_duplicates(const trial *self, const lookup *first, co
 /* Reduces the row that `next` names, and returns the first lookup of another. */
 static const lookup *reduce_row(const trial *self, const lookup *next, const lookup *end, char *out)
 {
-    recipe recipe = trial_recipe(self);
-    char *merged = allocate((size_t)recipe.count * trial_row_bytes(self));
-    const void **values = allocate((size_t)recipe.count * sizeof(void *));
+    reduction_spec reduction_spec = trial_recipe(self);
+    char *merged = allocate((size_t)reduction_spec.count * trial_row_bytes(self));
+    const void **values = allocate((size_t)reduction_spec.count * sizeof(void *));
 
     for (int64_t index = next->index; next < end && next->index == index;) {
         char *row = merged + (size_t)next->member * trial_row_bytes(self);
@@ -71,7 +71,7 @@ static const lookup *reduce_row(const trial *self, const lookup *next, const loo
         values[next->member] = row;
         next = merge_duplicates(self, next, end, row);
     }
-    reference_combine(out, self->op.dtype, &recipe, values, trial_width(self));
+    reference_combine(out, self->op.dtype, &reduction_spec, values, trial_width(self));
     free(values);
     free(merged);
     return next;

@@ -16,7 +16,7 @@ typedef struct job {
     int *hosts;
     /* The ring and NCCL sum in their own orders, so they get data for which that does not matter.
      */
-    flavour flavour;
+    value_kind value_kind;
     /* NULL keeps trials in host memory. */
     const placement *placement;
 } job;

@@ -36,40 +36,41 @@ static void disturb_float_mode(void)
 #endif
 }
 
-static bool check_reduction(const kernel_set *kernels, sample sample, const recipe *recipe,
-                            size_t count)
+static bool check_reduction(const kernel_set *kernels, sample sample,
+                            const reduction_spec *reduction_spec, size_t count)
 {
     static char inputs[MAX_OPERANDS][LONGEST * 8 + 8];
     static char copy[LONGEST * 8 + 8];
     static char wanted[LONGEST * 8];
     op_params params = {.dtype = sample.dtype,
-                        .reduction = recipe->reduction,
-                        .prescale = recipe->prescale,
-                        .postscale = recipe->postscale};
+                        .reduction = reduction_spec->reduction,
+                        .prescale = reduction_spec->prescale,
+                        .postscale = reduction_spec->postscale};
     reducer reducer;
     size_t bytes = count * reference_bytes(sample.dtype);
     operand operands[MAX_OPERANDS];
     char what[128];
 
-    reducer_init(&reducer, kernels, &params, &(team){.size = recipe->count});
-    for (int i = 0; i < recipe->count; i++) {
+    reducer_init(&reducer, kernels, &params, &(team){.size = reduction_spec->count});
+    for (int i = 0; i < reduction_spec->count; i++) {
         reference_fill(inputs[i] + i % 8, sample, i, 0, (int64_t)count);
         operands[i] = (operand){inputs[i] + i % 8, FORM_RAW};
     }
-    reference_reduce(wanted, sample, recipe, 0, (int64_t)count);
+    reference_reduce(wanted, sample, reduction_spec, 0, (int64_t)count);
 
     /* In place over one of the operands, and into a second place. */
     sinks sinks = {
-        {(char *)operands[sample.seed % (uint64_t)recipe->count].data}, 1, {copy + 3}, 1};
+        {(char *)operands[sample.seed % (uint64_t)reduction_spec->count].data}, 1, {copy + 3}, 1};
     disturb_float_mode();
     uint64_t disturbed = float_mode_get();
-    reducer_run(&reducer, operands, recipe->count, FORM_FINAL, &sinks, count);
+    reducer_run(&reducer, operands, reduction_spec->count, FORM_FINAL, &sinks, count);
     bool restored = float_mode_get() == disturbed;
     fesetenv(FE_DFL_ENV);
 
-    (void)snprintf(what, sizeof what, "the %s of %d times %zu %s (flavour %d, scales %g and %g)",
-                   reduction_name(recipe->reduction), recipe->count, count,
-                   dtype_name(sample.dtype), sample.flavour, recipe->prescale, recipe->postscale);
+    (void)snprintf(what, sizeof what, "the %s of %d times %zu %s (value_kind %d, scales %g and %g)",
+                   reduction_name(reduction_spec->reduction), reduction_spec->count, count,
+                   dtype_name(sample.dtype), sample.value_kind, reduction_spec->prescale,
+                   reduction_spec->postscale);
     return restored && !differs(what, sinks.cached[0], wanted, bytes) &&
            !differs(what, sinks.uncached[0], wanted, bytes);
 }
@@ -84,19 +85,20 @@ static bool check_reductions(const kernel_set *kernels)
         for (int i = 0; i < (ROUNDEL_PRODUCT + 1) * (int)COUNT_OF(scales) * 4; i++) {
             const double *scale = scales[i / 4 % (int)COUNT_OF(scales)];
             sample sample = {dtype, i % 2 ? HOSTILE : MIXED, random_next(&random)};
-            recipe recipe = {.reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),
-                             .prescale = scale[0],
-                             .postscale = scale[1],
-                             .count = 3 + (int)(random_next(&random) % (MAX_OPERANDS - 2))};
+            reduction_spec reduction_spec = {
+                .reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),
+                .prescale = scale[0],
+                .postscale = scale[1],
+                .count = 3 + (int)(random_next(&random) % (MAX_OPERANDS - 2))};
             size_t count = i % 4 < 2 ? LONGEST : 1 + random_next(&random) % 70;
 
             if (dtype == ROUNDEL_BOOL &&
-                (scale != scales[0] || recipe.reduction == ROUNDEL_AVERAGE))
+                (scale != scales[0] || reduction_spec.reduction == ROUNDEL_AVERAGE))
                 continue;
-            passed &= check_reduction(kernels, sample, &recipe, count);
+            passed &= check_reduction(kernels, sample, &reduction_spec, count);
             /* Two operands have kernels of their own. */
-            recipe.count = 2;
-            passed &= check_reduction(kernels, sample, &recipe, count);
+            reduction_spec.count = 2;
+            passed &= check_reduction(kernels, sample, &reduction_spec, count);
         }
     }
     return passed;

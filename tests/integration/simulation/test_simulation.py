@@ -94,6 +94,10 @@ def test_memory_does_not_grow_with(workload, less, more):
     assert measure(workload, more)["memory"] < 1.01 * measure(workload, less)["memory"]
 
 
+def test_sends_within_and_between_hosts_do_not_wait_for_each_other():
+    assert measure("crossing", 200_000)["connections"] > 0
+
+
 def documented_costs(ranks):
     page = (SOURCE / "docs/simulation.md").read_text()
     row = re.search(rf"(?m)^\| {ranks:,} \|(.*)\|$", page)[1]

@@ -166,8 +166,8 @@ static bool reach(store *self, const endpoint *point)
     return errno != ETIMEDOUT && dial(self, point) && check(self, &(message){0}, &ignored);
 }
 
-roundel_status store_of_agent(store *out, const launch *launch, double timeout,
-                              roundel_fault *fault)
+roundel_status store_of_torchrun(store *out, const launch *launch, double timeout,
+                                 roundel_fault *fault)
 {
     endpoint_list points;
 
