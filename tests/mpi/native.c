@@ -1,6 +1,7 @@
 /* What is left to MPI's own collectives, and in which calls. */
 #include <inttypes.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "scenario.h"
@@ -145,4 +146,46 @@ SCENARIO(set_outlives_the_job)
     printf("%d\n", allreduce_calls);
     member_set_free(&pair);
     job_leave(&job);
+}
+
+static atomic_bool keeps_progressing;
+
+static void *progress_mpi(void *unused)
+{
+    int found;
+
+    while (keeps_progressing)
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    return unused;
+}
+
+/* Two groups run different operators on values of one width, while a thread of the program's is in
+ * MPI too. Any of the threads may be given either operator to run. */
+SCENARIO(operators_on_any_thread)
+{
+    const roundel_collective collectives[] = {ROUNDEL_REDUCE, ROUNDEL_ALLREDUCE};
+    const roundel_reduction reductions[] = {ROUNDEL_MAX, ROUNDEL_MIN};
+    job jobs[] = {job_join(), job_join()};
+    pthread_t thread;
+
+    keeps_progressing = true;
+    EXPECT(pthread_create(&thread, NULL, progress_mpi, NULL) == 0);
+    for (int round = 0; round < 6; round++) {
+        trial trials[2];
+
+        for (int i = 0; i < 2; i++) {
+            trials[i] = trial_of(collectives[round % 2], 2 * round + i, number_in(argument), 1);
+            trials[i].op.reduction = reductions[i];
+            trials[i].op.root = round % 2 == 0 ? round % jobs[i].size : 0;
+            jobs[i].value_kind = EXACT;
+            trial_submit(&trials[i], &jobs[i]);
+        }
+        trial_finish(&trials[0]);
+        trial_finish(&trials[1]);
+    }
+    keeps_progressing = false;
+    EXPECT(pthread_join(thread, NULL) == 0);
+    puts("done");
+    job_leave(&jobs[0]);
+    job_leave(&jobs[1]);
 }

@@ -1,5 +1,6 @@
 /* Who starts MPI and who ends it, and what a program that owns it can get wrong. */
 #include <mpi.h>
+#include <pthread.h>
 
 #include "scenario.h"
 
@@ -176,4 +177,57 @@ SCENARIO(state_at_exit)
         if (round == 0 || strcmp(argument, "left_open") != 0)
             job_leave(&job);
     }
+}
+
+static int print_finalizing_thread(MPI_Comm communicator, int key, void *value, void *state)
+{
+    int is_main;
+
+    (void)communicator;
+    (void)key;
+    (void)value;
+    (void)state;
+    MPI_Is_thread_main(&is_main);
+    puts(is_main ? "the thread that started MPI" : "another thread");
+    return MPI_SUCCESS;
+}
+
+static void *join_job(void *out)
+{
+    *(job *)out = job_join();
+    return NULL;
+}
+
+/* Python joins like this. MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. */
+SCENARIO(joined_by_a_thread_that_ends)
+{
+    trial sum = trial_sum(1, 1000);
+    pthread_t thread;
+    job job;
+    int key;
+
+    EXPECT(pthread_create(&thread, NULL, join_job, &job) == 0);
+    EXPECT(pthread_join(thread, NULL) == 0);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, print_finalizing_thread, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    job.value_kind = EXACT;
+    trial_run(&sum, &job);
+    job_leave(&job);
+}
+
+static const char *claimed_version;
+
+/* The module's call comes here, as it would to another MPI that the program was linked with. */
+__attribute__((visibility("default"))) int MPI_Get_library_version(char *version, int *resultlen)
+{
+    if (claimed_version == NULL)
+        return PMPI_Get_library_version(version, resultlen);
+    *resultlen = snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "%s", claimed_version);
+    return MPI_SUCCESS;
+}
+
+SCENARIO(linked_with)
+{
+    claimed_version = argument;
+    refused("");
 }

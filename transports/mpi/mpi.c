@@ -58,7 +58,7 @@ static roundel_status start_link(roundel_link *link, const roundel_link_config *
     link->timeout = config->timeout;
     communicators_init(&link->communicators, bootstrap_team_communicator(link->meeting),
                        &link->worker);
-    if (operators_init(&link->operators, fault) != ROUNDEL_OK)
+    if (operators_init(&link->operators, &link->worker, fault) != ROUNDEL_OK)
         return fault->status;
 
     link->streams =
@@ -160,8 +160,11 @@ static roundel_status run_on_worker(roundel_link *link, void *subject, roundel_f
     if (communicators_get(&link->communicators, task, &context.communicator, fault) != ROUNDEL_OK)
         return fault->status;
     if (task->arithmetic != NULL)
-        context.reduction = operators_select(&link->operators, &link->worker, task);
-    return collectives[task->collective](&context, task, fault);
+        context.reduction = operators_select(&link->operators, task);
+
+    roundel_status status = collectives[task->collective](&context, task, fault);
+    operators_deselect(&link->operators);
+    return status;
 }
 
 static int mpi_run(roundel_link *link, const roundel_task *task, roundel_fault *fault)

@@ -2,23 +2,60 @@
 
 #include "macros.h"
 
-/* MPI gives an operator no context, but runs it on the thread that is in the blocking call. */
-static _Thread_local struct {
-    worker *worker;
-    const roundel_arithmetic *arithmetic;
-} selected;
+/* MPI gives an operator nothing but its datatype, and runs it on whichever thread makes progress.
+ * So each link has datatypes of its own, which lead back to it through this list. An attribute
+ * would need a call into MPI from under MPI's own locks. */
+static operators *all_operators;
+static pthread_rwlock_t list_lock = PTHREAD_RWLOCK_INITIALIZER;
 
-static void combine(void *left, void *right, int *count, MPI_Datatype *type)
+static const operators *owner_of(MPI_Datatype type)
 {
-    (void)type;
-    if (worker_lock_subject(selected.worker))
-        selected.arithmetic->combine(selected.arithmetic, right, left, right, *count);
-    worker_unlock_subject(selected.worker);
+    for (const operators *each = all_operators; each != NULL; each = each->next) {
+        for (size_t i = 0; i < each->opaque_count; i++) {
+            if (each->opaque[i] == type)
+                return each;
+        }
+    }
+    return NULL;
 }
 
-roundel_status operators_init(operators *self, roundel_fault *fault)
+/* A call that has failed or been abandoned may go on inside MPI, after its task has gone. */
+static void combine(void *left, void *right, int *count, MPI_Datatype *type)
 {
-    *self = (operators){.combine = MPI_OP_NULL};
+    pthread_rwlock_rdlock(&list_lock);
+    const operators *self = owner_of(*type);
+
+    if (self != NULL) {
+        if (worker_lock_subject(self->worker) && self->selected != NULL)
+            self->selected->combine(self->selected, right, left, right, *count);
+        worker_unlock_subject(self->worker);
+    }
+    pthread_rwlock_unlock(&list_lock);
+}
+
+static void add_to_list(operators *self)
+{
+    pthread_rwlock_wrlock(&list_lock);
+    self->next = all_operators;
+    all_operators = self;
+    pthread_rwlock_unlock(&list_lock);
+}
+
+static void remove_from_list(const operators *self)
+{
+    pthread_rwlock_wrlock(&list_lock);
+    operators **link = &all_operators;
+
+    while (*link != NULL && *link != self)
+        link = &(*link)->next;
+    if (*link != NULL)
+        *link = self->next;
+    pthread_rwlock_unlock(&list_lock);
+}
+
+roundel_status operators_init(operators *self, worker *worker, roundel_fault *fault)
+{
+    *self = (operators){.worker = worker, .combine = MPI_OP_NULL};
     for (size_t i = 0; i < COUNT_OF(self->opaque); i++) {
         if (CHECKED(fault, MPI_Type_contiguous, 1 << i, MPI_BYTE, &self->opaque[i]) != ROUNDEL_OK)
             return fault->status;
@@ -26,11 +63,13 @@ roundel_status operators_init(operators *self, roundel_fault *fault)
         if (CHECKED(fault, MPI_Type_commit, &self->opaque[i]) != ROUNDEL_OK)
             return fault->status;
     }
+    add_to_list(self);
     return CHECKED(fault, MPI_Op_create, combine, true, &self->combine);
 }
 
 void operators_free(operators *self)
 {
+    remove_from_list(self);
     while (self->opaque_count > 0)
         MPI_Type_free(&self->opaque[--self->opaque_count]);
     if (self->combine != MPI_OP_NULL)
@@ -39,7 +78,7 @@ void operators_free(operators *self)
 
 /* MPI's own sum can run in a switch or a network card. Its other operators differ from ours on NaN,
  * and some versions saturate narrow integers. Unsigned sums wrap round as signed ones must. */
-reduction operators_select(const operators *self, worker *worker, const roundel_task *task)
+reduction operators_select(operators *self, const roundel_task *task)
 {
     const roundel_arithmetic *partial = task->arithmetic;
     bool adds = task->reduction == ROUNDEL_SUM || task->reduction == ROUNDEL_AVERAGE;
@@ -51,7 +90,11 @@ reduction operators_select(const operators *self, worker *worker, const roundel_
     if (adds && partial->bytes == sizeof(uint64_t))
         return (reduction){MPI_UINT64_T, MPI_SUM};
 
-    selected.worker = worker;
-    selected.arithmetic = partial;
+    self->selected = partial;
     return (reduction){self->opaque[__builtin_ctzl(partial->bytes)], self->combine};
+}
+
+void operators_deselect(operators *self)
+{
+    self->selected = NULL;
 }

@@ -7,10 +7,14 @@
 #include "worker.h"
 
 typedef struct operators {
+    worker *worker;
+    /* The running task's, or NULL. The lock on the worker's subject guards it. */
+    const roundel_arithmetic *selected;
     MPI_Op combine;
     /* Item i is an opaque value of 2^i bytes. */
     MPI_Datatype opaque[5];
     size_t opaque_count;
+    struct operators *next;
 } operators;
 
 typedef struct reduction {
@@ -18,11 +22,13 @@ typedef struct reduction {
     MPI_Op op;
 } reduction;
 
-/* operators_free() follows even after a failure. */
-roundel_status operators_init(operators *self, roundel_fault *fault);
+/* `self` must not move. operators_free() follows even after a failure. */
+roundel_status operators_init(operators *self, worker *worker, roundel_fault *fault);
 void operators_free(operators *self);
 
-/* The result serves the calls that this thread, the worker's, makes for this task. */
-reduction operators_select(const operators *self, worker *worker, const roundel_task *task);
+/* The result serves this task's calls until operators_deselect(), on whichever thread MPI runs it.
+ * Both are for the worker, with its subject locked. */
+reduction operators_select(operators *self, const roundel_task *task);
+void operators_deselect(operators *self);
 
 #endif

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from harness import BIN, BUILD, ROUNDEL, SOURCE, TIMEOUT, run, succeed
 from namespaces import INTERFACE, address, network, tool, write_remote_shell
+from pythons import ENVIRONMENTS
 from ranks import HOST, run_job
 
 pytestmark = pytest.mark.skipif(
@@ -88,6 +89,12 @@ def test_the_limit_on_a_call_decides_how_many_a_tensor_takes():
 def test_native_sums_give_all_ranks_the_same_bits():
     digests = lines_of(5, "mpi_scenario", "digest_of_sums")
     assert digests == digests[:1] * 5
+
+
+def test_our_operators_work_on_whichever_thread_mpi_runs_them():
+    adapt = open_mpi("lo", coll_adapt_priority=100)
+    outputs = lines_of(3, "mpi_scenario", "operators_on_any_thread", 100_003, launcher=adapt)
+    assert outputs == ["done"] * 3
 
 
 def test_only_what_mpi_cannot_do_takes_our_schedules_and_counts_as_sent():
@@ -226,6 +233,11 @@ def test_we_finalize_only_what_we_started_and_no_group_still_uses(manner, state)
     assert lines_of(3, "mpi_scenario", "state_at_exit", manner) == [state] * 3
 
 
+def test_mpi_ends_on_the_thread_that_started_it_though_the_caller_has_gone():
+    finalizers = lines_of(3, "mpi_scenario", "joined_by_a_thread_that_ends")
+    assert finalizers == ["the thread that started MPI"] * 3
+
+
 @pytest.mark.parametrize("transport", ["auto", "mpi"])
 def test_the_example_trainer_learns_what_one_rank_would(transport):
     (alone,) = lines_of(1, "mpi_trainer", ROUNDEL_TRANSPORT=transport)
@@ -306,6 +318,27 @@ def test_a_missing_module_is_an_error_on_every_rank(tmp_path):
     assert lines_of(3, "mpi_scenario", "refused", ROUNDEL_MODULES=tmp_path) == [message] * 3
 
 
+@pytest.mark.parametrize(
+    "version, name",
+    [
+        (
+            "Intel(R) MPI Library 2021.6 for Linux* OS\n",
+            "Intel(R) MPI Library 2021.6 for Linux* OS",
+        ),
+        ("MVAPICH2 Version      :\t2.3.7\nMVAPICH2 Device :\tch3\n", "MVAPICH2 Version: 2.3.7"),
+        ("MPI VERSION    : CRAY MPICH version 7.7.10\n", "MPI VERSION: CRAY MPICH version 7.7.10"),
+    ],
+    ids=["intel", "mvapich2", "cray"],
+)
+def test_a_program_with_one_of_mpichs_kin_is_refused_by_name(version, name):
+    message = (
+        f"roundel: ROUNDEL_TRANSPORT=mpi: the program uses {name}, but the mpi module was built "
+        "for another MPI; build Roundel with this one"
+    )
+    refusals = run_job(3, "mpi_scenario", "linked_with", version, ROUNDEL_TRANSPORT="mpi")
+    assert refusals == [message] * 3
+
+
 def test_another_launcher_is_an_error_on_every_rank():
     message = (
         "roundel: the mpi module was built for Open MPI, and the job was not started by its mpirun"
@@ -316,6 +349,41 @@ def test_another_launcher_is_an_error_on_every_rank():
 def test_native_collectives_without_mpi_are_an_error_on_every_rank():
     for refusal in run_job(3, "mpi_scenario", "refused", ROUNDEL_ALGORITHM="native"):
         assert refusal.endswith("collectives of its own; set ROUNDEL_TRANSPORT=mpi")
+
+
+# Open MPI 5
+
+
+@pytest.fixture(scope="module")
+def open_mpi_5(tmp_path_factory):
+    """Gives the keywords for four ranks on two hosts. It is binary compatible with Open MPI 4."""
+    prefix = ENVIRONMENTS / "openmpi5"
+    if not (prefix / "bin" / "mpirun").exists():
+        pytest.skip(f"`scripts/test --full` has not made {prefix}, which needs conda or mamba")
+    libraries = {"LD_LIBRARY_PATH": prefix / "lib"}
+    assert "Open MPI v5." in info_on_mpi(**libraries)
+
+    with network(2) as hosts:
+        shell = write_remote_shell(hosts, tmp_path_factory.mktemp("hosts") / "shell")
+        launcher = [*hosts[0].entry, tool("setpriv"), "--pdeathsig=TERM", prefix / "bin" / "mpirun"]
+        launcher += ["--allow-run-as-root", "--bind-to", "none", "-x", "LD_LIBRARY_PATH"]
+        launcher += ["--prtemca", "plm_ssh_agent", shell, "--mca", "mpi_yield_when_idle", 1]
+        launcher += ["--host", f"{address(0)}:2,{address(1)}:2"]
+        yield {"launcher": launcher, "TEST_HOSTS": "0,0,1,1", **libraries}
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_our_operators_work_with_the_default_collectives_of_open_mpi_5(open_mpi_5):
+    outputs = lines_of(4, "mpi_scenario", "operators_on_any_thread", 1 << 20, **open_mpi_5)
+    assert outputs == ["done"] * 4
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+@each_algorithm
+def test_it_conforms_with_open_mpi_5(open_mpi_5, algorithm):
+    assert conform(4, algorithm, 41, **open_mpi_5) == ("2", f"{CONTROL} and {ASKED}", algorithm)
 
 
 # MPICH
