@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "macros.h"
+#include "nccl_interface.h"
 
 /* These find the program, and configure the libraries that it trains with. */
 static const char *const always_forwarded[] = {
@@ -62,6 +63,23 @@ bool export_thread_count(int threads)
         if (!getenv(thread_counts[i]) && !export_number(thread_counts[i], threads))
             return false;
     return true;
+}
+
+/* A rank that needs the interface says so if the host lacks it. */
+bool export_nccl_interface(bool *is_exported)
+{
+    const char *wanted = getenv("ROUNDEL_IFACE");
+    nccl_interface chosen;
+    roundel_fault ignored;
+
+    *is_exported = wanted && !nccl_interface_is_given() &&
+                   nccl_interface_for(wanted, &chosen, &ignored) == ROUNDEL_OK;
+    return !*is_exported || setenv(NCCL_INTERFACE_VARIABLE, chosen.string, 1) == 0;
+}
+
+void withdraw_nccl_interface(void)
+{
+    (void)unsetenv(NCCL_INTERFACE_VARIABLE);
 }
 
 static bool matches_any(const char *name, const char *const *patterns, size_t count)

@@ -21,6 +21,12 @@ bool export_placement(const placement *placement);
 /* Leaves alone what the user has set. 0 sets nothing. */
 bool export_thread_count(int threads);
 
+/* Gives NCCL this host's interface of ROUNDEL_IFACE, unless the user has chosen one for it. A rank
+ * would do that when it joins, but its program may start NCCL before. The name is no use to other
+ * hosts, so after `*is_exported` it must be withdrawn once the rank has started. */
+bool export_nccl_interface(bool *is_exported);
+void withdraw_nccl_interface(void);
+
 /* Whether other hosts get this entry of the environment. */
 bool is_forwarded(const char *assignment, const job_spec *spec);
 

@@ -65,6 +65,21 @@ static roundel_status prepare(local_ranks *self, const placement *place, roundel
     return export_placement(place) ? ROUNDEL_OK : fail_errno(fault, "cannot set the environment");
 }
 
+static int spawn_with_nccl_interface(const child_options *options, child *out, roundel_fault *fault)
+{
+    bool is_exported;
+
+    if (!export_nccl_interface(&is_exported)) {
+        fault_set_from_errno(fault, "cannot set the environment");
+        return EXIT_FAILURE;
+    }
+
+    int status = child_spawn(options, out, fault);
+    if (is_exported)
+        withdraw_nccl_interface();
+    return status;
+}
+
 int local_ranks_spawn(local_ranks *self, const placement *place, child_options options, bool binds,
                       roundel_fault *fault)
 {
@@ -77,7 +92,7 @@ int local_ranks_spawn(local_ranks *self, const placement *place, child_options o
     if (binds && CPU_COUNT(&cores) > 0)
         options.cores = &cores;
 
-    int status = child_spawn(&options, &spawned, fault);
+    int status = spawn_with_nccl_interface(&options, &spawned, fault);
     if (status != 0)
         return status;
     return watch_output(self, place->rank, &spawned, fault) == ROUNDEL_OK ? 0 : EXIT_FAILURE;

@@ -48,8 +48,7 @@ static void note_placement(roundel_group *self)
     text out = TEXT_IN(links);
 
     self->rank = everyone->rank;
-    self->local_rank = everyone->place.local;
-    self->local_size = team_host_size(everyone, everyone->place.host);
+    self->local_rank = self->job.local.rank;
     for (int i = 0; i < ROUTE_COUNT; i++) {
         if (routes[i].link != NULL)
             text_add(&out, "%s%s (%s)", out.length > 0 ? " and " : "", routes[i].transport->name,
@@ -133,5 +132,5 @@ int roundel_local_rank(const roundel_group *group)
 
 int roundel_local_size(const roundel_group *group)
 {
-    return group != NULL ? group->local_size : -1;
+    return group != NULL ? group->job.local.size : -1;
 }

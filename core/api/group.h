@@ -16,8 +16,8 @@ struct roundel_group {
     /* Its routes are as they began. The engine has taken them over. */
     formed_job job;
     int rank;
+    /* In an elastic job it stays that of the first group. */
     int local_rank;
-    int local_size;
     unsigned generation;
     /* For an elastic job. The agent goes on to the next group. */
     struct agent *agent;

@@ -51,22 +51,18 @@ roundel_group *shared_borrow(void)
 static roundel_place place_in(const roundel_group *group)
 {
     const team *all = &group->engine.everyone;
-    roundel_place place = {.rank = all->rank,
+    const local_place *local = &group->job.local;
+
+    return (roundel_place){.rank = all->rank,
                            .size = all->size,
                            .local_rank = group->local_rank,
-                           .local_size = group->local_size,
-                           .homogeneous = all->size == all->host_count * all->largest_host,
+                           .local_size = local->size,
+                           .cross_rank = local->cross_rank,
+                           .cross_size = local->cross_size,
+                           .homogeneous = local->is_homogeneous,
                            .set_rank = all->rank,
                            .set_size = all->size,
                            .epoch = roundel_epoch(group)};
-
-    for (int host = 0; host < all->host_count; host++) {
-        if (team_host_size(all, host) > all->place.local) {
-            place.cross_rank += host < all->place.host;
-            place.cross_size++;
-        }
-    }
-    return place;
 }
 
 /* A forked child, such as a data loader's worker, may still ask for its parent's place. */

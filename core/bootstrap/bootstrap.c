@@ -5,6 +5,7 @@
 
 #include "addresses.h"
 #include "links.h"
+#include "nccl_network.h"
 #include "transfer/modules.h"
 
 /* What each rank tells the others, apart from its machine. */
@@ -124,13 +125,16 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     if (rendezvous_exchange(rendezvous, machine_describe(&own, fault), &own, sizeof own,
                             self->machines, fault) != ROUNDEL_OK)
         return fault->status;
-    if (!machines_to_topology(self->machines, rendezvous->size, &out->topology))
+    if (!machines_to_topology(self->machines, rendezvous->size, &out->topology) ||
+        !local_place_find(self->machines, &out->topology, rendezvous->rank, &out->local))
         return fail_no_memory(fault);
     rendezvous->topology = &out->topology;
     out->cores = machine_core_supply(self->machines, rendezvous->size, rendezvous->rank);
 
     *fault = of_loading;
-    if (exchange_settings(self, loaded, fault) != ROUNDEL_OK ||
+    roundel_status ready =
+        loaded == ROUNDEL_OK ? nccl_network_select(self->options, fault) : loaded;
+    if (exchange_settings(self, ready, fault) != ROUNDEL_OK ||
         compare_transports(self, fault) != ROUNDEL_OK)
         return fault->status;
 

@@ -2,6 +2,7 @@
 #ifndef BOOTSTRAP_BOOTSTRAP_H
 #define BOOTSTRAP_BOOTSTRAP_H
 
+#include "local_place.h"
 #include "machine.h"
 #include "rendezvous.h"
 #include "transfer/routes.h"
@@ -13,6 +14,7 @@ typedef struct formed_job {
     topology topology;
     routes routes;
     core_supply cores;
+    local_place local;
     /* Rank 0 has ROUNDEL_TIMELINE. */
     bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */

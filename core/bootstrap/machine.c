@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -11,12 +12,49 @@
 #include "file.h"
 #include "hash.h"
 #include "macros.h"
+#include "parse.h"
+
+enum {
+    /* The capabilities below this are for managing the GPUs, and the rest give access to a part. */
+    FIRST_MIG_CAPABILITY = 3
+};
 
 /* A sandbox that hides /proc hides it from all its ranks. Any other failure is this rank's alone,
  * which would then pass for a host of its own, and that changes the order of sums. */
 static bool is_hidden(int code)
 {
     return code == ENOENT || code == ENOTDIR || code == EACCES || code == EPERM;
+}
+
+/* Adds the files that are named by the prefix and a number from `first` up, in any order. */
+static roundel_status add_gpus(machine *self, const char *path, const char *prefix, int first,
+                               roundel_fault *fault)
+{
+    DIR *folder = opendir(path);
+    int64_t number;
+
+    if (folder == NULL)
+        return is_hidden(errno) ? ROUNDEL_OK : fail_errno(fault, "cannot list %s", path);
+    for (const struct dirent *file; (file = readdir(folder)) != NULL;) {
+        if (strncmp(file->d_name, prefix, strlen(prefix)) == 0 &&
+            parse_integer(file->d_name + strlen(prefix), first, INT32_MAX, &number))
+            self->gpus += hash_bytes(0, file->d_name, strlen(file->d_name));
+    }
+    closedir(folder);
+    return ROUNDEL_OK;
+}
+
+/* A container has files for only the GPUs that it was given. Asking the driver would start it. */
+static roundel_status describe_gpus(machine *self, roundel_fault *fault)
+{
+    struct stat folder;
+
+    if (stat("/dev", &folder) != 0)
+        return is_hidden(errno) ? ROUNDEL_OK : fail_errno(fault, "cannot examine /dev");
+    self->device_folder = folder.st_dev;
+    if (add_gpus(self, "/dev", "nvidia", 0, fault) != ROUNDEL_OK)
+        return fault->status;
+    return add_gpus(self, "/dev/nvidia-caps", "nvidia-cap", FIRST_MIG_CAPABILITY, fault);
 }
 
 roundel_status machine_describe(machine *self, roundel_fault *fault)
@@ -44,7 +82,7 @@ roundel_status machine_describe(machine *self, roundel_fault *fault)
         self->affinity = hash_bytes(0, &allowed, sizeof allowed);
         self->cores = CPU_COUNT(&allowed);
     }
-    return ROUNDEL_OK;
+    return describe_gpus(self, fault);
 }
 
 static core_supply room_for(int cores, int ranks)

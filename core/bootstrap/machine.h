@@ -14,6 +14,9 @@ typedef struct machine {
      * namespace can reach each other's local sockets, and count as one host. */
     uint64_t kernel;
     uint64_t network;
+    /* The file system that /dev is on, and a fingerprint of the GPUs that have files there. */
+    uint64_t device_folder;
+    uint64_t gpus;
     /* A fingerprint of the cores that it may run on, and their number. */
     uint64_t affinity;
     int32_t cores;

@@ -116,8 +116,9 @@ ROUNDEL_API roundel_status roundel_init(const roundel_config *config, roundel_gr
  * nothing. It fails only for what goes wrong in it, and not for a group that had ended before. */
 ROUNDEL_API roundel_status roundel_shutdown(roundel_group *group);
 
-/* This rank's place in the job, and among the ranks on its host. In an elastic job the local rank
- * never changes, so it may be at or above the local size. -1 for NULL. Any thread. */
+/* This rank's place in the job, and among the ranks on its host. Containers that were given
+ * different GPUs count apart. In an elastic job the local rank never changes, so it may be at or
+ * above the local size. -1 for NULL. Any thread. */
 ROUNDEL_API int roundel_rank(const roundel_group *group);
 ROUNDEL_API int roundel_size(const roundel_group *group);
 ROUNDEL_API int roundel_local_rank(const roundel_group *group);

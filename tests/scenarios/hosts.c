@@ -11,6 +11,31 @@ SCENARIO(local_place)
     job_leave(&job);
 }
 
+/* Prints what NCCL would read once the job has formed. The argument may be an option. */
+SCENARIO(nccl_interface)
+{
+    const char *options[] = {argument[0] != '\0' ? argument : NULL, NULL};
+    roundel_config config = {.struct_size = sizeof config, .options = options};
+    roundel_group *group;
+
+    /* The C library now owns the array, and setenv() would move it from under a reader. */
+    EXPECT(setenv("BEFORE", "kept", 1) == 0);
+    char **before = environ;
+    size_t count = 0;
+    while (before[count] != NULL)
+        count++;
+    const char *first = before[0];
+
+    EXPECT_OK(roundel_init(&config, &group));
+    EXPECT(before[0] == first && before[count] == NULL);
+    EXPECT(setenv("AFTER", "added", 1) == 0 && getenv("BEFORE") != NULL);
+
+    const char *value = getenv("NCCL_SOCKET_IFNAME");
+    puts(value != NULL ? value : "unset");
+    EXPECT_OK(roundel_barrier(group, NULL));
+    EXPECT_OK(roundel_shutdown(group));
+}
+
 static void print_if_transport_in_use(const char *topic, const char *name, const char *value,
                                       const char *note, void *user)
 {

@@ -4,9 +4,10 @@ import ipaddress
 import sys
 
 import pytest
+from harness import BIN, ROUNDEL, succeed
 from listeners import listening_addresses
 from names import named_entry
-from namespaces import SpreadJob, address, address6, network, run_spread
+from namespaces import SpreadJob, address, address6, network, run_spread, write_remote_shell
 
 THREE = [f"{rank}/3 0/1 tcp" for rank in range(3)]
 
@@ -181,3 +182,70 @@ def test_an_address_with_more_than_a_host_fails_at_once(hosts, typed):
     variables = {"MASTER_ADDR": typed, "ROUNDEL_START_TIMEOUT": 5}
     for output in run_spread(hosts, [0, 1], "scenario", "join", **variables):
         assert "expected only a host's name or address, with the port in MASTER_PORT" in output
+
+
+# NCCL
+
+
+@pytest.fixture(scope="module")
+def unlike_hosts():
+    """The link between them has another name on each."""
+    with network(3) as made:
+        for index, host in enumerate(made):
+            host.configure("link set dev eth0 down", f"link set dev eth0 name ens{index} up")
+            host.configure(f"address add 10.9.0.{index + 1}/24 dev ens{index} label ens{index}:b")
+        yield made
+
+
+@pytest.fixture
+def nccl_file(tmp_path, monkeypatch):
+    """It takes the place of the user's own settings for NCCL."""
+    monkeypatch.delenv("NCCL_SOCKET_IFNAME", raising=False)
+    monkeypatch.setenv("NCCL_CONF_FILE", str(tmp_path / "nccl.conf"))
+    return tmp_path / "nccl.conf"
+
+
+@pytest.mark.parametrize(
+    "words, variables",
+    [
+        ([], {"ROUNDEL_IFACE": "ib0,ens2,ENS1,ens0"}),
+        ([], {"ROUNDEL_IFACE": "10.9.0.0/16", "ROUNDEL_MIN_RANKS": 4}),
+        (["ROUNDEL_IFACE=10.0.0.0/24"], {"ROUNDEL_IFACE": "lo"}),
+    ],
+    ids=["names", "elastic with labels", "config.options"],
+)
+def test_nccl_is_given_the_exact_name_that_each_host_has(unlike_hosts, nccl_file, words, variables):
+    nccl_file.write_text("# NCCL_SOCKET_IFNAME=ib0\nNCCL_DEBUG=WARN\n")
+    given = run_spread(
+        unlike_hosts, [0, 1, 1, 2], "scenario", "nccl_interface", *words, **variables
+    )
+    assert given == ["=ens0", "=ens1", "=ens1", "=ens2"]
+
+
+@pytest.mark.parametrize(
+    "variables, in_file, expected",
+    [
+        ({"ROUNDEL_IFACE": "ens0", "NCCL_SOCKET_IFNAME": "^docker"}, "", "^docker"),
+        ({"ROUNDEL_IFACE": "ens0"}, "NCCL_SOCKET_IFNAME=ib0", "unset"),
+        ({"ROUNDEL_IFACE": "ens0"}, "NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=ib0\n", "unset"),
+        ({"ROUNDEL_IFACE": "absent"}, "", "unset"),
+        ({"GLOO_SOCKET_IFNAME": "ens0"}, "", "unset"),
+        ({}, "", "unset"),
+    ],
+    ids=["variable", "file", "later line", "no such interface", "gloo's", "nothing"],
+)
+def test_nccl_otherwise_keeps_its_own_choice(unlike_hosts, nccl_file, variables, in_file, expected):
+    nccl_file.write_text(in_file)
+    command = [*unlike_hosts[0].entry, ROUNDEL, "run", "-np", 3, BIN / "scenario", "nccl_interface"]
+    lines = succeed(*command, **variables).splitlines()
+    assert sorted(lines) == [f"[{rank}] {expected}" for rank in range(3)]
+
+
+@pytest.mark.usefixtures("nccl_file")
+def test_the_launcher_tells_nccl_before_the_program_starts(unlike_hosts, tmp_path):
+    shell = write_remote_shell(unlike_hosts, tmp_path / "shell")
+    flags = ["-H", ",".join(f"{address(host)}:1" for host in range(3)), "--remote-shell", shell]
+    flags += ["--network-interface", "10.0.0.0/24"]
+    program = ["printenv", "NCCL_SOCKET_IFNAME"]
+    lines = succeed(*unlike_hosts[0].entry, ROUNDEL, "run", "-np", 3, *flags, *program).splitlines()
+    assert sorted(lines) == [f"[{rank}] =ens{rank}" for rank in range(3)]

@@ -1,5 +1,7 @@
 """roundel.spark, on Spark itself."""
 
+import json
+
 import pytest
 from clusters import EXAMPLES, run_on_hosts, suite
 from harness import run
@@ -9,6 +11,9 @@ from pythons import VARIABLES, plain_python, python_with
 pytestmark = [pytest.mark.full, pytest.mark.unsanitized]
 
 MASTER = f"spark://{address(0)}:7077"
+START_MASTER = (
+    f"spark-class org.apache.spark.deploy.master.Master --host {address(0)} >master.log 2>&1 &\n"
+)
 # A compiler that tries less hard lets several virtual machines start on few cores.
 JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"}
 
@@ -24,15 +29,31 @@ def worker(cores):
     return f"spark-class org.apache.spark.deploy.worker.Worker {limits} {MASTER}"
 
 
+def offering(*gpus):
+    """The lines that make the next worker offer those addresses."""
+    offer = [{"id": {"componentName": "spark.worker", "resourceName": "gpu"}, "addresses": gpus}]
+    return f"""
+        echo '{json.dumps(offer)}' >gpus.json
+        export SPARK_WORKER_OPTS="-Dspark.worker.resourcesFile=$TMPDIR/gpus.json \
+            -Dspark.worker.resource.gpu.amount={len(gpus)}"
+    """
+
+
 def test_one_host():
     assert " passed" in run_spark(suite("test_on_spark.py"), TEST_SPARK_MASTER="local[5]")
 
 
 def test_a_standalone_cluster_of_two_hosts():
-    master = f"spark-class org.apache.spark.deploy.master.Master --host {address(0)}"
-    first = f"{master} >master.log 2>&1 &\n{worker(3)} >worker.log 2>&1 &\n"
+    first = f"{START_MASTER}{worker(3)} >worker.log 2>&1 &\n"
     output = run_spark(first + suite("test_on_spark.py"), worker(2), TEST_SPARK_MASTER=MASTER)
     assert " passed" in output and "SKIPPED" not in output
+
+
+def test_ranks_see_the_gpus_of_their_tasks():
+    first = f"{START_MASTER}{offering('5', '2', '7')}{worker(2)} >worker.log 2>&1 &\n"
+    second = f"{offering('1', '0')}CUDA_VISIBLE_DEVICES=GPU-a,GPU-b {worker(2)}"
+    output = run_spark(first + suite("test_on_spark_gpus.py"), second, TEST_SPARK_MASTER=MASTER)
+    assert "3 passed" in output
 
 
 def test_the_example_finds_the_line():

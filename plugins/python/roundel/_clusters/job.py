@@ -19,6 +19,8 @@ from .._core import RoundelError
 FOREIGN_VARIABLES = ("TORCHELASTIC_USE_AGENT_STORE", "ROUNDEL_STORE")
 LOOPBACK = "127.0.0.1"
 MAX_PORT = 65535
+# Whole GPUs, and MIG's parts of them. Capabilities 0 to 2 are for managing the GPUs.
+GPU_FILES = ("nvidia[0-9]*", "nvidia-caps/nvidia-cap[3-9]", "nvidia-caps/nvidia-cap[1-9][0-9]*")
 
 
 class Host(NamedTuple):
@@ -44,12 +46,15 @@ class SlotInfo(NamedTuple):
 
 
 def this_host(address: str) -> Host:
-    """As for the library, a host is a kernel and a network namespace. Names need not differ."""
+    """Ranks have one key if the library counts them as local. Names need not differ."""
     key = name = socket.gethostname()
     with contextlib.suppress(OSError):
         key = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     with contextlib.suppress(OSError):
         key += f"/{os.stat('/proc/self/ns/net').st_ino}"
+    with contextlib.suppress(OSError):
+        gpus = sorted(file.name for each in GPU_FILES for file in Path("/dev").glob(each))
+        key = "/".join([key, *gpus])
     return Host(key, name, address)
 
 
@@ -111,6 +116,18 @@ def slot_variables(slot: SlotInfo, address: str, port: int) -> dict[str, str]:
         "HOROVOD_HOSTNAME": slot.host.name,
     }
     return {name: str(value) for name, value in variables.items()}
+
+
+def device_variables(
+    slot: SlotInfo, slots: Sequence[SlotInfo], devices: Sequence[Sequence[str]]
+) -> dict[str, str]:
+    """Takes the GPUs that the scheduler gave to each worker, and shows a rank those of its host.
+
+    The local rank then leads to its own, and copies between a host's ranks have both ends.
+    """
+    neighbours = (each.worker for each in slots if each.host.key == slot.host.key)
+    visible = dict.fromkeys(device for worker in neighbours for device in devices[worker])
+    return {"CUDA_VISIBLE_DEVICES": ",".join(visible)} if visible else {}
 
 
 def reserve_rendezvous_port(

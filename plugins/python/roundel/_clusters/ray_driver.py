@@ -15,6 +15,7 @@ from .job import (
     Host,
     SlotInfo,
     assign_slots,
+    device_variables,
     job_variables,
     require_count,
     slot_variables,
@@ -226,7 +227,7 @@ class RayExecutor:
         (place,) = finish([begin(self._slots[0], self._actors[0], "reserve", self._slots, shared)])
         calls = []
         for slot, actor in zip(self._slots, self._actors):
-            visible = _device_variables(slot, self._slots, devices)
+            visible = device_variables(slot, self._slots, devices)
             variables = visible | shared | slot_variables(slot, *place)
             calls.append(begin(slot, actor, "configure", variables))
         finish(calls)
@@ -297,12 +298,3 @@ def _with_arguments(
 ) -> Callable[[Any], T]:
     call = functools.partial(fn, *(args or ()), **(kwargs or {}))
     return lambda _: call()
-
-
-def _device_variables(
-    slot: SlotInfo, slots: Sequence[SlotInfo], devices: Sequence[Sequence[str]]
-) -> dict[str, str]:
-    """Ray shows an actor only its own GPUs, but copies between a host's ranks need both ends."""
-    neighbours = (each.worker for each in slots if each.host.key == slot.host.key)
-    visible = dict.fromkeys(device for worker in neighbours for device in devices[worker])
-    return {"CUDA_VISIBLE_DEVICES": ",".join(visible)} if visible else {}

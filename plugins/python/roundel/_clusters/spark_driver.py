@@ -27,6 +27,7 @@ from .job import (
     Host,
     SlotInfo,
     assign_slots,
+    device_variables,
     job_variables,
     require_count,
     reserve_rendezvous_port,
@@ -202,10 +203,10 @@ def _cause_of(job: _Job, report: str) -> Exception:
 
 def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     task = pyspark.BarrierTaskContext.get()
-    slots = _gather_slots(task)
+    slots, devices = _gather_workers(task)
     (slot,) = (each for each in slots if each.worker == task.partitionId())
     try:
-        outcome = _run_rank(job, task, slots, slot)
+        outcome = _run_rank(job, task, slots, slot, device_variables(slot, slots, devices))
     except (OSError, ValueError, RoundelError) as error:
         outcome = capture(slot, error, cloudpickle.dumps)
 
@@ -217,14 +218,29 @@ def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     yield slot.rank, outcome
 
 
-def _gather_slots(task: Any) -> list[SlotInfo]:
+def _gather_workers(task: Any) -> tuple[list[SlotInfo], list[list[str]]]:
+    """Gives the slots in rank order, and the GPUs in the order of the tasks."""
     executor = task.getTaskInfos()[task.partitionId()].address
     host = this_host(executor.rpartition(":")[0].strip("[]") or socket.gethostname())
-    answers = sorted(map(json.loads, task.allGather(json.dumps([task.partitionId(), host]))))
-    return assign_slots([Host(*host) for _, host in answers])
+    own = json.dumps([task.partitionId(), host, _gpus_of(task)])
+    _, hosts, devices = zip(*sorted(map(json.loads, task.allGather(own))))
+    return assign_slots([Host(*each) for each in hosts]), list(devices)
 
 
-def _run_rank(job: _Job, task: Any, slots: Sequence[SlotInfo], slot: SlotInfo) -> bytes | Failure:
+def _gpus_of(task: Any) -> list[str]:
+    """As in Spark's TorchDistributor, an address counts among the GPUs that the executor sees."""
+    assigned = task.resources().get("gpu")
+    addresses = list(assigned.addresses) if assigned else []
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return addresses
+    visible = os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
+    by_address = {name: name for name in visible} | {str(i): name for i, name in enumerate(visible)}
+    return [by_address[address] for address in addresses if address in by_address]
+
+
+def _run_rank(
+    job: _Job, task: Any, slots: Sequence[SlotInfo], slot: SlotInfo, visible: dict[str, str]
+) -> bytes | Failure:
     with contextlib.ExitStack() as stack:
         offer = ""
         if slot.rank == 0:
@@ -232,5 +248,5 @@ def _run_rank(job: _Job, task: Any, slots: Sequence[SlotInfo], slot: SlotInfo) -
             offer = json.dumps(holder.getsockname()[:2])
         address, port = json.loads("".join(task.allGather(offer)))
         own = slot_variables(slot, address, port)
-        variables = without_foreign(os.environ) | job.variables | own
+        variables = without_foreign(os.environ) | visible | job.variables | own
         return run_in_child(str(slot), job.call, variables, job.executable)
