@@ -19,12 +19,12 @@ TEST_PACKAGES=(
 if [[ $(uname -m) == x86_64 ]]; then
     TEST_PACKAGES+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 fi
-# Only the slow tests need these; the arguments are those of the script that sources this.
 # Debian's alternatives rank Open MPI higher, so mpicc and mpirun stay Open MPI's.
-if [[ " $* " == *" --full "* ]]; then
-    TEST_PACKAGES+=(libmpich-dev mpich libgloo-dev munge slurm-wlm default-jre-headless)
-    TEST_PACKAGES+=(python3-matplotlib chromium debootstrap)
-fi
+# shellcheck disable=SC2034  # scripts/test uses it.
+SLOW_TEST_PACKAGES=(
+    libmpich-dev mpich libgloo-dev munge slurm-wlm default-jre-headless python3-matplotlib chromium
+    debootstrap
+)
 
 heading() {
     printf '\n== %s\n' "$*"
@@ -98,13 +98,23 @@ unpack_ssh_server() {
     (cd $folder && quietly apt-get download openssh-server && dpkg-deb --extract ./*.deb .)
 }
 
+# report_skips TEXT shows what was left out, if anything was. Under TEST_STRICT that is a failure.
+report_skips() {
+    [[ -n $1 ]] || return 0
+    echo "$1"
+    if [[ -n ${TEST_STRICT-} ]]; then
+        warn "TEST_STRICT allows no skip"
+        return 1
+    fi
+}
+
 # Builds a preset of CMakePresets.json in build/PRESET.
 build_preset() {
     heading "Building build/$1"
     local output
     output=$(cmake --preset "$1" 2>&1) || die "this failed: cmake --preset $1"$'\n'"$output"
     # The optional parts that are missing.
-    sed -n 's/^-- Roundel: skipping/Skipping/p' <<<"$output"
+    report_skips "$(sed -n 's/^-- Roundel: skipping/Skipping/p' <<<"$output")"
     cmake --build --preset "$1"
 }
 

@@ -84,8 +84,7 @@ test_on_gpu() {
     build_for_gpu
 
     bench=(before "$GPU_DEADLINE" "$TEST_BUILD_DIR/bin/roundel" bench --device cuda -np "$gpus")
-    check "GPU tests" before "$TESTS_DEADLINE" "$python" -m pytest -m gpu \
-        tests/integration/*/test_cuda*.py "$@"
+    check "GPU tests" before "$TESTS_DEADLINE" "$python" -m pytest -m gpu "$@"
     check "Beside NCCL" before "$GPU_DEADLINE" \
         env BUILD_DIR="$TEST_BUILD_DIR" RANKS="$gpus" benchmarks/nccl
     check "All-reduce" "${bench[@]}" allreduce -b 8 -e 256M -f 32

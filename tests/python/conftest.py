@@ -1,7 +1,34 @@
-"""Every rank of a job runs these same tests. test_python.py starts them."""
+"""Every rank of a job runs these same tests. tests/integration/python starts them."""
+
+import gc
+import re
 
 import pytest
 import roundel
+
+# The markers that say in which jobs a file runs. pyproject.toml describes them.
+JOBS = {"numpy", "tensorflow", "torch", "keras_on_tensorflow", "keras_on_torch", "tf_keras", "gpu"}
+
+# A framework makes millions of objects as it loads and traces. At Python's default of 700, the
+# collector takes a fifth of the time.
+gc.set_threshold(100_000)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """pytest imports a file to learn its markers, and another framework's would fail to import."""
+    wanted = JOBS.intersection(re.findall(r"\w+", config.getoption("markexpr")))
+    if not wanted or not collection_path.match("test_*.py"):
+        return None
+    marked = JOBS.intersection(re.findall(r"pytest\.mark\.(\w+)", collection_path.read_text()))
+    if not marked:
+        raise pytest.UsageError(
+            f"no job runs {collection_path}: mark it with one of {sorted(JOBS)}"
+        )
+    return None if marked & wanted else True
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,8 @@ import roundel
 from roundel import rank, size
 from samples import assert_close, assert_equal, everyones, own, ragged, sample
 
+pytestmark = [pytest.mark.numpy, pytest.mark.tensorflow]
+
 DTYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 DTYPES += ["float16", "float32", "float64"]
 

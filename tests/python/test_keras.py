@@ -26,36 +26,54 @@ from keras_models import (
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
+pytestmark = pytest.mark.keras_on_tensorflow
+
 # A program finds this before it makes its first DistributedOptimizer.
 COMPILE_AT_IMPORT = keras.Model.compile
 
 only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
 
 
-@pytest.mark.parametrize("optimizer", [sgd, adam])
-@pytest.mark.parametrize("embedding", [False, True])
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full_on_tensorflow)
+
+
+@pytest.mark.parametrize(
+    "optimizer, embedding",
+    [
+        (sgd, False),
+        full(adam, False),
+        full(sgd, True),
+        pytest.param(adam, True, marks=pytest.mark.tf_keras),
+    ],
+)
 def test_ranks_match_one_process_with_the_global_batch(optimizer, embedding):
     compare(optimizer, embedding)
 
 
 @pytest.mark.parametrize(
-    "options", [{"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 2}], ids=str
+    "options",
+    [{"jit_compile": True}, full({"run_eagerly": True}), full({"steps_per_execution": 2})],
+    ids=str,
 )
 def test_each_way_of_running_a_step(options):
     compare(sgd, embedding=True, **options)
 
 
-@pytest.mark.parametrize("clip", ["clipnorm", "global_clipnorm", "clipvalue"])
+@pytest.mark.parametrize("clip", [full("clipnorm"), "global_clipnorm", full("clipvalue")])
 def test_clipping_acts_on_the_reduced_gradient(clip):
     compare(lambda: sgd(**{clip: 0.05}))
 
 
+@pytest.mark.full_on_tensorflow
 @only_keras_3
 def test_keras_own_accumulation_acts_on_the_reduced_gradient():
     compare(lambda: adam(gradient_accumulation_steps=2, clipnorm=0.1))
 
 
-@pytest.mark.parametrize("options", [{}, {"jit_compile": True}, {"run_eagerly": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [full({}), {"jit_compile": True}, {"run_eagerly": True}], ids=str
+)
 def test_two_backward_passes_a_step_match_twice_the_batch(options):
     distributed = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
     compare(sgd, True, distributed, passes=2, **options)
@@ -65,7 +83,7 @@ def scale_of(optimizer):
     return float((optimizer.dynamic_scale if IS_KERAS_3 else optimizer.loss_scale).numpy())
 
 
-@pytest.mark.parametrize("wrapping", ["by compile", "inside", "outside"])
+@pytest.mark.parametrize("wrapping", ["by compile", full("inside"), full("outside")])
 def test_all_ranks_skip_the_step_at_which_one_overflows(wrapping):
     def scaled(optimizer):
         return keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=64)
@@ -159,6 +177,7 @@ def test_drift_is_noticed_on_every_rank():
         fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback(fatal=False)])
 
 
+@pytest.mark.full_on_tensorflow
 def test_metrics_are_averaged():
     model, reference = new_model(), new_model()
     model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=["mae"])
@@ -190,7 +209,7 @@ def test_warm_up_and_schedule():
     assert_close(rates, [0.05, 0.05, 0.02, 0.02, 0.01, 0.01, 0.01, 0.01], 1e-7)
 
 
-@pytest.mark.parametrize("corrected", [False, True])
+@pytest.mark.parametrize("corrected", [full(False), True])
 def test_momentum_correction_stops_the_velocity_when_the_rate_falls(corrected):
     callback = hvd.callbacks.LearningRateScheduleCallback(1e-9, 1, 1, momentum_correction=corrected)
     _, longer = rates_under(callback, 2, sgd())
@@ -198,6 +217,7 @@ def test_momentum_correction_stops_the_velocity_when_the_rate_falls(corrected):
     assert np.allclose(longer.get_weights()[0], shorter.get_weights()[0], atol=1e-6) == corrected
 
 
+@pytest.mark.full_on_tensorflow
 def test_momentum_correction_leaves_adam_alone():
     def weights(corrected):
         callback = hvd.callbacks.LearningRateScheduleCallback(
@@ -269,6 +289,7 @@ def test_ranks_may_have_other_paths_and_numbers_for_the_same_layers():
     assert_same_bits_everywhere(model.get_weights())
 
 
+@pytest.mark.tf_keras
 @pytest.mark.skipif(IS_KERAS_3, reason="Keras 3 has no such argument")
 def test_gradients_that_are_reduced_already_are_left_alone():
     weight = tf.Variable(0.0)

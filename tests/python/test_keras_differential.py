@@ -17,6 +17,9 @@ from keras_models import IS_KERAS_3, IS_ON_TORCH, keras
 from roundel import rank, size
 from samples import assert_same_bits_everywhere
 
+# Rank 0 alone builds the references, so afterwards Keras numbers new objects differently there.
+pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.last]
+
 if IS_KERAS_3:
     ops, LossScaleOptimizer = keras.ops, keras.optimizers.LossScaleOptimizer
 else:
@@ -317,7 +320,12 @@ def compare(program, folder):
         )
 
 
-@pytest.mark.parametrize("seed", range(SEEDS), ids="seed-{}".format)
+# TensorFlow takes ten times as long over a program as PyTorch does.
+@pytest.mark.parametrize(
+    "seed",
+    [0, *(pytest.param(seed, marks=pytest.mark.full_on_tensorflow) for seed in range(1, SEEDS))],
+    ids="seed-{}".format,
+)
 def test_a_drawn_program_gives_what_one_process_gives(program, tmp_path):
     try:
         compare(program, tmp_path)

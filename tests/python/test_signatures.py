@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = [pytest.mark.tensorflow, pytest.mark.torch]
+
 # An environment has one framework.
 FRAMEWORK = "torch" if importlib.util.find_spec("torch") else "tensorflow"
 PACKAGES = [FRAMEWORK, *["keras"] * bool(importlib.util.find_spec("keras"))]

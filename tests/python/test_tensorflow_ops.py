@@ -10,6 +10,8 @@ from roundel import rank, size
 from samples import assert_close, assert_equal, everyones, own, ragged, sample
 from tensorflow.python.framework import kernels
 
+pytestmark = pytest.mark.tensorflow
+
 DTYPES = [tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32, tf.uint32, tf.int64, tf.uint64]
 DTYPES += [tf.float16, tf.bfloat16, tf.float32, tf.float64]
 

@@ -8,6 +8,8 @@ from modes import eager, graph, xla
 from roundel import rank, size
 from samples import assert_close, assert_equal, assert_same_bits_everywhere, everyones, own, sample
 
+pytestmark = pytest.mark.tensorflow
+
 v1, keras = tf.compat.v1, tf.keras
 WAYS = {
     "eager": lambda function: function,

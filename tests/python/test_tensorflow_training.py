@@ -11,6 +11,8 @@ from modes import eager, graph, xla
 from roundel import rank, size
 from samples import assert_close, assert_equal, assert_same_bits_everywhere, everyones, own, sample
 
+pytestmark = pytest.mark.tensorflow
+
 v1 = tf.compat.v1
 each_mode = pytest.mark.parametrize("run", [eager, graph, xla])
 

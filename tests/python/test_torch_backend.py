@@ -24,7 +24,7 @@ def gloo():
     dist.destroy_process_group()
 
 
-pytestmark = pytest.mark.usefixtures("gloo")
+pytestmark = [pytest.mark.usefixtures("gloo"), pytest.mark.torch]
 
 
 def mine(shape, dtype=torch.float32, seed=0):

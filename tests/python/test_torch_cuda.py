@@ -6,6 +6,8 @@ import roundel.torch as hvd
 import torch
 from samples import assert_equal, everyones, own, ragged
 
+pytestmark = pytest.mark.gpu
+
 
 @pytest.fixture(autouse=True)
 def on_a_stream():

@@ -16,6 +16,8 @@ from roundel import rank, size
 from samples import assert_same_bits_everywhere
 from torch import nn, optim
 
+pytestmark = pytest.mark.torch
+
 DEFAULT_SEEDS = 14
 SEEDS = int(os.environ.get("TEST_SEEDS", DEFAULT_SEEDS))
 

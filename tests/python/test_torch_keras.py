@@ -20,6 +20,8 @@ from keras_models import (
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
+pytestmark = pytest.mark.keras_on_torch
+
 
 @pytest.mark.parametrize("optimizer", [sgd, adam, lambda: sgd(global_clipnorm=0.05)])
 def test_ranks_match_one_process_with_the_global_batch(optimizer):

@@ -12,6 +12,8 @@ from samples import assert_same_bits_everywhere
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+pytestmark = pytest.mark.torch
+
 ROWS = 2
 SGD = functools.partial(torch.optim.SGD, lr=0.1, momentum=0.5)
 
@@ -553,6 +555,8 @@ def test_a_pass_that_reaches_another_process_set_on_only_some_of_its_members(end
     assert (trunk.item(), expert.item()) == (-size(), -1 if ends.included() else 1)
 
 
+# PyTorch 2.1 drops all step hooks once anything is compiled.
+@pytest.mark.last
 def test_a_compiled_step():
     def train(job):
         model = net()

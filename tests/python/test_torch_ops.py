@@ -11,6 +11,8 @@ import torch
 from roundel import rank, size
 from samples import assert_close, assert_equal, everyones, own, ragged
 
+pytestmark = pytest.mark.torch
+
 DTYPES = "uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
 each_dtype = pytest.mark.parametrize("dtype", [getattr(torch, name) for name in DTYPES.split()])
 OPS = {hvd.Sum: np.sum, hvd.Min: np.min, hvd.Max: np.max, hvd.Product: np.prod}

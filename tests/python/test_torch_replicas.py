@@ -11,6 +11,8 @@ from samples import assert_same_bits_everywhere
 from torch import nn
 from torch_models import Net, own_loss, train, weights
 
+pytestmark = pytest.mark.torch
+
 
 def distributed(model, kind=torch.optim.SGD, rate=0.1, **options):
     return hvd.DistributedOptimizer(

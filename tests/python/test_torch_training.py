@@ -12,6 +12,8 @@ from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere, everyones, own
 from torch_models import Net, assert_matches, batches, global_loss, own_loss, train, weights
 
+pytestmark = pytest.mark.torch
+
 
 def sgd(model):
     return torch.optim.SGD(model.parameters(), 0.1, momentum=0.5)

@@ -11,6 +11,8 @@ import roundel
 from roundel import rank
 
 ODD_NAMES = ['"\\/\n\x1b[31m', "</script><b>", "\u00e9\u4e16\U0001f600", "x" * 4096]
+# In seconds. It has to exceed the time for which a busy machine may hold up another rank.
+LATENESS = 0.25
 
 
 def slow_input(steps):
@@ -24,7 +26,7 @@ def late_rank_1(steps=5):
     for _ in roundel.timed_input(slow_input(int(steps))):
         with roundel.step():
             with roundel.span("work"):
-                time.sleep(0.05 * (rank() == 1))
+                time.sleep(LATENESS * (rank() == 1))
             roundel.grouped_allreduce(
                 [np.ones(1 << 20, np.float32), np.ones(3, np.float32)], name="g"
             )

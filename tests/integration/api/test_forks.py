@@ -5,6 +5,8 @@ from ranks import each_transport
 from scenarios import assert_says, rank_named, run_scenario, scenario_job
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 @each_transport
 def test_a_child_gets_errors_and_its_parent_goes_on(transport):
     assert run_scenario(3, transport, "fork_during_transfers") == [""] * 3

@@ -4,6 +4,8 @@ import pytest
 from ranks import each_transport
 from scenarios import assert_all_say, assert_says, rank_named, run_scenario
 
+pytestmark = pytest.mark.quick
+
 FUSING = ["allreduce", "allgather", "broadcast", "reduce", "reduce_scatter"]
 BURST = 100
 DTYPES = 2

@@ -94,6 +94,7 @@ def test_every_failure_ends_in_errors_or_right_results(victim, transport):
     fail_each(transport, victim, list_sites(transport, victim))
 
 
+@pytest.mark.no_tsan
 @pytest.mark.parametrize(
     "feature, victim",
     [

@@ -4,6 +4,8 @@ import pytest
 from ranks import each_transport
 from scenarios import assert_all_say, assert_says, rank_named, run_scenario
 
+pytestmark = pytest.mark.quick
+
 
 @each_transport
 @pytest.mark.parametrize("calls", ["named", "unnamed"])

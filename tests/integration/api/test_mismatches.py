@@ -7,6 +7,8 @@ import pytest
 from ranks import each_transport
 from scenarios import assert_all_say, assert_says, rank_named, run_scenario, scenario_job
 
+pytestmark = pytest.mark.quick
+
 # How rank 2 differs, and what the message must show of that.
 MISMATCHES = {
     "allreduce:collective": ["allgather", "allreduce"],

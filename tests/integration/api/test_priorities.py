@@ -5,6 +5,8 @@ from ranks import each_transport
 from scenarios import run_scenario
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 @each_transport
 @pytest.mark.parametrize("priority, outcome", [(1, "overtook"), (0, "waited")])
 def test_only_an_urgent_tensor_overtakes_one_in_flight(priority, outcome, transport):

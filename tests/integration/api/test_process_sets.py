@@ -7,6 +7,8 @@ import pytest
 from ranks import each_transport
 from scenarios import assert_all_say, assert_says, rank_named, run_scenario, scenario_job
 
+pytestmark = pytest.mark.quick
+
 
 @each_transport
 def test_sets_come_and_go_around_pending_operations_and_ids_are_never_reused(transport):

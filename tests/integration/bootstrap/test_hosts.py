@@ -78,6 +78,8 @@ def test_shared_memory_serves_within_hosts_and_tcp_between(hosts, placement, opt
     assert [output.split() for output in outputs] == [used.split()] * len(places)
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 @pytest.mark.parametrize("placement", ["1+1+1", "2+2", "3+1+2", "interleaved"])
 def test_a_host_sends_no_more_of_a_large_allreduce_than_one_rank_would(hosts, placement):
     places = PLACEMENTS[placement]
@@ -175,6 +177,8 @@ def test_no_process_keeps_a_namespace_after_its_test_is_killed():
     assert ended == [True] * 5
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 @each_transport
 def test_sixty_four_ranks_run_every_collective(transport):
     assert run_job(64, "scenario", "tour", ROUNDEL_TRANSPORT=transport) == ["done"] * 64

@@ -184,6 +184,8 @@ def test_ranks_must_agree_on_the_transport():
             assert f"is auto on rank 0 ({HOST}) but tcp on rank 2 ({HOST})" in output
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 def test_ranks_may_differ_in_other_options():
     settings = [("auto", "1K"), ("latency", "0"), ("bandwidth", "1G")]
     with Job(3, "conformance") as job:

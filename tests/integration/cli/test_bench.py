@@ -7,6 +7,8 @@ import pytest
 from harness import ROUNDEL, run, succeed
 from ranks import each_transport
 
+pytestmark = [pytest.mark.no_asan, pytest.mark.no_tsan]
+
 QUICK = ("-n", 2, "-w", 1)
 TYPE_BYTES = {
     **{f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)},

@@ -6,6 +6,8 @@ import pytest
 from elastic import TRAINER
 from harness import ROUNDEL, SOURCE, run, succeed
 
+pytestmark = pytest.mark.no_tsan
+
 
 def test_the_version_is_the_headers():
     header = (SOURCE / "include" / "roundel" / "roundel.h").read_text()

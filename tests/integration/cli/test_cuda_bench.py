@@ -8,7 +8,7 @@ from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_
 from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
 from ranks import run_job
 
-pytestmark = needs_the_build
+pytestmark = [needs_the_build, pytest.mark.no_asan, pytest.mark.no_tsan]
 
 BENCH = [ROUNDEL, "bench", "--device", "cuda", "-n", 1, "-w", 0]
 COLLECTIVES = ["allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "alltoall"]

@@ -11,6 +11,8 @@ from harness import BIN, ROUNDEL, SOURCE, run, succeed
 from helps import commands, examples_of, flags_of, help_of
 from namespaces import network
 
+pytestmark = pytest.mark.no_tsan
+
 COMMANDS = ["run", "bench", "status", "report", "info", "help"]
 PAGE = SOURCE / "cli" / "roundel.1"
 PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"

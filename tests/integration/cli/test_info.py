@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
 from harness import ROUNDEL, SOURCE, run, succeed
+
+pytestmark = pytest.mark.no_tsan
 
 
 def section(heading, **variables):

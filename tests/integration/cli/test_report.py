@@ -12,6 +12,8 @@ from namespaces import INTERFACE, network, run_spread, tool
 from pythons import SUITES, VARIABLES, plain_python
 from ranks import HOST, run_job
 
+pytestmark = pytest.mark.no_tsan
+
 JOBS = SUITES / "report_jobs.py"
 STORED = SOURCE / "tests" / "released" / "0.1" / "trace.json"
 PARTS = ["input", "compute", "waiting for other ranks", "exposed communication"]

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from harness import ROUNDEL, TIMEOUT, environment, run, succeed
 
+pytestmark = pytest.mark.no_tsan
+
 RANKS = 3
 
 # A rank that has started a child, and a daemon that has left its session and lost its parent.

@@ -16,6 +16,8 @@ from harness import BIN, ROUNDEL, TIMEOUT, run
 from namespaces import address, network, write_remote_shell
 from ranks import each_transport
 
+pytestmark = pytest.mark.no_tsan
+
 NO_REST = ("--blacklist-cooldown-range", 0.01, 0.01)
 
 

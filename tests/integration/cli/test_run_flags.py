@@ -6,6 +6,8 @@ import re
 import pytest
 from harness import ROUNDEL, run, succeed
 
+pytestmark = pytest.mark.no_tsan
+
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -120,6 +122,7 @@ def cores_of_ranks(count, *flags):
     return [[int(word) for word in line.split()] for line in on_ranks(count, script, *flags)]
 
 
+@pytest.mark.hardware
 @pytest.mark.skipif(len(CORES) < 2, reason="there is one core to share")
 def test_binding_gives_ranks_cores_of_their_own_while_there_are_enough():
     assert [sorted(cores) for cores in cores_of_ranks(2)] == [CORES] * 2

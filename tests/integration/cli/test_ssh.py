@@ -17,6 +17,8 @@ from harness import BIN, ROUNDEL, TIMEOUT, environment, run
 from namespaces import address, address6, network, tool
 from sshd import ssh_servers
 
+pytestmark = [pytest.mark.no_asan, pytest.mark.no_tsan]
+
 HOSTS = "node0:1,node1:2,node2:1"
 JOIN = (BIN / "scenario", "join")
 PLACES = [

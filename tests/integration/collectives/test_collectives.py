@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from harness import BIN, ROUNDEL, succeed
 from ranks import each_transport, run_job
 
 ALGORITHMS = ["auto", "latency", "bandwidth", "ring"]
@@ -15,12 +16,15 @@ def conform(size, seed=0, **variables):
 
 
 def same_bits_cases():
-    """Every combination. The quick ones take the thresholds in rotation."""
+    """Every combination. The default ones have every pair of size, algorithm and threshold."""
     axes = [[3, 4, 5, 7], ALGORITHMS, THRESHOLDS, ["shm", "tcp"]]
     for seed, places in enumerate(itertools.product(*(range(len(axis)) for axis in axes))):
-        quick = (places[0] + places[1] + places[3]) % len(THRESHOLDS) == places[2]
+        size, algorithm, threshold, transport = places
+        is_default = (
+            threshold == (size + algorithm) % 4 and transport == (size + algorithm // 2) % 2
+        )
         values = [axis[place] for axis, place in zip(axes, places)]
-        yield pytest.param(*values, seed, marks=[] if quick else [pytest.mark.full])
+        yield pytest.param(*values, seed, marks=[] if is_default else [pytest.mark.full])
 
 
 @pytest.mark.parametrize("size, algorithm, threshold, transport, seed", list(same_bits_cases()))
@@ -34,16 +38,28 @@ def test_the_bits_are_those_of_the_reference(size, algorithm, threshold, transpo
     )
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
+@pytest.mark.quick
+@each_transport
+def test_three_ranks_conform_under_the_launcher(transport):
+    command = [ROUNDEL, "run", "-np", 3, BIN / "conformance"]
+    assert succeed(*command, ROUNDEL_TRANSPORT=transport).count("operations conform") == 3
+
+
 @each_transport
 @pytest.mark.parametrize("size", [1, 2])
 def test_the_smallest_jobs_conform(size, transport):
     conform(size, ROUNDEL_TRANSPORT=transport)
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 def test_the_portable_kernels_conform():
     conform(3, ROUNDEL_KERNELS="portable")
 
 
+@pytest.mark.quick
 @each_transport
 @pytest.mark.parametrize("scenario", ["threads", "callbacks", "unnamed", "barrier", "ordered_ring"])
 def test_every_way_of_calling_works(scenario, transport):

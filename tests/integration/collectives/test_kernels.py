@@ -13,6 +13,10 @@ def native_results():
     return run(BIN / "check_kernels").stdout
 
 
+@pytest.mark.no_tsan
+@pytest.mark.quick
+@pytest.mark.hardware
+@pytest.mark.xdist_group("kernels")
 @pytest.mark.parametrize("kernels", ["portable", "avx2", "avx512"])
 def test_kernels_match_the_reference(kernels):
     if f"{kernels} skipped" in native_results():

@@ -4,6 +4,8 @@ import pytest
 from ranks import each_transport
 from scenarios import run_scenario
 
+pytestmark = [pytest.mark.no_asan, pytest.mark.no_tsan]
+
 RANKS = 4
 FLOAT = 4
 INDEX = 8

@@ -76,6 +76,14 @@ CALLERS = [
 ]
 RANKS = [block for block in find_blocks("python") if block not in CALLERS]
 
+# A framework takes longer to import than these programs take to run, so they share a job.
+IN_TURN = """import runpy, sys, roundel
+for program in sys.argv[1:]:
+    print("==", program, flush=True)
+    runpy.run_path(program, run_name="__main__")
+    roundel.shutdown()
+"""
+
 
 def run_shell(block, folder, **keywords):
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
@@ -151,16 +159,34 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
     succeed(ROUNDEL, "run", "-np", 3, program, cwd=tmp_path)
 
 
-@each_block(RANKS)
-def test_a_python_program_runs_on_three_ranks(block, tmp_path):
-    (tmp_path / "program.py").write_text(block.code)
-    environment = "torch-newest" if "import torch" in block.code else "newest"
-    output = launch(3, python_with(environment), "program.py", cwd=tmp_path)
+def environment_of(block):
+    return "torch-newest" if "import torch" in block.code else "newest"
+
+
+def check_output(block, output):
     if block.page.name == "README.md":
-        assert (
-            re.findall(r"loss: (\S+)", output)
-            and float(re.findall(r"loss: (\S+)", output)[-1]) < 0.01
-        )
+        losses = re.findall(r"loss: (\S+)", output)
+        assert losses and float(losses[-1]) < 0.01
+
+
+@pytest.mark.parametrize("environment", ["newest", "torch-newest"])
+def test_the_python_programs_run_in_turn_on_three_ranks(environment, tmp_path):
+    blocks = [block for block in RANKS if environment_of(block) == environment]
+    programs = [f"{block.page.stem}_{block.line}.py" for block in blocks]
+    for block, program in zip(blocks, programs):
+        (tmp_path / program).write_text(block.code)
+    output = launch(3, python_with(environment), "-c", IN_TURN, *programs, cwd=tmp_path)
+    outputs = re.split(r"(?m)^== .*", output)[1:]
+    assert len(outputs) == len(blocks) > 0
+    for block, each in zip(blocks, outputs):
+        check_output(block, each)
+
+
+@pytest.mark.full
+@each_block(RANKS)
+def test_a_python_program_runs_alone_on_three_ranks(block, tmp_path):
+    (tmp_path / "program.py").write_text(block.code)
+    check_output(block, launch(3, python_with(environment_of(block)), "program.py", cwd=tmp_path))
 
 
 @each_block(CALLERS)

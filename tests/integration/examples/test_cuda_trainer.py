@@ -9,7 +9,7 @@ from devices import WITH_NCCL, each_way, needs_the_build, require_gpus
 from harness import BIN, BUILD, ROUNDEL, run
 from ranks import Job, run_job
 
-pytestmark = needs_the_build
+pytestmark = [needs_the_build, pytest.mark.no_tsan]
 
 
 def losses_of(outputs):

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from harness import BIN, ROUNDEL, TIMEOUT, environment, run, succeed
 
+pytestmark = [pytest.mark.no_asan, pytest.mark.no_tsan]
+
 HELLO = BIN / "hello"
 TRAINER = BIN / "fashion_mnist"
 REAL_DATA = Path("/usr/share/datasets/fashion-mnist")

@@ -11,6 +11,7 @@ from installs import SLOW, TRAINER, assert_trains, copy_sources, transports
 pytestmark = [
     pytest.mark.unsanitized,
     pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this needs Debian's tools"),
+    pytest.mark.xdist_group("debs"),
 ]
 
 

@@ -8,7 +8,7 @@ import pytest
 from harness import SOURCE, succeed
 from installs import SLOW, TRAINER, assert_trains, copy_sources
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("subproject")]
 
 PARENT = """
 cmake_minimum_required(VERSION 3.21)

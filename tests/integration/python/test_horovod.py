@@ -139,6 +139,7 @@ def assert_all_agree(output):
     assert sorted(re.findall(r"local rank (\d) agrees", output)) == ["0", "1", "2"]
 
 
+@pytest.mark.full
 def test_ignite_starts_ranks_that_train_as_one_process_does():
     assert_all_agree(succeed(python_with("torch-newest"), IGNITE, 3, **WITH_ALIAS))
 

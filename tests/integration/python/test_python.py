@@ -16,68 +16,54 @@ from pythons import (
     run_suites,
 )
 
-QUICK_KERAS = "global_batch or saved or drift or (overflows and compile) or (ones_own and False)"
-QUICK_KERAS += " or (each_way and jit) or warm_up_and_schedule or timeline or cannot_serve"
-
 OLDEST = pytest.param("oldest", marks=pytest.mark.full)
 each_tensorflow = pytest.mark.parametrize("environment", ["newest", OLDEST])
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
 def test_arrays(transport):
-    run_suites(plain_python(), "test_arrays.py", ROUNDEL_TRANSPORT=transport)
+    run_suites(plain_python(), "numpy", ROUNDEL_TRANSPORT=transport)
 
 
+@pytest.mark.long
 @pytest.mark.unsanitized
 @each_tensorflow
 def test_tensorflow(environment):
-    suites = ["test_arrays.py", "test_tensorflow_ops.py", "test_tensorflow_training.py"]
-    run_suites(
-        [python_with(environment)], *suites, "test_tensorflow_replicas.py", "test_signatures.py"
-    )
+    run_suites([python_with(environment)], "tensorflow")
 
 
+@pytest.mark.long
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    "environment, chosen",
+    "environment, markers",
     [
-        ("newest", QUICK_KERAS),
-        pytest.param("newest", f"not ({QUICK_KERAS})", marks=pytest.mark.full),
-        pytest.param("oldest", "", marks=pytest.mark.full),
+        ("newest", "keras_on_tensorflow and not full_on_tensorflow"),
+        pytest.param(
+            "newest", "keras_on_tensorflow and full_on_tensorflow", marks=pytest.mark.full
+        ),
+        pytest.param("oldest", "keras_on_tensorflow", marks=pytest.mark.full),
     ],
-    ids=["newest-quick", "newest-rest", "oldest"],
+    ids=["newest", "newest-rest", "oldest"],
 )
-def test_keras(environment, chosen):
-    run_suites([python_with(environment)], "test_keras.py", "-k", chosen)
+def test_keras(environment, markers):
+    run_suites([python_with(environment)], markers)
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    "environment, variables",
-    [
-        ("newest", {}),
-        pytest.param("newest", {"TF_USE_LEGACY_KERAS": 1}, marks=pytest.mark.full),
-        pytest.param("oldest", {}, marks=pytest.mark.full),
-    ],
-    ids=["newest", "tf_keras", "oldest"],
+    "markers",
+    ["tf_keras", pytest.param("keras_on_tensorflow and not tf_keras", marks=pytest.mark.full)],
+    ids=["sample", "rest"],
 )
-def test_keras_against_one_process(environment, variables):
-    suites = ["test_keras_job.py", "test_keras_differential.py"]
-    run_suites([python_with(environment)], *suites, **variables)
-
-
-@pytest.mark.unsanitized
-@pytest.mark.parametrize(
-    "chosen", ["global_batch and True-adam", pytest.param("", marks=pytest.mark.full)]
-)
-def test_tf_keras(chosen):
-    run_suites([python_with("newest")], "test_keras.py", "-k", chosen, TF_USE_LEGACY_KERAS=1)
+def test_tf_keras(markers):
+    run_suites([python_with("newest")], markers, TF_USE_LEGACY_KERAS=1)
 
 
 def example(name, *arguments):
     return launch(3, python_with("newest"), EXAMPLES / name, *arguments)
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_the_keras_example_learns():
     assert figures("val_accuracy", example("keras_fit.py"))[-1] > 0.83

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from harness import ROUNDEL, run, succeed
+from harness import BUILD, ROUNDEL, run, succeed
 from pythons import EXAMPLES, VARIABLES, figures, launch, python_with, run_suites
 from ranks import run_job
 
@@ -14,21 +14,20 @@ each_torch = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.long
 @each_torch
 def test_the_suites(torch):
-    # PyTorch 2.1 drops all step hooks once anything is compiled, which the loops do.
-    suites = "ops", "training", "replicas", "loops", "differential", "backend"
-    files = [f"test_torch_{each}.py" for each in suites]
-    if torch == "torch-newest":
-        files += ["test_torch_keras.py", "test_keras_job.py", "test_keras_differential.py"]
-    run_suites([python_with(torch)], *files, "test_signatures.py", KERAS_BACKEND="torch")
+    markers = "torch or keras_on_torch" if torch == "torch-newest" else "torch"
+    run_suites([python_with(torch)], markers, KERAS_BACKEND="torch")
 
 
 @pytest.mark.gpu
 def test_cuda_tensors():
+    if not (BUILD / "python").exists():
+        pytest.skip(f"{BUILD} has no Python package")
     if run(sys.executable, "-c", "import torch; assert torch.cuda.is_available()").returncode:
         pytest.skip(f"{sys.executable} has no PyTorch for CUDA")
-    run_suites([sys.executable], "test_torch_cuda.py", CUDA_VISIBLE_DEVICES=0)
+    run_suites([sys.executable], "gpu", CUDA_VISIBLE_DEVICES=0)
 
 
 def torchrun(python, size):

@@ -13,6 +13,8 @@ from helps import commands, flags_of
 from scenarios import scenario_job
 from status import ready
 
+pytestmark = pytest.mark.no_tsan
+
 RELEASED = SOURCE / "tests" / "released"
 BENCHMARKS = {
     "sweep": "allreduce -e 1K",

@@ -45,8 +45,12 @@ class Outcome(NamedTuple):
 
 
 def case(environment, program, *frameworks, marks=()):
-    marks = [*marks, *[pytest.mark.unsanitized] * bool(frameworks)]
-    return pytest.param((environment, program, frameworks), id=environment or program, marks=marks)
+    name = environment or program
+    # The tests of one outcome go to one worker, which runs the job once.
+    marks = [*marks, pytest.mark.xdist_group(f"released-{name}")]
+    if frameworks:
+        marks.append(pytest.mark.unsanitized)
+    return pytest.param((environment, program, frameworks), id=name, marks=marks)
 
 
 @pytest.fixture(

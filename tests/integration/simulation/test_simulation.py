@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 from harness import BIN, SOURCE, run, succeed
 
+pytestmark = [pytest.mark.no_asan, pytest.mark.no_tsan, pytest.mark.quick]
+
 # More than the table of names holds.
 MANY_NAMES = 70_000
 TABLE_COLUMNS = [

@@ -7,7 +7,6 @@ import re
 import tempfile
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
 from harness import SOURCE, succeed
 
 RELEASES = sorted(path.parent for path in (SOURCE / "tests" / "released").glob("*/abi.txt"))
@@ -107,6 +106,9 @@ def describe(include):
     lines = [f"#include <roundel/{path.name}>" for path in headers]
     for name in re.findall(r"(?m)^ROUNDEL_API [^(;]*?\b(roundel_\w+)[(;]", text):
         lines.append(f"__typeof__({name}) *address_of_{name};")
+
+    # `scripts/test --gpu` collects every test, on a machine that may lack this package.
+    from elftools.elf.elffile import ELFFile
 
     with tempfile.TemporaryDirectory() as folder:
         source, probe = Path(folder, "probe.c"), Path(folder, "probe.so")

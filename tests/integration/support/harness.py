@@ -15,6 +15,8 @@ TIMEOUT = 120
 
 LAUNCHER_PREFIXES = ("ROUNDEL_", "MASTER_", "OMPI_", "PMI", "SLURM_", "LOCAL_", "TF_CONFIG")
 LAUNCHER_PREFIXES += ("HOROVOD_", "GLOO_", "TORCHELASTIC_")
+# A suite that a test starts may skip what its version of a framework lacks, even under TEST_STRICT.
+NOT_INHERITED = ("RANK", "WORLD_SIZE", "TEST_STRICT")
 
 
 def environment(**variables):
@@ -22,7 +24,7 @@ def environment(**variables):
     clean = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(LAUNCHER_PREFIXES) and name not in ("RANK", "WORLD_SIZE")
+        if not name.startswith(LAUNCHER_PREFIXES) and name not in NOT_INHERITED
     }
     return clean | {name: str(value) for name, value in variables.items()}
 

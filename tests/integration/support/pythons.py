@@ -16,7 +16,6 @@ TIMEOUT = 900
 
 VARIABLES = {
     "PYTHONPATH": BUILD / "python",
-    "PYTHONDONTWRITEBYTECODE": 1,
     "TF_CPP_MIN_LOG_LEVEL": 2,
     "TF_NUM_INTRAOP_THREADS": 1,
     "OMP_NUM_THREADS": 1,
@@ -54,10 +53,11 @@ def launch(size, *command, cwd=None, **variables):
     return "\n".join(re.findall(r"(?m)^\[0\] (.*)", result.stdout))
 
 
-def run_suites(python, *arguments, **variables):
+def run_suites(python, markers, **variables):
+    """Runs the tests of tests/python that the expression selects, on three ranks."""
     # A rank that stops at its first failure ends the job, so the others do not wait for it.
     flags = ["-q", "-x", "-rs", "-p", "no:cacheprovider", "--disable-warnings"]
-    output = launch(3, *python, "-m", "pytest", *flags, *arguments, cwd=SUITES, **variables)
+    output = launch(3, *python, "-m", "pytest", *flags, "-m", markers, ".", cwd=SUITES, **variables)
     assert re.search(r"\d+ passed", output), output
     for line in re.findall(r"SKIPPED.*", output):
         warnings.warn(line, stacklevel=1)

@@ -31,7 +31,9 @@ def run_scenario(size, *words, modules=WITH_NCCL, **variables):
     return run_job(size, "double_scenario", *words, ROUNDEL_MODULES=modules, **variables)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 4, pytest.param(5, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "size", [3, 1, 4, *(pytest.param(size, marks=pytest.mark.full) for size in (2, 5))]
+)
 def test_nccl_conforms(size):
     conform(size, size, ROUNDEL_MODULES=WITH_NCCL, ROUNDEL_TRANSPORT="nccl")
 
@@ -40,6 +42,8 @@ def test_an_op_group_may_mix_host_and_device_memory():
     run_scenario(3, "mixed_unit")
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 def test_blocking_communicators_conform():
     conform(2, 6, ROUNDEL_MODULES=WITH_NCCL, NCCL_COMM_BLOCKING=1)
 
@@ -61,6 +65,8 @@ def test_sharing_a_device_is_an_error_where_nccl_was_asked_for():
         assert "rank 0" in output and "rank 2" in output and "use the same device" in output
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 def test_the_module_without_nccl_conforms():
     assert "has no NCCL" in conform(2, 9, ROUNDEL_MODULES=WITHOUT_NCCL)
 

@@ -30,6 +30,8 @@ def test_the_example_builds_against_the_installed_headers_and_conforms(tmp_path)
     conform(3, build / "unix.so", seed=1)
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
 @pytest.mark.parametrize(
     "size", [4, *(pytest.param(size, marks=pytest.mark.full) for size in (1, 2, 7))]
 )

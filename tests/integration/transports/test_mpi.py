@@ -10,10 +10,13 @@ from namespaces import INTERFACE, address, network, tool, write_remote_shell
 from pythons import ENVIRONMENTS
 from ranks import HOST, run_job
 
-pytestmark = pytest.mark.skipif(
-    "ROUNDEL_SANITIZE:STRING=thread" in (BUILD / "CMakeCache.txt").read_text(),
-    reason="ThreadSanitizer cannot see how MPI's own threads synchronise",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        "ROUNDEL_SANITIZE:STRING=thread" in (BUILD / "CMakeCache.txt").read_text(),
+        reason="ThreadSanitizer cannot see how MPI's own threads synchronise",
+    ),
+    pytest.mark.no_tsan,
+]
 
 SMALL_CALLS = BUILD / "lib" / "small_calls"
 JOINED = re.compile(r"has joined: ranks \d+, hosts (\d+), transport (.*), algorithm (\w+)")
@@ -179,6 +182,7 @@ def spread(tmp_path_factory):
         yield keywords
 
 
+@pytest.mark.no_asan
 @pytest.mark.parametrize(
     "counts, links",
     [

@@ -6,6 +6,8 @@ import signal
 import pytest
 from ranks import HOST, Job, each_transport, run_job
 
+pytestmark = pytest.mark.quick
+
 SUBJECT = 'roundel: allreduce "dense_1/kernel"'
 ODD = f"rank 2 ({HOST}) gave"
 REST = "ranks 0-1, 3 gave"

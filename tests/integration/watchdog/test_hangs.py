@@ -14,6 +14,8 @@ from namespaces import SpreadJob, network
 from ranks import Job, each_transport
 from scenarios import assert_says, rank_named, run_scenario
 
+pytestmark = pytest.mark.no_asan
+
 TIMEOUT = 2
 
 

@@ -9,6 +9,8 @@ from ranks import HOST, each_transport
 from scenarios import scenario_job
 from status import ranks_of, ready
 
+pytestmark = pytest.mark.no_asan
+
 HOSTILE = r'barrier "a\x09b\x0a\x1b[2J"'
 
 
