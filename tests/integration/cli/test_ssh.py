@@ -94,9 +94,13 @@ class Running:
             f"[{rank}] {word}\n" for rank in range(4)
         ]
 
-    def processes(self, having=""):
+    def environments(self, having=""):
+        """By process id. A process that is in the middle of exec() shows none."""
         wanted = [f"MARK={self.mark}".encode(), having.encode()]
-        return [pid for pid, all in read_each_process("environ") if all and each_in(wanted, all)]
+        return {pid: text for pid, text in read_each_process("environ") if each_in(wanted, text)}
+
+    def processes(self, having=""):
+        return list(self.environments(having))
 
     def parent_of_rank(self, rank):
         stats = dict(read_each_process("stat"))
@@ -193,8 +197,7 @@ def test_the_program_may_be_in_a_folder_with_any_name(cluster, tmp_path):
 
 def test_the_secret_is_on_no_command_line(cluster):
     with Running(cluster, FAMILY) as job:
-        environments = dict(read_each_process("environ"))
-        ranks = [environments[pid] for pid in job.processes("\0LOCAL_RANK=")]
+        ranks = job.environments("\0LOCAL_RANK=").values()
         [secret] = {re.search(rb"ROUNDEL_SECRET=(\w+)", each)[1] for each in ranks}
         assert not any(secret in line for _, line in read_each_process("cmdline"))
 
@@ -327,7 +330,7 @@ def test_the_first_failure_is_reported_with_its_host_and_the_rest_are_stopped(cl
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda each: each.name)
 def test_no_process_outlives_the_launcher_on_any_host(cluster, number):
     with Running(cluster, FAMILY, "--grace", 0.2) as job:
-        assert len(job.processes("\0LOCAL_RANK=")) >= 8
+        wait_until(lambda: len(job.processes("\0LOCAL_RANK=")) >= 8, [])
         job.process.send_signal(number)
         assert job.finish()[0] in (128 + number, -number)
         job.wait_until_gone()

@@ -35,7 +35,7 @@ def test_portable_kernels_vectorise_on_arm_and_give_the_same_bits(tmp_path):
         *["-ffp-contract=off", "-fopenmp-simd", "-fno-trapping-math"],
         *(f"-I{SOURCE / folder}" for folder in ["include", "core", "support", "tests/support"]),
         *(SOURCE / "core/kernels").glob("*.c"),
-        *(SOURCE / name for name in ["core/model/vocabulary.c", "tests/support/reference.c"]),
+        *(SOURCE / name for name in ["core/model/traits.c", "tests/support/reference.c"]),
         *[SOURCE / "tests/unit/kernels.c", "-lm", "-o", program],
     )
     assert "portable passed" in succeed(*(["qemu-aarch64"] if cross else []), program)
