@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Python environments with the frameworks, for the tests and benchmarks. It goes after common.sh.
+# Environments with the frameworks and MPI, for the tests and benchmarks. It goes after common.sh.
 
 # make_environment NAME [PACKAGE...] makes build/environments/NAME from
 # tests/python/requirements-NAME.txt. The packages are added without their dependencies.
@@ -62,4 +62,12 @@ make_newest_torch_environment() {
 
 make_oldest_torch_environment() {
     make_torch_environment torch-oldest python=3.9 'pytorch=2.1*=cpu*' 'numpy<2' pytest
+}
+
+make_open_mpi_5_environment() {
+    if find_conda >/dev/null; then
+        make_conda_environment openmpi5 openmpi=5
+    else
+        warn "Open MPI 5 needs micromamba, mamba or conda, so its tests will be skipped"
+    fi
 }
