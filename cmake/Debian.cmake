@@ -28,7 +28,7 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "roundel-mpi, roundel-cuda, openssh-clien
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its headers, and the roundel program.")
 set(CPACK_DEBIAN_MPI_DESCRIPTION "The module that lets Roundel use MPI.")
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The modules that let Roundel use CUDA and NCCL.")
-# NVIDIA's package gives shlibdeps nothing to go by, and the cuda module works without it.
+# It is loaded at run time, and the cuda module works without it.
 set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS libnccl2)
 foreach(component MPI CUDA)
     set(CPACK_DEBIAN_${component}_PACKAGE_DEPENDS "roundel (= ${PROJECT_VERSION})")

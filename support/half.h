@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /* A function for the host and for CUDA kernels alike. */
-#ifdef __CUDACC__
-#define EVERYWHERE static __host__ __device__ __forceinline__
+#if defined(__CUDACC__) || defined(__CUDA__)
+#define EVERYWHERE static inline __attribute__((host, device, always_inline))
 #else
 #define EVERYWHERE static inline
 #endif

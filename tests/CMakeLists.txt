@@ -47,7 +47,8 @@ endfunction()
 
 if(ROUNDEL_HAS_NCCL)
     add_subdirectory(doubles)
-    add_device_programs(double cuda_double scenarios/device_double.c)
+    add_device_programs(double cuda_double scenarios/device_double.c
+                        scenarios/device_resources.c scenarios/device_streams.c)
     add_dependencies(double_conformance double_modules)
     add_dependencies(double_scenario double_modules)
     add_device_programs(device CUDA::cudart)

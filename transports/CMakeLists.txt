@@ -21,24 +21,30 @@ if(ROUNDEL_MPI AND MPI_C_FOUND)
     roundel_add_installed_module(mpi mpi roundel_mpi_sources MPI::MPI_C)
 endif()
 
-# The C parts are apart from the kernel and the libraries, so that tests can link them to others.
-function(roundel_add_device_objects target)
-    add_library(${target} OBJECT ${ARGN})
-    target_include_directories(${target} PUBLIC .)
-    target_link_libraries(${target} PUBLIC roundel_module_support roundel_cuda_headers)
-endfunction()
-
-if(ROUNDEL_HAS_CUDA)
-    roundel_add_device_objects(roundel_cuda_objects
-        cuda/copies.c cuda/device.c cuda/fences.c cuda/link.c cuda/nvtx.c)
-    roundel_add_device_objects(roundel_cuda_entry cuda/cuda.c)
-    roundel_add_installed_module(cuda cuda roundel_cuda_objects roundel_cuda_entry
-                                 CUDA::cudart_static)
+if(ROUNDEL_CUDA)
+    add_library(roundel_cuda_objects OBJECT cuda/copies.c cuda/device.c cuda/fences.c cuda/link.c
+                                            cuda/nvtx.c)
+    target_include_directories(roundel_cuda_objects PUBLIC .)
+    target_link_libraries(roundel_cuda_objects PUBLIC roundel_module_support)
+    if(NVTX_INCLUDE_DIR)
+        target_include_directories(roundel_cuda_objects SYSTEM PRIVATE "${NVTX_INCLUDE_DIR}")
+        target_compile_definitions(roundel_cuda_objects PRIVATE HAS_NVTX)
+    endif()
+    roundel_add_installed_module(cuda cuda roundel_cuda_objects)
+    target_sources(roundel_cuda PRIVATE cuda/cuda.c)
 endif()
-if(ROUNDEL_HAS_NCCL)
-    roundel_add_device_objects(roundel_nccl_objects
-        nccl/communicators.c nccl/in_flight.c nccl/launch.c nccl/nccl.c nccl/plan.c nccl/teams.c
-        nccl/watchdog.c nccl/wire_format.c)
-    roundel_add_installed_module(nccl cuda roundel_cuda_objects roundel_nccl_objects NCCL::nccl)
-    target_sources(roundel_nccl PRIVATE cuda/kernel.cu)
+
+if(ROUNDEL_PTX_COMMAND)
+    set(embed "${PROJECT_SOURCE_DIR}/cmake/EmbedText.cmake")
+    add_custom_command(OUTPUT kernel.ptx kernel_ptx.c
+        COMMAND ${ROUNDEL_PTX_COMMAND} "-I${PROJECT_SOURCE_DIR}/support"
+                "${CMAKE_CURRENT_SOURCE_DIR}/nccl/kernel.cu" -o kernel.ptx
+        COMMAND "${CMAKE_COMMAND}" -DINPUT=kernel.ptx -DOUTPUT=kernel_ptx.c -DNAME=kernel_ptx -P "${embed}"
+        DEPENDS nccl/kernel.cu nccl/moves.h ../support/half.h "${embed}" VERBATIM)
+    add_library(roundel_nccl_objects OBJECT
+        nccl/communicators.c nccl/in_flight.c nccl/library.c nccl/nccl.c nccl/packer.c nccl/plan.c
+        nccl/teams.c nccl/watchdog.c nccl/wire_format.c nccl/workspace.c kernel_ptx.c)
+    target_link_libraries(roundel_nccl_objects PUBLIC roundel_cuda_objects)
+    roundel_add_installed_module(nccl cuda roundel_cuda_objects roundel_nccl_objects)
+    target_sources(roundel_nccl PRIVATE nccl/launch.c)
 endif()

@@ -121,6 +121,7 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .inspect = inspect,
         .await = await,
         .wait = roundel_wait,
+        .wait_on_stream = submit_wait_on_stream,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -156,7 +156,7 @@ int roundel_test(const roundel_request *request)
            !group_is_own(request->group);
 }
 
-roundel_status roundel_wait(roundel_request *request)
+roundel_status submit_wait_on_stream(request *request, void *stream)
 {
     if (request == NULL)
         return refuse("roundel_wait: request is NULL");
@@ -168,9 +168,16 @@ roundel_status roundel_wait(roundel_request *request)
         progress_wait(request->group->progress, request, INFINITY);
     }
 
+    request->device.stream = stream;
+
     roundel_status status = take_result(request);
     free(request);
     return status;
+}
+
+roundel_status roundel_wait(roundel_request *request)
+{
+    return submit_wait_on_stream(request, request != NULL ? request->device.stream : NULL);
 }
 
 roundel_status submit_and_wait(roundel_group *group, request *request)

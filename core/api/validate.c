@@ -155,6 +155,11 @@ static roundel_status take_buffers(request *out, const roundel_op *op, int rank,
     return ROUNDEL_OK;
 }
 
+enum {
+    CUDA_STREAM_PER_THREAD = 2,
+    WORKSPACE_ALIGNMENT = 256
+};
+
 static roundel_status take_memory(request *out, const roundel_op *op, roundel_fault *fault)
 {
     if (op->memory == ROUNDEL_MEMORY_HOST) {
@@ -166,13 +171,25 @@ static roundel_status take_memory(request *out, const roundel_op *op, roundel_fa
     if (op->memory != ROUNDEL_MEMORY_CUDA)
         return invalid(fault, "memory is %d, which is not a roundel_memory", (int)op->memory);
 
+    if ((uintptr_t)op->workspace % WORKSPACE_ALIGNMENT != 0)
+        return invalid(fault, "workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
+
+    /* That handle is another stream on the threads that run callbacks and allocators. */
+    bool is_per_thread = (uintptr_t)op->stream == CUDA_STREAM_PER_THREAD;
+    if (is_per_thread && op->allocate != NULL && !op->allocator_is_ordered)
+        return invalid(fault,
+                       "stream is cudaStreamPerThread, which the allocator's thread cannot "
+                       "follow; give a stream that was created, or set allocator_is_ordered");
+
     /* Only the sequencer can give a device's work one order across all process sets. */
     out->ordered = false;
     out->signature.params.memory = op->memory;
     out->device = (device_state){.ordinal = op->device,
-                                 .stream_ordered = op->stream_ordered != 0,
+                                 .stream_ordered = op->stream_ordered != 0 && !is_per_thread,
+                                 .allocator_is_ordered = op->allocator_is_ordered != 0,
                                  .stream = op->stream,
-                                 .ready_event = op->ready_event};
+                                 .ready_event = op->ready_event,
+                                 .workspace = op->workspace};
     return ROUNDEL_OK;
 }
 

@@ -27,9 +27,22 @@ void backend_note_submitted(backend *self, const request_queue *submitted)
     }
 }
 
+/* A team costs the transport time and device memory. So a send goes within the whole job's if that
+ * is connected, and otherwise both directions of a pair have one. */
+static scope_id scope_of(const backend *self, const batch *batch)
+{
+    const device_team *everyone = device_teams_find(&self->teams, ROUNDEL_ALL_RANKS);
+
+    if (!collective_traits_of(batch_params(batch)->collective)->has_peer)
+        return batch->requests.head->key.scope;
+    if (everyone != NULL && everyone->has_run && DEVICE_HAS(self->device, sends))
+        return ROUNDEL_ALL_RANKS;
+    return scope_of_pair(batch->team->members[0], batch->team->members[1]);
+}
+
 static device_team *team_of(const backend *self, const batch *batch)
 {
-    return device_teams_find(&self->teams, batch->requests.head->key.scope);
+    return device_teams_find(&self->teams, scope_of(self, batch));
 }
 
 /* A transport's own collectives */
@@ -49,6 +62,24 @@ static int run_task(batch *batch, roundel_fault *fault)
     return result;
 }
 
+static void address_to_device_team(backend *self, const batch *batch, roundel_task *task)
+{
+    const team *pair = batch->team;
+    const team *everyone = self->config.everyone;
+    device_team *chosen = team_of(self, batch);
+
+    if (chosen->scope == ROUNDEL_ALL_RANKS && task->team != ROUNDEL_ALL_RANKS) {
+        task->collective = task->root == task->own ? ROUNDEL_SEND : ROUNDEL_RECEIVE;
+        task->members = everyone->members;
+        task->member_count = everyone->size;
+        task->own = everyone->index;
+        task->root = pair->members[1 - pair->index];
+    }
+    task->team = chosen->scope;
+    task->invitation = &chosen->invitation;
+    chosen->has_run = true;
+}
+
 static bool hand_off(batch *batch, roundel_collective collective, const piece *inputs,
                      const piece *outputs, size_t width)
 {
@@ -61,7 +92,7 @@ static bool hand_off(batch *batch, roundel_collective collective, const piece *i
     task->outputs = outputs;
     task->width = width;
     if (is_device_route(self)) {
-        task->invitation = &team_of(self, batch)->invitation;
+        address_to_device_team(self, batch, task);
     } else if (collective_traits_of(collective)->reduces) {
         host_arithmetic_init(&self->arithmetic, batch);
         task->arithmetic = &self->arithmetic.table;
@@ -79,12 +110,12 @@ static bool place_on_device(batch *batch, request *owner, piece place, char **ou
     return true;
 }
 
-static void fail_for_obstacle(const backend *self, batch *batch, const roundel_fault *obstacle)
+static void fail_unsupported(const backend *self, batch *batch, const roundel_fault *unsupported)
 {
     roundel_fault why;
 
-    fault_set(&why, obstacle->status, "ROUNDEL_TRANSPORT asks for %s, but %s",
-              self->device->transport.name, obstacle->message);
+    fault_set(&why, unsupported->status, "ROUNDEL_TRANSPORT asks for %s, but %s",
+              self->device->transport.name, unsupported->message);
     EACH_REQUEST (batch)
         request_fail(each, why.status, why.message);
 }
@@ -93,16 +124,16 @@ static void fail_for_obstacle(const backend *self, batch *batch, const roundel_f
 static bool run_for_team(backend *self, batch *batch, pass *out)
 {
     const op_params *params = batch_params(batch);
-    const roundel_fault *obstacle = &team_of(self, batch)->obstacle;
+    const roundel_fault *unsupported = &team_of(self, batch)->unsupported;
     bool is_pair = collective_traits_of(params->collective)->has_peer;
 
-    if (obstacle->status != ROUNDEL_OK && self->config.device_use == DEVICE_ALWAYS) {
-        fail_for_obstacle(self, batch, obstacle);
+    if (unsupported->status != ROUNDEL_OK && self->config.device_use == DEVICE_ALWAYS) {
+        fail_unsupported(self, batch, unsupported);
         return true;
     }
     if (!task_describe(&self->task, batch, is_pair ? ROUNDEL_BROADCAST : params->collective))
         return false;
-    if (obstacle->status != ROUNDEL_OK || !device_calls(self->device)->serves(&self->task))
+    if (unsupported->status != ROUNDEL_OK || !device_calls(self->device)->serves(&self->task))
         return staging_begin(&self->staging, self->device, batch);
 
     self->route = &self->routes->by[ROUTE_BACKEND];
@@ -134,19 +165,19 @@ static bool share_invitation(batch *batch, pass *out)
            move_gather_evenly(batch, out, batch->state, sizeof(roundel_card));
 }
 
-static void log_choice(const backend *self, const team *team, const roundel_fault *obstacle)
+static void log_choice(const backend *self, const team *team, const roundel_fault *unsupported)
 {
     const options *options = self->config.options;
 
     if (options == NULL || team->index > 0)
         return;
-    if (obstacle->status == ROUNDEL_OK)
+    if (unsupported->status == ROUNDEL_OK)
         log_line(options, LOG_INFO,
                  "device tensors of %d ranks use %s, as each has a device of its own", team->size,
                  self->device->transport.name);
     else if (self->config.device_use != DEVICE_ALWAYS)
         log_line(options, LOG_WARNING, "device tensors go through host memory, because %s",
-                 obstacle->message);
+                 unsupported->message);
 }
 
 static bool after_reports(batch *batch, pass *out)
@@ -158,13 +189,13 @@ static bool after_reports(batch *batch, pass *out)
     if (!device_reports_are_complete(batch->state, count))
         return staging_begin(&self->staging, self->device, batch);
 
-    const device_team *team = device_teams_add(&self->teams, batch->requests.head->key.scope,
-                                               batch->state, count, batch->topology);
+    const device_team *team =
+        device_teams_add(&self->teams, scope_of(self, batch), batch->state, count, batch->topology);
     if (team == NULL)
         return false;
-    log_choice(self, batch->team, &team->obstacle);
-    return team->obstacle.status == ROUNDEL_OK ? share_invitation(batch, out)
-                                               : run_for_team(self, batch, out);
+    log_choice(self, batch->team, &team->unsupported);
+    return team->unsupported.status == ROUNDEL_OK ? share_invitation(batch, out)
+                                                  : run_for_team(self, batch, out);
 }
 
 static bool begin_on_device(batch *batch, pass *out)
@@ -209,7 +240,7 @@ static bool remove_set_on_device(batch *batch, pass *out)
     (void)out;
     if (team == NULL)
         return true;
-    if (team->obstacle.status == ROUNDEL_OK) {
+    if (team->unsupported.status == ROUNDEL_OK) {
         self->route = &self->routes->by[ROUTE_BACKEND];
         batch->pending_call = forget_set;
     }

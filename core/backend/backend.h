@@ -14,6 +14,7 @@ typedef struct backend_config {
     /* These two are the same on every rank. The first is ROUNDEL_ALGORITHM=native. */
     bool runs_host_collectives;
     device_use device_use;
+    const team *everyone;
     /* For warnings. May be NULL. */
     const options *options;
 } backend_config;

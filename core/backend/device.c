@@ -40,6 +40,8 @@ roundel_status device_admit_request(const device *self, const request *first, re
         (check_buffer(self, "input", each->input, fault) != ROUNDEL_OK ||
          (has_own_output && check_buffer(self, "output", each->output, fault) != ROUNDEL_OK)))
         return fault->status;
+    if (each == first && check_buffer(self, "workspace", state->workspace, fault) != ROUNDEL_OK)
+        return fault->status;
 
     state->opened = self;
     state->range = device_begin_range(
@@ -61,8 +63,9 @@ void *device_admit_result(request *owner, roundel_piece place)
     if (place.data == NULL || owner->allocate == NULL)
         return place.data;
     if (check_buffer(self, "the allocator's memory", place.data, &why) == ROUNDEL_OK &&
-        device_calls(self)->fence(self->link, state->stream, NULL,
-                                  &state->fences[FENCE_OF_ALLOCATION], &why) == ROUNDEL_OK)
+        (state->allocator_is_ordered ||
+         device_calls(self)->fence(self->link, state->stream, NULL,
+                                   &state->fences[FENCE_OF_ALLOCATION], &why) == ROUNDEL_OK))
         return place.data;
     request_fail(owner, why.status, why.message);
     return NULL;

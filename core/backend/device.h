@@ -2,6 +2,7 @@
 #ifndef BACKEND_DEVICE_H
 #define BACKEND_DEVICE_H
 
+#include "macros.h"
 #include "model/request.h"
 
 /* Once it is open, it never changes. */
@@ -16,6 +17,11 @@ static inline const roundel_device *device_calls(const device *self)
 {
     return self->transport.device;
 }
+
+/* For the entries that a module may have been built without. */
+#define DEVICE_HAS(self, entry)                                                                    \
+    (device_calls(self)->struct_size >= SIZE_THROUGH(roundel_device, entry) &&                     \
+     device_calls(self)->entry)
 
 /* Checks a request's buffers, and fences it. An op group's `first` request runs first, so its fence
  * serves the others on the same stream. */

@@ -56,6 +56,7 @@ static roundel_status open_device(device_manager *self, int ordinal, roundel_fau
         .timeout = self->options->timeout,
         .start_timeout = self->options->start_timeout,
         .device = ordinal,
+        .stall_timeout = self->options->stall_timeout,
     };
 
     *opened = (device){.ordinal = ordinal};

@@ -39,18 +39,18 @@ static int compare_reports(const void *left, const void *right)
     return order != 0 ? order : a->rank - b->rank;
 }
 
-static void find_obstacle(device_report *all, int count, const topology *topology,
-                          roundel_fault *obstacle)
+static void check_reports(device_report *all, int count, const topology *topology,
+                          roundel_fault *unsupported)
 {
     qsort(all, (size_t)count, sizeof *all, compare_reports);
-    for (int i = 0; i < count && obstacle->status == ROUNDEL_OK; i++) {
+    for (int i = 0; i < count && unsupported->status == ROUNDEL_OK; i++) {
         rank_label label = topology_label(topology, all[i].rank);
 
         if (!all[i].has_collectives)
-            fault_set(obstacle, ROUNDEL_ERROR_INVALID,
+            fault_set(unsupported, ROUNDEL_ERROR_INVALID,
                       "%s has no NCCL; `roundel info` there says why", label.string);
         else if (i > 0 && memcmp(&all[i - 1].card, &all[i].card, sizeof all->card) == 0)
-            fault_set(obstacle, ROUNDEL_ERROR_INVALID, "%s and %s use the same device",
+            fault_set(unsupported, ROUNDEL_ERROR_INVALID, "%s and %s use the same device",
                       topology_label(topology, all[i - 1].rank).string, label.string);
     }
 }
@@ -60,7 +60,7 @@ device_team *device_teams_add(device_teams *self, scope_id scope, device_report 
 {
     device_team team = {.scope = scope};
 
-    find_obstacle(all, count, topology, &team.obstacle);
+    check_reports(all, count, topology, &team.unsupported);
     return array_push(self, team) ? array_last(self) : NULL;
 }
 

@@ -18,8 +18,10 @@ typedef struct device_report {
 typedef struct device_team {
     scope_id scope;
     /* Why the transport cannot serve them. Its status is ROUNDEL_OK if it can. */
-    roundel_fault obstacle;
+    roundel_fault unsupported;
     roundel_card invitation;
+    /* The transport has been given one of its tasks, and so has connected the members. */
+    bool has_run;
 } device_team;
 
 /* All zeros is empty. A pointer to a team lasts until the next change. */

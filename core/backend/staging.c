@@ -3,104 +3,233 @@
 #include <stdlib.h>
 
 #include "collectives/collectives.h"
-#include "task.h"
+
+enum {
+    /* A copy of this takes several times as long as handing it to the transport's thread. */
+    WINDOW_BYTES = 4 << 20,
+    POOL_BYTES = 32 << 20
+};
 
 void staging_free(staging *self)
 {
-    free(self->on_device.items);
-    free(self->on_host.items);
+    copy_list_free(&self->uploads);
+    copy_list_free(&self->downloads);
+    if (!self->is_pool_pinned)
+        free(self->pool.data);
 }
 
-static void clear_copies(staging *self)
-{
-    self->on_device.count = 0;
-    self->on_host.count = 0;
-}
-
-static bool add_copy(staging *self, piece on_device, void *on_host)
-{
-    return on_device.data == NULL || on_device.bytes == 0 ||
-           (array_push(&self->on_device, on_device) &&
-            array_push(&self->on_host, (piece){on_host, on_device.bytes}));
-}
-
-static int download(batch *batch, roundel_fault *fault)
+/* The upload comes first, since it frees the memory that the download fills. */
+static int make_copies(batch *batch, roundel_fault *fault)
 {
     staging *self = batch->hooks.context;
+    int result = copy_list_upload(&self->uploads, self->device, fault);
 
-    return device_calls(self->device)->download(self->device->link, &self->task, fault);
+    return result > 0 ? copy_list_download(&self->downloads, self->device, fault) : result;
 }
 
-static int upload(batch *batch, roundel_fault *fault)
-{
-    staging *self = batch->hooks.context;
+/* In windows */
 
-    return device_calls(self->device)->upload(self->device->link, &self->task, fault);
+static bool goes_in_windows(const op_params *params)
+{
+    const collective_traits *traits = collective_traits_of(params->collective);
+
+    return !traits->reshapes && params->reduction != ROUNDEL_ADASUM;
 }
 
-/* It runs even with nothing to copy, since the rest of a grouped submit relies on its fences. */
-static bool start_copies(staging *self, batch *batch, pending_call *copy, const piece *from,
-                         const piece *to)
+/* The part of one tensor that lies in one window. */
+typedef struct overlap {
+    request *owner;
+    int64_t in_tensor;
+    int64_t in_window;
+    int64_t bytes;
+    char *on_host;
+} overlap;
+
+typedef bool overlap_visitor(staging *self, pass *out, overlap part);
+
+static bool visit_window(staging *self, batch *batch, pass *out, int64_t window,
+                         overlap_visitor *visit)
 {
-    if (self->device == NULL)
-        return true;
-    if (!task_describe(&self->task, batch, ROUNDEL_BROADCAST))
-        return false;
-    self->task.width = self->on_host.count;
-    self->task.inputs = from;
-    self->task.outputs = to;
-    batch->pending_call = copy;
+    char *memory = offset_by(self->pool.data, window % 2 * WINDOW_BYTES);
+    int64_t position = -window * WINDOW_BYTES;
+
+    EACH_REQUEST (batch) {
+        int64_t start = MAX(position, 0);
+        int64_t end = MIN(position + request_bytes(each), WINDOW_BYTES);
+        overlap part = {each, start - position, start, end - start, NULL};
+
+        position += request_bytes(each);
+        if (part.bytes <= 0)
+            continue;
+        part.on_host = offset_by(memory, start);
+        if (!visit(self, out, part))
+            return false;
+    }
     return true;
+}
+
+static bool is_broadcast(const request *self)
+{
+    return !traits_of(&self->signature)->reduces;
+}
+
+static bool is_root(const request *self)
+{
+    return self->signature.params.root == self->team->rank;
+}
+
+static bool add_download(staging *self, pass *out, overlap part)
+{
+    (void)out;
+    return (is_broadcast(part.owner) && !is_root(part.owner)) ||
+           copy_list_add(&self->downloads,
+                         (piece){offset_by(part.owner->input, part.in_tensor), part.bytes},
+                         part.on_host);
+}
+
+static bool add_to_views(staging *self, pass *out, overlap part)
+{
+    const request *owner = part.owner;
+
+    (void)self;
+    return view_add(&out->input, part.in_window, owner->input != NULL ? part.on_host : NULL,
+                    part.bytes) &&
+           (owner->signature.params.collective == ROUNDEL_SEND ||
+            view_add(&out->output, part.in_window, owner->output != NULL ? part.on_host : NULL,
+                     part.bytes));
+}
+
+static bool add_upload(staging *self, pass *out, overlap part)
+{
+    const request *owner = part.owner;
+
+    (void)out;
+    return (is_broadcast(owner) && is_root(owner) && owner->output == owner->input) ||
+           copy_list_add(&self->uploads,
+                         (piece){offset_by(owner->output, part.in_tensor), part.bytes},
+                         part.on_host);
+}
+
+/* The first download runs even with nothing to copy, since the rest of a grouped submit relies on
+ * its fences. */
+static bool advance_windows(batch *batch, pass *out)
+{
+    staging *self = batch->hooks.context;
+    int64_t count = DIVIDE_UP(self->batch_bytes, WINDOW_BYTES);
+    int64_t next = self->window++;
+
+    batch->next = next <= count ? advance_windows : NULL;
+    batch->pending_call = make_copies;
+    batch->call_runs_beside_pass = true;
+    if (next >= 2 && !(visit_window(self, batch, out, next - 2, add_upload) &&
+                       copy_list_seal(&self->uploads, batch)))
+        return false;
+    if (next < MAX(count, 1) && !(visit_window(self, batch, out, next, add_download) &&
+                                  copy_list_seal(&self->downloads, batch)))
+        return false;
+    if (next < 1 || next > count)
+        return true;
+    if (!visit_window(self, batch, out, next - 1, add_to_views))
+        return false;
+    schedule_dense(batch, out, MIN(self->batch_bytes - (next - 1) * WINDOW_BYTES, WINDOW_BYTES));
+    return true;
+}
+
+/* Whole */
+
+/* It lasts as long as the batch. NULL if memory ran out. */
+static char *take_host_memory(staging *self, batch *batch, int64_t bytes)
+{
+    int64_t start = self->pool_used;
+
+    if (self->pool.data == NULL || bytes > self->pool.bytes - start)
+        return batch_allocate(batch, bytes, 1);
+    self->pool_used += ROUND_UP(bytes, CACHE_LINE);
+    return (char *)self->pool.data + start;
 }
 
 static bool place_result(batch *batch, request *owner, piece place, char **out)
 {
+    staging *self = batch->hooks.context;
+
     place.data = device_admit_result(owner, place);
-    *out = batch_allocate(batch, place.bytes, 1);
-    return *out != NULL && add_copy(batch->hooks.context, place, *out);
+    *out = take_host_memory(self, batch, place.bytes);
+    return *out != NULL && copy_list_add(&self->uploads, place, *out);
 }
 
-static bool upload_results(batch *batch, pass *out)
+static bool upload_whole(batch *batch, pass *out)
 {
     staging *self = batch->hooks.context;
 
     (void)out;
-    return start_copies(self, batch, upload, self->on_host.items, self->on_device.items);
+    batch->pending_call = make_copies;
+    return copy_list_seal(&self->uploads, batch);
 }
 
 /* An output with the input's shape shares its copy. The others go through place_result(). */
-static bool run_on_host(batch *batch, pass *out)
+static bool run_whole(batch *batch, pass *out)
 {
     staging *self = batch->hooks.context;
 
-    clear_copies(self);
     EACH_REQUEST (batch) {
         piece place = {each->output, request_bytes(each)};
 
         if (traits_of(&each->signature)->reshapes || each->output == NULL)
             continue;
-        each->output =
-            each->input != NULL ? (void *)each->input : batch_allocate(batch, place.bytes, 1);
-        if (each->output == NULL || !add_copy(self, place, each->output))
+        each->output = (void *)each->input;
+        if (!copy_list_add(&self->uploads, place, each->output))
             return false;
     }
-    batch->last = upload_results;
+    batch->last = upload_whole;
     return first_phase_of(batch_params(batch))(batch, out);
+}
+
+static bool download_whole(batch *batch, pass *out)
+{
+    staging *self = batch->hooks.context;
+
+    (void)out;
+    EACH_REQUEST (batch) {
+        piece place = {(void *)each->input, request_bytes(each)};
+        void *copy = place.data != NULL ? take_host_memory(self, batch, place.bytes) : NULL;
+
+        if (place.data != NULL && (copy == NULL || !copy_list_add(&self->downloads, place, copy)))
+            return false;
+        each->input = copy;
+    }
+    batch->pending_call = make_copies;
+    batch->next = run_whole;
+    return copy_list_seal(&self->downloads, batch);
+}
+
+/* Starting */
+
+static int pin_pool(batch *batch, roundel_fault *fault)
+{
+    staging *self = batch->hooks.context;
+
+    return device_calls(self->device)->pin(self->device->link, &self->pool, fault);
+}
+
+static bool make_pool(staging *self, batch *batch)
+{
+    self->pool.bytes = POOL_BYTES;
+    self->is_pool_pinned = DEVICE_HAS(self->device, pin);
+    if (self->is_pool_pinned)
+        batch->pending_call = pin_pool;
+    else
+        self->pool.data = malloc(POOL_BYTES);
+    return self->is_pool_pinned || self->pool.data != NULL;
 }
 
 bool staging_begin(staging *self, const device *device, batch *batch)
 {
     self->device = device;
-    clear_copies(self);
-    batch->hooks = (batch_hooks){.place_result = place_result, .context = self};
-    EACH_REQUEST (batch) {
-        piece place = {(void *)each->input, request_bytes(each)};
-        void *copy = place.data != NULL ? batch_allocate(batch, place.bytes, 1) : NULL;
+    self->pool_used = self->window = self->batch_bytes = 0;
+    EACH_REQUEST (batch)
+        self->batch_bytes += request_bytes(each);
 
-        if (place.data != NULL && (copy == NULL || !add_copy(self, place, copy)))
-            return false;
-        each->input = copy;
-    }
-    batch->next = run_on_host;
-    return start_copies(self, batch, download, self->on_device.items, self->on_host.items);
+    batch->hooks = (batch_hooks){.place_result = place_result, .context = self};
+    batch->next = goes_in_windows(batch_params(batch)) ? advance_windows : download_whole;
+    return device == NULL || self->pool.data != NULL || make_pool(self, batch);
 }

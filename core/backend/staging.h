@@ -1,18 +1,28 @@
-/* Runs a device's batch by way of host memory: its inputs are copied down, it runs as any other
- * batch does, and its results are copied up. */
+/* Runs a device's batch by way of host memory.
+ *
+ * Where each result has its input's shape, the batch goes through in windows: while one travels
+ * between the ranks, the one before is copied up and the one after is copied down. Any other batch
+ * is copied down whole, runs as a host's does, and is copied up. */
 #ifndef BACKEND_STAGING_H
 #define BACKEND_STAGING_H
 
-#include "collectives/batch.h"
-#include "device.h"
+#include "copy_list.h"
 
 /* All zeros is idle. */
 typedef struct staging {
     /* NULL on a rank that has only placeholders. */
     const device *device;
-    roundel_task task;
-    ARRAY(piece) on_device;
-    ARRAY(piece) on_host;
+    /* Host memory that is kept from one batch to the next. The device pins it if it can. */
+    piece pool;
+    bool is_pool_pinned;
+    int64_t pool_used;
+
+    /* The copies that are due, in this order. */
+    copy_list uploads;
+    copy_list downloads;
+    int64_t batch_bytes;
+    /* The window that is copied down next. */
+    int64_t window;
 } staging;
 
 void staging_free(staging *self);

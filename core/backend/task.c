@@ -35,6 +35,7 @@ bool task_describe(roundel_task *task, batch *batch, roundel_collective collecti
         .reduction = params->reduction,
         .prescale = params->prescale,
         .postscale = params->postscale,
+        .workspace = batch->requests.head->device.workspace,
     };
     return params->memory == ROUNDEL_MEMORY_HOST || collect_fences(batch, task);
 }

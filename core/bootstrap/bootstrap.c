@@ -168,6 +168,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
         .key = key.bytes,
         .first_port = self->options->ports.first,
         .last_port = self->options->ports.last,
+        .stall_timeout = self->options->stall_timeout,
     };
     if (links_connect(out, rendezvous, &config, self->options, fault) != ROUNDEL_OK)
         return fault->status;

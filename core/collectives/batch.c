@@ -10,6 +10,7 @@ void batch_begin(batch *self, phase *first)
     self->next = first;
     self->last = NULL;
     self->pending_call = NULL;
+    self->call_runs_beside_pass = false;
     self->hooks = (batch_hooks){0};
     self->length = 0;
     EACH_REQUEST (self)

@@ -40,8 +40,9 @@ struct batch {
     phase *next;
     /* It runs when there is no next. */
     phase *last;
-    /* It has to be done before the pass begins. */
+    /* It has to be done before the pass begins or, with the flag, before the next phase. */
     pending_call *pending_call;
+    bool call_runs_beside_pass;
     batch_hooks hooks;
     /* For the phases to share. */
     void *state;

@@ -15,6 +15,10 @@ phase begin_alltoall;
 phase begin_sparse;
 phase begin_adasum;
 
+/* The pass of the batch's all-reduce, reduce, broadcast, send or receive, over the first `bytes` of
+ * views that the caller has filled in. */
+void schedule_dense(batch *self, pass *out, int64_t bytes);
+
 /* Fails every request of an ordered op group, on every member, unless all members have the same. */
 phase compare_order;
 /* The rest of that, once the members know that they differ. */

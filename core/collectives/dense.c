@@ -44,39 +44,51 @@ static bool has_cold_output(const batch *self)
     return batch_output_is_cold(self, bytes_apart) && self->algorithm != ALGORITHM_RING;
 }
 
+/* A send is a broadcast between two, in which the root has no output. */
+void schedule_dense(batch *self, pass *out, int64_t bytes)
+{
+    const op_params *params = batch_params(self);
+
+    if (bytes == 0)
+        return;
+    if (collective_traits_of(params->collective)->reduces) {
+        move_reduce(self, out, params, bytes,
+                    params->collective == ROUNDEL_REDUCE ? params->root : EVERY_RANK);
+        return;
+    }
+
+    workload work = workload_of(self, out, bytes);
+    reducer_init_for_bytes(&out->reducer);
+    broadcast_by_tree(&out->schedule, &work, params->root,
+                      broadcast_fan_out(self->team, bytes, self->algorithm),
+                      params->collective != ROUNDEL_SEND);
+}
+
 bool begin_reduce(batch *self, pass *out)
 {
     if (self->hooks.move != NULL)
         return hand_off_whole(self, batch_params(self)->collective);
 
-    const op_params *params = batch_params(self);
     int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
-
+    if (bytes < 0)
+        return false;
     out->output_is_cold = has_cold_output(self);
-    if (bytes > 0)
-        move_reduce(self, out, params, bytes,
-                    params->collective == ROUNDEL_REDUCE ? params->root : EVERY_RANK);
-    return bytes >= 0;
+    schedule_dense(self, out, bytes);
+    return true;
 }
 
-/* A send is a broadcast between two, in which the root has no output. */
 bool begin_broadcast(batch *self, pass *out)
 {
     if (self->hooks.move != NULL)
         return hand_off_whole(self, ROUNDEL_BROADCAST);
 
-    const op_params *params = batch_params(self);
-    bool keeps = params->collective != ROUNDEL_SEND;
+    bool keeps = batch_params(self)->collective != ROUNDEL_SEND;
     int64_t bytes = lay_end_to_end(self, &out->input, keeps ? &out->output : NULL);
-    workload work = workload_of(self, out, bytes);
-
+    if (bytes < 0)
+        return false;
     out->output_is_cold = batch_output_is_cold(self, bytes);
-    if (bytes > 0) {
-        reducer_init_for_bytes(&out->reducer);
-        broadcast_by_tree(&out->schedule, &work, params->root,
-                          broadcast_fan_out(self->team, bytes, self->algorithm), keeps);
-    }
-    return bytes >= 0;
+    schedule_dense(self, out, bytes);
+    return true;
 }
 
 /* Reduce-scatter */

@@ -10,7 +10,8 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
                      .routes = *routes,
                      .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes}};
     lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
-                  config->device_use, config->options);
+                  (backend_config){config->algorithm == ALGORITHM_NATIVE, config->device_use,
+                                   &self->everyone, config->options});
     return team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
            control_init(&self->control, topology, &self->everyone) &&
            negotiator_init(&self->negotiator, &self->control, config->fusion_threshold) &&
@@ -59,8 +60,12 @@ void engine_set_time(engine *self, double now)
 
 static roundel_status handle_control(engine *self, roundel_fault *fault)
 {
-    idle_lanes idle = {lane_is_idle(&self->lanes.bulk), lane_is_idle(&self->lanes.urgent)};
+    idle_lanes idle = {lane_is_idle(&self->lanes.bulk), lane_is_idle(&self->lanes.urgent),
+                       /* A tick bounds the delay for a caller that only polls. */
+                       backend_is_busy(&self->lanes.backend) && !self->has_ticked,
+                       self->has_waiters || self->negotiator.member.tracker.blocking > 0};
 
+    self->has_ticked = false;
     if (negotiator_turn(&self->negotiator, idle, fault) != ROUNDEL_OK)
         return fault->status;
     return self->control.has_health_messages ? watchdog_receive(&self->watchdog, fault)
@@ -121,6 +126,7 @@ static void drop_frozen_neighbours(engine *self)
         put_close(&frozen->outgoing, &why);
         control_send(&self->control, &self->routes);
         neighbour_lose(frozen, &why);
+        self->has_frozen_neighbour = true;
     }
 }
 
@@ -132,8 +138,13 @@ void engine_tick(engine *self, double elapsed, bool has_waited)
     double counted = watchdog_tick(&self->watchdog, elapsed, activity);
 
     drop_frozen_neighbours(self);
-    teardown_tick(&self->teardown, counted, self->has_moved_data, self->options->timeout);
+
+    /* A device may work for long without a sign, and its transport has a limit of its own. */
+    bool is_moving = self->has_moved_data ||
+                     (backend_is_busy(&self->lanes.backend) && !self->has_frozen_neighbour);
+    teardown_tick(&self->teardown, counted, is_moving, self->options->timeout);
     self->has_moved_data = false;
+    self->has_ticked = true;
 }
 
 request *engine_take_completed(engine *self)

@@ -28,8 +28,12 @@ typedef struct engine {
     watchdog watchdog;
     lane_set lanes;
     teardown teardown;
-    /* Since the last tick. */
+    /* Some thread is waiting for a request. The owner keeps it up to date. */
+    bool has_waiters;
+    /* Since the last tick, and since the last turn. */
     bool has_moved_data;
+    bool has_ticked;
+    bool has_frozen_neighbour;
 } engine;
 
 /* Takes over the links. `self` must not move afterwards. False if memory ran out; free it all the

@@ -152,9 +152,14 @@ static outcome run_batch(lane *self, roundel_fault *fault)
 {
     for (;;) {
         outcome result = run_pending_call(&self->batch, fault);
+        bool pass_may_run = result == OUTCOME_DONE ||
+                            (result == OUTCOME_WAITING && self->batch.call_runs_beside_pass);
 
-        if (result == OUTCOME_DONE && self->transferring)
-            result = transfer_advance(&self->transfer, fault);
+        if (pass_may_run && self->transferring) {
+            outcome of_pass = transfer_advance(&self->transfer, fault);
+
+            result = MIN(result, of_pass);
+        }
         if (result != OUTCOME_DONE)
             return result;
 

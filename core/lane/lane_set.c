@@ -1,12 +1,11 @@
 #include "lane_set.h"
 
 void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
-                   device_use device_use, const options *options)
+                   backend_config backend)
 {
     *self = (lane_set){
         .config = {routes, kernels, algorithm < ALGORITHM_TREE ? algorithm : ALGORITHM_AUTO}};
-    backend_init(&self->backend, routes,
-                 (backend_config){algorithm == ALGORITHM_NATIVE, device_use, options});
+    backend_init(&self->backend, routes, backend);
     lane_init(&self->bulk, &self->config, LANE_BULK, &self->backend);
     lane_init(&self->urgent, &self->config, LANE_URGENT, NULL);
     lane_init(&self->ordered, &self->config, LANE_ORDERED, NULL);
@@ -95,7 +94,8 @@ bool lane_set_awaits_links(const lane_set *self)
 {
     return !lane_is_idle(&self->urgent) || !lane_is_idle(&self->ordered) ||
            !pair_lanes_are_idle(&self->pairs) ||
-           (!lane_is_idle(&self->bulk) && self->bulk.batch.pending_call == NULL);
+           (!lane_is_idle(&self->bulk) &&
+            (self->bulk.batch.pending_call == NULL || self->bulk.batch.call_runs_beside_pass));
 }
 
 static void count_lane(const lane *lane, roundel_counters *counters)

@@ -19,9 +19,9 @@ typedef struct lane_set {
     roundel_fault breakage;
 } lane_set;
 
-/* `self` must not move afterwards. `algorithm` may be ALGORITHM_NATIVE. */
+/* `self` must not move afterwards. */
 void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
-                   device_use device_use, const options *options);
+                   backend_config backend);
 void lane_set_free(lane_set *self);
 
 /* Takes whole op groups, in the order to run them. */

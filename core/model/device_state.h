@@ -16,8 +16,10 @@ enum {
 typedef struct device_state {
     int ordinal;
     bool stream_ordered;
+    bool allocator_is_ordered;
     void *stream;
     void *ready_event;
+    void *workspace;
 
     const struct device *opened;
     roundel_fence *fences[FENCE_COUNT];

@@ -113,8 +113,10 @@ static void add_claims(aggregator *self, ready_entry *ready, reader *body)
 static void count_arrival(aggregator *self, ready_entry *ready)
 {
     ready->completed = self->now;
-    if (--ready->missing == 0)
-        ready_queue_push(&self->complete, ready);
+    if (--ready->missing > 0)
+        return;
+    ready->scope->own_unmatched -= ready->child_ids[0] != 0;
+    ready_queue_push(&self->complete, ready);
 }
 
 static void on_ready(aggregator *self, int index, reader *body)
@@ -137,6 +139,7 @@ static void on_ready(aggregator *self, int index, reader *body)
     body->bad |= ready->child_ids[index] != 0 || ready->scope->child_states[index] != ACTIVE;
     ready->child_ids[index] = id + 1;
     ready->latest = index;
+    ready->scope->own_unmatched += index == 0;
     add_claims(self, ready, body);
     if (!body->bad && !self->out_of_memory)
         count_arrival(self, ready);

@@ -1,6 +1,7 @@
 #include "fusion.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* More than a model has kinds of gradient. It keeps the cost of an operation constant. */
 enum {
@@ -32,6 +33,41 @@ bool fusion_add(fusion *self, ready_entry *ready, const op_params *params, int64
     chosen->bytes += bytes;
     ready_queue_push(&chosen->entries, ready);
     return true;
+}
+
+static bool may_grow_on_device(const bin *self, int64_t threshold)
+{
+    return self->scope != NULL && self->bytes < threshold && self->params.priority <= 0 &&
+           self->params.memory != ROUNDEL_MEMORY_HOST &&
+           op_params_fuse(&self->params, &self->params);
+}
+
+size_t fusion_count_due_on_device(const fusion *self, int64_t threshold)
+{
+    size_t due = 0;
+    int64_t held = 0;
+
+    for (size_t i = 0; i < self->bins.count; i++) {
+        const bin *each = &self->bins.items[i];
+
+        held += each->bytes;
+        if (!may_grow_on_device(each, threshold)) {
+            due = i + 1;
+            held = 0;
+        } else if (held > threshold) {
+            due = i;
+            held = each->bytes;
+        }
+    }
+    return due;
+}
+
+void fusion_drop_first(fusion *self, size_t count)
+{
+    self->bins.count -= count;
+    memmove(self->bins.items, self->bins.items + count, self->bins.count * sizeof(bin));
+    for (size_t i = 0; i < self->bins.count; i++)
+        self->bins.items[i].age = i;
 }
 
 static int compare_bins(const void *left, const void *right)

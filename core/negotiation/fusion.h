@@ -23,6 +23,10 @@ typedef struct fusion {
 bool fusion_add(fusion *self, ready_entry *ready, const op_params *params, int64_t bytes,
                 int64_t threshold);
 
+/* How many bins, from the oldest on, gain nothing by waiting for a device that is busy. */
+size_t fusion_count_due_on_device(const fusion *self, int64_t threshold);
+void fusion_drop_first(fusion *self, size_t count);
+
 /* Orders the bins by priority, and then by their first operations. */
 void fusion_sort(fusion *self);
 

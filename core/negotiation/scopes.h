@@ -38,6 +38,8 @@ typedef struct scope {
 
     /* For the aggregator. */
     int active_children;
+    /* Keys that this rank itself has announced, and some child has not. */
+    int own_unmatched;
     join_info joins;
     unsigned char child_states[];
 } scope;

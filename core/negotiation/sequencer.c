@@ -133,6 +133,29 @@ static void dispatch_all(sequencer *self, fusion *waiting)
     waiting->bins.count = 0;
 }
 
+/* While the device has a task, the next could not begin anyway. A caller that waits has work of its
+ * own to put behind them, but then it may be waiting for slower ranks' tensors too. */
+static bool may_wait_for_device(const sequencer *self, idle_lanes idle)
+{
+    const scope *newest = self->bulk.bins.count > 0 ? array_last(&self->bulk.bins)->scope : NULL;
+
+    return idle.device_is_busy && newest != NULL && (!idle.is_awaited || newest->own_unmatched > 0);
+}
+
+/* Tensors that wait for a busy device go out only as they fill a batch. */
+static void dispatch_full(sequencer *self, fusion *waiting)
+{
+    size_t due = fusion_count_due_on_device(waiting, self->fusion_threshold);
+
+    if (due == waiting->bins.count) {
+        dispatch_all(self, waiting);
+        return;
+    }
+    for (size_t i = 0; i < due; i++)
+        dispatch(self, &waiting->bins.items[i].entries);
+    fusion_drop_first(waiting, due);
+}
+
 static bool has_work(const sequencer *self)
 {
     const aggregator *aggregator = self->aggregator;
@@ -159,8 +182,10 @@ void sequencer_decide(sequencer *self, idle_lanes idle)
 
     if (idle.urgent || flushing)
         dispatch_all(self, &self->urgent);
-    if (idle.bulk || flushing)
+    if (flushing || (idle.bulk && !may_wait_for_device(self, idle)))
         dispatch_all(self, &self->bulk);
+    else if (idle.bulk)
+        dispatch_full(self, &self->bulk);
     dispatch_all(self, &self->immediate);
     for (size_t i = 0; i < aggregator->joined.count; i++)
         aggregator_end_join(aggregator, aggregator->joined.items[i],

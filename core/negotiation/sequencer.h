@@ -9,6 +9,10 @@
 typedef struct idle_lanes {
     bool bulk;
     bool urgent;
+    /* A lane is free as soon as a device has been given its batch, long before the device is. */
+    bool device_is_busy;
+    /* Some caller on this rank is waiting for a request. */
+    bool is_awaited;
 } idle_lanes;
 
 typedef struct sequencer {

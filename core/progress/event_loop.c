@@ -119,6 +119,7 @@ turn_result event_loop_turn(event_loop *self, bool has_waiters)
 
     if (recorder_is_on(&self->timeline->recorder))
         engine_set_time(engine, clock_now());
+    engine->has_waiters = has_waiters;
     moved |= engine_turn(engine);
     moved |= start_trace_if_asked(self);
     moved |= self->has_ended && stop_lingering_if_due(self);

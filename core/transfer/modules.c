@@ -12,9 +12,6 @@
 
 #define unusable(fault, ...) fail(fault, ROUNDEL_ERROR_INVALID, __VA_ARGS__)
 
-_Static_assert(sizeof(roundel_device) == SIZE_THROUGH(roundel_device, end_range),
-               "an older module's table is shorter now, so adopt() has to copy it");
-
 /* The first field that it needs and does not have, or NULL. */
 static const char *missing_field(const roundel_transport *it)
 {

@@ -99,6 +99,8 @@ typedef struct roundel_runtime {
      * which lets a caller see to its signals in between. From a callback, it only looks. */
     int (*await)(roundel_request *request, double seconds);
     roundel_status (*wait)(roundel_request *request);
+    /* As wait(), but a stream-ordered request makes this stream wait instead of its own. */
+    roundel_status (*wait_on_stream)(roundel_request *request, void *stream);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

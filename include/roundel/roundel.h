@@ -32,6 +32,7 @@ extern "C" {
 #define ROUNDEL_MAX_DIMENSIONS 32
 #define ROUNDEL_MAX_PENDING 1048576
 #define ROUNDEL_MAX_GROUPED 16384
+#define ROUNDEL_WORKSPACE_BYTES (64 << 20)
 
 /* Errors */
 
@@ -310,7 +311,8 @@ typedef struct roundel_op {
     void *ready_event;
     /* Nonzero completes the operation as soon as the device has been given it. `stream` is made to
      * wait for it before the callback runs or, without one, in roundel_wait(). Until `stream` gets
-     * there, the buffers are only for work on that stream. */
+     * there, the buffers are only for work on that stream. It is ignored for cudaStreamPerThread.
+     */
     int stream_ordered;
 
     /* Completion */
@@ -318,6 +320,17 @@ typedef struct roundel_op {
     roundel_callback callback;
     /* For the callback and the allocator. */
     void *user;
+
+    /* More for devices */
+
+    /* Nonzero says that no work on the device still uses the allocator's memory, or that the
+     * allocator records `ready_event` again. Otherwise the operation also follows all that has come
+     * onto `stream` by the time of the allocation, and so cannot overlap it. */
+    int allocator_is_ordered;
+    /* Optional: ROUNDEL_WORKSPACE_BYTES of the device's memory, aligned to 256, to pack tensors in.
+     * It is Roundel's until the device has finished the operation. A group's operations may all
+     * give the same, but another group's may not. Without it, Roundel allocates its own. */
+    void *workspace;
 } roundel_op;
 
 /* An operation in flight. */

@@ -70,6 +70,8 @@ typedef struct roundel_link_config {
     /* The ports that it may listen on. Zeros allow any. */
     int first_port;
     int last_port;
+    /* Seconds for which work may wait for ranks that are alive. It may be infinite. */
+    double stall_timeout;
 } roundel_link_config;
 
 /* Part of a tensor. Without data, an input is the reduction's neutral value and an output is
@@ -132,6 +134,8 @@ typedef struct roundel_task {
     /* A device's task begins after all of these. */
     roundel_fence *const *fences;
     size_t fence_count;
+    /* ROUNDEL_WORKSPACE_BYTES that a device's task may use, or NULL. */
+    void *workspace;
 } roundel_task;
 
 /* What a transport for CUDA memory adds. Its link is opened when a rank first submits such a
@@ -147,8 +151,8 @@ typedef struct roundel_device {
     roundel_status (*fence)(roundel_link *link, void *stream, void *event, roundel_fence **out,
                             roundel_fault *fault);
     void (*unfence)(roundel_link *link, roundel_fence *fence);
-    /* Makes `stream` wait for the first `tasks` tasks, all of which run() has accepted. It is
-     * needed only beside run(), as is finished(). */
+    /* Makes `stream` wait for the first `tasks` tasks, all of which run() has accepted, also
+     * if it then reports a failure. It is needed only beside run(), as is finished(). */
     roundel_status (*hold)(roundel_link *link, void *stream, int64_t tasks, roundel_fault *fault);
 
     /* How many of the tasks that run() accepted have finished, or -1 with a fault. */
@@ -168,6 +172,13 @@ typedef struct roundel_device {
     /* Ranges for a profiler, from any thread; or both NULL. 0 is no range. */
     uint64_t (*begin_range)(const char *name);
     void (*end_range)(uint64_t range);
+
+    /* Nonzero if run() also takes a send or a receive between two members of a team that has run a
+     * task before. Its `root` is the peer, and the other members get no task. */
+    int sends;
+    /* Sets `memory->data` to that many bytes of host memory for download() and upload(), which last
+     * until close(). It is called once, and repeated as run() is. May be NULL. */
+    int (*pin)(roundel_link *link, roundel_piece *memory, roundel_fault *fault);
 } roundel_device;
 
 typedef struct roundel_transport {
@@ -235,8 +246,9 @@ typedef struct roundel_transport {
     int (*run)(roundel_link *link, const roundel_task *task, roundel_fault *fault);
     /* Frees what it holds for a team, if anything. */
     int (*forget)(roundel_link *link, uint64_t team, roundel_fault *fault);
-    /* The group has failed. Blocks for up to a second, to let tasks finish or else to stop them.
-     * No call has to wait afterwards. It is needed beside run() or a device, and any other link
+    /* The group has failed. Blocks for up to a second, to let tasks finish or else to stop them,
+     * and a device's link until nothing more can touch their buffers. No call has to wait
+     * afterwards. It is needed beside run() or a device, and any other link
      * may have it. */
     void (*halt)(roundel_link *link);
 

@@ -1,26 +1,32 @@
 # The CPU double of CUDA and NCCL, which double.h describes. It is never installed.
 add_library(cuda_double SHARED
-    arithmetic.c bootstrap.c calls.c collectives.c communicator.c copies.c devices.c events.c
-    exchange.c kernel.c launch.c lifecycle.c memory.c order.c rules.c streams.c)
-target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/cuda)
+    arithmetic.c bootstrap.c calls.c collectives.c communicator.c contexts.c copies.c devices.c
+    driver.c events.c exchange.c kernel.c launch.c lifecycle.c memory.c order.c rules.c streams.c)
+target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/nccl)
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.
 target_link_options(cuda_double PRIVATE LINKER:-z,nodelete)
-set_target_properties(cuda_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/double")
+# With the driver's name, it is what the modules get when they load the driver.
+set(folder "${PROJECT_BINARY_DIR}/double")
+set_target_properties(cuda_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}" OUTPUT_NAME cuda
+                                             SUFFIX .so.1)
+file(MAKE_DIRECTORY "${folder}/without_nccl")
+file(CREATE_LINK libcuda.so.1 "${folder}/libnccl.so.2" SYMBOLIC)
 
-# Roundel's modules on the double, in folders for ROUNDEL_MODULES.
-roundel_add_module(double_nccl nccl "${PROJECT_BINARY_DIR}/double/with_nccl")
-target_link_libraries(double_nccl PRIVATE roundel_cuda_objects roundel_nccl_objects cuda_double)
-roundel_add_module(double_cuda cuda "${PROJECT_BINARY_DIR}/double/without_nccl")
-target_link_libraries(double_cuda PRIVATE roundel_cuda_objects roundel_cuda_entry cuda_double)
-add_custom_target(double_modules)
-add_dependencies(double_modules double_nccl double_cuda)
-foreach(folder with_nccl without_nccl)
-    roundel_add_module(double_bench_${folder} bench_cuda "${PROJECT_BINARY_DIR}/double/${folder}")
-    target_sources(double_bench_${folder} PRIVATE ../../cli/bench/gpu_calls.c)
-    target_link_libraries(double_bench_${folder} PRIVATE cuda_double)
-    add_dependencies(double_modules double_bench_${folder})
+add_library(check_declarations OBJECT declarations.c)
+target_link_libraries(check_declarations PRIVATE roundel_cuda_objects roundel_cuda_headers)
+
+# A folder for ROUNDEL_MODULES that has the real modules but for NCCL's, and one whose NCCL module
+# packs little at a time.
+foreach(name cuda bench_cuda)
+    file(CREATE_LINK "${ROUNDEL_MODULE_FOLDER}/${name}.so" "${folder}/without_nccl/${name}.so" SYMBOLIC)
 endforeach()
+roundel_add_module(double_small_rounds nccl "${folder}/small_rounds")
+target_sources(double_small_rounds PRIVATE ../../transports/nccl/launch.c)
+target_compile_definitions(double_small_rounds PRIVATE "ROUND_BYTES=(1200 << 10)")
+target_link_libraries(double_small_rounds PRIVATE roundel_cuda_objects roundel_nccl_objects)
+add_custom_target(double_modules)
+add_dependencies(double_modules double_small_rounds roundel_bench_cuda roundel_cuda roundel_nccl)
 
 roundel_add_module(double_profiler profiler "${PROJECT_BINARY_DIR}/double")
 target_sources(double_profiler PRIVATE profiler.c)

@@ -141,6 +141,7 @@ static ncclResult_t issue(signature what, int peer, const void *input, void *out
     if (enter(comm, call_name(what.kind)) != ncclSuccess)
         return leave(comm, comm->error);
     check(&added, comm, target);
+    counter_add(DOUBLE_UNSWITCHABLE_CALLS, what.reduction == ncclAvg || what.reduction == ncclProd);
     leave(comm, ncclSuccess);
 
     ncclGroupStart();

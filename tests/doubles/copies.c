@@ -48,20 +48,24 @@ static void check_kind(const void *to, const void *from, enum cudaMemcpyKind kin
             "a copy's kind does not fit its pointers");
 }
 
+/* With pageable memory, CUDA may wait for the stream. */
 static cudaError_t copy_later(copy wanted, cudaStream_t stream)
 {
     queue *target = stream_named(stream, wanted.call);
 
     if (wanted.bytes == 0)
         return cudaSuccess;
-    REQUIRE(space_of(wanted.to) != SPACE_PAGEABLE &&
-                (wanted.from == NULL || space_of(wanted.from) != SPACE_PAGEABLE),
-            "%s was given pageable memory, for which CUDA may block", wanted.call);
 
     copy *self = zeroed(sizeof *self);
     *self = wanted;
     self->device = stream_device(target);
-    stream_add(target, run_copy, self);
+
+    mark end = stream_add(target, run_copy, self);
+    if (space_of(wanted.to) == SPACE_PAGEABLE ||
+        (wanted.from != NULL && space_of(wanted.from) == SPACE_PAGEABLE)) {
+        counter_add(DOUBLE_HOST_WAITS, 1);
+        mark_await(end);
+    }
     return cudaSuccess;
 }
 

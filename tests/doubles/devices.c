@@ -1,10 +1,9 @@
-/* The devices, and each thread's current device and last error. */
+/* The devices, and each thread's last error. */
 #include <stdio.h>
 #include <string.h>
 
 #include "runtime.h"
 
-static _Thread_local int current;
 static _Thread_local cudaError_t last_error;
 
 static int device_count(void)
@@ -22,11 +21,6 @@ static cudaError_t check_device(int device)
     return device >= 0 && device < device_count() ? cudaSuccess : failure(cudaErrorInvalidDevice);
 }
 
-int current_device(void)
-{
-    return current;
-}
-
 cudaError_t failure(cudaError_t error)
 {
     last_error = error;
@@ -41,8 +35,8 @@ cudaError_t cudaGetDeviceCount(int *count)
 
 cudaError_t cudaGetDevice(int *device)
 {
-    *device = current;
-    return check_device(current);
+    *device = chosen_device();
+    return check_device(*device);
 }
 
 cudaError_t cudaSetDevice(int device)
@@ -50,7 +44,7 @@ cudaError_t cudaSetDevice(int device)
     cudaError_t error = check_device(device);
 
     if (error == cudaSuccess)
-        current = device;
+        choose_device(device);
     return error;
 }
 

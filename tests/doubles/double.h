@@ -1,6 +1,6 @@
-/* A stand-in for the CUDA runtime and NCCL that runs on the CPU, for ranks on one machine. It is
- * stricter than they are. A program that breaks a rule gets a line on standard error that starts
- * with "double: ", and exits with DOUBLE_EXIT_CODE.
+/* A stand-in for CUDA's driver and runtime and for NCCL that runs on the CPU, for ranks on one
+ * machine. It is stricter than they are. A program that breaks a rule gets a line on standard error
+ * that starts with "double: ", and exits with DOUBLE_EXIT_CODE.
  *
  *  1. A communicator forms only when every rank has come, with one id and size and its own device.
  *  2. Non-blocking calls stay in progress for some polls, and only then does work reach its stream.
@@ -9,12 +9,17 @@
  *  5. Ranks make the same calls in the same order, also from one communicator to the next.
  *  6. Work that needs a lost peer stays on its stream until the communicator is aborted.
  *  7. One thread at a time uses a communicator, and every handle is released by the exit.
+ *  8. The driver's calls need a context, and none may spoil a graph that is being captured.
  *
  * It shows that a caller keeps the contract, and says nothing of speed or of real hardware.
  *
  *   DOUBLE_SEED         decides the delays and the numbers of polls (0)
  *   DOUBLE_DEVICES      how many devices there are (8)
  *   DOUBLE_SILENT_LOSS  at 1, a lost peer latches no error (0)
+ *   DOUBLE_NO_POOLS     at 1, there is no stream-ordered allocation (0)
+ *   DOUBLE_NO_COMPILER  at 1, the driver cannot load a kernel (0)
+ *   DOUBLE_FRAMEWORK    at 1, only communicators have to be released (0)
+ *   DOUBLE_DROP         leaves out Roundel's "fences" or its "holds", so that a test must fail
  *   NCCL_COMM_BLOCKING  overrides a communicator's configuration, as in NCCL */
 #ifndef DOUBLES_DOUBLE_H
 #define DOUBLES_DOUBLE_H
@@ -33,11 +38,21 @@ typedef enum double_counter {
     DOUBLE_NCCL_CALLS,
     DOUBLE_MOVE_LAUNCHES,
     DOUBLE_COPIES,
+    /* Of device memory and of pinned memory. */
+    DOUBLE_ALLOCATIONS,
+    /* Calls in which a thread waits for a stream, an event or the device. */
+    DOUBLE_HOST_WAITS,
+    DOUBLE_COMMUNICATORS,
+    /* NCCL calls with a reduction that an NVLink switch cannot do. */
+    DOUBLE_UNSWITCHABLE_CALLS,
     DOUBLE_COUNTERS
 } double_counter;
 
-/* How many this process has put on streams. */
+/* How many there have been in this process. */
 long double_count(double_counter counter);
+
+/* Whether this process has ever made a context on that device. */
+int double_has_context(int device);
 
 /* Makes this process and its peers lose each other on every communicator, while all stay alive. */
 void double_cut_links(void);

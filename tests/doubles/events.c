@@ -58,11 +58,13 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 
 cudaError_t cudaEventQuery(cudaEvent_t event)
 {
+    require_no_capture(__func__);
     return mark_passed(latest_record(event, __func__)) ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event)
 {
+    counter_add(DOUBLE_HOST_WAITS, 1);
     mark_await(latest_record(event, __func__));
     return cudaSuccess;
 }

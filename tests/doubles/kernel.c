@@ -1,28 +1,37 @@
 /* Roundel's one kernel, run a thread at a time from the same source. */
-#include <string.h>
-
-#include "runtime.h"
-
 #pragma GCC visibility push(default)
-#include "moves.h"
+#include <cuda.h>
 #pragma GCC visibility pop
 
+#include <string.h>
+
+#include "moves.h"
+#include "runtime.h"
+
 typedef struct kernel {
-    conversion how;
+    move_table table;
     int device;
-    int count;
-    move moves[];
 } kernel;
+
+/* There is one of each on every device. */
+struct CUmod_st {
+    char unused;
+};
+struct CUfunc_st {
+    char unused;
+};
+static struct CUmod_st modules[MOST_DEVICES];
+static struct CUfunc_st functions[MOST_DEVICES];
 
 static void translate(const kernel *self, move *each)
 {
-    size_t read = (size_t)each->count * (size_t)format_bytes(self->how.from);
-    size_t written = (size_t)each->count * (size_t)format_bytes(self->how.to);
+    size_t read = (size_t)each->count * (size_t)format_bytes(self->table.how.from);
+    size_t written = (size_t)each->count * (size_t)format_bytes(self->table.how.to);
 
-    each->to = reach(each->to, written, self->device, "launch_moves");
+    each->to = reach(each->to, written, self->device, "the packing kernel");
     if (each->from == NULL)
         return;
-    each->from = reach(each->from, read, self->device, "launch_moves");
+    each->from = reach(each->from, read, self->device, "the packing kernel");
 
     /* Threads run in any order, so only a unit's own thread may read what the unit overwrites. */
     if (each->from == each->to && read == written)
@@ -34,13 +43,13 @@ static void translate(const kernel *self, move *each)
 
 static void run_tiles(const kernel *self, const move *whole)
 {
-    int length = unit_length(self->how.from, self->how.to);
+    int length = unit_length(self->table.how.from, self->table.how.to);
     int64_t units = (whole->count + length - 1) / length;
 
-    for (int64_t tile = whole->first_tile; units > 0; tile++, units -= TILE_UNITS) {
+    for (int tile = whole->first_tile; units > 0; tile++, units -= TILE_UNITS) {
         /* Of the threads that have no unit, one is enough to show that they write nothing. */
         for (int thread = 0; thread < TILE_THREADS && thread <= units; thread++)
-            run_moves(&self->how, self->moves, self->count, tile, thread);
+            run_moves(&self->table, tile, thread);
     }
 }
 
@@ -48,36 +57,59 @@ static void run_kernel(void *argument)
 {
     kernel *self = argument;
 
-    for (int i = 0; i < self->count; i++)
-        translate(self, &self->moves[i]);
-    for (int i = self->count - 1; i >= 0; i--)
-        run_tiles(self, &self->moves[i]);
+    for (int i = 0; i < self->table.count; i++)
+        translate(self, &self->table.moves[i]);
+    for (int i = self->table.count - 1; i >= 0; i--)
+        run_tiles(self, &self->table.moves[i]);
 }
 
-cudaError_t launch_moves(const conversion *how, const move *moves, int count, int64_t tiles,
-                         cudaStream_t stream)
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-    queue *target = stream_named(stream, __func__);
+    require_context(__func__);
+    REQUIRE(strstr(image, ".entry move_tiles(") != NULL, "a module lacks the packing kernel");
+    *module = &modules[current_device()];
+    return setting("DOUBLE_NO_COMPILER", 0) ? CUDA_ERROR_JIT_COMPILER_NOT_FOUND : CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+    *hfunc = &functions[hmod - modules];
+    return strcmp(name, "move_tiles") == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+static void check_table(const move_table *table, unsigned tiles)
+{
     int64_t needed = 0;
 
-    REQUIRE(stream_device(target) == current_device(),
-            "a kernel was launched on a stream of device %d while device %d was current",
-            stream_device(target), current_device());
-    REQUIRE(count >= 1 && count <= MOST_MOVES, "a kernel was given %d moves", count);
-    for (int i = 0; i < count; i++) {
-        REQUIRE(moves[i].count > 0 && moves[i].first_tile == needed,
+    REQUIRE(table->count >= 1 && table->count <= MAX_MOVES, "a kernel was given %d moves",
+            table->count);
+    for (int i = 0; i < table->count; i++) {
+        REQUIRE(table->moves[i].count > 0 && table->moves[i].first_tile == needed,
                 "move %d is empty, or does not follow the one before", i);
-        needed += tiles_for(how, moves[i].count);
+        needed += tiles_for(&table->how, table->moves[i].count);
     }
-    REQUIRE(tiles == needed, "a kernel has %lld tiles, and its moves need %lld", (long long)tiles,
+    REQUIRE(tiles == needed, "a kernel has %u tiles, and its moves need %lld", tiles,
             (long long)needed);
+}
 
-    kernel *self = zeroed(sizeof *self + (size_t)count * sizeof *moves);
-    self->how = *how;
-    self->device = current_device();
-    self->count = count;
-    memcpy(self->moves, moves, (size_t)count * sizeof *moves);
+CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDimY,
+                        unsigned int gridDimZ, unsigned int blockDimX, unsigned int blockDimY,
+                        unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
+                        void **kernelParams, void **extra)
+{
+    require_context(__func__);
+
+    queue *target = stream_named(hStream, __func__);
+    REQUIRE(f == &functions[current_device()] && stream_device(target) == current_device(),
+            "a kernel or its stream is not of device %d, which is current", current_device());
+    REQUIRE(gridDimY * gridDimZ * blockDimY * blockDimZ == 1 && blockDimX == TILE_THREADS &&
+                sharedMemBytes == 0 && extra == NULL,
+            "the packing kernel was launched in another shape");
+    check_table(kernelParams[0], gridDimX);
+
+    kernel *self = zeroed(sizeof *self);
+    *self = (kernel){*(const move_table *)kernelParams[0], current_device()};
     counter_add(DOUBLE_MOVE_LAUNCHES, 1);
     stream_add(target, run_kernel, self);
-    return cudaSuccess;
+    return CUDA_SUCCESS;
 }

@@ -107,7 +107,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     const ncclConfig_t *chosen = config != NULL ? config : &defaults;
 
     REQUIRE(rank >= 0 && rank < nranks, "there is no rank %d of %d", rank, nranks);
-    REQUIRE(chosen->magic == defaults.magic, "the configuration lacks NCCL_CONFIG_INITIALIZER");
+    REQUIRE(chosen->magic == defaults.magic && chosen->size > offsetof(ncclConfig_t, blocking) &&
+                chosen->version >= NCCL_VERSION(2, 14, 0),
+            "the configuration lacks NCCL_CONFIG_INITIALIZER");
+    counter_add(DOUBLE_COMMUNICATORS, 1);
 
     pthread_mutex_lock(&communicators_lock);
     ncclComm_t self = *comm = handle_new(HANDLE_COMMUNICATOR, sizeof(struct ncclComm));

@@ -181,6 +181,8 @@ static void on_stream(queue *stream, void (*run)(void *), block *self)
 static cudaError_t allocate(void **out, size_t bytes, queue *stream)
 {
     *out = NULL;
+    require_no_capture("an allocation");
+    counter_add(DOUBLE_ALLOCATIONS, 1);
     if (bytes == 0 || bytes > LARGEST_ALLOCATION)
         return bytes == 0 ? cudaSuccess : failure(cudaErrorMemoryAllocation);
 
@@ -239,6 +241,8 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int flags)
 {
     (void)flags;
     *pHost = NULL;
+    require_no_capture(__func__);
+    counter_add(DOUBLE_ALLOCATIONS, 1);
     if (is_to_fail(__func__))
         return failure(cudaErrorMemoryAllocation);
     if (size == 0 || size > LARGEST_ALLOCATION)
@@ -258,18 +262,25 @@ cudaError_t cudaFreeHost(void *ptr)
     return release(ptr, HANDLE_PINNED_MEMORY, NULL, __func__);
 }
 
-cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr)
+struct cudaPointerAttributes attributes_of(const void *pointer)
 {
-    const block *home = find(ptr);
+    const block *home = find(pointer);
 
-    *attributes = (struct cudaPointerAttributes){.device = cudaInvalidDeviceId};
-    if (home == NULL || !is_within(ptr, home->address, home->bytes) || home->handle.released)
-        return cudaSuccess;
+    if (home == NULL || !is_within(pointer, home->address, home->bytes) || home->handle.released)
+        return (struct cudaPointerAttributes){.device = cudaInvalidDeviceId};
 
     bool pinned = home->device == ANY_DEVICE;
-    attributes->type = pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
-    attributes->device = pinned ? current_device() : home->device;
-    attributes->devicePointer = (void *)ptr;
-    attributes->hostPointer = pinned ? (void *)ptr : NULL;
+    return (struct cudaPointerAttributes){.type =
+                                              pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice,
+                                          .device = pinned ? chosen_device() : home->device,
+                                          .devicePointer = (void *)pointer,
+                                          .hostPointer = pinned ? (void *)pointer : NULL};
+}
+
+/* Even this makes a context. */
+cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr)
+{
+    (void)current_device();
+    *attributes = attributes_of(ptr);
     return cudaSuccess;
 }

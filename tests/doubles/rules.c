@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime.h"
 
@@ -15,6 +16,7 @@ static atomic_long counters[DOUBLE_COUNTERS];
 static _Atomic uint64_t chance;
 static atomic_long calls_to_spare = -1;
 static const char *_Atomic failed_call;
+static _Thread_local const char *outer_call;
 
 void broken(const char *format, ...)
 {
@@ -92,8 +94,20 @@ bool is_to_fail(const char *call)
     /* Relaxed, as in draw(). */
     if (atomic_fetch_sub_explicit(&calls_to_spare, 1, memory_order_relaxed) != 0)
         return false;
-    failed_call = call;
+    failed_call = outer_call != NULL ? outer_call : call;
     return true;
+}
+
+void name_outer_call(const char *call)
+{
+    outer_call = call;
+}
+
+bool is_dropped(const char *kind)
+{
+    const char *dropped = getenv("DOUBLE_DROP");
+
+    return dropped != NULL && strcmp(dropped, kind) == 0;
 }
 
 void *handle_new(handle_kind kind, size_t bytes)
@@ -130,7 +144,9 @@ void *handle_newest(handle_kind kind)
 
 __attribute__((destructor)) static void report_leaks(void)
 {
-    for (int kind = 0; kind < HANDLE_KINDS; kind++)
+    /* A framework keeps its streams and its memory to the end. */
+    for (int kind = setting("DOUBLE_FRAMEWORK", 0) ? HANDLE_COMMUNICATOR : 0; kind < HANDLE_KINDS;
+         kind++)
         REQUIRE(unreleased[kind] == 0, "leaked at exit: %ld of kind %s", (long)unreleased[kind],
                 kind_names[kind]);
 }

@@ -30,6 +30,10 @@ int draw(int choices);
 void counter_add(double_counter which, long count);
 /* Whether this is the call that double_plan_failure() meant. */
 bool is_to_fail(const char *call);
+/* The driver's call that this thread is in, or NULL, for which the runtime's then stand. */
+void name_outer_call(const char *call);
+/* Whether DOUBLE_DROP names that kind of wait. */
+bool is_dropped(const char *kind);
 
 typedef enum handle_kind {
     HANDLE_STREAM,
@@ -53,9 +57,17 @@ void handle_release(void *self, handle_kind kind, const char *call);
 /* The newest of a kind, released or not. */
 void *handle_newest(handle_kind kind);
 
+/* contexts.c */
+
+/* The thread's device, which is 0 until it has chosen. As the runtime does, the last two make a
+ * context there. */
+int chosen_device(void);
+int current_device(void);
+void choose_device(int device);
+void require_context(const char *call);
+
 /* devices.c */
 
-int current_device(void);
 /* Keeps an error for cudaGetLastError(), and returns it. */
 cudaError_t failure(cudaError_t error);
 
@@ -72,6 +84,9 @@ typedef struct mark {
 /* Checks a caller's handle, and resolves those that stand for default streams. */
 queue *stream_named(cudaStream_t name, const char *call);
 int stream_device(const queue *self);
+bool stream_has_greatest_priority(const queue *self);
+/* For a call that would spoil a graph that any thread is capturing in the global mode. */
+void require_no_capture(const char *call);
 
 /* The stream's thread calls `run`, unless that is NULL, and then frees `argument`. */
 mark stream_add(queue *self, void (*run)(void *), void *argument);
@@ -90,6 +105,7 @@ typedef enum space {
 } space;
 
 space space_of(const void *pointer);
+struct cudaPointerAttributes attributes_of(const void *pointer);
 
 /* Where the bytes really are, with the same alignment. Device memory must be live and on
  * `device`, unless that is ANY_DEVICE, and pageable memory is refused. */

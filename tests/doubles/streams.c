@@ -1,4 +1,5 @@
 /* Streams. Each is a thread that works through its tasks, late. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -24,7 +25,9 @@ struct CUstream_st {
     int device;
     /* It takes turns with the legacy stream. */
     bool blocking;
+    bool has_greatest_priority;
     bool capturing;
+    bool captures_globally;
     bool closing;
     task *first;
     task *last;
@@ -44,6 +47,8 @@ static queue *running;
 static queue *legacy[MOST_DEVICES];
 static _Thread_local queue *per_thread[MOST_DEVICES];
 static _Thread_local bool on_a_stream;
+static _Thread_local enum cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+static atomic_int global_captures;
 
 static void await_locked(mark self)
 {
@@ -120,6 +125,11 @@ queue *stream_named(cudaStream_t name, const char *call)
 int stream_device(const queue *self)
 {
     return self->device;
+}
+
+bool stream_has_greatest_priority(const queue *self)
+{
+    return self->has_greatest_priority;
 }
 
 static mark end_of(queue *self)
@@ -223,6 +233,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned int fla
     REQUIRE(flags <= cudaStreamNonBlocking, "no stream has flags %#x", flags);
     pthread_mutex_lock(&lock);
     *pStream = start_locked(handle_new(HANDLE_STREAM, sizeof(queue)), flags == cudaStreamDefault);
+    (*pStream)->has_greatest_priority = priority == GREATEST_PRIORITY;
     pthread_mutex_unlock(&lock);
     return cudaSuccess;
 }
@@ -250,6 +261,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
+    counter_add(DOUBLE_HOST_WAITS, 1);
     stream_drain(stream_named(stream, __func__));
     return cudaSuccess;
 }
@@ -258,6 +270,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream)
 {
     const queue *self = stream_named(stream, __func__);
 
+    require_no_capture(__func__);
     pthread_mutex_lock(&lock);
     bool idle = self->first == NULL;
     pthread_mutex_unlock(&lock);
@@ -284,16 +297,38 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userD
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
 {
-    (void)mode;
-    stream_named(stream, __func__)->capturing = true;
+    queue *self = stream_named(stream, __func__);
+
+    self->capturing = true;
+    self->captures_globally = mode == cudaStreamCaptureModeGlobal;
+    global_captures += self->captures_globally;
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 {
-    stream_named(stream, __func__)->capturing = false;
+    queue *self = stream_named(stream, __func__);
+
+    self->capturing = false;
+    global_captures -= self->captures_globally;
     *pGraph = NULL;
     return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+    enum cudaStreamCaptureMode earlier = capture_mode;
+
+    capture_mode = *mode;
+    *mode = earlier;
+    return cudaSuccess;
+}
+
+void require_no_capture(const char *call)
+{
+    REQUIRE(capture_mode != cudaStreamCaptureModeGlobal ||
+                atomic_load_explicit(&global_captures, memory_order_relaxed) == 0,
+            "%s spoilt the capture of a graph", call);
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus)
@@ -305,6 +340,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureSta
 
 cudaError_t cudaDeviceSynchronize(void)
 {
+    counter_add(DOUBLE_HOST_WAITS, 1);
     device_drain(current_device());
     return cudaSuccess;
 }

@@ -176,7 +176,8 @@ SCENARIO(devices_unusable)
     job job = job_join();
     trial sum = trial_sum(2, COUNT);
 
-    PRINT_FAILURE(ROUNDEL_ERROR_INVALID, roundel_execute(job.group, trial_prepare(&sum, &job)));
+    PRINT_FAILURE(mentions(argument, "system") ? ROUNDEL_ERROR_SYSTEM : ROUNDEL_ERROR_INVALID,
+                  roundel_execute(job.group, trial_prepare(&sum, &job)));
     trial_check_untouched(&sum);
     EXPECT_OK(roundel_barrier(job.group, NULL));
     job_leave(&job);

@@ -1,7 +1,6 @@
 /* The module for a machine without NCCL. Its tensors all go through host memory. */
 #include <stdlib.h>
 
-#include "clock.h"
 #include "link.h"
 #include "nvtx.h"
 
@@ -14,7 +13,7 @@ static roundel_status cuda_open(const roundel_link_config *config, roundel_card 
 
     if (link == NULL)
         return fail_no_memory(fault);
-    if (cuda_link_open(link, config->device, NULL, NULL, card, fault) != ROUNDEL_OK) {
+    if (cuda_link_open(link, config, NULL, NULL, card, fault) != ROUNDEL_OK) {
         free(link);
         return fault->status;
     }
@@ -30,14 +29,9 @@ static void cuda_close(roundel_link *link)
     free(link);
 }
 
-/* A job that has failed may have left copies on the stream, which still touch the tensors. */
 static void cuda_halt(roundel_link *link)
 {
-    double deadline = clock_now() + 2 * grace_seconds;
-
-    worker_halt(&link->worker, grace_seconds);
-    while (cudaStreamQuery(link->device.stream) == cudaErrorNotReady && clock_now() < deadline)
-        clock_sleep(1e-3);
+    cuda_link_halt(link, grace_seconds);
 }
 
 static const roundel_device device = {
@@ -49,6 +43,7 @@ static const roundel_device device = {
     .upload = cuda_link_upload,
     .begin_range = nvtx_begin_range,
     .end_range = nvtx_end_range,
+    .pin = cuda_link_pin,
 };
 
 const roundel_transport roundel_module = {

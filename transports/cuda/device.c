@@ -1,55 +1,61 @@
 #include "device.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "clock.h"
 #include "macros.h"
 
-roundel_status cuda_check(cudaError_t code, const char *function, roundel_fault *fault)
-{
-    if (code == cudaSuccess)
-        return ROUNDEL_OK;
-    /* Otherwise the thread's next check for errors would find it again. */
-    (void)cudaGetLastError();
-    return fail(fault,
-                code == cudaErrorMemoryAllocation ? ROUNDEL_ERROR_NO_MEMORY : ROUNDEL_ERROR_SYSTEM,
-                "%s failed: %s", function, cudaGetErrorString(code));
-}
+enum {
+    UUID_BYTES = 16
+};
 
 roundel_status cuda_probe(roundel_fault *fault)
 {
     int devices = 0;
     int version = 0;
 
-    if (CUDA(fault, cudaGetDeviceCount, &devices) != ROUNDEL_OK ||
-        CUDA(fault, cudaRuntimeGetVersion, &version) != ROUNDEL_OK)
-        return fail(fault, ROUNDEL_ERROR_SYSTEM, "no usable GPU: %s", fault->message);
-    fault_set(fault, ROUNDEL_OK, "CUDA %d.%d, devices %d", version / 1000, version % 1000 / 10,
-              devices);
+    if (cuda_driver_load(fault) != ROUNDEL_OK ||
+        CUDA(fault, cuDeviceGetCount, &devices) != ROUNDEL_OK ||
+        CUDA(fault, cuDriverGetVersion, &version) != ROUNDEL_OK)
+        return fault->status;
+    fault_set(fault, ROUNDEL_OK, "a driver for CUDA %d.%d, devices %d", version / 1000,
+              version % 1000 / 10, devices);
     return ROUNDEL_OK;
 }
 
-roundel_status cuda_device_enter(const cuda_device *self, int *previous, roundel_fault *fault)
+/* In the default mode, a query from this thread would spoil a graph that another is capturing. */
+static unsigned relax_capture_mode(void)
 {
-    *previous = self->ordinal;
-    if (CUDA(fault, cudaGetDevice, previous) != ROUNDEL_OK)
-        return fault->status;
-    return *previous == self->ordinal ? ROUNDEL_OK : CUDA(fault, cudaSetDevice, self->ordinal);
+    unsigned mode = DRIVER_STREAM_CAPTURE_MODE_RELAXED;
+
+    (void)cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
 }
 
-/* A thread that has never chosen is on device 0, and choosing that would give it a context there,
- * with hundreds of megabytes. The core's own thread is such a one, and can stay where it is. */
-void cuda_device_leave(const cuda_device *self, int previous)
+roundel_status cuda_device_enter(const cuda_device *self, cuda_scope *scope, roundel_fault *fault)
 {
-    char name[16] = "";
+    scope->has_entered = CUDA(fault, cuCtxPushCurrent, self->context) == ROUNDEL_OK;
+    if (!scope->has_entered)
+        return fault->status;
+    scope->capture_mode = relax_capture_mode();
+    return ROUNDEL_OK;
+}
 
-    if (previous == self->ordinal)
+void cuda_device_leave(cuda_scope *scope)
+{
+    CUcontext left;
+
+    if (!scope->has_entered)
         return;
-    (void)pthread_getname_np(pthread_self(), name, sizeof name);
-    if (strcmp(name, "roundel") != 0)
-        (void)cudaSetDevice(previous);
+    (void)cuda.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    (void)cuda.cuCtxPopCurrent(&left);
+}
+
+roundel_status cuda_device_bind(const cuda_device *self, roundel_fault *fault)
+{
+    (void)relax_capture_mode();
+    return CUDA(fault, cuCtxSetCurrent, self->context);
 }
 
 double cuda_poll_interval(double since)
@@ -59,19 +65,28 @@ double cuda_poll_interval(double since)
     return MIN(5e-6 + share, 5e-3);
 }
 
+void cuda_device_drain(const cuda_device *self, double seconds)
+{
+    double since = clock_now();
+    roundel_fault ignored;
+    cuda_scope scope;
+
+    if (cuda_device_enter(self, &scope, &ignored) == ROUNDEL_OK) {
+        while (cuda.cuStreamQuery(self->stream) == DRIVER_ERROR_NOT_READY &&
+               clock_now() < since + seconds)
+            clock_sleep(cuda_poll_interval(since));
+    }
+    cuda_device_leave(&scope);
+}
+
 /* To NCCL, ranks with different NCCL_HOSTID are on different machines, and may share a device. */
-static roundel_status write_card(int device, roundel_card *card, roundel_fault *fault)
+static roundel_status write_card(const cuda_device *self, roundel_card *card, roundel_fault *fault)
 {
     const char *host = getenv("NCCL_HOSTID");
-    struct cudaDeviceProp properties;
 
-    if (CUDA(fault, cudaGetDeviceProperties, &properties, device) != ROUNDEL_OK)
-        return fault->status;
-    memcpy(card->bytes, &properties.uuid, sizeof properties.uuid);
     if (host != NULL)
-        memcpy(card->bytes + sizeof properties.uuid, host,
-               strnlen(host, sizeof card->bytes - sizeof properties.uuid));
-    return ROUNDEL_OK;
+        memcpy(card->bytes + UUID_BYTES, host, strnlen(host, sizeof card->bytes - UUID_BYTES));
+    return CUDA(fault, cuDeviceGetUuid, (struct CUuuid_st *)card->bytes, self->handle);
 }
 
 /* At the highest priority, a collective's blocks get in between those of the backward pass. */
@@ -79,15 +94,15 @@ static roundel_status make_stream(cuda_device *self, roundel_fault *fault)
 {
     int lowest;
     int highest;
-    int previous;
-    roundel_status status = cuda_device_enter(self, &previous, fault);
+    cuda_scope scope;
+    roundel_status status = cuda_device_enter(self, &scope, fault);
 
     if (status == ROUNDEL_OK)
-        status = CUDA(fault, cudaDeviceGetStreamPriorityRange, &lowest, &highest);
+        status = CUDA(fault, cuCtxGetStreamPriorityRange, &lowest, &highest);
     if (status == ROUNDEL_OK)
-        status = CUDA(fault, cudaStreamCreateWithPriority, &self->stream, cudaStreamNonBlocking,
+        status = CUDA(fault, cuStreamCreateWithPriority, &self->stream, DRIVER_STREAM_NON_BLOCKING,
                       highest);
-    cuda_device_leave(self, previous);
+    cuda_device_leave(&scope);
     return status;
 }
 
@@ -95,7 +110,7 @@ static roundel_status check_ordinal(int device, roundel_fault *fault)
 {
     int devices = 0;
 
-    if (CUDA(fault, cudaGetDeviceCount, &devices) != ROUNDEL_OK)
+    if (CUDA(fault, cuDeviceGetCount, &devices) != ROUNDEL_OK)
         return fault->status;
     if (device < 0 || device >= devices)
         return fail(fault, ROUNDEL_ERROR_INVALID,
@@ -108,7 +123,9 @@ roundel_status cuda_device_open(cuda_device *self, int ordinal, roundel_card *ca
 {
     *self = (cuda_device){.ordinal = ordinal};
     if (check_ordinal(ordinal, fault) != ROUNDEL_OK ||
-        write_card(ordinal, card, fault) != ROUNDEL_OK)
+        CUDA(fault, cuDeviceGet, &self->handle, ordinal) != ROUNDEL_OK ||
+        write_card(self, card, fault) != ROUNDEL_OK ||
+        CUDA(fault, cuDevicePrimaryCtxRetain, &self->context, self->handle) != ROUNDEL_OK)
         return fault->status;
     return make_stream(self, fault);
 }
@@ -116,20 +133,32 @@ roundel_status cuda_device_open(cuda_device *self, int ordinal, roundel_card *ca
 void cuda_device_close(cuda_device *self)
 {
     if (self->stream != NULL)
-        (void)cudaStreamDestroy(self->stream);
+        (void)cuda.cuStreamDestroy(self->stream);
+    if (self->context != NULL)
+        (void)cuda.cuDevicePrimaryCtxRelease(self->handle);
 }
 
+/* This call needs no context, and gives zeros for memory that CUDA does not know. */
 roundel_status cuda_device_check_buffer(const cuda_device *self, const void *data,
                                         roundel_fault *fault)
 {
-    struct cudaPointerAttributes found;
+    unsigned questions[] = {DRIVER_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                            DRIVER_POINTER_ATTRIBUTE_IS_MANAGED,
+                            DRIVER_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    int ordinal = 0;
+    void *answers[] = {&type, &is_managed, &ordinal};
 
-    if (CUDA(fault, cudaPointerGetAttributes, &found, data) != ROUNDEL_OK)
+    if (CUDA(fault, cuPointerGetAttributes, COUNT_OF(questions), questions, answers,
+             cuda_address(data)) != ROUNDEL_OK)
         return fail(fault, ROUNDEL_ERROR_INVALID, "is unknown to CUDA: %s", fault->message);
-    if (found.type != cudaMemoryTypeDevice && found.type != cudaMemoryTypeManaged)
+    if (is_managed)
+        return ROUNDEL_OK;
+    if (type != DRIVER_MEMORYTYPE_DEVICE)
         return fail(fault, ROUNDEL_ERROR_INVALID, "is in host memory, but memory is cuda");
-    if (found.type == cudaMemoryTypeDevice && found.device != self->ordinal)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "is on device %d, but device is %d", found.device,
+    if (ordinal != self->ordinal)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "is on device %d, but device is %d", ordinal,
                     self->ordinal);
     return ROUNDEL_OK;
 }

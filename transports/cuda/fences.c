@@ -5,7 +5,7 @@
 
 struct roundel_fence {
     roundel_fence *next;
-    cudaEvent_t event;
+    CUevent event;
     bool is_borrowed;
 };
 
@@ -20,7 +20,7 @@ void fence_pool_free(fence_pool *self)
         roundel_fence *fence = self->spare;
 
         self->spare = fence->next;
-        (void)cudaEventDestroy(fence->event);
+        (void)cuda.cuEventDestroy(fence->event);
         free(fence);
     }
 }
@@ -36,22 +36,22 @@ static roundel_fence *take_spare(fence_pool *self)
 }
 
 /* Even with a borrowed event, the stream may be made to wait later. */
-static roundel_status record(roundel_fence *fence, cudaStream_t stream, roundel_fault *fault)
+static roundel_status record(roundel_fence *fence, CUstream stream, roundel_fault *fault)
 {
-    enum cudaStreamCaptureStatus capture;
+    unsigned capture;
 
-    if (CUDA(fault, cudaStreamIsCapturing, stream, &capture) != ROUNDEL_OK)
+    if (CUDA(fault, cuStreamIsCapturing, stream, &capture) != ROUNDEL_OK)
         return fault->status;
-    if (capture != cudaStreamCaptureStatusNone)
+    if (capture != DRIVER_STREAM_CAPTURE_STATUS_NONE)
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "stream is being captured, and a CUDA graph cannot hold an operation that "
                     "ranks negotiate");
     if (fence->is_borrowed)
         return ROUNDEL_OK;
     if (fence->event == NULL &&
-        CUDA(fault, cudaEventCreateWithFlags, &fence->event, cudaEventDisableTiming) != ROUNDEL_OK)
+        CUDA(fault, cuEventCreate, &fence->event, DRIVER_EVENT_DISABLE_TIMING) != ROUNDEL_OK)
         return fault->status;
-    return CUDA(fault, cudaEventRecord, fence->event, stream);
+    return CUDA(fault, cuEventRecord, fence->event, stream);
 }
 
 roundel_status fence_create(fence_pool *self, void *stream, void *event, roundel_fence **out,
@@ -59,7 +59,7 @@ roundel_status fence_create(fence_pool *self, void *stream, void *event, roundel
 {
     roundel_fence *fence = event == NULL ? take_spare(self) : NULL;
     roundel_status status = ROUNDEL_OK;
-    int previous;
+    cuda_scope scope;
 
     if (fence == NULL) {
         fence = malloc(sizeof *fence);
@@ -68,10 +68,10 @@ roundel_status fence_create(fence_pool *self, void *stream, void *event, roundel
         *fence = (roundel_fence){.event = event, .is_borrowed = event != NULL};
     }
     if (event == NULL || stream != NULL) {
-        status = cuda_device_enter(self->device, &previous, fault);
+        status = cuda_device_enter(self->device, &scope, fault);
         if (status == ROUNDEL_OK)
             status = record(fence, stream, fault);
-        cuda_device_leave(self->device, previous);
+        cuda_device_leave(&scope);
     }
     if (status == ROUNDEL_OK)
         *out = fence;
@@ -96,13 +96,13 @@ void fence_release(fence_pool *self, roundel_fence *fence)
 roundel_status fences_wait(const cuda_device *device, const roundel_task *task,
                            roundel_fault *fault)
 {
-    if (CUDA(fault, cudaSetDevice, device->ordinal) != ROUNDEL_OK)
+    if (cuda_device_bind(device, fault) != ROUNDEL_OK)
         return fault->status;
     for (size_t i = 0; i < task->fence_count; i++) {
-        cudaEvent_t event = task->fences[i]->event;
+        CUevent event = task->fences[i]->event;
 
         if ((i == 0 || event != task->fences[i - 1]->event) &&
-            CUDA(fault, cudaStreamWaitEvent, device->stream, event, 0) != ROUNDEL_OK)
+            CUDA(fault, cuStreamWaitEvent, device->stream, event, 0) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;

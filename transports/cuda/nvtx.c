@@ -1,7 +1,13 @@
-/* NVTX is all in its headers, and does nothing unless a profiler has asked to be loaded. */
+/* NVTX is all in its headers, and does nothing unless a profiler has asked to be loaded. A build
+ * without those headers has no ranges. */
 #include "nvtx.h"
 
+#ifdef HAS_NVTX
 #include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangeStartA(name) ((void)(name), 0)
+#define nvtxRangeEnd(range) ((void)(range))
+#endif
 
 uint64_t nvtx_begin_range(const char *name)
 {

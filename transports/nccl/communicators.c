@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-roundel_status nccl_check(ncclResult_t result, ncclComm_t handle, const char *what,
+roundel_status nccl_check(nccl_result result, ncclComm_t handle, const char *what,
                           roundel_fault *fault)
 {
-    if (result == ncclSuccess || result == ncclInProgress)
+    if (result == NCCL_SUCCESS || result == NCCL_IN_PROGRESS)
         return ROUNDEL_OK;
 
-    const char *detail = ncclGetLastError(handle);
-    return fail(fault, result == ncclRemoteError ? ROUNDEL_ERROR_PEER_LOST : ROUNDEL_ERROR_SYSTEM,
-                "%s failed: %s%s%.*s", what, ncclGetErrorString(result),
+    const char *detail = nccl.ncclGetLastError(handle);
+    return fail(fault, result == NCCL_REMOTE_ERROR ? ROUNDEL_ERROR_PEER_LOST : ROUNDEL_ERROR_SYSTEM,
+                "%s failed: %s%s%.*s", what, nccl.ncclGetErrorString(result),
                 detail[0] != '\0' ? ": " : "", (int)strcspn(detail, "\n"), detail);
 }
 
@@ -59,10 +59,11 @@ roundel_status communicators_poll_errors(const communicators *self, roundel_faul
 {
     for (size_t i = 0; i < self->all.count; i++) {
         ncclComm_t handle = self->all.items[i].handle;
-        ncclResult_t latched = ncclSuccess;
-        ncclResult_t asked = ncclCommGetAsyncError(handle, &latched);
+        nccl_result latched = NCCL_SUCCESS;
+        nccl_result asked = nccl.ncclCommGetAsyncError(handle, &latched);
 
-        if (nccl_check(asked != ncclSuccess ? asked : latched, handle, "NCCL", fault) != ROUNDEL_OK)
+        if (nccl_check(asked != NCCL_SUCCESS ? asked : latched, handle, "NCCL", fault) !=
+            ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;
@@ -74,8 +75,8 @@ void communicators_abort_all(communicators *self)
 {
     if (self->all.count == 0)
         return;
-    (void)ncclGroupStart();
+    (void)nccl.ncclGroupStart();
     while (self->all.count > 0)
-        (void)ncclCommAbort(self->all.items[--self->all.count].handle);
-    (void)ncclGroupEnd();
+        (void)nccl.ncclCommAbort(self->all.items[--self->all.count].handle);
+    (void)nccl.ncclGroupEnd();
 }

@@ -3,10 +3,10 @@
 #ifndef NCCL_COMMUNICATORS_H
 #define NCCL_COMMUNICATORS_H
 
-#include <nccl.h>
+#include <stdint.h>
 
 #include "array.h"
-#include "fault.h"
+#include "library.h"
 
 typedef struct communicator {
     uint64_t team;
@@ -19,7 +19,7 @@ typedef struct communicators {
 } communicators;
 
 /* A call that is still in progress has not failed. `handle` may be NULL. */
-roundel_status nccl_check(ncclResult_t result, ncclComm_t handle, const char *what,
+roundel_status nccl_check(nccl_result result, ncclComm_t handle, const char *what,
                           roundel_fault *fault);
 
 /* Frees the table, whose communicators must have been removed or aborted. */

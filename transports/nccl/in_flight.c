@@ -6,8 +6,8 @@
 
 struct task_events {
     task_events *next;
-    cudaEvent_t begun;
-    cudaEvent_t ended;
+    CUevent begun;
+    CUevent ended;
     int64_t number;
 };
 
@@ -22,9 +22,9 @@ static void free_list(task_events *first)
         task_events *next = first->next;
 
         if (first->begun != NULL)
-            (void)cudaEventDestroy(first->begun);
+            (void)cuda.cuEventDestroy(first->begun);
         if (first->ended != NULL)
-            (void)cudaEventDestroy(first->ended);
+            (void)cuda.cuEventDestroy(first->ended);
         free(first);
         first = next;
     }
@@ -52,28 +52,28 @@ static task_events *take_events(in_flight *self, roundel_fault *fault)
         (void)fail_no_memory(fault);
         return NULL;
     }
-    if (CUDA(fault, cudaEventCreateWithFlags, &task->begun, cudaEventDisableTiming) != ROUNDEL_OK ||
-        CUDA(fault, cudaEventCreateWithFlags, &task->ended, cudaEventDisableTiming) != ROUNDEL_OK) {
+    if (CUDA(fault, cuEventCreate, &task->begun, DRIVER_EVENT_DISABLE_TIMING) != ROUNDEL_OK ||
+        CUDA(fault, cuEventCreate, &task->ended, DRIVER_EVENT_DISABLE_TIMING) != ROUNDEL_OK) {
         free_list(task);
         return NULL;
     }
     return task;
 }
 
-roundel_status in_flight_begin(in_flight *self, cudaStream_t stream, roundel_fault *fault)
+roundel_status in_flight_begin(in_flight *self, CUstream stream, roundel_fault *fault)
 {
     if (self->launching == NULL)
         self->launching = take_events(self, fault);
     if (self->launching == NULL)
         return fault->status;
-    return CUDA(fault, cudaEventRecord, self->launching->begun, stream);
+    return CUDA(fault, cuEventRecord, self->launching->begun, stream);
 }
 
-roundel_status in_flight_end(in_flight *self, cudaStream_t stream, roundel_fault *fault)
+roundel_status in_flight_end(in_flight *self, CUstream stream, roundel_fault *fault)
 {
     task_events *task = self->launching;
 
-    if (CUDA(fault, cudaEventRecord, task->ended, stream) != ROUNDEL_OK)
+    if (CUDA(fault, cuEventRecord, task->ended, stream) != ROUNDEL_OK)
         return fault->status;
     self->launching = NULL;
     if (self->oldest == NULL)
@@ -103,7 +103,7 @@ int64_t in_flight_finished_count(const in_flight *self)
     return self->finished;
 }
 
-roundel_status in_flight_make_stream_wait(in_flight *self, cudaStream_t stream, int64_t number,
+roundel_status in_flight_make_stream_wait(in_flight *self, CUstream stream, int64_t number,
                                           roundel_fault *fault)
 {
     roundel_status status = ROUNDEL_OK;
@@ -113,19 +113,19 @@ roundel_status in_flight_make_stream_wait(in_flight *self, cudaStream_t stream, 
     while (task != NULL && task->number < number)
         task = task->next;
     if (task != NULL && task->number == number)
-        status = CUDA(fault, cudaStreamWaitEvent, stream, task->ended, 0);
+        status = CUDA(fault, cuStreamWaitEvent, stream, task->ended, 0);
     pthread_mutex_unlock(&self->mutex);
     return status;
 }
 
-cudaError_t in_flight_query(const in_flight *self)
+cuda_result in_flight_query(const in_flight *self)
 {
-    return cudaEventQuery(self->oldest->ended);
+    return cuda.cuEventQuery(self->oldest->ended);
 }
 
 double in_flight_seconds_running(in_flight *self, double now)
 {
-    if (self->begun_at == 0 && cudaEventQuery(self->oldest->begun) == cudaSuccess)
+    if (self->begun_at == 0 && cuda.cuEventQuery(self->oldest->begun) == DRIVER_SUCCESS)
         self->begun_at = now;
     return self->begun_at != 0 ? now - self->begun_at : 0;
 }

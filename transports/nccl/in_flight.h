@@ -30,19 +30,19 @@ void in_flight_init(in_flight *self);
 void in_flight_free(in_flight *self);
 
 /* These go before and after a task's work on the stream. The task counts once both succeed. */
-roundel_status in_flight_begin(in_flight *self, cudaStream_t stream, roundel_fault *fault);
-roundel_status in_flight_end(in_flight *self, cudaStream_t stream, roundel_fault *fault);
+roundel_status in_flight_begin(in_flight *self, CUstream stream, roundel_fault *fault);
+roundel_status in_flight_end(in_flight *self, CUstream stream, roundel_fault *fault);
 
 /* Any thread may call these three. The last does nothing if that task has finished. */
 bool in_flight_is_empty(const in_flight *self);
 int64_t in_flight_finished_count(const in_flight *self);
-roundel_status in_flight_make_stream_wait(in_flight *self, cudaStream_t stream, int64_t number,
+roundel_status in_flight_make_stream_wait(in_flight *self, CUstream stream, int64_t number,
                                           roundel_fault *fault);
 
 /* The rest are about the oldest task, and there must be one. */
 
-/* Returns cudaErrorNotReady until it has ended. */
-cudaError_t in_flight_query(const in_flight *self);
+/* Returns DRIVER_ERROR_NOT_READY until it has ended. */
+cuda_result in_flight_query(const in_flight *self);
 
 /* A task begins once its fences are passed. Until then, this returns 0. */
 double in_flight_seconds_running(in_flight *self, double now);

@@ -1,10 +1,10 @@
-/* Puts a task's kernels and NCCL calls on the stream, without waiting for the device. The launcher
- * owns the plan and the device's scratch memory. */
-#ifndef NCCL_LAUNCH_H
-#define NCCL_LAUNCH_H
+/* Puts a task's kernels and NCCL calls on the stream, without waiting for the device. */
+#ifndef TRANSPORTS_NCCL_LAUNCH_H
+#define TRANSPORTS_NCCL_LAUNCH_H
 
 #include "plan.h"
 #include "watchdog.h"
+#include "workspace.h"
 
 typedef struct launcher {
     const cuda_device *device;
@@ -12,16 +12,16 @@ typedef struct launcher {
     watchdog *watchdog;
     in_flight *in_flight;
 
+    packer packer;
     plan plan;
-    char *scratch;
-    /* Any thread may read it. */
-    _Atomic size_t scratch_bytes;
+    workspace workspace;
 } launcher;
 
-void launcher_init(launcher *self, const cuda_device *device, worker *worker, watchdog *watchdog,
-                   in_flight *in_flight);
+/* The device is open. A failure leaves nothing to free. */
+roundel_status launcher_init(launcher *self, const cuda_device *device, worker *worker,
+                             watchdog *watchdog, in_flight *in_flight, roundel_fault *fault);
 
-/* This runs on the worker as it stops. It frees the scratch in stream order. */
+/* This runs on the worker as it stops. */
 void launcher_free(launcher *self);
 
 /* This runs on the worker. On success the task is in flight. After a failure it must not be

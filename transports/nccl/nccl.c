@@ -12,14 +12,8 @@
 /* After the group has failed, tasks may go on this long, and then an abort may take this long. */
 static const double grace_seconds = 0.4;
 
-enum {
-    /* This is the first version with non-blocking communicators. */
-    OLDEST_NCCL = NCCL_VERSION(2, 14, 0)
-};
-
 typedef struct nccl_link {
     roundel_link base;
-    double timeout;
     communicators communicators;
     in_flight in_flight;
     watchdog watchdog;
@@ -33,15 +27,13 @@ static nccl_link *nccl_link_of(roundel_link *link)
 
 static roundel_status nccl_probe(roundel_fault *fault)
 {
-    int version = 0;
+    roundel_fault of_driver;
 
-    (void)ncclGetVersion(&version);
-    roundel_status status = version < OLDEST_NCCL
-                                ? fail(fault, ROUNDEL_ERROR_INVALID, "Roundel needs 2.14 or later")
-                                : cuda_probe(fault);
-    fault_set(fault, status, "NCCL %d.%d.%d, %s", version / 10000, version / 100 % 100,
-              version % 100, fault->message);
-    return status;
+    if (cuda_probe(&of_driver) != ROUNDEL_OK)
+        return fault_copy(fault, &of_driver);
+    if (nccl_library_load(fault) != ROUNDEL_OK)
+        return fault->status;
+    return fail(fault, ROUNDEL_OK, "%s; %s", fault->message, of_driver.message);
 }
 
 static double poll_between_jobs(roundel_link *link)
@@ -54,34 +46,13 @@ static roundel_status poll_during_copy(void *link, roundel_fault *fault)
     return watchdog_poll(&nccl_link_of(link)->watchdog, fault);
 }
 
-static roundel_status nccl_open(const roundel_link_config *config, roundel_card *card,
-                                roundel_link **out, roundel_fault *fault)
-{
-    nccl_link *self = calloc(1, sizeof *self);
-
-    if (self == NULL)
-        return fail_no_memory(fault);
-
-    roundel_link *link = &self->base;
-    self->timeout = config->timeout;
-    in_flight_init(&self->in_flight);
-    watchdog_init(&self->watchdog, config, &link->worker, &self->communicators, &self->in_flight);
-    launcher_init(&self->launcher, &link->device, &link->worker, &self->watchdog, &self->in_flight);
-    if (cuda_link_open(link, config->device, poll_between_jobs, poll_during_copy, card, fault) !=
-        ROUNDEL_OK) {
-        free(self);
-        return fault->status;
-    }
-    *out = link;
-    return ROUNDEL_OK;
-}
-
 /* Finalizing may wait for peers, so after a failure the communicators are aborted instead. */
 static void close_on_worker(roundel_link *link)
 {
     nccl_link *self = nccl_link_of(link);
     roundel_fault fault = {ROUNDEL_ERROR_SHUTDOWN, "the link is closed"};
 
+    (void)cuda_device_bind(&link->device, &fault);
     while (!watchdog_is_halted(&self->watchdog)) {
         ncclComm_t newest = communicators_newest(&self->communicators);
 
@@ -97,7 +68,7 @@ static void close_on_worker(roundel_link *link)
 static void nccl_close(roundel_link *link)
 {
     nccl_link *self = nccl_link_of(link);
-    double finalize_seconds = watchdog_is_halted(&self->watchdog) ? 0 : self->timeout;
+    double finalize_seconds = watchdog_is_halted(&self->watchdog) ? 0 : link->timeout;
 
     if (!worker_stop(&link->worker, close_on_worker, finalize_seconds + 5 * grace_seconds))
         return;
@@ -107,9 +78,34 @@ static void nccl_close(roundel_link *link)
     free(self);
 }
 
+static roundel_status nccl_open(const roundel_link_config *config, roundel_card *card,
+                                roundel_link **out, roundel_fault *fault)
+{
+    nccl_link *self = calloc(1, sizeof *self);
+
+    if (self == NULL)
+        return fail_no_memory(fault);
+
+    roundel_link *link = &self->base;
+    in_flight_init(&self->in_flight);
+    watchdog_init(&self->watchdog, config, &link->worker, &self->communicators, &self->in_flight);
+    if (cuda_link_open(link, config, poll_between_jobs, poll_during_copy, card, fault) !=
+        ROUNDEL_OK) {
+        free(self);
+        return fault->status;
+    }
+    if (launcher_init(&self->launcher, &link->device, &link->worker, &self->watchdog,
+                      &self->in_flight, fault) != ROUNDEL_OK) {
+        nccl_close(link);
+        return fault->status;
+    }
+    *out = link;
+    return ROUNDEL_OK;
+}
+
 static size_t nccl_footprint(const roundel_link *link)
 {
-    return cuda_link_footprint(link) + ((const nccl_link *)link)->launcher.scratch_bytes;
+    return cuda_link_footprint(link) + ((const nccl_link *)link)->launcher.workspace.held_bytes;
 }
 
 /* Copies the link's first failure to `fault`, if there has been one. */
@@ -154,7 +150,7 @@ static int nccl_run(roundel_link *link, const roundel_task *task, roundel_fault 
 
 static roundel_status invite_on_worker(roundel_link *link, void *invitation, roundel_fault *fault)
 {
-    if (CUDA(fault, cudaSetDevice, link->device.ordinal) != ROUNDEL_OK)
+    if (cuda_device_bind(&link->device, fault) != ROUNDEL_OK)
         return fault->status;
     return team_make_id(&link->worker, &nccl_link_of(link)->watchdog, invitation, fault);
 }
@@ -195,35 +191,29 @@ static int64_t nccl_finished(roundel_link *link, roundel_fault *fault)
     return in_flight_finished_count(&self->in_flight);
 }
 
+/* Also after a failure, since the task's kernels may still be about to run. */
 static roundel_status nccl_hold(roundel_link *link, void *stream, int64_t tasks,
                                 roundel_fault *fault)
 {
     nccl_link *self = nccl_link_of(link);
-    int previous;
+    cuda_scope scope;
 
     if (in_flight_finished_count(&self->in_flight) >= tasks)
         return ROUNDEL_OK;
-    if (has_failed(self, fault))
-        return fault->status;
 
-    roundel_status status = cuda_device_enter(&link->device, &previous, fault);
+    roundel_status status = cuda_device_enter(&link->device, &scope, fault);
     if (status == ROUNDEL_OK)
         status = in_flight_make_stream_wait(&self->in_flight, stream, tasks, fault);
-    cuda_device_leave(&link->device, previous);
-    return status;
+    cuda_device_leave(&scope);
+    return has_failed(self, fault) ? fault->status : status;
 }
 
-/* What follows an aborted kernel on the stream still touches the tensors, as do the copies of a job
- * that has failed. */
-static bool is_quiet(const nccl_link *self)
+static bool has_stopped(const nccl_link *self)
 {
     if (self->base.worker.state == WORKER_BUSY)
         return false;
-
-    bool has_ended = watchdog_failure(&self->watchdog) != NULL
-                         ? watchdog_has_aborted(&self->watchdog)
-                         : in_flight_is_empty(&self->in_flight);
-    return has_ended && cudaStreamQuery(self->base.device.stream) != cudaErrorNotReady;
+    return watchdog_failure(&self->watchdog) != NULL ? watchdog_has_aborted(&self->watchdog)
+                                                     : in_flight_is_empty(&self->in_flight);
 }
 
 static void nccl_halt(roundel_link *link)
@@ -232,9 +222,9 @@ static void nccl_halt(roundel_link *link)
     double now = clock_now();
 
     watchdog_halt_at(&self->watchdog, now + grace_seconds);
-    while (!is_quiet(self) && clock_now() < now + 2 * grace_seconds)
+    while (!has_stopped(self) && clock_now() < now + 2 * grace_seconds)
         clock_sleep(1e-3);
-    worker_halt(&link->worker, 0);
+    cuda_link_halt(link, 0);
 }
 
 static const roundel_device device = {
@@ -250,6 +240,8 @@ static const roundel_device device = {
     .end_range = nvtx_end_range,
     .serves = wire_format_exists,
     .invite = nccl_invite,
+    .pin = cuda_link_pin,
+    .sends = true,
 };
 
 const roundel_transport roundel_module = {

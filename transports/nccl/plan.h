@@ -1,12 +1,14 @@
-/* A task as what goes on the stream: moves that pack, one group of NCCL calls, and moves that
- * unpack. It is pure, and keeps no pointer to the task.
+/* A task as what goes on the stream, in rounds: moves that pack, one group of NCCL calls, and moves
+ * that unpack. It is pure, and keeps no pointer to the task.
  *
- * Every member makes the same calls with the same counts, so those depend on sizes alone. Each
- * member decides for itself whether a call gets a tensor's own memory or the scratch. */
-#ifndef NCCL_PLAN_H
-#define NCCL_PLAN_H
+ * Every member makes the same calls with the same counts, so those depend on sizes alone. A round
+ * holds as much as all members have to pack, up to a limit. Each member then decides for itself
+ * whether a call gets a tensor's own memory or the scratch, so one that lacks a buffer or has a
+ * misaligned one may need more than the limit. */
+#ifndef TRANSPORTS_NCCL_PLAN_H
+#define TRANSPORTS_NCCL_PLAN_H
 
-#include "array.h"
+#include "packer.h"
 #include "wire_format.h"
 
 typedef struct call {
@@ -19,21 +21,34 @@ typedef struct call {
     int member;
 } call;
 
-typedef ARRAY(move) move_list;
+/* Part of one tensor: the same bytes of each of its rows, as far as the row has them. */
+typedef struct slice {
+    size_t column;
+    int64_t offset;
+    int64_t length;
+} slice;
+
+/* Where a round begins. The first begins at zeros, and the last ends at the task's width. */
+typedef struct plan_position {
+    size_t column;
+    int64_t offset;
+} plan_position;
 
 typedef struct plan {
     wire_format wire_format;
     move_list packs;
     ARRAY(call) calls;
     move_list unpacks;
+    plan_position end;
 
-    /* It has used this much. If that is more than there is, the plan is good for nothing else. */
     size_t scratch_used;
-    ARRAY(size_t) small_columns;
+    ARRAY(slice) small_slices;
 } plan;
 
-/* False if memory ran out. */
-bool plan_make(plan *self, const roundel_task *task, char *scratch, size_t scratch_bytes);
+/* Plans one round. Without `scratch`, a plan that uses any is good only for learning how much.
+ * False if memory ran out. */
+bool plan_make(plan *self, const roundel_task *task, plan_position start, size_t limit,
+               char *scratch);
 void plan_free(plan *self);
 
 #endif

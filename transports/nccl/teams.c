@@ -4,21 +4,21 @@
 
 #include "blocking.h"
 
-_Static_assert(sizeof(ncclUniqueId) <= sizeof(roundel_card), "a card holds an id");
+_Static_assert(sizeof(nccl_unique_id) <= sizeof(roundel_card), "a card holds an id");
 
 /* Some versions of NCCL say that a call has succeeded once it has begun. */
-static ncclResult_t as_in_progress(ncclResult_t result)
+static nccl_result as_in_progress(nccl_result result)
 {
-    return result == ncclSuccess ? ncclInProgress : result;
+    return result == NCCL_SUCCESS ? NCCL_IN_PROGRESS : result;
 }
 
 roundel_status team_make_id(worker *worker, watchdog *watchdog, roundel_card *out,
                             roundel_fault *fault)
 {
-    ncclUniqueId id;
+    nccl_unique_id id;
 
     worker_unlock_subject(worker);
-    roundel_status status = watchdog_await_call(watchdog, NULL, ncclGetUniqueId(&id),
+    roundel_status status = watchdog_await_call(watchdog, NULL, nccl.ncclGetUniqueId(&id),
                                                 "ncclGetUniqueId", LIMIT_START_TIMEOUT, fault);
     if (end_blocking_call(worker, status, fault) != ROUNDEL_OK)
         return fault->status;
@@ -29,20 +29,19 @@ roundel_status team_make_id(worker *worker, watchdog *watchdog, roundel_card *ou
 roundel_status team_connect(communicators *table, worker *worker, watchdog *watchdog,
                             const roundel_task *task, ncclComm_t *out, roundel_fault *fault)
 {
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    nccl_config config = NCCL_NON_BLOCKING_CONFIG;
     uint64_t team = task->team;
     int members = task->member_count;
     int own = task->own;
-    ncclUniqueId id;
+    nccl_unique_id id;
 
     if (!communicators_reserve(table))
         return fail_no_memory(fault);
     memcpy(&id, task->invitation, sizeof id);
-    config.blocking = 0;
     *out = NULL;
 
     worker_unlock_subject(worker);
-    ncclResult_t result = ncclCommInitRankConfig(out, members, id, own, &config);
+    nccl_result result = nccl.ncclCommInitRankConfig(out, members, id, own, &config);
     if (*out != NULL)
         communicators_add(table, team, *out);
 
@@ -57,10 +56,10 @@ roundel_status team_disconnect(communicators *table, watchdog *watchdog, ncclCom
 {
     if (watchdog_drain(watchdog, fault) != ROUNDEL_OK)
         return fault->status;
-    if (watchdog_await_call(watchdog, handle, as_in_progress(ncclCommFinalize(handle)),
+    if (watchdog_await_call(watchdog, handle, as_in_progress(nccl.ncclCommFinalize(handle)),
                             "ncclCommFinalize", LIMIT_TIMEOUT, fault) != ROUNDEL_OK)
         return watchdog_fail(watchdog, fault);
     communicators_remove(table, handle);
-    (void)ncclCommDestroy(handle);
+    (void)nccl.ncclCommDestroy(handle);
     return ROUNDEL_OK;
 }

@@ -20,6 +20,7 @@ void watchdog_init(watchdog *self, const roundel_link_config *config, worker *wo
         .in_flight = in_flight,
         .timeout = config->timeout,
         .start_timeout = config->start_timeout,
+        .stall_timeout = config->stall_timeout,
         .halt_at = INFINITY,
     };
 }
@@ -66,6 +67,8 @@ static roundel_status fail_halted(roundel_fault *fault)
     return fail(fault, ROUNDEL_ERROR_PEER_LOST, "NCCL was stopped, as the group has failed");
 }
 
+/* Heartbeats find a rank that is dead. One that is alive may have any amount of work on its device
+ * before it comes to the collective. */
 static roundel_status check_deadline(watchdog *self, roundel_fault *fault)
 {
     double now = clock_now();
@@ -73,11 +76,11 @@ static roundel_status check_deadline(watchdog *self, roundel_fault *fault)
 
     if (now >= self->halt_at)
         return fail_halted(fault);
-    if (running > 0 && running >= self->timeout)
+    if (running > 0 && running >= self->stall_timeout)
         return fail(fault, ROUNDEL_ERROR_TIMEOUT,
-                    "an NCCL collective did not finish within %g s (ROUNDEL_TIMEOUT); another "
-                    "rank's device is stuck or cannot be reached",
-                    self->timeout);
+                    "an NCCL collective did not finish within %g s (ROUNDEL_STALL_TIMEOUT); "
+                    "another rank's device is stuck or cannot be reached",
+                    self->stall_timeout);
     return ROUNDEL_OK;
 }
 
@@ -85,11 +88,11 @@ static roundel_status check_deadline(watchdog *self, roundel_fault *fault)
 static roundel_status poll_tasks(watchdog *self, roundel_fault *fault)
 {
     while (!in_flight_is_empty(self->in_flight)) {
-        cudaError_t state = in_flight_query(self->in_flight);
+        cuda_result state = in_flight_query(self->in_flight);
 
         if (communicators_poll_errors(self->communicators, fault) != ROUNDEL_OK)
             return fault->status;
-        if (state == cudaErrorNotReady)
+        if (state == DRIVER_ERROR_NOT_READY)
             return check_deadline(self, fault);
         if (cuda_check(state, "work on the device", fault) != ROUNDEL_OK)
             return fault->status;
@@ -128,14 +131,14 @@ roundel_status watchdog_drain(watchdog *self, roundel_fault *fault)
     return ROUNDEL_OK;
 }
 
-roundel_status watchdog_await_call(watchdog *self, ncclComm_t handle, ncclResult_t result,
+roundel_status watchdog_await_call(watchdog *self, ncclComm_t handle, nccl_result result,
                                    const char *function, wait_limit limit, roundel_fault *fault)
 {
     bool is_start = limit == LIMIT_START_TIMEOUT;
     double seconds = is_start ? self->start_timeout : self->timeout;
     double since = clock_now();
 
-    while (result == ncclInProgress) {
+    while (result == NCCL_IN_PROGRESS) {
         double now = clock_now();
 
         if (now >= self->halt_at)
@@ -151,8 +154,8 @@ roundel_status watchdog_await_call(watchdog *self, ncclComm_t handle, ncclResult
                 return fault->status;
         }
 
-        ncclResult_t asked = ncclCommGetAsyncError(handle, &result);
-        if (asked != ncclSuccess)
+        nccl_result asked = nccl.ncclCommGetAsyncError(handle, &result);
+        if (asked != NCCL_SUCCESS)
             result = asked;
     }
     return nccl_check(result, handle, function, fault);

@@ -13,6 +13,7 @@ typedef struct watchdog {
     in_flight *in_flight;
     double timeout;
     double start_timeout;
+    double stall_timeout;
 
     /* After this moment, whatever is unfinished fails. It is INFINITY until the link is halted. */
     _Atomic double halt_at;
@@ -58,7 +59,7 @@ roundel_status watchdog_drain(watchdog *self, roundel_fault *fault);
 
 /* Takes a non-blocking call's result, and waits until the call has taken effect. The caller passes
  * a failure on to watchdog_fail(). */
-roundel_status watchdog_await_call(watchdog *self, ncclComm_t handle, ncclResult_t result,
+roundel_status watchdog_await_call(watchdog *self, ncclComm_t handle, nccl_result result,
                                    const char *function, wait_limit limit, roundel_fault *fault);
 
 #endif

@@ -6,7 +6,7 @@
 typedef struct element {
     /* 0 if NCCL has no such type. */
     int bytes;
-    ncclDataType_t type;
+    nccl_type type;
     /* FORMAT_BYTES for an integer. */
     format format;
     /* As bits. */
@@ -16,16 +16,16 @@ typedef struct element {
 } element;
 
 static const element elements[ROUNDEL_BOOL + 1] = {
-    [ROUNDEL_INT8] = {1, ncclInt8, FORMAT_BYTES, 1, INT8_MAX, 0x80},
-    [ROUNDEL_UINT8] = {1, ncclUint8, FORMAT_BYTES, 1, UINT8_MAX, 0},
-    [ROUNDEL_INT32] = {4, ncclInt32, FORMAT_BYTES, 1, INT32_MAX, 0x80000000},
-    [ROUNDEL_UINT32] = {4, ncclUint32, FORMAT_BYTES, 1, UINT32_MAX, 0},
-    [ROUNDEL_INT64] = {8, ncclInt64, FORMAT_BYTES, 1, INT64_MAX, 0x8000000000000000},
-    [ROUNDEL_UINT64] = {8, ncclUint64, FORMAT_BYTES, 1, UINT64_MAX, 0},
-    [ROUNDEL_FLOAT16] = {2, ncclFloat16, FORMAT_FLOAT16, 0x3c00, 0x7c00, 0xfc00},
-    [ROUNDEL_BFLOAT16] = {2, ncclBfloat16, FORMAT_BFLOAT16, 0x3f80, 0x7f80, 0xff80},
-    [ROUNDEL_FLOAT32] = {4, ncclFloat32, FORMAT_FLOAT32, 0x3f800000, 0x7f800000, 0xff800000},
-    [ROUNDEL_FLOAT64] = {8, ncclFloat64, FORMAT_FLOAT64, 0x3ff0000000000000, 0x7ff0000000000000,
+    [ROUNDEL_INT8] = {1, NCCL_INT8, FORMAT_BYTES, 1, INT8_MAX, 0x80},
+    [ROUNDEL_UINT8] = {1, NCCL_UINT8, FORMAT_BYTES, 1, UINT8_MAX, 0},
+    [ROUNDEL_INT32] = {4, NCCL_INT32, FORMAT_BYTES, 1, INT32_MAX, 0x80000000},
+    [ROUNDEL_UINT32] = {4, NCCL_UINT32, FORMAT_BYTES, 1, UINT32_MAX, 0},
+    [ROUNDEL_INT64] = {8, NCCL_INT64, FORMAT_BYTES, 1, INT64_MAX, 0x8000000000000000},
+    [ROUNDEL_UINT64] = {8, NCCL_UINT64, FORMAT_BYTES, 1, UINT64_MAX, 0},
+    [ROUNDEL_FLOAT16] = {2, NCCL_FLOAT16, FORMAT_FLOAT16, 0x3c00, 0x7c00, 0xfc00},
+    [ROUNDEL_BFLOAT16] = {2, NCCL_BFLOAT16, FORMAT_BFLOAT16, 0x3f80, 0x7f80, 0xff80},
+    [ROUNDEL_FLOAT32] = {4, NCCL_FLOAT32, FORMAT_FLOAT32, 0x3f800000, 0x7f800000, 0xff800000},
+    [ROUNDEL_FLOAT64] = {8, NCCL_FLOAT64, FORMAT_FLOAT64, 0x3ff0000000000000, 0x7ff0000000000000,
                          0xfff0000000000000},
 };
 
@@ -72,14 +72,16 @@ static double power_of_two_from(double least)
     return power;
 }
 
-/* A product of 16-bit floats would run out of bits, or of range, within a few ranks. */
+/* NCCL rounds to the type at every step, so 16-bit floats would run out of bits, or of range,
+ * within a few ranks. */
 static const element *wire_for(const roundel_task *task)
 {
+    bool only_selects = task->reduction == ROUNDEL_MIN || task->reduction == ROUNDEL_MAX;
+
     if (task->wire_dtype != 0)
         return &elements[task->wire_dtype];
-    return &elements[elements[task->dtype].bytes == 2 && task->reduction == ROUNDEL_PRODUCT
-                         ? ROUNDEL_FLOAT32
-                         : task->dtype];
+    return &elements[elements[task->dtype].bytes == 2 && !only_selects ? ROUNDEL_FLOAT32
+                                                                       : task->dtype];
 }
 
 static conversion simplified(conversion self)
@@ -91,14 +93,14 @@ static conversion simplified(conversion self)
 
 wire_format wire_format_for(const roundel_task *task)
 {
-    static const ncclRedOp_t ops[] = {[ROUNDEL_SUM] = ncclSum,
-                                      [ROUNDEL_AVERAGE] = ncclSum,
-                                      [ROUNDEL_MIN] = ncclMin,
-                                      [ROUNDEL_MAX] = ncclMax,
-                                      [ROUNDEL_PRODUCT] = ncclProd};
+    static const nccl_op ops[] = {[ROUNDEL_SUM] = NCCL_SUM,
+                                  [ROUNDEL_AVERAGE] = NCCL_SUM,
+                                  [ROUNDEL_MIN] = NCCL_MIN,
+                                  [ROUNDEL_MAX] = NCCL_MAX,
+                                  [ROUNDEL_PRODUCT] = NCCL_PRODUCT};
 
     if (!reduces(task))
-        return (wire_format){.type = ncclUint8, .element_bytes = 1, .wire_bytes = 1};
+        return (wire_format){.type = NCCL_UINT8, .element_bytes = 1, .wire_bytes = 1};
 
     const element *given = &elements[task->dtype];
     const element *wire = wire_for(task);
@@ -106,22 +108,19 @@ wire_format wire_format_for(const roundel_task *task)
     double divisor = task->reduction == ROUNDEL_AVERAGE ? members : 1;
     double growth = fabs(task->postscale) * members / divisor;
 
-    /* NCCL averages by multiplying with 1/N in the tensor's type, which only a power of two
-     * survives. Any other float16 sum that is to be made smaller is kept from overflowing first. */
-    bool nccl_divides = divisor > 1 && divisor == power_of_two_from(divisor) && wire == given;
-    bool may_overflow =
-        wire->format == FORMAT_FLOAT16 && adds(task) && (growth < members || wire != given);
-    double headroom = may_overflow && !nccl_divides ? power_of_two_from(members) : 1;
+    /* An average is a sum that is divided as it is unpacked. NCCL's own multiplies each input
+     * first, which rules out reducing in the NVLink switch. */
+    double headroom = wire->format == FORMAT_FLOAT16 && adds(task) ? power_of_two_from(members) : 1;
     double rounding = wire->format == FORMAT_FLOAT16 ? power_of_two_from(growth) : 1;
 
     return (wire_format){
         .pack = simplified((conversion){given->format, wire->format, 1, task->prescale / headroom,
                                         .neutral = neutral_pattern(wire, task->reduction)}),
-        .unpack = simplified((conversion){
-            wire->format, given->format, nccl_divides ? 1 : divisor, task->postscale * headroom,
-            .rounding_headroom = task->wire_dtype != 0 ? rounding : 0}),
+        .unpack = simplified(
+            (conversion){wire->format, given->format, divisor, task->postscale * headroom,
+                         .rounding_headroom = task->wire_dtype != 0 ? rounding : 0}),
         .type = wire->type,
-        .op = nccl_divides ? ncclAvg : ops[task->reduction],
+        .op = ops[task->reduction],
         .element_bytes = given->bytes,
         .wire_bytes = wire->bytes,
     };

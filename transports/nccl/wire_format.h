@@ -2,17 +2,15 @@
 #ifndef NCCL_WIRE_FORMAT_H
 #define NCCL_WIRE_FORMAT_H
 
-#include <nccl.h>
-#include <roundel/transport.h>
-
-#include "cuda/moves.h"
+#include "library.h"
+#include "moves.h"
 
 typedef struct wire_format {
     /* Each is from FORMAT_BYTES if it only copies. */
     conversion pack;
     conversion unpack;
-    ncclDataType_t type;
-    ncclRedOp_t op;
+    nccl_type type;
+    nccl_op op;
     /* An element's bytes in a tensor, and as NCCL sees it. */
     int64_t element_bytes;
     int64_t wire_bytes;

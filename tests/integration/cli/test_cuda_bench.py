@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
+from devices import ON_THE_DOUBLE, WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
 from harness import BIN, BUILD, ROUNDEL, SOURCE, run, succeed
 from ranks import run_job
 
@@ -16,6 +16,8 @@ each_collective = pytest.mark.parametrize("collective", [*COLLECTIVES, "sendrecv
 
 
 def measure(words, ranks=3, **variables):
+    if "ROUNDEL_MODULES" in variables:
+        variables |= ON_THE_DOUBLE
     report = json.loads(succeed(*BENCH, "-np", ranks, *words.split(), "-J", "-", **variables))
     assert (report["device"], report["wrong"]) == ("cuda", 0)
     return report
@@ -61,7 +63,7 @@ def test_a_host_transport_that_is_named_carries_device_tensors():
 
 def test_ranks_share_devices_if_there_are_too_few():
     result = run(
-        *BENCH, "allreduce", "-np", 3, "-e", 64, ROUNDEL_MODULES=WITH_NCCL, DOUBLE_DEVICES=2
+        *BENCH, "allreduce", "-np", 3, "-e", 64, DOUBLE_DEVICES=2, **ON_THE_DOUBLE
     )
     assert result.returncode == 0, result.stderr
     assert "device cuda (CPU double)" in result.stdout and "use the same device" in result.stderr
@@ -72,7 +74,7 @@ def test_wrong_results_on_the_device_are_counted_and_fail_the_run(tmp_path):
     path = tmp_path / "report.json"
     script = f'exec "$@" allreduce -e 4000 --seed $RANK -J {path}'
     command = [ROUNDEL, "run", "-np", 3, "sh", "-c", script, "sh", *BENCH]
-    result = run(*command, ROUNDEL_MODULES=WITH_NCCL)
+    result = run(*command, **ON_THE_DOUBLE)
     assert result.returncode == 1 and "elements were wrong" in result.stderr
     assert math.isclose(json.loads(path.read_text())["wrong"], 2 * 3 * 1000, rel_tol=0.01)
 

@@ -12,8 +12,18 @@ pytestmark = pytest.mark.unsanitized
 
 LIBRARIES = BUILD / "lib"
 each_release = pytest.mark.parametrize("release", abi.RELEASES, ids=lambda path: path.name)
-# The first stands for a binary that is not rebuilt.
-each_header = pytest.mark.parametrize("headers", ["its own", "today's"])
+
+
+def each_build_of(*names):
+    """A release's own headers stand for a binary that is not rebuilt. The coming one has none."""
+    cases = [
+        pytest.param(release / f"{name}.c", include, id=f"{release.name}-{name}-{which}")
+        for release in abi.RELEASES
+        for name in names
+        for which, include in [("its own", release / "include"), ("today's", SOURCE / "include")]
+        if (release / f"{name}.c").exists() and include.exists()
+    ]
+    return pytest.mark.parametrize(("source", "include"), cases)
 
 
 def recorded_so_far(release):
@@ -31,7 +41,7 @@ def test_whatever_is_public_has_been_recorded():
 
 @each_release
 def test_the_library_keeps_its_name_and_its_symbols(release):
-    promised = set(re.findall(r"(?m)^symbol (\w+): function", "\n".join(abi.recorded(release))))
+    promised = set(re.findall(r"(?m)^symbol (\w+): function", "\n".join(recorded_so_far(release))))
     exported = succeed("nm", "--dynamic", "--defined-only", LIBRARIES / "libroundel.so").split()
     assert promised - set(exported) == set()
     assert "[libroundel.so.0]" in succeed("readelf", "--dynamic", LIBRARIES / "libroundel.so")
@@ -73,46 +83,38 @@ def test_growth_may_not_end_in_padding(tmp_path):
         breaks_after(tmp_path, "} roundel_op;", "int more; } roundel_op;")
 
 
-def build(release, headers, name, output, *flags):
-    include = release / "include" if headers == "its own" else SOURCE / "include"
+def build(source, include, output, *flags):
     strict = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
-    succeed("cc", *strict, f"-I{include}", release / f"{name}.c", "-o", output, *flags)
+    succeed("cc", *strict, f"-I{include}", source, "-o", output, *flags)
     return output
 
 
-def build_program(release, headers, name, folder):
+@each_build_of("trainer", "plugin")
+def test_a_program_runs(source, include, tmp_path):
     link = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lroundel"]
-    return build(release, headers, name, folder / name, *link)
-
-
-@each_release
-@each_header
-@pytest.mark.parametrize("name", ["trainer", "plugin"])
-def test_a_program_runs(release, headers, name, tmp_path):
-    program = build_program(release, headers, name, tmp_path)
+    program = build(source, include, tmp_path / source.stem, *link)
     assert run_job(3, program, tmp_path / "trace.json") == ["done"] * 3
     assert "3 ranks" in succeed(ROUNDEL, "report", tmp_path / "trace.json")
 
 
-@each_release
-@each_header
-def test_a_transport_conforms(release, headers, tmp_path):
-    module = build(release, headers, "transport", tmp_path / "old.so", "-O2", "-shared", "-fPIC")
+@each_build_of("transport")
+def test_a_transport_conforms(source, include, tmp_path):
+    module = build(source, include, tmp_path / "old.so", "-O2", "-shared", "-fPIC")
     for output in run_job(3, "conformance", 1, ROUNDEL_TRANSPORT=module):
         assert output.endswith("operations conform")
 
 
-def settings_of(release):
+def recorded_settings():
     """Each line has a variable as it is set, and then an option as `roundel info` shows it."""
-    return [line.split(" -> ") for line in (release / "options.txt").read_text().splitlines()]
+    files = [file for release in abi.RELEASES for file in release.glob("options.txt")]
+    return [line.split(" -> ") for file in files for line in file.read_text().splitlines()]
 
 
-@each_release
-def test_every_variable_keeps_its_meaning(release):
-    for given, shown in settings_of(release):
+def test_every_variable_keeps_its_meaning():
+    for given, shown in recorded_settings():
         assert f"  {shown}\n" in succeed(ROUNDEL, "info", **dict([given.split("=")])), given
 
 
 def test_every_option_has_been_recorded():
-    known = {given.split("=")[0] for each in abi.RELEASES for given, _ in settings_of(each)}
+    known = {given.split("=")[0] for given, _ in recorded_settings()}
     assert set(re.findall(r"(?m)^  (ROUNDEL_\w+)=", succeed(ROUNDEL, "info"))) - known == set()

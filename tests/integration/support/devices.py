@@ -6,9 +6,12 @@ import pytest
 from gpus import find_gpus
 from harness import BIN, BUILD
 
-# Values of ROUNDEL_MODULES that put Roundel on the CPU double.
-WITH_NCCL = BUILD / "double" / "with_nccl"
+# Values of ROUNDEL_MODULES for programs that are linked to the CPU double.
+WITH_NCCL = BUILD / "lib" / "roundel"
 WITHOUT_NCCL = BUILD / "double" / "without_nccl"
+SMALL_ROUNDS = BUILD / "double" / "small_rounds"
+# Any other program finds the double in place of the driver and of NCCL.
+ON_THE_DOUBLE = {"LD_LIBRARY_PATH": BUILD / "double"}
 
 # `scripts/test --gpu` sets it, so that a run which tested nothing cannot pass.
 GPU_REQUIRED = "TEST_REQUIRE_GPU" in os.environ

@@ -4,11 +4,21 @@ The double fails a rank that breaks one of its rules or leaks a handle, so every
 """
 
 import itertools
+import re
+import shutil
 import signal
 
 import pytest
-from devices import WITH_NCCL, WITHOUT_NCCL, each_way, needs_the_build, require_gpus
-from harness import SOURCE, run
+from devices import (
+    ON_THE_DOUBLE,
+    SMALL_ROUNDS,
+    WITH_NCCL,
+    WITHOUT_NCCL,
+    each_way,
+    needs_the_build,
+    require_gpus,
+)
+from harness import BUILD, ROUNDEL, SOURCE, run, succeed
 from ranks import Job, run_job
 
 PEER_LOST, TIMED_OUT = "4", "6"
@@ -106,15 +116,15 @@ def test_an_error_that_nccl_latches_fails_every_rank(completion):
 @pytest.mark.parametrize("completion", ["plain", "stream_ordered"])
 def test_silence_in_nccl_times_out(completion):
     outputs = run_scenario(
-        3, "device_links_cut", completion, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1
+        3, "device_links_cut", completion, DOUBLE_SILENT_LOSS=1, ROUNDEL_STALL_TIMEOUT=1
     )
     assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
-    assert any("ROUNDEL_TIMEOUT" in output for output in outputs), outputs
+    assert any("ROUNDEL_STALL_TIMEOUT" in output for output in outputs), outputs
 
 
 @pytest.mark.parametrize("first", ["older", "newer"])
 def test_a_failure_frees_a_stream_that_two_communicators_hold_up(first):
-    outputs = run_scenario(2, "device_sets_stuck", first, DOUBLE_SILENT_LOSS=1, ROUNDEL_TIMEOUT=1)
+    outputs = run_scenario(2, "device_sets_stuck", first, DOUBLE_SILENT_LOSS=1, ROUNDEL_STALL_TIMEOUT=1)
     assert all(output.startswith((PEER_LOST, TIMED_OUT)) for output in outputs), outputs
 
 
@@ -153,9 +163,9 @@ def test_an_allocator_that_gives_host_memory_fails_on_that_rank_alone(modules):
 @pytest.mark.parametrize(
     "modules, devices, allocation",
     [
-        (WITH_NCCL, 3, "cudaMallocAsync"),
-        (WITH_NCCL, 2, "cudaHostAlloc"),
-        (WITHOUT_NCCL, 3, "cudaHostAlloc"),
+        (WITH_NCCL, 3, "cuMemAllocAsync"),
+        (WITH_NCCL, 2, "cuMemHostAlloc"),
+        (WITHOUT_NCCL, 3, "cuMemHostAlloc"),
     ],
     ids=["nccl", "shared", "staged"],
 )
@@ -179,6 +189,121 @@ def test_each_cuda_call_that_fails_is_named_and_no_rank_hangs(modules, devices, 
 def test_a_stream_that_is_being_captured_is_refused(start):
     for output in run_scenario(2, "device_capture", start):
         assert "being captured" in output
+
+
+@pytest.mark.parametrize("joiner", ["none", 1])
+def test_tensors_larger_than_the_scratch_go_in_rounds(joiner):
+    for output in run_scenario(3, "large_tensors", joiner, modules=SMALL_ROUNDS):
+        assert int(output) > 20
+
+
+@pytest.mark.parametrize("joiner", ["none", 1])
+def test_staged_tensors_larger_than_a_window_come_out_right(joiner):
+    run_scenario(3, "staged_windows", joiner, modules=WITHOUT_NCCL)
+
+
+@each_way
+def test_later_batches_allocate_nothing_and_never_make_the_host_wait(modules):
+    assert run_scenario(3, "steady_state", modules=modules) == ["0 0"] * 3
+
+
+def test_a_device_without_memory_pools_conforms():
+    conform(2, 10, ROUNDEL_MODULES=WITH_NCCL, DOUBLE_NO_POOLS=1)
+
+
+def test_a_workspace_spares_the_allocation_of_scratch():
+    assert run_scenario(3, "with_workspace") == ["0"] * 3
+
+
+def test_an_average_is_a_sum_to_nccl():
+    assert run_scenario(4, "switchable_average") == ["0"] * 4
+
+
+@each_way
+def test_16_bit_floats_accumulate_in_float32(modules):
+    run_scenario(4, "extreme_halves", modules=modules)
+
+
+def test_a_step_of_resnet50_takes_about_ten_launches():
+    for output in run_scenario(3, "backward_pass", ROUNDEL_FUSION_THRESHOLD="256K"):
+        assert 6 <= int(output) <= 14
+
+
+@pytest.mark.parametrize(("first", "communicators"), [("sum", 1), ("send", 2)])
+def test_sends_take_no_communicator_for_each_direction(first, communicators):
+    assert run_scenario(3, "sends_both_ways", first) == [str(communicators)] * 3
+
+
+@each_way
+def test_no_thread_makes_a_context_on_another_device(modules):
+    assert run_scenario(3, "fresh_threads", modules=modules) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("ending", ["waits", "shuts_down"])
+def test_a_device_that_is_late_for_longer_than_the_timeout_is_no_failure(ending):
+    run_scenario(3, "slow_device", ending, ROUNDEL_TIMEOUT=1)
+
+
+def test_after_a_failure_nothing_touches_a_completed_operations_buffers():
+    with Job(3, "double_scenario", "failure_behind_work", ROUNDEL_MODULES=WITH_NCCL) as job:
+        first, dying, last = job.start_all()
+        dying.finish(-signal.SIGKILL)
+        assert first.finish().startswith(PEER_LOST) and last.finish().startswith(PEER_LOST)
+
+
+@each_way
+def test_a_graph_can_be_captured_while_an_operation_is_in_flight(modules):
+    run_scenario(3, "capture_beside", modules=modules)
+
+
+def test_the_per_thread_stream_orders_the_thread_that_submitted():
+    for output in run_scenario(3, "per_thread_stream"):
+        assert "cudaStreamPerThread" in output
+
+
+def test_an_ordered_allocator_lets_an_all_gather_overtake_later_work():
+    run_scenario(3, "gather_overlaps")
+
+
+@pytest.mark.parametrize(
+    ("dropped", "scenario"), [("fences", "late_input"), ("holds", "stream_ordered")]
+)
+def test_the_double_notices_a_missing_wait(dropped, scenario):
+    with Job(3, "double_scenario", scenario, ROUNDEL_MODULES=WITH_NCCL, DOUBLE_DROP=dropped) as job:
+        ranks = job.start_all()
+        assert any(rank.process.wait() != 0 for rank in ranks)
+
+
+def test_a_kernel_that_cannot_be_loaded_is_refused_before_any_work():
+    for output in run_scenario(2, "devices_unusable", "system", DOUBLE_NO_COMPILER=1):
+        assert "cannot load the packing kernel" in output
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("device", ["sm_90", pytest.param("sm_120", marks=pytest.mark.full)])
+def test_the_kernel_assembles_and_keeps_to_registers(device):
+    ptx = BUILD / "transports/kernel.ptx"
+    result = run(shutil.which("ptxas"), "-v", "-arch", device, ptx, "-o", "/dev/null")
+    assert result.returncode == 0 and " 0 bytes stack frame" in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize("module", ["cuda", "nccl", "bench_cuda"])
+def test_a_module_links_no_library_of_nvidias(module):
+    needed = re.findall(r"NEEDED +(\S+)", succeed("objdump", "-p", WITH_NCCL / f"{module}.so"))
+    assert "libc.so.6" in needed and not [each for each in needed if re.match("libn?c[uc]", each)]
+
+
+def test_info_says_what_it_found():
+    found = succeed(ROUNDEL, "info", **ON_THE_DOUBLE)
+    assert re.search(r"nccl +available: .*NCCL 2\.\d+\.\d+ from .*double.*; a driver for", found)
+
+
+def test_info_says_what_to_install(tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(BUILD / "double/libcuda.so.1")
+    (tmp_path / "libnccl.so.2").symlink_to(BUILD / "double/profiler.so")
+    found = succeed(ROUNDEL, "info", LD_LIBRARY_PATH=tmp_path)
+    assert re.search(r"cuda +available", found)
+    assert re.search(r"nccl +unavailable: .*pip install --upgrade nvidia-nccl-cu13", found)
 
 
 def test_a_missing_module_is_named(tmp_path):

@@ -3,10 +3,9 @@
  *
  * A move is cut into units, each of which is 16 bytes in the narrower of the two formats. A block
  * of threads takes one tile of units, and neighbouring threads take neighbouring units. */
-#ifndef CUDA_MOVES_H
-#define CUDA_MOVES_H
+#ifndef NCCL_MOVES_H
+#define NCCL_MOVES_H
 
-#include <cuda_runtime_api.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,8 +16,9 @@ enum {
     TILE_THREADS = 256,
     UNITS_FOR_A_THREAD = 4,
     TILE_UNITS = TILE_THREADS * UNITS_FOR_A_THREAD,
-    /* They travel as the kernel's arguments, which may take up to 32,764 bytes. */
-    MOST_MOVES = 1000
+    /* They travel as the kernel's arguments, for which every driver has 4 KiB. */
+    MAX_MOVES = 168,
+    MAX_MOVE_COUNT = 1 << 30
 };
 
 typedef enum format {
@@ -44,10 +44,17 @@ typedef struct conversion {
 typedef struct move {
     const char *from;
     char *to;
-    /* Elements, or bytes for FORMAT_BYTES. Never 0. */
-    int64_t count;
-    int64_t first_tile;
+    /* Elements, or bytes for FORMAT_BYTES. From 1 to MAX_MOVE_COUNT. */
+    int32_t count;
+    int32_t first_tile;
 } move;
+
+/* The kernel's argument. It has a block for each tile, and each move's tiles follow the last's. */
+typedef struct move_table {
+    conversion how;
+    int32_t count;
+    move moves[MAX_MOVES];
+} move_table;
 
 typedef union __attribute__((aligned(VECTOR_BYTES))) vector {
     uint8_t bytes[VECTOR_BYTES];
@@ -67,14 +74,21 @@ EVERYWHERE int unit_length(format from, format to)
     return VECTOR_BYTES / format_bytes(format_bytes(from) < format_bytes(to) ? from : to);
 }
 
-EVERYWHERE int64_t tiles_for(const conversion *how, int64_t count)
+EVERYWHERE int32_t tiles_for(const conversion *how, int32_t count)
 {
-    int64_t tile_length = (int64_t)TILE_UNITS * unit_length(how->from, how->to);
+    int32_t tile_length = TILE_UNITS * unit_length(how->from, how->to);
 
     return (count + tile_length - 1) / tile_length;
 }
 
 /* Loops have fixed lengths and fixed indices, so that a unit stays in registers. */
+#if defined(__CUDACC__) || defined(__CUDA__)
+#define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("unroll 1")
+#else
+#define UNROLLED
+#define NOT_UNROLLED
+#endif
 
 EVERYWHERE void load_vector(vector *out, const char *from, int bytes)
 {
@@ -82,6 +96,7 @@ EVERYWHERE void load_vector(vector *out, const char *from, int bytes)
         *out = *(const vector *)(const void *)from;
         return;
     }
+    UNROLLED
     for (int i = 0; i < VECTOR_BYTES; i++)
         out->bytes[i] = i < bytes ? (uint8_t)from[i] : 0;
 }
@@ -92,6 +107,7 @@ EVERYWHERE void store_vector(char *to, const vector *in, int bytes)
         *(vector *)(void *)to = *in;
         return;
     }
+    UNROLLED
     for (int i = 0; i < VECTOR_BYTES; i++) {
         if (i < bytes)
             to[i] = (char)in->bytes[i];
@@ -144,13 +160,16 @@ EVERYWHERE void move_unit(const conversion *how, format from, format to, const m
         out[0].words[0] = out[0].words[1] = how->neutral;
         out[1] = out[0];
     } else {
+        UNROLLED
         for (int at = 0; at < length * format_bytes(from); at += VECTOR_BYTES)
             load_vector(&in[at / VECTOR_BYTES], whole->from + first * format_bytes(from) + at,
                         count * format_bytes(from) - at);
         out[0] = in[0];
+        UNROLLED
         for (int i = 0; from != FORMAT_BYTES && i < length; i++)
             convert(how, from, to, in, out, i);
     }
+    UNROLLED
     for (int at = 0; at < length * format_bytes(to); at += VECTOR_BYTES)
         store_vector(whole->to + first * format_bytes(to) + at, &out[at / VECTOR_BYTES],
                      count * format_bytes(to) - at);
@@ -159,6 +178,7 @@ EVERYWHERE void move_unit(const conversion *how, format from, format to, const m
 EVERYWHERE void move_share(const conversion *how, format from, format to, const move *whole,
                            int64_t tile, int thread)
 {
+    NOT_UNROLLED
     for (int turn = 0; turn < UNITS_FOR_A_THREAD; turn++) {
         int64_t unit =
             ((tile - whole->first_tile) * UNITS_FOR_A_THREAD + turn) * TILE_THREADS + thread;
@@ -184,10 +204,10 @@ EVERYWHERE const move *move_with_tile(const move *moves, int count, int64_t tile
 }
 
 /* One thread's work in one block. Each case is compiled for its own pair of formats. */
-EVERYWHERE void run_moves(const conversion *how, const move *moves, int count, int64_t tile,
-                          int thread)
+EVERYWHERE void run_moves(const move_table *table, int tile, int thread)
 {
-    const move *whole = move_with_tile(moves, count, tile);
+    const conversion *how = &table->how;
+    const move *whole = move_with_tile(table->moves, table->count, tile);
 
 #define CASE(source, target)                                                                       \
     if (how->from == FORMAT_##source && how->to == FORMAT_##target)                                \
@@ -204,18 +224,5 @@ EVERYWHERE void run_moves(const conversion *how, const move *moves, int count, i
     CASE(BFLOAT16, FLOAT32);
 #undef CASE
 }
-
-#ifdef __cplusplus
-extern "C" {
-#endif
-
-/* Puts one kernel on the stream, which has a block for each of `tiles`. The moves are copied. There
- * are 1 to MOST_MOVES, and each one's first tile follows the last of the one before. */
-cudaError_t launch_moves(const conversion *how, const move *moves, int count, int64_t tiles,
-                         cudaStream_t stream);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -1,0 +1,35 @@
+/* Uses what plugin.h and roundel_op have gained for devices, on three ranks. On host memory it has
+ * no effect, so a plugin needs no second way for that. Its argument is the path for a timeline. */
+#include <roundel/plugin.h>
+
+#include "../0.1/check.h"
+
+int main(int count, char **arguments)
+{
+    const roundel_runtime *runtime = roundel_plugin_connect(ROUNDEL_PLUGIN_ABI);
+    roundel_place place = {.struct_size = sizeof place};
+    roundel_request *request;
+
+    CHECK(count == 2 && runtime != NULL && runtime->struct_size >= sizeof *runtime);
+    OK(runtime->init(NULL));
+    OK(runtime->place(ROUNDEL_ALL_RANKS, &place));
+    OK(runtime->start_timeline(NULL, arguments[1]));
+
+    int32_t value = 1 << place.rank;
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_ALLREDUCE,
+                     .input = &value,
+                     .output = &value,
+                     .count = 1,
+                     .dtype = ROUNDEL_INT32,
+                     .allocator_is_ordered = 1,
+                     .workspace = malloc(ROUNDEL_WORKSPACE_BYTES)};
+
+    OK(runtime->submit(NULL, &op, 1, &request, 0));
+    OK(runtime->wait_on_stream(request, NULL));
+    CHECK(value == 7);
+    free(op.workspace);
+    OK(runtime->stop_timeline(NULL));
+    OK(runtime->shutdown());
+    return puts("done") < 0;
+}
