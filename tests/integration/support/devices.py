@@ -1,10 +1,13 @@
 """What the tests of device tensors share."""
 
+import functools
 import os
+import shutil
+import sys
 
 import pytest
 from gpus import find_gpus
-from harness import BIN, BUILD
+from harness import BIN, BUILD, run
 
 # Values of ROUNDEL_MODULES for programs that are linked to the CPU double.
 WITH_NCCL = BUILD / "lib" / "roundel"
@@ -29,3 +32,35 @@ def require_gpus():
     if count == 0:
         (pytest.fail if GPU_REQUIRED else pytest.skip)(f"there is no GPU: {reason}")
     return count
+
+
+def visible_gpus():
+    """The variable that shows the GPUs again, which pythons.VARIABLES hides."""
+    every = ",".join(map(str, range(require_gpus())))
+    return {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", every)}
+
+
+SEES_A_GPU = {
+    "torch": "import torch; assert torch.cuda.is_available()",
+    "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
+}
+
+
+@functools.cache
+def find_python_with(module):
+    named = os.environ.get("TEST_GPU_PYTHONS", "").split(os.pathsep)
+    for python in dict.fromkeys(map(shutil.which, [*named, "python3", "python", sys.executable])):
+        if python and run(python, "-c", SEES_A_GPU[module]).returncode == 0:
+            return python
+    return None
+
+
+def python_with_gpu_framework(module):
+    """This machine's own Python in which "torch" or "tensorflow" sees a GPU, or ends the test.
+
+    Start it with the variables of visible_gpus().
+    """
+    require_gpus()
+    return find_python_with(module) or pytest.skip(
+        f"no Python here has a {module} that sees a GPU; TEST_GPU_PYTHONS can name one"
+    )
