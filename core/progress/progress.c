@@ -251,7 +251,7 @@ static bool has_passed(double deadline)
 
 static void drive(progress *self, const atomic_bool *done, double deadline)
 {
-    wait_set idle;
+    wait_set idle = {0};
 
     self->loop.expects_more = true;
     while (!hold_engine(self, done, &idle) && !has_passed(deadline)) {

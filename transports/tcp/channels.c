@@ -160,13 +160,15 @@ static void on_dial_ready(void *user, int events)
     const channels *self = dial->owner;
     slot *slot = dial->slot;
     handshake_result result = dialer_advance(&dial->dialer);
+    const struct slot *named = result == HANDSHAKE_PROVEN
+                                   ? slot_named_by(self, dial->dialer.handshake.heard.claims)
+                                   : NULL;
 
     (void)events;
     poller_note_news(self->poller);
     if (result == HANDSHAKE_PENDING)
         watcher_set_events(dial->watcher, dial->dialer.is_connected ? UV_READABLE : UV_WRITABLE);
-    else if (result == HANDSHAKE_PROVEN &&
-             slot_named_by(self, dial->dialer.handshake.heard.claims) == slot)
+    else if (named != NULL && named == slot)
         open_channel(self, slot, end_dial(slot));
     else
         fail_dial(slot, result == HANDSHAKE_BROKEN ? errno : EPROTO);
