@@ -32,6 +32,7 @@ outcome in_flight_poll(in_flight *self, const device *device, request_queue *com
 
     /* The device may finish a task before run() is asked about it again. */
     self->finished = MIN(now, self->given);
+    self->succeeded = self->finished;
     while (self->waiting.head != NULL && self->waiting.head->device.task <= now) {
         self->waiting.head->device.task = 0;
         queue_push(completed, queue_pop(&self->waiting));

@@ -11,6 +11,8 @@ typedef struct in_flight {
     /* Tasks are numbered from 1, and finish in order. */
     int64_t given;
     int64_t finished;
+    /* Those that finished before any abort. */
+    int64_t succeeded;
     request_queue waiting;
 } in_flight;
 

@@ -194,6 +194,11 @@ bool engine_must_poll(const engine *self)
     return lane_set_awaits_links(&self->lanes);
 }
 
+const in_flight *engine_device_tasks(const engine *self)
+{
+    return &self->lanes.backend.in_flight;
+}
+
 roundel_counters engine_count(const engine *self)
 {
     roundel_counters counters = {.scratch_bytes = routes_footprint(&self->routes)};

@@ -79,5 +79,6 @@ bool engine_must_poll(const engine *self);
 
 /* The counters that concern batches, memory and links. The others are zero. */
 roundel_counters engine_count(const engine *self);
+const in_flight *engine_device_tasks(const engine *self);
 
 #endif

@@ -61,7 +61,11 @@ static void complete(completion *self, request *done)
 bool completion_run(completion *self, engine *engine)
 {
     request *done = engine_take_completed(engine);
+    const in_flight *tasks = engine_device_tasks(engine);
 
+    /* A device may finish a task long after its requests have completed. */
+    publish(&self->device_batches, (uint64_t)tasks->given);
+    publish(&self->finished_device_batches, (uint64_t)tasks->succeeded);
     if (done == NULL)
         return false;
 
@@ -90,5 +94,7 @@ roundel_counters completion_read_counters(const completion *self)
         .network_bytes = self->network_bytes,
         .came_last = self->came_last,
         .blocked_seconds = self->tracer.recorder->blocked_seconds,
+        .device_batches = self->device_batches,
+        .finished_device_batches = self->finished_device_batches,
     };
 }

@@ -18,6 +18,8 @@ typedef struct completion {
     _Atomic uint64_t sent_bytes;
     _Atomic uint64_t network_bytes;
     _Atomic uint64_t came_last;
+    _Atomic uint64_t device_batches;
+    _Atomic uint64_t finished_device_batches;
 } completion;
 
 void completion_init(completion *self, const engine *engine, recorder *recorder,

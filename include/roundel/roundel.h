@@ -446,6 +446,10 @@ typedef struct roundel_counters {
     /* How long this rank has waited in Roundel, or for `blocking` operations, with nothing more to
      * submit. */
     double blocked_seconds;
+    /* The batches that the device has been given, and how many it has finished without error. They
+     * finish in order, so this tells when stream-ordered operations can no longer fail. */
+    uint64_t device_batches;
+    uint64_t finished_device_batches;
 } roundel_counters;
 
 /* Fills in `counters`, whose `struct_size` the caller has set. It works on a group that has ended

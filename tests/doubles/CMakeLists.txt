@@ -1,7 +1,8 @@
 # The CPU double of CUDA and NCCL, which double.h describes. It is never installed.
 add_library(cuda_double SHARED
     arithmetic.c bootstrap.c calls.c collectives.c communicator.c contexts.c copies.c devices.c
-    driver.c events.c exchange.c kernel.c launch.c lifecycle.c memory.c order.c rules.c streams.c)
+    driver.c events.c exchange.c kernel.c launch.c lifecycle.c memory.c order.c
+    pytorch_runtime.c rules.c streams.c)
 target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../transports/nccl)
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.

@@ -68,6 +68,11 @@ typedef void double_kernel(void *contents, const void *argument);
 void double_launch(void *stream, double_kernel *run, void *memory, size_t bytes,
                    const void *argument, size_t argument_bytes);
 
+/* The halves of a kernel that runs elsewhere. The first waits for the stream and reads device
+ * memory. The second has the stream write those bytes whose mask is not zero. */
+void double_load(void *stream, void *memory, size_t bytes, void *out);
+void double_store(void *stream, void *memory, size_t bytes, const void *values, const void *mask);
+
 #pragma GCC visibility pop
 
 #endif

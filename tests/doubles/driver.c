@@ -107,6 +107,11 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
     return result;
 }
 
+CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
+{
+    return IN_CONTEXT(cudaLaunchHostFunc(hStream, fn, userData));
+}
+
 CUresult cuStreamQuery(CUstream hStream)
 {
     return IN_CONTEXT(cudaStreamQuery(hStream));

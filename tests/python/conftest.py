@@ -7,7 +7,8 @@ import pytest
 import roundel
 
 # The markers that say in which jobs a file runs. pyproject.toml describes them.
-JOBS = {"numpy", "tensorflow", "torch", "keras_on_tensorflow", "keras_on_torch", "tf_keras", "gpu"}
+JOBS = {"numpy", "tensorflow", "torch", "keras_on_tensorflow", "keras_on_torch", "tf_keras"}
+JOBS |= {"torch_cuda"}
 
 # A framework makes millions of objects as it loads and traces. At Python's default of 700, the
 # collector takes a fifth of the time.

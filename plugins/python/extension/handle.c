@@ -39,7 +39,7 @@ static PyObject *wait_briefly(PyObject *object, PyObject *unused)
 }
 
 /* Returns false with an exception, such as KeyboardInterrupt. The wait can then be repeated. */
-static bool wait_and_finish(handle *self)
+static bool wait_and_finish(handle *self, void *const *stream)
 {
     submission *pending = self->submission;
 
@@ -52,18 +52,15 @@ static bool wait_and_finish(handle *self)
         submission_await(pending, wait_slice_seconds);
     if (!PyErr_Occurred()) {
         self->submission = NULL;
-        self->outcome = submission_finish(pending);
+        self->outcome = submission_finish(pending, stream);
     }
     self->is_awaited = false;
     return self->outcome != NULL;
 }
 
-static PyObject *wait_for(PyObject *object, PyObject *unused)
+static PyObject *take_result(handle *self, void *const *stream)
 {
-    handle *self = (handle *)object;
-
-    (void)unused;
-    if ((self->submission != NULL || self->is_awaited) && !wait_and_finish(self))
+    if ((self->submission != NULL || self->is_awaited) && !wait_and_finish(self, stream))
         return NULL;
     if (self->outcome == NULL)
         return PyErr_NoMemory();
@@ -80,6 +77,19 @@ static PyObject *wait_for(PyObject *object, PyObject *unused)
     PyObject *result = self->result != NULL ? self->result : self->outcome;
     Py_INCREF(result);
     return result;
+}
+
+static PyObject *wait_for(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    return take_result((handle *)object, NULL);
+}
+
+static PyObject *wait_on_stream(PyObject *object, PyObject *address)
+{
+    void *stream = PyLong_AsVoidPtr(address);
+
+    return PyErr_Occurred() ? NULL : take_result((handle *)object, &stream);
 }
 
 static void deallocate(PyObject *object)
@@ -99,14 +109,18 @@ PyObject *handle_submit(roundel_group *group, PyObject *arguments)
     PyObject *tuples;
     PyObject *owner;
     int will_wait;
+    stream_order order = {0};
 
-    if (!PyArg_ParseTuple(arguments, "O!Op", &PyTuple_Type, &tuples, &owner, &will_wait))
+    if (!PyArg_ParseTuple(arguments, "O!Op|(O&O&)", &PyTuple_Type, &tuples, &owner, &will_wait,
+                          to_pointer, &order.stream, to_pointer, &order.workspace))
         return NULL;
 
     handle *self = (handle *)PyType_GenericAlloc(handle_type, 0);
     if (self == NULL)
         return NULL;
-    self->submission = submission_start(group, tuples, owner, will_wait ? wait_slice_seconds : 0);
+    self->submission =
+        submission_start(group, tuples, owner, order.workspace != NULL ? &order : NULL,
+                         will_wait ? wait_slice_seconds : 0);
     if (self->submission != NULL)
         return &self->base;
     Py_DECREF(self);
@@ -145,6 +159,7 @@ bool handles_add_to(PyObject *module)
     static PyMethodDef methods[] = {{"test", test, METH_NOARGS, NULL},
                                     {"wait_briefly", wait_briefly, METH_NOARGS, NULL},
                                     {"wait", wait_for, METH_NOARGS, NULL},
+                                    {"wait_on_stream", wait_on_stream, METH_O, NULL},
                                     {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {Py_tp_dealloc, deallocate}, {0}};
     static PyType_Spec spec = {"roundel._core.Submission", sizeof(handle), 0, Py_TPFLAGS_DEFAULT,

@@ -6,7 +6,7 @@
 
 bool handles_add_to(PyObject *module);
 
-/* Takes (operations, owner, will_wait), and returns a handle. A NULL `group` is the shared one. */
+/* _core.pyi has the arguments of submit(). A NULL `group` is the shared one. */
 PyObject *handle_submit(roundel_group *group, PyObject *arguments);
 
 /* The commonest submit, without a tuple for the operation. _core.pyi has its arguments. */

@@ -17,9 +17,10 @@ PyObject *read_counters(PyObject *module, PyObject *owner)
     if (status != ROUNDEL_OK)
         return raise_status(status);
 #define FIELD(name) #name, (unsigned long long)now.name
-    return Py_BuildValue("{sKsKsKsKsKsKsKsd}", FIELD(operations), FIELD(batches), FIELD(bytes),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsd}", FIELD(operations), FIELD(batches), FIELD(bytes),
                          FIELD(scratch_bytes), FIELD(sent_bytes), FIELD(network_bytes),
-                         FIELD(came_last), "blocked_seconds", now.blocked_seconds);
+                         FIELD(came_last), FIELD(device_batches), FIELD(finished_device_batches),
+                         "blocked_seconds", now.blocked_seconds);
 #undef FIELD
 }
 

@@ -13,4 +13,11 @@ extern const roundel_runtime *runtime;
 /* Returns false with an ImportError. */
 bool runtime_connect(void);
 
+/* Converts an integer for "O&" in PyArg_ParseTuple(). */
+static inline int to_pointer(PyObject *address, void *out)
+{
+    *(void **)out = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred();
+}
+
 #endif

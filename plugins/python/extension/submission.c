@@ -17,6 +17,8 @@ typedef struct operation {
     long long capacity;
     /* Gives the address for so many rows, instead of the heap. The owner keeps it alive. */
     PyObject *provider;
+    /* What the provider raised. */
+    PyObject *exception;
     /* What the allocator was asked for, and what it took from the heap for each roundel_result. */
     int64_t rows;
     size_t bytes;
@@ -37,15 +39,29 @@ struct submission {
 static submission *abandoned;
 static submission **abandoned_end = &abandoned;
 
+/* It is kept without its traceback, whose frames would keep the tensors alive. */
+static PyObject *take_exception(void)
+{
+    PyObject *type, *value, *traceback;
+
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    (void)PyException_SetTraceback(value, Py_None);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
 /* Only a framework can allocate on its device. Nothing here waits for the library with the GIL. */
-static void *ask_provider(const operation *self)
+static void *ask_provider(operation *self)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *address = PyObject_CallFunction(self->provider, "L", (long long)self->rows);
     void *memory = address != NULL ? PyLong_AsVoidPtr(address) : NULL;
 
     Py_XDECREF(address);
-    PyErr_Clear();
+    if (PyErr_Occurred())
+        self->exception = take_exception();
     PyGILState_Release(state);
     return memory;
 }
@@ -68,12 +84,6 @@ static void *allocate(roundel_result result, const int64_t *shape, int dimension
     return self->results[result];
 }
 
-static int to_pointer(PyObject *address, void *out)
-{
-    *(void **)out = PyLong_AsVoidPtr(address);
-    return !PyErr_Occurred();
-}
-
 static bool take_shape(roundel_op *op, extents room, PyObject *shape)
 {
     /* The library refuses one that is too long, before it reads it. */
@@ -85,7 +95,8 @@ static bool take_shape(roundel_op *op, extents room, PyObject *shape)
     return !PyErr_Occurred();
 }
 
-static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *tuple)
+static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *tuple,
+                       const stream_order *order)
 {
     PyObject *shape;
     long long table_rows = 0;
@@ -94,12 +105,12 @@ static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *
     *op = (roundel_op){.struct_size = sizeof *op, .user = self};
     self->capacity = NO_ALLOCATOR;
     self->provider = Py_None;
-    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|(iiddiii)iO&LO&iO&O&LO", &op->collective, &op->name,
+    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|(iiddiii)iLO&iO&O&LO", &op->collective, &op->name,
                           to_pointer, &op->input, to_pointer, &op->output, &PyTuple_Type, &shape,
                           &op->dtype, &op->reduction, &op->root, &op->prescale, &op->postscale,
-                          &op->process_set, &op->priority, &op->wire_dtype, &device, to_pointer,
-                          &op->stream, &self->capacity, to_pointer, &op->splits, &op->split_count,
-                          to_pointer, &op->received_splits, to_pointer, &op->indices, &table_rows,
+                          &op->process_set, &op->priority, &op->wire_dtype, &device,
+                          &self->capacity, to_pointer, &op->splits, &op->split_count, to_pointer,
+                          &op->received_splits, to_pointer, &op->indices, &table_rows,
                           &self->provider))
         return false;
 
@@ -110,6 +121,13 @@ static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *
     if (device >= 0) {
         op->memory = ROUNDEL_MEMORY_CUDA;
         op->device = device;
+        /* The allocator gives the caller's own output, or what a provider knows to be unused. */
+        op->allocator_is_ordered = 1;
+    }
+    if (device >= 0 && order != NULL) {
+        op->stream = order->stream;
+        op->stream_ordered = 1;
+        op->workspace = order->workspace;
     }
     return take_shape(op, room, shape);
 }
@@ -119,6 +137,7 @@ static void free_submission(submission *self)
     for (int i = 0; i < self->count; i++) {
         free(self->operations[i].results[ROUNDEL_RESULT_VALUES]);
         free(self->operations[i].results[ROUNDEL_RESULT_INDICES]);
+        Py_XDECREF(self->operations[i].exception);
     }
     Py_XDECREF(self->owner);
     PyMem_Free(self);
@@ -194,7 +213,7 @@ static submission *launch(submission *self, roundel_group *group, const roundel_
 }
 
 submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *owner,
-                             double seconds)
+                             const stream_order *order, double seconds)
 {
     Py_ssize_t count = PyTuple_Size(tuples);
     submission *self = new_submission((size_t)count);
@@ -208,7 +227,7 @@ submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *o
         (void)PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count && is_valid; i++)
         is_valid = take_tuple(&self->operations[i], &ops[i], ((extents *)(ops + count))[i],
-                              PyTuple_GetItem(tuples, i));
+                              PyTuple_GetItem(tuples, i), order);
     self = launch(self, group, ops, owner, seconds);
     PyMem_Free(ops);
     return self;
@@ -287,6 +306,10 @@ static PyObject *list_results(submission *self)
 
 static PyObject *explain(const operation *failed, roundel_status status)
 {
+    if (failed->exception != NULL) {
+        Py_INCREF(failed->exception);
+        return failed->exception;
+    }
     if (status != ROUNDEL_ERROR_NO_MEMORY || failed->capacity < 0 ||
         failed->bytes == (size_t)failed->capacity)
         return error_from(status);
@@ -297,13 +320,14 @@ static PyObject *explain(const operation *failed, roundel_status status)
             (long long)failed->rows, failed->bytes, failed->capacity));
 }
 
-PyObject *submission_finish(submission *self)
+PyObject *submission_finish(submission *self, void *const *stream)
 {
     PyObject *outcome = NULL;
     bool failed = false;
 
     for (int i = 0; i < self->count; i++) {
-        roundel_status status = runtime->wait(self->requests[i]);
+        roundel_status status = stream != NULL ? runtime->wait_on_stream(self->requests[i], *stream)
+                                               : runtime->wait(self->requests[i]);
 
         if (status != ROUNDEL_OK && !failed)
             outcome = explain(&self->operations[i], status);

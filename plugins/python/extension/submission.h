@@ -7,11 +7,17 @@
 
 typedef struct submission submission;
 
+/* Makes the operations on a device stream-ordered. */
+typedef struct stream_order {
+    void *stream;
+    void *workspace;
+} stream_order;
+
 /* `tuples` is a tuple of those that roundel._ops.operations makes, and `owner` holds their memory.
  * With `seconds`, it waits for up to that long. A NULL `group` is the shared one. Returns NULL with
- * an exception if nothing was started. */
+ * an exception if nothing was started. `order` may be NULL. */
 submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *owner,
-                             double seconds);
+                             const stream_order *order, double seconds);
 
 /* The same for one operation in the shared group, whose output has a known size. */
 submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds);
@@ -22,8 +28,9 @@ bool submission_is_complete(const submission *self);
 void submission_await(const submission *self, double seconds);
 
 /* Frees one that is complete. Returns what its allocators gave, or else an exception that is not
- * yet raised, or NULL if even that fails. */
-PyObject *submission_finish(submission *self);
+ * yet raised, or NULL if even that fails. With `stream`, that one waits in place of the submit's.
+ */
+PyObject *submission_finish(submission *self, void *const *stream);
 
 /* Takes one that nobody will wait for, and frees it some time after it is complete. */
 void submission_abandon(submission *self);

@@ -62,9 +62,7 @@ def test_a_host_transport_that_is_named_carries_device_tensors():
 
 
 def test_ranks_share_devices_if_there_are_too_few():
-    result = run(
-        *BENCH, "allreduce", "-np", 3, "-e", 64, DOUBLE_DEVICES=2, **ON_THE_DOUBLE
-    )
+    result = run(*BENCH, "allreduce", "-np", 3, "-e", 64, DOUBLE_DEVICES=2, **ON_THE_DOUBLE)
     assert result.returncode == 0, result.stderr
     assert "device cuda (CPU double)" in result.stdout and "use the same device" in result.stderr
 

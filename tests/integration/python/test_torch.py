@@ -1,10 +1,9 @@
 """Runs the PyTorch suites of tests/python on three ranks, and whole programs."""
 
 import re
-import sys
 
 import pytest
-from harness import BUILD, ROUNDEL, run, succeed
+from harness import ROUNDEL, run, succeed
 from pythons import EXAMPLES, VARIABLES, figures, launch, python_with, run_suites
 from ranks import run_job
 
@@ -19,15 +18,6 @@ each_torch = pytest.mark.parametrize(
 def test_the_suites(torch):
     markers = "torch or keras_on_torch" if torch == "torch-newest" else "torch"
     run_suites([python_with(torch)], markers, KERAS_BACKEND="torch")
-
-
-@pytest.mark.gpu
-def test_cuda_tensors():
-    if not (BUILD / "python").exists():
-        pytest.skip(f"{BUILD} has no Python package")
-    if run(sys.executable, "-c", "import torch; assert torch.cuda.is_available()").returncode:
-        pytest.skip(f"{sys.executable} has no PyTorch for CUDA")
-    run_suites([sys.executable], "gpu", CUDA_VISIBLE_DEVICES=0)
 
 
 def torchrun(python, size):

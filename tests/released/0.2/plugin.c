@@ -29,6 +29,10 @@ int main(int count, char **arguments)
     OK(runtime->wait_on_stream(request, NULL));
     CHECK(value == 7);
     free(op.workspace);
+
+    roundel_counters counters = {.struct_size = sizeof counters, .device_batches = 1};
+    OK(runtime->read_counters(NULL, &counters));
+    CHECK(counters.device_batches == 0 && counters.finished_device_batches == 0);
     OK(runtime->stop_timeline(NULL));
     OK(runtime->shutdown());
     return puts("done") < 0;

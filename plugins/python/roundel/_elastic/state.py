@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._ops.objects import broadcast_object
-from .._runtime.place import rank
+from .._runtime.devices import confirm_results
+from .._runtime.place import is_initialized, rank
 from . import loop
 
 Restore = Callable[[], object]
@@ -45,6 +46,8 @@ class State:
 
         Every rank calls it at the same step.
         """
+        if is_initialized():
+            confirm_results(None)
         self.save()
         self.check_host_updates()
 

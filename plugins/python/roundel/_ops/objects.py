@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import io
 import pickle
 from typing import Any
@@ -11,6 +12,9 @@ import numpy as np
 from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set
 from .collectives import allgather, broadcast
+
+# Whether what is being unpickled has come from another rank.
+is_receiving = contextvars.ContextVar("is_receiving", default=False)
 
 
 def _pickled(obj: Any) -> tuple[Any, Exception | None]:
@@ -27,10 +31,18 @@ def _pickled(obj: Any) -> tuple[Any, Exception | None]:
     return np.frombuffer(data, np.uint8), error
 
 
+def _load(stream: io.BytesIO) -> Any:
+    earlier = is_receiving.set(True)
+    try:
+        return pickle.load(stream)
+    finally:
+        is_receiving.reset(earlier)
+
+
 def _unpickled(data: Any, own_error: Exception | None) -> list[Any]:
     stream, objects = io.BytesIO(data), []
     while stream.tell() < data.size:
-        obj, complaint = pickle.load(stream)
+        obj, complaint = _load(stream)
         if complaint is not None:
             raise pickle.PicklingError(complaint) from own_error
         objects.append(obj)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 MAX_GROUPED = 16384
+WORKSPACE_BYTES = 64 << 20
 
 ALLREDUCE = 1
 BROADCAST = 2
@@ -87,7 +88,6 @@ class Operation(NamedTuple):
     dtype: int = 0
     op_params: tuple[Any, ...] = OpParams()
     device: int = ON_HOST
-    stream: int = 0
     # For a result whose size the ranks decide: the bytes at `output`, or FROM_THE_HEAP.
     capacity: int = NO_ALLOCATOR
     splits: int = 0

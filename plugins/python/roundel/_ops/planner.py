@@ -10,7 +10,7 @@ import numpy as np
 
 from . import operations
 from .operations import ADDING, DTYPE_NAMES, FROM_THE_HEAP, ON_HOST, Operation, describe, names_for
-from .plans import Plan, together
+from .plans import Plan, Submitter, together
 
 if TYPE_CHECKING:
     from .._core import Memory
@@ -31,7 +31,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     dtype: int
     device: int = ON_HOST
-    stream: int = 0
+    submitter: Submitter | None = None
     # The shape of a complex tensor ends in 2, and its dtype is that of the parts.
     is_complex: bool = False
 
@@ -62,10 +62,10 @@ class Adapter(Protocol):
 def _operation(
     collective: int, name: str | None, source: View, output: int, op_params: Fields
 ) -> Operation:
-    _, _, address, shape, dtype, device, stream, is_complex = source
+    _, _, address, shape, dtype, device, _, is_complex = source
     if is_complex and op_params[0] not in ADDING:
         raise TypeError(f"roundel: {describe(name)} is complex, so it takes only Sum and Average")
-    return Operation(collective, name, address, output, shape, dtype, op_params, device, stream)
+    return Operation(collective, name, address, output, shape, dtype, op_params, device)
 
 
 def _check_output(source: View, target: View, name: str | None, **shapes: Any) -> None:
@@ -90,7 +90,8 @@ class Planner:
         self, collective: int, tensor: Any, name: str | None, op_params: Fields
     ) -> Plan[Any]:
         view, finish = self._adapter.write(tensor, name)
-        return Plan((_operation(collective, name, view, view.address, op_params),), view, finish)
+        operation = _operation(collective, name, view, view.address, op_params)
+        return Plan((operation,), view, finish, view.submitter)
 
     def keeping_shape(
         self, collective: int, tensor: Any, name: str | None, op_params: Fields, out: Any = None
@@ -101,18 +102,19 @@ class Planner:
         if out is None:
             result, address = self._adapter.like(source, name)
             operation = _operation(collective, name, source, address, op_params)
-            return Plan((operation,), (source, result), lambda _: result)
+            return Plan((operation,), (source, result), lambda _: result, source.submitter)
 
         target, finish = self._adapter.write(out, name)
         _check_output(source, target, name, shape=(source.shape, target.shape))
         operation = _operation(collective, name, source, target.address, op_params)
-        return Plan((operation,), (source, target), finish)
+        return Plan((operation,), (source, target), finish, source.submitter)
 
     def giving(
         self, collective: int, tensor: Any, name: str | None, op_params: Fields
     ) -> Plan[None]:
         source = self._adapter.read(tensor, name)
-        return Plan((_operation(collective, name, source, 0, op_params),), source, lambda _: None)
+        operation = _operation(collective, name, source, 0, op_params)
+        return Plan((operation,), source, lambda _: None, source.submitter)
 
     def changing_rows(
         self, collective: int, tensor: Any, name: str | None, op_params: Fields, out: Any = None
@@ -124,7 +126,12 @@ class Planner:
         rows = self._adapter.rows_like(source, name)
         operation = _operation(collective, name, source, 0, op_params)
         operation = operation._replace(capacity=FROM_THE_HEAP, provider=rows.provider)
-        return Plan((operation,), (source, rows), lambda results: rows.adopt(*results[0][:2]))
+        return Plan(
+            (operation,),
+            (source, rows),
+            lambda results: rows.adopt(*results[0][:2]),
+            source.submitter,
+        )
 
     def filling(self, collective: int, tensor: Any, out: Any, op_params: Fields) -> Plan[Any]:
         """As changing_rows(), into an `out` that has as many elements, in any shape."""
@@ -144,7 +151,8 @@ class Planner:
         shapes = {"rows_of_shape": (source.shape[1:], target.shape[1:])} if compares_rows else {}
         _check_output(source, target, name, **shapes)
         operation = _operation(collective, name, source, target.address, op_params)
-        return Plan((operation._replace(capacity=_bytes_in(target)),), (source, target), finish)
+        operation = operation._replace(capacity=_bytes_in(target))
+        return Plan((operation,), (source, target), finish, source.submitter)
 
     def each(
         self, collective: int, tensors: Sequence[Any], name: str | None, op_params: Fields
@@ -167,7 +175,9 @@ class Planner:
             splits = self._adapter.integers(splits, "splits", operation.name).copy()
             operation = operation._replace(splits=splits.ctypes.data, split_count=len(splits))
         owner = plan.owner, splits, received
-        return Plan((operation,), owner, lambda results: (finish(results), received))
+        return Plan(
+            (operation,), owner, lambda results: (finish(results), received), plan.submitter
+        )
 
     def sparse_rows(
         self, values: Any, indices: Any, table_rows: int, name: str | None, op_params: Fields
@@ -182,4 +192,6 @@ class Planner:
             )
         operation = operation._replace(indices=indices.ctypes.data, table_rows=table_rows)
         owner = rows.owner, indices
-        return Plan((operation,), owner, lambda results: (finish(results), results[0][2]))
+        return Plan(
+            (operation,), owner, lambda results: (finish(results), results[0][2]), rows.submitter
+        )

@@ -4,40 +4,76 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from .. import _core
 from .operations import FROM_THE_HEAP
+
+if TYPE_CHECKING:
+    from .._core import Results
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
+class Submission(Protocol):
+    def test(self) -> bool: ...
+    def wait_briefly(self) -> bool: ...
+    def wait(self) -> Results: ...
+
+
+class Submitter(Protocol):
+    """Submits in the order of a framework's streams on one device."""
+
+    device: int
+
+    def submit(self, group: _core.Group | None, plan: Plan[Any], will_wait: bool) -> Submission: ...
+
+
 class Plan(Generic[T]):
     """Operations that go together, what holds their memory, and what makes their result."""
 
-    __slots__ = ("finish", "operations", "owner")
+    __slots__ = ("finish", "operations", "owner", "submitter")
 
     def __init__(
-        self, operations: tuple[Any, ...], owner: object, finish: Callable[[Any], T]
+        self,
+        operations: tuple[Any, ...],
+        owner: object,
+        finish: Callable[[Any], T],
+        submitter: Submitter | None = None,
     ) -> None:
         self.operations = operations
         self.owner = owner
         self.finish = finish
+        self.submitter = submitter
+
+    @property
+    def device(self) -> int | None:
+        """The one by whose streams it is ordered, if any."""
+        return None if self.submitter is None else self.submitter.device
+
+    def submit(self, group: _core.Group | None, will_wait: bool) -> Submission:
+        """None is the shared group."""
+        if self.submitter is not None:
+            return self.submitter.submit(group, self, will_wait)
+        if group is None:
+            return _core.submit(self.operations, self.owner, will_wait)
+        return group.submit(self.operations, self.owner, will_wait)
 
     def run(self) -> T:
         if not self.operations:
             return self.finish([])
-        return self.finish(_core.submit(self.operations, self.owner, True).wait())
+        return self.finish(self.submit(None, True).wait())
 
     def start(self) -> Started[T]:
-        submission = _core.submit(self.operations, self.owner, False) if self.operations else None
-        return Started(submission, self.finish)
+        return Started(self.submit(None, False) if self.operations else None, self.finish)
 
     def then(self, step: Callable[[T], U]) -> Plan[U]:
         """Passes its result through one more step."""
         finish = self.finish
-        return Plan(self.operations, self.owner, lambda results: step(finish(results)))
+        return Plan(
+            self.operations, self.owner, lambda results: step(finish(results)), self.submitter
+        )
 
 
 def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:
@@ -49,7 +85,8 @@ def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:
         rest = iter(results)
         return [part.finish([next(rest)] if _uses_heap(part) else []) for part in parts]
 
-    return Plan(tuple([part.operations[0] for part in parts]), parts, finish)
+    submitter = next((part.submitter for part in parts if part.submitter is not None), None)
+    return Plan(tuple([part.operations[0] for part in parts]), parts, finish, submitter)
 
 
 def _uses_heap(plan: Plan[Any]) -> bool:
@@ -75,9 +112,7 @@ class Started(Handle[T]):
     __slots__ = ("_finish", "_result", "_submission")
     _result: T
 
-    def __init__(
-        self, submission: _core.Submission | None, finish: Callable[[Any], T] | None
-    ) -> None:
+    def __init__(self, submission: Submission | None, finish: Callable[[Any], T] | None) -> None:
         self._submission = submission
         self._finish = finish
 

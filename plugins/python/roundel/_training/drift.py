@@ -47,6 +47,11 @@ class Variables(Protocol):
     def write(self, variable: Any, values: Any) -> None: ...
 
 
+class Sampler(Protocol):
+    def checksums(self, step: int, windows: Sequence[tuple[Any, slice | None]]) -> list[int]:
+        """Of those rows of those variables. They may also be the previous step's."""
+
+
 class Rotation:
     """Which rows of which variables each step samples."""
 
@@ -122,7 +127,8 @@ class DriftCheck:
     """One optimizer's check. Each step calls digest(), compares it with the members', and then
     calls advance() or investigate()."""
 
-    def __init__(self, adapter: Variables, first_advice: str) -> None:
+    def __init__(self, adapter: Variables, sampler: Sampler, first_advice: str) -> None:
+        self._sampler = sampler
         self._adapter = adapter
         self._first_advice = first_advice
         self.restart()
@@ -137,15 +143,16 @@ class DriftCheck:
 
     def digest(self, numbers: tuple[Any, ...], variables: Sequence[Any]) -> int:
         """The first step reads every variable. Python hashes numbers alike in every process."""
-        checksum, step = self._adapter.checksum, self._step
+        step = self._step
         if step == 0:
-            sums = [checksum(each) for each in variables]
+            sums = [self._adapter.checksum(each) for each in variables]
         elif step < self._resumes_at:
             sums = []
         else:
             rotation = Rotation(len(variables))
             sampled = (variables[place] for place in rotation.places(step))
-            sums = [checksum(each, rotation.rows(each.shape, step)) for each in sampled]
+            windows = [(each, rotation.rows(each.shape, step)) for each in sampled]
+            sums = self._sampler.checksums(step, windows)
         return hash((step, numbers, *sums)) & DIGEST_MASK
 
     def advance(self) -> None:

@@ -12,7 +12,7 @@ from .. import _common, _exports
 from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
 from .._ops.plans import Handle, poll, synchronize
-from . import _patches, elastic
+from . import _patches, _serialization, elastic
 from ._batch_norm import SyncBatchNorm
 from ._compression import Compression
 from ._moves import (
@@ -49,6 +49,7 @@ from ._reductions import (
 )
 
 _patches.install()
+_serialization.install()
 if _dist.is_available():
     from . import _backend  # noqa: F401
 

@@ -21,7 +21,7 @@ def _other_dimensions(tensor: Any) -> list[int]:
     return [0, *range(2, tensor.dim())]
 
 
-def _moments(wide: Any) -> tuple[float, Any, Any]:
+def _moments(wide: Any) -> tuple[Any, Any, Any]:
     """The count, mean and variance of all ranks' values. Float64 has room for the cancellation."""
     count = wide.numel() // wide.shape[1]
     sums = wide.new_zeros((3, wide.shape[1]), dtype=torch.float64)
@@ -32,17 +32,17 @@ def _moments(wide: Any) -> tuple[float, Any, Any]:
     counts, totals, squares = allreduce_(sums, op=Sum)
     divisor = counts.clamp(min=1)
     mean = totals / divisor
-    return float(counts[0]), mean, (squares / divisor - mean * mean).clamp(min=0)
+    return counts[0], mean, (squares / divisor - mean * mean).clamp(min=0)
 
 
 class _Normalize(torch.autograd.Function):  # type: ignore[misc]
     """Its gradient includes what the statistics owe to every rank's input."""
 
     @staticmethod
-    def forward(ctx: Any, wide: Any, mean: Any, scale: Any, count: float) -> Any:
+    def forward(ctx: Any, wide: Any, mean: Any, scale: Any, count: Any) -> Any:
         mean, scale = (_by_channel(each.to(wide.dtype), wide) for each in (mean, scale))
         ctx.save_for_backward(wide, mean, scale)
-        ctx.count = max(count, 1)
+        ctx.count = count.clamp(min=1).to(wide.dtype)
         return (wide - mean) * scale
 
     @staticmethod
@@ -84,11 +84,14 @@ class SyncBatchNorm(BatchNorm):  # type: ignore[misc]
         self._check_input_dim(input)
         wide = input if input.dtype is torch.float64 else input.float()
         count, mean, variance = _moments(wide.detach())
-        if count == 1:
+        # Reading the count waits for the device, and this rank's own values usually settle it.
+        own_count = wide.numel() // self.num_features
+        at_least = own_count if own_count > 1 else float(count)
+        if at_least == 1:
             raise ValueError("roundel: SyncBatchNorm needs more than one value in each channel")
         if self.track_running_stats:
             self.num_batches_tracked += 1
-            if count > 0:
+            if at_least > 0:
                 self._track(mean, variance * count / (count - 1))
 
         result = _Normalize.apply(wide, mean, torch.rsqrt(variance + self.eps), count)

@@ -50,7 +50,7 @@ class Distribution:
 
         self._names = {id(each): (each, name) for each, name in names.items()}
         self._passes = passes_of(members)
-        self._drift = DriftCheck(_replicas, FIRST_ADVICE)
+        self._drift = DriftCheck(_replicas, _replicas.Sampler(), FIRST_ADVICE)
         self._watched: dict[int, tuple[Hooks, Entry]] = {}
         # Those that the optimizer has now, in its order.
         self._current: list[tuple[Hooks, Entry]] = []

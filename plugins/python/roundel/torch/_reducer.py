@@ -43,6 +43,7 @@ from ._replicas import checksum
 
 # Unlike processors may find norms that differ by less.
 SMALLEST_SCALING = 1e-4
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Phase(enum.IntEnum):
@@ -83,6 +84,16 @@ class Entry:
 
     def __post_init__(self) -> None:
         self.code = digest_of(self.name)
+
+    def in_memory_order(self, tensor: Any) -> Any:
+        """A channels_last gradient then needs no copy. The further dimension makes ranks whose
+        parameters differ in layout a mismatch, whatever the extents are."""
+        parameter = self.gradient.parameter
+        if parameter.dim() not in CHANNELS_LAST or tensor.is_sparse or parameter.is_contiguous():
+            return tensor
+        if not parameter.is_contiguous(memory_format=CHANNELS_LAST[parameter.dim()]):
+            return tensor
+        return tensor.detach().movedim(1, -1)[None]
 
     def sparse_dim(self) -> int:
         tensor = self.gradient.parameter.grad
@@ -152,13 +163,16 @@ class Reducer:
         policy = entries[0].policy
         if policy.op_params.process_set != self.members.process_set_id:
             policy.op_params = policy.op_params._replace(process_set=id_of(self.members))
-        tensors = [each.gradient.send(sparse_dim) for each in entries]
+        gradients = [each.gradient.send(sparse_dim) for each in entries]
+        tensors = [each.in_memory_order(it) for each, it in zip(entries, gradients)]
         names = [each.name for each in entries]
         if policy.compression is Compression.none and not sparse_dim:
             plan = each_in_place(ALLREDUCE, tensors, names, policy.op_params)
         else:
             ways = policy.op_params, policy.compression
             plan = together([plan_reduction(*each, *ways) for each in zip(tensors, names)])
+        if not sparse_dim:
+            plan = plan.then(lambda _: gradients)
         self._in_flight.append((entries, plan.start()))
 
     def forget(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -34,13 +34,38 @@ def checksum(variable: Any, rows: slice | None = None) -> int:
         return hash((checksum(merged.indices()), checksum(merged.values())))
     if is_plain(tensor) and (size := tensor.nbytes) <= MOST_BYTES_UNFOLDED and not tensor.is_conj():
         return zlib.crc32(ctypes.string_at(tensor.data_ptr(), size))
-    if tensor.numel() == 0:
-        return 0
+    return zlib.crc32(_summary(tensor).cpu().numpy()) if tensor.numel() > 0 else 0
+
+
+def _summary(tensor: Any) -> Any:
+    """Its bytes or their sums, on its device."""
     elements = tensor.detach().resolve_conj().resolve_neg().contiguous()
     octets = elements.as_strided((elements.numel(),), (1,)).view(torch.uint8)
-    return zlib.crc32(
-        (_fold(octets) if len(octets) > MOST_BYTES_UNFOLDED else octets).cpu().numpy()
-    )
+    return _fold(octets) if len(octets) > MOST_BYTES_UNFOLDED else octets
+
+
+class Sampler:
+    """Reading a GPU's sample at once would leave the GPU idle in every step. So it is copied in the
+    background, and compared in the next step."""
+
+    def __init__(self) -> None:
+        self._step = 0
+        self._copies: list[tuple[Any, Any]] = []
+
+    def checksums(self, step: int, windows: Sequence[tuple[Any, slice | None]]) -> list[int]:
+        earlier = self._copies if self._step == step - 1 else []
+        self._step, self._copies, sums = step, [], []
+        for variable, rows in windows:
+            if variable.is_cuda and variable.layout is torch.strided and variable.numel() > 0:
+                tensor = variable if rows is None else variable.detach()[rows]
+                copy = _summary(tensor).to("cpu", non_blocking=True)
+                self._copies.append((copy, torch.cuda.current_stream(tensor.device).record_event()))
+            else:
+                sums.append(checksum(variable, rows))
+        for copy, event in earlier:
+            event.synchronize()
+            sums.append(zlib.crc32(copy.numpy()))
+        return sums
 
 
 def read(variable: Any) -> tuple[Any, float]:

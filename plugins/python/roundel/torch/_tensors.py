@@ -5,7 +5,6 @@ A view's owner is a storage and not a tensor, since a tensor can be given other 
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ import torch
 from .._ops import arrays
 from .._ops.operations import DTYPES, ON_HOST, describe, dtype_code
 from .._ops.planner import Finish, Rows, View
+from ._cuda import DeviceRows, submitter_for
 
 if TYPE_CHECKING:
     from .._core import Memory
@@ -78,11 +78,10 @@ def read(tensor: Any, name: str | None) -> View:
     source = readable(tensor, name)
     real = torch.view_as_real(source.detach()) if source.is_complex() else source
     dtype = CODES.get(real.dtype) or dtype_code(str(real.dtype).removeprefix("torch."), name)
-    device, stream = ON_HOST, 0
-    if source.is_cuda:
-        device, stream = source.device.index, torch.cuda.current_stream(source.device).cuda_stream
+    device = source.device.index if source.is_cuda else ON_HOST
+    submitter = submitter_for(device) if source.is_cuda else None
     memory = source.untyped_storage(), source.data_ptr()
-    return View(source, *memory, real.shape, dtype, device, stream, source.is_complex())
+    return View(source, *memory, real.shape, dtype, device, submitter, source.is_complex())
 
 
 def write(tensor: Any, name: str | None) -> tuple[View, Finish]:
@@ -110,7 +109,7 @@ def rows_like(source: View, name: str | None) -> Rows:
         raise ValueError(f"roundel: {describe(name)} is a scalar, and so has no rows")
     if tensor.is_cuda:
         provider = DeviceRows(tensor)
-        return Rows(provider, lambda *_: provider.take())
+        return Rows(provider, lambda *_: provider.result)
     row, dtype = tensor.shape[1:], tensor.dtype
     return Rows(None, lambda count, memory: adopt(memory, (count, *row), dtype))
 
@@ -123,32 +122,6 @@ def adopt(memory: Memory, shape: tuple[int, ...], dtype: Any) -> Any:
         return empty.new_empty(shape)
     octets = torch.from_numpy(arrays.adopt(memory, (size,), np.dtype(np.uint8)))
     return empty.set_(octets.untyped_storage(), 0, shape)
-
-
-@functools.cache
-def _idle_stream(device: Any) -> Any:
-    return torch.cuda.Stream(device)
-
-
-class DeviceRows:
-    """Memory on a device, for a result whose length the ranks decide.
-
-    PyTorch hands out a stream's freed memory while that stream may still be using it. So this comes
-    from a stream that has no work.
-    """
-
-    def __init__(self, like: Any) -> None:
-        self.like = like
-        self.result = like.new_empty((0, *like.shape[1:]))
-
-    def __call__(self, rows: int) -> int:
-        with torch.cuda.stream(_idle_stream(self.like.device)):
-            self.result = self.like.new_empty((rows, *self.like.shape[1:]))
-        return int(self.result.data_ptr())
-
-    def take(self) -> Any:
-        self.result.record_stream(torch.cuda.current_stream(self.like.device))
-        return self.result
 
 
 def integers(values: Any, what: str, name: str | None) -> Any:

@@ -34,7 +34,7 @@ class Checks:
 
     def __init__(self, settings: Callable[[], Mapping[str, Any]]) -> None:
         self._settings = settings
-        self._drift = DriftCheck(_replicas, LATER_ADVICE)
+        self._drift = DriftCheck(_replicas, _replicas.Sampler(), LATER_ADVICE)
 
     @contextlib.contextmanager
     def beside(self, variables: Sequence[Any], members: ProcessSet) -> Iterator[None]:

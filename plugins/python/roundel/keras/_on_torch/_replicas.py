@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -15,6 +16,11 @@ def tensor_of(variable: Any) -> Any:
 
 def checksum(variable: Any, rows: slice | None = None) -> int:
     return tensors.checksum(tensor_of(variable), rows)
+
+
+class Sampler(tensors.Sampler):
+    def checksums(self, step: int, windows: Sequence[tuple[Any, slice | None]]) -> list[int]:
+        return super().checksums(step, [(tensor_of(each), rows) for each, rows in windows])
 
 
 def read(variable: Any) -> tuple[Any, float]:

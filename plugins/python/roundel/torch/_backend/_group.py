@@ -15,14 +15,18 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from ... import _core
 from ..._ops.operations import BARRIER, Operation, OpParams
 from ..._ops.plans import Plan, together
 from ..._runtime.blocking import interruptibly
+from ..._runtime.devices import confirm_results
 from ..._runtime.profiling import own_groups
+from .. import _cuda
 from .._store import RendezvousStore
+from . import _launch_order
 from ._collectives import Collectives
 from ._executor import SerialExecutor
 from ._messages import Messages
@@ -61,6 +65,10 @@ def _is_failing() -> bool:
     return raised is not None and not (isinstance(raised, SystemExit) and not raised.code)
 
 
+class _Capabilities:
+    supports_splitting = supports_coalescing = supports_time_estimate = False
+
+
 class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)
@@ -73,6 +81,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         self._messages = Messages(self._group, fresh, rank, size, timeout.total_seconds())
         self._executor = SerialExecutor()
         self._process = os.getpid()
+        self._device: int | None = None
         self._batch: list[Work] | None = None
         self._names = {"name": "", "description": ""}
         _open.append(self)
@@ -83,14 +92,18 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     def _start(self, plan: Plan[Any], options: Any, is_list: bool = False) -> Work:
         will_wait = not getattr(options, "asyncOp", True)
-        submission = self._group.submit(plan.operations, plan.owner, will_wait)
-        finish = plan.finish
-        work = Work(
-            submission, finish if is_list else lambda results: [finish(results)], self._executor
-        )
+        if not is_list:
+            plan = plan.then(lambda result: [result])
+        if plan.device is not None:
+            _launch_order.wait_for_turn(self)
+        work = Work(plan.submit(self._group, will_wait), plan.finish, self._executor, plan.device)
+        if plan.device is not None:
+            _launch_order.add(self, work)
         return self._noted(work)
 
     def _noted(self, work: Work) -> Work:
+        if work.device is not None:
+            self._device = work.device
         if self._batch is not None:
             self._batch.append(work)
         return work
@@ -169,6 +182,13 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     alltoall_base = all_to_all_single
 
     def barrier(self, opts: Any = None) -> Work:
+        """As with NCCL, no rank passes it before every rank's current stream has come to it."""
+        chosen = getattr(opts, "device_ids", None)
+        device = chosen[0] if chosen else getattr(self, "bound_device_id", None)
+        if (device := self._device if device is None else device) is not None:
+            _launch_order.wait_for_turn(None)
+            torch.cuda.current_stream(device).synchronize()
+            confirm_results(self._group)
         return self._start(Plan((Operation(BARRIER),), None, lambda _: []), opts, True)
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
@@ -185,12 +205,19 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     def _end_coalescing(self, device: Any) -> Work:
         batch, self._batch = _Batch(self._batch or []), None
-        return Work(batch, lambda _: [], self._executor)
+        device = next((each.device for each in batch.works if each.device is not None), None)
+        return Work(batch, lambda _: [], self._executor, device)
 
     def getBackendName(self) -> str:
         return NAME
 
     # PyTorch keeps these in a backend object, which a group in Python does not have.
+
+    def _get_backend(self, device: Any) -> Any:
+        """With `device_id`, PyTorch asks whether it can split communicators."""
+        if device.type == "cuda":
+            return _Capabilities
+        return super()._get_backend(device)
 
     def setGroupName(self, name: str) -> None:
         self._names["name"] = name
@@ -213,7 +240,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
             _open.remove(self)
             own_groups.remove(self._group)
             with contextlib.suppress(_core.RoundelError):
-                self._group.close()
+                _cuda.close(self._group)
             self._messages.close()
             self._executor.shutdown()
 
@@ -223,7 +250,7 @@ class _Batch:
         self.works = works
 
     def test(self) -> bool:
-        return all(each.is_completed() for each in self.works)
+        return all(each.is_launched() for each in self.works)
 
     def wait(self) -> None:
         for each in self.works:

@@ -13,9 +13,12 @@ import time
 from concurrent.futures import Future
 from typing import Any
 
+import torch
+
 from ... import _core
 from ..._ops.operations import RECEIVE, SEND, OpParams
 from ..._ops.plans import Plan
+from .._cuda import using
 from .._plans import planner
 from ._shapes import moved, moved_in_place
 from ._waits import PeerWait, PeerWaits, ReportingSubmission
@@ -71,7 +74,7 @@ class Messages:
             plan = planner.giving(SEND, moved(tensor), name, op_params)
         else:
             plan = moved_in_place(RECEIVE, tensor, name, op_params)
-        submission = self._group.submit(plan.operations, plan.owner, False)
+        submission = plan.submit(self._group, False)
         self._counts[key] += 1
         needed = RECEIVE if collective == SEND else SEND
 
@@ -97,12 +100,12 @@ class Messages:
             if self._announcer is None:
                 self._announcer = threading.Thread(target=self._announce, daemon=True)
                 self._announcer.start()
-        return Work(submission, plan.finish, _ThreadPerTask)
+        return Work(submission, plan.finish, _ThreadPerTask, plan.device)
 
     def receive(self, tensor: Any, peer: int, tag: int) -> Work:
         with self._lock:
             submission, plan = self._start(RECEIVE, tensor, peer, tag)
-        work = ReceiveWork(submission, plan.finish, _ThreadPerTask)
+        work = ReceiveWork(submission, plan.finish, _ThreadPerTask, plan.device)
         work._source = peer
         return work
 
@@ -142,15 +145,20 @@ class Messages:
             _core.check(self._group)
             time.sleep(_PAUSE_SECONDS)
         work._source = found._source
-        return found.result()
+        found.settle_aside()
+        return found
 
     def receive_from_any(self, tensor: Any, tag: int) -> Work:
         search = _Search()
-        work = ReceiveWork(search, lambda result: result, _ThreadPerTask)
+        work = ReceiveWork(
+            search, Work.result, _ThreadPerTask, tensor.device.index if tensor.is_cuda else None
+        )
+        stream = torch.cuda.current_stream(tensor.device) if tensor.is_cuda else None
 
         def run() -> None:
             try:
-                search.outcome.set_result(self._search(tensor, tag, work))
+                with contextlib.nullcontext() if stream is None else using(stream):
+                    search.outcome.set_result(self._search(tensor, tag, work))
             except Exception as error:
                 search.outcome.set_exception(error)
 

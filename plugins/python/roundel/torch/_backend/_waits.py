@@ -11,7 +11,7 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ... import _core
+from ..._ops.plans import Submission
 from .._store import RendezvousStore
 
 
@@ -56,7 +56,7 @@ class PeerWaits:
 class ReportingSubmission:
     """A submission that tells its peer when a wait for it lasts longer than a moment."""
 
-    def __init__(self, submission: _core.Submission, post: Callable[[], None]) -> None:
+    def __init__(self, submission: Submission, post: Callable[[], None]) -> None:
         self._submission, self._post = submission, post
         self.test = submission.test
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+import functools
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +14,8 @@ import torch
 import torch.distributed as dist
 
 from ..._core import MismatchError, RoundelError
+from .._cuda import record_use, using
+from . import _launch_order
 
 # Earlier, C++ does not keep alive the Python side of an object that it is given.
 _NEEDS_KEEPING = torch.__version__ < "2.7"
@@ -30,11 +34,27 @@ class Pending(Protocol):
     def wait(self) -> Any: ...
 
 
-class Work(dist.Work):  # type: ignore[misc]
-    """`finish` takes what `pending` gives, and returns the tensors of the result."""
+@functools.cache
+def _side_stream(device: int) -> Any:
+    return torch.cuda.Stream(device, priority=-1)
 
-    def __init__(self, pending: Pending, finish: Callable[[Any], Any], executor: Any) -> None:
+
+class Work(dist.Work):  # type: ignore[misc]
+    """`finish` takes what `pending` gives, and returns the tensors of the result.
+
+    On a device, both only put work on the current stream, and an event marks the end of that.
+    """
+
+    def __init__(
+        self,
+        pending: Pending,
+        finish: Callable[[Any], Any],
+        executor: Any,
+        device: int | None = None,
+    ) -> None:
         super().__init__()
+        self.device = device
+        self._finished: Any = None
         self._pending: Pending | None = pending
         self._finish = finish
         self._executor = executor
@@ -62,6 +82,10 @@ class Work(dist.Work):  # type: ignore[misc]
                 return
             try:
                 self._result = self._finish(self._pending.wait())
+                if self.device is not None:
+                    stream = torch.cuda.current_stream(self.device)
+                    record_use(self._result, stream)
+                    self._finished = stream, stream.record_event()
             except MismatchError as error:
                 self._error = _explained(error)
             except RoundelError as error:
@@ -70,6 +94,23 @@ class Work(dist.Work):  # type: ignore[misc]
             except Exception as error:
                 self._error = error
             self._pending = None
+        if self.device is not None:
+            _launch_order.remove(self)
+
+    def settle_aside(self) -> None:
+        """For a caller that will not use the result, and whose stream so must not be held up."""
+        if self.device is None or self._pending is None:
+            self._settle()
+            return
+        with using(_side_stream(self.device)):
+            self._settle()
+
+    def _hold_current_stream(self) -> None:
+        settled_on, event = self._finished
+        stream = torch.cuda.current_stream(self.device)
+        if stream != settled_on:
+            stream.wait_event(event)
+            record_use(self._result, stream)
 
     def wait(self, timeout: datetime.timedelta | None = None) -> bool:
         if timeout:
@@ -79,6 +120,8 @@ class Work(dist.Work):  # type: ignore[misc]
             self._release()
         if self._error is not None:
             raise self._error
+        if self._finished is not None:
+            self._hold_current_stream()
         return True
 
     def _wait_until(self, deadline: float, timeout: datetime.timedelta) -> None:
@@ -89,11 +132,16 @@ class Work(dist.Work):  # type: ignore[misc]
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def is_completed(self) -> bool:
+    def is_launched(self) -> bool:
+        """Whether wait() would return at once."""
         pending = self._pending
-        if pending is not None and pending.test():
-            self._settle()
-        return self._pending is None
+        return pending is None or pending.test()
+
+    def is_completed(self) -> bool:
+        if not self.is_launched():
+            return False
+        self.settle_aside()
+        return self._finished is None or bool(self._finished[1].query())
 
     def is_success(self) -> bool:
         return self._error is None
@@ -111,14 +159,18 @@ class Work(dist.Work):  # type: ignore[misc]
     def get_future(self) -> Any:
         if self._future is None:
             # Only an exception from a callback fails a future in a way that C++ understands.
-            ready = torch.futures.Future()
+            # With its device, a future runs callbacks on a stream that its consumers wait for.
+            devices = [] if self.device is None else [torch.device("cuda", self.device)]
+            ready = torch.futures.Future(devices=devices)
             self._future = ready.then(lambda _: self.result())
             self._executor.submit(lambda: self._deliver(ready))
         return self._future
 
     def _deliver(self, ready: Any) -> None:
-        self._settle()
-        ready.set_result(None)
+        self.settle_aside()
+        # The callbacks run with this thread's device.
+        with contextlib.nullcontext() if self.device is None else torch.cuda.device(self.device):
+            ready.set_result(None)
 
 
 def _explained(error: MismatchError) -> MismatchError:

@@ -1,0 +1,45 @@
+"""PyTorch's CUDA build, on the double and on real GPUs."""
+
+import signal
+
+import pytest
+from devices import python_with_gpu_framework, visible_gpus
+from harness import BUILD
+from pythons import SUITES, VARIABLES, python_with, run_suites
+from ranks import Job
+
+pytestmark = pytest.mark.unsanitized
+
+
+def on_the_double(devices=4):
+    """The words that start such a Python."""
+    return [
+        "/usr/bin/env",
+        f"LD_PRELOAD={BUILD / 'double/libcuda.so.1'}",
+        "DOUBLE_FRAMEWORK=1",
+        f"DOUBLE_DEVICES={devices}",
+        f"CUDA_VISIBLE_DEVICES={','.join(map(str, range(devices)))}",
+        "PYTEST_PLUGINS=cpu_kernels",
+        python_with("torch-cuda"),
+    ]
+
+
+@pytest.mark.gpu_double
+@pytest.mark.parametrize("devices", [4, 1], ids=["a device each", "one for all"])
+def test_the_suites_on_the_double(devices):
+    run_suites(on_the_double(devices), "torch_cuda")
+
+
+@pytest.mark.gpu
+def test_the_suites():
+    run_suites([python_with_gpu_framework("torch")], "torch_cuda", **visible_gpus())
+
+
+@pytest.mark.gpu_double
+@pytest.mark.parametrize("way", ["horovod", "backend", "elastic"])
+def test_what_a_failed_collective_left_is_neither_saved_nor_committed(way):
+    variables = VARIABLES | ({"ROUNDEL_MIN_RANKS": 2} if way == "elastic" else {})
+    with Job(3, *on_the_double(), SUITES / "cuda_jobs.py", way, **variables) as job:
+        *survivors, victim = job.start_all()
+        victim.finish(-signal.SIGKILL)
+        assert [each.finish() for each in survivors] == ["done"] * 2
