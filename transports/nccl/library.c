@@ -3,16 +3,16 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "text.h"
 
 #define LIBRARY "libnccl.so.2"
 
-enum {
-    /* The wheel has this module in roundel/lib/roundel/, below Python's folder of packages. */
-    DEPTH_IN_WHEEL = 4
-};
+/* The wheel has this module in roundel/lib/roundel/, below Python's folder of packages. Cutting
+ * names off the module's path would not lead there, since that path may have ".." in it. */
+#define PACKAGES_FROM_MODULES "../../.."
 
 nccl_functions nccl;
 static roundel_fault outcome;
@@ -21,19 +21,19 @@ static roundel_fault outcome;
 static void *open_python_package(void)
 {
     char path[PATH_MAX];
+    char plain[PATH_MAX];
     text out = TEXT_IN(path);
     Dl_info own;
 
     if (dladdr(&nccl, &own) == 0)
         return NULL;
 
-    const char *end = own.dli_fname + strlen(own.dli_fname);
-    for (int i = 0; i < DEPTH_IN_WHEEL && end != NULL; i++)
-        end = memrchr(own.dli_fname, '/', (size_t)(end - own.dli_fname));
+    const char *end = strrchr(own.dli_fname, '/');
     if (end == NULL)
         return NULL;
-    text_add(&out, "%.*s/nvidia/nccl/lib/" LIBRARY, (int)(end - own.dli_fname), own.dli_fname);
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    text_add(&out, "%.*s/" PACKAGES_FROM_MODULES "/nvidia/nccl/lib/" LIBRARY,
+             (int)(end - own.dli_fname), own.dli_fname);
+    return realpath(path, plain) != NULL ? dlopen(plain, RTLD_NOW | RTLD_LOCAL) : NULL;
 }
 
 /* The framework's comes before the system's, which the framework would otherwise be given when it
