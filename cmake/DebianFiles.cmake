@@ -5,8 +5,8 @@ On Debian, the text of that licence is in /usr/share/common-licenses/Apache-2.0.
 ]])
 set(copyright_of_cuda [[
 
-These modules contain NVIDIA's CUDA runtime library, which is copyright NVIDIA Corporation and is
-under the licence agreement of the CUDA Toolkit.
+If they were built with NVTX, these modules contain code from its headers, which is copyright NVIDIA
+Corporation. NVTX is under the Apache License, Version 2.0, with LLVM Exceptions.
 ]])
 
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})

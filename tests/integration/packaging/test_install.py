@@ -146,7 +146,7 @@ def test_the_example_plugin_builds_outside_the_tree(prefix, tmp_path):
 @pytest.mark.parametrize("libraries", ["lib", "lib64"])
 def test_an_installation_outlives_its_sources_and_its_build(tmp_path, libraries):
     tree, prefix = copy_sources(tmp_path), tmp_path / "the prefix"
-    options = ["-DROUNDEL_CUDA=OFF", "-DROUNDEL_MPI=ON", f"-DCMAKE_INSTALL_LIBDIR={libraries}"]
+    options = ["-DROUNDEL_MPI=ON", f"-DCMAKE_INSTALL_LIBDIR={libraries}"]
     # As the flags of several distributions have it.
     options += ["-DCMAKE_C_FLAGS=-flto"] if libraries == "lib64" else []
     succeed("cmake", "--preset", "release", *options, cwd=tree)
