@@ -40,15 +40,15 @@ target_link_libraries(scenario PRIVATE test_trials Roundel::roundel Threads::Thr
 function(add_device_programs prefix runtime)
     add_executable(${prefix}_conformance support/device.c)
     target_link_libraries(${prefix}_conformance PRIVATE test_conformance ${runtime})
-    add_executable(${prefix}_scenario support/device.c scenarios/device.c scenarios/main.c ${ARGN})
+    add_executable(${prefix}_scenario support/device.c scenarios/device.c scenarios/device_streams.c
+                                      scenarios/device_values.c scenarios/main.c ${ARGN})
     target_link_libraries(${prefix}_scenario PRIVATE test_trials Roundel::roundel Threads::Threads
                                                      ${runtime})
 endfunction()
 
 if(ROUNDEL_HAS_NCCL)
     add_subdirectory(doubles)
-    add_device_programs(double cuda_double scenarios/device_double.c
-                        scenarios/device_resources.c scenarios/device_streams.c)
+    add_device_programs(double cuda_double scenarios/device_double.c scenarios/device_resources.c)
     add_dependencies(double_conformance double_modules)
     add_dependencies(double_scenario double_modules)
     add_device_programs(device CUDA::cudart)

@@ -7,6 +7,8 @@ target_include_directories(cuda_double INTERFACE . PRIVATE ../../support ../../t
 target_link_libraries(cuda_double PUBLIC roundel_cuda_headers PRIVATE Threads::Threads m)
 # Its streams' threads outlive a module that is unloaded.
 target_link_options(cuda_double PRIVATE LINKER:-z,nodelete)
+# A program's own search path then comes before LD_LIBRARY_PATH, which may lead to a real driver.
+target_link_options(cuda_double INTERFACE LINKER:--disable-new-dtags)
 # With the driver's name, it is what the modules get when they load the driver.
 set(folder "${PROJECT_BINARY_DIR}/double")
 set_target_properties(cuda_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}" OUTPUT_NAME cuda

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -22,6 +23,7 @@ typedef struct hello {
     int size;
     int process;
     int device;
+    unsigned host;
     channel channel;
 } hello;
 
@@ -64,9 +66,19 @@ static bool await_input(ncclComm_t self, int socket)
     return false;
 }
 
+/* As in NCCL, ranks whose NCCL_HOSTID differs count as being on different machines. */
+static unsigned host_hash(void)
+{
+    unsigned hash = 0;
+
+    for (const char *at = getenv("NCCL_HOSTID"); at != NULL && *at != '\0'; at++)
+        hash = 31 * hash + (unsigned char)*at;
+    return hash;
+}
+
 static bool send_hello(ncclComm_t self, int socket, channel channel)
 {
-    hello ours = {self->rank, self->size, getpid(), self->device, channel};
+    hello ours = {self->rank, self->size, getpid(), self->device, host_hash(), channel};
 
     return send(socket, &ours, sizeof ours, MSG_NOSIGNAL) == sizeof ours;
 }
@@ -81,6 +93,7 @@ static bool receive_hello(ncclComm_t self, int socket, hello *theirs)
             theirs->rank, theirs->size, self->rank, self->size);
     self->peers[theirs->rank].process = theirs->process;
     self->peers[theirs->rank].device = theirs->device;
+    self->peers[theirs->rank].host = theirs->host;
     self->peers[theirs->rank].sockets[theirs->channel] = socket;
     return true;
 }
@@ -130,12 +143,11 @@ static bool connect_all(ncclComm_t self, int listener)
 
 static bool share_a_device(ncclComm_t self)
 {
-    bool taken[MOST_DEVICES] = {0};
-
-    for (int rank = 0; rank < self->size; rank++) {
-        if (taken[self->peers[rank].device])
-            return true;
-        taken[self->peers[rank].device] = true;
+    for (const peer *one = self->peers; one < self->peers + self->size; one++) {
+        for (const peer *other = self->peers; other < one; other++) {
+            if (one->device == other->device && one->host == other->host)
+                return true;
+        }
     }
     return false;
 }
@@ -153,7 +165,8 @@ void *bootstrap(void *communicator)
                 listen(listener, SOMAXCONN) == 0,
             "rank %d came twice with one id", self->rank);
     for (int rank = 0; rank < self->size; rank++)
-        self->peers[rank] = (peer){getpid(), self->device, {NO_SOCKET, NO_SOCKET, NO_SOCKET}};
+        self->peers[rank] =
+            (peer){getpid(), self->device, host_hash(), {NO_SOCKET, NO_SOCKET, NO_SOCKET}};
 
     if (!connect_all(self, listener))
         latch(self, ncclRemoteError, "a rank was lost while the communicator formed");

@@ -27,6 +27,7 @@ typedef enum channel {
 typedef struct peer {
     int process;
     int device;
+    unsigned host;
     int sockets[CHANNELS];
 } peer;
 

@@ -53,6 +53,14 @@ void warm_up(const job *job)
     trial_run(&first, job);
 }
 
+void expect_failed_group(job *job, roundel_status status)
+{
+    EXPECT(status != ROUNDEL_OK);
+    printf("%d %s\n", (int)status, roundel_last_error());
+    EXPECT(roundel_barrier(job->group, "afterwards") != ROUNDEL_OK);
+    job_leave(job);
+}
+
 /* The wait returns before the gate opens, or the scenario hangs. */
 SCENARIO(stream_ordered)
 {

@@ -23,4 +23,7 @@ void submit_behind(gate *gate, trial *self, const job *job, bool by_event, bool 
 /* Runs a first sum, after which the ranks have connected their devices. */
 void warm_up(const job *job);
 
+/* Prints the status and the error, sees that the group has failed, and leaves it. */
+void expect_failed_group(job *job, roundel_status status);
+
 #endif

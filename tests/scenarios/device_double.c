@@ -39,14 +39,6 @@ SCENARIO(device_work)
     job_leave(&job);
 }
 
-static void expect_failed_group(job *job, roundel_status status)
-{
-    EXPECT(status != ROUNDEL_OK);
-    printf("%d %s\n", (int)status, roundel_last_error());
-    EXPECT(roundel_barrier(job->group, "afterwards") != ROUNDEL_OK);
-    job_leave(job);
-}
-
 /* NCCL loses rank 1, which Roundel's own links go on reaching. */
 SCENARIO(device_links_cut)
 {
@@ -120,28 +112,6 @@ SCENARIO(device_call_fails)
     (void)roundel_shutdown(job.group);
     job.group = NULL;
     job_leave(&job);
-}
-
-/* Rank 1 dies with the collective on its stream, where the others' devices wait for it. */
-SCENARIO(device_peer_dies)
-{
-    job job = job_join();
-    trial sum = trial_sum(2, SMALL);
-    gate gate;
-
-    warm_up(&job);
-    EXPECT_OK(roundel_barrier(job.group, NULL));
-    gate_close(&gate, &job);
-    if (job.rank != 1)
-        gate_open(&gate);
-    submit_behind(&gate, &sum, &job, false, job.rank == 1);
-
-    roundel_status status = roundel_wait(sum.request);
-    if (job.rank == 1)
-        EXPECT(status == ROUNDEL_OK && raise(SIGKILL) == 0);
-    trial_discard(&sum);
-    gate_destroy(&gate);
-    expect_failed_group(&job, status);
 }
 
 /* In an elastic job, the rank of that number dies after each sum, until two are left. */

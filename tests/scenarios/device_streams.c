@@ -1,8 +1,7 @@
-/* Streams that are slow, captured or particular to a thread, on the double. */
+/* Streams that are slow, captured or particular to a thread, on the double or a GPU. */
 #include <signal.h>
 
 #include "device.h"
-#include "double.h"
 #include "words.h"
 
 enum {
@@ -62,6 +61,28 @@ SCENARIO(failure_behind_work)
     trial_discard(&sum);
     gate_destroy(&gate);
     job_leave(&job);
+}
+
+/* Rank 1 dies with the collective on its stream, where the others' devices wait for it. */
+SCENARIO(device_peer_dies)
+{
+    job job = job_join();
+    trial sum = trial_sum(2, SMALL);
+    gate gate;
+
+    warm_up(&job);
+    EXPECT_OK(roundel_barrier(job.group, NULL));
+    gate_close(&gate, &job);
+    if (job.rank != 1)
+        gate_open(&gate);
+    submit_behind(&gate, &sum, &job, false, job.rank == 1);
+
+    roundel_status status = roundel_wait(sum.request);
+    if (job.rank == 1)
+        EXPECT(status == ROUNDEL_OK && raise(SIGKILL) == 0);
+    trial_discard(&sum);
+    gate_destroy(&gate);
+    expect_failed_group(&job, status);
 }
 
 /* The worker polls the device meanwhile. */

@@ -8,6 +8,7 @@ import sys
 import pytest
 from gpus import find_gpus
 from harness import BIN, BUILD, run
+from ranks import Job
 
 # Values of ROUNDEL_MODULES for programs that are linked to the CPU double.
 WITH_NCCL = BUILD / "lib" / "roundel"
@@ -38,6 +39,53 @@ def visible_gpus():
     """The variable that shows the GPUs again, which pythons.VARIABLES hides."""
     every = ",".join(map(str, range(require_gpus())))
     return {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", every)}
+
+
+class DeviceJob(Job):
+    """A job whose ranks may pose as hosts of their own, which NCCL allows to share a GPU."""
+
+    def __init__(self, size, *command, poses, **variables):
+        sockets = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket"} if poses else {}
+        super().__init__(size, *command, **sockets | variables)
+        self.poses = poses
+
+    def start(self, rank, prefix=(), **variables):
+        host = {"NCCL_HOSTID": f"host{rank}"} if self.poses else {}
+        return super().start(rank, prefix, **host | variables)
+
+
+class Devices:
+    """Runs the programs that were built for the "double", or those for a real "device"."""
+
+    def __init__(self, prefix, count):
+        self.prefix, self.count = prefix, count
+
+    def job(self, size, program, *words, modules=WITH_NCCL, shared=None, **variables):
+        """With `shared`, the ranks see only that many devices, and know that they share them."""
+        if shared:
+            variables["DOUBLE_DEVICES"] = shared
+        if shared and self.prefix == "device":
+            visible = visible_gpus()["CUDA_VISIBLE_DEVICES"].split(",")
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(visible[:shared])
+        poses = size > self.count and not shared
+        command = f"{self.prefix}_{program}", *words
+        return DeviceJob(size, *command, poses=poses, ROUNDEL_MODULES=modules, **variables)
+
+    def run_scenario(self, size, *words, **keywords):
+        with self.job(size, "scenario", *words, **keywords) as job:
+            job.start_all()
+            return job.finish()
+
+    def conform(self, size, seed, **keywords):
+        """Returns the first rank's log."""
+        with self.job(size, "conformance", seed, DOUBLE_SEED=seed, **keywords) as job:
+            job.start_all()
+            for output in job.finish():
+                assert output.endswith("operations conform")
+            return job.ranks[0].errors()
+
+
+DOUBLE = Devices("double", 8)
 
 
 SEES_A_GPU = {
