@@ -25,5 +25,5 @@ endif()
 
 if(ROUNDEL_HAS_NCCL)
     add_executable(beside_nccl beside_nccl.c turns.c)
-    target_link_libraries(beside_nccl PRIVATE Roundel::roundel NCCL::nccl CUDA::cudart_static)
+    target_link_libraries(beside_nccl PRIVATE Roundel::roundel NCCL::nccl CUDA::cudart)
 endif()

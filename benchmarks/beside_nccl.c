@@ -1,26 +1,30 @@
-/* Times a float32 sum of device tensors in Roundel and in NCCL itself, in the same processes and in
- * turns. Each variant puts a step on one stream and then waits for that stream, as a trainer
- * does. The sums are out of place, so that a single rank has a copy to make too.
+/* Times a float32 sum and an average of device tensors in Roundel and in NCCL itself, in the same
+ * processes and in turns. Each variant puts a step on one stream and then waits for that stream, as
+ * a trainer does. They are out of place, so that a single rank has a copy to make too.
  *
  * Usage: beside_nccl [BYTES|small...], with a GPU for each rank. benchmarks/nccl does that. */
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <roundel/roundel.h>
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "turns.h"
 
+/* A variant is a set of these. Without any, it is NCCL's sum with one call for each tensor. */
 enum {
-    /* One call for each tensor. */
-    NCCL,
-    ROUNDEL,
-    /* With one submit for the whole step. It takes part if there are several tensors. */
-    ROUNDEL_GROUPED,
-    VARIANTS
+    IN_ROUNDEL = 1,
+    AVERAGE = 2,
+    /* One submit, or one NCCL group, for the whole step. Only several tensors can be grouped. */
+    GROUPED = 4,
+    VARIANTS = 8
 };
+
+/* NCCL scales each rank's part of an average, and so rounds once for each. */
+static const float average_tolerance = 1e-5F;
 
 /* The `small` model of `roundel bench`. */
 enum {
@@ -34,8 +38,10 @@ typedef struct benchmark {
     ncclComm_t communicator;
     int tensors;
     size_t count;
-    roundel_op ops[SMALL_TENSORS];
-    char names[SMALL_TENSORS][24];
+    roundel_op sums[SMALL_TENSORS];
+    roundel_op averages[SMALL_TENSORS];
+    /* The sums' and the averages'. A trainer does not change the reduction of a name. */
+    char names[2][SMALL_TENSORS][24];
 } benchmark;
 
 static roundel_group *group;
@@ -72,25 +78,31 @@ static double on_slowest_rank(double seconds)
     return seconds;
 }
 
-static void step_in_nccl(const benchmark *self)
+static void step_in_nccl(const benchmark *self, int variant)
 {
-    for (const roundel_op *op = self->ops; op < self->ops + self->tensors; op++)
-        expect_nccl(ncclAllReduce(op->input, op->output, self->count, ncclFloat32, ncclSum,
-                                  self->communicator, self->stream));
+    if (variant & GROUPED)
+        expect_nccl(ncclGroupStart());
+    for (const roundel_op *op = self->sums; op < self->sums + self->tensors; op++)
+        expect_nccl(ncclAllReduce(op->input, op->output, self->count, ncclFloat32,
+                                  variant & AVERAGE ? ncclAvg : ncclSum, self->communicator,
+                                  self->stream));
+    if (variant & GROUPED)
+        expect_nccl(ncclGroupEnd());
 }
 
 static void step_in_roundel(const benchmark *self, int variant)
 {
+    const roundel_op *ops = variant & AVERAGE ? self->averages : self->sums;
     roundel_request *requests[SMALL_TENSORS];
 
     if (self->tensors == 1) {
-        expect_roundel(roundel_execute(group, self->ops));
+        expect_roundel(roundel_execute(group, ops));
         return;
     }
-    if (variant == ROUNDEL_GROUPED)
-        expect_roundel(roundel_submit_grouped(group, self->ops, self->tensors, requests));
-    for (int i = 0; variant == ROUNDEL && i < self->tensors; i++)
-        expect_roundel(roundel_submit(group, &self->ops[i], &requests[i]));
+    if (variant & GROUPED)
+        expect_roundel(roundel_submit_grouped(group, ops, self->tensors, requests));
+    for (int i = 0; !(variant & GROUPED) && i < self->tensors; i++)
+        expect_roundel(roundel_submit(group, &ops[i], &requests[i]));
     for (int i = 0; i < self->tensors; i++)
         expect_roundel(roundel_wait(requests[i]));
 }
@@ -100,10 +112,10 @@ static void step(const void *subject, int variant)
 {
     const benchmark *self = subject;
 
-    if (variant == NCCL)
-        step_in_nccl(self);
-    else
+    if (variant & IN_ROUNDEL)
         step_in_roundel(self, variant);
+    else
+        step_in_nccl(self, variant);
     expect_cuda(cudaStreamSynchronize(self->stream));
 }
 
@@ -117,15 +129,20 @@ static void check(const benchmark *self, int variant, float *host)
 {
     size_t bytes = self->count * sizeof *host;
     int rank_total = roundel_size(group) * (roundel_size(group) + 1) / 2;
+    float factor = (float)rank_total / (float)(variant & AVERAGE ? roundel_size(group) : 1);
+    float tolerance = variant & AVERAGE ? average_tolerance : 0;
 
     for (int i = 0; i < self->tensors; i++)
-        expect_cuda(cudaMemsetAsync(self->ops[i].output, 0, bytes, self->stream));
+        expect_cuda(cudaMemsetAsync(self->sums[i].output, 0, bytes, self->stream));
     step(self, variant);
     for (int i = 0; i < self->tensors; i++) {
-        expect_cuda(cudaMemcpy(host, self->ops[i].output, bytes, cudaMemcpyDeviceToHost));
+        expect_cuda(cudaMemcpy(host, self->sums[i].output, bytes, cudaMemcpyDeviceToHost));
         for (size_t at = 0; at < self->count; at++) {
-            if (host[at] != (float)rank_total * pattern(self, i, at))
-                give_up(variant == NCCL ? "NCCL's sum is wrong" : "Roundel's sum is wrong");
+            float expected = factor * pattern(self, i, at);
+
+            if (!(fabsf(host[at] - expected) <= tolerance * expected))
+                give_up(variant & IN_ROUNDEL ? "Roundel's result is wrong"
+                                             : "NCCL's result is wrong");
         }
     }
 }
@@ -143,11 +160,12 @@ static void add_tensor(benchmark *self, float *host)
     expect_cuda(cudaMalloc(&output, bytes));
     expect_cuda(cudaMemcpy(input, host, bytes, cudaMemcpyHostToDevice));
     expect_cuda(cudaDeviceSynchronize());
-    (void)snprintf(self->names[index], sizeof self->names[index], "tensor.%d", index);
-    self->ops[index] = (roundel_op){
+    (void)snprintf(self->names[0][index], sizeof self->names[0][index], "sum.%d", index);
+    (void)snprintf(self->names[1][index], sizeof self->names[1][index], "average.%d", index);
+    self->sums[index] = (roundel_op){
         .struct_size = sizeof(roundel_op),
         .collective = ROUNDEL_ALLREDUCE,
-        .name = self->names[index],
+        .name = self->names[0][index],
         .input = input,
         .output = output,
         .count = (int64_t)self->count,
@@ -157,25 +175,39 @@ static void add_tensor(benchmark *self, float *host)
         .stream = self->stream,
         .stream_ordered = 1,
     };
+    self->averages[index] = self->sums[index];
+    self->averages[index].name = self->names[1][index];
+    self->averages[index].reduction = ROUNDEL_AVERAGE;
 }
 
 static void free_tensors(benchmark *self)
 {
     for (; self->tensors > 0; self->tensors--) {
-        expect_cuda(cudaFree((void *)self->ops[self->tensors - 1].input));
-        expect_cuda(cudaFree(self->ops[self->tensors - 1].output));
+        expect_cuda(cudaFree((void *)self->sums[self->tensors - 1].input));
+        expect_cuda(cudaFree(self->sums[self->tensors - 1].output));
     }
 }
 
-static void print_row(const char *subject, const times *all, int variant)
+static void print_row(const char *subject, const times *all, int variant, int baseline)
 {
-    spread ratio = ratio_of(all, NCCL, variant);
+    spread ratio = ratio_of(all, baseline, variant);
 
-    printf("%10s %-8s %11.2f %11.2f %7.3f  %.3f-%.3f\n", subject,
-           variant == ROUNDEL_GROUPED ? "grouped" : "single", median_microseconds(all, variant),
-           median_microseconds(all, NCCL), ratio.median, ratio.lower_quartile,
+    printf("%10s %-8s %-8s %-8s %11.2f %11.2f %7.3f  %.3f-%.3f\n", subject,
+           variant & GROUPED ? "grouped" : "single", variant & AVERAGE ? "average" : "sum",
+           baseline & AVERAGE ? "ncclAvg" : "ncclSum", median_microseconds(all, variant),
+           median_microseconds(all, baseline), ratio.median, ratio.lower_quartile,
            ratio.upper_quartile);
     (void)fflush(stdout);
+}
+
+/* An average also stands beside a bare sum, since ncclAvg cannot use an NVLink switch. */
+static void print_rows(const char *subject, const times *all, int variants)
+{
+    for (int baseline = 0; baseline < variants; baseline += AVERAGE) {
+        print_row(subject, all, baseline | IN_ROUNDEL, baseline);
+        if (baseline & AVERAGE)
+            print_row(subject, all, baseline | IN_ROUNDEL, baseline & ~AVERAGE);
+    }
 }
 
 static size_t count_in(const char *size)
@@ -191,7 +223,7 @@ static size_t count_in(const char *size)
 static void run_subject(benchmark *self, const char *subject)
 {
     int tensors = strcmp(subject, "small") == 0 ? SMALL_TENSORS : 1;
-    int variants = tensors > 1 ? VARIANTS : ROUNDEL_GROUPED;
+    int variants = tensors > 1 ? VARIANTS : GROUPED;
 
     self->count = tensors > 1 ? SMALL_COUNT : count_in(subject);
 
@@ -205,8 +237,8 @@ static void run_subject(benchmark *self, const char *subject)
     free(host);
 
     times all = take_turns(&(workload){step, self, variants, on_slowest_rank});
-    for (int variant = ROUNDEL; variant < variants && roundel_rank(group) == 0; variant++)
-        print_row(subject, &all, variant);
+    if (roundel_rank(group) == 0)
+        print_rows(subject, &all, variants);
     free_tensors(self);
 }
 
@@ -236,13 +268,13 @@ static void print_heading(const benchmark *self)
     expect_nccl(ncclGetVersion(&version));
     printf("ranks %d, %s, NCCL %d.%d.%d\n", roundel_size(group), properties.name, version / 10000,
            version / 100 % 100, version % 100);
-    printf("%10s %-8s %11s %11s %7s  %s\n", "bytes", "submit", "Roundel us", "NCCL us", "ratio",
-           "quartiles");
+    printf("%10s %-8s %-8s %-8s %11s %11s %7s  %s\n", "bytes", "submit", "op", "beside",
+           "Roundel us", "NCCL us", "ratio", "quartiles");
 }
 
 int main(int argc, char **argv)
 {
-    static const char *const usual[] = {"8",        "4096",     "65536",     "1048576",
+    static const char *const usual[] = {"8",        "4096",     "65536",     "1048576", "4194304",
                                         "16777216", "67108864", "268435456", "small"};
     static benchmark self;
 

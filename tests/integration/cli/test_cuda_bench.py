@@ -109,10 +109,12 @@ def test_a_flag_that_does_not_fit_is_refused(flags, message):
 
 
 def compared(output):
-    """The subject and the way of submitting in each row of the comparison with NCCL."""
-    rows = [line.split()[-6:] for line in output.splitlines()[2:]]
-    assert all(float(row[4]) > 0 for row in rows)
-    return [row[:2] for row in rows]
+    """The subject and the way of submitting in each three rows of the comparison with NCCL."""
+    rows = [line.split()[-8:] for line in output.splitlines()[2:]]
+    pairs = [["sum", "ncclSum"], ["average", "ncclAvg"], ["average", "ncclSum"]]
+    assert [row[2:4] for row in rows] == pairs * (len(rows) // 3)
+    assert all(float(row[6]) > 0 for row in rows)
+    return [row[:2] for row in rows[::3]]
 
 
 @pytest.mark.full
@@ -142,4 +144,5 @@ def test_the_comparisons_script_needs_a_gpu():
 @pytest.mark.gpu
 @each_collective
 def test_a_real_sweep_comes_out_right(collective):
-    measure(f"{collective} -b 8 -e 16M -f 128", min(require_gpus(), 2))
+    fewest_ranks = 2 if collective == "sendrecv" else 1
+    measure(f"{collective} -b 8 -e 16M -f 128", max(fewest_ranks, min(require_gpus(), 2)))

@@ -1,4 +1,7 @@
-"""Counts this machine's GPUs. As a program, it prints the count or says why there is none."""
+"""Counts this machine's GPUs.
+
+As a program, it prints the count, or with --names their names, or says why there is none.
+"""
 
 import ctypes
 import functools
@@ -19,7 +22,19 @@ def find_gpus():
     return count.value, ""
 
 
+def name_of(ordinal):
+    driver = ctypes.CDLL("libcuda.so.1")
+    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    error = driver.cuDeviceGet(ctypes.byref(device), ordinal)
+    if error := error or driver.cuDeviceGetName(name, len(name), device):
+        raise OSError(f"GPU {ordinal} has no name (CUresult {error})")
+    return name.value.decode()
+
+
 if __name__ == "__main__":
     gpus, reason = find_gpus()
-    print(gpus or reason)
+    if gpus and "--names" in sys.argv:
+        print(*map(name_of, range(gpus)), sep="\n")
+    else:
+        print(gpus or reason)
     sys.exit(gpus == 0)
