@@ -142,13 +142,13 @@ static void travel(uint64_t seed, bool is_endless)
         puts("done");
 }
 
-SCENARIO(one_tour)
+SCENARIO(all_collectives)
 {
     travel(1, false);
 }
 
 /* The argument is a seed. */
-SCENARIO(endless_tour)
+SCENARIO(all_collectives_forever)
 {
     travel((uint64_t)number_in(argument), true);
 }

@@ -30,7 +30,7 @@ SCENARIO(replacement)
         sleep(1);
 }
 
-/* All ranks recover, though none was lost, and sum in both epochs. The last may "dawdle" instead,
+/* All ranks recover, though none was lost, and sum in both epochs. The last may "pause" instead,
  * until the test lets it go. */
 SCENARIO(two_epochs)
 {
@@ -39,8 +39,8 @@ SCENARIO(two_epochs)
     trial after = trial_sum(2, 1000);
 
     trial_run(&before, &job);
-    if (job.rank == job.size - 1 && mentions(argument, "dawdle"))
-        pause_for_test("dawdling");
+    if (job.rank == job.size - 1 && mentions(argument, "pause"))
+        pause_for_test("paused");
     if (roundel_recover(&job.group) != ROUNDEL_OK) {
         EXPECT(job.group == NULL);
         puts(roundel_last_error());

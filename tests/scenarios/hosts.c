@@ -324,7 +324,7 @@ static void check_join(rank_buffers *self)
     EXPECT(last % 3 == 0);
 }
 
-SCENARIO(tour)
+SCENARIO(each_collective)
 {
     static rank_buffers self;
 

@@ -38,9 +38,9 @@ def variables_for(setup, folder):
     }[setup]
 
 
-def tour(setup, victim, site, start_timeout):
+def run_collectives(setup, victim, site, start_timeout):
     """Returns what each rank printed, and the sites that the victim reported."""
-    command = "faulty_scenario", "one_tour"
+    command = "faulty_scenario", "all_collectives"
     with (
         tempfile.TemporaryDirectory() as folder,
         Job(
@@ -53,7 +53,7 @@ def tour(setup, victim, site, start_timeout):
 
 
 def list_sites(setup, victim):
-    outputs, sites = tour(setup, victim, "list", 60)
+    outputs, sites = run_collectives(setup, victim, "list", 60)
     assert outputs == ["done"] * SIZE
     assert {"malloc", "realloc", "socket", "pthread_create"} <= {s.split(":")[0] for s in sites}
     return sites
@@ -62,7 +62,7 @@ def list_sites(setup, victim):
 def fail_each(setup, victim, sites, least_share=1 / 4):
     def fail(site):
         try:
-            outputs, reached = tour(setup, victim, site, 2)
+            outputs, reached = run_collectives(setup, victim, site, 2)
             for output in outputs:
                 if output != "done":
                     assert_says(output)

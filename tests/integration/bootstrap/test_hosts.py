@@ -54,7 +54,7 @@ def test_the_bits_are_those_of_the_reference_across_hosts(hosts, placement, way,
 @pytest.mark.parametrize("placement", PLACEMENTS)
 def test_every_collective_works_across_hosts(hosts, placement):
     places = PLACEMENTS[placement]
-    assert run_spread(hosts, places, "scenario", "tour") == ["done"] * len(places)
+    assert run_spread(hosts, places, "scenario", "each_collective") == ["done"] * len(places)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_no_process_keeps_a_namespace_after_its_test_is_killed():
 @pytest.mark.no_tsan
 @each_transport
 def test_sixty_four_ranks_run_every_collective(transport):
-    assert run_job(64, "scenario", "tour", ROUNDEL_TRANSPORT=transport) == ["done"] * 64
+    assert run_job(64, "scenario", "each_collective", ROUNDEL_TRANSPORT=transport) == ["done"] * 64
 
 
 @pytest.mark.full

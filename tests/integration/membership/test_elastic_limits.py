@@ -69,14 +69,14 @@ def test_a_minority_gives_up_and_names_the_silent():
 
 
 def job_with_a_late_rank(**variables):
-    return Job(3, "scenario", "two_epochs", "dawdle", ROUNDEL_MIN_RANKS=2, **variables)
+    return Job(3, "scenario", "two_epochs", "pause", ROUNDEL_MIN_RANKS=2, **variables)
 
 
 def test_a_rank_that_is_too_late_in_asking_for_recovery_is_left_out():
     with job_with_a_late_rank(ROUNDEL_START_TIMEOUT=3) as job:
         *others, late = job.start_all()
         assert [rank.finish() for rank in others] == ["2 ranks"] * 2
-        assert late.read_line() == "dawdling"
+        assert late.read_line() == "paused"
         late.resume()
         assert_says(late.finish(), "gone on to epoch 2 without this process")
 
@@ -86,7 +86,7 @@ def test_a_rank_that_holds_up_a_recovery_is_named_and_still_let_in():
     with job_with_a_late_rank() as job:
         first, _, late = job.start_all()
         wait_until(lambda: "waits for rank 2 to ask for recovery" in first.errors(), [])
-        assert late.read_line() == "dawdling"
+        assert late.read_line() == "paused"
         late.resume()
         assert job.finish() == ["3 ranks"] * 3
 

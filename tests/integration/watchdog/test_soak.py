@@ -18,7 +18,7 @@ BATCH = 50
 # A job with a stopped rank spends most of its time waiting for the timeout.
 AT_ONCE = 8
 TIMEOUT = 2
-# Enough for a tour or two on a busy machine.
+# Enough to run each collective once or twice on a busy machine.
 LONGEST_DELAY = 0.25
 
 
@@ -37,7 +37,7 @@ def lose_a_rank(seed):
     number = generator.choice([signal.SIGKILL, signal.SIGSTOP])
     variables = {"ROUNDEL_TRANSPORT": generator.choice(["shm", "tcp"]), "ROUNDEL_TIMEOUT": TIMEOUT}
 
-    with Job(size, "scenario", "endless_tour", seed, **variables) as job:
+    with Job(size, "scenario", "all_collectives_forever", seed, **variables) as job:
         # Each leads a process group, which would hold anything that it had left behind.
         survivors = [job.start(rank, prefix=["setsid"]) for rank in range(size)]
         assert [rank.read_line() for rank in survivors] == ["running"] * size
