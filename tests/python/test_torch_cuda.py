@@ -87,6 +87,19 @@ def test_that_fails_without_the_wait(collective, fault):
         check(collective)
 
 
+def test_nothing_fills_a_result_in_deterministic_mode():
+    """PyTorch's fill with NaN would race with the collective that writes there."""
+    rows = _cuda.DeviceRows(on_device(own((1, 1000))))
+    torch.use_deterministic_algorithms(True)
+    try:
+        rows(50)
+        check(allgather)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    torch.cuda.synchronize()
+    assert not rows.result.cpu().isnan().all()
+
+
 def test_sparse_rows_are_merged():
     table = torch.zeros(size() + 1, 2)
     table[rank() : rank() + 2] = torch.from_numpy(own((2, 2)))

@@ -5,10 +5,11 @@ import time
 import numpy as np
 import pytest
 import roundel
-import roundel.torch
+import roundel.torch as hvd
 import test_torch_backend as on_the_host
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from gpu_streams import (
     delay,
     each_fault,
@@ -20,7 +21,8 @@ from gpu_streams import (
     without,
 )
 from roundel import rank, size
-from roundel.torch._backend import _launch_order, _work
+from roundel.torch import _launch_order
+from roundel.torch._backend import _work
 from samples import assert_equal, everyones, own
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
@@ -180,9 +182,20 @@ def test_groups_launch_in_the_programs_order(second):
     assert_equal([t.cpu() for t in tensors], [everyones(9, seed=i).sum(0) for i in range(40)])
 
 
+def test_horovods_calls_take_their_turn_too():
+    first, second = on_device(own(9)), on_device(own(9))
+    for _ in range(50):
+        work = dist.all_reduce(first, dist.ReduceOp.MAX, async_op=True)
+        hvd.allreduce_(second, op=hvd.Max)
+        assert work.is_launched()
+        work.wait()
+    assert_equal([first.cpu(), second.cpu()], 2 * [everyones(9).max(0)])
+
+
 def test_a_barrier_waits_for_the_current_stream():
+    fresh = dist.new_group(device_id=torch.device("cuda", own_device()))
     delay()
-    dist.barrier()
+    dist.barrier(fresh)
     assert torch.cuda.current_stream().query()
 
 
@@ -196,6 +209,11 @@ def test_messages_go_round_a_ring():
     assert dist.recv(got[1]) == before
     sending.wait()
     assert_equal([each.cpu() for each in got], 2 * [everyones(SHAPE)[before]])
+
+
+def test_functional_collectives():
+    found = functional.all_reduce(late(own(SHAPE)), "sum", dist.group.WORLD)
+    assert_equal(functional.wait_tensor(found).cpu(), everyones(SHAPE).sum(0))
 
 
 def test_objects():
@@ -217,3 +235,20 @@ def test_ddp_gives_what_one_process_does(hook, tolerance):
     train(model, torch.optim.SGD(model.parameters(), 0.1), loss)
     train(reference, torch.optim.SGD(reference.parameters(), 0.1), global_loss)
     assert_matches(model.cpu(), reference, tolerance)
+
+
+def test_fsdp_gives_what_one_process_does():
+    fsdp = pytest.importorskip("torch.distributed.fsdp")
+    if not hasattr(fsdp, "fully_shard"):
+        pytest.skip("this PyTorch has no fully_shard")
+    model, reference, whole = Net().cuda(), Net(), Net()
+    for each in model.hidden, model:
+        fsdp.fully_shard(each)
+
+    def loss(_, batch):
+        return own_loss(model, [each.cuda() for each in batch])
+
+    train(model, torch.optim.SGD(model.parameters(), 0.1), loss)
+    train(reference, torch.optim.SGD(reference.parameters(), 0.1), global_loss)
+    whole.load_state_dict({name: it.full_tensor().cpu() for name, it in model.state_dict().items()})
+    assert_matches(whole, reference)

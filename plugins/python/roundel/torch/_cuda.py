@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import math
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +19,7 @@ import torch
 from .. import _core
 from .._ops.operations import WORKSPACE_BYTES
 from .._ops.plans import Plan
+from . import _launch_order
 
 if TYPE_CHECKING:
     from .._core import Results
@@ -41,9 +43,18 @@ def _idle_stream(device: int) -> Any:
 
 def _allocate_unused(shape: tuple[int, ...], dtype: Any, device: int) -> Any:
     """PyTorch hands out a stream's freed memory while that stream may still be using it. So this
-    comes from a stream that never has work."""
-    with using(_idle_stream(device)):
-        return torch.empty(shape, dtype=dtype, device=torch.device("cuda", device))
+    comes from a stream that never has work. CUDA's own allocator may give any stream such memory,
+    and make it wait."""
+    is_native = torch.cuda.get_allocator_backend() == "native"
+    stream = _idle_stream(device) if is_native else torch.cuda.Stream(device)
+    with using(stream):
+        tensor = torch.empty(0, dtype=dtype, device=stream.device)
+        # With deterministic algorithms, torch.empty() would launch a kernel to fill it.
+        size = math.prod(shape) * tensor.element_size()
+        tensor.set_(torch.UntypedStorage(size, device=stream.device), 0, shape)
+    if not is_native:
+        stream.synchronize()
+    return tensor
 
 
 class DeviceRows:
@@ -128,6 +139,8 @@ class Submitter:
     def submit(
         self, group: _core.Group | None, plan: Plan[Any], will_wait: bool
     ) -> StreamSubmission:
+        if group is None:
+            _launch_order.wait_for_turn(None)
         stream = torch.cuda.current_stream(self.device).cuda_stream
         ordering = stream, self._workspace(group).data_ptr()
         start = _core.submit if group is None else group.submit

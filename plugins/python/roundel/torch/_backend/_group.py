@@ -24,9 +24,8 @@ from ..._ops.plans import Plan, together
 from ..._runtime.blocking import interruptibly
 from ..._runtime.devices import confirm_results
 from ..._runtime.profiling import own_groups
-from .. import _cuda
+from .. import _cuda, _launch_order
 from .._store import RendezvousStore
-from . import _launch_order
 from ._collectives import Collectives
 from ._executor import SerialExecutor
 from ._messages import Messages
@@ -184,8 +183,8 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def barrier(self, opts: Any = None) -> Work:
         """As with NCCL, no rank passes it before every rank's current stream has come to it."""
         chosen = getattr(opts, "device_ids", None)
-        device = chosen[0] if chosen else getattr(self, "bound_device_id", None)
-        if (device := self._device if device is None else device) is not None:
+        device = chosen[0] if chosen and self._device is None else self._device
+        if device is not None and torch.cuda.is_initialized():
             _launch_order.wait_for_turn(None)
             torch.cuda.current_stream(device).synchronize()
             confirm_results(self._group)
@@ -214,8 +213,11 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     # PyTorch keeps these in a backend object, which a group in Python does not have.
 
     def _get_backend(self, device: Any) -> Any:
-        """With `device_id`, PyTorch asks whether it can split communicators."""
+        """With `device_id`, PyTorch asks whether it can split communicators. A group in Python
+        hears of that device in no other way."""
         if device.type == "cuda":
+            if self._device is None:
+                self._device = device.index
             return _Capabilities
         return super()._get_backend(device)
 

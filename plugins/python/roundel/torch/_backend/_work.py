@@ -14,8 +14,8 @@ import torch
 import torch.distributed as dist
 
 from ..._core import MismatchError, RoundelError
+from .. import _launch_order
 from .._cuda import record_use, using
-from . import _launch_order
 
 # Earlier, C++ does not keep alive the Python side of an object that it is given.
 _NEEDS_KEEPING = torch.__version__ < "2.7"

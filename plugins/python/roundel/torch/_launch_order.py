@@ -2,7 +2,8 @@
 
 NCCL can deadlock if two ranks launch the kernels of two communicators in different orders. Each
 group has its own threads, so a group's operation is submitted only once those of other groups have
-been launched. A send or a receive holds nothing up, since its peer may be far behind.
+been launched. A send or a receive holds nothing up, since its peer may be far behind. Nor does an
+asynchronous call of Horovod's API, which other ranks are free to make later.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import threading
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._work import Work
+    from ._backend._work import Work
 
 _lock = threading.RLock()
 # The works that nobody has waited for, in order, each with its group. One leaves as soon as it can,
