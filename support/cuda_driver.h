@@ -70,6 +70,7 @@ enum {
     X(cuMemHostAlloc, , void **, size_t, unsigned)                                                 \
     X(cuMemcpy, , CUdeviceptr, CUdeviceptr, size_t)                                                \
     X(cuMemcpyAsync, , CUdeviceptr, CUdeviceptr, size_t, CUstream)                                 \
+    X(cuMemsetD32Async, , CUdeviceptr, unsigned, size_t, CUstream)                                 \
     X(cuModuleGetFunction, , CUfunction *, CUmodule, const char *)                                 \
     X(cuModuleLoadData, , CUmodule *, const void *)                                                \
     X(cuPointerGetAttributes, , unsigned, unsigned *, void **, CUdeviceptr)                        \

@@ -220,6 +220,28 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstr
         cudaMemcpyAsync(pointer_to(dst), pointer_to(src), ByteCount, cudaMemcpyDefault, hStream));
 }
 
+typedef struct word_fill {
+    unsigned value;
+    size_t count;
+} word_fill;
+
+static void fill_words(void *contents, const void *argument)
+{
+    const word_fill *fill = argument;
+
+    for (size_t i = 0; i < fill->count; i++)
+        ((unsigned *)contents)[i] = fill->value;
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned int ui, size_t N, CUstream hStream)
+{
+    require_context(__func__);
+    REQUIRE(dstDevice % sizeof ui == 0, "cuMemsetD32Async was given memory that is not aligned");
+    double_launch(hStream, fill_words, pointer_to(dstDevice), N * sizeof ui, &(word_fill){ui, N},
+                  sizeof(word_fill));
+    return CUDA_SUCCESS;
+}
+
 CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute *attributes,
                                 void **data, CUdeviceptr ptr)
 {
