@@ -30,7 +30,6 @@ typedef struct slot {
     /* References that keep the memory alive. */
     tf_tensor *held[MAX_HELD];
     int held_count;
-    gpu_event ready;
 } slot;
 
 /* After the submit only callbacks and allocators touch it, and they run one at a time. */
@@ -46,7 +45,7 @@ struct call {
     slot slots[];
 };
 
-static void fail(call *self, tf_code code, const char *message)
+static void fail_call(call *self, tf_code code, const char *message)
 {
     if (!tf_failed(self->status))
         tf.SetStatus(self->status, code, message);
@@ -57,7 +56,7 @@ static void fail_tensor(call *self, tf_code code, const char *name, const char *
     char message[1400];
 
     (void)snprintf(message, sizeof message, "%s (tensor \"%.200s\")", cause, name);
-    fail(self, code, name[0] != '\0' ? message : cause);
+    fail_call(self, code, name[0] != '\0' ? message : cause);
 }
 
 static void finish(call *self)
@@ -65,7 +64,6 @@ static void finish(call *self)
     for (slot *each = self->slots; each < self->slots + self->count; each++) {
         while (each->held_count > 0)
             tf.DeleteTensor(each->held[--each->held_count]);
-        gpu_event_free(&each->ready);
     }
     if (tf_failed(self->status))
         tf.OpKernelContext_Failure(self->context, self->status);
@@ -79,7 +77,7 @@ static void on_complete(roundel_status status, const char *message, void *user)
     call *self = ((slot *)user)->call;
 
     if (status != ROUNDEL_OK)
-        fail(self, code_from(status), message);
+        fail_call(self, code_from(status), message);
     if (--self->unfinished == 0)
         finish(self);
 }
@@ -112,15 +110,6 @@ static void *new_output(slot *self, int index, const int64_t *shape, int dimensi
     return hold(self, tf_new_output(call->context, index, shape, dimensions, bytes, call->status));
 }
 
-/* TensorFlow hands out device memory that earlier kernels may still be using. */
-static void follow_device(slot *self)
-{
-    const char *complaint = tf_failed(self->call->status) ? NULL : gpu_event_record(&self->ready);
-
-    if (complaint != NULL)
-        fail(self->call, TF_UNKNOWN, complaint);
-}
-
 static void *allocate(roundel_result result, const int64_t *shape, int dimensions, size_t bytes,
                       void *user)
 {
@@ -128,8 +117,6 @@ static void *allocate(roundel_result result, const int64_t *shape, int dimension
     int index = result == ROUNDEL_RESULT_VALUES ? self->index : SECOND_OUTPUT;
     void *memory = new_output(self, index, shape, dimensions, bytes);
 
-    if (self->ready.context != NULL && result == ROUNDEL_RESULT_VALUES)
-        follow_device(self);
     return tf_failed(self->call->status) ? NULL : memory;
 }
 
@@ -239,19 +226,6 @@ static void prepare(slot *self, roundel_op *op)
         take_indices(self, op);
 }
 
-/* One event serves the whole call, unless allocators are going to record theirs again. */
-static void await_device(call *self)
-{
-    for (size_t i = 0; i < self->count; i++) {
-        slot *recorder = &self->slots[self->ops[i].allocate != NULL ? i : 0];
-
-        if (recorder == &self->slots[i])
-            follow_device(recorder);
-        self->ops[i].device = recorder->ready.device;
-        self->ops[i].ready_event = recorder->ready.event;
-    }
-}
-
 static bool has_an_input_for_each_name(const kernel *node, tf_context *context)
 {
     bool takes_list = node->op.collective != ROUNDEL_JOIN &&
@@ -264,17 +238,18 @@ static bool has_an_input_for_each_name(const kernel *node, tf_context *context)
 static void start(call *self, const kernel *node)
 {
     const char *name = node->names;
+    roundel_op common = node->op;
 
+    if (common.memory == ROUNDEL_MEMORY_CUDA)
+        gpu_describe(self->context, &common, self->status);
     if (!has_an_input_for_each_name(node, self->context))
-        fail(self, TF_INVALID_ARGUMENT, "roundel: a name cannot have a zero byte in it");
+        fail_call(self, TF_INVALID_ARGUMENT, "roundel: a name cannot have a zero byte in it");
     for (size_t i = 0; i < self->count; i++, name += strlen(name) + 1) {
         self->slots[i] = (slot){.call = self, .index = (int)i};
-        self->ops[i] = node->op;
+        self->ops[i] = common;
         self->ops[i].name = name;
         prepare(&self->slots[i], &self->ops[i]);
     }
-    if (node->op.memory == ROUNDEL_MEMORY_CUDA)
-        await_device(self);
 
     if (!tf_failed(self->status)) {
         roundel_status status = runtime->submit(NULL, self->ops, (int)self->count, NULL, 0);

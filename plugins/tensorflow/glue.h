@@ -1,6 +1,6 @@
-/* What TensorFlow offers only in terms of the C++ standard library. No TensorFlow header is
- * involved, but each rests on a detail of its implementation, which the tests check on every
- * version that is supported. */
+/* What TensorFlow offers only in terms of C++. No TensorFlow header is involved, but each rests on
+ * a detail of its implementation. The tests check those of the CUDA build on the newest version,
+ * and the others on the oldest too. */
 #ifndef TENSORFLOW_GLUE_H
 #define TENSORFLOW_GLUE_H
 
@@ -19,8 +19,18 @@ typedef struct done_storage {
 void done_keep(done_storage *room, void *done);
 void done_call(done_storage *room);
 
-/* False if this TensorFlow has no registry of custom calls for the CPU. */
-bool xla_register_target(const char *name, void *function);
+/* Whether a plugin provides the devices of type GPU. It then takes the place of TensorFlow's own.
+ */
+bool tf_gpu_is_pluggable(void);
+
+/* Whether TensorFlow's own GPUs are CUDA's, and tf_cuda_stream() can serve. */
+bool tf_has_cuda_devices(void);
+
+/* The compute stream of a kernel that is starting on one of those. */
+void *tf_cuda_stream(const void *context);
+
+/* False if this TensorFlow has no registry of custom calls. */
+bool xla_register_target(const char *name, void *function, const char *platform);
 
 /* Fails the custom call that was given this status. */
 void xla_set_failure(void *status, const char *message);

@@ -1,87 +1,128 @@
 #include "gpu.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-enum {
-    EVENT_WITHOUT_TIMING = 2
-};
+#include "cuda_driver.h"
+#include "glue.h"
 
-/* The CUDA driver's functions, which give 0 on success. TensorFlow has loaded it already. */
-static struct {
-    int (*get_context)(void **context);
-    int (*get_device)(int *device);
-    int (*push_context)(void *context);
-    int (*pop_context)(void **context);
-    int (*synchronize)(void);
-    int (*create_event)(void **event, unsigned flags);
-    int (*destroy_event)(void *event);
-    /* May be NULL. */
-    int (*record_context)(void *context, void *event);
-    bool is_complete;
-} driver;
+/* A pluggable device's streams are of a type that only it knows. One whose streams are CUDA's says
+ * so with a global symbol of this name, as the tests' does. */
+#define STREAMS_ARE_CUDA "roundel_pluggable_streams_are_cuda"
 
-static void find_driver(void)
+/* TensorFlow keeps a device's compute stream until the process ends, and this lasts as long. The
+ * ops use only the shared group, so no two groups have the workspace at once. */
+typedef struct gpu {
+    struct gpu *next;
+    void *stream;
+    int ordinal;
+    tf_tensor *workspace;
+} gpu;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static gpu *known;
+
+static bool has_cuda_module(void)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    const char *folder = getenv("ROUNDEL_MODULES");
+    char path[PATH_MAX];
 
-#define FIND(field, symbol) ((*(void **)&driver.field = dlsym(library, symbol)) != NULL)
-    driver.is_complete =
-        library != NULL && FIND(get_context, "cuCtxGetCurrent") &&
-        FIND(get_device, "cuCtxGetDevice") && FIND(push_context, "cuCtxPushCurrent_v2") &&
-        FIND(pop_context, "cuCtxPopCurrent_v2") && FIND(synchronize, "cuCtxSynchronize") &&
-        FIND(create_event, "cuEventCreate") && FIND(destroy_event, "cuEventDestroy_v2");
-    if (driver.is_complete)
-        (void)FIND(record_context, "cuCtxRecordEvent");
-#undef FIND
+    if (folder == NULL || folder[0] == '\0')
+        return BUILT_WITH_CUDA_MODULE;
+    (void)snprintf(path, sizeof path, "%s/cuda.so", folder);
+    return access(path, F_OK) == 0;
 }
 
-static int adopt_current_device(gpu_event *self)
+static bool pluggable_streams_are_cuda(void)
 {
-    int code = driver.get_context(&self->context);
-
-    if (code == 0)
-        code = driver.get_device(&self->device);
-    if (code == 0 && driver.record_context != NULL)
-        code = driver.create_event(&self->event, EVENT_WITHOUT_TIMING);
-    return code;
+    return dlsym(RTLD_DEFAULT, STREAMS_ARE_CUDA) != NULL;
 }
 
-static int wait_for_device(void *context)
+bool gpu_memory_is_usable(void)
 {
-    int code = driver.push_context(context);
-
-    if (code != 0)
-        return code;
-    code = driver.synchronize();
-    (void)driver.pop_context(&context);
-    return code;
+    return has_cuda_module() &&
+           (tf_gpu_is_pluggable() ? pluggable_streams_are_cuda() : tf_has_cuda_devices());
 }
 
-const char *gpu_event_record(gpu_event *self)
+roundel_status gpu_find_ordinal(const void *memory, int *ordinal, roundel_fault *fault)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static _Thread_local char message[128];
+    unsigned attribute = DRIVER_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    void *answer = ordinal;
 
-    pthread_once(&once, find_driver);
-    if (!driver.is_complete)
-        return "roundel: a kernel ran on a GPU, but this process has no CUDA driver";
+    if (cuda_driver_load(fault) != ROUNDEL_OK)
+        return fault->status;
+    return CUDA(fault, cuPointerGetAttributes, 1, &attribute, &answer, cuda_address(memory));
+}
 
-    int code = self->context == NULL ? adopt_current_device(self) : 0;
-    if (code == 0)
-        code = self->event != NULL ? driver.record_context(self->context, self->event)
-                                   : wait_for_device(self->context);
-    if (code == 0)
+/* TF_GetStream() serves only pluggable devices, and fails for TensorFlow's own. */
+static void *find_stream(tf_context *context, tf_status *status)
+{
+    void *stream = tf.GetStream(context, status);
+
+    if (tf_failed(status)) {
+        tf.SetStatus(status, TF_OK, "");
+        return tf_cuda_stream(context);
+    }
+    if (!pluggable_streams_are_cuda())
+        tf.SetStatus(status, TF_FAILED_PRECONDITION,
+                     "roundel: this GPU's plugin was loaded after roundel.tensorflow was "
+                     "imported; load it first");
+    return stream;
+}
+
+/* Earlier kernels may still be using the workspace's memory, but every operation follows them. */
+static gpu *add_gpu(tf_context *context, void *stream, tf_status *status)
+{
+    const int64_t bytes = ROUNDEL_WORKSPACE_BYTES;
+    tf_allocator_attributes on_device = {offsetof(tf_allocator_attributes, on_host) + 1, false};
+    tf_tensor *workspace = tf.AllocateTemp(context, TF_UINT8, &bytes, 1, &on_device, status);
+
+    if (tf_failed(status))
         return NULL;
-    (void)snprintf(message, sizeof message,
-                   "roundel: cannot follow the GPU's work: the CUDA driver gave error %d", code);
-    return message;
+
+    gpu *self = malloc(sizeof *self);
+    roundel_fault fault = {ROUNDEL_ERROR_NO_MEMORY, "out of memory"};
+    int ordinal;
+    if (self != NULL &&
+        gpu_find_ordinal(tf.TensorData(workspace), &ordinal, &fault) == ROUNDEL_OK) {
+        *self = (gpu){known, stream, ordinal, workspace};
+        known = self;
+        return self;
+    }
+
+    char message[sizeof fault.message + sizeof "roundel: "];
+    (void)snprintf(message, sizeof message, "roundel: %s", fault.message);
+    tf.SetStatus(status, code_from(fault.status), message);
+    tf.DeleteTensor(workspace);
+    free(self);
+    return NULL;
 }
 
-void gpu_event_free(gpu_event *self)
+/* Completion is not stream-ordered, since all kernels share the one compute stream, and the rest of
+ * the backward pass would wait behind each gradient. Nor is the allocator ordered: it hands out
+ * memory as soon as the last kernel to use it is on that stream. */
+void gpu_describe(tf_context *context, roundel_op *op, tf_status *status)
 {
-    if (self->event != NULL)
-        (void)driver.destroy_event(self->event);
+    void *stream = find_stream(context, status);
+
+    if (tf_failed(status))
+        return;
+
+    pthread_mutex_lock(&mutex);
+    gpu *self = known;
+    while (self != NULL && self->stream != stream)
+        self = self->next;
+    if (self == NULL)
+        self = add_gpu(context, stream, status);
+    pthread_mutex_unlock(&mutex);
+
+    if (self != NULL) {
+        op->device = self->ordinal;
+        op->stream = stream;
+        op->workspace = tf.TensorData(self->workspace);
+    }
 }

@@ -1,20 +1,18 @@
-/* Ready events for tensors on TensorFlow's own GPU device, whose stream the C API does not reveal.
- * An event here stands for all the work that the device has been given so far. */
+/* What TensorFlow calls a GPU: whether it is CUDA's, and what an operation on it needs. */
 #ifndef TENSORFLOW_GPU_H
 #define TENSORFLOW_GPU_H
 
-/* All zeros until it is first recorded. */
-typedef struct gpu_event {
-    void *context;
-    int device;
-    /* Stays NULL with a driver before CUDA 12.5, where recording waits for the device instead. */
-    void *event;
-} gpu_event;
+#include "fault.h"
+#include "tf.h"
 
-/* The first time is from a kernel, whose device is current, and later ones from any thread. Returns
- * a message that lives until this thread's next call, or NULL. */
-const char *gpu_event_record(gpu_event *self);
+/* Whether Roundel can take tensors in the GPUs' own memory. It does not start the driver, since a
+ * program may still be going to set CUDA_VISIBLE_DEVICES. */
+bool gpu_memory_is_usable(void);
 
-void gpu_event_free(gpu_event *self);
+/* Which device has this memory. It makes no context. */
+roundel_status gpu_find_ordinal(const void *memory, int *ordinal, roundel_fault *fault);
+
+/* Gives `op` the device, the compute stream and the workspace of a kernel that is starting. */
+void gpu_describe(tf_context *context, roundel_op *op, tf_status *status);
 
 #endif

@@ -1,9 +1,11 @@
 /* Registers the ops and their kernels when TensorFlow loads the plugin. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "call.h"
 #include "drift_kernels.h"
+#include "gpu.h"
 #include "kernel.h"
 #include "place.h"
 #include "shapes.h"
@@ -25,10 +27,11 @@ typedef struct op_definition {
     tf_compute *compute;
 } op_definition;
 
-enum {
-    ON_CPU,
-    ON_GPU
-};
+/* Where a kernel has its tensors. */
+typedef enum placement {
+    ON_HOST,
+    ON_DEVICE
+} placement;
 
 #define COLLECTIVE                                                                                 \
     .attributes = kernel_attributes, .create = {kernel_for_cpu, kernel_for_gpu}, .start = call_start
@@ -96,6 +99,7 @@ static const op_definition definitions[] = {
 /* What came of loading. The Python package reads these, since a constructor cannot fail. */
 ROUNDEL_API char roundel_tensorflow_failure[512];
 ROUNDEL_API bool roundel_tensorflow_has_xla;
+ROUNDEL_API bool roundel_tensorflow_has_xla_on_gpu;
 
 static void register_op(const op_definition *op, tf_status *status)
 {
@@ -115,17 +119,34 @@ static void register_op(const op_definition *op, tf_status *status)
     tf.RegisterOpDefinition(builder, status);
 }
 
-static void register_kernel(const op_definition *op, const char *device, tf_create *create,
+/* An argument is declared as "name: type". */
+static void keep_on_host(tf_kernel_builder *builder, const char *const *arguments)
+{
+    for (; *arguments != NULL; arguments++) {
+        char name[32];
+
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(*arguments, ":"), *arguments);
+        tf.KernelBuilder_HostMemory(builder, name);
+    }
+}
+
+/* TensorFlow itself copies the tensors of a GPU's kernel that has them on the host. */
+static void register_kernel(const op_definition *op, const char *device, placement tensors,
                             tf_status *status)
 {
     if (tf_failed(status))
         return;
 
     tf_kernel_builder *builder =
-        op->compute != NULL ? tf.NewKernelBuilder(op->name, device, NULL, op->compute, NULL)
-                            : tf.NewAsyncKernelBuilder(op->name, device, create, op->start, free);
-    for (const char *const *each = op->on_host; *each != NULL; each++)
-        tf.KernelBuilder_HostMemory(builder, *each);
+        op->compute != NULL
+            ? tf.NewKernelBuilder(op->name, device, NULL, op->compute, NULL)
+            : tf.NewAsyncKernelBuilder(op->name, device, op->create[tensors], op->start, free);
+    if (tensors == ON_DEVICE) {
+        keep_on_host(builder, op->on_host);
+    } else if (strcmp(device, "GPU") == 0) {
+        keep_on_host(builder, op->inputs);
+        keep_on_host(builder, op->outputs);
+    }
     tf.RegisterKernelBuilder(op->name, builder, status);
 }
 
@@ -138,17 +159,19 @@ static void note_failure(const char *context, const char *cause)
 static void register_all(void)
 {
     const op_definition *end = definitions + sizeof definitions / sizeof definitions[0];
+    placement on_gpu = gpu_memory_is_usable() ? ON_DEVICE : ON_HOST;
     tf_status *status = tf.NewStatus();
 
     for (const op_definition *op = definitions; op < end && !tf_failed(status); op++) {
         register_op(op, status);
-        register_kernel(op, "CPU", op->create[ON_CPU], status);
-        register_kernel(op, "GPU", op->create[ON_GPU], status);
+        register_kernel(op, "CPU", ON_HOST, status);
+        register_kernel(op, "GPU", on_gpu, status);
     }
     if (tf_failed(status))
         note_failure("roundel: TensorFlow refused an op: ", tf.Message(status));
     tf.DeleteStatus(status);
-    roundel_tensorflow_has_xla = xla_register();
+    roundel_tensorflow_has_xla = xla_register_for_cpu();
+    roundel_tensorflow_has_xla_on_gpu = on_gpu == ON_DEVICE && xla_register_for_gpu();
 }
 
 __attribute__((constructor)) static void load(void)

@@ -26,6 +26,15 @@ typedef enum tf_code {
 /* TensorFlow's DataType enumeration. */
 typedef int tf_dtype;
 
+enum {
+    TF_UINT8 = 4
+};
+
+typedef struct tf_allocator_attributes {
+    size_t struct_size;
+    bool on_host;
+} tf_allocator_attributes;
+
 typedef void tf_infer(tf_inference *context, tf_status *status);
 typedef void *tf_create(tf_construction *construction);
 typedef void tf_compute(void *kernel, tf_context *context);
@@ -92,6 +101,9 @@ typedef void tf_destroy(void *kernel);
       tf_status *)                                                                                 \
     X(tf_tensor *, ForwardInputOrAllocateOutput, tf_context *, const int *, int, int,              \
       const int64_t *, int, int *, tf_status *)                                                    \
+    X(tf_tensor *, AllocateTemp, tf_context *, tf_dtype, const int64_t *, int,                     \
+      tf_allocator_attributes *, tf_status *)                                                      \
+    X(void *, GetStream, tf_context *, tf_status *)                                                \
     X(void, OpKernelContext_Failure, tf_context *, tf_status *)
 
 typedef struct tf_functions {

@@ -73,7 +73,8 @@ class Check:
 
     def _add_ops(self, name: str, after: Sequence[Any] = ()) -> Any:
         if _xla.is_compiling():
-            [turn] = _xla.call("roundel_drift_turn", [tf.constant(self._key)], [_xla.NUMBER])
+            key = tf.constant(self._key)
+            [turn] = _xla.call("roundel_drift_turn", [key], [_xla.NUMBER], str(self._key))
         else:
             turn = add_op(lambda: ops.roundel_drift_turn(self._key))
         branches = [functools.partial(self._sample, i, turn) for i in range(self._rotation.turns)]

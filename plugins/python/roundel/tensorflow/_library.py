@@ -20,6 +20,7 @@ if _failure:
     raise ImportError(_failure.decode(errors="replace"))
 
 has_xla_target = ctypes.c_bool.in_dll(_loaded, "roundel_tensorflow_has_xla").value
+has_xla_target_on_gpu = ctypes.c_bool.in_dll(_loaded, "roundel_tensorflow_has_xla_on_gpu").value
 
 # Nothing here branches on a tensor, and converting it all would add seconds to the first step.
 keep_autograph_out_of("roundel")

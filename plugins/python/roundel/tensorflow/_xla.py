@@ -11,13 +11,17 @@ import tensorflow as tf
 from .._ops.operations import ALLGATHER, REDUCE_SCATTER
 from .._runtime.place import place
 from ._compat import custom_call, is_in_xla, is_saving
-from ._library import has_xla_target
+from ._library import has_xla_target, has_xla_target_on_gpu
 from ._names import current_graph
 from ._spec import Spec
 from ._tracing import notes_on
 
 ADVICE = "Compile the model or the function with jit_compile=False, or move this call out of it."
 NUMBER = tf.TensorSpec([], tf.int32)
+# TensorFlow keeps an int32 variable on the host, where a function for a GPU cannot use it.
+TOKEN = tf.TensorSpec([], tf.float32)
+# ROUNDEL_WORKSPACE_BYTES, and room to align them.
+WORKSPACE = tf.TensorSpec([(64 << 20) + 256], tf.uint8)
 
 # XLA locks a function's variables while it runs, so threads cannot share the one for the token.
 _thread = threading.local()
@@ -27,12 +31,16 @@ def is_compiling() -> bool:
     return not tf.executing_eagerly() and bool(is_in_xla(current_graph()))
 
 
+def _sees_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
 def unavailable_reason() -> str | None:
     """Why this process cannot run collectives under XLA."""
     if not has_xla_target:
         return f"TensorFlow {tf.__version__} has no registry of custom calls"
-    if tf.config.get_visible_devices("GPU"):
-        return "Roundel's custom call is for the CPU, and this process has a GPU"
+    if _sees_gpu() and not has_xla_target_on_gpu:
+        return "this process has a GPU that is not CUDA's, or Roundel has no cuda module"
     return None
 
 
@@ -55,13 +63,22 @@ def _token_variable() -> Any:
     initialize it. They get None."""
     if is_saving() or not tf.compat.v1.executing_eagerly_outside_functions():
         return None
-    if not hasattr(_thread, "token"):
-        with tf.init_scope():
-            _thread.token = tf.Variable(0, trainable=False, name="roundel_token")
-    return _thread.token
+    tokens = vars(_thread).setdefault("tokens", {})
+    with tf.init_scope():
+        # XLA can use only the variables of the device that it compiles for.
+        zero = tf.identity(0.0)
+        if zero.device not in tokens:
+            tokens[zero.device] = tf.Variable(zero, trainable=False, name="roundel_token")
+    return tokens[zero.device]
 
 
-def call(target: str, operands: Sequence[Any], results: Sequence[Any], text: str = "") -> list[Any]:
+def call(
+    target: str,
+    operands: Sequence[Any],
+    results: Sequence[Any],
+    text: str = "",
+    scratch: Sequence[Any] = (),
+) -> list[Any]:
     """A custom call blocks its thread, so all ranks have to make theirs in one order, and make
     them all. Each takes a token from the one before. Keeping that in a variable also orders calls
     in different functions, and stops TensorFlow from dropping one whose results are not used."""
@@ -71,15 +88,20 @@ def call(target: str, operands: Sequence[Any], results: Sequence[Any], text: str
     if variable is not None:
         token = variable.read_value()
     else:
-        token = tf.constant(0) if notes.token is None else notes.token
-    *outputs, notes.token = custom_call(
-        target, [*operands, token], [*results, NUMBER], backend_config=text, has_side_effect=True
+        token = tf.constant(0.0) if notes.token is None else notes.token
+    outputs = custom_call(
+        target,
+        [*operands, token],
+        [*results, TOKEN, *scratch],
+        backend_config=text,
+        has_side_effect=True,
     )
+    notes.token = outputs[len(results)]
     if variable is not None:
         variable.assign(notes.token, read_value=False)
     else:
         tf.raw_ops.Assert(condition=tf.equal(notes.token, 0), data=[notes.token])
-    return list(outputs)
+    return list(outputs[: len(results)])
 
 
 def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
@@ -98,4 +120,8 @@ def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
     if spec.collective in (ALLGATHER, REDUCE_SCATTER):
         here = place(spec.process_set)
         words += [here.set_size, here.set_rank if spec.collective == REDUCE_SCATTER else -1]
-    return call("roundel_collective", tensors, results, "".join(f"{word} " for word in words))
+    else:
+        words += [0, -1]
+    scratch = [WORKSPACE] if _sees_gpu() else []
+    text = "".join(f"{word} " for word in [*words, len(scratch)])
+    return call("roundel_collective", tensors, results, text, scratch)

@@ -4,18 +4,15 @@
  *   collective process_set reduction root wire_dtype prescale postscale count
  *   and for each tensor: dtype dimensions extent... name
  *
- * If the results' shapes depend on them, it ends with the set's size and this rank's place in it.
- *
- * The last operand and the last result of every call are a token, which orders the calls. */
-#include "xla.h"
+ * Then come the set's size and this rank's place in it, or 0 and -1 where the results' shapes do
+ * not depend on them, and last whether there is a workspace. Numbers that are missing count as 0.
+ */
+#include "xla_work.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "drift.h"
 #include "glue.h"
-#include "place.h"
-#include "tf.h"
 
 /* The call blocks in any case, and only needs the limit to be finite. */
 static const double wait_seconds = 3600;
@@ -106,89 +103,65 @@ static bool is_place_as_traced(char **text, int process_set, void *status)
     return false;
 }
 
-static void run(char *text, void **outputs, const void **inputs, void *status)
+static bool fail_for_memory(void *status)
 {
-    roundel_op common = take_common(&text);
-    size_t count = (size_t)take_number(&text);
-    roundel_op *ops = malloc(count * sizeof *ops);
-    roundel_request **requests = malloc(count * sizeof(void *));
-    int64_t(*shapes)[ROUNDEL_MAX_DIMENSIONS] = malloc(count * sizeof *shapes);
+    xla_set_failure(status, "roundel: out of memory");
+    return false;
+}
 
-    if (ops != NULL && requests != NULL && shapes != NULL) {
-        for (size_t i = 0; i < count; i++) {
-            ops[i] = common;
-            ops[i].input = inputs[i];
-            ops[i].output = outputs[i];
-            take_tensor(&text, &ops[i], shapes[i]);
-        }
-        if (is_place_as_traced(&text, common.process_set, status))
-            (void)execute(ops, (int)count, requests, status);
-        *(int32_t *)outputs[count] = 0;
-    } else {
-        xla_set_failure(status, "roundel: out of memory");
+bool xla_collective_read(xla_collective *self, const char *text, size_t length, void *status)
+{
+    *self = (xla_collective){.text = strndup(text, length)};
+    if (self->text == NULL)
+        return fail_for_memory(status);
+
+    char *rest = self->text;
+    roundel_op common = take_common(&rest);
+    self->count = (size_t)take_number(&rest);
+    self->ops = malloc(self->count * sizeof *self->ops);
+    self->requests = malloc(self->count * sizeof(void *));
+    self->shapes = malloc(self->count * sizeof *self->shapes);
+    if (self->ops == NULL || self->requests == NULL || self->shapes == NULL)
+        return fail_for_memory(status);
+
+    for (size_t i = 0; i < self->count; i++) {
+        self->ops[i] = common;
+        take_tensor(&rest, &self->ops[i], self->shapes[i]);
     }
-    free(shapes);
-    free(requests);
-    free(ops);
+    if (!is_place_as_traced(&rest, common.process_set, status))
+        return false;
+    self->has_workspace = take_number(&rest) != 0;
+    return true;
 }
 
-static void on_custom_call(void *outputs, const void **inputs, const char *description,
-                           size_t length, void *status)
+bool xla_collective_run(xla_collective *self, void *status)
 {
-    char *text = strndup(description, length);
-
-    if (text != NULL)
-        run(text, outputs, inputs, status);
-    else
-        xla_set_failure(status, "roundel: out of memory");
-    free(text);
+    return execute(self->ops, (int)self->count, self->requests, status);
 }
 
-/* The operand is the process set. */
-static void on_place(void **outputs, const void **inputs, const char *description, size_t length,
-                     void *status)
+void xla_collective_free(xla_collective *self)
 {
-    (void)description;
-    (void)length;
-    if (read_place(*(const int32_t *)inputs[0], outputs[0]) != ROUNDEL_OK)
-        xla_set_failure(status, runtime->last_error());
-    *(int32_t *)outputs[1] = 0;
+    free(self->shapes);
+    free(self->requests);
+    free(self->ops);
+    free(self->text);
 }
 
-/* The operand is a check's key. */
-static void on_turn(void **outputs, const void **inputs, const char *description, size_t length,
-                    void *status)
+bool xla_compare_replicas(const drift_header *header, const float *values, const char *labels,
+                          size_t length, void *status)
 {
-    (void)description;
-    (void)length;
-    (void)status;
-    *(int32_t *)outputs[0] = drift_turn(*(const int32_t *)inputs[0]);
-    *(int32_t *)outputs[1] = 0;
-}
-
-/* The operands are a drift_header and the values, and the text is the labels. */
-static void on_compare(void **outputs, const void **inputs, const char *description, size_t length,
-                       void *status)
-{
-    char *labels = strndup(description, length);
+    char *lines = strndup(labels, length);
     roundel_op op;
-    comparison *begun = labels != NULL ? comparison_begin(inputs[0], inputs[1], labels, &op) : NULL;
+    comparison *begun = lines != NULL ? comparison_begin(header, values, lines, &op) : NULL;
     roundel_request *request;
     char mismatch[DRIFT_MESSAGE_BYTES];
+    bool passed = begun != NULL ? execute(&op, 1, &request, status) : fail_for_memory(status);
 
-    if (begun == NULL)
-        xla_set_failure(status, "roundel: out of memory");
-    else if (execute(&op, 1, &request, status) && comparison_conclude(begun, mismatch))
+    if (passed && comparison_conclude(begun, mismatch)) {
         xla_set_failure(status, mismatch);
-    *(int32_t *)outputs[0] = *(int32_t *)outputs[1] = 0;
+        passed = false;
+    }
     comparison_free(begun);
-    free(labels);
-}
-
-bool xla_register(void)
-{
-    return xla_register_target("roundel_collective", (void *)on_custom_call) &&
-           xla_register_target("roundel_place", (void *)on_place) &&
-           xla_register_target("roundel_drift_turn", (void *)on_turn) &&
-           xla_register_target("roundel_compare_replicas", (void *)on_compare);
+    free(lines);
+    return passed;
 }
