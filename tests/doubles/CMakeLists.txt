@@ -69,3 +69,5 @@ expect_of_double(lost_peer "${unbroken}")
 expect_of_double(silently_lost_peer "${unbroken}")
 expect_of_double(two_threads_enter "double: nccl.* while another thread was in nccl")
 expect_of_double(leak "double: leaked at exit: 2 of kind stream")
+
+add_subdirectory(tensorflow)
