@@ -23,34 +23,28 @@ bool copy_list_add(copy_list *self, piece on_device, void *on_host)
             array_push(&self->on_host, (piece){on_host, on_device.bytes}));
 }
 
-bool copy_list_seal(copy_list *self, batch *batch)
+bool copy_list_seal(copy_list *self, copy_direction direction, batch *batch)
 {
     self->is_due = task_describe(&self->task, batch, ROUNDEL_BROADCAST);
+    self->direction = direction;
     self->task.width = self->on_host.count;
+    self->task.inputs = direction == COPY_DOWN ? self->on_device.items : self->on_host.items;
+    self->task.outputs = direction == COPY_DOWN ? self->on_host.items : self->on_device.items;
     return self->is_due;
 }
 
-static int note_result(copy_list *self, int result)
+/* The device's worker reads the task between the calls, so nothing may write it here. */
+int copy_list_run(copy_list *self, const device *device, roundel_fault *fault)
 {
+    int result = 1;
+
+    if (self->is_due && device != NULL) {
+        const roundel_device *calls = device_calls(device);
+
+        result = self->direction == COPY_DOWN ? calls->download(device->link, &self->task, fault)
+                                              : calls->upload(device->link, &self->task, fault);
+    }
     if (result > 0)
         copy_list_clear(self);
     return result;
-}
-
-int copy_list_download(copy_list *self, const device *device, roundel_fault *fault)
-{
-    if (!self->is_due || device == NULL)
-        return note_result(self, 1);
-    self->task.inputs = self->on_device.items;
-    self->task.outputs = self->on_host.items;
-    return note_result(self, device_calls(device)->download(device->link, &self->task, fault));
-}
-
-int copy_list_upload(copy_list *self, const device *device, roundel_fault *fault)
-{
-    if (!self->is_due || device == NULL)
-        return note_result(self, 1);
-    self->task.inputs = self->on_host.items;
-    self->task.outputs = self->on_device.items;
-    return note_result(self, device_calls(device)->upload(device->link, &self->task, fault));
 }

@@ -22,9 +22,9 @@ void staging_free(staging *self)
 static int make_copies(batch *batch, roundel_fault *fault)
 {
     staging *self = batch->hooks.context;
-    int result = copy_list_upload(&self->uploads, self->device, fault);
+    int result = copy_list_run(&self->uploads, self->device, fault);
 
-    return result > 0 ? copy_list_download(&self->downloads, self->device, fault) : result;
+    return result > 0 ? copy_list_run(&self->downloads, self->device, fault) : result;
 }
 
 /* In windows */
@@ -122,10 +122,10 @@ static bool advance_windows(batch *batch, pass *out)
     batch->pending_call = make_copies;
     batch->call_runs_beside_pass = true;
     if (next >= 2 && !(visit_window(self, batch, out, next - 2, add_upload) &&
-                       copy_list_seal(&self->uploads, batch)))
+                       copy_list_seal(&self->uploads, COPY_UP, batch)))
         return false;
     if (next < MAX(count, 1) && !(visit_window(self, batch, out, next, add_download) &&
-                                  copy_list_seal(&self->downloads, batch)))
+                                  copy_list_seal(&self->downloads, COPY_DOWN, batch)))
         return false;
     if (next < 1 || next > count)
         return true;
@@ -163,7 +163,7 @@ static bool upload_whole(batch *batch, pass *out)
 
     (void)out;
     batch->pending_call = make_copies;
-    return copy_list_seal(&self->uploads, batch);
+    return copy_list_seal(&self->uploads, COPY_UP, batch);
 }
 
 /* An output with the input's shape shares its copy. The others go through place_result(). */
@@ -199,7 +199,7 @@ static bool download_whole(batch *batch, pass *out)
     }
     batch->pending_call = make_copies;
     batch->next = run_whole;
-    return copy_list_seal(&self->downloads, batch);
+    return copy_list_seal(&self->downloads, COPY_DOWN, batch);
 }
 
 /* Starting */

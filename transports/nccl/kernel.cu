@@ -11,7 +11,8 @@
 #define THREAD_INDEX __nvvm_read_ptx_sreg_tid_x()
 #endif
 
-extern "C" __attribute__((global, launch_bounds(TILE_THREADS))) void move_tiles(const move_table table)
+extern "C" __attribute__((global, launch_bounds(TILE_THREADS))) void
+move_tiles(const move_table table)
 {
     run_moves(&table, (int)BLOCK_INDEX, (int)THREAD_INDEX);
 }

@@ -39,7 +39,11 @@ bool poller_open(poller *self)
 void poller_close(poller *self)
 {
     uv_run(&self->loop, UV_RUN_DEFAULT);
+    /* libuv closes with a raw system call, which ThreadSanitizer does not see. The lock orders the
+     * loop's last use of a descriptor before another thread's use of the same number. */
+    descriptor_hold_forks();
     uv_loop_close(&self->loop);
+    (void)descriptor_allow_forks(-1);
 }
 
 bool poller_run(poller *self)
