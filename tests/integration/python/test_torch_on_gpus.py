@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from devices import python_with_gpu_framework, visible_gpus
+from devices import needs_the_build, python_with_gpu_framework, visible_gpus
 from harness import BUILD
 from pythons import SUITES, VARIABLES, python_with, run_suites
 from ranks import Job
@@ -25,6 +25,7 @@ def on_the_double(devices=4):
 
 
 @pytest.mark.gpu_double
+@needs_the_build
 @pytest.mark.parametrize("devices", [4, 1], ids=["a device each", "one for all"])
 def test_the_suites_on_the_double(devices):
     run_suites(on_the_double(devices), "torch_cuda")
@@ -36,6 +37,7 @@ def test_the_suites():
 
 
 @pytest.mark.gpu_double
+@needs_the_build
 @pytest.mark.parametrize("way", ["horovod", "backend", "elastic"])
 def test_what_a_failed_collective_left_is_neither_saved_nor_committed(way):
     variables = VARIABLES | ({"ROUNDEL_MIN_RANKS": 2} if way == "elastic" else {})
