@@ -56,6 +56,15 @@ static roundel_status stop_timeline(roundel_group *given)
     return put_back(group, given, roundel_stop_timeline(group));
 }
 
+static int is_recording(roundel_group *given)
+{
+    roundel_group *group = borrow(given);
+    bool is_on = group != NULL && group_is_own(group) && recorder_is_on(&group->timeline.recorder);
+
+    (void)put_back(group, given, ROUNDEL_OK);
+    return is_on;
+}
+
 static void begin_span(roundel_group *given, roundel_span *span)
 {
     roundel_group *group = borrow(given);
@@ -122,6 +131,7 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .await = await,
         .wait = roundel_wait,
         .wait_on_stream = submit_wait_on_stream,
+        .is_recording = is_recording,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -101,6 +101,12 @@ typedef struct roundel_runtime {
     roundel_status (*wait)(roundel_request *request);
     /* As wait(), but a stream-ordered request makes this stream wait instead of its own. */
     roundel_status (*wait_on_stream)(roundel_request *request, void *stream);
+
+    /* Any group again */
+
+    /* Nonzero while this rank's spans go into a timeline. The other ranks hear of rank 0's start or
+     * stop a moment after it. It is 0 without a group, and does not wait. */
+    int (*is_recording)(roundel_group *group);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import roundel
 from roundel import rank
+from roundel._runtime.profiling import is_recording
 
 ODD_NAMES = ['"\\/\n\x1b[31m', "</script><b>", "\u00e9\u4e16\U0001f600", "x" * 4096]
 # In seconds. It has to exceed the time for which a busy machine may hold up another rank.
@@ -45,6 +46,22 @@ def in_parts(folder):
         roundel.barrier()
         roundel.stop_timeline()
         roundel.barrier()
+
+
+def who_records(path):
+    print(is_recording())
+    for switch, wanted in (
+        (roundel.stop_timeline, False),
+        (lambda: roundel.start_timeline(path), True),
+    ):
+        roundel.barrier()
+        switch()
+        while is_recording() != wanted:
+            os.sched_yield()
+        print(is_recording())
+    roundel.barrier()
+    roundel.shutdown()
+    print(is_recording())
 
 
 def nested_input(folder):

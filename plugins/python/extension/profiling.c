@@ -42,6 +42,19 @@ PyObject *record_timeline(PyObject *module, PyObject *arguments)
     return none_or_raise(status);
 }
 
+PyObject *is_recording(PyObject *module, PyObject *owner)
+{
+    roundel_group *group;
+
+    (void)module;
+    if (!group_acquire(owner, &group))
+        return NULL;
+
+    int is_on = runtime->is_recording(group);
+    group_release(owner);
+    return PyBool_FromLong(is_on);
+}
+
 /* Takes (group, kind, name), and for an end also what the beginning gave. */
 static PyObject *mark(PyObject *arguments, void (*edge)(roundel_group *, roundel_span *))
 {

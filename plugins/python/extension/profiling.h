@@ -9,6 +9,7 @@ PyObject *read_counters(PyObject *module, PyObject *owner);
 
 /* With a path it starts a timeline, and without one it stops the timeline. */
 PyObject *record_timeline(PyObject *module, PyObject *arguments);
+PyObject *is_recording(PyObject *module, PyObject *owner);
 
 PyObject *begin_span(PyObject *module, PyObject *arguments);
 PyObject *end_span(PyObject *module, PyObject *arguments);

@@ -94,6 +94,11 @@ def test_parts_of_a_run_go_to_their_own_files(tmp_path):
         ]
 
 
+def test_every_rank_knows_whether_a_timeline_is_on(path):
+    answers = record(path, "who_records", path.with_name("later.json"))
+    assert [each.split() for each in answers] == [["True", "False", "True", "False"]] * 3
+
+
 def test_input_before_a_step_counts_once_and_only_in_its_own_timeline(tmp_path):
     launch(1, *plain_python(), JOBS, "nested_input", tmp_path)
     steps = slices(tmp_path / "first.json", "step")

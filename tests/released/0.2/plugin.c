@@ -14,6 +14,7 @@ int main(int count, char **arguments)
     OK(runtime->init(NULL));
     OK(runtime->place(ROUNDEL_ALL_RANKS, &place));
     OK(runtime->start_timeline(NULL, arguments[1]));
+    CHECK(place.rank != 0 || runtime->is_recording(NULL));
 
     int32_t value = 1 << place.rank;
     roundel_op op = {.struct_size = sizeof op,
@@ -35,5 +36,6 @@ int main(int count, char **arguments)
     CHECK(counters.device_batches == 0 && counters.finished_device_batches == 0);
     OK(runtime->stop_timeline(NULL));
     OK(runtime->shutdown());
+    CHECK(!runtime->is_recording(NULL));
     return puts("done") < 0;
 }

@@ -38,6 +38,15 @@ def stop_timeline() -> None:
     _core.record_timeline(_subject())
 
 
+def is_recording() -> bool:
+    """Whether this rank's marks go into a timeline. It is False before init().
+
+    The other ranks hear of rank 0's start_timeline() or stop_timeline() a moment after it, so the
+    answer must never decide whether a collective is called.
+    """
+    return _core.is_recording(_subject())
+
+
 class Span(contextlib.ContextDecorator):
     """One that is begun and never ended leaves no mark."""
 
