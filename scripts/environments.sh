@@ -64,6 +64,11 @@ make_oldest_torch_environment() {
     make_torch_environment torch-oldest python=3.9 'pytorch=2.1*=cpu*' 'numpy<2' pytest
 }
 
+make_trainers_environment() {
+    make_torch_environment trainers python=3.12 'pytorch-cpu=2.13' transformers accelerate \
+        lightning pytest
+}
+
 make_open_mpi_5_environment() {
     if find_conda >/dev/null; then
         make_conda_environment openmpi5 openmpi=5
