@@ -5,8 +5,8 @@ add_executable(roundel_cli
     bench/pattern.c bench/priority.c bench/report.c bench/settings.c bench/sparse.c bench/step.c
     bench/sweep.c bench/timing.c bench/workload.c
     report/charts.c report/format.c report/html.c report/page.c report/profile.c report/report.c
-    report/scanner.c report/summary.c report/tensors.c report/terminal.c report/totals.c
-    report/trace.c report/verdicts.c
+    report/scanner.c report/sorter.c report/summary.c report/tensors.c report/terminal.c
+    report/totals.c report/trace.c report/verdicts.c
     run/affinity.c run/agent.c run/channel.c run/child.c run/cluster.c run/console.c
     run/descendants.c run/elastic_flags.c run/environment.c run/first_failure.c run/hostfile.c
     run/hosts.c run/ignored_flags.c run/line_buffer.c run/local_ranks.c run/logs.c
@@ -20,7 +20,7 @@ set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE
     roundel_static roundel_net roundel_support PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_JANSSON
-    m ${CMAKE_DL_LIBS})
+    PkgConfig::ROUNDEL_ZLIB m ${CMAKE_DL_LIBS})
 target_compile_definitions(roundel_cli PRIVATE
     INSTALLED_MODULES="${CMAKE_INSTALL_FULL_LIBDIR}/roundel")
 

@@ -5,9 +5,9 @@
 export SYSTEM_PYTHON=/usr/bin/python3
 
 LIBRARY_BUILD_PACKAGES=(
-    build-essential cmake ninja-build pkg-config libuv1-dev libsodium-dev libjansson-dev
+    build-essential cmake ninja-build pkg-config libuv1-dev libsodium-dev libjansson-dev zlib1g-dev
 )
-DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" zlib1g-dev dataset-fashion-mnist)
+DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" dataset-fashion-mnist)
 
 TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"

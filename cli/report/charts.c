@@ -33,7 +33,7 @@ static void draw_rank(html *out, const profile *profile, const rank_profile *ran
     double left = 0;
 
     open_bar(out, profile_title(profile, rank).string, rank == profile->slowest);
-    for (int part = 0; part < PART_COUNT; part++) {
+    for (int part = 0; part < profile->part_count; part++) {
         double width = 100 * fraction(rank->step.of[part], longest);
 
         html_markup(out,
@@ -42,7 +42,7 @@ static void draw_rank(html *out, const profile *profile, const rank_profile *ran
                     part, left, width, part_names[part], format_time(rank->step.of[part]).string);
         left += width;
     }
-    close_bar(out, format_time(period_of(&rank->step)));
+    close_bar(out, format_time(wall_time(&rank->step)));
     html_markup(out, "</tr>\n");
 }
 
@@ -52,7 +52,7 @@ void chart_ranks(html *out, const profile *profile)
     double longest = 0;
 
     for (int i = 0; i < profile->count; i++)
-        longest = fmax(longest, period_of(&profile->ranks[i].step));
+        longest = fmax(longest, wall_time(&profile->ranks[i].step));
     if (stride > 1)
         html_markup(out, "<p class=aside>Each bar is the slowest of %d neighbours.</p>", stride);
     html_markup(out, "<table id=ranks>\n");
@@ -70,14 +70,14 @@ void chart_ranks(html *out, const profile *profile)
 
 static double mean_period(const measures *bucket)
 {
-    return fraction(period_of(bucket), bucket->of[STEPS]);
+    return fraction(step_time(bucket), bucket->of[STEPS]);
 }
 
 /* A first step that compiles the model would flatten all the others, so it may be clipped. */
 static double top_of_history(const profile *profile, int count)
 {
     const totals *totals = profile->totals;
-    int first = (int)DIVIDE_UP((uint64_t)profile->warm_up_steps, totals->bucket_steps);
+    int first = (int)DIVIDE_UP(totals->warm_up_steps, totals->bucket_steps);
     double highest = 1;
 
     for (int i = first; i < count; i++)
@@ -94,7 +94,7 @@ static void draw_bucket(html *out, const totals *totals, int index, double width
 
     html_markup(out, "<g><title>from step %.0f: %s</title>",
                 (double)totals->bucket_steps * index + 1, format_time(mean_period(bucket)).string);
-    for (int part = 0; part < PART_COUNT; part++) {
+    for (int part = 0; part < OUTSIDE; part++) {
         double height = fmin(PLOT_HEIGHT * bucket->of[part] / bucket->of[STEPS] / top, room);
 
         room -= height;
@@ -134,7 +134,7 @@ void chart_history(html *out, const profile *profile)
     html_markup(out,
                 "<text x='%d' y='%d'>step 1</text>"
                 "<text x='%d' y='%d' text-anchor='end'>step %.0f</text></svg>\n",
-                PLOT_LEFT, height - 4, PLOT_LEFT + PLOT_WIDTH, height - 4, profile->steps);
+                PLOT_LEFT, height - 4, PLOT_LEFT + PLOT_WIDTH, height - 4, (double)totals->steps);
 }
 
 void chart_tensors(html *out, const totals *totals)

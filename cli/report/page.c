@@ -33,7 +33,8 @@ static const char style[] =
     "td{width:1%;padding-left:12px;text-align:right;white-space:nowrap;color:var(--soft)}\n"
     "td.bar{width:auto;padding:0}.bar svg{display:block;width:100%;height:18px;border-radius:3px}\n"
     "#history{display:block}text{fill:var(--soft);font-size:12px}path{stroke:var(--line)}\n"
-    ".part0{fill:#f0b13c}.part1{fill:#3573b9}.part2{fill:#d1495b}.part3{fill:#63c5b5}\n";
+    ".part0{fill:#f0b13c}.part1{fill:#3573b9}.part2{fill:#d1495b}.part3{fill:#63c5b5}"
+    ".part4{fill:#9aa0ab}\n";
 
 static void write_verdicts(html *out, const summary *summary)
 {
@@ -61,16 +62,21 @@ static void write_facts(html *out, const summary *summary)
 static void write_charts(html *out, const profile *profile)
 {
     html_markup(out, "<section><h2>Where %s goes</h2><div class=legend>\n",
-                profile->has_steps ? "a step's time" : "the time");
-    for (int part = 0; part < PART_COUNT; part++)
+                profile->totals->has_steps ? "a step's time" : "the time");
+    for (int part = 0; part < profile->part_count; part++)
         html_markup(out,
                     "<span><svg><rect class=part%d width='10' height='10'/></svg>"
                     "%s <b>%.0f%%</b></span>\n",
                     part, part_names[part],
-                    100 * fraction(profile->mean.of[part], period_of(&profile->mean)));
+                    100 * fraction(profile->mean.of[part], wall_time(&profile->mean)));
     html_markup(out, "</div>\n");
     chart_ranks(out, profile);
-    if (profile->has_steps) {
+    if (profile->most_awaited != NULL) {
+        html_markup(out, "<p class=aside>Of the waiting, %.0f%% is for ",
+                    100 * fraction(profile->most_awaited->awaited, profile->mean.of[WAITING]));
+        html_text(out, "", profile_title(profile, profile->most_awaited).string, ".</p>\n");
+    }
+    if (profile->totals->has_steps) {
         html_markup(out, "</section><section><h2>Step time over the run</h2>\n");
         chart_history(out, profile);
     }

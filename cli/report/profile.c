@@ -5,102 +5,81 @@
 
 #include "text.h"
 
-enum {
-    /* With fewer steps, too little would be left without the warm-up. */
-    MIN_STEPS_TO_SKIP_WARM_UP = 10
-};
-
 const char *const part_names[PART_COUNT] = {"input", "compute", "waiting for other ranks",
-                                            "exposed communication"};
+                                            "exposed communication", "outside steps"};
 
-static double steps_of(const rank_totals *rank)
+/* An ending that is no longer than a step may be one that was never finished. It is measured from
+ * the last step of any rank, because a killed job's ranks lose different numbers of theirs. */
+static measures ending_of(const totals *totals, const rank_totals *rank)
 {
-    return rank->warm_up.of[STEPS] + rank->steady.of[STEPS];
+    const double *after = rank->after_steps.of;
+    measures ending = {0};
+    double *of = ending.of;
+
+    if (totals->last_end - totals->last_step_end <= totals->longest_step || totals->has_losses)
+        return ending;
+
+    double transfer = after[COMMUNICATION] + after[OUTSIDE_TRANSFER];
+    double blocked = after[WAITING] + after[COMMUNICATION] + after[OUTSIDE_BLOCKED];
+    of[OUTSIDE] = fmax(rank->last_end - totals->last_step_end, 0);
+    of[OUTSIDE_BLOCKED] = fmin(blocked, of[OUTSIDE]);
+    of[OUTSIDE_TRANSFER] = fmin(transfer, of[OUTSIDE]);
+    return ending;
 }
 
-static measures mean_step(const rank_totals *rank)
+static void add_rank(profile *self, int rank)
 {
-    measures sum = rank->steady;
-    measures mean = {0};
+    const totals *totals = self->totals;
+    const rank_totals *sums = &totals->ranks[rank];
+    rank_profile *added = &self->ranks[self->count++];
 
-    if (steps_of(rank) < MIN_STEPS_TO_SKIP_WARM_UP)
-        measures_add(&sum, &rank->warm_up, 1);
-    measures_add(&mean, &sum, 1 / sum.of[STEPS]);
-    return mean;
+    *added = (rank_profile){.rank = rank};
+    if (!totals->has_steps) {
+        added->step = sums->counted;
+        return;
+    }
+
+    measures ending = ending_of(totals, sums);
+    measures_add(&added->step, &sums->counted, fraction(1, sums->counted.of[STEPS]));
+    measures_add(&added->step, &ending, 1 / (double)(totals->steps - totals->warm_up_steps));
+    self->start_up += (sums->last_step_end - totals->first_start - wall_time(&sums->counted)) /
+                      totals->present_ranks;
 }
 
-/* A killed job's ranks end at different times, and one whose end is missing must not look fast or
- * slow for that. So each is stretched to the longest. */
-static measures whole_recording(const rank_totals *rank, double longest)
+static double awaited_time(const rank_profile *rank)
 {
-    double length = rank->last_end - rank->first_start;
-    measures sum = rank->open;
-    measures stretched = {0};
-    double *of = sum.of;
-
-    measures_add(&sum, &rank->warm_up, 1);
-    measures_add(&sum, &rank->steady, 1);
-    of[COMMUNICATION] = fmin(of[COMMUNICATION], length);
-    of[WAITING] = fmin(of[WAITING] + of[BETWEEN_BLOCKED], length - of[COMMUNICATION]);
-
-    double own = length - of[COMMUNICATION] - of[WAITING];
-    of[INPUT] = fmin(of[INPUT], own);
-    of[COMPUTE] = own - of[INPUT];
-    of[BETWEEN_BLOCKED] = 0;
-    of[BETWEEN_WORKING] = 0;
-    of[INPUT_SQUARES] = 0;
-    of[COMPUTE_SQUARES] = 0;
-    measures_add(&stretched, &sum, fraction(longest, length));
-    return stretched;
-}
-
-static double between_time(const rank_profile *rank)
-{
-    return rank->step.of[BETWEEN_WORKING];
+    return rank->awaited;
 }
 
 static void compare_ranks(profile *self)
 {
-    double min = profile_spread(self, between_time).min;
+    const rank_totals *sums = self->totals->ranks;
+    double all_waiting = 0;
 
     for (int i = 0; i < self->count; i++) {
-        rank_profile *rank = &self->ranks[i];
-
-        /* Steps that were dropped look like time between steps. */
-        rank->extra = self->totals->has_losses ? 0 : between_time(rank) - min;
-        measures_add(&self->mean, &rank->step, 1.0 / self->count);
+        measures_add(&self->mean, &self->ranks[i].step, 1.0 / self->count);
+        all_waiting += sums[self->ranks[i].rank].counted.of[WAITING];
     }
+    for (int i = 0; i < self->count; i++)
+        self->ranks[i].awaited =
+            self->mean.of[WAITING] * fraction(sums[self->ranks[i].rank].awaited, all_waiting);
     self->slowest = profile_spread(self, own_time).highest;
+
+    spread awaited = profile_spread(self, awaited_time);
+    self->most_awaited = awaited.max > 0 && self->totals->rank_count > 1 ? awaited.highest : NULL;
 }
 
 bool profile_init(profile *self, const totals *totals)
 {
-    double longest = 0;
-
-    *self = (profile){.totals = totals};
+    *self = (profile){.totals = totals, .part_count = totals->has_steps ? PART_COUNT : OUTSIDE};
     self->ranks = calloc((size_t)totals->rank_count, sizeof *self->ranks);
     self->scratch = calloc((size_t)totals->rank_count, sizeof *self->scratch);
     if (self->ranks == NULL || self->scratch == NULL)
         return false;
 
     for (int rank = 0; rank < totals->rank_count; rank++) {
-        const rank_totals *sums = &totals->ranks[rank];
-
-        if (sums->last_end <= sums->first_start)
-            continue;
-        self->ranks[self->count++].rank = rank;
-        if (steps_of(sums) > 0)
-            self->ranks_with_steps++;
-        self->steps = fmax(self->steps, steps_of(sums));
-        longest = fmax(longest, sums->last_end - sums->first_start);
-    }
-    /* The rank that marks none may be the slow one. */
-    self->has_steps = self->count > 0 && self->ranks_with_steps == self->count;
-    self->warm_up_steps = self->steps >= MIN_STEPS_TO_SKIP_WARM_UP ? WARM_UP_STEPS : 0;
-    for (int i = 0; i < self->count; i++) {
-        const rank_totals *sums = &totals->ranks[self->ranks[i].rank];
-
-        self->ranks[i].step = self->has_steps ? mean_step(sums) : whole_recording(sums, longest);
+        if (totals->ranks[rank].is_present)
+            add_rank(self, rank);
     }
     if (self->count > 0)
         compare_ranks(self);
@@ -113,14 +92,14 @@ void profile_free(profile *self)
     free(self->scratch);
 }
 
-double work_time(const rank_profile *rank)
+double outside_work(const rank_profile *rank)
 {
-    return rank->step.of[COMPUTE] + rank->extra;
+    return rank->step.of[OUTSIDE] - rank->step.of[OUTSIDE_BLOCKED];
 }
 
 double own_time(const rank_profile *rank)
 {
-    return work_time(rank) + rank->step.of[INPUT];
+    return rank->step.of[INPUT] + rank->step.of[COMPUTE] + outside_work(rank);
 }
 
 static int ascending(const void *first, const void *second)

@@ -9,8 +9,8 @@ extern const char *const part_names[PART_COUNT];
 typedef struct rank_profile {
     int rank;
     measures step;
-    /* The rank works this much longer between steps than the one that works least. */
-    double extra;
+    /* The mean rank waits this long for it in a step. */
+    double awaited;
 } rank_profile;
 
 typedef struct profile {
@@ -18,14 +18,15 @@ typedef struct profile {
     /* Only ranks with slices in the trace are here, so there may be none. */
     rank_profile *ranks;
     int count;
-    int ranks_with_steps;
-    bool has_steps;
-    /* These are the most steps that one rank has marked, and how many of those are left out. */
-    double steps;
-    int warm_up_steps;
+    /* Without steps, there is no time outside them. */
+    int part_count;
     measures mean;
+    /* The recording has this much before the steps that count. */
+    double start_up;
     /* This rank spends the most time not blocked. */
     const rank_profile *slowest;
+    /* The others wait longest for this one. It is NULL if the trace does not say. */
+    const rank_profile *most_awaited;
     /* profile_spread() sorts in this, so that it cannot fail. */
     double *scratch;
 } profile;
@@ -36,9 +37,9 @@ void profile_free(profile *self);
 
 typedef double rank_measure(const rank_profile *rank);
 
-/* Own time is that in which a rank is not blocked. Work time also leaves out its input. */
+/* Own time is that in which a rank is not blocked. Outside work is the part of it outside steps. */
 double own_time(const rank_profile *rank);
-double work_time(const rank_profile *rank);
+double outside_work(const rank_profile *rank);
 
 typedef struct spread {
     double min;

@@ -7,7 +7,6 @@
 #include "page.h"
 #include "terminal.h"
 #include "text.h"
-#include "trace.h"
 
 static const flag flags[] = {
     {{"--html"}, "FILE", "Also write a page with charts, which works offline"},
@@ -61,6 +60,7 @@ static roundel_status present(const profile *profile, const arguments *args, rou
 
 static roundel_status explain(const arguments *args, roundel_fault *fault)
 {
+    trace trace = {0};
     totals totals = {0};
     profile profile = {0};
 
@@ -68,12 +68,15 @@ static roundel_status explain(const arguments *args, roundel_fault *fault)
         return fail(fault, ROUNDEL_ERROR_INVALID, "--html %s would overwrite the trace",
                     quote(args->page).string);
 
-    roundel_status status = trace_read(args->trace, &totals, fault);
+    roundel_status status = trace_read(args->trace, &trace, fault);
+    if (status == ROUNDEL_OK)
+        status = totals_compute(&trace, &totals, fault);
     if (status == ROUNDEL_OK)
         status = profile_init(&profile, &totals) ? present(&profile, args, fault)
                                                  : fail_no_memory(fault);
     profile_free(&profile);
     totals_free(&totals);
+    trace_free(&trace);
     return status;
 }
 

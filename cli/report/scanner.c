@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     /* This is forty times an event with the longest name, all of it escaped. */
@@ -11,33 +10,51 @@ enum {
 };
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
+static const char array_key[] = "traceEvents";
 
-bool scanner_init(scanner *self, int file)
+bool scanner_open(scanner *self, const char *path)
 {
-    *self = (scanner){.file = file, .window = malloc(WINDOW_BYTES)};
-    return self->window != NULL;
+    *self = (scanner){.window = malloc(WINDOW_BYTES)};
+    /* zlib passes a file that is not gzipped through as it is. */
+    if (self->window != NULL)
+        self->file = gzopen(path, "rbe");
+    return self->file != NULL;
 }
 
-void scanner_free(scanner *self)
+void scanner_close(scanner *self)
 {
+    if (self->file != NULL)
+        (void)gzclose(self->file);
     free(self->window);
 }
 
-/* Keeps what has not been used. Returns what read() does. */
-static ssize_t refill(scanner *self)
+/* Keeps what has not been used. Returns what gzread() does. */
+static int refill(scanner *self)
 {
-    ssize_t got;
-
     memmove(self->window, self->window + self->at, self->end - self->at);
     self->passed += self->at;
     self->end -= self->at;
     self->at = 0;
-    do
-        got = read(self->file, self->window + self->end, WINDOW_BYTES - self->end);
-    while (got < 0 && errno == EINTR);
+
+    int got = gzread(self->file, self->window + self->end, (unsigned)(WINDOW_BYTES - self->end));
     if (got > 0)
         self->end += (size_t)got;
     return got;
+}
+
+/* A gzip stream that stops early is only a trace that is cut short. */
+static scan_result result_at_end(const scanner *self)
+{
+    int error;
+
+    (void)gzerror(self->file, &error);
+    if (error == Z_MEM_ERROR)
+        errno = ENOMEM;
+    if (error == Z_ERRNO || error == Z_MEM_ERROR)
+        return SCAN_FAILED;
+    if (error != Z_OK && error != Z_BUF_ERROR)
+        return SCAN_BAD_GZIP;
+    return self->has_closed ? SCAN_END : SCAN_CUT;
 }
 
 /* Returns the length of the object that begins at `first`, or 0 if it does not end before `end`. */
@@ -60,20 +77,56 @@ static size_t measure_object(const char *first, const char *end)
     return 0;
 }
 
-/* Moves past one byte that is outside of all objects. Returns false if it is not allowed there. */
+static void pass_string(wrapper_state *self, char byte)
+{
+    self->is_in_string = self->is_escaped || byte != '"';
+    self->is_escaped = !self->is_escaped && byte == '\\';
+    if (!self->is_in_string)
+        return;
+    if (self->string_length < sizeof self->string)
+        self->string[self->string_length] = byte;
+    self->string_length++;
+}
+
+/* Returns true if the byte opens the array of events. */
+static bool pass_wrapper(wrapper_state *self, char byte)
+{
+    if (self->is_in_string) {
+        pass_string(self, byte);
+    } else if (byte == '"') {
+        self->is_in_string = true;
+        self->string_length = 0;
+    } else if (byte == '[' && self->depth == 1 && self->string_length == strlen(array_key) &&
+               memcmp(self->string, array_key, strlen(array_key)) == 0) {
+        return true;
+    } else if (byte == '{' || byte == '[') {
+        self->depth++;
+    } else if (byte == '}' || byte == ']') {
+        self->depth--;
+    }
+    return false;
+}
+
+/* Moves past one byte that is outside of all events. Returns false if it is not allowed there. */
 static bool pass_punctuation(scanner *self)
 {
     uint64_t place = self->passed + self->at;
     char byte = self->window[self->at];
-    bool is_inside = self->has_opened && !self->has_closed;
 
-    if (byte == '[' && !self->has_opened)
-        self->has_opened = true;
-    else if (byte == ']' && is_inside)
+    if (self->is_in_array && byte == ']') {
+        self->is_in_array = false;
         self->has_closed = true;
-    else if (!(byte == ',' && is_inside) && (byte == '\0' || strchr(" \t\r\n", byte) == NULL) &&
-             !(place < strlen(byte_order_mark) && byte == byte_order_mark[place]))
+    } else if (!self->is_in_array && self->wrapper.depth > 0) {
+        self->is_in_array = pass_wrapper(&self->wrapper, byte);
+    } else if (!self->has_begun && (byte == '[' || byte == '{')) {
+        self->has_begun = true;
+        self->is_in_array = byte == '[';
+        self->wrapper.depth = byte == '{';
+    } else if (!(byte == ',' && self->is_in_array) &&
+               (byte == '\0' || strchr(" \t\r\n", byte) == NULL) &&
+               !(place < strlen(byte_order_mark) && byte == byte_order_mark[place])) {
         return false;
+    }
     self->at++;
     return true;
 }
@@ -81,8 +134,7 @@ static bool pass_punctuation(scanner *self)
 scan_result scanner_next(scanner *self, const char **object, size_t *length)
 {
     for (;;) {
-        while (self->at < self->end &&
-               (self->window[self->at] != '{' || !self->has_opened || self->has_closed)) {
+        while (self->at < self->end && (self->window[self->at] != '{' || !self->is_in_array)) {
             if (!pass_punctuation(self))
                 return SCAN_MALFORMED;
         }
@@ -93,9 +145,7 @@ scan_result scanner_next(scanner *self, const char **object, size_t *length)
             return SCAN_OBJECT;
         if (self->end - self->at == WINDOW_BYTES)
             return SCAN_MALFORMED;
-
-        ssize_t got = refill(self);
-        if (got <= 0)
-            return got < 0 ? SCAN_FAILED : self->has_closed ? SCAN_END : SCAN_CUT;
+        if (refill(self) <= 0)
+            return result_at_end(self);
     }
 }

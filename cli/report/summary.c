@@ -2,22 +2,29 @@
 
 #include "text.h"
 
+/* What the figures leave out gets a note from this share on. */
+static const double notable_share = 0.05;
+
 static void write_heading(summary *self)
 {
-    const profile *profile = self->profile;
-    figure period = format_time(period_of(&profile->mean));
+    const totals *totals = self->profile->totals;
+    const measures *mean = &self->profile->mean;
     text out = TEXT_IN(self->heading);
 
-    text_add(&out, "%s on %s, ", format_count(profile->totals->rank_count, "rank").string,
-             format_count(profile->totals->host_count, "host").string);
-    if (!profile->has_steps) {
-        text_add(&out, "a recording of %s", period.string);
+    text_add(&out, "%s on %s, ", format_count(totals->rank_count, "rank").string,
+             format_count(totals->host_count, "host").string);
+    if (!totals->has_steps) {
+        text_add(&out, "a recording of %s",
+                 format_time(totals->last_end - totals->first_start).string);
         return;
     }
-    text_add(&out, "%s of %s", format_count(profile->steps - profile->warm_up_steps, "step").string,
-             period.string);
-    if (profile->warm_up_steps > 0)
-        text_add(&out, ", after %d to warm up", profile->warm_up_steps);
+    text_add(&out, "%s of %s",
+             format_count((double)(totals->steps - totals->warm_up_steps), "step").string,
+             format_time(step_time(mean)).string);
+    if (mean->of[OUTSIDE] > notable_share * wall_time(mean))
+        text_add(&out, ", one every %s", format_time(wall_time(mean)).string);
+    if (totals->warm_up_steps > 0)
+        text_add(&out, ", after %d to warm up", (int)totals->warm_up_steps);
 }
 
 static void describe_slowest(const profile *profile, fact *out)
@@ -61,7 +68,7 @@ static void describe_fusion(const profile *profile, fact *out)
     out->label = "Fusion ratio";
     text_add(&value, "%.1f", fraction(of[BATCH_TENSORS], of[BATCHES]));
     text_add(&detail, "%s %s, in batches of %s", format_count(of[BATCH_TENSORS], "tensor").string,
-             profile->has_steps ? "a step" : "in all",
+             profile->totals->has_steps ? "a step" : "in all",
              format_bytes(fraction(of[BATCH_BYTES], of[BATCHES])).string);
 }
 
@@ -75,29 +82,62 @@ PRINTF_LIKE(2) static void add_caveat(summary *self, const char *format, ...)
     va_end(arguments);
 }
 
+static void note_what_steps_leave_out(summary *self)
+{
+    const profile *profile = self->profile;
+    const totals *totals = profile->totals;
+    double recording = totals->last_end - totals->first_start;
+    double counted_bytes = 0;
+
+    if (profile->start_up > notable_share * recording && !totals->has_losses)
+        add_caveat(self, "Starting took %s, or %.0f%% of the recording. No figure or gain has it.",
+                   format_time(profile->start_up).string, 100 * profile->start_up / recording);
+    for (int rank = 0; rank < totals->rank_count; rank++)
+        counted_bytes += totals->ranks[rank].counted.of[BATCH_BYTES];
+    if (totals->other_bytes > notable_share * counted_bytes)
+        add_caveat(self, "Beside these steps, a rank had %s of %s in all.",
+                   format_count(totals->other_tensors / profile->count, "tensor").string,
+                   format_bytes(totals->other_bytes / profile->count).string);
+}
+
+static double recorded_time(const rank_profile *rank)
+{
+    return wall_time(&rank->step);
+}
+
+static void note_the_lack_of_steps(summary *self)
+{
+    spread recorded = profile_spread(self->profile, recorded_time);
+
+    add_caveat(self,
+               "%s, so this is the whole recording. Mark them on every rank with roundel.step() "
+               "or roundel_begin_span().",
+               self->profile->totals->ranks_with_steps > 0 ? "Some ranks have no steps"
+                                                           : "No steps are marked");
+    if (recorded.max - recorded.min > notable_share * recorded.max)
+        add_caveat(self, "A rank's time counts up to its last event, which for one is %s early.",
+                   format_time(recorded.max - recorded.min).string);
+}
+
 static void find_caveats(summary *self)
 {
     const profile *profile = self->profile;
     const totals *totals = profile->totals;
     const double *of = profile->mean.of;
-    double between = of[BETWEEN_WORKING] + of[BETWEEN_BLOCKED];
 
-    if (!profile->has_steps)
-        add_caveat(self,
-                   "%s, so this is the whole recording. Mark them on every rank with "
-                   "roundel.step(), TimelineCallback or roundel_begin_span().",
-                   profile->ranks_with_steps > 0 ? "Some ranks have no steps"
-                                                 : "No steps are marked");
-    else if (between > period_of(&profile->mean) / 4 && !totals->has_losses)
-        add_caveat(self, "Another %s a step passes between the steps, %s of it blocked.",
-                   format_time(between).string, format_time(of[BETWEEN_BLOCKED]).string);
+    if (totals->has_steps)
+        note_what_steps_leave_out(self);
+    else
+        note_the_lack_of_steps(self);
     if (of[ORDERED_TIME] > of[BATCH_TIME] / 2)
         add_caveat(self, "The operations are ordered, so their waiting shows as communication.");
     if (profile->count < totals->rank_count)
         add_caveat(self, "The trace has nothing from %s.",
                    format_count(totals->rank_count - profile->count, "rank").string);
     if (totals->has_losses)
-        add_caveat(self, "The recorder dropped %s of events, so the figures may be off.",
+        add_caveat(self,
+                   "The recorder dropped %s of events, so the figures may be off, and time outside "
+                   "steps is missing.",
                    format_bytes(totals->lost_bytes).string);
     if (totals->is_cut_short)
         add_caveat(self, "The trace is cut short, and this covers what there is of it.");

@@ -6,7 +6,7 @@
 
 enum {
     FACT_COUNT = 3,
-    MAX_CAVEATS = 5
+    MAX_CAVEATS = 6
 };
 
 typedef struct fact {

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hash.h"
-
 enum {
     MOST_TENSORS = 8192,
     SLOTS = 4 * MOST_TENSORS
@@ -62,9 +60,8 @@ static void make_room(tensors *self)
     }
 }
 
-void tensors_add(tensors *self, const char *name, size_t length, double bytes)
+void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes)
 {
-    uint64_t hash = hash_bytes(0, name, length);
     uint16_t *slot = slot_for(self, hash);
 
     if (*slot == 0 && self->count == MOST_TENSORS) {
@@ -72,7 +69,7 @@ void tensors_add(tensors *self, const char *name, size_t length, double bytes)
         slot = slot_for(self, hash);
     }
     if (*slot == 0) {
-        self->items[self->count++] = (tensor){.name = shorten_name(name, length), .hash = hash};
+        self->items[self->count++] = (tensor){.name = *name, .hash = hash};
         *slot = (uint16_t)self->count;
     }
 

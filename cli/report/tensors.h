@@ -30,7 +30,8 @@ typedef struct tensors {
 bool tensors_init(tensors *self);
 void tensors_free(tensors *self);
 
-void tensors_add(tensors *self, const char *name, size_t length, double bytes);
+/* The hash is of the whole name. */
+void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes);
 
 /* Puts the most bytes first. Nothing can be added after that. */
 void tensors_sort(tensors *self);

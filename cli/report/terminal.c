@@ -20,18 +20,31 @@ static void print_wrapped(const char *label, int indent, const char *words)
     wrap_add_paragraph(&(line_wrapper){indent, indent}, words);
 }
 
+static void print_waited_for(const profile *profile)
+{
+    char label[32];
+    text out = TEXT_IN(label);
+    double time = profile->most_awaited->awaited;
+
+    text_add(&out, "for rank %d", profile->most_awaited->rank);
+    printf("    %-21s %8s %3.0f%%\n", label, format_time(time).string,
+           100 * fraction(time, wall_time(&profile->mean)));
+}
+
 static void print_parts(const profile *profile)
 {
     static const char bar[BAR_COLUMNS + 1] = "####################";
 
     printf("%39s %34s\n", "mean of ranks", "slowest rank");
-    for (int part = 0; part < PART_COUNT; part++) {
-        double share = fraction(profile->mean.of[part], period_of(&profile->mean));
+    for (int part = 0; part < profile->part_count; part++) {
+        double share = fraction(profile->mean.of[part], wall_time(&profile->mean));
 
         printf("  %-23s %8s %3.0f%% %-*.*s %13s\n", part_names[part],
                format_time(profile->mean.of[part]).string, 100 * share, BAR_COLUMNS,
                (int)lround(share * BAR_COLUMNS), bar,
                format_time(profile->slowest->step.of[part]).string);
+        if (part == WAITING && profile->most_awaited != NULL)
+            print_waited_for(profile);
     }
 }
 

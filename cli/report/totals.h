@@ -4,22 +4,23 @@
 #define REPORT_TOTALS_H
 
 #include "tensors.h"
+#include "trace.h"
 
 enum {
-    WARM_UP_STEPS = 2,
     HISTORY_BUCKETS = 128
 };
 
-/* These are summed. The first four are the parts of a step. */
+/* These are summed. Each moment of a rank's time belongs to exactly one of the first five. */
 enum {
     INPUT,
     COMPUTE,
     WAITING,
     COMMUNICATION,
+    OUTSIDE,
     PART_COUNT,
-    /* These two are time between steps, which no step's period includes. */
-    BETWEEN_WORKING = PART_COUNT,
-    BETWEEN_BLOCKED,
+    /* The part of OUTSIDE in which the rank was blocked, and the part of that with data moving. */
+    OUTSIDE_BLOCKED = PART_COUNT,
+    OUTSIDE_TRANSFER,
     INPUT_SQUARES,
     COMPUTE_SQUARES,
     STEPS,
@@ -39,44 +40,27 @@ typedef struct measures {
 } measures;
 
 void measures_add(measures *self, const measures *more, double factor);
-double period_of(const measures *self);
+
+/* The time in steps, and that with the time outside them. */
+double step_time(const measures *self);
+double wall_time(const measures *self);
 
 typedef struct rank_totals {
     short_name host;
-    measures warm_up;
-    measures steady;
-    /* This sums the slices since its last step, and so all of them if it marks no steps. */
-    measures open;
-    bool has_slices;
-    double first_start;
+    bool is_present;
+    bool has_losses;
+    /* All that it has marked, with those of the warm-up. */
+    uint64_t steps;
+    double last_step_end;
     double last_end;
-    double step_end;
-    double batch_end;
+    /* The steps after the warm-up, each with what lies before it, or else the whole recording. */
+    measures counted;
+    measures after_steps;
+    /* For how many of the counted operations it was the last, and how long all ranks together
+     * waited for it in the counted steps. */
     double came_last;
+    double awaited;
 } rank_totals;
-
-/* One slice of the trace. What does not apply to its category is 0. */
-typedef struct slice {
-    int rank;
-    const char *name;
-    size_t name_length;
-    double start;
-    double length;
-    double blocked;
-    double transfer;
-    double input;
-    double input_before;
-    double tensors;
-    double bytes;
-    double sent_bytes;
-    double network_bytes;
-    double rows;
-    double zero_rows_percent;
-    bool knows_zero_rows;
-    bool came_last;
-    bool has_failed;
-    bool is_ordered;
-} slice;
 
 /* The largest of some kind of matrix, and the bytes of all operations on that kind. */
 typedef struct embedding_totals {
@@ -91,33 +75,37 @@ typedef struct totals {
     int rank_count;
     int host_count;
     rank_totals *ranks;
+    int present_ranks;
+    int ranks_with_steps;
+    /* Every rank that is present marks steps. Otherwise all steps are ignored. */
+    bool has_steps;
+    /* These are the most steps that one rank has marked, and how many of those are left out. */
+    uint64_t steps;
+    uint64_t warm_up_steps;
+    double longest_step;
+    double first_start;
+    double last_step_end;
+    double last_end;
     /* All ranks' steps by their number, `bucket_steps` to a bucket. */
     measures history[HISTORY_BUCKETS];
     uint64_t bucket_steps;
+    /* These two are of the operations that recur in steps, or without steps of all. */
     tensors tensors;
     double operation_bytes;
     /* The sparse matrices are mostly zeros. The unseen ones have an embedding's shape, but their
      * zero rows were not counted. */
     embedding_totals sparse;
     embedding_totals unseen;
+    /* What all ranks' batches carried that no counted step has. */
+    double other_tensors;
+    double other_bytes;
     double lost_bytes;
     bool has_losses;
     bool is_cut_short;
 } totals;
 
-/* Returns false if memory ran out; free it either way. One that is all zeros may be freed too. */
-bool totals_init(totals *self, int rank_count, int host_count);
+/* `out` is all zeros, and the caller frees it whatever happens. */
+roundel_status totals_compute(const trace *trace, totals *out, roundel_fault *fault);
 void totals_free(totals *self);
-
-/* Widens the time span of the slice's rank. Call it before the function for the slice's category.
- */
-void totals_extend_span(totals *self, const slice *any);
-
-void totals_add_step(totals *self, const slice *step);
-void totals_add_input(totals *self, const slice *input);
-void totals_add_blocked(totals *self, const slice *blocked);
-void totals_add_batch(totals *self, const slice *batch);
-void totals_add_operation(totals *self, const slice *operation);
-void totals_add_loss(totals *self, const slice *loss);
 
 #endif

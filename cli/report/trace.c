@@ -1,13 +1,12 @@
 #include "trace.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <string.h>
 
 #include <roundel/roundel.h>
 
-#include "descriptor.h"
+#include "hash.h"
 #include "macros.h"
 #include "scanner.h"
 #include "text.h"
@@ -25,23 +24,18 @@ static const double smallest_number = 1e-3;
 /* Most of a trace is these. In another spelling they are parsed, and then ignored. */
 static const char stage_opening[] = "{\"cat\":\"stage\"";
 
-static const struct category {
-    const char *name;
-    void (*add)(totals *, const slice *);
-} categories[] = {
-    {"operation", totals_add_operation},
-    {"batch", totals_add_batch},
-    {"blocked", totals_add_blocked},
-    {"step", totals_add_step},
-    {"input", totals_add_input},
-    {"loss", totals_add_loss},
-    {"span", NULL},
+static const char *const categories[] = {
+    [SLICE_STEP] = "step",           [SLICE_INPUT] = "input", [SLICE_BLOCKED] = "blocked",
+    [SLICE_OPERATION] = "operation", [SLICE_BATCH] = "batch", [SLICE_SPAN] = "span",
+    [SLICE_LOSS] = "loss",
 };
 
 typedef struct trace_reader {
     quoted path;
     scanner scanner;
-    totals *totals;
+    trace *trace;
+    /* Another tool may have put the heading last, so this is checked at the end. */
+    int highest_rank;
     /* This is the key of the first number that is out of range. */
     const char *invalid_key;
     roundel_fault *fault;
@@ -74,7 +68,7 @@ static double number_in(trace_reader *self, const json_t *object, const char *ke
 
 static int rank_of(trace_reader *self, const json_t *event)
 {
-    return (int)number_within(self, event, "pid", 1, self->totals->rank_count) - 1;
+    return (int)number_within(self, event, "pid", 1, ROUNDEL_MAX_RANKS) - 1;
 }
 
 static roundel_status refuse_file(const trace_reader *self)
@@ -85,7 +79,7 @@ static roundel_status refuse_file(const trace_reader *self)
 
 static roundel_status refuse_corrupt(const trace_reader *self, const char *what)
 {
-    if (self->totals->ranks == NULL && self->invalid_key == NULL)
+    if (self->trace->rank_count == 0)
         return refuse_file(self);
     return fail(self->fault, ROUNDEL_ERROR_INVALID, "%s is damaged near byte %" PRIu64 ": %s%s%s",
                 self->path.string, self->scanner.passed + self->scanner.at, what,
@@ -97,8 +91,8 @@ static roundel_status read_heading(trace_reader *self, const json_t *event)
 {
     const json_t *details = json_object_get(event, "args");
 
-    if (strcmp(string_in(event, "name"), "roundel_timeline") != 0)
-        return refuse_file(self);
+    if (self->trace->rank_count > 0)
+        return refuse_corrupt(self, "a second trace begins there");
 
     double version = number_within(self, details, "version", 1, largest_number);
     if (version > FORMAT_VERSION)
@@ -108,75 +102,86 @@ static roundel_status read_heading(trace_reader *self, const json_t *event)
                     self->path.string, version, FORMAT_VERSION);
 
     int ranks = (int)number_within(self, details, "ranks", 1, ROUNDEL_MAX_RANKS);
-    int hosts = (int)number_within(self, details, "hosts", 1, ranks);
-    return totals_init(self->totals, ranks, hosts) ? ROUNDEL_OK : fail_no_memory(self->fault);
+    self->trace->rank_count = ranks;
+    self->trace->host_count = (int)number_within(self, details, "hosts", 1, ranks);
+    return ROUNDEL_OK;
 }
 
-/* The label is "rank 3 (node7)". */
-static void read_host(trace_reader *self, const json_t *event)
+static roundel_status keep(trace_reader *self, const json_t *event, slice *found)
+{
+    found->rank = rank_of(self, event);
+    self->highest_rank = MAX(self->highest_rank, found->rank);
+    return sorter_add(self->trace->slices, found, self->fault);
+}
+
+/* The label is "rank 3 (node7)". Any other is of a process that another tool has merged in. */
+static roundel_status read_host(trace_reader *self, const json_t *event)
 {
     const char *label = string_in(json_object_get(event, "args"), "name");
     const char *opening = strchr(label, '(');
     const char *closing = strrchr(label, ')');
+    slice found = {.kind = SLICE_HOST};
 
-    if (opening != NULL && closing != NULL && opening < closing)
-        self->totals->ranks[rank_of(self, event)].host =
-            shorten_name(opening + 1, (size_t)(closing - opening - 1));
+    if (strstr(label, "rank ") != label || opening == NULL || closing == NULL || closing < opening)
+        return ROUNDEL_OK;
+    found.name = shorten_name(opening + 1, (size_t)(closing - opening - 1));
+    return keep(self, event, &found);
 }
 
-static void read_slice(trace_reader *self, const json_t *event, const struct category *category)
+static void read_operation(trace_reader *self, const json_t *event, slice *out)
 {
     const json_t *details = json_object_get(event, "args");
-    slice found = {.name = string_in(event, "name")};
+    const char *name = string_in(event, "name");
 
-    found.name_length = strlen(found.name);
-    found.rank = rank_of(self, event);
+    out->name = shorten_name(name, strlen(name));
+    out->name_hash = hash_bytes(0, name, strlen(name));
+    out->operation.rows = number_in(self, details, "rows");
+    out->operation.zero_rows_percent = number_within(self, details, "zero_rows_percent", 0, 100);
+    out->operation.knows_zero_rows = json_object_get(details, "zero_rows_percent") != NULL;
+    out->operation.came_last = json_is_true(json_object_get(details, "came_last"));
+    out->operation.has_failed = json_is_true(json_object_get(details, "failed"));
+}
+
+static roundel_status read_slice(trace_reader *self, const json_t *event, slice_kind kind)
+{
+    const json_t *details = json_object_get(event, "args");
+    slice found = {.kind = (uint8_t)kind};
+
     found.start = number_in(self, event, "ts");
     found.length = number_in(self, event, "dur");
     found.bytes = number_in(self, details, "bytes");
-    if (category->add == totals_add_operation) {
-        found.rows = number_in(self, details, "rows");
-        found.zero_rows_percent = number_within(self, details, "zero_rows_percent", 0, 100);
-        found.knows_zero_rows = json_object_get(details, "zero_rows_percent") != NULL;
-        found.came_last = json_is_true(json_object_get(details, "came_last"));
-        found.has_failed = json_is_true(json_object_get(details, "failed"));
-    } else if (category->add == totals_add_batch) {
-        found.tensors = number_in(self, details, "tensors");
-        found.sent_bytes = number_in(self, details, "sent_bytes");
-        found.network_bytes = number_in(self, details, "network_bytes");
+    if (kind == SLICE_OPERATION) {
+        read_operation(self, event, &found);
+    } else if (kind == SLICE_BATCH) {
+        found.batch.tensors = number_in(self, details, "tensors");
+        found.batch.sent_bytes = number_in(self, details, "sent_bytes");
+        found.batch.network_bytes = number_in(self, details, "network_bytes");
         found.is_ordered = number_in(self, event, "tid") == ORDERED_TRACK;
-    } else {
-        found.blocked = number_in(self, details, "blocked_us");
-        found.transfer = number_in(self, details, "transfer_us");
-        found.input = number_in(self, details, "input_us");
-        found.input_before = number_in(self, details, "input_before_us");
+    } else if (kind == SLICE_BLOCKED) {
+        found.blocked.transfer = number_in(self, details, "transfer_us");
     }
-    /* A loss is noted when it is noticed, which may be long after the rank's last work. */
-    if (category->add != totals_add_loss)
-        totals_extend_span(self->totals, &found);
-    if (category->add != NULL)
-        category->add(self->totals, &found);
+    return keep(self, event, &found);
 }
 
-static void read_event(trace_reader *self, const json_t *event)
+static roundel_status read_event(trace_reader *self, const json_t *event)
 {
     const char *category = string_in(event, "cat");
+    const char *name = string_in(event, "name");
 
-    if (category[0] == '\0' && strcmp(string_in(event, "name"), "process_name") == 0)
-        read_host(self, event);
-    for (size_t i = 0; i < COUNT_OF(categories); i++) {
-        if (strcmp(category, categories[i].name) == 0)
-            read_slice(self, event, &categories[i]);
+    for (size_t kind = 0; kind < COUNT_OF(categories); kind++) {
+        if (strcmp(category, categories[kind]) == 0)
+            return read_slice(self, event, (slice_kind)kind);
     }
+    if (strcmp(name, "roundel_timeline") == 0)
+        return read_heading(self, event);
+    return strcmp(name, "process_name") == 0 ? read_host(self, event) : ROUNDEL_OK;
 }
 
 static roundel_status read_object(trace_reader *self, const char *object, size_t length)
 {
-    roundel_status status = ROUNDEL_OK;
-    bool is_first = self->totals->ranks == NULL;
     json_error_t error = {0};
 
-    if (!is_first && length >= sizeof stage_opening &&
+    if (length >= sizeof stage_opening &&
         memcmp(object, stage_opening, sizeof stage_opening - 1) == 0)
         return ROUNDEL_OK;
 
@@ -187,10 +192,8 @@ static roundel_status read_object(trace_reader *self, const char *object, size_t
         return refuse_corrupt(self, json_error_code(&error) == json_error_numeric_overflow
                                         ? "an event has an impossible number"
                                         : "an event is not valid JSON");
-    if (is_first)
-        status = read_heading(self, event);
-    else
-        read_event(self, event);
+
+    roundel_status status = read_event(self, event);
     json_decref(event);
     if (status == ROUNDEL_OK && self->invalid_key != NULL)
         return refuse_corrupt(self, "an event has an impossible");
@@ -211,28 +214,39 @@ static roundel_status read_objects(trace_reader *self)
     }
     if (result == SCAN_FAILED)
         return fail_errno(self->fault, "cannot read %s", self->path.string);
+    if (result == SCAN_BAD_GZIP)
+        return fail(self->fault, ROUNDEL_ERROR_INVALID, "%s is damaged: it cannot be gunzipped",
+                    self->path.string);
     if (result == SCAN_MALFORMED)
         return refuse_corrupt(self, "what stands there is no event");
     if (self->scanner.passed + self->scanner.end == 0)
         return fail(self->fault, ROUNDEL_ERROR_INVALID, "%s is empty", self->path.string);
-    if (self->totals->ranks == NULL)
+    if (self->trace->rank_count == 0)
         return refuse_file(self);
-    self->totals->is_cut_short = result == SCAN_CUT;
-    tensors_sort(&self->totals->tensors);
+    if (self->highest_rank >= self->trace->rank_count)
+        return fail(self->fault, ROUNDEL_ERROR_INVALID,
+                    "%s is damaged: an event has the impossible pid %d", self->path.string,
+                    self->highest_rank + 1);
+    self->trace->is_cut_short = result == SCAN_CUT;
     return ROUNDEL_OK;
 }
 
-roundel_status trace_read(const char *path, totals *out, roundel_fault *fault)
+roundel_status trace_read(const char *path, trace *out, roundel_fault *fault)
 {
-    trace_reader self = {.path = quote(path), .totals = out, .fault = fault};
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    trace_reader self = {.path = quote(path), .trace = out, .fault = fault};
 
-    if (file < 0)
-        return fail_errno(fault, "cannot read %s", self.path.string);
+    out->slices = sorter_create();
+    if (out->slices == NULL)
+        return fail_no_memory(fault);
 
-    roundel_status status =
-        scanner_init(&self.scanner, file) ? read_objects(&self) : fail_no_memory(fault);
-    scanner_free(&self.scanner);
-    descriptor_close(&file);
+    roundel_status status = scanner_open(&self.scanner, path)
+                                ? read_objects(&self)
+                                : fail_errno(fault, "cannot read %s", self.path.string);
+    scanner_close(&self.scanner);
     return status;
+}
+
+void trace_free(trace *self)
+{
+    sorter_free(self->slices);
 }

@@ -1,11 +1,19 @@
-/* Reads the events that docs/timeline.md describes. */
+/* Reads the events that docs/timeline.md describes, in any order. */
 #ifndef REPORT_TRACE_H
 #define REPORT_TRACE_H
 
-#include "fault.h"
-#include "totals.h"
+#include "sorter.h"
 
-/* `out` is all zeros, and the caller frees it whatever happens. A trace may be cut short. */
-roundel_status trace_read(const char *path, totals *out, roundel_fault *fault);
+typedef struct trace {
+    int rank_count;
+    int host_count;
+    bool is_cut_short;
+    /* Each has a rank below `rank_count`. */
+    sorter *slices;
+} trace;
+
+/* `out` is all zeros, and the caller frees it whatever happens. */
+roundel_status trace_read(const char *path, trace *out, roundel_fault *fault);
+void trace_free(trace *self);
 
 #endif

@@ -5,8 +5,9 @@
 #include "profile.h"
 
 enum {
-    /* The causes are input, a slow rank, jitter, an embedding, and other communication. */
-    MAX_VERDICTS = 5
+    /* The causes are input, a slow rank, time outside steps, jitter, an embedding, and other
+     * communication. */
+    MAX_VERDICTS = 6
 };
 
 /* Its text is fit for a terminal. */

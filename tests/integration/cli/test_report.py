@@ -1,8 +1,10 @@
 """`roundel report`: its findings on real jobs, and its arithmetic on traces that are made up."""
 
+import gzip
 import html.parser
 import json
 import os
+import random
 import re
 import shutil
 
@@ -11,13 +13,12 @@ from harness import ROUNDEL, SOURCE, run, succeed
 from namespaces import INTERFACE, network, run_spread, tool
 from pythons import SUITES, VARIABLES, plain_python
 from ranks import HOST, run_job
+from reports import Report
 
 pytestmark = pytest.mark.no_tsan
 
 JOBS = SUITES / "report_jobs.py"
 STORED = SOURCE / "tests" / "released" / "0.1" / "trace.json"
-PARTS = ["input", "compute", "waiting for other ranks", "exposed communication"]
-MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
 ODD_NAME = '</th><img src=x>&"\x1b[2J\x9b\u202e\n}{\u4e16'
 ODD_NAME_SHOWN = '</th><img src=x>&\\"\\x1b[2J\\u009b\\u202e\\x0a}{\u4e16'
 
@@ -25,22 +26,6 @@ ODD_NAME_SHOWN = '</th><img src=x>&\\"\\x1b[2J\\u009b\\u202e\\x0a}{\u4e16'
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "trace.json"
-
-
-class Report:
-    def __init__(self, path, *flags):
-        self.output = succeed(ROUNDEL, "report", path, *flags)
-        self.prose = " ".join(self.output.split())
-        self.findings = re.findall(r"\n\n([A-Z][a-z ]+)\.", self.output)
-        self.parts = [self.milliseconds(f"{part} ") for part in PARTS]
-
-    def milliseconds(self, before):
-        number, unit = re.search(rf"{before}([\d.]+) (us|ms|s)\b", self.prose).groups()
-        return float(number) * MILLISECONDS[unit]
-
-    @property
-    def gain(self):
-        return self.milliseconds("Gain: at most ")
 
 
 # Real jobs
@@ -63,6 +48,7 @@ def test_a_healthy_job_gets_no_alarm(path):
         ("slow_input", "Slow input", "The ranks wait"),
         ("slow_input_on_rank_2", "Slow input", f"On rank 2 ({HOST[:20]}"),
         ("slow_rank_1", "A slow rank", f"On rank 1 ({HOST[:20]}"),
+        ("checkpoints_on_rank_0", "Time outside steps", f"On rank 0 ({HOST[:20]}"),
         ("turns", "Ranks take turns at being late", "Even the slowest rank waits"),
     ],
 )
@@ -102,6 +88,48 @@ def test_a_limited_link_is_named_with_its_speed(path):
     assert 0.015 < float(re.search(r"at ([\d.]+) Gbit/s", report.prose)[1]) < 0.07, report.output
 
 
+def run_seeded(path, job, seed):
+    """Gives the report, and the mean over the ranks of what each has counted for itself."""
+    outputs = run_job(3, *plain_python(), JOBS, job, seed, ROUNDEL_TIMELINE=path, **VARIABLES)
+    ranks = [json.loads(each) for each in outputs]
+    return Report(path), {name: sum(each[name] for each in ranks) / 3 for name in ranks[0]}
+
+
+def assert_agrees_with_the_counters(report, counted, steps):
+    def printed(number):
+        return pytest.approx(number, rel=0.006)
+
+    assert report.number("{} tensors? (a step|in all)") == round(counted["operations"] / steps)
+    assert report.bytes("/s: ") == printed(counted["bytes"] / steps)
+    assert report.bytes("in batches of ") == printed(counted["bytes"] / counted["batches"])
+    fusion = counted["operations"] / counted["batches"]
+    assert report.number("Fusion ratio {}") == pytest.approx(fusion, abs=0.051)
+    assert sum(report.parts[2:]) == printed(1000 * counted["blocked_seconds"] / steps)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_figures_of_a_seeded_job_are_its_own_counts(path, seed):
+    report, counted = run_seeded(path, "seeded_steps", seed)
+    steps = counted["steps"]
+    assert report.number("{} steps of") == steps
+    assert_agrees_with_the_counters(report, counted, steps)
+    assert report.bytes('Heaviest "layer [0-9]+": ') == pytest.approx(counted["largest"], rel=0.006)
+    assert "initial weights" not in report.prose
+
+    # Each part has at least what was slept in it, and together they have no more than has passed.
+    parts = {"input": report.parts[0], "compute": report.parts[1], "outside": report.outside}
+    for name, figure in parts.items():
+        assert figure * steps >= 0.99 * 1000 * counted[name], report.output
+    assert (sum(report.parts) + report.outside) * steps <= 1.01 * 1000 * counted["seconds"]
+
+
+def test_a_rank_that_comes_late_to_a_job_without_marks_stretches_no_count(path):
+    report, counted = run_seeded(path, "late_without_marks", 4)
+    assert_agrees_with_the_counters(report, counted, 1)
+    assert report.findings == ["A slow rank"] and "On rank 1" in report.prose, report.output
+    assert report.milliseconds("for rank 1 ") > 0.5 * report.parts[2]
+
+
 def test_a_stored_trace_of_version_1_opens():
     report = Report(STORED)
     assert report.findings == ["A slow rank"] and "On rank 1 (node1)" in report.prose
@@ -128,16 +156,18 @@ def job(times, ranks=3, steps=4, transfer=1, ordered=False, name="kernel", table
     events, now = heading(ranks, **keywords), 0
     for step in range(steps):
         owns = [times(rank, step) for rank in range(ranks)]
+        last = max(range(ranks), key=lambda rank: sum(owns[rank]))
         end = now + max(map(sum, owns)) + transfer
         for rank, (between, read, compute) in enumerate(owns):
             start, ready = now + between + read, now + between + read + compute
             moving = end - ready if ordered else transfer
             sizes = {"bytes": 10**6, "sent_bytes": 10**6}
             sizes["network_bytes"] = 10**6 * (keywords.get("hosts", 1) > 1)
+            operation = {"bytes": 10**6, "came_last": rank == last and not ordered, **(table or {})}
             blocked = {"blocked_us": 1000 * (end - ready), "transfer_us": 1000 * moving}
             events += [
                 event("input", rank, start - read, read),
-                event("operation", rank, ready, end - ready, name, bytes=10**6, **table or {}),
+                event("operation", rank, ready, end - ready, name, **operation),
                 event("stage", rank, ready, end - ready),
                 event("batch", rank, end - moving, moving, "", 3 + 2 * ordered, tensors=4, **sizes),
                 event("blocked", rank, ready, end - ready, transfer_us=1000 * moving),
@@ -186,7 +216,7 @@ def test_the_figures_are_those_of_the_steps_after_the_warm_up(path):
         (lambda r, s: (0, 50 * (r == 2), 10), {}, ["Slow input"], 50),
         (lambda r, s: (0, in_turn(r, s), 10), {"ranks": 6, "steps": 6}, ["Slow input"], 90),
         (lambda r, s: (0, 30, 10 + 60 * r), {"ranks": 2}, ["A slow rank", "Slow input"], 60),
-        (lambda r, s: (60 * (r == 0 and s > 0), 0, 10), {}, ["A slow rank"], 45),
+        (lambda r, s: (60 * (r == 0 and s > 0), 0, 10), {}, ["Time outside steps"], 45),
         (lambda r, s: (0, 0, 100 if r else 10), {}, ["A slow rank"], 30),
         (slow_rank_1, {"ordered": True}, ["A slow rank"], 61),
         (
@@ -228,6 +258,103 @@ def test_without_steps_on_every_rank_it_explains_the_whole_recording(path, marki
     assert "roundel.step()" in report.prose
 
 
+def test_a_rank_whose_last_events_are_lost_makes_no_other_look_slow(path):
+    events = [e for e in job(even, steps=8, transfer=10) if e.get("cat") not in ("step", "input")]
+    report = report_of(path, [e for e in events if e.get("pid") == 1 or e.get("ts", 0) < 40_000])
+    assert report.findings == ["Communication within a host"], report.output
+    assert "16 tensors in all" in report.prose and "for one is 120 ms early" in report.prose
+
+
+def test_gains_are_of_the_wall_time(path):
+    def times(rank, step):
+        return 3720 * (step % 6 == 5), 0, 10 + 30 * (step % 3 == rank)
+
+    report = report_of(path, job(times, steps=14))
+    assert report.findings == ["Time outside steps"] and report.outside == report.gain - 20 == 620
+    assert "12 steps of 41.0 ms, one every 661 ms" in report.prose
+    assert "spend 94% of the time outside steps" in report.prose
+
+    report = report_of(path, job(lambda r, s: (49, 40, 10), steps=12))
+    assert report.findings == ["Time outside steps", "Slow input"]
+    assert "at most 40.0 ms a step, or 1.7 times as fast" in report.prose
+
+
+def test_an_ending_that_outlasts_a_step_is_time_outside_steps(path):
+    def report_with_ending(length):
+        return report_of(path, job(even) + [event("span", r, 44, length) for r in range(3)])
+
+    assert report_with_ending(10).outside == 0
+    report = report_with_ending(400)
+    assert report.outside == 100 and report.findings == ["Time outside steps"]
+
+
+def test_the_waiting_is_charged_to_the_rank_that_ends_it(path):
+    late = {0: (2, 60), 1: (2, 60), 2: (0, 30), 3: (2, 60)}
+    report = report_of(path, job(lambda r, s: (0, 0, 10 + late[s][1] * (r == late[s][0]))))
+    assert report.parts[2] == 35 and report.milliseconds("for rank 2 ") == 30
+
+
+def test_causes_that_only_together_make_ranks_wait_a_fifth_are_named(path):
+    def times(rank, step):
+        return 0, 0, 60 + 17 * (rank == 4) + 15 * (rank == step % 6) + 15 * (rank == 4 > step)
+
+    report = report_of(path, job(times, ranks=6, steps=6))
+    assert report.shares["waiting for other ranks"] >= 20 and report.findings == ["A slow rank"]
+
+
+def test_no_seeded_trace_has_a_verdict_that_its_table_contradicts(path):
+    healthy = 0
+    for seed in range(150):
+        draw = random.Random(seed)
+        ranks = draw.choice([1, 2, 3, 6])
+        scales = [draw.choice([0, 5, 15, 30]) for _ in range(3)]
+        biases = [[draw.random() for _ in scales] for _ in range(ranks)]
+
+        def times(rank, step, draw=draw, scales=scales, biases=biases):
+            between, read, extra = (s * (b + draw.random()) for s, b in zip(scales, biases[rank]))
+            return between, read, 50 + extra
+
+        events = job(times, ranks, 12, draw.choice([1, 10, 25]), ordered=seed % 5 == 0)
+        report = report_of(path, events)
+        shares = report.shares
+        assert abs(sum(shares.values()) - 100) <= 2, report.output
+        if report.findings == ["Nothing stands out"]:
+            healthy += 1
+            assert report.number("Compute is {}%") == shares.pop("compute"), report.output
+            assert max(shares.values()) < 20, report.output
+        else:
+            assert report.gain <= 1.1 * (sum(report.parts) + report.outside) - 50, report.output
+    assert 10 < healthy < 140
+
+
+@pytest.mark.parametrize("steps", [4, 12])
+@pytest.mark.parametrize("start", [0, 5, 37], ids=["first step", "its middle", "between steps"])
+def test_a_broadcast_that_no_step_repeats_is_not_among_the_heaviest(path, steps, start):
+    events = job(lambda r, s: (10 * (s == 3), 0, 10), steps=steps)
+    events += [event("operation", r, start, 1, "weights", bytes=10**9) for r in range(3)]
+    report = report_of(path, events)
+    assert 'Heaviest "kernel": 1.00 MB, 100%' in report.prose and "weights" not in report.prose
+
+
+def test_what_comes_before_the_steps_is_a_note_and_no_figure(path):
+    events = job(lambda r, s: (956 * (s == 0), 0, 10))
+    events += [event("batch", r, 0, 900, tensors=7, bytes=10**9) for r in range(3)]
+    report = report_of(path, events)
+    assert "Starting took 956 ms, or 96% of the recording" in report.prose
+    assert "a rank had 7 tensors of 1.00 GB in all" in report.prose
+    assert "1.00 MB of tensors" in report.prose and "4 tensors a step" in report.prose
+
+
+def test_what_is_marked_twice_counts_once(path):
+    events = job(slow_rank_1, steps=12)
+    inner = [
+        each | {"ts": each["ts"] + 1, "dur": each["dur"] - 2}
+        for each in events
+        if each.get("cat") in ("step", "input")
+    ]
+    assert report_of(path, events + inner).output == report_of(path, events).output
+
+
 def test_it_admits_dropped_events_and_silent_ranks(path):
     events = [each for each in job(even) if each.get("pid") != 3]
     report = report_of(path, [*events, event("loss", 0, 9, 0, bytes=5000)])
@@ -255,6 +382,12 @@ def test_a_heavy_name_is_found_among_more_than_the_table_holds(path):
 
 # Files
 
+OTHER_MEMBERS = {
+    "name": "traceEvents",
+    "samples": [{"traceEvents": [{"name": "roundel_timeline"}]}],
+    "systemTraceEvents": '"]}\\' * 300_000,
+}
+
 
 @pytest.mark.parametrize(
     "reformat",
@@ -263,12 +396,66 @@ def test_a_heavy_name_is_found_among_more_than_the_table_holds(path):
         lambda text: json.dumps(json.loads(text), separators=(",", ":")),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", " " * 9973),
+        lambda text: f'{{"traceEvents": {text}}}',
+        lambda text: json.dumps(OTHER_MEMBERS | {"traceEvents": json.loads(text), "last": [{}]}),
     ],
-    ids=["indented", "one line", "from Windows", "longer than the window"],
+    ids=[
+        "indented",
+        "one line",
+        "from Windows",
+        "longer than the window",
+        "wrapped",
+        "wrapped among others",
+    ],
 )
 def test_the_layout_of_the_json_changes_nothing(path, reformat):
     path.write_bytes(reformat(STORED.read_text()).encode())
     assert Report(path).output == Report(STORED).output
+
+
+ORDERS = {
+    "by time": lambda events: sorted(events, key=lambda each: each.get("ts", 0)),
+    "by name": lambda events: sorted(events, key=lambda each: each["name"]),
+    "reversed": lambda events: events[::-1],
+    "shuffled": lambda events: random.Random(5).sample(events, len(events)),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_order_of_the_events_changes_nothing(path, order):
+    pages = path.with_name("stored.html"), path.with_name("reordered.html")
+    events = ORDERS[order](json.loads(STORED.read_text()))
+    assert (
+        Report(STORED, "--html", pages[0]).output
+        == report_of(path, events, "--html", pages[1]).output
+    )
+    assert pages[0].read_text() == pages[1].read_text()
+
+
+def test_a_trace_that_is_too_large_to_sort_in_memory_is_sorted_in_a_file(path, tmp_path):
+    path.write_text(json.dumps(ORDERS["shuffled"](job(slow_rank_1, steps=5000, transfer=10))))
+    report = Report(path, TMPDIR=tmp_path)
+    assert report.parts == [10, 40, 40, 10] and report.outside == 0
+    assert "4998 steps of 100 ms" in report.prose and os.listdir(tmp_path) == [path.name]
+
+    result = run(ROUNDEL, "report", path, TMPDIR=tmp_path / "missing")
+    assert result.returncode == 1 and re.search("missing.*TMPDIR.*No such file", result.stderr)
+
+
+def test_a_gzipped_trace_is_read_whatever_its_name(path):
+    packed = gzip.compress(STORED.read_bytes())
+    path.write_bytes(packed)
+    assert Report(path).output == Report(STORED).output
+    path.write_bytes(packed[:-200])
+    assert "cut short" in Report(path).prose
+    # These four bytes are the checksum.
+    path.write_bytes(packed[:-8] + bytes(4) + packed[-4:])
+    assert "cannot be gunzipped" in refusal(path)
+
+
+def test_a_trace_may_come_through_a_pipe():
+    script = 'cat "$1" | "$0" report /dev/stdin'
+    assert succeed("/bin/sh", "-c", script, ROUNDEL, STORED) == Report(STORED).output
 
 
 def test_a_file_that_is_cut_off_anywhere_is_read_up_to_there(path):
@@ -299,9 +486,11 @@ BAD_FILES = {
     "negative": (with_event(dur=-1), "impossible dur"),
     "huge": (with_event(ts=1e300), "impossible ts"),
     "overflowing": (with_event(ts=10**30), "impossible number"),
-    "no number": (with_event(args={"blocked_us": "long"}), "impossible blocked_us"),
+    "no number": (with_event(args={"bytes": "many"}), "impossible bytes"),
     "not a number": (with_event(dur=float("nan")), "not valid JSON"),
     "endless event": (with_event(name="x" * 2**21), "is damaged near byte"),
+    "two headings": (json.dumps(job(even) * 2), "a second trace begins"),
+    "no array": ('{"other": {"traceEvents": [{}]}}', "is not a Roundel trace"),
     "two traces": (with_event() * 2, f"is damaged near byte {len(with_event())}"),
 }
 
@@ -325,12 +514,9 @@ def test_steps_of_no_length_and_contradictory_figures_stay_finite(path):
     lies = {"blocked_us": 1e15, "transfer_us": 1e15, "input_us": 1e15}
     for length in 0, 1:
         events = heading() + [event("step", r, s, length, **lies) for r in (0, 1) for s in (1, 2)]
-        assert report_of(path, events, "--html", path.with_suffix(".html")).parts == [
-            0,
-            0,
-            0,
-            length,
-        ]
+        events += [event("blocked", r, s, length, **lies) for r in (0, 1) for s in (1, 2, 2)]
+        report = report_of(path, events, "--html", path.with_suffix(".html"))
+        assert report.parts == [0, 0, 0, length]
         assert not re.search(r"\b(nan|inf)\b", path.with_suffix(".html").read_text())
 
 
@@ -358,7 +544,7 @@ def test_a_gigabyte_with_millions_of_names_takes_little_memory(path, tmp_path):
         return "".join(json.dumps(each, separators=(",", ":")) + ",\n" for each in events)
 
     step = lines(job(slow_rank_1, steps=1)[4:])
-    unique = lines([event("operation", 0, 0, 1, "@", bytes=8), *[event("stage", 0, 0, 1)] * 3])
+    unique = lines([event("operation", 0, 15, 1, "@", bytes=8), *[event("stage", 0, 0, 1)] * 3])
     count = 0
     try:
         with path.open("w") as file:
@@ -438,7 +624,7 @@ def test_chromium_draws_the_bars_to_scale(path, tmp_path):
     assert_only_text(load("page.html"))
     (tmp_path / "measure.html").write_text(MEASURE)
     widths, colours = zip(*json.loads("".join(load("measure.html").texts)))
-    whole = sum(widths[:4])
-    assert whole > 300 and len(set(colours)) == 4
-    expected = [10, 20, 60, 90, 10, 80, 0, 90, 10, 20, 60, 90]
+    whole = sum(widths[:5])
+    assert whole > 300 and len(set(colours)) == 5
+    expected = [10, 20, 60, 90, 0, 10, 80, 0, 90, 0, 10, 20, 60, 90, 0]
     assert [180 * each / whole for each in widths] == pytest.approx(expected, abs=0.5)

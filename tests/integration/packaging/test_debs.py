@@ -35,9 +35,9 @@ def files(package):
     return re.findall(r"(?m)^[-l].*? \.(/\S+)", succeed("dpkg-deb", "--contents", package))
 
 
-def test_the_main_package_depends_on_four_libraries_only(packages):
+def test_the_main_package_depends_on_five_libraries_only(packages):
     names = {re.match("[a-z]+", name)[0] for name in dependencies(packages["roundel"])}
-    assert names == {"libc", "libjansson", "libsodium", "libuv"}
+    assert names == {"libc", "libjansson", "libsodium", "libuv", "zlib"}
 
 
 def test_the_mpi_module_is_a_package_that_brings_mpi(packages):

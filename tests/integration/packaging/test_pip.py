@@ -108,7 +108,7 @@ def test_the_source_distribution_has_the_sources_and_nothing_that_was_built(sdis
 def test_pip_shows_what_to_install(programs, sdist, tmp_path):
     result = run(programs / "pip", "install", sdist, timeout=SLOW, PKG_CONFIG_LIBDIR=tmp_path)
     assert result.returncode != 0
-    assert "apt-get install libuv1-dev libsodium-dev libjansson-dev\n" in result.stderr
+    assert "apt-get install libuv1-dev libsodium-dev libjansson-dev zlib1g-dev\n" in result.stderr
 
 
 def test_the_wheel_carries_three_libraries_and_their_licences(wheel):

@@ -9,7 +9,7 @@ from installs import SLOW
 
 pytestmark = pytest.mark.unsanitized
 
-ALL_THREE = "libuv1-dev libsodium-dev libjansson-dev"
+ALL_LIBRARIES = "libuv1-dev libsodium-dev libjansson-dev zlib1g-dev"
 ARM = SOURCE / "build" / "aarch64" / "bin"
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
@@ -26,9 +26,10 @@ def test_one_error_names_every_library_that_is_missing_or_too_old(tmp_path):
         (tmp_path / f"{name}.pc").write_text(f"Name: {name}\nDescription: -\nVersion: {version}\n")
 
     only_here = {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": ""}
-    assert advice(tmp_path / "build", **only_here) == ALL_THREE
+    assert advice(tmp_path / "build", **only_here) == ALL_LIBRARIES
     describe("libuv", "1.39")
     describe("libsodium", "1.0")
+    describe("zlib", "1.2")
     assert advice(tmp_path / "build", **only_here) == "libuv1-dev libjansson-dev"
 
 
@@ -36,7 +37,7 @@ def test_one_error_names_every_tool_that_is_missing(tmp_path):
     nowhere = tmp_path / "nowhere"
     options = [f"-D{name}_EXECUTABLE={nowhere}" for name in ("PKG_CONFIG", "Python")]
     packages = advice(tmp_path, "-DROUNDEL_BUILD_PYTHON=ON", *options, CXX=nowhere)
-    assert packages == f"pkg-config {ALL_THREE} python3-dev g++"
+    assert packages == f"pkg-config {ALL_LIBRARIES} python3-dev g++"
 
 
 @pytest.mark.full
