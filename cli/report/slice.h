@@ -47,6 +47,7 @@ typedef struct slice {
     int rank;
     uint8_t kind;
     bool is_ordered;
+    bool is_inferred;
 } slice;
 
 static inline double slice_end(const slice *self)

@@ -129,6 +129,10 @@ static void find_caveats(summary *self)
         note_what_steps_leave_out(self);
     else
         note_the_lack_of_steps(self);
+    if (totals->inferred_input > totals->marked_input / 2 &&
+        of[INPUT] > notable_share * wall_time(&profile->mean))
+        add_caveat(self, "Input is the time before a forward call, which may have other work too. "
+                         "roundel.timed_input() marks the waits alone.");
     if (of[ORDERED_TIME] > of[BATCH_TIME] / 2)
         add_caveat(self, "The operations are ordered, so their waiting shows as communication.");
     if (profile->count < totals->rank_count)

@@ -6,7 +6,7 @@
 
 enum {
     FACT_COUNT = 3,
-    MAX_CAVEATS = 6
+    MAX_CAVEATS = 7
 };
 
 typedef struct fact {

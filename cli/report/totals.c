@@ -208,6 +208,17 @@ static void begin_step(sweep *self, const slice *step)
     at->step_end = fmax(at->step_end, slice_end(step));
 }
 
+static void begin_input(sweep *self, const slice *input)
+{
+    rank_sweep *at = &self->ranks[input->rank];
+
+    at->input_end = fmax(at->input_end, slice_end(input));
+    if (!step_counts(self, input->rank))
+        return;
+    self->totals->marked_input += input->length;
+    self->totals->inferred_input += input->is_inferred ? input->length : 0;
+}
+
 static void begin_blocked(sweep *self, const slice *blocked)
 {
     rank_sweep *at = &self->ranks[blocked->rank];
@@ -295,13 +306,12 @@ static void add_operation(sweep *self, const slice *operation)
 static void sweep_slice(const slice *each, void *user)
 {
     sweep *self = user;
-    rank_sweep *at = &self->ranks[each->rank];
 
     advance(self, each->rank, each->start);
     if (each->kind == SLICE_STEP && self->totals->has_steps)
         begin_step(self, each);
     else if (each->kind == SLICE_INPUT)
-        at->input_end = fmax(at->input_end, slice_end(each));
+        begin_input(self, each);
     else if (each->kind == SLICE_BLOCKED)
         begin_blocked(self, each);
     else if (each->kind == SLICE_OPERATION)

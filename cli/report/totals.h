@@ -99,6 +99,9 @@ typedef struct totals {
     /* What all ranks' batches carried that no counted step has. */
     double other_tensors;
     double other_bytes;
+    /* The input slices' lengths in counted steps, and the part that was not seen to be a wait. */
+    double marked_input;
+    double inferred_input;
     double lost_bytes;
     bool has_losses;
     bool is_cut_short;

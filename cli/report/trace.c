@@ -159,6 +159,8 @@ static roundel_status read_slice(trace_reader *self, const json_t *event, slice_
         found.is_ordered = number_in(self, event, "tid") == ORDERED_TRACK;
     } else if (kind == SLICE_BLOCKED) {
         found.blocked.transfer = number_in(self, details, "transfer_us");
+    } else if (kind == SLICE_INPUT) {
+        found.is_inferred = strcmp(string_in(event, "name"), "inferred input") == 0;
     }
     return keep(self, event, &found);
 }

@@ -10,6 +10,8 @@ from .. import _core
 from .place import is_initialized
 
 OTHER, STEP, INPUT = range(3)
+# The name of an INPUT span that is only presumed to be a wait for data. The report says so.
+INFERRED_INPUT = "inferred input"
 
 # Those of torch.distributed. In a program without init(), the oldest is the job.
 own_groups: list[_core.Group] = []
@@ -47,6 +49,17 @@ def is_recording() -> bool:
     return _core.is_recording(_subject())
 
 
+class _OwnMarks:
+    """The spans of `with` statements, by their kind. Marks that are inferred give way to them."""
+
+    def __init__(self) -> None:
+        self.is_open = [False] * 3
+        self.ended = [0] * 3
+
+
+own_marks = _OwnMarks()
+
+
 class Span(contextlib.ContextDecorator):
     """One that is begun and never ended leaves no mark."""
 
@@ -56,11 +69,20 @@ class Span(contextlib.ContextDecorator):
     def _recreate_cm(self) -> Span:
         return Span(self._kind, self._name)
 
-    def __enter__(self) -> None:
+    def begin(self) -> None:
         self._begun = _core.begin_span(_subject(), self._kind, self._name)
 
-    def __exit__(self, *exception: object) -> None:
+    def end(self) -> None:
         _core.end_span(_subject(), self._kind, self._name, self._begun)
+
+    def __enter__(self) -> None:
+        own_marks.is_open[self._kind] = True
+        self.begin()
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+        own_marks.is_open[self._kind] = False
+        own_marks.ended[self._kind] += 1
 
 
 def span(name: str) -> Span:

@@ -20,10 +20,14 @@ def _require(path: str, owner: Any = torch) -> Any:
 BatchNorm = _require("nn.modules.batchnorm._BatchNorm")
 # Before 2.3 it is only for CUDA.
 GradScaler = torch.amp.GradScaler if torch.__version__ >= "2.3" else torch.cuda.amp.GradScaler
+LoaderIterator = _require("utils.data.dataloader._BaseDataLoaderIter")
 EXTRA_STATE_KEY: str = _require("nn.modules.module._EXTRA_STATE_KEY_SUFFIX")
 
 # Unlike torch.compiler.disable(), it imports the compiler only when the function is called.
 uncompiled: Callable[[F], F] = _require("_disable_dynamo")
+is_compiling: Callable[[], bool] = (
+    torch.compiler.is_compiling if torch.__version__ >= "2.3" else _require("_utils.is_compiling")
+)
 
 # It counts the changes in place, except for those that go through `.data`.
 version_of: Callable[[Any], int] = operator.attrgetter("_version")
@@ -41,6 +45,20 @@ at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
 
 if torch.distributed.is_available():
     default_store = _require("distributed.distributed_c10d._get_default_store")
+
+
+def is_in_backward() -> bool:
+    return current_pass() != -1
+
+
+def compiled_module_class() -> Any:
+    """What torch.compile() makes of a module. This imports the compiler, as any optimizer has."""
+    return _require("_dynamo.eval_frame.OptimizedModule")
+
+
+def has_compiled() -> bool:
+    """Whether torch.compile() has traced anything in this process."""
+    return bool(_require("_dynamo.convert_frame.FRAME_COUNTER"))
 
 
 def count_gradient_hooks(parameter: Any) -> int:

@@ -22,6 +22,7 @@ from ._compat import copy_step_marks
 from ._compression import Compression
 from ._distribution import Distribution, parameters_of
 from ._reducer import Policy
+from ._timeline import after_optimizer_step
 
 # The attribute of a plain optimizer that was made from a distributed one.
 WAS_DISTRIBUTED = "_roundel_was_distributed"
@@ -128,7 +129,9 @@ def _class_for(optimizer: Any) -> type:
             inner = counted or functools.partial(own.step, self)
             return inner(**options) if closure is None else inner(closure, **options)
 
-        return self._roundel.step(self, own_step, closure)
+        loss = self._roundel.step(self, own_step, closure)
+        after_optimizer_step(self)
+        return loss
 
     copy_step_marks(step, own.step, counted or own.step)
     return type(own.__name__, (Distributed, own), {"step": step})

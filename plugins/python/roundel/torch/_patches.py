@@ -1,15 +1,19 @@
-"""The changes to PyTorch itself. They leave alone any optimizer that was never distributed."""
+"""The changes to PyTorch itself. An optimizer that was never distributed works as before."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from .._runtime.place import is_initialized, size
 from ._compat import GradScaler
 from ._optimizer import WAS_DISTRIBUTED, Distributed
+from ._timeline import after_optimizer_step
 
 
 def _refuse_plain_copy(optimizer: Any, *_: object) -> None:
@@ -21,6 +25,12 @@ def _refuse_plain_copy(optimizer: Any, *_: object) -> None:
             "train its own model. Give it to DistributedOptimizer() again, or make a new optimizer "
             "and load its state_dict() to train on this rank alone"
         )
+
+
+def _mark_step(optimizer: Any, *_: object) -> None:
+    """A distributed optimizer says so itself, because with Adasum its step goes on after this."""
+    if not isinstance(optimizer, Distributed):
+        after_optimizer_step(optimizer)
 
 
 def _reducing_first(method: Any) -> Any:
@@ -47,5 +57,6 @@ def _reducing_first(method: Any) -> Any:
 
 def install() -> None:
     register_optimizer_step_pre_hook(_refuse_plain_copy)
+    register_optimizer_step_post_hook(_mark_step)
     GradScaler.unscale_ = _reducing_first(GradScaler.unscale_)
     GradScaler.step = _reducing_first(GradScaler.step)

@@ -16,6 +16,7 @@ import torch.distributed as dist
 from ..._core import MismatchError, RoundelError
 from .. import _launch_order
 from .._cuda import record_use, using
+from .._timeline import after_overlap
 
 # Earlier, C++ does not keep alive the Python side of an object that it is given.
 _NEEDS_KEEPING = torch.__version__ < "2.7"
@@ -163,7 +164,7 @@ class Work(dist.Work):  # type: ignore[misc]
             devices = [] if self.device is None else [torch.device("cuda", self.device)]
             ready = torch.futures.Future(devices=devices)
             self._future = ready.then(lambda _: self.result())
-            self._executor.submit(lambda: self._deliver(ready))
+            self._executor.submit(after_overlap(self.is_launched, lambda: self._deliver(ready)))
         return self._future
 
     def _deliver(self, ready: Any) -> None:
