@@ -218,6 +218,19 @@ def compiled():
     assert len(graphs) == 2
 
 
+def queued_kernels():
+    """For the double of CUDA. Each step leaves work on the stream, and the loop waits for it."""
+    import cpu_kernels  # noqa: F401
+    from gpu_streams import delay, own_device
+
+    torch.cuda.set_device(own_device())
+    model = network().cuda()
+    optimizer = distributed(model)
+    optimizer.register_step_post_hook(lambda *_: delay(DELAY))
+    rows = (each.cuda() for each in batches(delay=0))
+    train(model, [optimizer], rows, after_step=torch.cuda.synchronize)
+
+
 def hugging_face():
     import transformers
 

@@ -5,8 +5,9 @@ import signal
 import pytest
 from devices import needs_the_build, python_with_gpu_framework, visible_gpus
 from harness import BUILD
-from pythons import SUITES, VARIABLES, python_with, run_suites
+from pythons import SUITES, VARIABLES, launch, python_with, run_suites
 from ranks import Job
+from reports import Report
 
 pytestmark = pytest.mark.unsanitized
 
@@ -29,6 +30,14 @@ def on_the_double(devices=4):
 @pytest.mark.parametrize("devices", [4, 1], ids=["a device each", "one for all"])
 def test_the_suites_on_the_double(devices):
     run_suites(on_the_double(devices), "torch_cuda")
+
+
+@pytest.mark.gpu_double
+@needs_the_build
+def test_kernels_that_are_queued_at_a_steps_end_are_its_compute(tmp_path):
+    launch(3, *on_the_double(), SUITES / "torch_timeline_jobs.py", tmp_path, "queued_kernels")
+    report = Report(tmp_path / "queued_kernels.json")
+    assert report.parts[1] >= 49 and "Slow input" not in report.findings, report.output
 
 
 @pytest.mark.gpu
