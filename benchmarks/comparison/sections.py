@@ -157,6 +157,23 @@ def drift(have: Libraries) -> Iterator[Race]:
     yield Race("Keras, XLA", in_xla, runners("newest", "tensorflow", 3))
 
 
+def one_line(have: Libraries) -> Iterator[Race]:
+    """An epoch of `fit`"""
+    job = have.in_python("newest", "keras", "roundel")
+    ways = {"`distribute`": works.IN_ONE_LINE, "By hand": works.BY_HAND}
+    tiny = Work(works.FIT_TINY, counts=(32,))
+    for name, work, how in [
+        ("autoencoder", Work(works.FIT, counts=(64,)), works.QUIETLY),
+        ("tiny", tiny, works.QUIETLY),
+        ("tiny, progress bar", tiny, works.WITH_PROGRESS_BAR),
+        ("tiny, a callback reads each batch's logs", tiny, works.WITH_CALLBACK),
+        ("tiny, `tf.data`", tiny, works.ON_A_DATASET),
+        ("tiny, `steps_per_execution=16`", tiny, works.IN_EXECUTIONS),
+    ]:
+        runners = [Runner(k, with_variants(job, {way + how: ""})) for k, way in ways.items()]
+        yield Race(name, work, runners)
+
+
 def idle(have: Libraries) -> Iterator[Race]:
     """Arithmetic on both cores"""
     runners = [Runner("Beside Roundel", have.roundel()), Runner("Alone", have.floor("shm")[:1])]
@@ -198,6 +215,7 @@ ON_ONE_HOST = [
     pytorch,
     tensorflow,
     drift,
+    one_line,
     idle,
     timeline,
 ]

@@ -8,6 +8,12 @@ from typing import NamedTuple
 ALLREDUCE, BROADCAST, ALLGATHER, REDUCE_SCATTER, ALLTOALL, COMPUTE, TRAIN, TRAIN_CONVNET = range(8)
 # A step of the autoencoder, whose variants are those of its drift check.
 CHECKED_STEP, CHECKED_STEP_IN_XLA = 8, 9
+# A fit() of the autoencoder, or of a model whose step is mostly overhead. The variants are ways
+# to distribute it, and the one count is a rank's batch.
+FIT, FIT_TINY = 10, 11
+BY_HAND, IN_ONE_LINE = range(2)
+# One of these is added to the variant.
+QUIETLY, WITH_PROGRESS_BAR, WITH_CALLBACK, ON_A_DATASET, IN_EXECUTIONS = range(0, 10, 2)
 WITH_CHECK, CHECK_ALONE, WITHOUT_CHECK = range(3)
 FLOAT32, FLOAT16, BFLOAT16 = range(3)
 

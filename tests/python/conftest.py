@@ -33,9 +33,10 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def in_step():
+def in_step(request):
     roundel.init()
-    assert roundel.size() >= 3, "two ranks would hide mistakes of order"
+    fewest = 2 if request.node.get_closest_marker("two_ranks") else 3
+    assert roundel.size() >= fewest, "two ranks would hide mistakes of order"
     yield
     roundel.barrier(name="end of the test")
 

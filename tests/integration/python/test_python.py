@@ -59,6 +59,16 @@ def test_tf_keras(markers):
     run_suites([python_with("newest")], markers, TF_USE_LEGACY_KERAS=1)
 
 
+@pytest.mark.full
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "environment, backend", [("newest", "tensorflow"), ("torch-newest", "torch")]
+)
+def test_keras_on_two_ranks(environment, backend):
+    markers = f"keras_on_{backend} and two_ranks"
+    run_suites([python_with(environment)], markers, 2, KERAS_BACKEND=backend)
+
+
 def example(name, *arguments):
     return launch(3, python_with("newest"), EXAMPLES / name, *arguments)
 

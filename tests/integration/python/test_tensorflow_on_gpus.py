@@ -107,3 +107,33 @@ def test_the_cuda_build_goes_wrong_without_its_ordering(dropped, which, count):
 def test_on_real_gpus():
     python = python_with_gpu_framework("tensorflow")
     assert "passed" in run_on_ranks(python, KERNELS, **visible_gpus())
+
+
+PINNING = """import roundel.keras, tensorflow as tf, sys
+gpus = tf.config.list_physical_devices("GPU")
+exec(sys.argv[1])
+assert len(tf.config.list_logical_devices("GPU")) == 1
+[own] = tf.config.get_visible_devices("GPU")
+roundel.init()
+print(roundel.allgather_object((gpus.index(own), tf.config.experimental.get_memory_growth(own))))
+"""
+
+
+@on_the_double
+@pytest.mark.parametrize(
+    "choice, expected",
+    [
+        ("", [(0, True), (1, True), (2, True)]),
+        ("tf.config.set_visible_devices(gpus[3], 'GPU')", [(3, None)] * 3),
+    ],
+    ids=["by_local_rank", "by_the_program"],
+)
+def test_each_rank_gets_a_gpu_before_init_unless_the_program_has_chosen(choice, expected):
+    variables = {
+        "LD_LIBRARY_PATH": BUILD / "double" / "tensorflow_cuda",
+        "DOUBLE_FRAMEWORK": 1,
+        "DOUBLE_DEVICES": 4,
+        "CUDA_VISIBLE_DEVICES": "0,1,2,3",
+    }
+    output = launch(3, python_with("tensorflow-cuda"), "-c", PINNING, choice, **variables)
+    assert str(expected) in output

@@ -54,3 +54,16 @@ def test_what_a_failed_collective_left_is_neither_saved_nor_committed(way):
         *survivors, victim = job.start_all()
         victim.finish(-signal.SIGKILL)
         assert [each.finish() for each in survivors] == ["done"] * 2
+
+
+@pytest.mark.gpu_double
+@needs_the_build
+def test_for_keras_each_rank_gets_a_gpu_before_init():
+    code = """import roundel, torch
+from roundel.torch._gpus import pin_when_cuda_starts, require_own_gpu
+pin_when_cuda_starts()
+device = torch.empty(1, device="cuda").device.index
+roundel.init()
+require_own_gpu()
+print(roundel.allgather_object(device))"""
+    assert "[0, 1, 2]" in launch(3, *on_the_double(), "-c", code)

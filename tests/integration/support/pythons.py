@@ -53,11 +53,13 @@ def launch(size, *command, cwd=None, **variables):
     return "\n".join(re.findall(r"(?m)^\[0\] (.*)", result.stdout))
 
 
-def run_suites(python, markers, **variables):
-    """Runs the tests of tests/python that the expression selects, on three ranks."""
+def run_suites(python, markers, size=3, **variables):
+    """Runs the tests of tests/python that the expression selects as one job."""
     # A rank that stops at its first failure ends the job, so the others do not wait for it.
     flags = ["-q", "-x", "-rs", "-p", "no:cacheprovider", "--disable-warnings"]
-    output = launch(3, *python, "-m", "pytest", *flags, "-m", markers, ".", cwd=SUITES, **variables)
+    output = launch(
+        size, *python, "-m", "pytest", *flags, "-m", markers, ".", cwd=SUITES, **variables
+    )
     assert re.search(r"\d+ passed", output), output
     for line in re.findall(r"SKIPPED.*", output):
         warnings.warn(line, stacklevel=1)

@@ -45,6 +45,10 @@ def is_syncing() -> bool:
     return _phase is _Phase.SYNCING
 
 
+def is_running() -> bool:
+    return _phase is not _Phase.OUTSIDE
+
+
 def confirm_saved_state() -> None:
     """It may make this rank the next root, so it counts only once the ranks have one state."""
     if _phase is _Phase.TRAINING and _core.commit(_has_notice):

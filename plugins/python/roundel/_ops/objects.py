@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.place import rank
+from .._runtime.place import rank, size
 from .._runtime.process_sets import ProcessSet, global_process_set
-from .collectives import allgather, broadcast
+from .collectives import allgather, alltoall, broadcast
 
 # Whether what is being unpickled has come from another rank.
 is_receiving = contextvars.ContextVar("is_receiving", default=False)
@@ -60,8 +60,8 @@ def broadcast_object(
     If it cannot be pickled, all raise pickle.PicklingError.
     """
     data, error = _pickled(obj if rank() == root_rank else None)
-    size = int(broadcast(np.int64(data.size), root_rank, name=name, process_set=process_set))
-    data = data if rank() == root_rank else np.empty(size, np.uint8)
+    length = int(broadcast(np.int64(data.size), root_rank, name=name, process_set=process_set))
+    data = data if rank() == root_rank else np.empty(length, np.uint8)
     return _unpickled(broadcast(data, root_rank, name=name, process_set=process_set), error)[0]
 
 
@@ -74,3 +74,12 @@ def allgather_object(
     """
     data, error = _pickled(obj)
     return _unpickled(allgather(data, name=name, process_set=process_set), error)
+
+
+def alltoall_objects(objects: list[Any] | None, name: str) -> list[Any]:
+    """A rank gives one object for each rank, or None. It gets those for it, in rank order."""
+    pickles = [_pickled(each) for each in objects or ()]
+    splits = [data.size for data, _ in pickles] or [0] * size()
+    own = np.concatenate([np.empty(0, np.uint8), *(data for data, _ in pickles)])
+    errors = [error for _, error in pickles if error is not None]
+    return _unpickled(alltoall(own, splits, name=name)[0], errors[0] if errors else None)

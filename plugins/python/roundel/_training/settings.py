@@ -9,7 +9,7 @@ from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from .._ops.operations import Average, reduction_code
-from .._runtime.process_sets import ProcessSet
+from .._runtime.process_sets import ProcessSet, global_process_set
 from .groups import choose_groups
 
 # Every variable that the program has said each rank keeps for itself, by its identity.
@@ -63,6 +63,11 @@ class Settings:
     def __post_init__(self, num_groups: int) -> None:
         check_reduction(self.op, self.gradient_predivide_factor)
         self.groups = choose_groups(num_groups, self.groups, 5)
+
+    @classmethod
+    def plain(cls, compression: Any) -> Any:
+        """The average over all ranks, with no option. `compression` is the framework's none."""
+        return cls("", "", compression, False, Average, 1.0, 0, None, global_process_set)
 
     @staticmethod
     def identity_of(variable: Any) -> int:

@@ -7,6 +7,7 @@ roundel.tensorflow or roundel.torch, whichever Keras runs on.
 from .. import _common, _exports
 from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
+from .._training.inputs import sharded
 from . import _patches, callbacks, elastic
 from ._api import (
     DistributedOptimizer,
@@ -25,6 +26,7 @@ from ._backend import (
     broadcast_variables,
     shard,
 )
+from ._distribute import distribute
 
 __all__ = [
     "Compression",
@@ -40,10 +42,12 @@ __all__ = [
     "broadcast_object",
     "broadcast_variables",
     "callbacks",
+    "distribute",
     "elastic",
     "load_model",
     "reducescatter",
     "shard",
+    "sharded",
 ]
 __all__ += _common.__all__
 _exports.set_public_module(__name__)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._core import MismatchError
+from .._ops.operations import Sum
 from .._runtime.place import place
 from .._runtime.process_sets import count_joins
 from .._training.agreement import disagreements, gather, spell_ranks
@@ -25,6 +26,8 @@ from ._backend import (
     is_eager_outside,
     name_of,
     outside_graph,
+    replica_strategy,
+    weigh,
 )
 
 
@@ -131,6 +134,20 @@ class Distribution:
         finally:
             self._is_stepping = was_stepping
 
+    @contextlib.contextmanager
+    def _adding_up(self) -> Iterator[None]:
+        """Under tf.distribute, each replica's loss is already divided by the global batch."""
+        earlier, self.reducer.op = self.reducer.op, Sum
+        try:
+            yield
+        finally:
+            self.reducer.op = earlier
+
+    def reduce(self, gradients: list[Any], variables: list[Any], places: Any) -> list[Any]:
+        """For gradients that are to come to step() later, which then leaves them as they are."""
+        own = weigh(gradients, variables)
+        return self.reducer(own, variables, None, places, self._keeps_repeats)
+
     def step(
         self,
         optimizer: Any,
@@ -139,6 +156,9 @@ class Distribution:
         update: Callable[[list[Any]], Any],
         is_stateless: bool = False,
     ) -> Any:
+        if (strategy := replica_strategy()) is not None:
+            with strategy.extended.alone(), self._adding_up():
+                return self.step(optimizer, gradients, variables, update, is_stateless)
         if self._is_stepping:
             with self.unreduced():
                 return update(gradients)
@@ -146,6 +166,7 @@ class Distribution:
             raise ValueError("roundel: stateless_apply() cannot keep backward_passes_per_step")
         if not is_stateless:
             self._start_alike(optimizer, variables)
+        gradients = weigh(gradients, variables)
 
         def reduce_and_update(own: list[Any]) -> Any:
             places = None if is_stateless else compat.places_in(optimizer, variables)

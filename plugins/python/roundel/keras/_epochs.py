@@ -11,6 +11,7 @@ from .._runtime import rewind
 from .._runtime.profiling import counters
 from ._backend import to_numpy
 from ._compat import Callback, pass_counter
+from ._distribute import job_of
 from ._metrics import Snapshot, merge_logs, take_snapshot
 from ._state import optimizers_of, process_set_of, share_state
 
@@ -80,7 +81,8 @@ class EpochCallback(Callback):
     """The base of the callbacks that talk to other ranks. The first in the list does this work."""
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if process_set_of(self.model).included():
+        # The job of a distributed model keeps its ranks together by itself.
+        if job_of(self.model) is None and process_set_of(self.model).included():
             _epochs[id(self.model)] = _Epoch(counters()["operations"])
 
     def on_test_begin(self, logs: Any = None) -> None:

@@ -31,7 +31,7 @@ from ._state import (
 Method = Callable[..., Any]
 
 
-def _listed(callbacks: Any) -> list[Any]:
+def listed(callbacks: Any) -> list[Any]:
     """They may come as a CallbackList."""
     return list(
         callbacks.callbacks if hasattr(callbacks, "callbacks") else flatten(callbacks or [])
@@ -143,9 +143,9 @@ class _LastAtEachBatch(_Last):
         self._agree_to_stop()
 
 
-def _surround(bound: inspect.BoundArguments, before: list[Any], after: list[Any]) -> None:
+def surround(bound: inspect.BoundArguments, before: list[Any], after: list[Any]) -> None:
     model, given = bound.args[0], bound.arguments.get("callbacks")
-    callbacks = [*before, *_listed(given), *after]
+    callbacks = [*before, *listed(given), *after]
     kind = compat.package_of(model).callbacks.CallbackList
     if isinstance(given, kind):
         # A CallbackList decides which hooks to call when it is made.
@@ -156,12 +156,12 @@ def _surround(bound: inspect.BoundArguments, before: list[Any], after: list[Any]
 
 
 def is_together(model: Any, callbacks: Any) -> bool:
-    has_ours = any(isinstance(each, EpochCallback) for each in _listed(callbacks))
+    has_ours = any(isinstance(each, EpochCallback) for each in listed(callbacks))
     return bool(has_ours or trains_distributed(model)) and bool(process_set_of(model).included())
 
 
 def fit_together(fit: Method, bound: inspect.BoundArguments) -> Any:
-    model, callbacks = bound.args[0], _listed(bound.arguments.get("callbacks"))
+    model, callbacks = bound.args[0], listed(bound.arguments.get("callbacks"))
     roots = [
         each.root_rank for each in callbacks if isinstance(each, BroadcastGlobalVariablesCallback)
     ]
@@ -183,7 +183,7 @@ def fit_together(fit: Method, bound: inspect.BoundArguments) -> Any:
         else []
     )
 
-    _surround(bound, [first], [*late, last])
+    surround(bound, [first], [*late, last])
     try:
         with building(model):
             return fit(*bound.args, **bound.kwargs)
@@ -206,14 +206,14 @@ class _Merging(compat.Callback):
 def evaluate_together(evaluate: Method, bound: inspect.BoundArguments) -> Any:
     """One rank often evaluates alone, so it takes a MetricAverageCallback to make this a
     collective. Within fit(), the end of the epoch does the merging."""
-    model, callbacks = bound.args[0], _listed(bound.arguments.get("callbacks"))
+    model, callbacks = bound.args[0], listed(bound.arguments.get("callbacks"))
     is_asked = any(isinstance(each, MetricAverageCallback) for each in callbacks)
     is_in_fit = any(isinstance(each, _First) for each in callbacks)
     if not is_asked or is_in_fit or not process_set_of(model).included():
         return evaluate(*bound.args, **bound.kwargs)
 
     merging = _Merging()
-    _surround(bound, [merging], [])
+    surround(bound, [merging], [])
     evaluate(*bound.args, **bound.kwargs)
     if bound.arguments.get("return_dict"):
         return merging.logs

@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
     results: Logs
 
 
-def _variables_of(model: Any) -> list[Any]:
+def variables_of(model: Any) -> list[Any]:
     return [each for metric in model.metrics for each in metric.variables]
 
 
@@ -37,7 +37,11 @@ def take_snapshot(model: Any) -> Snapshot:
         results = _numbers_in(model.get_metrics_result())
     except ValueError:
         return Snapshot([], {})
-    return Snapshot([to_numpy(each).copy() for each in _variables_of(model)], results)
+    return Snapshot([to_numpy(each).copy() for each in variables_of(model)], results)
+
+
+def is_added_up(variable: Any) -> bool:
+    return not str(variable.aggregation).lower().endswith(("only_first_replica", "mean"))
 
 
 def _merge(variable: Any, values: list[Any]) -> Any:
@@ -62,31 +66,44 @@ def _own_metrics(model: Any) -> list[Any]:
     return [each for each in found if _defined_by_program(each, "update_state")]
 
 
+def _has_merge_state(metric: Any) -> bool:
+    return _defined_by_program(metric, "merge_state") is not None
+
+
+def _keeps_extreme(metric: Any) -> bool:
+    names = set(_defined_by_program(metric, "update_state").__code__.co_names)
+    return "assign" in names and "assign_add" not in names and bool(names & {"maximum", "minimum"})
+
+
 def _merge_own(metric: Any, shares: list[list[Any]]) -> None:
     """Only its merge_state() can say how a metric merges that keeps something other than sums."""
-    if _defined_by_program(metric, "merge_state"):
+    if _has_merge_state(metric):
         others = [type(metric).from_config(metric.get_config()) for _ in shares[1:]]
         for each, values in zip([metric, *others], shares):
             for variable, value in zip(each.variables, values):
                 variable.assign(value)
         metric.merge_state(others)
-        return
-    names = set(_defined_by_program(metric, "update_state").__code__.co_names)
-    if "assign" in names and "assign_add" not in names and names & {"maximum", "minimum"}:
+    elif _keeps_extreme(metric):
         raise ValueError(
             f"roundel: the metric {metric.name!r} seems to keep a maximum or a minimum, which "
             "cannot be added up over the ranks; give it a method merge_state(self, metrics)"
         )
 
 
-def _load_merged(model: Any, states: list[list[Any]]) -> None:
-    # Ranks whose losses and counts agree to the bit have all seen the same rows.
-    if all(all(map(np.array_equal, each, states[0])) for each in states):
-        states = states[:1]
-    for variable, *values in zip(_variables_of(model), *states):
+def merges_itself(model: Any) -> bool:
+    return any(_has_merge_state(each) or _keeps_extreme(each) for each in _own_metrics(model))
+
+
+def _distinct(states: list[list[Any]]) -> list[list[Any]]:
+    """Ranks whose losses and counts agree to the bit have all seen the same rows."""
+    return states[:1] if all(all(map(np.array_equal, s, states[0])) for s in states) else states
+
+
+def load_merged(model: Any, states: list[list[Any]]) -> None:
+    for variable, *values in zip(variables_of(model), *states):
         variable.assign(_merge(variable, values))
 
-    places = {id(each): place for place, each in enumerate(_variables_of(model))}
+    places = {id(each): place for place, each in enumerate(variables_of(model))}
     for metric in _own_metrics(model) if len(states) > 1 else ():
         shares = [[state[places[id(each)]] for each in metric.variables] for state in states]
         _merge_own(metric, shares)
@@ -121,7 +138,8 @@ def merge_logs(model: Any, snapshot: Snapshot | None, logs: Logs, members: Proce
 
     results: Logs = {}
     if has_all_metrics(own):
-        _load_merged(model, [each.state for each, _ in found.values() if has_all_metrics(each)])
+        states = [each.state for each, _ in found.values() if has_all_metrics(each)]
+        load_merged(model, _distinct(states))
         results = _numbers_in(model.get_metrics_result())
     results = broadcast_object(results, leader, "merged metrics", members)
     merged = {

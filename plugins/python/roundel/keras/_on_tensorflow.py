@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.process_sets import ProcessSet
+from .._training.shares import current_weighting
 from ..tensorflow import (
     Compression,
     SyncBatchNormalization,
@@ -28,7 +30,8 @@ from ..tensorflow._collectives import on_device
 from ..tensorflow._compat import unwrap
 from ..tensorflow._drift import Checks
 from ..tensorflow._names import identity_of, name_of
-from ..tensorflow._reducer import Reducer
+from ..tensorflow._reducer import Reducer, is_reduced
+from ..tensorflow._strategy import Strategy, of_this_replica
 from ..tensorflow._variables import assign_from_root
 
 __all__ = [
@@ -47,6 +50,7 @@ __all__ = [
     "can_compile",
     "either",
     "flatten",
+    "has_our_strategy",
     "has_value",
     "identity_of",
     "is_eager_outside",
@@ -55,9 +59,11 @@ __all__ = [
     "on_device",
     "outside_graph",
     "reducescatter",
+    "replica_strategy",
     "replicas",
     "shard",
     "to_numpy",
+    "weigh",
     "write_scalars",
 ]
 
@@ -65,10 +71,12 @@ keras = tf.keras
 outside_graph = tf.init_scope
 is_eager_outside = tf.compat.v1.executing_eagerly_outside_functions
 flatten = tf.nest.flatten
+replica_strategy = of_this_replica
 
 
 def to_numpy(value: Any) -> Any:
-    return np.asarray(unwrap(value))
+    value = unwrap(value)
+    return np.asarray(value.numpy() if isinstance(value, tf.Variable) else value)
 
 
 def has_value(variable: Any) -> bool:
@@ -89,6 +97,27 @@ def building(model: Any) -> Any:
 
 def assign_from(variables: list[Any], root: int, members: ProcessSet) -> None:
     assign_from_root(variables, root, "variables", members)
+
+
+def has_our_strategy(model: Any) -> bool:
+    return isinstance(model.distribute_strategy, Strategy)
+
+
+def weigh(gradients: list[Any], variables: list[Any]) -> list[Any]:
+    """Within the step of a distributed model, a gradient counts for its rank's rows."""
+    weighting = current_weighting()
+    if weighting is None or weighting.factor is None:
+        return gradients
+    factor = functools.cache(functools.partial(tf.cast, weighting.factor))
+
+    def scale(gradient: Any) -> Any:
+        if gradient is None or is_reduced(gradient):
+            return gradient
+        if isinstance(gradient, tf.IndexedSlices):
+            return tf.IndexedSlices(scale(gradient.values), gradient.indices, gradient.dense_shape)
+        return tf.math.multiply_no_nan(gradient, factor(gradient.dtype))
+
+    return list(map(scale, gradients))
 
 
 def can_compile() -> bool:

@@ -6,6 +6,7 @@ it makes the optimizer.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -13,11 +14,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .._runtime.place import is_initialized, size
+from .._runtime.profiling import is_recording
+from .._training.shares import current_weighting
 from . import _compat as compat
-from ._backend import can_compile, keras
+from ._backend import Compression, Reducer, can_compile, keras, replica_strategy
+from ._distribute import job_of
 from ._distribution import distribution_of
 from ._fit import evaluate_together, fit_together, is_together
-from ._optimizer import attach
+from ._marks import marking
+from ._optimizer import attach, distribute
 from ._state import share_before_first_step
 from ._stored import was_distributed
 
@@ -33,9 +38,24 @@ def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
     return method(*bound.args, **bound.kwargs)
 
 
+def _update_in_replica(method: Method, bound: inspect.BoundArguments) -> Any:
+    """Keras 3 would add up the replicas' gradients only after it has clipped and judged them."""
+    optimizer, *arguments = bound.args
+    if distribution_of(optimizer) is None and replica_strategy() is not None:
+        return distribute(optimizer, Reducer.plain(Compression.none), 1, False).apply(
+            *arguments, **bound.kwargs
+        )
+    return method(*bound.args, **bound.kwargs)
+
+
 def _update(method: Method, bound: inspect.BoundArguments) -> Any:
     """Keras' own load_model() gives a plain optimizer, which would check nothing."""
     optimizer = bound.args[0]
+    if distribution_of(optimizer) is None and current_weighting() is not None:
+        raise ValueError(
+            f"roundel: the model's step uses {type(optimizer).__name__} {optimizer.name!r}, which "
+            "distribute() could not find; keep it in an attribute of the model"
+        )
     is_plain_copy = distribution_of(optimizer) is None and was_distributed(optimizer)
     if is_plain_copy and is_initialized() and size() > 1:
         raise ValueError(
@@ -53,9 +73,30 @@ def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
 
 def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
     """Callbacks alone cannot come before and after all others, or be there unasked."""
-    if is_together(bound.args[0], bound.arguments.get("callbacks")):
-        return fit_together(method, bound)
-    return method(*bound.args, **bound.kwargs)
+    if (job := job_of(bound.args[0])) is not None:
+        return job.call("fit", method, bound)
+    with marking(bound) if is_recording() else contextlib.nullcontext():
+        if is_together(bound.args[0], bound.arguments.get("callbacks")):
+            return fit_together(method, bound)
+        return method(*bound.args, **bound.kwargs)
+
+
+def _evaluate(method: Method, bound: inspect.BoundArguments) -> Any:
+    """A callback is given a copy of the logs, so it cannot change what evaluate() returns."""
+    job = job_of(bound.args[0])
+    return evaluate_together(method, bound) if job is None else job.call("evaluate", method, bound)
+
+
+def _predict(method: Method, bound: inspect.BoundArguments) -> Any:
+    job = job_of(bound.args[0])
+    return (
+        method(*bound.args, **bound.kwargs) if job is None else job.call("predict", method, bound)
+    )
+
+
+def _save(method: Method, bound: inspect.BoundArguments) -> Any:
+    job = job_of(bound.args[0])
+    return method(*bound.args, **bound.kwargs) if job is None else job.save(method, bound)
 
 
 def _scaler_init(method: Method, bound: inspect.BoundArguments) -> None:
@@ -87,13 +128,17 @@ def install(package: Any) -> None:
     if compat.is_version_3(package):
         _wrap(package.Model, "compile", _compile)
         _wrap(package.optimizers.Optimizer, "apply", _update)
+        for kind in package.optimizers.Optimizer, *compat.scaler_classes(package):
+            _wrap(kind, "apply", _update_in_replica)
+        for name in "save", "save_weights", "export":
+            _wrap(package.Model, name, _save)
     else:
         for kind in package.optimizers.Optimizer, package.optimizers.legacy.Optimizer:
             _wrap(kind, "apply_gradients", _update)
     _wrap(package.Model, "train_on_batch", _train_on_batch)
     _wrap(package.Model, "fit", _fit)
-    # A callback is given a copy of the logs, so it cannot change what evaluate() returns.
-    _wrap(package.Model, "evaluate", evaluate_together)
+    _wrap(package.Model, "evaluate", _evaluate)
+    _wrap(package.Model, "predict", _predict)
 
 
 def install_all() -> None:

@@ -9,6 +9,7 @@ from .._ops.collectives import allreduce
 from .._ops.operations import Max
 from .._runtime.place import rank
 from ._compat import Callback, inner_of, velocities_of
+from ._distribute import job_of
 from ._state import optimizers_of, process_set_of
 
 
@@ -56,7 +57,9 @@ class LearningRateScheduleCallback(Callback):
         # Ranks with uneven shards must still take each step at one rate.
         own = self.steps_per_epoch or self.params.get("steps") or 0
         members = process_set_of(self.model)
-        self._steps = int(allreduce(own, op=Max, name="steps_per_epoch", process_set=members))
+        if job_of(self.model) is None:
+            own = allreduce(own, op=Max, name="steps_per_epoch", process_set=members)
+        self._steps = int(own)
         if self._steps == 0:
             raise ValueError(
                 f"roundel: the data has no known length; give {type(self).__name__} steps_per_epoch"

@@ -32,7 +32,7 @@ def _optimizers_in(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _all_optimizers(model: Any, with_frozen: bool = True) -> list[Any]:
+def all_optimizers(model: Any, with_frozen: bool = True) -> list[Any]:
     """A model with a training step of its own may keep several, anywhere in it."""
     layers = [each for each in compat.layers_of(model) if with_frozen or each.trainable]
     attributes = [value for layer in layers for value in vars(layer).values()]
@@ -42,12 +42,12 @@ def _all_optimizers(model: Any, with_frozen: bool = True) -> list[Any]:
 
 
 def distributed_optimizers(model: Any) -> dict[Any, Distribution]:
-    return {each: found for each in _all_optimizers(model) if (found := distribution_of(each))}
+    return {each: found for each in all_optimizers(model) if (found := distribution_of(each))}
 
 
 def trains_distributed(model: Any) -> bool:
     """A frozen part may still have the optimizer that it was once trained with."""
-    return any(map(distribution_of, _all_optimizers(model, with_frozen=False)))
+    return any(map(distribution_of, all_optimizers(model, with_frozen=False)))
 
 
 def process_set_of(model: Any) -> ProcessSet:
@@ -57,7 +57,7 @@ def process_set_of(model: Any) -> ProcessSet:
 
 
 def optimizers_of(model: Any) -> list[Any]:
-    return list(distributed_optimizers(model)) or _all_optimizers(model)
+    return list(distributed_optimizers(model)) or all_optimizers(model)
 
 
 def _is_shared(model: Any, weights: list[Any]) -> list[bool]:
@@ -128,7 +128,8 @@ def _setting_weights(model: Any, assign: Restore) -> None:
 
 def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = None) -> None:
     """Gives all members the root's weights and optimizer state, but for the local variables."""
-    optimizers, weights = optimizers or optimizers_of(model), compat.weights_of(model)
+    optimizers = optimizers_of(model) if optimizers is None else optimizers
+    weights = compat.weights_of(model)
     places = {identity_of(each): place for place, each in enumerate(weights)}
 
     def plan_of(optimizer: Any) -> list[int] | None:
@@ -186,7 +187,7 @@ class Training:
 
     def __init__(self, model: Any, optimizer: Any) -> None:
         self.model = model
-        self.optimizers = _all_optimizers(model)
+        self.optimizers = all_optimizers(model)
         if optimizer is not None and compat.inner_of(optimizer) not in map(
             compat.inner_of, self.optimizers
         ):

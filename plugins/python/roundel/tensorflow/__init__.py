@@ -12,7 +12,8 @@ import keras as _keras
 
 from .. import _common, _exports
 from .._common import *  # noqa: F403
-from . import elastic
+from .._training.inputs import sharded
+from . import _gpus, elastic
 from ._batch_norm import SyncBatchNormalization
 from ._collectives import (
     allgather,
@@ -33,6 +34,7 @@ from ._collectives import (
 from ._compression import Compression
 from ._data import shard
 from ._optimizer import DistributedOptimizer
+from ._strategy import Strategy
 from ._tape import DistributedGradientTape, PartialDistributedGradientTape
 from ._variables import (
     BroadcastGlobalVariablesHook,
@@ -50,6 +52,7 @@ __all__ = [
     "DistributedGradientTape",
     "DistributedOptimizer",
     "PartialDistributedGradientTape",
+    "Strategy",
     "SyncBatchNormalization",
     "allgather",
     "allgather_object",
@@ -72,10 +75,12 @@ __all__ = [
     "rank_op",
     "reducescatter",
     "shard",
+    "sharded",
     "size_op",
 ]
 __all__ += _common.__all__
 _exports.set_public_module(__name__)
+_gpus.pin_when_devices_start()
 
 # DistributedOptimizer() takes Keras' optimizers too, and needs its patches in before compile().
 if _keras.backend.backend() == "tensorflow":

@@ -23,18 +23,33 @@ is_in_xla = _from("python.ops.control_flow_util", "GraphOrParentsInXlaContext")
 is_saving: Callable[[], bool] = _from("python.saved_model.save_context", "in_save_context")
 # Unlike tf.switch_case(), it can keep the branches that are not taken from costing time.
 indexed_case = _from("python.ops.cond_v2", "indexed_case")
+to_tensor_list = _from("python.data.util.structure", "to_tensor_list")
+from_tensor_list = _from("python.data.util.structure", "from_compatible_tensor_list")
+StrategyExtended = _from("python.distribute.distribute_lib", "StrategyExtendedV1")
+UpdateContext = _from("python.distribute.distribute_lib", "UpdateContext")
+container_of = _from("python.distribute.distribute_utils", "value_container")
 add_control_inputs = require(tf, "Operation._add_control_inputs", _FRAMEWORK)
 
+_EagerTensor = _from("python.framework.ops", "EagerTensor")
+_from("python.eager.polymorphic_function.concrete_function", "ConcreteFunction._call_flat")
+_op_def = _from("python.framework.op_def_registry", "get")
+_mirror, *_mirrored_kinds = (
+    _from("python.distribute.distribute_utils", name)
+    for name in ("create_mirrored_variable", "VARIABLE_CLASS_MAPPING", "VARIABLE_POLICY_MAPPING")
+)
 _context = _from("python.eager.context", "context")
 _autograph = importlib.import_module("tensorflow.python.autograph.core.config")
 _DoNotConvert = _from("python.autograph.core.config", "DoNotConvert")
 _Shuffle = _from("python.data.ops.shuffle_op", "_ShuffleDataset")
 _from("python.autograph.core.config", "CONVERSION_RULES")
 _from("python.eager.context", "Context.get_function_def")
+_from("python.eager.context", "Context.ensure_initialized")
 _from("python.framework.auto_control_deps", "AutomaticControlDependencies.run_independently")
 require(tf, "data.Dataset._inputs", _FRAMEWORK)
+require(tf, "data.Dataset._flat_structure", _FRAMEWORK)
 require(tf, "Graph._create_op_internal", _FRAMEWORK)
 require_assigned([tf.Graph.__init__], "experimental_acd_manager", _FRAMEWORK)
+require_assigned([_from("python.eager.context", "Context").__init__], "_initialized", _FRAMEWORK)
 require_assigned([_Shuffle.__init__], "_seed _seed2", _FRAMEWORK)
 
 _ControlFlowGraph = _from("python.ops.control_flow_v2_func_graphs", "ControlFlowFuncGraph")
@@ -56,6 +71,11 @@ def unwrap(variable: Any) -> Any:
     return variable._value if is_keras_variable(variable) else variable
 
 
+def mirrored_variable(strategy: Any, create: Callable[..., list[Any]], **options: Any) -> Any:
+    """One of TensorFlow's own distributed variables, around those that `create` makes."""
+    return _mirror(strategy, create, *_mirrored_kinds, **options)
+
+
 def keep_autograph_out_of(package: str) -> None:
     rules = vars(_autograph)
     rules["CONVERSION_RULES"] = (_DoNotConvert(package), *rules["CONVERSION_RULES"])
@@ -67,6 +87,28 @@ def function_def(name: str) -> Any:
 
 def is_branch_or_loop(graph: Any) -> bool:
     return isinstance(graph, _ControlFlowGraph)
+
+
+def before_devices_start(prepare: Callable[[], None]) -> None:
+    """Calls it once, just before TensorFlow starts its devices, unless it has done so already."""
+    context = _context()
+
+    def prepare_and_start() -> None:
+        if vars(context).pop("ensure_initialized", None) is not None:
+            prepare()
+        context.ensure_initialized()
+
+    if not context._initialized:
+        vars(context)["ensure_initialized"] = prepare_and_start
+
+
+def is_eager_tensor(value: Any) -> bool:
+    return type(value) is _EagerTensor
+
+
+def call_flat(trace: Any, tensors: list[Any]) -> Any:
+    """Calls a concrete function, without checking that the tensors fit it."""
+    return trace._call_flat(tensors, trace.captured_inputs)
 
 
 def dependency_manager(graph: Any) -> Any:
@@ -87,6 +129,16 @@ def on_each_new_op(graph: Any, note: Callable[[Any], None]) -> None:
 
 def inputs_of_dataset(dataset: Any) -> Any:
     return dataset._inputs()
+
+
+def flat_structure_of(dataset: Any) -> dict[str, Any]:
+    """The attributes that a raw op takes for its elements."""
+    return dict(dataset._flat_structure)
+
+
+def is_stateful(op_type: str) -> bool:
+    definition = _op_def(op_type)
+    return definition is not None and bool(definition.is_stateful)
 
 
 def is_unseeded_shuffle(dataset: Any) -> bool:

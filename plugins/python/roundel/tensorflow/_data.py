@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._training.inputs import sharded
 from ._compat import inputs_of_dataset, is_unseeded_shuffle
 
 
@@ -27,4 +28,4 @@ def shard(dataset: Any, *, process_set: ProcessSet = global_process_set) -> Any:
             "roundel: each rank shuffles this data set in its own order, so the shards would "
             "overlap and miss elements; shuffle after shard(), and give list_files() shuffle=False"
         )
-    return dataset.shard(process_set.size(), process_set.rank())
+    return sharded(dataset.shard(process_set.size(), process_set.rank()))

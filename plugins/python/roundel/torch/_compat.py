@@ -43,6 +43,8 @@ current_pass: Callable[[], int] = _require("_C._current_graph_task_id")
 current_node: Callable[[], Any] = _require("_C._current_autograd_node")
 at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
 
+when_cuda_starts: Callable[[Callable[[], None]], None] = _require("cuda._lazy_call")
+
 if torch.distributed.is_available():
     default_store = _require("distributed.distributed_c10d._get_default_store")
 

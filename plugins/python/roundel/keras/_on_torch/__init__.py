@@ -14,10 +14,11 @@ from ..._ops.operations import Average
 from ..._runtime.process_sets import ProcessSet, global_process_set
 from ..._training.layers import deriving_layers
 from ...torch import Compression
+from ...torch._gpus import pin_when_cuda_starts
 from ...torch._parameters import broadcast_each
 from . import _replicas as replicas
 from ._batch_norm import SyncBatchNormalization
-from ._gradients import Accumulator, Checks, Reducer, name_of
+from ._gradients import Accumulator, Checks, Reducer, name_of, weigh
 
 __all__ = [
     "Accumulator",
@@ -35,6 +36,7 @@ __all__ = [
     "can_compile",
     "either",
     "flatten",
+    "has_our_strategy",
     "has_value",
     "identity_of",
     "is_eager_outside",
@@ -43,9 +45,11 @@ __all__ = [
     "on_device",
     "outside_graph",
     "reducescatter",
+    "replica_strategy",
     "replicas",
     "shard",
     "to_numpy",
+    "weigh",
     "write_scalars",
 ]
 
@@ -78,6 +82,14 @@ def building(model: Any) -> Any:
 def assign_from(variables: list[Any], root: int, members: ProcessSet) -> None:
     named = [(f"variables/{i}", replicas.tensor_of(each)) for i, each in enumerate(variables)]
     broadcast_each(named, root, members)
+
+
+def has_our_strategy(model: Any) -> bool:
+    return False
+
+
+def replica_strategy() -> Any:
+    return None
 
 
 def can_compile() -> bool:
@@ -141,3 +153,6 @@ def write_scalars(folder: str, scalars: dict[str, float], step: int) -> None:
     with SummaryWriter(folder) as writer:
         for name, value in scalars.items():
             writer.add_scalar(name, value, step)
+
+
+pin_when_cuda_starts()

@@ -18,6 +18,8 @@ from ..._training.agreement import plan_bounds
 from ..._training.drift import LATER_ADVICE, DriftCheck
 from ..._training.groups import plan_groups
 from ..._training.settings import Settings, check_passes, declared_local, name_for
+from ..._training.shares import current_weighting
+from ...torch._compat import version_of
 from ...torch._reducer import plan_reduction
 from . import _replicas
 from ._replicas import tensor_of
@@ -27,6 +29,27 @@ _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
 def name_of(variable: Any) -> str | None:
     return str(variable.path) if isinstance(variable, keras.Variable) else None
+
+
+def _is_reduced(gradient: Any) -> bool:
+    """Whether a Reducer has given it, and nothing has changed it since."""
+    return bool(getattr(gradient, "_roundel_version", None) == version_of(gradient))
+
+
+def weigh(gradients: list[Any], variables: list[Any]) -> list[Any]:
+    """Within the step of a distributed model, a gradient counts for its rank's rows."""
+    weighting = current_weighting()
+    if weighting is None or weighting.factor is None:
+        return gradients
+
+    def scale(gradient: Any, variable: Any) -> Any:
+        if gradient is None or _is_reduced(gradient):
+            return gradient
+        own = gradient if gradient is tensor_of(variable).grad else gradient.detach().clone()
+        return own.mul_(weighting.factor) if weighting.factor else own.zero_()
+
+    with torch.no_grad():
+        return list(map(scale, gradients, variables))
 
 
 class Checks:
@@ -59,7 +82,7 @@ class Reducer(Settings):
         self,
         gradients: Sequence[Any],
         variables: Sequence[Any],
-        checks: Checks,
+        checks: Checks | None,
         numbers: Sequence[int] | None,
         keeps_repeats: bool,
     ) -> list[Any]:
@@ -68,7 +91,7 @@ class Reducer(Settings):
         op_params = OpParams(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
         local, results, plans = self.locals(), list(gradients), {}
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
-            if gradient is None:
+            if gradient is None or (torch.is_tensor(gradient) and _is_reduced(gradient)):
                 continue
             gradient = keras.ops.convert_to_tensor(gradient).detach()
             if id(variable) in local:
@@ -85,11 +108,13 @@ class Reducer(Settings):
             plans[place] = plan_reduction(gradient, name, op_params, self.compression)
 
         places = list(plans)
-        with checks.beside([each for each in variables if id(each) not in declared_local], members):
+        shared = [each for each in variables if id(each) not in declared_local]
+        with checks.beside(shared, members) if checks else contextlib.nullcontext():
             for unit in plan_groups(places, 1):
                 reduced = together([plans[places[each]] for each in unit]).run()
                 for each, gradient in zip(unit, reduced):
                     results[places[each]] = gradient
+                    gradient._roundel_version = version_of(gradient)
         return results
 
 
