@@ -282,7 +282,9 @@ def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name)
     fit(model, examples(2))
     save(model, path)
     loaded = hvd.load_model(path)
-    assert loaded.optimizer.get_config()["name"] == model.optimizer.get_config()["name"]
+    # Keras numbers the optimizers of a process, and rank 0 has made more of them than the others.
+    arguments = [each.optimizer.get_config()["name"].split("__", 1)[1] for each in (loaded, model)]
+    assert arguments[0] == arguments[1]
     if not is_usable:
         return
     for each in model, loaded:
