@@ -10,6 +10,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 import roundel
 import roundel.keras as hvd
 from elastic_jobs import is_first_to, report
@@ -101,8 +102,25 @@ def program(model, kind, own):
     return before, history, predicted
 
 
+def earlier_stage():
+    """A rank that joins later skips its training, but has to get its weights and meet its error."""
+    model, reference = hvd.distribute(plain(0)), plain(0)
+    for stage in range(2):
+        for each in model, reference:
+            each.fit(*rows(), verbose=0, shuffle=False)
+        model.save_weights(f"{stage}.weights.h5")
+        saved = plain(1)
+        saved.load_weights(f"{stage}.weights.h5")
+        assert_close(saved.get_weights()[0], reference.get_weights()[0], TOLERANCE)
+    assert_close(model.get_weights()[0], reference.get_weights()[0], TOLERANCE)
+    with pytest.raises(ValueError, match="no batches"):
+        model.predict(np.zeros((0, 5)), verbose=0)
+    return model
+
+
 def elastic(kind, plan):
     is_first_to(f"started-{os.getpid()}")
+    _teacher = earlier_stage() if (kind, plan) == ("arrays", "replacing") else None
     faults = {
         "shrinking": Faults(
             {

@@ -521,3 +521,69 @@ def test_what_cannot_be_supported_is_refused_by_name():
     )
     with pytest.raises(ValueError, match="compiled loss has reduction=None"):
         hvd.distribute(unreduced).fit(*rows(), verbose=0)
+
+
+@slow
+def test_under_one_seed_the_ranks_draw_different_numbers_and_save_the_same():
+    class Noisy(keras.Model):
+        def build(self, _):
+            self.dropout = layers.Dropout(0.5)
+
+        def call(self, x):
+            if IS_ON_TORCH:
+                import torch
+
+                draws = [torch.rand(x.shape), keras.random.uniform(x.shape)]
+            else:
+                import tensorflow as tf
+
+                draws = [tf.random.uniform(tf.shape(x))]
+            return ops.stack([self.dropout(x, training=True), *draws], 1)
+
+    keras.utils.set_random_seed(1)
+    model = hvd.distribute(Noisy())
+    drawn = model.predict(np.ones((size(), 64), np.float32), verbose=0)
+    for kind in drawn.swapaxes(0, 1):
+        assert len(np.unique(kind, axis=0)) == size()
+    assert_same_bits_everywhere([ops.convert_to_numpy(each) for each in model.variables])
+
+
+@slow
+@only_on_tensorflow
+def test_a_custom_step_may_clip_the_gradient_of_each_row():
+    import tensorflow as tf
+
+    class Clipping(keras.Model):
+        def train_step(self, batch):
+            with tf.GradientTape() as tape:
+                losses = tf.square(self(batch[0]) - batch[1])[:, 0]
+            each_row = tape.jacobian(losses, self.trainable_weights)
+            means = [tf.reduce_mean(tf.clip_by_value(each, -0.05, 0.05), 0) for each in each_row]
+            self.optimizer.apply(means, self.trainable_weights)
+            return {"error": tf.reduce_mean(losses)}
+
+    compare_fits(arrays(), lambda seed: compiled(network(seed, kind=Clipping)))
+
+
+@slow
+def test_train_on_batch_is_a_collective_before_any_fit():
+    model, reference = pair()
+    x, y = rows(4 * size())
+    model.train_on_batch(x[rank() :: size()], y[rank() :: size()])
+    reference.train_on_batch(x, y)
+    assert_same_weights(model, reference)
+
+
+@slow
+@only_on_tensorflow
+def test_an_export_makes_its_folders(tmp_path):
+    model, _ = pair()
+    model.predict(rows()[0], verbose=0)
+    model.export(tmp_path / "new" / "v1.0", verbose=False)
+    assert (tmp_path / "new" / "v1.0" / "saved_model.pb").exists()
+
+
+def test_a_stateful_layer_is_refused_by_name():
+    model = keras.Sequential([keras.Input([2, 3], 6), layers.SimpleRNN(1, stateful=True)])
+    with pytest.raises(ValueError, match="cannot distribute a stateful"):
+        hvd.distribute(model)

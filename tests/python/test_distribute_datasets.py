@@ -252,3 +252,50 @@ def test_strings_and_sparse_and_ragged_tensors_are_shared_out():
 def test_a_pipeline_without_batches_is_refused():
     with pytest.raises(ValueError, match="Has the data set been batched"):
         pair()[0].fit(slices(), verbose=0, shuffle=False)
+
+
+def through_a_vocabulary(own, _):
+    words = [f"word {each}" for each in own.permutation(ROWS)]
+    lookup, (x, y) = keras.layers.StringLookup(vocabulary=words, num_oov_indices=0), rows()
+    given = slices(sorted(words))
+    return given.map(lambda word: (tf.gather(x, lookup(word)), tf.gather(y, lookup(word))))
+
+
+def through_an_index(own, _, kind=tf.constant):
+    order, (x, y) = kind(own.permutation(ROWS)), rows()
+    return (
+        Dataset.range(ROWS)
+        .map(lambda i: tf.gather(order, i))
+        .map(lambda i: (tf.gather(x, i), tf.gather(y, i)))
+    )
+
+
+def from_a_file(own, folder):
+    np.savetxt(folder / "rows.csv", np.hstack(rows())[own.permutation(ROWS)], delimiter=",")
+    lines = tf.data.TextLineDataset(str(folder / "rows.csv"))
+    values = lines.map(lambda line: tf.strings.to_number(tf.strings.split(line, ",")))
+    return values.map(lambda row: (tf.reshape(row[:5], [5]), tf.reshape(row[5:], [1])))
+
+
+def from_a_shuffled_list(own, _):
+    x, y = rows()
+    numbers = slices([str(each) for each in own.permutation(ROWS)])
+    numbers = numbers.map(lambda text: tf.strings.to_number(text, tf.int32))
+    return numbers.map(lambda i: (tf.gather(x, i), tf.gather(y, i)))
+
+
+@slow
+@pytest.mark.parametrize(
+    "make",
+    [
+        through_a_vocabulary,
+        through_an_index,
+        lambda *given: through_an_index(*given, np.array),
+        from_a_file,
+        from_a_shuffled_list,
+    ],
+)
+def test_rank_0_reads_a_pipeline_that_depends_on_something_of_its_own(make, tmp_path):
+    """Each model reads its data before the next one's is made."""
+    seeds = iter([rank(), 0])
+    compare_fits(lambda: {"x": make(np.random.default_rng(next(seeds)), tmp_path).batch(32)})

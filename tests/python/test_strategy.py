@@ -274,6 +274,58 @@ def test_fit_may_be_within_the_scope_and_take_a_distributed_data_set(strategy, t
     )
 
 
+SCALED_LOSSES = {
+    "keras": lambda model, x, y: model.compute_loss(x, y, model(x)),
+    "average": lambda model, x, y: tf.nn.compute_average_loss(tf.square(model(x) - y)),
+    "global size": lambda model, x, y: tf.nn.compute_average_loss(
+        tf.square(model(x) - y), global_batch_size=BATCH
+    ),
+    "by hand": lambda model, x, y: tf.reduce_sum(tf.square(model(x) - y)) / BATCH,
+}
+
+
+@slow
+@needs_keras_3
+@pytest.mark.parametrize("name", SCALED_LOSSES)
+def test_a_step_of_ones_own_scales_its_loss_as_under_any_strategy(strategy, name):
+    class Own(keras.Model):
+        def train_step(self, batch):
+            with tf.GradientTape() as tape:
+                loss = SCALED_LOSSES[name](self, *batch)
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
+            return {}
+
+    with strategy.scope():
+        model = compiled(network(rank(), kind=Own))
+    reference = compiled(network(0, kind=Own))
+    count, batch = (60 * size(), 20 * size()) if name == "by hand" else (ROWS, BATCH)
+    for each in model, reference:
+        each.fit(*rows(count), batch, epochs=2, verbose=0, shuffle=False)
+    assert_same_weights(model, reference)
+
+
+@slow
+@needs_keras_3
+def test_within_fit_callbacks_see_all_replicas_and_a_replicas_collective_is_refused(strategy):
+    def loss(y, predicted):
+        return y - tf.distribute.get_replica_context().all_reduce("MEAN", predicted)
+
+    seen = []
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: seen.append(
+            (strategy.num_replicas_in_sync, strategy.extended.should_checkpoint)
+        )
+    )
+    with strategy.scope():
+        models = compiled(network(0)), compiled(network(0), loss=loss)
+    models[0].fit(*rows(), verbose=0, callbacks=[note])
+    assert seen == [(size(), rank() == 0)]
+    with pytest.raises(ValueError, match=r"all_reduce\(\) cannot be used within fit"):
+        models[1].fit(*rows(), verbose=0)
+
+
 @pytest.mark.tf_keras
 @pytest.mark.skipif(IS_KERAS_3, reason="it is about Keras 2")
 def test_fit_of_keras_2_is_refused_by_name(strategy):

@@ -120,7 +120,7 @@ def test_only_a_compat_module_reads_a_private_attribute_that_the_package_does_no
     ]
     nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text()))]
     # mpi4py and Python document these.
-    own = {"_addressof", "_replace", "_fields"}
+    own = {"_addressof", "_replace", "_fields", "_getframe"}
     for _, node in nodes:
         if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
             own.add(node.name)

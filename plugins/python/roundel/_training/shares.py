@@ -7,6 +7,16 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from .._runtime.place import place
+
+# Keras gives layers seeds that lie close together, so ranks' have to lie far apart.
+_SEED_STRIDE = 1_000_003
+
+
+def seed_offset() -> int:
+    """What keeps this rank's random numbers apart from the others', under one seed."""
+    return place().rank * _SEED_STRIDE % 2**30
+
 
 class Share(NamedTuple):
     """A share without rows is given one all the same, the stand-in, which counts for nothing. Its
@@ -44,6 +54,7 @@ def weighting_of(share: Share, ranks: int) -> Weighting:
 
 class _Running(threading.local):
     weighting: Weighting | None = None
+    replicas = 1
 
 
 _running = _Running()
@@ -61,6 +72,21 @@ def weighted(weighting: Weighting | None) -> Iterator[None]:
         yield
     finally:
         _running.weighting = earlier
+
+
+def replicas_summed() -> int:
+    """A step that is written for tf.distribute divides its loss by this many replicas, and counts
+    on their gradients being added up. In any other it is 1."""
+    return _running.replicas
+
+
+@contextlib.contextmanager
+def summing(replicas: int) -> Iterator[None]:
+    earlier, _running.replicas = _running.replicas, replicas
+    try:
+        yield
+    finally:
+        _running.replicas = earlier
 
 
 def weighted_sum(own: Any, add_up: Callable[[Any], Any], constant: Callable[[Any], Any]) -> Any:

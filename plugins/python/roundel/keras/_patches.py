@@ -10,6 +10,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from .._runtime.place import is_initialized, size
 from .._runtime.profiling import is_recording
 from .._training.shares import current_weighting
 from . import _compat as compat
-from ._backend import Compression, Reducer, can_compile, keras, replica_strategy
+from ._backend import Compression, Reducer, can_compile, has_our_strategy, keras, replica_strategy
 from ._distribute import job_of
 from ._distribution import distribution_of
 from ._fit import evaluate_together, fit_together, is_together
@@ -28,6 +29,9 @@ from ._stored import was_distributed
 
 Method = Callable[..., Any]
 
+# Whether a model's compile() left it to Keras. distribute() comes later.
+_left_xla_open: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
+
 
 def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
     """Keras 3 turns XLA on by itself when there is a GPU."""
@@ -35,7 +39,15 @@ def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
     may_reduce = optimizer is None or distribution_of(optimizer) is not None
     if may_reduce and bound.arguments.get("jit_compile", "auto") == "auto" and not can_compile():
         bound.arguments["jit_compile"] = False
+    _left_xla_open[bound.args[0]] = bound.arguments.get("jit_compile", "auto") == "auto"
     return method(*bound.args, **bound.kwargs)
+
+
+def _job_without_unusable_xla(model: Any) -> Any:
+    job = job_of(model)
+    if job is not None and _left_xla_open.pop(model, False) and not can_compile():
+        model.jit_compile = False
+    return job
 
 
 def _update_in_replica(method: Method, bound: inspect.BoundArguments) -> Any:
@@ -67,13 +79,15 @@ def _update(method: Method, bound: inspect.BoundArguments) -> Any:
 
 
 def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
+    if (job := job_of(bound.args[0])) is not None and not has_our_strategy(bound.args[0]):
+        job.distribute_optimizers()
     share_before_first_step(bound.args[0])
     return method(*bound.args, **bound.kwargs)
 
 
 def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
     """Callbacks alone cannot come before and after all others, or be there unasked."""
-    if (job := job_of(bound.args[0])) is not None:
+    if (job := _job_without_unusable_xla(bound.args[0])) is not None:
         return job.call("fit", method, bound)
     with marking(bound) if is_recording() else contextlib.nullcontext():
         if is_together(bound.args[0], bound.arguments.get("callbacks")):
@@ -83,7 +97,7 @@ def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
 
 def _evaluate(method: Method, bound: inspect.BoundArguments) -> Any:
     """A callback is given a copy of the logs, so it cannot change what evaluate() returns."""
-    job = job_of(bound.args[0])
+    job = _job_without_unusable_xla(bound.args[0])
     return evaluate_together(method, bound) if job is None else job.call("evaluate", method, bound)
 
 

@@ -24,6 +24,7 @@ from .._training.agreement import gather
 from .._training.batches import Part, combine, scatter
 from .._training.shares import share_of
 from . import _batches
+from ._fingerprint import has_same_files_in_other_order, what_functions_use
 from ._stages import (
     FILE_READERS,
     Stage,
@@ -83,7 +84,8 @@ def is_sharded(dataset: Any, what: str) -> bool:
     is_off = policy == tf.data.experimental.AutoShardPolicy.OFF
     if is_off and (inputs.ranks_that_differ(_excerpts(last)) or not _has_rows(stages)):
         return True
-    inputs.require_same(_excerpts(last), what)
+    if inputs.ranks_that_differ(_excerpts(last)) and not has_same_files_in_other_order(last):
+        inputs.require_same(_excerpts(last), what)
     return False
 
 
@@ -211,6 +213,7 @@ class _Local:
             and FILE_READERS & {each.op for each in nodes_of(reader)}
             and any(map(_is_unseeded, self._last.walk()))
             and total >= ranks
+            and not self._batch.arguments["drop_remainder"]
         ):
             return False
 
@@ -300,13 +303,16 @@ class Pipeline:
 
     @classmethod
     def of(cls, dataset: Any) -> Pipeline | None:
-        """None if the ranks might see its elements in different orders."""
+        """None if the ranks might see other elements, or another order. It is a collective."""
         if "_roundel" not in vars(dataset):
             last = parse(dataset)
             is_usable = all(map(_has_same_order_everywhere, last.walk()))
             vars(dataset)["_roundel"] = cls(last) if is_usable else None
         pipeline: Pipeline | None = vars(dataset)["_roundel"]
-        return pipeline
+        if pipeline is None:
+            return None
+        used = [*_excerpts(pipeline._last), *what_functions_use(pipeline._last)]
+        return None if inputs.ranks_that_differ(used) else pipeline
 
     def agree(self, may_shard_files: bool) -> Way:
         """It is a collective, and comes before the rest in each group."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from .._init import init
 from .._ops.operations import Average, Sum
 from .._runtime.place import place
 from .._runtime.process_sets import global_process_set
+from .._training.shares import current_weighting, replicas_summed
 from . import _strategy_input as strategy_input
 from ._collectives import allgather, broadcast, grouped_allreduce
 from ._compat import StrategyExtended, UpdateContext, container_of, mirrored_variable
@@ -43,6 +45,32 @@ def _resolver() -> Any:
         return resolvers.TFConfigClusterResolver()
     workers = tf.train.ClusterSpec({"worker": [f"rank{each}:0" for each in range(place().size)]})
     return resolvers.SimpleClusterResolver(workers, task_type="worker", task_id=place().rank)
+
+
+def _is_framework_calling() -> bool:
+    """For the function that calls this: whether TensorFlow or Keras has called that."""
+    package = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
+    return package in ("tensorflow", "keras")
+
+
+class _ContextWithinCall(tf.distribute.ReplicaContext):  # type: ignore[misc]
+    """In Keras' calls the job combines the ranks' gradients and metrics itself, so what Keras asks
+    of a replica stays on this rank. The program's own collectives must not do so in silence."""
+
+    @staticmethod
+    def _refusal(name: str) -> ValueError:
+        return ValueError(
+            f"roundel: the replica context's {name}() cannot be used within fit(), evaluate() or "
+            "predict(); use a training loop of your own, or Roundel's collectives"
+        )
+
+    def all_reduce(self, *arguments: Any, **options: Any) -> Any:
+        if not _is_framework_calling():
+            raise self._refusal("all_reduce")
+        return super().all_reduce(*arguments, **options)
+
+    def all_gather(self, *arguments: Any, **options: Any) -> Any:
+        raise self._refusal("all_gather")
 
 
 class _Extended(StrategyExtended):  # type: ignore[misc]
@@ -110,7 +138,8 @@ class _Extended(StrategyExtended):  # type: ignore[misc]
     # Replicas
 
     def _call_for_each_replica(self, fn: Any, args: Any, kwargs: Any) -> Any:
-        with tf.distribute.ReplicaContext(self._strategy(), self._replica):
+        context = _ContextWithinCall if self._thread.is_alone else tf.distribute.ReplicaContext
+        with context(self._strategy(), self._replica):
             return fn(*args, **kwargs)
 
     def _get_local_replica_id(self, replica_id_in_sync_group: Any) -> int:
@@ -176,7 +205,7 @@ class _Extended(StrategyExtended):  # type: ignore[misc]
 
     @property
     def should_checkpoint(self) -> bool:
-        return self._replica == 0
+        return self._rank == 0
 
     should_save_summary = should_checkpoint
     experimental_between_graph = experimental_should_init = _global_batch_size = True
@@ -199,9 +228,24 @@ class Strategy(tf.distribute.Strategy):  # type: ignore[misc]
         require_own_gpu()
         super().__init__(_Extended(self))
 
+    @property
+    def num_replicas_in_sync(self) -> int:
+        """Within Keras' calls, only the program's code outside the steps sees them all, and a step
+        of its own that divides its loss among them."""
+        extended = self.extended
+        if not extended._thread.is_alone:
+            return int(extended._ranks)
+        if current_weighting() is not None:
+            return replicas_summed()
+        return 1 if _is_framework_calling() else int(extended._ranks)
+
 
 def of_this_replica() -> Any:
     """The strategy within whose run() this is, if it has other replicas."""
     context = tf.distribute.get_replica_context()
     is_ours = context is not None and isinstance(context.strategy, Strategy)
-    return context.strategy if is_ours and context.num_replicas_in_sync > 1 else None
+    return (
+        context.strategy
+        if is_ours and context.strategy.extended._num_replicas_in_sync > 1
+        else None
+    )

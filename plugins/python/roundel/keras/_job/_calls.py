@@ -34,7 +34,7 @@ from ._callbacks import Callbacks
 from ._feed import Feed
 from ._sources import Data
 from ._step import Step
-from ._weights import settle, share_if_different
+from ._weights import own_seeds, settle, share_if_different
 
 PROGRESS_SECONDS = 0.1
 # A failure loses the work since the last commit, and a commit copies all the weights.
@@ -181,12 +181,13 @@ class _Call:
 
     def run(self, commit: Callable[[], None] | None) -> Any:
         self._commit = commit
-        while self._progress.stage is not None:
-            self._progress.stage = getattr(self, self._progress.stage)()
-            if commit is not None:
-                commit()
-            for each in self._feeds.values():
-                each.catch_up()
+        with own_seeds(self.model):
+            while self._progress.stage is not None:
+                self._progress.stage = getattr(self, self._progress.stage)()
+                if commit is not None:
+                    commit()
+                for each in self._feeds.values():
+                    each.catch_up()
         barrier(name="end of the call")
         for each in self._feeds.values():
             each.close()
@@ -361,6 +362,7 @@ class Fit(_Call):
     def _clean_up(self) -> None:
         """EarlyStopping may have restored the best weights, on the one rank that has it."""
         share_if_different(self.model)
+        self._callbacks.share_best()
         self._callbacks.remove_other_backups()
 
     def _result(self) -> Any:

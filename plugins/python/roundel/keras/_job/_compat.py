@@ -41,6 +41,7 @@ loss_module = _module("losses.loss")
 _from("losses.loss", "reduce_weighted_values")
 mask_of = _from("backend.common.masking", "get_keras_mask")
 set_mask = _from("backend.common.masking", "set_keras_mask")
+global_seed_generator = _from("random.seed_generator", "global_seed_generator")
 plain_logs = _from("utils.python_utils", "pythonify_logs")
 most_epochs = getattr(keras.config, "max_epochs", lambda: None)
 

@@ -13,6 +13,7 @@ from ..._ops.operations import Average
 from ..._runtime.place import place
 from ..._runtime.process_sets import global_process_set
 from .._backend import Compression, Reducer, has_our_strategy
+from .._compat import layers_of
 from .._distribution import distribution_of
 from .._optimizer import distribute
 from .._state import all_optimizers
@@ -23,7 +24,6 @@ from ._backend import as_given_to_strategy, outside_strategy, require_own_gpu
 from ._calls import Evaluate, Fit, Predict
 from ._saving import save_whole_files
 from ._step import Step, is_overridden
-from ._weights import own_seeds
 
 Method = Callable[..., Any]
 
@@ -69,6 +69,11 @@ class DistributedModel:
                 raise _refusal(
                     f"a model with its own make_{kind}_function()", f"override {kind}_step()"
                 )
+        if any(getattr(each, "stateful", False) for each in layers_of(model)):
+            raise _refusal(
+                "a stateful recurrent layer, whose state has a row for each of the whole batch",
+                "use DistributedOptimizer() with a batch for each rank",
+            )
         with outside_strategy(model):
             require_own_gpu()
             for each in all_optimizers(model):
@@ -85,7 +90,7 @@ class DistributedModel:
             self._steps[kind] = getattr(model, name), Step(model, kind, optimizer)
         return self._steps[kind][1]
 
-    def _distribute_optimizers(self) -> None:
+    def distribute_optimizers(self) -> None:
         """The model may have been compiled again."""
         for each in all_optimizers(self._model):
             _check_optimizer(each)
@@ -96,7 +101,7 @@ class DistributedModel:
     def _running(self) -> Iterator[None]:
         _thread.is_in_call = True
         try:
-            with outside_strategy(self._model), own_seeds(self._model):
+            with outside_strategy(self._model):
                 yield
                 # A strategy adds up the ranks' metrics when they are read.
                 if has_our_strategy(self._model):
@@ -111,7 +116,7 @@ class DistributedModel:
         if name != "predict":
             compat.require_compiled(self._model, name)
         if name == "fit":
-            self._distribute_optimizers()
+            self.distribute_optimizers()
         bound.apply_defaults()
         for each in (each for each in ("x", "validation_data") if each in bound.arguments):
             bound.arguments[each] = as_given_to_strategy(self._model, bound.arguments[each])
@@ -126,7 +131,12 @@ class DistributedModel:
             bound.arguments["filepath"] = path
             return method(*bound.args, **bound.kwargs)
 
+        # The job has saved this already, and this rank may not have the weights of that time.
+        if _recovery.is_catching_up():
+            return None
         with outside_strategy(self._model):
             if not bound.arguments.get("overwrite", True):
                 return save_to(bound.arguments["filepath"])
-            return save_whole_files(save_to, bound.arguments["filepath"])
+            return save_whole_files(
+                save_to, bound.arguments["filepath"], method.__name__ == "export"
+            )

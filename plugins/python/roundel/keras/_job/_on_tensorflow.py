@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,7 +15,14 @@ import numpy as np
 import tensorflow as tf
 
 from ..._runtime.place import place
-from ..._training.shares import Share, Weighting, weighting_of
+from ..._training.shares import (
+    Share,
+    Weighting,
+    current_weighting,
+    replicas_summed,
+    seed_offset,
+    weighting_of,
+)
 from ...tensorflow import _batches as batches
 from ...tensorflow._batch_norm import add_up, whole_moments
 from ...tensorflow._dispatch import Dispatcher
@@ -33,6 +41,7 @@ __all__ = [
     "batches",
     "compile_function",
     "concatenate",
+    "draw_apart",
     "iterating",
     "outside_strategy",
     "reduce_when_differentiated",
@@ -44,6 +53,8 @@ __all__ = [
 READS_BEFORE_CALLBACKS = False
 # A smaller batch is gathered sooner than another thread could hand it over.
 _LEAST_BYTES_READ_AHEAD = 1 << 20
+# Each shape of a batch takes a trace of its own, which a loop would not make up for if they vary.
+_MOST_LOOPS = 2
 
 
 def _without_optionals(batch: Any) -> Any:
@@ -121,6 +132,9 @@ class CompiledStep:
 
         def run(batch: Any, numbers: Any, has_factor: bool) -> Any:
             weighting = _from_tensor(numbers, has_factor) if tf.is_tensor(numbers) else numbers
+            graph = tf.compat.v1.get_default_graph()
+            if not tf.executing_eagerly() and graph.seed is not None:
+                graph.seed += seed_offset()
             return strategy.run(lambda: step(batch, weighting))
 
         # A collective under XLA needs its shapes at the trace, and XLA compiles each shape anyway.
@@ -134,6 +148,7 @@ class CompiledStep:
             )
         # The first step may make variables, which a loop cannot.
         self._has_run = False
+        self._loops: set[Any] = set()
         self._once = run if model.run_eagerly else Dispatcher(self._function)
         self._loop = Dispatcher(tf.function(self._in_a_loop, autograph=False))
 
@@ -168,9 +183,12 @@ class CompiledStep:
             for column in columns
             for each in column
         )
-        if self._model.run_eagerly or not is_uniform or not self._has_run:
-            return [self(each, share) for each in batches][-1]
-        return self._loop(columns, *self._arguments(batches[0], share))
+        if is_uniform and self._has_run and not self._model.run_eagerly:
+            key = share, *(tuple(column[0].shape) for column in columns)
+            if key in self._loops or len(self._loops) < _MOST_LOOPS:
+                self._loops.add(key)
+                return self._loop(columns, *self._arguments(batches[0], share))
+        return [self(each, share) for each in batches][-1]
 
     def needs_batch_to_build(self) -> bool:
         return not all(each.built for each in layers_of(self._model))
@@ -188,6 +206,10 @@ def compile_function(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """For a function of one array."""
     compiled = Dispatcher(tf.function(function, autograph=False))
     return lambda array: compiled(tf.constant(array))
+
+
+def draw_apart() -> None:
+    """TensorFlow's ops get their seeds when a step is traced."""
 
 
 def set_training(model: Any, is_training: bool) -> None:
@@ -221,6 +243,52 @@ def outside_strategy(model: Any) -> Iterator[None]:
         yield
 
 
+class _Thread(threading.local):
+    is_in_jacobian = False
+
+
+_thread = _Thread()
+
+
+def _summed(replicas: int, gradient: Any, source: Any) -> Any:
+    """The average of these is the sum of the replicas' gradients."""
+    if gradient is None or not isinstance(source, (tf.Variable, keras.Variable)):
+        return gradient
+    return tf.math.scalar_mul(replicas, gradient)
+
+
+def _without_reducing(jacobian: Callable[..., Any]) -> Callable[..., Any]:
+    """It takes a gradient for each of this rank's rows."""
+
+    @functools.wraps(jacobian)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        earlier, _thread.is_in_jacobian = _thread.is_in_jacobian, True
+        try:
+            return jacobian(*arguments, **options)
+        finally:
+            _thread.is_in_jacobian = earlier
+
+    return wrapper
+
+
+def _for_the_whole_batch(average: Callable[..., Any]) -> Callable[..., Any]:
+    """With a global size it gives this rank's part of the loss, where a mean is expected."""
+
+    @functools.wraps(average)
+    def wrapper(
+        per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
+    ) -> Any:
+        loss, weighting = (
+            average(per_example_loss, sample_weight, global_batch_size),
+            current_weighting(),
+        )
+        if weighting is None or global_batch_size is None:
+            return loss
+        return loss * tf.cast(weighting.inverse, loss.dtype) / replicas_summed()
+
+    return wrapper
+
+
 def reduce_when_differentiated(training: Callable[[], Any]) -> None:
     """While `training` gives a Distribution and variables, a tape reduces their gradients."""
     gradient = tf.GradientTape.gradient
@@ -228,6 +296,10 @@ def reduce_when_differentiated(training: Callable[[], Any]) -> None:
     @functools.wraps(gradient)
     def reduced_gradient(tape: Any, target: Any, sources: Any, *rest: Any, **options: Any) -> Any:
         own = gradient(tape, target, sources, *rest, **options)
+        if _thread.is_in_jacobian:
+            return own
+        if (replicas := replicas_summed()) > 1:
+            own = tf.nest.map_structure(functools.partial(_summed, replicas), own, sources)
         if (found := training()) is None:
             return own
         distribution, variables = found
@@ -241,3 +313,6 @@ def reduce_when_differentiated(training: Callable[[], Any]) -> None:
         )
 
     tf.GradientTape.gradient = reduced_gradient
+    tf.GradientTape.jacobian = _without_reducing(tf.GradientTape.jacobian)
+    tf.GradientTape.batch_jacobian = _without_reducing(tf.GradientTape.batch_jacobian)
+    tf.nn.compute_average_loss = _for_the_whole_batch(tf.nn.compute_average_loss)

@@ -13,7 +13,7 @@ import torch
 
 from ..._runtime.place import place
 from ..._training.batches import common_length
-from ..._training.shares import Share, Weighting, weighting_of
+from ..._training.shares import Share, Weighting, seed_offset, weighting_of
 from ...torch._gpus import require_own_gpu
 from .._backend import to_numpy
 from .._on_torch._batch_norm import add_up, whole_moments
@@ -28,6 +28,7 @@ __all__ = [
     "batches",
     "compile_function",
     "concatenate",
+    "draw_apart",
     "iterating",
     "outside_strategy",
     "reduce_when_differentiated",
@@ -124,6 +125,14 @@ class CompiledStep:
 
 def compile_function(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return function
+
+
+def draw_apart() -> None:
+    """Rank 0's generators stay as they are, since they make the shuffles."""
+    if offset := seed_offset():
+        torch.manual_seed(int(torch.randint(2**62, (), device="cpu")) + offset)
+        state = compat.global_seed_generator().state
+        state.assign((to_numpy(state) + np.array([offset, 0])) % 2**30)
 
 
 def set_training(model: Any, is_training: bool) -> None:

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from ..._elastic import loop
 from ..._elastic.state import Restore, State
 from ..._ops.objects import broadcast_object
-from ..._runtime.place import place
+from ..._runtime.place import place, rank
 from ..._runtime.process_sets import global_process_set
 from ..._training.agreement import bounds, gather
 from .._state import share_state
@@ -50,18 +50,36 @@ class _Journal:
         default_factory=weakref.WeakValueDictionary
     )
     skipped: set[int] = field(default_factory=set)
+    # For a rank that is catching up: what those calls left, where no later one has changed it.
+    weights: dict[int, list[Any]] = field(default_factory=dict)
 
     def add(self, result: Any) -> None:
         data = pickle.dumps(result)
         fits = len(data) + sum(len(each or b"") for each in self.results) <= MOST_RESULT_BYTES
         self.results.append(data if fits else None)
 
+    def _final_weights(self, first: int) -> dict[int, list[Any]]:
+        latest = {id(model): (number, model) for number, model in self.trained.items()}
+        finished = range(first, len(self.results))
+        return {
+            number: model.get_weights() for number, model in latest.values() if number in finished
+        }
+
+    def skip(self, number: int, model: Any) -> None:
+        self.skipped.add(number)
+        weights = self.weights.pop(number, None)
+        if weights is not None and len(weights) == len(model.weights):
+            model.set_weights(weights)
+
     def catch_up(self) -> None:
         if self.group != place().epoch:
             found = gather(len(self.results), "calls", global_process_set)
             if len(set(found.values())) > 1:
                 furthest = max(found, key=found.__getitem__)
-                self.results = broadcast_object(self.results, furthest, "results")
+                own = self._final_weights(min(found.values())) if rank() == furthest else None
+                is_behind = len(self.results) < found[furthest]
+                self.results, weights = broadcast_object((self.results, own), furthest, "results")
+                self.weights = weights if is_behind else {}
             self.group = place().epoch
 
     def share_trained(self, current: Any) -> None:
@@ -78,6 +96,11 @@ class _Journal:
 
 
 _journal = _Journal()
+
+
+def is_catching_up() -> bool:
+    """Whether this rank has skipped training that the job has done, and has not yet met the job."""
+    return bool(_journal.skipped)
 
 
 class _FinishedError(Exception):
@@ -111,7 +134,18 @@ def _recorded(number: int) -> Any:
             "roundel: this rank cannot join the job, whose earlier calls of predict() have given "
             f"more than the {MOST_RESULT_BYTES >> 20} MiB that are kept for it"
         )
-    return pickle.loads(data)
+    result = pickle.loads(data)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(str(error))
+    return copy
 
 
 def run(call: Call) -> Any:
@@ -128,11 +162,12 @@ def run(call: Call) -> Any:
             raise _FinishedError
         result = loop.run(lambda state: call.run(state.commit))(_CallState(call, number))
     except _FinishedError:
-        _journal.skipped |= {number} if call.trains else set()
+        if call.trains:
+            _journal.skip(number, call.model)
         return _recorded(number)
-    except Exception:
+    except Exception as error:
         # The program may go on after an error, and a rank that joins has to meet the same.
-        _journal.results.append(None)
+        _journal.add(_portable(error))
         raise
     _journal.add(result)
     return result

@@ -11,7 +11,7 @@ from typing import Any
 from ..._runtime.place import is_initialized, rank
 
 
-def save_whole_files(save: Callable[[str], Any], path: Any) -> Any:
+def save_whole_files(save: Callable[[str], Any], path: Any, makes_folders: bool) -> Any:
     """Writes beside `path`, and then renames each file. The ranks' files are alike, so no reader
     sees half of one, and no rank has to wait for another that may never call this."""
     text = os.fspath(path)
@@ -19,7 +19,7 @@ def save_whole_files(save: Callable[[str], Any], path: Any) -> Any:
         return save(text) if not is_initialized() or rank() == 0 else None
 
     target = Path(text).absolute()
-    if not target.parent.is_dir() and not target.suffix:
+    if makes_folders:
         target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=target.parent) as folder:
         result = save(str(Path(folder, target.name)))

@@ -14,9 +14,10 @@ import numpy as np
 from ..._ops.collectives import allreduce
 from ..._ops.objects import allgather_object
 from ..._ops.operations import Sum
+from ..._runtime.place import place
 from ..._training.batches import Part
-from ..._training.shares import Share, Weighting, weighted
-from .._backend import SyncBatchNormalization, to_numpy
+from ..._training.shares import Share, Weighting, summing, weighted
+from .._backend import SyncBatchNormalization, has_our_strategy, to_numpy
 from .._compat import layers_of
 from .._distribution import Distribution, distribution_of
 from . import _metrics as metrics
@@ -113,9 +114,11 @@ class Step:
         step = getattr(self._model, f"{self._kind}_step")
         if self._kind == "predict":
             return step(batch)
-        earlier = _custom.set(self._custom if self._kind == "train" else None)
+        custom = self._custom if self._kind == "train" else None
+        replicas = place().size if custom and has_our_strategy(self._model) else 1
+        earlier = _custom.set(custom)
         try:
-            with weighted(weighting), _noting_results(self._model) as noted:
+            with weighted(weighting), summing(replicas), _noting_results(self._model) as noted:
                 logs = step(batch)
         finally:
             _custom.reset(earlier)

@@ -10,14 +10,12 @@ import numpy as np
 
 from ..._ops.collectives import allreduce
 from ..._ops.operations import Sum
-from ..._runtime.place import rank
 from ..._runtime.process_sets import global_process_set
 from ..._training.agreement import bounds
+from ..._training.shares import seed_offset
 from .._backend import assign_from, identity_of, replicas, to_numpy
 from .._state import compare_replicas, share_state, shared_weights_of
-
-# Keras gives layers seeds that lie close together, so ranks' have to lie far apart.
-_SEED_STRIDE = 1_000_003
+from ._backend import draw_apart
 
 
 def settle(model: Any, rows: int, when: str) -> None:
@@ -47,11 +45,13 @@ def share_if_different(model: Any) -> None:
 
 @contextlib.contextmanager
 def own_seeds(model: Any) -> Iterator[None]:
-    """With one seed, every rank would drop the same units of its rows."""
+    """With one seed, every rank would drop the same units of its rows. Between calls all have rank
+    0's, so that they save the same. It is a collective."""
     weights = set(map(identity_of, model.weights))
     states = [each for each in model.variables if identity_of(each) not in weights]
     seeds = [each for each in states if each.shape == (2,) and "int" in each.dtype]
-    offset = np.array([rank() * _SEED_STRIDE % 2**30, 0])
+    assign_from(seeds, 0, global_process_set)
+    offset = np.array([seed_offset(), 0])
 
     def shift(by: Any) -> None:
         for each in seeds:
@@ -59,6 +59,7 @@ def own_seeds(model: Any) -> Iterator[None]:
             each.assign(state + by.astype(state.dtype))
 
     shift(offset)
+    draw_apart()
     try:
         yield
     finally:

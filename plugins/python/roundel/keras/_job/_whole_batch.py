@@ -15,7 +15,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from ..._training.shares import Weighting, current_weighting, weighted
+from ..._training.shares import Weighting, current_weighting, replicas_summed, summing, weighted
 from . import _compat as compat
 from ._backend import add_up, whole_moments
 
@@ -85,6 +85,10 @@ def _loss(
     y_pred: Any,
     sample_weight: Any = None,
 ) -> Any:
+    if (replicas := replicas_summed()) > 1:
+        with summing(1):
+            value = _loss(call, weighting, loss, y_true, y_pred, sample_weight)
+        return value / replicas if _is_scalar(value) else value
     try:
         return call(loss, y_true, y_pred, sample_weight)
     except _ScalarLossError:
