@@ -18,7 +18,8 @@ typedef enum value_kind {
     /* horovodrun says never with 0. */
     SECONDS_OR_ZERO,
     LOG_LEVEL,
-    NO_STALL_CHECK
+    NO_STALL_CHECK,
+    SWITCH
 } value_kind;
 
 /* X(flag, other spelling, placeholder, kind, option, help) */
@@ -41,6 +42,8 @@ typedef enum value_kind {
       "The most that is fused into one batch")                                                     \
     X("--timeline-filename", NULL, "FILE", PATH, "ROUNDEL_TIMELINE",                               \
       "Record all ranks into this trace")                                                          \
+    X("--replace-gloo", NULL, NULL, SWITCH, "ROUNDEL_REPLACE_GLOO",                                \
+      "Give Roundel to a PyTorch program that asks for gloo")                                      \
     X("--log-level", NULL, "LEVEL", LOG_LEVEL, "ROUNDEL_LOG",                                      \
       "off, warning or info; trace and debug mean info, and error and fatal mean off")
 
@@ -132,6 +135,8 @@ static roundel_status apply(const flag_use *use, void *args, roundel_fault *faul
         return value_choice(use, log_level_name, &level, fault) == ROUNDEL_OK
                    ? set(effect->option, log_levels[level].meaning, fault)
                    : fault->status;
+    case SWITCH:
+        return set(effect->option, "1", fault);
     case NO_STALL_CHECK:
         return set("ROUNDEL_STALL_WARNING", "never", fault) == ROUNDEL_OK
                    ? set(effect->option, "never", fault)

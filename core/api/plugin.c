@@ -104,6 +104,28 @@ static int await(roundel_request *request, double seconds)
     return roundel_test(request);
 }
 
+static int await_in_background(roundel_request *request, double seconds)
+{
+    if (!roundel_test(request) && seconds > 0 && !thread_is_in_callback())
+        progress_wait_in_background(request->group->progress, request, seconds);
+    return roundel_test(request);
+}
+
+static roundel_status set_stall_timeout(roundel_group *given, double seconds)
+{
+    if (!(seconds > 0))
+        return refuse("set_stall_timeout: seconds is %g; it must be above 0", seconds);
+
+    roundel_group *group = borrow(given);
+    if (group == NULL)
+        return report_not_started();
+
+    roundel_status status = group_check_process(group);
+    if (status == ROUNDEL_OK)
+        progress_set_stall_timeout(group->progress, seconds);
+    return put_back(group, given, status);
+}
+
 const roundel_runtime *roundel_plugin_connect(int abi)
 {
     static const roundel_runtime runtime = {
@@ -132,6 +154,8 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .wait = roundel_wait,
         .wait_on_stream = submit_wait_on_stream,
         .is_recording = is_recording,
+        .set_stall_timeout = set_stall_timeout,
+        .await_in_background = await_in_background,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

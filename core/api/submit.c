@@ -24,7 +24,7 @@ static roundel_status check_grouping(const roundel_op *first, const roundel_op *
 {
     const collective_traits *traits = collective_traits_of(other->collective);
 
-    if (other->collective == ROUNDEL_JOIN || traits->has_peer)
+    if (other->collective == ROUNDEL_JOIN || other->collective == ROUNDEL_PROBE || traits->has_peer)
         return refuse("roundel_submit_grouped: ops[%d] is a %s, which cannot be grouped", index,
                       traits->name);
     if (other->process_set != first->process_set || !other->ordered != !first->ordered ||

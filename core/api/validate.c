@@ -232,7 +232,11 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
         return invalid(fault, "name is longer than the limit of %d bytes", ROUNDEL_MAX_NAME_LENGTH);
     if (take_ranks(out, op, rank, size, fault) != ROUNDEL_OK)
         return fault->status;
-    if (op->collective == ROUNDEL_JOIN) {
+    if (op->collective == ROUNDEL_PROBE && op->output == NULL)
+        return invalid(fault, "output is NULL; it is the int that gets the sender");
+    if (op->collective == ROUNDEL_PROBE && op->process_set != ROUNDEL_ALL_RANKS)
+        return invalid(fault, "it sets process_set, but a send belongs to no set");
+    if (op->collective == ROUNDEL_JOIN || op->collective == ROUNDEL_PROBE) {
         out->output = op->output;
         return ROUNDEL_OK;
     }

@@ -15,10 +15,13 @@ typedef enum message_type {
     MESSAGE_REJECT,
     MESSAGE_JOINED,
     MESSAGE_CLOSE,
+    MESSAGE_PROBE,
+    MESSAGE_FOUND,
     /* watchdog/health_messages.h */
     MESSAGE_HEARTBEAT,
     MESSAGE_HEALTH_QUERY,
     MESSAGE_REPORT,
+    MESSAGE_STALL_TIMEOUT,
     /* trace/collector.h */
     MESSAGE_RECORD,
     MESSAGE_CLOCK,

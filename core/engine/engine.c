@@ -44,7 +44,7 @@ void engine_shut_down(engine *self)
 
 static bool has_completed(const engine *self)
 {
-    return self->lanes.completed.head != NULL || self->negotiator.member.failed.head != NULL;
+    return self->lanes.completed.head != NULL || self->negotiator.member.finished.head != NULL;
 }
 
 bool engine_has_shut_down(const engine *self)
@@ -152,7 +152,7 @@ request *engine_take_completed(engine *self)
     member *member = &self->negotiator.member;
     request_queue *completed = &self->lanes.completed;
 
-    queue_splice(completed, &member->failed);
+    queue_splice(completed, &member->finished);
     /* A program may exit once its last call returns, so the others' responses must be out first. */
     if (completed->head == NULL ||
         (!self->teardown.is_finished && control_owes_children(&self->control)))

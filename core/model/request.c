@@ -21,6 +21,13 @@ request *request_clone(const request *borrowed)
     return copy;
 }
 
+bool key_starts_with(const key *self, const char *prefix)
+{
+    size_t length = strlen(prefix);
+
+    return length <= self->length && memcmp(self->name, prefix, length) == 0;
+}
+
 void describe_operation(text *out, roundel_collective collective, const key *key)
 {
     const collective_traits *traits = collective_traits_of(collective);
@@ -28,7 +35,8 @@ void describe_operation(text *out, roundel_collective collective, const key *key
 
     if (key->length > 0)
         text_add(out, "%s %s", kind, quote(key->name).string);
-    else if (key->ordinal == ORDINAL_OF_SET_CHANGE || collective == ROUNDEL_JOIN)
+    else if (key->ordinal == ORDINAL_OF_SET_CHANGE || collective == ROUNDEL_JOIN ||
+             collective == ROUNDEL_PROBE)
         text_add(out, "%s", traits != NULL ? kind : "a change to the process sets");
     else if (key->ordinal > 0)
         text_add(out, "unnamed %s #%" PRIu64, kind, key->ordinal);
@@ -36,9 +44,8 @@ void describe_operation(text *out, roundel_collective collective, const key *key
         text_add(out, "unnamed %s", kind);
 
     if (key->scope >= SCOPE_PAIRS)
-        text_add(out, " from rank %d to rank %d",
-                 (int)((key->scope - SCOPE_PAIRS) / ROUNDEL_MAX_RANKS),
-                 (int)(key->scope % ROUNDEL_MAX_RANKS));
+        text_add(out, " from rank %d to rank %d", pair_sender(key->scope),
+                 pair_receiver(key->scope));
     else if (key->scope != ROUNDEL_ALL_RANKS)
         text_add(out, " in process set %d", (int)key->scope);
 }

@@ -19,6 +19,16 @@ static inline scope_id scope_of_pair(int sender, int receiver)
     return SCOPE_PAIRS + (scope_id)sender * ROUNDEL_MAX_RANKS + (scope_id)receiver;
 }
 
+static inline int pair_sender(scope_id pair)
+{
+    return (int)((pair - SCOPE_PAIRS) / ROUNDEL_MAX_RANKS);
+}
+
+static inline int pair_receiver(scope_id pair)
+{
+    return (int)(pair % ROUNDEL_MAX_RANKS);
+}
+
 /* What matches an operation with the other ranks'. */
 typedef struct key {
     scope_id scope;
@@ -27,6 +37,8 @@ typedef struct key {
     /* For an empty name: 1 for this rank's first such operation in the scope, and so on. */
     uint64_t ordinal;
 } key;
+
+bool key_starts_with(const key *self, const char *prefix);
 
 /* The ordinal of a change to the process sets, of which there is one at a time. */
 #define ORDINAL_OF_SET_CHANGE UINT64_MAX

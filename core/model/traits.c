@@ -19,6 +19,7 @@ const collective_traits collective_table[COLLECTIVE_LIMIT] = {
     [ROUNDEL_SPARSE_ALLREDUCE] = {"sparse_allreduce", .has_tensor = true, .reduces = true,
                                   .reshapes = true, .ragged = true},
     [ROUNDEL_JOIN] = {"join", .fuses = false},
+    [ROUNDEL_PROBE] = {"probe", .fuses = false},
     [COLLECTIVE_ADD_SET] = {"add_process_set", .changes_sets = true},
     [COLLECTIVE_REMOVE_SET] = {"remove_process_set", .changes_sets = true},
 };

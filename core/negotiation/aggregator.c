@@ -26,6 +26,7 @@ void aggregator_free(aggregator *self)
         free(self->children[i].names.items);
     free(self->children);
     free(self->joined.items);
+    probe_matcher_free(&self->probes);
     names_free(&self->names);
 }
 
@@ -76,6 +77,7 @@ static ready_entry *entry_for(aggregator *self, name *name)
 
 void aggregator_end_entry(aggregator *self, ready_entry *ready)
 {
+    probe_matcher_remove(&self->probes, ready);
     ready->name->holder = NULL;
     release_name(self, ready->name);
     scopes_release(self->scopes, ready->scope);
@@ -113,8 +115,11 @@ static void add_claims(aggregator *self, ready_entry *ready, reader *body)
 static void count_arrival(aggregator *self, ready_entry *ready)
 {
     ready->completed = self->now;
-    if (--ready->missing > 0)
+    if (--ready->missing > 0) {
+        probe_matcher_add(&self->probes, ready);
         return;
+    }
+    probe_matcher_remove(&self->probes, ready);
     ready->scope->own_unmatched -= ready->child_ids[0] != 0;
     ready_queue_push(&self->complete, ready);
 }
@@ -171,6 +176,15 @@ static void on_join(aggregator *self, int index, reader *body)
     scopes_release(self->scopes, scope);
 }
 
+static void on_probe(aggregator *self, int index, reader *body)
+{
+    probe_message probe = get_probe(body, self->job_size);
+
+    if (!body->bad)
+        self->out_of_memory |=
+            !probe_matcher_register(&self->probes, self->children[index].downwards, &probe);
+}
+
 static void on_close(aggregator *self, reader *body)
 {
     roundel_fault why;
@@ -186,6 +200,8 @@ void aggregator_receive(aggregator *self, int child, int type, reader *body)
         on_ready(self, child, body);
     else if (type == MESSAGE_JOIN)
         on_join(self, child, body);
+    else if (type == MESSAGE_PROBE)
+        on_probe(self, child, body);
     else if (type == MESSAGE_CLOSE)
         on_close(self, body);
     else

@@ -3,7 +3,7 @@
 #ifndef NEGOTIATION_AGGREGATOR_H
 #define NEGOTIATION_AGGREGATOR_H
 
-#include "ready_entry.h"
+#include "probe_matcher.h"
 
 typedef struct child {
     buffer *downwards;
@@ -24,6 +24,7 @@ typedef struct aggregator {
     /* A name's holder is its ready entry, which has a reference too. */
     name_table names;
     ready_queue spare;
+    probe_matcher probes;
 
     /* For the caller to take: keys that every child has announced, and scopes in which all have
      * joined. */

@@ -89,6 +89,17 @@ static bool is_join(const request *request)
     return request->signature.params.collective == ROUNDEL_JOIN;
 }
 
+static bool is_probe(const request *request)
+{
+    return request->signature.params.collective == ROUNDEL_PROBE;
+}
+
+/* Whether it is matched with the other ranks' operations by its key. */
+static bool is_announced(const request *request)
+{
+    return !request->ordered && !is_join(request) && !is_probe(request);
+}
+
 /* A failure here concerns this rank alone, and the others hear nothing of it. */
 static roundel_status admit(member *self, request *request, bool leads, roundel_fault *why)
 {
@@ -97,11 +108,11 @@ static roundel_status admit(member *self, request *request, bool leads, roundel_
     if (enter_scope(self, request, why) != ROUNDEL_OK && !member_is_closed(self))
         return why->status;
     if (request->scope != NULL && leads && key->length == 0 && key->ordinal == 0 &&
-        !request->ordered && !is_join(request))
+        is_announced(request))
         key->ordinal = ++request->scope->unnamed;
     if (member_is_closed(self))
         return fault_copy(why, &self->cause);
-    if (request->ordered || is_join(request) || (!leads && key->length == 0))
+    if (!is_announced(request) || (!leads && key->length == 0))
         return ROUNDEL_OK;
     return claim_name(self, request, why);
 }
@@ -193,13 +204,25 @@ static void join(member *self, request *request)
              (join_info){self->rank, request->scope->unnamed});
 }
 
+static void send_probe(member *self, const request *probe, bool is_withdrawn)
+{
+    put_probe(self->upwards,
+              &(probe_message){self->rank, is_withdrawn, {probe->key.name, probe->key.length}});
+}
+
+static void start_probe(member *self, request *probe)
+{
+    queue_push(&self->probes, probe);
+    send_probe(self, probe, false);
+}
+
 static void refuse_group(member *self, request_queue *ops, request *invalid,
                          const roundel_fault *why)
 {
     request_fail(invalid, why->status, why->message);
     for (request *each = ops->head; each != NULL; each = each->next)
         request_fail_verbatim(each, invalid->status, request_reason(invalid));
-    queue_splice(&self->failed, ops);
+    queue_splice(&self->finished, ops);
 }
 
 void member_submit(member *self, request_queue *submitted)
@@ -221,6 +244,8 @@ void member_submit(member *self, request_queue *submitted)
     op_tracker_enter(&self->tracker, first);
     if (joins)
         join(self, first);
+    else if (is_probe(first))
+        start_probe(self, first);
     else if (first->ordered)
         plan_in_order(self, &ops);
     else
@@ -284,7 +309,7 @@ static void fail_all(member *self, request_queue *failing, const roundel_fault *
 {
     for (request *each = failing->head; each != NULL; each = each->next)
         request_fail(each, why->status, why->message);
-    queue_splice(&self->failed, failing);
+    queue_splice(&self->finished, failing);
 }
 
 void member_close(member *self, const roundel_fault *why)
@@ -302,6 +327,7 @@ void member_close(member *self, const roundel_fault *why)
     }
     self->may_lack_batches = self->forming.head != NULL && why->status != ROUNDEL_ERROR_SHUTDOWN;
     fail_all(self, &self->forming, why);
+    fail_all(self, &self->probes, why);
 }
 
 static void remove_set(member *self, scope *set)
@@ -423,6 +449,30 @@ static void on_joined(member *self, reader *body)
     scopes_release(self->scopes, scope);
 }
 
+/* A receive of this rank's may be on its way to that very send, and then the probes ask again. */
+static void on_found(member *self, reader *body)
+{
+    key send = get_found(body, self->topology->size);
+    const name *own = body->bad ? NULL : names_look_up(&self->names, &send);
+    request_queue probes = {0};
+    request *each;
+
+    if (!body->bad)
+        queue_splice(&probes, &self->probes);
+    while ((each = queue_pop(&probes)) != NULL) {
+        if (!key_starts_with(&send, each->key.name)) {
+            queue_push(&self->probes, each);
+        } else if (own != NULL && own->holder != NULL) {
+            start_probe(self, each);
+        } else {
+            memcpy(each->output, &(int){pair_sender(send.scope)}, sizeof(int));
+            each->history.planned = each->history.started = self->now;
+            send_probe(self, each, true);
+            queue_push(&self->finished, each);
+        }
+    }
+}
+
 /* The sequencer knows only the first name of an op group. */
 static void name_item(const request *first, rejection *rejection)
 {
@@ -446,7 +496,7 @@ static void on_reject(member *self, reader *body)
     name_item(rejected.head, &rejection);
     for (request *each = rejected.head; each != NULL; each = each->next)
         request_fail_verbatim(each, rejection.why.status, rejection.why.message);
-    queue_splice(&self->failed, &rejected);
+    queue_splice(&self->finished, &rejected);
 }
 
 static void on_close(member *self, reader *body)
@@ -464,6 +514,7 @@ void member_receive(member *self, int type, reader *body)
         [MESSAGE_TAKE] = on_take,     [MESSAGE_PLACEHOLDER] = on_placeholder,
         [MESSAGE_RUN] = on_run,       [MESSAGE_JOINED] = on_joined,
         [MESSAGE_REJECT] = on_reject, [MESSAGE_CLOSE] = on_close,
+        [MESSAGE_FOUND] = on_found,
     };
 
     if (type < MESSAGE_LIMIT && handlers[type] != NULL)

@@ -23,11 +23,12 @@ typedef struct member {
 
     request_queue forming;
     size_t forming_length;
+    request_queue probes;
 
-    /* For the caller to take: whole op groups in the order to run them, and requests that failed.
-     */
+    /* For the caller to take: whole op groups in the order to run them, and requests that need no
+     * lane, most of them because they failed. */
     request_queue planned[LANE_COUNT];
-    request_queue failed;
+    request_queue finished;
 
     bool out_of_memory;
     bool asked_to_close;

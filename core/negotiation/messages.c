@@ -68,6 +68,47 @@ scope_id get_join(reader *in, int job_size, join_info *info)
     return scope;
 }
 
+void put_probe(buffer *out, const probe_message *probe)
+{
+    size_t mark = begin_message(out, MESSAGE_PROBE);
+
+    put_number(out, (uint64_t)probe->rank);
+    put_number(out, probe->is_withdrawn);
+    put_blob(out, probe->prefix);
+    end_message(out, mark);
+}
+
+probe_message get_probe(reader *in, int job_size)
+{
+    probe_message probe;
+
+    probe.rank = (int)get_number(in, (uint64_t)job_size - 1);
+    probe.is_withdrawn = get_number(in, 1);
+    probe.prefix = get_blob(in, ROUNDEL_MAX_NAME_LENGTH);
+    return probe;
+}
+
+void put_found(buffer *out, const key *send)
+{
+    size_t mark = begin_message(out, MESSAGE_FOUND);
+
+    put_number(out, (uint64_t)pair_sender(send->scope));
+    put_number(out, (uint64_t)pair_receiver(send->scope));
+    put_blob(out, (blob){send->name, send->length});
+    put_number(out, send->ordinal);
+    end_message(out, mark);
+}
+
+key get_found(reader *in, int job_size)
+{
+    int sender = (int)get_number(in, (uint64_t)job_size - 1);
+    int receiver = (int)get_number(in, (uint64_t)job_size - 1);
+    blob name = get_blob(in, ROUNDEL_MAX_NAME_LENGTH);
+
+    return (key){scope_of_pair(sender, receiver), name.data, name.length,
+                 get_number(in, UINT64_MAX)};
+}
+
 void put_placeholder(buffer *out, scope_id scope, blob ops)
 {
     size_t mark = begin_message(out, MESSAGE_PLACEHOLDER);

@@ -5,6 +5,7 @@
  *   READY   id [key] claim...   These ranks have submitted the key. The sender numbers its keys,
  *                               and spells one out only when it gives a number a new meaning.
  *   JOIN    scope info          Every rank of the scope here and below has joined.
+ *   PROBE   rank flag prefix    Tell this rank of a send to it, or no longer.
  *   CLOSE   status text         Please end the group, for this reason.
  *
  * Downwards, where an id is the receiver's own:
@@ -14,6 +15,7 @@
  *   RUN                               That batch is complete. Run it after the ones before.
  *   REJECT       id item status text  It has failed on every rank.
  *   JOINED       scope info           Everyone has joined.
+ *   FOUND        pair name            This send lacks its receive.
  *   CLOSE        status text          No more batches will come.
  *
  * A claim is a run of ranks and the op group that they submitted; see op_group.h. */
@@ -45,6 +47,19 @@ rank_run get_claim(reader *in, int job_size, blob *ops);
 /* For JOIN and JOINED. */
 void put_join(buffer *out, message_type type, scope_id scope, join_info info);
 scope_id get_join(reader *in, int job_size, join_info *info);
+
+typedef struct probe_message {
+    int rank;
+    bool is_withdrawn;
+    blob prefix;
+} probe_message;
+
+void put_probe(buffer *out, const probe_message *probe);
+probe_message get_probe(reader *in, int job_size);
+
+void put_found(buffer *out, const key *send);
+/* Its name has no final zero. */
+key get_found(reader *in, int job_size);
 
 void put_placeholder(buffer *out, scope_id scope, blob ops);
 scope_id get_placeholder(reader *in, blob *ops);

@@ -21,6 +21,7 @@ static bool connect_parts(negotiator *self)
     self->aggregator.children = children;
     self->aggregator.child_count = control->tree.child_count;
     self->relay.upwards = parent != NULL ? &parent->outgoing : NULL;
+    self->aggregator.probes.upwards = self->relay.upwards;
     self->member.upwards = has_aggregator(self) ? &self->from_member : self->relay.upwards;
     return true;
 }

@@ -21,6 +21,13 @@ typedef struct ready_entry {
     int latest;
     double completed;
 
+    /* Its place among the probe matcher's sends. */
+    struct {
+        struct ready_entry *earlier;
+        struct ready_entry *later;
+        bool is_listed;
+    } unmatched;
+
     ARRAY(claim) claims;
     buffer encoded;
     /* Some claim differs from the first. */

@@ -68,6 +68,14 @@ static void pass_to_joined(aggregator *aggregator, int type, reader *body)
     scopes_release(aggregator->scopes, scope);
 }
 
+static void pass_found(const aggregator *aggregator, reader *body)
+{
+    key send = get_found(body, aggregator->job_size);
+
+    if (!body->bad)
+        probe_matcher_pass_down(&aggregator->probes, &send);
+}
+
 static void pass_close(aggregator *aggregator, reader *body)
 {
     roundel_fault why;
@@ -85,6 +93,8 @@ void relay_receive(relay *self, int type, reader *body)
         aggregator_run(self->aggregator);
     else if (type == MESSAGE_PLACEHOLDER || type == MESSAGE_JOINED)
         pass_to_joined(self->aggregator, type, body);
+    else if (type == MESSAGE_FOUND)
+        pass_found(self->aggregator, body);
     else if (type == MESSAGE_CLOSE)
         pass_close(self->aggregator, body);
     else

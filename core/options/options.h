@@ -62,6 +62,8 @@ typedef enum log_level {
       "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
     X(timeline, "ROUNDEL_TIMELINE", path, NULL, "",                                                \
       "The file in which rank 0 records all ranks, for Perfetto and roundel report.")              \
+    X(replace_gloo, "ROUNDEL_REPLACE_GLOO", choice, switch_names, "0",                             \
+      "With 1, a PyTorch program that asks torch.distributed for gloo gets Roundel.")              \
     X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
       "What the library logs, by default to standard error.")
 

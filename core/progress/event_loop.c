@@ -33,7 +33,7 @@ void event_loop_free(event_loop *self)
 }
 
 /* Ticks fall on whole multiples of the period, so that a host's ranks wake together. */
-static bool tick_if_due(event_loop *self, bool has_waiters)
+static bool tick_if_due(event_loop *self)
 {
     engine *engine = self->engine;
     double period = engine->watchdog.period;
@@ -51,7 +51,7 @@ static bool tick_if_due(event_loop *self, bool has_waiters)
     if (now < self->next_tick)
         return false;
 
-    bool has_waited = atomic_exchange(&self->has_waited, false) || has_waiters;
+    bool has_waited = atomic_exchange(&self->has_waited, false) || self->blocked_threads > 0;
     status_server_serve(&self->status_server, engine->watchdog.inspector);
     engine_tick(engine, now - self->last_tick, has_waited);
     self->last_tick = now;
@@ -124,7 +124,7 @@ turn_result event_loop_turn(event_loop *self, bool has_waiters)
     moved |= start_trace_if_asked(self);
     moved |= self->has_ended && stop_lingering_if_due(self);
 
-    bool is_tick = tick_if_due(self, has_waiters);
+    bool is_tick = tick_if_due(self);
     if (engine_cause_of_end(engine) != NULL && !self->has_ended) {
         self->has_ended = true;
         moved = true;

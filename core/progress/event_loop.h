@@ -27,7 +27,9 @@ typedef struct event_loop {
     /* When the first sleep after such work began. */
     double quiet_since;
 
-    /* Any thread sets it, and a tick clears it. */
+    /* How many threads make this rank count as blocked. Each sets the flag, and a tick clears it.
+     */
+    atomic_int blocked_threads;
     atomic_bool has_waited;
     /* Any thread may read these. The first is set before any request fails of the group's end. */
     atomic_bool has_ended;

@@ -30,6 +30,8 @@ typedef struct inbox {
     /* A shutdown has begun, and the second is set until the engine has been told. */
     bool is_closed;
     bool has_shutdown;
+    /* 0 unless a new one has been set. */
+    double stall_timeout;
 } inbox;
 
 typedef struct coordinator {
@@ -93,11 +95,15 @@ static bool empty_inbox(progress *self)
 
     pthread_mutex_lock(&self->mutex);
     bool has_shutdown = self->inbox.has_shutdown;
+    double stall_timeout = self->inbox.stall_timeout;
     self->inbox.has_shutdown = false;
+    self->inbox.stall_timeout = 0;
     queue_splice(&submitted, &self->inbox.requests);
     atomic_store_explicit(&self->inbox.has_pending, false, memory_order_relaxed);
     pthread_mutex_unlock(&self->mutex);
 
+    if (stall_timeout > 0)
+        watchdog_set_stall_timeout(&self->loop.engine->watchdog, stall_timeout);
     engine_submit(self->loop.engine, &submitted);
     if (has_shutdown)
         engine_shut_down(self->loop.engine);
@@ -279,22 +285,39 @@ static bool depart(progress *self)
     return remind_coordinator(self);
 }
 
-static void wait_and_unlock(progress *self, const atomic_bool *done, double seconds)
+/* It leaves the caller counted among the waiters. */
+static void wait_for(progress *self, const atomic_bool *done, double seconds)
 {
-    recorder *recorder = &self->loop.timeline->recorder;
     double deadline = isinf(seconds) ? INFINITY : clock_now() + seconds;
     struct timespec limit = clock_span(deadline);
 
     self->waiters.count++;
-    recorder_block(recorder, 1, false);
-    atomic_store_explicit(&self->loop.has_waited, true, memory_order_relaxed);
     while (!atomic_load(done) && !has_passed(deadline)) {
         if (self->engine_is_held)
             pthread_cond_timedwait(&self->waiters.changed, &self->mutex, &limit);
         else
             drive(self, done, deadline);
     }
-    recorder_unblock(recorder);
+}
+
+static void wait_and_unlock(progress *self, const atomic_bool *done, double seconds)
+{
+    event_loop *loop = &self->loop;
+
+    recorder_block(&loop->timeline->recorder, 1, false);
+    /* The mutex orders the writers, which spares a locked instruction. */
+    atomic_store_explicit(&loop->blocked_threads, loop->blocked_threads + 1, memory_order_relaxed);
+    atomic_store_explicit(&loop->has_waited, true, memory_order_relaxed);
+    wait_for(self, done, seconds);
+    atomic_store_explicit(&loop->blocked_threads, loop->blocked_threads - 1, memory_order_relaxed);
+    recorder_unblock(&loop->timeline->recorder);
+    unlock_and_wake(self, depart(self));
+}
+
+void progress_wait_in_background(progress *self, const request *awaited, double seconds)
+{
+    pthread_mutex_lock(&self->mutex);
+    wait_for(self, &awaited->done, seconds);
     unlock_and_wake(self, depart(self));
 }
 
@@ -348,6 +371,14 @@ bool progress_submit(progress *self, request_queue *ops, double seconds)
         unlock_and_wake(self, !self->engine_is_held && self->waiters.count == 0 &&
                                   call_coordinator(self));
     return true;
+}
+
+void progress_set_stall_timeout(progress *self, double seconds)
+{
+    pthread_mutex_lock(&self->mutex);
+    self->inbox.stall_timeout = seconds;
+    signal_inbox(self);
+    unlock_and_wake(self, call_coordinator(self));
 }
 
 void progress_wake(void *argument)

@@ -21,6 +21,11 @@ roundel_status progress_start(engine *engine, timeline *timeline, core_supply co
 bool progress_submit(progress *self, request_queue *ops, double seconds);
 void progress_wait(progress *self, const request *awaited, double seconds);
 
+/* The rank does not count as blocked meanwhile, for the watchdog or in the timeline. */
+void progress_wait_in_background(progress *self, const request *awaited, double seconds);
+
+void progress_set_stall_timeout(progress *self, double seconds);
+
 /* Sees that the engine gets a turn soon. It is a timeline_waker. */
 void progress_wake(void *self);
 

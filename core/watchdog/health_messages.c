@@ -1,5 +1,6 @@
 #include "health_messages.h"
 
+#include <math.h>
 #include <string.h>
 
 static void put_seconds(buffer *out, double seconds)
@@ -65,6 +66,22 @@ static void get_op_ref(reader *in, op_ref *out)
     out->ordered = get_number(in, true);
     out->awaits_response = get_number(in, true);
     out->age = get_seconds(in);
+}
+
+void put_stall_timeout(buffer *out, double seconds)
+{
+    size_t mark = begin_message(out, MESSAGE_STALL_TIMEOUT);
+    double microseconds = ceil(seconds * 1e6);
+
+    put_number(out, microseconds < 0x1p62 ? (uint64_t)microseconds : 0);
+    end_message(out, mark);
+}
+
+double get_stall_timeout(reader *in)
+{
+    uint64_t microseconds = get_number(in, INT64_MAX);
+
+    return microseconds > 0 ? (double)microseconds / 1e6 : INFINITY;
 }
 
 void put_health_query(buffer *out, uint64_t serial, const op_ref *question)

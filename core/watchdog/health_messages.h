@@ -2,7 +2,8 @@
  *
  *   HEARTBEAT     heartbeat           Both ways, at every tick.
  *   HEALTH_QUERY  serial [question]   Downwards. Every rank is to report.
- *   REPORT        serial report       Upwards, passed on as it is. */
+ *   REPORT        serial report       Upwards, passed on as it is.
+ *   STALL_TIMEOUT microseconds        Upwards. It replaces the job's, and 0 is no limit. */
 #ifndef WATCHDOG_HEALTH_MESSAGES_H
 #define WATCHDOG_HEALTH_MESSAGES_H
 
@@ -62,6 +63,9 @@ uint64_t get_health_query(reader *in, op_ref *question);
 
 void put_report(buffer *out, uint64_t serial, const report *report);
 uint64_t get_report(reader *in, int job_size, report *out);
+
+void put_stall_timeout(buffer *out, double seconds);
+double get_stall_timeout(reader *in);
 
 void describe_op_ref(text *out, const op_ref *self);
 

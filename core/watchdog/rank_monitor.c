@@ -8,13 +8,14 @@ void rank_monitor_init(rank_monitor *self, member *member, int process, double p
     member->tracker.date = period;
 }
 
-/* Some things can take long for good reasons while others move: a join, a send or a receive while
- * the job does, and an operation that is under way while this rank does. */
+/* Some things can take long for good reasons while others move: a join, a send, a receive or a
+ * probe while the job does, and an operation that is under way while this rank does. */
 static double age_of(const rank_monitor *self, const request *pending)
 {
     double age = self->now - pending->entry.since;
+    roundel_collective collective = pending->signature.params.collective;
 
-    if (pending->signature.params.collective == ROUNDEL_JOIN ||
+    if (collective == ROUNDEL_JOIN || collective == ROUNDEL_PROBE ||
         traits_of(&pending->signature)->has_peer)
         return MIN(age, self->job_quiet_for);
     return pending->entry.awaits_response ? age : MIN(age, self->now - self->last_progress);
@@ -55,6 +56,8 @@ report rank_monitor_report(const rank_monitor *self)
 
 static bool has_submitted(const member *member, const scope *scope, const op_ref *question)
 {
+    if (question->collective == ROUNDEL_PROBE)
+        return member->probes.head != NULL;
     if (question->ordered)
         return scope->ordered_pending > 0;
     if (scope->joining != NULL || question->collective == ROUNDEL_JOIN)

@@ -24,8 +24,7 @@ void stall_inspector_free(stall_inspector *self)
 /* Whoever expects long waits may have them on all ranks at once, in threads of their own. */
 static double divergence_limit(const stall_inspector *self)
 {
-    return MIN(MAX(divergence_limit_seconds, self->options->stall_warning),
-               self->options->stall_timeout);
+    return MIN(MAX(divergence_limit_seconds, self->options->stall_warning), self->stall_timeout);
 }
 
 static double divergence_onset(const stall_inspector *self)
@@ -35,14 +34,13 @@ static double divergence_onset(const stall_inspector *self)
 
 static double lateness_onset(const stall_inspector *self)
 {
-    return MIN(self->options->stall_warning, self->options->stall_timeout / 2);
+    return MIN(self->options->stall_warning, self->stall_timeout / 2);
 }
 
 /* Each report waits twice as long as the one before. */
 static bool lateness_is_due(const stall_inspector *self, double wait)
 {
-    return wait >=
-           MIN(ldexp(lateness_onset(self), self->lateness_reports), self->options->stall_timeout);
+    return wait >= MIN(ldexp(lateness_onset(self), self->lateness_reports), self->stall_timeout);
 }
 
 static bool divergence_is_due(const stall_inspector *self, double stuck_for)
@@ -84,7 +82,7 @@ static void finish_query(stall_inspector *self)
 {
     heartbeat all = report_set_heartbeat(&self->reports);
     query_purpose purpose = self->purpose;
-    double stall_limit = self->options->stall_timeout;
+    double stall_limit = self->stall_timeout;
     char room[sizeof self->failure.message - 200];
     text finding = TEXT_IN(room);
 

@@ -18,6 +18,8 @@ typedef enum query_purpose {
 typedef struct stall_inspector {
     const options *options;
     const topology *topology;
+    /* The options', until a rank sets another. */
+    double stall_timeout;
 
     query_purpose purpose;
     uint64_t serial;

@@ -33,6 +33,7 @@ bool watchdog_init(watchdog *self, control *control, member *member, const optio
     if (self->inspector == NULL)
         return false;
     self->inspector->options = options;
+    self->inspector->stall_timeout = options->stall_timeout;
     self->inspector->topology = control->tree.topology;
     return true;
 }
@@ -53,6 +54,16 @@ static void pass_report_up(watchdog *self, uint64_t serial, int rank, blob body)
         put_message(&parent->outgoing, MESSAGE_REPORT, body);
     else
         stall_inspector_hear(self->inspector, serial, rank, body);
+}
+
+void watchdog_set_stall_timeout(watchdog *self, double seconds)
+{
+    neighbour *parent = control_parent(self->control);
+
+    if (parent != NULL)
+        put_stall_timeout(&parent->outgoing, seconds);
+    else if (self->inspector != NULL)
+        self->inspector->stall_timeout = seconds;
 }
 
 static void on_health_query(watchdog *self, uint64_t serial, const op_ref *question)
@@ -106,6 +117,11 @@ static void on_message(watchdog *self, int index, int type, reader *body)
 
         if (reader_is_at_end(body))
             pass_report_up(self, serial, heard.rank, get_rest(&whole));
+    } else if (type == MESSAGE_STALL_TIMEOUT && is_child) {
+        double seconds = get_stall_timeout(body);
+
+        if (reader_is_at_end(body))
+            watchdog_set_stall_timeout(self, seconds);
     } else {
         body->bad = true;
     }

@@ -32,6 +32,9 @@ void watchdog_free(watchdog *self);
  * come in has been read. */
 double watchdog_tick(watchdog *self, double elapsed, activity activity);
 
+/* Replaces the whole job's stall timeout. */
+void watchdog_set_stall_timeout(watchdog *self, double seconds);
+
 /* Handles the health messages that control has set aside. */
 roundel_status watchdog_receive(watchdog *self, roundel_fault *fault);
 

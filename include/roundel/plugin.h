@@ -107,6 +107,14 @@ typedef struct roundel_runtime {
     /* Nonzero while this rank's spans go into a timeline. The other ranks hear of rank 0's start or
      * stop a moment after it. It is 0 without a group, and does not wait. */
     int (*is_recording)(roundel_group *group);
+    /* Replaces ROUNDEL_STALL_TIMEOUT for the whole group, also for the operations that are pending.
+     * Any rank may, and the last that rank 0 hears of counts. INFINITY is no limit. Work that a GPU
+     * has been given keeps the limit with which the group started. */
+    roundel_status (*set_stall_timeout)(roundel_group *group, double seconds);
+
+    /* As await(), for a thread that the program is not waiting for, such as a checkpoint writer. It
+     * does not make the rank count as blocked, in a timeline or when ranks may have diverged. */
+    int (*await_in_background)(roundel_request *request, double seconds);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -165,6 +165,9 @@ typedef enum roundel_collective {
     /* Stands in for this rank in the others' operations, and completes when all members have
      * joined. `output` is NULL, or an int that gets the last rank to join. */
     ROUNDEL_JOIN = 11,
+    /* Completes once a rank has a send to this one that no receive matches, and whose name starts
+     * with `name`. `output` is an int that gets that rank. No other rank takes part. */
+    ROUNDEL_PROBE = 12,
     ROUNDEL_COLLECTIVE_RESERVED = INT32_MAX
 } roundel_collective;
 

@@ -39,7 +39,7 @@ static void complete_requests(subject *self)
 
     for (lane_kind kind = 0; kind < LANE_COUNT; kind++)
         queue_splice(&completed, &member->planned[kind]);
-    queue_splice(&completed, &member->failed);
+    queue_splice(&completed, &member->finished);
     while ((each = queue_pop(&completed)) != NULL) {
         self->successes += each->status == ROUNDEL_OK;
         member_retire(member, each);
@@ -87,6 +87,7 @@ static void submit(subject *self, unsigned choice, int set)
          .name = "pair",
          .count = 2,
          .peer = rank == 4 ? 3 : rank ^ 1},
+        {.collective = ROUNDEL_PROBE, .name = "pa", .output = output},
         {.collective = ROUNDEL_JOIN},
     };
     size_t length = choice == 0 ? 2 : 1;

@@ -10,8 +10,8 @@
 enum {
     /* Rank 0 has the children 1 and 2, and rank 2 relays for 3 and 4. */
     JOB_SIZE = 5,
-    /* How many different things STEP_SUBMIT can submit. The last is a join. */
-    SUBMISSION_COUNT = 10,
+    /* How many different things STEP_SUBMIT can submit. The last two are a probe and a join. */
+    SUBMISSION_COUNT = 11,
     /* Added to one of those, it puts the operation on the latest set. */
     ON_SET = 20 * SUBMISSION_COUNT
 };

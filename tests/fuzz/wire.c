@@ -19,6 +19,8 @@ enum {
     ROUND_TRIP_TURNS = 6,
     /* Enough for the subjects' stall timeout. */
     STALL_TICKS = 14,
+    PAIR = SUBMISSION_COUNT - 3,
+    PROBE = SUBMISSION_COUNT - 2,
     JOIN = SUBMISSION_COUNT - 1
 };
 
@@ -116,6 +118,18 @@ static void record_stand_ins(int choice)
     end_job();
 }
 
+/* Rank 3 sends to rank 2, and rank 1 to rank 0. */
+static void record_probes(void)
+{
+    begin_job();
+    run(STEP_SUBMIT, PROBE, 1);
+    act(1, STEP_SUBMIT, PAIR);
+    act(3, STEP_SUBMIT, PAIR);
+    run(STEP_TURN, 0, ROUND_TRIP_TURNS);
+    REQUIRE(ranks[0].successes == 1 && ranks[2].successes == 1 && ranks[4].successes == 0);
+    end_job();
+}
+
 static void record_set(int choice)
 {
     begin_job();
@@ -144,6 +158,7 @@ static void record_stall(bool is_blocked)
 
 void make_seeds(void)
 {
+    record_probes();
     for (int choice = 0; choice < SUBMISSION_COUNT; choice++)
         record_repeats(choice);
     for (int choice = 0; choice < JOIN; choice++)

@@ -109,7 +109,9 @@ static roundel_op valid_sparse(void)
 
 TEST(a_field_that_does_not_suit_the_collective_is_named)
 {
-    REFUSED("collective is 12", op.collective = ROUNDEL_JOIN + 1);
+    REFUSED("collective is 13", op.collective = ROUNDEL_PROBE + 1);
+    REFUSED("gets the sender", op.collective = ROUNDEL_PROBE, op.output = NULL);
+    REFUSED("no set", op.collective = ROUNDEL_PROBE, op.process_set = 1);
     REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_INT8);
     REFUSED("wire_dtype", op.wire_dtype = 99);
     REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_FLOAT16, op.dtype = ROUNDEL_FLOAT64);
@@ -188,6 +190,7 @@ TEST(a_group_is_refused_for_any_one_item)
     GROUP_REFUSED("ordered", op.ordered = 1);
     GROUP_REFUSED("process", op.process_set = 1);
     GROUP_REFUSED("join", op.collective = ROUNDEL_JOIN);
+    GROUP_REFUSED("probe", op.collective = ROUNDEL_PROBE);
     assert_invalid(roundel_submit_grouped(*state, &alone, -1, &request), "count is -1");
     assert_invalid(roundel_submit_grouped(*state, &alone, ROUNDEL_MAX_GROUPED + 1, &request),
                    "16384");

@@ -57,6 +57,11 @@ def test_every_collective_works_across_hosts(hosts, placement):
     assert run_spread(hosts, places, "scenario", "each_collective") == ["done"] * len(places)
 
 
+@pytest.mark.parametrize("placement", ["3+1+2", "interleaved"])
+def test_a_probe_finds_sends_that_wait_at_any_rank_on_its_way(hosts, placement):
+    run_spread(hosts, PLACEMENTS[placement], "scenario", "probe_server")
+
+
 @pytest.mark.parametrize(
     "placement, local",
     [

@@ -62,7 +62,7 @@ def breaks_after(folder, old, new):
         ("int master_port;", "int master_port, in_padding;", "roundel_config.in_padding"),
         ("double blocked_seconds;", "int64_t blocked_seconds;", "blocked_seconds"),
         ("uint64_t internal[2];", "uint64_t internal[2], more;", "fixed roundel_span"),
-        ("ROUNDEL_JOIN = 11", "ROUNDEL_JOIN = 12", "ROUNDEL_JOIN"),
+        ("ROUNDEL_JOIN = 11", "ROUNDEL_JOIN = 99", "ROUNDEL_JOIN"),
         ("MAX_DIMENSIONS 32", "MAX_DIMENSIONS 8", "ROUNDEL_MAX_DIMENSIONS"),
         ("*group, int leaving)", "*group)", "roundel_commit"),
         ("int dimensions,\n", "int rank,\n", "parameters roundel_allocator"),

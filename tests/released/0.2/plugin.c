@@ -1,5 +1,6 @@
-/* Uses what plugin.h and roundel_op have gained for devices, on three ranks. On host memory it has
- * no effect, so a plugin needs no second way for that. Its argument is the path for a timeline. */
+/* Uses what plugin.h and roundel_op have gained, on three ranks. What is for devices has no effect
+ * on host memory, so a plugin needs no second way for that. Its argument is the path for a
+ * timeline. */
 #include <roundel/plugin.h>
 
 #include "../0.1/check.h"
@@ -30,6 +31,34 @@ int main(int count, char **arguments)
     OK(runtime->wait_on_stream(request, NULL));
     CHECK(value == 7);
     free(op.workspace);
+
+    int sender = -1;
+    roundel_op probe = {
+        .struct_size = sizeof probe, .collective = ROUNDEL_PROBE, .output = &sender};
+    roundel_op message = {.struct_size = sizeof message,
+                          .collective = ROUNDEL_SEND,
+                          .input = &value,
+                          .output = &value,
+                          .count = 1,
+                          .dtype = ROUNDEL_INT32};
+
+    OK(runtime->set_stall_timeout(NULL, 600));
+    if (place.rank == 0) {
+        OK(runtime->submit(NULL, &probe, 1, &request, 0));
+        while (!runtime->await_in_background(request, 0.1))
+            continue;
+        OK(runtime->wait(request));
+        CHECK(sender == 2);
+        message.collective = ROUNDEL_RECEIVE;
+        message.peer = sender;
+    }
+    if (place.rank != 1) {
+        OK(runtime->submit(NULL, &message, 1, &request, 0));
+        OK(runtime->wait(request));
+    }
+    OK(runtime->submit(NULL, &(roundel_op){.struct_size = sizeof op, .collective = ROUNDEL_BARRIER},
+                       1, &request, 0));
+    OK(runtime->wait(request));
 
     roundel_counters counters = {.struct_size = sizeof counters, .device_batches = 1};
     OK(runtime->read_counters(NULL, &counters));
