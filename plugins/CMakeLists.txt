@@ -30,6 +30,12 @@ foreach(entry ${entries} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
     endif()
 endforeach()
 
+# PyTorch finds the backend through this, which pyproject.toml says for an installed package.
+set(metadata "${PROJECT_BINARY_DIR}/python/roundel.dist-info")
+file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: roundel\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE "${metadata}/entry_points.txt"
+     "[torch.backends]\nroundel = roundel._torch_backend:register\n")
+
 foreach(plugin roundel_python roundel_tensorflow)
     set_target_properties(${plugin} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${package}"
                                                INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

@@ -66,7 +66,9 @@ make_oldest_torch_environment() {
 
 make_trainers_environment() {
     make_torch_environment trainers python=3.12 'pytorch-cpu=2.13' transformers accelerate \
-        lightning pytest
+        lightning pytest pip
+    # PyTorch's own suite imports it, and conda-forge lacks it.
+    quietly build/environments/trainers/bin/python -m pip install expecttest
 }
 
 make_open_mpi_5_environment() {

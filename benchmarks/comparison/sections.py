@@ -115,14 +115,26 @@ def pytorch(have: Libraries) -> Iterator[Race]:
         yield Race(name, work, [ours, peers[0], Runner("Gloo", gloo, work.as_one_buffer())])
     yield Race("small, Horovod ungrouped", MODELS["small"], [ours, Runner("Horovod", horovod)])
 
-    backend = Runner("Roundel", have.in_python(TORCH, "torch", "roundel-backend"))
-    yield Race("8 B, torch.distributed", of_size(8), [backend, peers[1]])
+
+def backend(have: Libraries) -> Iterator[Race]:
+    """From torch.distributed"""
+    names = {"Roundel": "roundel", "Gloo": "gloo", "No communication": "fake"}
+    jobs = {name: have.in_python(TORCH, "backend", its) for name, its in names.items()}
     views = {0: "copied buckets", 1: "gradients as views"}
-    runners = [
-        each._replace(settings=with_variants([*each.settings], views))
-        for each in (backend, peers[1])
-    ]
-    yield Race("DDP step, autoencoder", Work(works.TRAIN, counts=(64,)), runners)
+    for name, work, variants in [
+        (
+            "DDP step, resnet50's shapes",
+            MODELS["resnet50"]._replace(collective=works.DDP_STEP),
+            views,
+        ),
+        ("DDP step, autoencoder", Work(works.TRAIN, counts=(64,)), views),
+        ("FSDP step, transformer", Work(works.FSDP_STEP, counts=(1,)), {0: ""}),
+    ]:
+        yield Race(name, work, [Runner(k, with_variants(job, variants)) for k, job in jobs.items()])
+    for number, name in enumerate(works.BACKEND_CALLS):
+        runners = [Runner(k, with_variants(jobs[k], {number: ""})) for k in ("Roundel", "Gloo")]
+        for size in (KIB,) if "barrier" in name else (KIB, 16 * MIB):
+            yield Race(f"{name}, {in_words(size)}", of_size(size), runners)
 
 
 def tensorflow(have: Libraries) -> Iterator[Race]:
@@ -213,6 +225,7 @@ ON_ONE_HOST = [
     collectives,
     defaults,
     pytorch,
+    backend,
     tensorflow,
     drift,
     one_line,

@@ -1,4 +1,4 @@
-"""A rank on PyTorch. The argument is roundel, horovod, gloo or roundel-backend."""
+"""A rank on PyTorch. The argument is roundel, horovod or gloo."""
 
 from __future__ import annotations
 
@@ -110,28 +110,7 @@ def with_horovods_api(hvd: Any, work: Work, variant: int) -> Routine:
     return summing(work, hvd.rank(), hvd.size(), way)
 
 
-def data_parallel(work: Work, variant: int) -> Routine:
-    plain, batch = autoencoder(dist.get_rank(), work)
-    model = torch.nn.parallel.DistributedDataParallel(plain, gradient_as_bucket_view=bool(variant))
-    optimizer = torch.optim.SGD(model.parameters(), 0.01)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        (model(batch) - batch).square().mean().backward()
-        optimizer.step()
-
-    def is_right() -> bool:
-        start, ends = fingerprint(model.parameters()), [0.0] * dist.get_world_size()
-        step()
-        dist.all_gather_object(ends, fingerprint(model.parameters()))
-        return len(set(ends)) == 1 and start not in ends
-
-    return Routine(step, is_right)
-
-
 def with_distributed(work: Work, variant: int) -> Routine:
-    if work.collective == TRAIN:
-        return data_parallel(work, variant)
     return summing(work, dist.get_rank(), dist.get_world_size(), lambda t: dist.all_reduce(t[0]))
 
 
@@ -143,8 +122,7 @@ def main(library: str) -> None:
         hvd.init()
         serve(functools.partial(with_horovods_api, hvd))
         return
-    importlib.import_module("roundel.torch")
-    dist.init_process_group(library.removesuffix("-backend"))
+    dist.init_process_group(library)
     serve(with_distributed)
     dist.destroy_process_group()
 

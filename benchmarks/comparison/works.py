@@ -14,6 +14,14 @@ FIT, FIT_TINY = 10, 11
 BY_HAND, IN_ONE_LINE = range(2)
 # One of these is added to the variant.
 QUIETLY, WITH_PROGRESS_BAR, WITH_CALLBACK, ON_A_DATASET, IN_EXECUTIONS = range(0, 10, 2)
+# Steps on torch.distributed. Its other work is a call, whose variant is its place here.
+DDP_STEP, FSDP_STEP = 12, 13
+BACKEND_CALLS = (
+    *("all_reduce", "all_reduce, in 100 parts", "broadcast", "reduce", "all_gather"),
+    *("all_gather_into_tensor", "gather", "scatter", "reduce_scatter", "reduce_scatter_tensor"),
+    *("all_to_all", "all_to_all_single", "send and recv", "send and recv from any"),
+    *("barrier", "monitored_barrier"),
+)
 WITH_CHECK, CHECK_ALONE, WITHOUT_CHECK = range(3)
 FLOAT32, FLOAT16, BFLOAT16 = range(3)
 

@@ -1,6 +1,7 @@
 """Every rank of a job runs these same tests. tests/integration/python starts them."""
 
 import gc
+import os
 import re
 
 import pytest
@@ -48,3 +49,15 @@ def ends():
     yield members
     roundel.barrier(name="done with the set")
     assert roundel.remove_process_set(members)
+
+
+@pytest.fixture(scope="module")
+def gloo():
+    """A group of Gloo's, beside a default group of Roundel's."""
+    import roundel.torch  # noqa: F401
+    import torch.distributed as dist
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group("roundel")
+    yield dist.new_group(backend="gloo")
+    dist.destroy_process_group()

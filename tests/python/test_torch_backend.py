@@ -1,7 +1,6 @@
 """The backend of torch.distributed, beside a real Gloo group of the same ranks."""
 
 import datetime
-import os
 
 import pytest
 import roundel
@@ -14,15 +13,6 @@ from torch.distributed import ReduceOp
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 from torch_models import Net, assert_matches, batches, global_loss, own_loss, train
-
-
-@pytest.fixture(scope="module")
-def gloo():
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group("roundel")
-    yield dist.new_group(backend="gloo")
-    dist.destroy_process_group()
-
 
 pytestmark = [pytest.mark.usefixtures("gloo"), pytest.mark.torch]
 
@@ -224,7 +214,7 @@ def test_a_callback_may_wait_for_another_future():
     assert_close(work.get_future().then(again).wait(), size() * everyones((3, 5)).sum(0))
 
 
-def test_a_store_that_is_used_again_announces_no_old_messages():
+def test_a_store_that_is_used_again_serves_the_next_group():
     store = dist.PrefixStore("again", dist.distributed_c10d._get_default_store())
     for sender in 1, 2:
         group = type(dist.group.WORLD)(store, rank(), size(), datetime.timedelta(seconds=30))

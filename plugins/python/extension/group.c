@@ -127,6 +127,19 @@ static PyObject *submit(PyObject *object, PyObject *arguments)
     return handle;
 }
 
+static PyObject *set_stall_timeout(PyObject *object, PyObject *number)
+{
+    double seconds = PyFloat_AsDouble(number);
+    roundel_group *group;
+
+    if (PyErr_Occurred() || !group_acquire(object, &group))
+        return NULL;
+
+    roundel_status status = runtime->set_stall_timeout(group, seconds);
+    group_release(object);
+    return none_or_raise(status);
+}
+
 static PyObject *close_group(PyObject *object, PyObject *unused)
 {
     own_group *self = (own_group *)object;
@@ -150,8 +163,10 @@ static PyObject *close_group(PyObject *object, PyObject *unused)
 
 bool groups_add_to(PyObject *module)
 {
-    static PyMethodDef methods[] = {
-        {"submit", submit, METH_VARARGS, NULL}, {"close", close_group, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"submit", submit, METH_VARARGS, NULL},
+                                    {"set_stall_timeout", set_stall_timeout, METH_O, NULL},
+                                    {"close", close_group, METH_NOARGS, NULL},
+                                    {0}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"roundel._core.Group", sizeof(own_group), 0, Py_TPFLAGS_DEFAULT,
                                slots};

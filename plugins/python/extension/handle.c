@@ -1,5 +1,7 @@
 #include "handle.h"
 
+#include <sched.h>
+
 #include "submission.h"
 
 /* Signals get their turn this often during a wait. */
@@ -13,6 +15,7 @@ typedef struct handle {
     /* If it is set, a wait gives this instead of what the allocators gave. */
     PyObject *result;
     bool is_awaited;
+    int brief_waiters;
 } handle;
 
 static PyTypeObject *handle_type;
@@ -25,17 +28,33 @@ static PyObject *test(PyObject *object, PyObject *unused)
     return PyBool_FromLong(self->submission == NULL || submission_is_complete(self->submission));
 }
 
-/* Waits for one slice at most, and then answers as test() does. */
-static PyObject *wait_briefly(PyObject *object, PyObject *unused)
+/* Waits for one slice at most, and then answers as test() does. Several threads may. */
+static PyObject *wait_briefly(PyObject *object, PyObject *arguments)
 {
     handle *self = (handle *)object;
+    int is_background = 0;
+    double seconds = wait_slice_seconds;
 
-    if (self->submission != NULL && !self->is_awaited) {
-        self->is_awaited = true;
-        submission_await(self->submission, wait_slice_seconds);
-        self->is_awaited = false;
+    if (!PyArg_ParseTuple(arguments, "|pd", &is_background, &seconds))
+        return NULL;
+    if (seconds > 0 && self->submission != NULL && !submission_is_complete(self->submission)) {
+        self->brief_waiters++;
+        submission_await(self->submission,
+                         seconds < wait_slice_seconds ? seconds : wait_slice_seconds,
+                         is_background);
+        self->brief_waiters--;
     }
-    return test(object, unused);
+    return test(object, NULL);
+}
+
+/* They are on their way out, since the submission is complete, but may still look at it. */
+static void outwait_brief_waiters(const handle *self)
+{
+    while (self->brief_waiters > 0) {
+        PyThreadState *state = PyEval_SaveThread();
+        (void)sched_yield();
+        PyEval_RestoreThread(state);
+    }
 }
 
 /* Returns false with an exception, such as KeyboardInterrupt. The wait can then be repeated. */
@@ -49,8 +68,9 @@ static bool wait_and_finish(handle *self, void *const *stream)
     }
     self->is_awaited = true;
     while (!submission_is_complete(pending) && PyErr_CheckSignals() == 0)
-        submission_await(pending, wait_slice_seconds);
+        submission_await(pending, wait_slice_seconds, false);
     if (!PyErr_Occurred()) {
+        outwait_brief_waiters(self);
         self->submission = NULL;
         self->outcome = submission_finish(pending, stream);
     }
@@ -157,7 +177,7 @@ PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
 bool handles_add_to(PyObject *module)
 {
     static PyMethodDef methods[] = {{"test", test, METH_NOARGS, NULL},
-                                    {"wait_briefly", wait_briefly, METH_NOARGS, NULL},
+                                    {"wait_briefly", wait_briefly, METH_VARARGS, NULL},
                                     {"wait", wait_for, METH_NOARGS, NULL},
                                     {"wait_on_stream", wait_on_stream, METH_O, NULL},
                                     {0}};

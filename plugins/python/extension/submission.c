@@ -256,12 +256,14 @@ bool submission_is_complete(const submission *self)
     return true;
 }
 
-void submission_await(const submission *self, double seconds)
+void submission_await(const submission *self, double seconds, bool is_background)
 {
+    int (*await)(roundel_request *, double) =
+        is_background ? runtime->await_in_background : runtime->await;
     PyThreadState *state = PyEval_SaveThread();
     int left = self->count;
 
-    while (left > 0 && runtime->await(self->requests[left - 1], seconds))
+    while (left > 0 && await(self->requests[left - 1], seconds))
         left--;
     PyEval_RestoreThread(state);
 }

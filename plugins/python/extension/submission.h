@@ -25,7 +25,7 @@ submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owne
 bool submission_is_complete(const submission *self);
 
 /* Drives its operations for about so many seconds, without the GIL. */
-void submission_await(const submission *self, double seconds);
+void submission_await(const submission *self, double seconds, bool is_background);
 
 /* Frees one that is complete. Returns what its allocators gave, or else an exception that is not
  * yet raised, or NULL if even that fails. With `stream`, that one waits in place of the submit's.

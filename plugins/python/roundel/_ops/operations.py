@@ -21,6 +21,7 @@ SEND = 8
 RECEIVE = 9
 SPARSE_ALLREDUCE = 10
 JOIN = 11
+PROBE = 12
 
 DTYPES = {
     "int8": 1,

@@ -18,7 +18,7 @@ U = TypeVar("U")
 
 class Submission(Protocol):
     def test(self) -> bool: ...
-    def wait_briefly(self) -> bool: ...
+    def wait_briefly(self, is_background: bool = ..., seconds: float = ..., /) -> bool: ...
     def wait(self) -> Results: ...
 
 
@@ -74,6 +74,10 @@ class Plan(Generic[T]):
         return Plan(
             self.operations, self.owner, lambda results: step(finish(results)), self.submitter
         )
+
+    def named(self, name: str) -> Plan[T]:
+        first, *rest = self.operations
+        return Plan(((first[0], name, *first[2:]), *rest), self.owner, self.finish, self.submitter)
 
 
 def together(parts: Sequence[Plan[Any]]) -> Plan[list[Any]]:

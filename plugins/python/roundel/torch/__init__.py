@@ -3,12 +3,11 @@
 help(roundel) has the rules for all collectives. The blocking forms that give a new tensor have
 gradients, and their backward pass is a collective too.
 
-Importing this module also gives torch.distributed the backend "roundel".
+Importing this module also gives torch.distributed the backend "roundel", which PyTorch 2.5 and
+later find by themselves.
 """
 
-import torch.distributed as _dist
-
-from .. import _common, _exports
+from .. import _common, _exports, _torch_backend
 from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
 from .._ops.plans import Handle, poll, synchronize
@@ -50,8 +49,7 @@ from ._reductions import (
 
 _patches.install()
 _serialization.install()
-if _dist.is_available():
-    from . import _backend  # noqa: F401
+_torch_backend.register()
 
 __all__ = [
     "Compression",

@@ -16,6 +16,7 @@ from ..._ops.operations import ALLGATHER, ALLREDUCE, ALLTOALL, REDUCTIONS, OpPar
 from ..._ops.plans import Plan
 from .._plans import planner, sparse
 from . import _shapes as shapes
+from ._compat import factor_of
 from ._shapes import flat, moved, restore
 
 _ARITHMETIC = [
@@ -24,6 +25,7 @@ _ARITHMETIC = [
     (ReduceOp.MAX, OpParams(REDUCTIONS[operations.Max])),
     (ReduceOp.MIN, OpParams(REDUCTIONS[operations.Min])),
     (ReduceOp.PRODUCT, OpParams(REDUCTIONS[operations.Product])),
+    (ReduceOp.PREMUL_SUM, OpParams(REDUCTIONS[operations.Sum])),
 ]
 _BITWISE = [
     (ReduceOp.BAND, torch.bitwise_and),
@@ -37,6 +39,22 @@ def _op_params_for(op: Any) -> OpParams | None:
         if op == known:
             return op_params
     return None
+
+
+def _is_premultiplied(op: Any) -> bool:
+    return bool(op == ReduceOp.PREMUL_SUM)
+
+
+def _terms(tensor: Any, op: Any) -> Any:
+    """What this rank adds. Ranks may have different factors, so the library's scale will not do."""
+    if not _is_premultiplied(op):
+        return flat(tensor)
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        raise ValueError(f"roundel: there is no ReduceOp.PREMUL_SUM for {tensor.dtype}")
+    factor = factor_of(op)
+    return flat(tensor) * (
+        factor.detach().to(tensor).view(()) if torch.is_tensor(factor) else factor
+    )
 
 
 def _bitwise(elements: Any, op: Any) -> Plan[Any]:
@@ -80,10 +98,10 @@ class Collectives:
     def allreduce(self, tensor: Any, op: Any) -> Plan[Any]:
         if tensor.is_sparse:
             op_params = _op_params_for(op)
-            if op_params is None:
+            if op_params is None or _is_premultiplied(op):
                 raise ValueError("roundel: a sparse tensor takes ReduceOp.SUM or ReduceOp.AVG")
             return sparse(tensor, None, op_params).then(tensor.copy_)
-        return _reduced(flat(tensor), op).then(functools.partial(restore, tensor))
+        return _reduced(_terms(tensor, op), op).then(functools.partial(restore, tensor))
 
     def reduce(self, tensor: Any, op: Any, root: int) -> Plan[Any]:
         op_params, is_root = _op_params_for(op), self.rank == root
@@ -91,7 +109,7 @@ class Collectives:
             plan = _bitwise(flat(tensor), op)
         else:
             make = planner.in_place if is_root else planner.giving
-            plan = make(operations.REDUCE, flat(tensor), None, op_params._replace(root=root))
+            plan = make(operations.REDUCE, _terms(tensor, op), None, op_params._replace(root=root))
         return plan.then(lambda result: restore(tensor, result) if is_root else tensor)
 
     def broadcast(self, tensor: Any, root: int) -> Plan[Any]:
@@ -116,7 +134,7 @@ class Collectives:
         op_params = _op_params_for(op)
         if op_params is None:
             return self._reduce_and_pick(out, flat(tensor), [out.numel()] * self.size, op)
-        rows = flat(tensor).view(self.size, out.numel())
+        rows = _terms(tensor, op).view(self.size, out.numel())
         plan = planner.filling(operations.REDUCE_SCATTER, rows, flat(out), op_params)
         return plan.then(functools.partial(restore, out))
 
@@ -133,7 +151,7 @@ class Collectives:
                 f"roundel: the output has {out.numel()} elements, and this rank's part of the "
                 f"input has {lengths[self.rank]}"
             )
-        return _reduced(whole, op).then(
+        return _reduced(_terms(whole, op), op).then(
             lambda result: restore(out, result.split(lengths)[self.rank])
         )
 

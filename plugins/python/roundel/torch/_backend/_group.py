@@ -6,13 +6,12 @@ their ranks itself.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import datetime
-import os
-import sys
-import time
-from collections.abc import Sequence
+import math
+import threading
+import types
+from collections import abc
 from typing import Any
 
 import torch
@@ -21,28 +20,22 @@ import torch.distributed as dist
 from ... import _core
 from ..._ops.operations import BARRIER, Operation, OpParams
 from ..._ops.plans import Plan, together
-from ..._runtime.blocking import interruptibly
 from ..._runtime.devices import confirm_results
 from ..._runtime.profiling import own_groups
+from ..._torch_backend import NAME
 from .. import _cuda, _launch_order
-from .._store import RendezvousStore
+from . import _callbacks, _compat, _functional, _leaving, _rendezvous, _threads
 from ._collectives import Collectives
-from ._executor import SerialExecutor
+from ._device_backends import DeviceBackends, OwnBackend
+from ._hazards import Hazards
 from ._messages import Messages
-from ._work import Work, peer_failed
+from ._monitored_barrier import monitored_barrier
+from ._routing import range_for, routed
+from ._sequence import Call, Resources, Sequence
+from ._work import Work, all_of
 
-NAME = "roundel"
-Tensors = Sequence[Any]
-
-_LINGER_SECONDS = 1
-
-_open: list[RoundelGroup] = []
-
-
-def _options_for(timeout: datetime.timedelta) -> tuple[bytes, ...]:
-    names = "ROUNDEL_START_TIMEOUT", "ROUNDEL_STALL_TIMEOUT"
-    unset = [each for each in names if not os.environ.get(each, "").strip()]
-    return tuple(f"{each}={timeout.total_seconds():f}".encode() for each in unset if timeout)
+Tensors = abc.Sequence[Any]
+Lists = abc.Sequence[Tensors]
 
 
 def _only(tensors: Tensors) -> Any:
@@ -52,126 +45,187 @@ def _only(tensors: Tensors) -> Any:
 
 
 def _op(options: Any) -> Any:
-    return dist.ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
+    """A copy, since C++ frees the options before a deferred operation starts."""
+    op = dist.ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
+    return op.__copy__() if isinstance(op, dist.ReduceOp) and hasattr(op, "__copy__") else op
 
 
 def _root(options: Any) -> int:
     return int(0 if options is None else getattr(options, "rootRank", options))
 
 
-def _is_failing() -> bool:
-    raised = sys.exc_info()[1] or getattr(sys, "last_value", None)
-    return raised is not None and not (isinstance(raised, SystemExit) and not raised.code)
+def _listed(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result]
 
 
-class _Capabilities:
-    supports_splitting = supports_coalescing = supports_time_estimate = False
+def _barrier(priority: int) -> Call:
+    operation = Operation(BARRIER, op_params=OpParams(priority=priority))
+    return Call(lambda: Plan((operation,), None, lambda _: []), (), ())
 
 
+@_compat.never_compiled
 class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
-    def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
+    def __init__(
+        self,
+        store: Any,
+        rank: int,
+        size: int,
+        timeout: datetime.timedelta,
+        members: abc.Sequence[int] = (),
+        name: str = "",
+    ) -> None:
+        """`members` are its ranks in the default group, unless it is that."""
         super().__init__(rank, size)
-        options = _options_for(timeout)
         # The store may outlive a group, and serve the next one of the same name.
         store.add("roundel-groups", int(rank == 0))
-        self._group = interruptibly(_core.open_group, rank, size, RendezvousStore(store), options)
-        self._plans = Collectives(rank, size)
+        self._group = _rendezvous.open_group(store, rank, members or range(size), name, timeout)
         fresh = dist.PrefixStore(str(store.add("roundel-groups", 0)), store)
-        self._messages = Messages(self._group, fresh, rank, size, timeout.total_seconds())
-        self._executor = SerialExecutor()
-        self._process = os.getpid()
+        self._store = store
+        self.pool = _threads.ThreadPool()
+        self._resources = Resources(self._group, self.pool, Hazards())
+        self._main = Sequence(self._resources)
+        self._checkpoints = Sequence(self._resources, "async_save")
+        self._plans = Collectives(rank, size)
+        self.messages = Messages(self._resources, fresh, rank, size)
+        self.backends = DeviceBackends(fresh, rank, size, timeout)
+        self.options = types.SimpleNamespace(backend=NAME, _timeout=timeout)
         self._device: int | None = None
         self._batch: list[Work] | None = None
-        self._names = {"name": "", "description": ""}
-        _open.append(self)
+        self._names = {"name": name, "description": ""}
+        _threads.set_foreground(True)
+        _functional.install()
         own_groups.append(self._group)
-        # Handlers run in reverse, so this one goes before those of all that was imported by now.
-        atexit.unregister(_leave_all)
-        atexit.register(_leave_all)
+        _leaving.add(self)
 
-    def _start(self, plan: Plan[Any], options: Any, is_list: bool = False) -> Work:
-        will_wait = not getattr(options, "asyncOp", True)
-        if not is_list:
-            plan = plan.then(lambda result: [result])
-        if plan.device is not None:
-            _launch_order.wait_for_turn(self)
-        work = Work(plan.submit(self._group, will_wait), plan.finish, self._executor, plan.device)
-        if plan.device is not None:
-            _launch_order.add(self, work)
-        return self._noted(work)
+    def _sequence(self) -> Sequence:
+        """Threads that issue collectives beside the program's own each have an order."""
+        branch = _callbacks.running.branch
+        if branch is not None and branch.group is self._group:
+            branch.sequence = sequence = branch.sequence or Sequence(self._resources, branch.name)
+            return sequence
+        is_saving = threading.current_thread().name.startswith(_compat.CHECKPOINT_THREAD)
+        return self._checkpoints if is_saving else self._main
 
-    def _noted(self, work: Work) -> Work:
+    def _issue(
+        self, make_plan: abc.Callable[[], Plan[Any]], reads: Tensors, writes: Tensors, options: Any
+    ) -> Work:
+        call = Call(lambda: make_plan().then(_listed), reads, writes)
+        return self._sequence().issue(call, not getattr(options, "asyncOp", True))
+
+    def note(self, work: Work) -> None:
         if work.device is not None:
             self._device = work.device
         if self._batch is not None:
             self._batch.append(work)
-        return work
 
+    # Collectives
+
+    @routed
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._start(self._plans.allreduce(_only(tensors), _op(opts)), opts)
+        tensor, op = _only(_listed(tensors)), _op(opts)
+        return self._issue(lambda: self._plans.allreduce(tensor, op), (), [tensor], opts)
 
+    @routed
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
-        parts = [self._plans.allreduce(each, _op(opts)) for each in tensors]
-        return self._start(together(parts), opts, True)
-
-    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._start(self._plans.reduce(_only(tensors), _op(opts), _root(opts)), opts)
-
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._start(self._plans.broadcast(_only(tensors), _root(opts)), opts)
-
-    def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        return self._start(self._plans.allgather(_only(outputs), _only(inputs)), opts, True)
-
-    def allgather_coalesced(
-        self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None
-    ) -> Work:
-        parts = [
-            self._plans.allgather([each[i] for each in outputs], tensor)
-            for i, tensor in enumerate(inputs)
-        ]
-        return self._start(
-            together(parts).then(lambda _: [t for o in outputs for t in o]), opts, True
+        tensors, op = list(tensors), _op(opts)
+        return self._issue(
+            lambda: together([self._plans.allreduce(each, op) for each in tensors]),
+            (),
+            tensors,
+            opts,
         )
 
-    def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> Work:
-        return self._start(self._plans.allgather_into(output, input), opts)
+    @routed
+    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
+        tensor, op, root = _only(tensors), _op(opts), _root(opts)
+        writes = [tensor] if root == self._plans.rank else []
+        return self._issue(lambda: self._plans.reduce(tensor, op, root), [tensor], writes, opts)
 
+    @routed
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+        tensor, root = _only(_listed(tensors)), _root(opts)
+        writes = [] if root == self._plans.rank else [tensor]
+        return self._issue(lambda: self._plans.broadcast(tensor, root), [tensor], writes, opts)
+
+    @routed
+    def allgather(self, outputs: Lists, inputs: Tensors, opts: Any = None) -> Work:
+        outs, tensor = list(_only(outputs)), _only(inputs)
+        return self._issue(lambda: self._plans.allgather(outs, tensor), [tensor], outs, opts)
+
+    @routed
+    def allgather_coalesced(self, outputs: Lists, inputs: Tensors, opts: Any = None) -> Work:
+        pairs = [([each[i] for each in outputs], tensor) for i, tensor in enumerate(inputs)]
+        outs = [tensor for each in outputs for tensor in each]
+
+        def make_plan() -> Plan[Any]:
+            return together([self._plans.allgather(*each) for each in pairs]).then(lambda _: outs)
+
+        return self._issue(make_plan, inputs, outs, opts)
+
+    @routed
+    def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> Work:
+        return self._issue(
+            lambda: self._plans.allgather_into(output, input), [input], [output], opts
+        )
+
+    @routed
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        parts = [self._plans.allgather_into(*each) for each in zip(outputs, inputs)]
-        return self._start(together(parts), opts, True)
+        pairs = list(zip(outputs, inputs))
+        return self._issue(
+            lambda: together([self._plans.allgather_into(*each) for each in pairs]),
+            inputs,
+            outputs,
+            opts,
+        )
 
-    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        outs = outputs[0] if outputs else []
-        return self._start(self._plans.gather(outs, _only(inputs), _root(opts)), opts, True)
+    @routed
+    def gather(self, outputs: Lists, inputs: Tensors, opts: Any = None) -> Work:
+        outs, tensor, root = list(outputs[0] if outputs else []), _only(inputs), _root(opts)
+        return self._issue(lambda: self._plans.gather(outs, tensor, root), [tensor], outs, opts)
 
-    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
-        parts = inputs[0] if inputs else []
-        return self._start(self._plans.scatter(_only(outputs), parts, _root(opts)), opts)
+    @routed
+    def scatter(self, outputs: Tensors, inputs: Lists, opts: Any = None) -> Work:
+        out, parts, root = _only(outputs), list(inputs[0] if inputs else []), _root(opts)
+        return self._issue(lambda: self._plans.scatter(out, parts, root), parts, [out], opts)
 
-    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
-        plan = self._plans.reduce_scatter(_only(outputs), _only(inputs), _op(opts))
-        return self._start(plan, opts)
+    @routed
+    def reduce_scatter(self, outputs: Tensors, inputs: Lists, opts: Any = None) -> Work:
+        out, parts, op = _only(outputs), list(_only(inputs)), _op(opts)
+        return self._issue(lambda: self._plans.reduce_scatter(out, parts, op), parts, [out], opts)
 
+    @routed
     def reduce_scatter_single(self, output: Any, input: Any, opts: Any = None) -> Work:
-        return self._start(self._plans.reduce_scatter_from(output, input, _op(opts)), opts)
+        op = _op(opts)
+        return self._issue(
+            lambda: self._plans.reduce_scatter_from(output, input, op), [input], [output], opts
+        )
 
+    @routed
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        parts = [self._plans.reduce_scatter_from(*each, _op(opts)) for each in zip(outputs, inputs)]
-        return self._start(together(parts), opts, True)
+        pairs, op = list(zip(outputs, inputs)), _op(opts)
 
+        def make_plan() -> Plan[Any]:
+            return together([self._plans.reduce_scatter_from(*each, op) for each in pairs])
+
+        return self._issue(make_plan, inputs, outputs, opts)
+
+    @routed
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._start(self._plans.alltoall(outputs, inputs), opts, True)
+        outs, parts = list(outputs), list(inputs)
+        return self._issue(lambda: self._plans.alltoall(outs, parts), parts, outs, opts)
 
+    @routed
     def all_to_all_single(
         self, output: Any, input: Any, output_splits: Any, input_splits: Any, opts: Any = None
     ) -> Work:
-        plan = self._plans.alltoall_single(output, input, output_splits, input_splits)
-        return self._start(plan, opts)
+        splits = list(output_splits), list(input_splits)
+        return self._issue(
+            lambda: self._plans.alltoall_single(output, input, *splits), [input], [output], opts
+        )
 
     # What these were called before PyTorch 2.13.
     _allgather_base = all_gather_single
@@ -182,44 +236,81 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     def barrier(self, opts: Any = None) -> Work:
         """As with NCCL, no rank passes it before every rank's current stream has come to it."""
+        sequence = self._sequence()
         chosen = getattr(opts, "device_ids", None)
         device = chosen[0] if chosen and self._device is None else self._device
-        if device is not None and torch.cuda.is_initialized():
+        if device is not None and torch.cuda.is_initialized() and sequence is not self._checkpoints:
             _launch_order.wait_for_turn(None)
+            sequence.follow_events()
             torch.cuda.current_stream(device).synchronize()
             confirm_results(self._group)
-        return self._start(Plan((Operation(BARRIER),), None, lambda _: []), opts, True)
+        # PyTorch's word for no timeout is a negative one, which Python gets as nearly a day.
+        timeout = getattr(opts, "timeout", None)
+        has_timeout = opts is not None and timeout != dist.BarrierOptions().timeout
+        profiled = range_for(self, "barrier", ()) if _compat.is_profiling() else None
+        work = sequence.issue(_barrier(0), not has_timeout and not getattr(opts, "asyncOp", True))
+        if profiled is not None:
+            work.end_with_it(profiled)
+        work.timeout = timeout if has_timeout else None
+        return work
 
+    def monitored_barrier(
+        self, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False
+    ) -> None:
+        timeout = self.options._timeout if timeout is None else timeout
+        monitored_barrier(self.messages, self.rank(), self.size(), timeout, wait_all_ranks)
+        self._sequence().settle_all()
+
+    # Messages
+
+    @routed
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        return self._noted(self._messages.send(_only(tensors), peer, tag))
+        return self.messages.send(_only(tensors), peer, tag)
 
+    @routed
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        return self._noted(self._messages.receive(_only(tensors), peer, tag))
+        return self.messages.receive(_only(tensors), peer, tag)
 
+    @routed
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
-        return self._noted(self._messages.receive_from_any(_only(tensors), tag))
+        return self.messages.receive(_only(tensors), None, tag)
 
     def _start_coalescing(self, device: Any) -> None:
-        self._batch = []
+        if other := self.backends.other_for(device.type):
+            other._start_coalescing(device)
+        else:
+            self._batch = []
 
-    def _end_coalescing(self, device: Any) -> Work:
-        batch, self._batch = _Batch(self._batch or []), None
-        device = next((each.device for each in batch.works if each.device is not None), None)
-        return Work(batch, lambda _: [], self._executor, device)
+    def _end_coalescing(self, device: Any) -> Any:
+        if other := self.backends.other_for(device.type):
+            return other._end_coalescing(device)
+        works, self._batch = self._batch or [], None
+        return all_of(works, [], self.pool)
+
+    # PyTorch keeps these in a backend object, which a group in Python does not have.
+
+    @property
+    def _device_types(self) -> list[Any]:
+        return [torch.device(each) for each in self.backends.names]
+
+    def _get_backend(self, device: Any) -> Any:
+        """With `device_id`, PyTorch asks whether it can split communicators, which it must not,
+        since the new group would lack this backend. A group in Python hears of that device in no
+        other way."""
+        if device.type not in self.backends.names:
+            raise RuntimeError(f"roundel: this group has no backend for {device.type}")
+        if device.type == "cuda" and self._device is None:
+            self._device = device.index
+        return OwnBackend(self)
 
     def getBackendName(self) -> str:
         return NAME
 
-    # PyTorch keeps these in a backend object, which a group in Python does not have.
+    def _get_backend_name(self) -> str:
+        return NAME
 
-    def _get_backend(self, device: Any) -> Any:
-        """With `device_id`, PyTorch asks whether it can split communicators. A group in Python
-        hears of that device in no other way."""
-        if device.type == "cuda":
-            if self._device is None:
-                self._device = device.index
-            return _Capabilities
-        return super()._get_backend(device)
+    def get_group_store(self) -> Any:
+        return self._store
 
     def setGroupName(self, name: str) -> None:
         self._names["name"] = name
@@ -233,55 +324,36 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def getGroupDesc(self) -> str:
         return self._names["description"]
 
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        """It holds for all ranks, and for the operations that are in flight."""
+        self._group.set_stall_timeout(timeout.total_seconds() or math.inf)
+        self.backends.set_timeout(timeout)
+        self.options._timeout = timeout
+
+    # The end
+
     def shutdown(self) -> None:
-        _leave([self])
+        _leaving.leave([self])
 
     def abort(self) -> None:
         """Ends the group for all ranks, at once."""
-        if self in _open and self._process == os.getpid():
-            _open.remove(self)
+        self.close("abort")
+
+    def has_lost_peer(self) -> bool:
+        try:
+            _core.check(self._group)
+        except _core.RoundelError as error:
+            return isinstance(error, _core.PeerLostError)
+        return False
+
+    def start_exit_barrier(self) -> Work:
+        """It is unlike any other, so a rank that waits in a collective gets a mismatch."""
+        return self._main.issue(_barrier(-1), False)
+
+    def close(self, how: str) -> None:
+        if _leaving.remove(self):
             own_groups.remove(self._group)
             with contextlib.suppress(_core.RoundelError):
                 _cuda.close(self._group)
-            self._messages.close()
-            self._executor.shutdown()
-
-
-class _Batch:
-    def __init__(self, works: list[Work]) -> None:
-        self.works = works
-
-    def test(self) -> bool:
-        return all(each.is_launched() for each in self.works)
-
-    def wait(self) -> None:
-        for each in self.works:
-            each.wait()
-
-
-def _leave(groups: list[RoundelGroup]) -> None:
-    """The first rank to go ends the group, and others may still have messages for each other. So
-    each waits for the rest, unless it is failing or they wait for it. Its barrier is unlike any
-    other: a rank that expects it in a collective gets a mismatch at once."""
-    groups = [each for each in groups if each in _open and each._process == os.getpid()]
-    exit_barrier = (Operation(BARRIER, op_params=OpParams(priority=-1)),)
-    try:
-        submissions = (
-            [] if _is_failing() else [g._group.submit(exit_barrier, None, False) for g in groups]
-        )
-        for submission in submissions:
-            while not submission.wait_briefly():
-                if any(each._messages.has_blocked_peer() for each in groups):
-                    return
-            with contextlib.suppress(_core.RoundelError):
-                submission.wait()
-    finally:
-        for each in groups:
-            each.abort()
-
-
-def _leave_all() -> None:
-    _leave(_open)
-    # mp.spawn and torchrun report the first rank to end, which should be the one with the cause.
-    if peer_failed.is_set():
-        time.sleep(_LINGER_SECONDS)
+            self.pool.shutdown()
+            self.backends.close(how)

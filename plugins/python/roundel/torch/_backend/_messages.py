@@ -1,87 +1,87 @@
-"""Sends and receives, which match by their tag and then by their order.
-
-The library receives only from a rank that is named. So a send that has waited for a moment is also
-announced in PyTorch's store, where a receive from any rank looks for it.
-"""
+"""Sends and receives, which match by their tag and then by their order."""
 
 from __future__ import annotations
 
 import collections
-import contextlib
+import functools
 import threading
-import time
-from concurrent.futures import Future
+import weakref
+from collections.abc import Callable
 from typing import Any
 
-import torch
+import numpy as np
 
 from ... import _core
-from ..._ops.operations import RECEIVE, SEND, OpParams
+from ..._ops.operations import PROBE, RECEIVE, SEND, Operation, OpParams
 from ..._ops.plans import Plan
-from .._cuda import using
 from .._plans import planner
+from . import _hazards
+from ._deferral import Condition, StartQueue
+from ._loopback import Loopback
+from ._sequence import Resources, hold_memory, works_to_follow, writes_in_place
 from ._shapes import moved, moved_in_place
-from ._waits import PeerWait, PeerWaits, ReportingSubmission
-from ._work import Work
-
-_PAUSE_SECONDS = 0.005
+from ._waits import PeerWait, PeerWaits, ReportingSubmission, Tag
+from ._work import Launch, Work
 
 
-class _ThreadPerTask:
-    """A message may wait for any length of time, so no other future queues behind it."""
-
-    @staticmethod
-    def submit(task: Any) -> None:
-        threading.Thread(target=task, name="roundel-message", daemon=True).start()
+def _prefix(tag: Tag) -> str:
+    return f"tag {tag}, message "
 
 
 class ReceiveWork(Work):
-    _source = -1
+    sender: _Sender
 
     def _source_rank(self) -> int:
-        return self._source
+        return self.sender.rank
 
     source_rank = _source_rank
 
 
-class _Search:
-    """A receive that has yet to learn its sender."""
+class _Sender:
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
 
-    def __init__(self) -> None:
-        self.outcome: Future[Any] = Future()
-        self.test, self.wait = self.outcome.done, self.outcome.result
+
+class _Probe:
+    """Finds the sender for a receive from any rank. It is a Condition."""
+
+    def __init__(self, group: _core.Group, tag: Tag, sender: _Sender, own: Loopback) -> None:
+        self._group, self._tag, self._sender, self._own = group, tag, sender, own
+        self._found = np.zeros(1, np.intc)
+        self._submission: _core.Submission | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, is_background: bool, seconds: float) -> bool:
+        with self._lock:
+            if self._sender.rank < 0 and self._own.has_message(self._tag):
+                self._sender.rank = self._own.rank
+            if self._sender.rank >= 0:
+                return True
+            # Only now have all earlier receives taken their sends.
+            if self._submission is None:
+                probe = Operation(PROBE, _prefix(self._tag), output=self._found.ctypes.data)
+                self._submission = self._group.submit((probe,), self._found, False)
+        if not self._submission.wait_briefly(is_background, seconds):
+            return False
+        with self._lock:
+            self._submission.wait()
+            if self._sender.rank < 0:
+                self._sender.rank = int(self._found[0])
+        return True
 
 
 class Messages:
-    def __init__(
-        self, group: _core.Group, store: Any, rank: int, size: int, timeout: float
-    ) -> None:
-        self._group, self._store = group, store
-        self._rank, self._size, self._timeout = rank, size, timeout
+    def __init__(self, resources: Resources, store: Any, rank: int, size: int) -> None:
+        self._resources, self._rank = resources, rank
         # By the collective, the peer and the tag.
-        self._counts: collections.Counter[tuple[int, int, int]] = collections.Counter()
+        self._counts: collections.Counter[tuple[int, int, Tag]] = collections.Counter()
+        # A receive from any rank gets the first message, so later ones of its tag start after it.
+        self._held_receives: dict[Tag, StartQueue] = {}
+        # Its claim keeps a work alive until it has settled.
+        self._in_flight: collections.deque[weakref.ref[Work]] = collections.deque()
+        self._own = Loopback(resources.group, rank)
         self._waits = PeerWaits(store, rank, size)
-        self._unannounced: list[tuple[ReportingSubmission, int, int]] = []
-        self._announcer: threading.Thread | None = None
         self._lock = threading.RLock()
-        self._is_closed = False
-
-    def _start(self, collective: int, tensor: Any, peer: int, tag: int) -> tuple[Any, Plan[Any]]:
-        key, op_params = (collective, peer, tag), OpParams(root=peer)
-        number = self._counts[key]
-        name = f"tag {tag}, message {number}"
-        if collective == SEND:
-            plan = planner.giving(SEND, moved(tensor), name, op_params)
-        else:
-            plan = moved_in_place(RECEIVE, tensor, name, op_params)
-        submission = plan.submit(self._group, False)
-        self._counts[key] += 1
-        needed = RECEIVE if collective == SEND else SEND
-
-        def post_wait() -> None:
-            self._waits.post(peer, PeerWait(needed, self._rank, tag, number))
-
-        return ReportingSubmission(submission, post_wait), plan.then(lambda _: [tensor])
 
     def has_blocked_peer(self) -> bool:
         """Tells a rank that is leaving whether a peer waits for a message it has not started."""
@@ -90,82 +90,84 @@ class Messages:
             for each in self._waits.read_if_changed()
         )
 
-    def send(self, tensor: Any, peer: int, tag: int) -> Work:
-        with self._lock:
-            submission, plan = self._start(SEND, tensor, peer, tag)
-            # A submission holds its tensor, and a slow store must not make those pile up.
-            while self._unannounced and self._unannounced[-1][0].test():
-                self._unannounced.pop()
-            self._unannounced.append((submission, peer, tag))
-            if self._announcer is None:
-                self._announcer = threading.Thread(target=self._announce, daemon=True)
-                self._announcer.start()
-        return Work(submission, plan.finish, _ThreadPerTask, plan.device)
-
-    def receive(self, tensor: Any, peer: int, tag: int) -> Work:
-        with self._lock:
-            submission, plan = self._start(RECEIVE, tensor, peer, tag)
-        work = ReceiveWork(submission, plan.finish, _ThreadPerTask, plan.device)
-        work._source = peer
-        return work
+    def _take_number(self, collective: int, peer: int, tag: Tag) -> int:
+        self._counts[collective, peer, tag] += 1
+        return self._counts[collective, peer, tag] - 1
 
     @staticmethod
-    def _key(sender: int, receiver: int, tag: int) -> str:
-        return f"roundel-sent/{sender}/{receiver}/{tag}"
+    def _plan(collective: int, tensor: Any, peer: int, name: str | None) -> Plan[Any]:
+        if collective == SEND:
+            return planner.giving(SEND, moved(tensor), name, OpParams(root=peer))
+        return moved_in_place(RECEIVE, tensor, name, OpParams(root=peer))
 
-    def _announce(self) -> None:
-        while True:
-            time.sleep(_PAUSE_SECONDS)
-            with self._lock:
-                sends, self._unannounced = self._unannounced, []
-                if not sends or self._is_closed:
-                    self._announcer = None
-                    return
-                waiting = {(peer, tag) for submission, peer, tag in sends if not submission.test()}
-                counts = {each: self._counts[SEND, each[0], each[1]] for each in waiting}
-            # A store that has gone matters only to a receive from any rank, which says so.
-            with contextlib.suppress(RuntimeError):
-                for (peer, tag), count in counts.items():
-                    key = self._key(self._rank, peer, tag)
-                    self._store.add(key, count - self._store.add(key, 0))
-
-    def _find_sender(self, tensor: Any, tag: int) -> Any:
-        for peer in range(self._size):
-            announced = peer != self._rank and self._store.add(self._key(peer, self._rank, tag), 0)
-            with self._lock:
-                if announced > self._counts[RECEIVE, peer, tag]:
-                    return self.receive(tensor, peer, tag)
-        return None
-
-    def _search(self, tensor: Any, tag: int, work: ReceiveWork) -> Any:
-        deadline = time.monotonic() + self._timeout
-        while (found := self._find_sender(tensor, tag)) is None:
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"roundel: no rank sent tag {tag} within {self._timeout:g} s")
-            _core.check(self._group)
-            time.sleep(_PAUSE_SECONDS)
-        work._source = found._source
-        found.settle_aside()
-        return found
-
-    def receive_from_any(self, tensor: Any, tag: int) -> Work:
-        search = _Search()
-        work = ReceiveWork(
-            search, Work.result, _ThreadPerTask, tensor.device.index if tensor.is_cuda else None
+    def _submit(self, collective: int, tensor: Any, peer: int, tag: Tag, number: int) -> Launch:
+        if peer == self._rank:
+            start = self._own.send if collective == SEND else self._own.receive
+            return start(tensor, tag, number)
+        plan = self._plan(collective, tensor, peer, f"{_prefix(tag)}{number}")
+        needed = PeerWait(RECEIVE if collective == SEND else SEND, self._rank, tag, number)
+        submission = ReportingSubmission(
+            plan.submit(self._resources.group, False), lambda: self._waits.post(peer, needed)
         )
-        stream = torch.cuda.current_stream(tensor.device) if tensor.is_cuda else None
+        return Launch(submission, plan.then(lambda _: [tensor]).finish)
 
-        def run() -> None:
-            try:
-                with contextlib.nullcontext() if stream is None else using(stream):
-                    search.outcome.set_result(self._search(tensor, tag, work))
-            except Exception as error:
-                search.outcome.set_exception(error)
-
-        _ThreadPerTask.submit(run)
+    def send(self, tensor: Any, peer: int, tag: Tag) -> Work:
+        device = self._plan(SEND, tensor, peer, None).device
+        with self._lock:
+            accesses = _hazards.accesses([tensor], [])
+            earlier = works_to_follow(self._resources.hazards.conflicts(accesses))
+            number = self._take_number(SEND, peer, tag)
+            start = functools.partial(self._submit, SEND, tensor, peer, tag, number)
+            pool = self._resources.pool
+            launch = StartQueue(pool).defer(start, earlier, device) if earlier else start()
+            work = Work(launch, pool, device)
+            self._add(work, accesses)
         return work
 
-    def close(self) -> None:
-        self._is_closed = True
-        if (announcer := self._announcer) is not None:
-            announcer.join()
+    def receive(self, tensor: Any, peer: int | None, tag: Tag) -> Work:
+        """None is any rank."""
+        group, pool, hazards = self._resources
+        plan, sender = self._plan(RECEIVE, tensor, 0, None), _Sender(-1 if peer is None else peer)
+
+        def start() -> Launch:
+            number = self._take_number(RECEIVE, sender.rank, tag)
+            return self._submit(RECEIVE, tensor, sender.rank, tag, number)
+
+        with self._lock:
+            accesses = _hazards.accesses([], [tensor])
+            earlier = works_to_follow(hazards.conflicts(accesses))
+            probe = _Probe(group, tag, sender, self._own) if peer is None else None
+            launch = self._start_receive(start, tag, earlier, plan.device, probe)
+            work = ReceiveWork(launch, pool, plan.device)
+            work.sender = sender
+            self._add(work, accesses)
+        if not writes_in_place(plan, [tensor]):
+            pool.submit(lambda: work.settle_aside(True))
+        return work
+
+    def _start_receive(
+        self,
+        start: Callable[[], Launch],
+        tag: Tag,
+        earlier: list[Work],
+        device: int | None,
+        probe: Condition | None,
+    ) -> Launch:
+        if not self._held_receives.get(tag):
+            if not earlier and probe is None:
+                return start()
+            self._held_receives = {key: each for key, each in self._held_receives.items() if each}
+            self._held_receives[tag] = StartQueue(self._resources.pool)
+        return self._held_receives[tag].defer(start, earlier, device, probe)
+
+    def _add(self, work: Work, accesses: list[_hazards.Access]) -> None:
+        """A work that nobody waits for holds its tensor until it has settled. One is added at a
+        time, so looking at two gets through them all."""
+        for _ in range(min(2, len(self._in_flight))):
+            oldest = self._in_flight.popleft()()
+            if oldest is not None and oldest.is_launched():
+                oldest.settle_aside()
+            elif oldest is not None:
+                self._in_flight.append(weakref.ref(oldest))
+        hold_memory(self._resources.hazards, work, accesses)
+        self._in_flight.append(weakref.ref(work))

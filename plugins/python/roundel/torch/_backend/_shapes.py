@@ -28,7 +28,9 @@ def restore(tensor: Any, elements: Any) -> Any:
     """Undoes either, for elements that have been written."""
     if elements.data_ptr() != tensor.data_ptr():
         tensors.check_writable(tensor, None)
-        tensor.data.copy_(elements.view(tensor.dtype).view(tensor.shape))
+        # This may be on another thread than the one that is in that mode.
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.data.copy_(elements.view(tensor.dtype).view(tensor.shape))
     return tensor
 
 

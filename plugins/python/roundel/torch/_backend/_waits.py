@@ -9,10 +9,13 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union
 
 from ..._ops.plans import Submission
 from .._store import RendezvousStore
+
+# The program's are numbers.
+Tag = Union[int, str]
 
 
 class PeerWait(NamedTuple):
@@ -20,7 +23,7 @@ class PeerWait(NamedTuple):
 
     collective: int
     waiter: int
-    tag: int
+    tag: Tag
     number: int
 
 
@@ -57,10 +60,14 @@ class ReportingSubmission:
     """A submission that tells its peer when a wait for it lasts longer than a moment."""
 
     def __init__(self, submission: Submission, post: Callable[[], None]) -> None:
-        self._submission, self._post = submission, post
-        self.test = submission.test
+        self._submission = submission
+        self._post: Callable[[], None] | None = post
+        self.wait = submission.wait
 
-    def wait(self) -> Any:
-        if not self._submission.wait_briefly():
-            self._post()
-        return self._submission.wait()
+    def wait_briefly(self, is_background: bool, seconds: float, /) -> bool:
+        if self._submission.wait_briefly(is_background, seconds):
+            return True
+        if seconds > 0 and (post := self._post) is not None:
+            self._post = None
+            post()
+        return False
