@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 from .serving import Routine, serve
 from .works import BACKEND_CALLS, DDP_STEP, FSDP_STEP, TRAIN, Work
@@ -100,9 +101,10 @@ def _model(work: Work, variant: int) -> tuple[Any, tuple[int, ...]]:
     else:
         dense = [each for _ in range(21) for each in (torch.nn.Linear(500, 500), torch.nn.SELU())]
         plain, shape = torch.nn.Sequential(*dense), (work.counts[0], 500)
-    return torch.nn.parallel.DistributedDataParallel(
-        plain, gradient_as_bucket_view=bool(variant)
-    ), shape
+    model = torch.nn.parallel.DistributedDataParallel(plain, gradient_as_bucket_view=bool(variant))
+    if dist.get_backend() == "fake":
+        model.register_comm_hook(None, noop_hook)
+    return model, shape
 
 
 def training(work: Work, variant: int) -> Routine:

@@ -52,12 +52,17 @@ def ends():
 
 
 @pytest.fixture(scope="module")
-def gloo():
+def gloo(tmp_path_factory):
     """A group of Gloo's, beside a default group of Roundel's."""
-    import roundel.torch  # noqa: F401
+    import roundel.torch
     import torch.distributed as dist
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group("roundel")
+    # At one port, a rank might reach the store of the module before as that closes.
+    roundel.init()
+    path = roundel.broadcast_object(tmp_path_factory.mktemp("store") / "file")
+    dist.init_process_group(
+        "roundel", f"file://{path}", rank=roundel.rank(), world_size=roundel.size()
+    )
     yield dist.new_group(backend="gloo")
     dist.destroy_process_group()

@@ -95,6 +95,7 @@ def test_the_built_in_hooks(hook, gloo):
     assert_as_on_gloo(program, gloo, 1e-3 if hook in ("fp16", "wrapped") else 1e-4)
 
 
+@recent
 def test_power_sgd_with_several_buckets(gloo):
     """Gloo mixes up their collectives, so there each bucket finishes before the next starts."""
 
@@ -421,6 +422,7 @@ def test_each_device_has_the_backend_that_was_named(backend, is_ours):
     dist.destroy_process_group(group)
 
 
+@recent
 def test_operations_show_in_pytorchs_profiler():
     with torch.profiler.profile(record_shapes=True) as profile:
         work = dist.all_gather_into_tensor(torch.empty(2 * size(), 5), mine((2, 5)), async_op=True)

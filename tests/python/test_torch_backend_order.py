@@ -212,6 +212,7 @@ def test_a_thread_that_waits_in_the_background_is_no_divergence(capfd):
     assert "diverged" not in capfd.readouterr().err
 
 
+@pytest.mark.skipif(torch.__version__ < "2.3", reason="this PyTorch has no function for it")
 def test_a_timeout_can_be_changed_on_a_live_group_by_any_rank():
     group = dist.new_group(timeout=datetime.timedelta(seconds=0.5 + 60 * (rank() != 0)))
     if rank() == 2:

@@ -82,10 +82,10 @@ def _reduced(elements: Any, op: Any) -> Plan[Any]:
     )
 
 
-def _check_lengths(received: Any, expected: Sequence[int], what: str) -> None:
-    if received.tolist() != list(expected):
+def _check_lengths(received: list[int], expected: Sequence[int], what: str) -> None:
+    if received != list(expected):
         raise MismatchError(
-            f"roundel: {what}: the ranks sent {received.tolist()}, but the output has room for "
+            f"roundel: {what}: the ranks sent {received}, but the output has room for "
             f"{list(expected)}"
         )
 
@@ -160,8 +160,22 @@ class Collectives:
         return self.alltoall(outs if self.rank == root else self._only_at(None, tensor), parts)
 
     def scatter(self, out: Any, parts: Sequence[Any], root: int) -> Plan[Any]:
-        given = parts if self.rank == root else self._only_at(None, out)
-        return self.alltoall(self._only_at(root, out), given).then(lambda _: out)
+        """The others' parts arrive in their outputs, and the root's own is only copied."""
+        target = moved(out)
+        nothing = target[:0]
+        if self.rank != root:
+            expected = shapes.lengths_of(self._only_at(root, out))
+            plan = self._exchange(target, nothing, expected, [0] * self.size)
+            return plan.then(functools.partial(restore, out))
+
+        shapes.check_list(parts, out, self.size, "input")
+        own, sent = parts[root], shapes.lengths_of(parts)
+        _check_lengths([sent[root]], [target.numel()], "in elements from itself")
+        sent[root] = 0
+        others = [each for rank, each in enumerate(parts) if rank != root]
+        source = shapes.joined(others) if others else nothing
+        plan = self._exchange(nothing, source, [0] * self.size, sent)
+        return plan.then(lambda _: restore(out, moved(own)))
 
     def _only_at(self, rank: int | None, tensor: Any) -> list[Any]:
         nothing = tensor.new_empty(0)
@@ -176,7 +190,7 @@ class Collectives:
 
     def _into_list(self, plan: Plan[Any], outs: Sequence[Any], splits: Any = None) -> Plan[Any]:
         def finish(both: Any) -> list[Any]:
-            _check_lengths(both[1], shapes.lengths_of(outs), "in elements from each rank")
+            _check_lengths(both[1].tolist(), shapes.lengths_of(outs), "in elements from each rank")
             return shapes.deal_out(both[0], outs)
 
         return planner.counting_rows(plan, self.size, splits).then(finish)
@@ -189,10 +203,14 @@ class Collectives:
         sent = self._in_elements(splits, tensor, source, "input")
         if source.data_ptr() == target.data_ptr():
             source = source.clone()
+        return self._exchange(target, source, expected, sent).then(functools.partial(restore, out))
 
+    def _exchange(
+        self, target: Any, source: Any, expected: list[int], sent: list[int]
+    ) -> Plan[Any]:
         def finish(both: Any) -> Any:
-            _check_lengths(both[1], expected, "in elements from each rank")
-            return restore(out, both[0])
+            _check_lengths(both[1].tolist(), expected, "in elements from each rank")
+            return both[0]
 
         plan = planner.filling(ALLTOALL, source, target, OpParams())
         return planner.counting_rows(plan, self.size, sent).then(finish)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,9 @@ from ._work import SLICE_SECONDS, Launch
 
 if TYPE_CHECKING:
     from ._work import Work
+
+# A caller that waits at once starts it sooner without another thread in its way.
+_LEFT_TO_CALLER_SECONDS = 0.001
 
 # It waits for so many seconds at most, in the background or not, and tells whether it is met.
 Condition = Callable[[bool, float], bool]
@@ -104,8 +108,11 @@ class StartQueue:
         condition: Condition | None = None,
     ) -> Launch:
         deferred = Deferred(self, start, earlier, condition, device)
+        due = time.monotonic() + _LEFT_TO_CALLER_SECONDS
 
         def run() -> None:
+            if not deferred.has_started:
+                time.sleep(max(due - time.monotonic(), 0))
             while not self.start_through(deferred, True, SLICE_SECONDS):
                 pass
 

@@ -88,7 +88,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         self._plans = Collectives(rank, size)
         self.messages = Messages(self._resources, fresh, rank, size)
         self.backends = DeviceBackends(fresh, rank, size, timeout)
-        self.options = types.SimpleNamespace(backend=NAME, _timeout=timeout)
+        self._options = types.SimpleNamespace(backend=NAME, _timeout=timeout)
         self._device: int | None = None
         self._batch: list[Work] | None = None
         self._names = {"name": name, "description": ""}
@@ -288,6 +288,10 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         return all_of(works, [], self.pool)
 
     # PyTorch keeps these in a backend object, which a group in Python does not have.
+
+    @property
+    def options(self) -> Any:
+        return self._options
 
     @property
     def _device_types(self) -> list[Any]:

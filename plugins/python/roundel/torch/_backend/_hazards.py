@@ -36,7 +36,8 @@ def _access(tensor: Any, writes: bool) -> Access:
 
 
 def accesses(reads: Iterable[Any], writes: Iterable[Any]) -> list[Access]:
-    return [_access(each, False) for each in reads] + [_access(each, True) for each in writes]
+    found = [_access(each, False) for each in reads] + [_access(each, True) for each in writes]
+    return [each for each in found if each.start < each.end]
 
 
 class _Storage:
@@ -67,6 +68,8 @@ class Hazards:
         return bool(self._storages)
 
     def conflicts(self, wanted: list[Access]) -> list[Claim]:
+        if not self._storages:
+            return []
         found: dict[Claim, None] = {}
         with self._lock:
             while self._on_device and self._on_device[0].event.query():

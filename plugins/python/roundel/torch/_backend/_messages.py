@@ -95,16 +95,19 @@ class Messages:
         return self._counts[collective, peer, tag] - 1
 
     @staticmethod
-    def _plan(collective: int, tensor: Any, peer: int, name: str | None) -> Plan[Any]:
+    def _plan(collective: int, tensor: Any, peer: int) -> Plan[Any]:
         if collective == SEND:
-            return planner.giving(SEND, moved(tensor), name, OpParams(root=peer))
-        return moved_in_place(RECEIVE, tensor, name, OpParams(root=peer))
+            return planner.giving(SEND, moved(tensor), None, OpParams(root=peer))
+        return moved_in_place(RECEIVE, tensor, None, OpParams(root=peer))
 
-    def _submit(self, collective: int, tensor: Any, peer: int, tag: Tag, number: int) -> Launch:
+    def _submit(
+        self, collective: int, tensor: Any, peer: int, tag: Tag, number: int, plan: Plan[Any] | None
+    ) -> Launch:
+        """`plan` is one that has been made already, and still holds."""
         if peer == self._rank:
             start = self._own.send if collective == SEND else self._own.receive
             return start(tensor, tag, number)
-        plan = self._plan(collective, tensor, peer, f"{_prefix(tag)}{number}")
+        plan = (plan or self._plan(collective, tensor, peer)).named(f"{_prefix(tag)}{number}")
         needed = PeerWait(RECEIVE if collective == SEND else SEND, self._rank, tag, number)
         submission = ReportingSubmission(
             plan.submit(self._resources.group, False), lambda: self._waits.post(peer, needed)
@@ -112,12 +115,15 @@ class Messages:
         return Launch(submission, plan.then(lambda _: [tensor]).finish)
 
     def send(self, tensor: Any, peer: int, tag: Tag) -> Work:
-        device = self._plan(SEND, tensor, peer, None).device
+        plan = self._plan(SEND, tensor, peer)
         with self._lock:
             accesses = _hazards.accesses([tensor], [])
-            earlier = works_to_follow(self._resources.hazards.conflicts(accesses))
+            claims = self._resources.hazards.conflicts(accesses)
+            earlier, device = works_to_follow(claims), plan.device
             number = self._take_number(SEND, peer, tag)
-            start = functools.partial(self._submit, SEND, tensor, peer, tag, number)
+            start = functools.partial(
+                self._submit, SEND, tensor, peer, tag, number, None if claims else plan
+            )
             pool = self._resources.pool
             launch = StartQueue(pool).defer(start, earlier, device) if earlier else start()
             work = Work(launch, pool, device)
@@ -127,11 +133,13 @@ class Messages:
     def receive(self, tensor: Any, peer: int | None, tag: Tag) -> Work:
         """None is any rank."""
         group, pool, hazards = self._resources
-        plan, sender = self._plan(RECEIVE, tensor, 0, None), _Sender(-1 if peer is None else peer)
+        plan, sender = self._plan(RECEIVE, tensor, peer or 0), _Sender(-1 if peer is None else peer)
 
         def start() -> Launch:
             number = self._take_number(RECEIVE, sender.rank, tag)
-            return self._submit(RECEIVE, tensor, sender.rank, tag, number)
+            return self._submit(
+                RECEIVE, tensor, sender.rank, tag, number, None if peer is None else plan
+            )
 
         with self._lock:
             accesses = _hazards.accesses([], [tensor])
@@ -153,9 +161,9 @@ class Messages:
         device: int | None,
         probe: Condition | None,
     ) -> Launch:
-        if not self._held_receives.get(tag):
-            if not earlier and probe is None:
-                return start()
+        if not earlier and probe is None and not self._held_receives.get(tag):
+            return start()
+        if tag not in self._held_receives:
             self._held_receives = {key: each for key, each in self._held_receives.items() if each}
             self._held_receives[tag] = StartQueue(self._resources.pool)
         return self._held_receives[tag].defer(start, earlier, device, probe)

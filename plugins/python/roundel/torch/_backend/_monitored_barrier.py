@@ -12,6 +12,7 @@ from ._messages import Messages
 from ._work import Work
 
 _TAG = "monitored_barrier"
+_NOTHING = torch.empty(0, device="cpu")
 
 
 def _is_complete_by(work: Work, deadline: float) -> bool:
@@ -34,21 +35,18 @@ def monitored_barrier(
     messages: Messages, rank: int, size: int, timeout: datetime.timedelta, names_all: bool
 ) -> None:
     """Every rank that comes gets rank 0's verdict, even one that comes too late."""
-    is_missing = torch.zeros(size, dtype=torch.bool, device="cpu")
+    verdict = torch.empty(size, dtype=torch.bool, device="cpu")
     if rank == 0:
         deadline = time.monotonic() + timeout.total_seconds()
-        arrivals = [
-            messages.receive(is_missing.new_empty(1), each, _TAG) for each in range(1, size)
-        ]
-        for peer, arrival in enumerate(arrivals, 1):
-            is_missing[peer] = not _is_complete_by(arrival, deadline)
-        verdicts = [messages.send(is_missing, each, _TAG) for each in range(1, size)]
-        for peer, verdict in enumerate(verdicts, 1):
-            if not is_missing[peer]:
-                verdict.wait()
+        arrivals = [messages.receive(_NOTHING, each, _TAG) for each in range(1, size)]
+        verdict.numpy()[:] = [False, *(not _is_complete_by(each, deadline) for each in arrivals)]
+        sends = [messages.send(verdict, each, _TAG) for each in range(1, size)]
+        for send, is_missing in zip(sends, verdict.tolist()[1:]):
+            if not is_missing:
+                send.wait()
     else:
-        arrival = messages.send(is_missing.new_ones(1), 0, _TAG)
-        messages.receive(is_missing, 0, _TAG).wait()
+        arrival = messages.send(_NOTHING, 0, _TAG)
+        messages.receive(verdict, 0, _TAG).wait()
         arrival.wait()
-    if is_missing.any():
-        raise RuntimeError(_explain(is_missing.tolist(), timeout, names_all))
+    if any(missing := verdict.tolist()):
+        raise RuntimeError(_explain(missing, timeout, names_all))

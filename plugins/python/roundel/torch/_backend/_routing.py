@@ -31,7 +31,7 @@ def _method_of(other: Any, name: str) -> Any:
 
 def range_for(group: RoundelGroup, method: str, arguments: Any) -> Range:
     """The inputs come after any outputs. A rank that scatters nothing shows its output."""
-    inputs = list(tensors_in(arguments[1:2])) or list(tensors_in(arguments[:1]))
+    inputs = tensors_in(arguments[1:2]) or tensors_in(arguments[:1])
     return Range(group.options.backend, method, inputs, group.pool)
 
 
@@ -48,7 +48,7 @@ def routed(method: Callable[..., Work]) -> Callable[..., Any]:
         profiled = range_for(group, method.__name__, arguments) if _compat.is_profiling() else None
         if has_subclass:
             works = on_plain_tensors(functools.partial(method, group, **keywords), arguments)
-            work = all_of(works, list(tensors_in(arguments[0])), group.pool)
+            work = all_of(works, tensors_in(arguments[:1]), group.pool)
         else:
             work = method(group, *arguments, **keywords)
         if profiled is not None:

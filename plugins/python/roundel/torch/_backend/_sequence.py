@@ -170,7 +170,7 @@ class Sequence:
 
         plan, number = call.make_plan(), self._count + 1
         accesses = _hazards.accesses(call.reads, call.writes) if hazards or not is_blocking else []
-        claims = hazards.conflicts(accesses) if hazards else []
+        claims = hazards.conflicts(accesses)
         earlier = works_to_follow(claims)
         if plan.device is not None:
             _launch_order.wait_for_turn(group)

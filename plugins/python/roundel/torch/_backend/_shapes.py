@@ -59,7 +59,7 @@ def lengths_of(parts: Sequence[Any]) -> list[int]:
 
 
 def joined(parts: Sequence[Any]) -> Any:
-    return torch.cat([moved(each) for each in parts])
+    return moved(parts[0]) if len(parts) == 1 else torch.cat([moved(each) for each in parts])
 
 
 def deal_out(elements: Any, parts: Sequence[Any]) -> list[Any]:

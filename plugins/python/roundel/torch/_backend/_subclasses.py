@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -18,12 +18,14 @@ from ._work import Work
 _calls = threading.local()
 
 
-def tensors_in(nested: Any) -> Iterator[Any]:
-    if isinstance(nested, (list, tuple)):
-        for each in nested:
-            yield from tensors_in(each)
-    elif isinstance(nested, torch.Tensor):
-        yield nested
+def tensors_in(nested: Iterable[Any]) -> list[Any]:
+    found = []
+    for each in nested:
+        if type(each) in (list, tuple):
+            found += tensors_in(each)
+        elif type(each) is not int and isinstance(each, torch.Tensor):
+            found.append(each)
+    return found
 
 
 def _replace(nested: Any, tensors: Iterator[Any]) -> Any:
@@ -56,7 +58,7 @@ def on_plain_tensors(method: Callable[..., Work], arguments: Any) -> list[Work]:
     _calls.current = lambda plain: works.append(method(*_replace(arguments, iter(plain))))
     try:
         with torch.no_grad():
-            torch.ops.roundel.collective_.default(list(tensors_in(arguments)))
+            torch.ops.roundel.collective_.default(tensors_in(arguments))
     finally:
         del _calls.current
     return works
