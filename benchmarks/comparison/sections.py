@@ -227,8 +227,8 @@ ON_ONE_HOST = [
     pytorch,
     backend,
     tensorflow,
-    drift,
     one_line,
+    drift,
     idle,
     timeline,
 ]
