@@ -34,7 +34,9 @@ endforeach()
 set(metadata "${PROJECT_BINARY_DIR}/python/roundel.dist-info")
 file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: roundel\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE "${metadata}/entry_points.txt"
-     "[torch.backends]\nroundel = roundel._torch_backend:register\n")
+     "[torch.backends]\nroundel = _roundel_autoload:register_torch_backend\n")
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/python/_roundel_autoload"
+     "${PROJECT_BINARY_DIR}/python/_roundel_autoload" SYMBOLIC)
 
 foreach(plugin roundel_python roundel_tensorflow)
     set_target_properties(${plugin} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${package}"

@@ -252,6 +252,16 @@ void member_submit(member *self, request_queue *submitted)
         announce(self, first);
 }
 
+/* One that ends with # and a number is taken to count calls, and so would never be used again. */
+static bool is_worth_remembering(const key *key)
+{
+    size_t end = key->length;
+
+    while (end > 0 && key->name[end - 1] >= '0' && key->name[end - 1] <= '9')
+        end--;
+    return key->length > 0 && !(end > 0 && end < key->length && key->name[end - 1] == '#');
+}
+
 void member_retire(member *self, request *request)
 {
     name *name = request->name;
@@ -259,7 +269,7 @@ void member_retire(member *self, request *request)
     op_tracker_retire(&self->tracker, request);
     if (name != NULL) {
         name->references = 0;
-        if (name->key.length == 0)
+        if (!is_worth_remembering(&name->key))
             names_remove(&self->names, name);
     }
     if (request->scope == NULL)

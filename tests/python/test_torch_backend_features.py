@@ -446,3 +446,25 @@ def test_a_barrier_has_its_own_timeout():
     if rank() == 1:
         dist.barrier()
     dist.barrier()
+
+
+@pytest.mark.parametrize("kind", ["ALLREDUCE", "FP16_COMPRESS"])
+def test_the_hooks_that_are_built_into_the_reducer(kind, gloo):
+    def program(group):
+        model = DistributedDataParallel(network(), process_group=group)
+        model._register_builtin_comm_hook(getattr(dist.BuiltinCommHookType, kind))
+        return train(model), model.state_dict()
+
+    assert_as_on_gloo(program, gloo, 1e-3)
+
+
+def test_the_short_forms_of_a_groups_methods(gloo):
+    def program(group):
+        tensors, outs = [mine(3, seed=each) for each in range(3)], list(torch.zeros(size(), 3))
+        group.allreduce([tensors[0]], op=dist.ReduceOp.MAX).wait()
+        group.allreduce(tensors[1]).wait()
+        group.broadcast(tensors[2], root=1).wait()
+        group.allgather(outs, mine(3)).wait()
+        return tensors, outs
+
+    assert_as_on_gloo(program, gloo)

@@ -1,9 +1,11 @@
 """The backend's operations take effect in the order of their issue, whether or not anyone waits."""
 
 import datetime
+import gc
 import random
 import threading
 import time
+import weakref
 
 import pytest
 import roundel
@@ -128,7 +130,10 @@ def test_a_receive_into_a_view_with_gaps_needs_no_wait():
 
 def test_a_failure_that_nobody_waits_for_comes_from_the_next_wait():
     dist.all_reduce(mine(4 + (rank() == 1)), async_op=True)
+    dist.all_reduce(mine(4 + (rank() == 2)), async_op=True)
     with pytest.raises(roundel.MismatchError, match=r"rank 1.*earlier operation"):
+        dist.barrier()
+    with pytest.raises(roundel.MismatchError, match=r"rank 2.*earlier operation"):
         dist.barrier()
     dist.barrier()
 
@@ -240,3 +245,48 @@ def test_a_monitored_barrier_names_the_late_ranks_to_all(names_all, words):
     if rank() not in (1, 2):
         roundel.barrier()
     dist.monitored_barrier()
+
+
+def test_a_future_that_the_program_is_not_waiting_for_is_no_divergence(capfd):
+    group, tensor = dist.new_group(timeout=datetime.timedelta(seconds=3)), mine(3)
+    if rank() == 0:
+        future = dist.all_reduce(tensor, group=group, async_op=True).get_future()
+        time.sleep(2.2)
+        for each in range(1, size()):
+            dist.send(mine(1), each, group)
+        future.wait()
+    else:
+        dist.recv(mine(1), 0, group)
+        dist.all_reduce(tensor, group=group)
+    dist.destroy_process_group(group)
+    assert "diverged" not in capfd.readouterr().err
+
+
+def test_a_callback_may_wait_for_a_later_future():
+    if rank() == 0:
+        roundel.barrier()
+    first, second = (all_reduce(torch.float32, async_op=True)[0].get_future() for _ in range(2))
+    both = first.then(lambda done: done.value()[0] + second.wait()[0])
+    if rank() != 0:
+        roundel.barrier()
+    assert_close(both.wait(), 2 * everyones((3, 5)).sum(0))
+
+
+def test_a_collective_that_a_callback_forgets_lets_go_of_its_tensor():
+    kept = []
+
+    def forget(_):
+        tensor = mine(3)
+        kept.append(weakref.ref(tensor))
+        dist.all_reduce(tensor, async_op=True)
+
+    all_reduce(torch.float32, async_op=True)[0].get_future().then(forget).wait()
+    soon(lambda: gc.collect() is not None and kept[0]() is None)
+
+
+def test_groups_that_share_a_tensor_take_turns():
+    group, tensor = dist.new_group(), mine(100_000)
+    dist.all_reduce(tensor, async_op=True)
+    dist.all_reduce(tensor, group=group)
+    assert_close(tensor, size() * everyones(100_000).sum(0))
+    dist.destroy_process_group(group)

@@ -63,11 +63,12 @@ print(tensor.item())"""
     "leaving, waiting, words",
     [
         ("exit()", "dist.all_reduce(tensor)", "a rank that exits"),
+        ("dist.destroy_process_group()", "dist.all_reduce(tensor)", "destroys the group"),
         ("os._exit(0)", "dist.recv(tensor)", "rank 1"),
     ],
 )
 def test_a_rank_that_leaves_early_is_named(leaving, waiting, words):
-    program = f"{START}dist.barrier()\n{leaving} if rank == 1 else {waiting}"
+    program = f"{START}dist.barrier(dist.new_group())\n{leaving} if rank == 1 else {waiting}"
     command = [ROUNDEL, "run", "-np", 3, python_with("torch-newest"), "-c", program]
     result = run(*command, **VARIABLES)
     assert result.returncode == 1

@@ -95,3 +95,9 @@ def test_pytorchs_own_suite(backend, size, fewest, failing, tmp_path):
     assert set(re.findall(r"(?m)^(?:ERROR|FAIL): (\w+)", said)) == failing, said[-20_000:]
     ran, skipped = re.search(r"Ran (\d+) tests.*skipped=(\d+)", said, re.S).groups()
     assert int(ran) - int(skipped) >= fewest
+
+
+def test_pytorch_is_imported_even_if_the_package_cannot_be(tmp_path):
+    (tmp_path / "roundel.py").touch()
+    result = run(python_with("torch-newest"), "-c", "import torch", cwd=tmp_path, **VARIABLES)
+    assert result.returncode == 0 and "will lack the backend" in result.stderr

@@ -6,6 +6,7 @@ import datetime
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -80,6 +81,14 @@ def _batch_isend_irecv(original: Callable[..., Any], /, p2p_op_list: Any) -> Any
     return batch.works
 
 
+def _destroy(original: Callable[..., Any], /, group: Any = None) -> Any:
+    """PyTorch leaves groups one by one, and would wait in one for a rank that is in another."""
+    leaving = sys.modules.get("roundel.torch._backend._leaving")
+    if leaving is not None and (group is None or group is dist.group.WORLD):
+        leaving.leave(leaving.open_groups())
+    return original(group)
+
+
 def _wrap(name: str, replacement: Callable[..., Any]) -> None:
     if (original := getattr(c10d, name, None)) is None:
         return
@@ -96,5 +105,6 @@ def _wrap(name: str, replacement: Callable[..., Any]) -> None:
 def install() -> None:
     _wrap(_compat.MAKE_GROUP, _make_group)
     _wrap(_compat.SET_TIMEOUT, _set_timeout)
+    _wrap("destroy_process_group", _destroy)
     _wrap("monitored_barrier", _monitored_barrier)
     _wrap("batch_isend_irecv", _batch_isend_irecv)

@@ -17,11 +17,14 @@ from ._compat import FutureBase
 
 if TYPE_CHECKING:
     from ._sequence import Sequence
+    from ._work import Work
 
 
 class Branch:
-    def __init__(self, group: object, name: str) -> None:
+    def __init__(self, group: object, name: str, source: Work) -> None:
         self.group, self.name = group, name
+        # It holds the future, which must not be kept alive from here.
+        self.source = weakref.ref(source)
         # The group makes it when a callback first issues a collective.
         self.sequence: Sequence | None = None
 
@@ -57,9 +60,21 @@ def _passing_on_the_branch(attach: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+def _telling_the_source(wait: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @functools.wraps(wait)
+    def wrapper(future: Any) -> Any:
+        branch = _branches.get(future)
+        if branch is not None and (source := branch.source()) is not None:
+            source.before_futures_wait()
+        return wait(future)
+
+    return wrapper
+
+
 @functools.cache
 def _wrap_once() -> None:
     """A subclass would not do, since then() gives a future of the base class."""
+    FutureBase.wait = _telling_the_source(FutureBase.wait)
     FutureBase.then = _passing_on_the_branch(FutureBase.then)
     FutureBase.add_done_callback = _passing_on_the_branch(FutureBase.add_done_callback)
 

@@ -25,6 +25,9 @@ end_record = _require("autograd._record_function_with_args_exit")
 coalescing = _require("distributed.distributed_c10d._coalescing_manager")
 _require("distributed.ProcessGroup._register_backend")
 
+REGISTER_BUILTIN_HOOK = "_register_builtin_comm_hook"
+_require(f"nn.parallel.DistributedDataParallel.{REGISTER_BUILTIN_HOOK}")
+
 # The thread on which async_save() gathers its plans. Its name is all that tells it from others.
 CHECKPOINT_THREAD = "AsyncCheckpointExecutor"
 

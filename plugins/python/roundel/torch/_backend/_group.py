@@ -24,7 +24,7 @@ from ..._runtime.devices import confirm_results
 from ..._runtime.profiling import own_groups
 from ..._torch_backend import NAME
 from .. import _cuda, _launch_order
-from . import _callbacks, _compat, _functional, _leaving, _rendezvous, _threads
+from . import _builtin_hook, _callbacks, _compat, _functional, _leaving, _rendezvous, _threads
 from ._collectives import Collectives
 from ._device_backends import DeviceBackends, OwnBackend
 from ._hazards import Hazards
@@ -32,10 +32,13 @@ from ._messages import Messages
 from ._monitored_barrier import monitored_barrier
 from ._routing import range_for, routed
 from ._sequence import Call, Resources, Sequence
-from ._work import Work, all_of
+from ._work import Work, all_of, closing_own_group
 
 Tensors = abc.Sequence[Any]
 Lists = abc.Sequence[Tensors]
+
+# Groups may work on the same memory.
+_hazards = Hazards()
 
 
 def _only(tensors: Tensors) -> Any:
@@ -82,7 +85,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         fresh = dist.PrefixStore(str(store.add("roundel-groups", 0)), store)
         self._store = store
         self.pool = _threads.ThreadPool()
-        self._resources = Resources(self._group, self.pool, Hazards())
+        self._resources = Resources(self._group, self.pool, _hazards)
         self._main = Sequence(self._resources)
         self._checkpoints = Sequence(self._resources, "async_save")
         self._plans = Collectives(rank, size)
@@ -94,6 +97,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
         self._names = {"name": name, "description": ""}
         _threads.set_foreground(True)
         _functional.install()
+        _builtin_hook.install(RoundelGroup)
         own_groups.append(self._group)
         _leaving.add(self)
 
@@ -122,7 +126,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     @routed
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        tensor, op = _only(_listed(tensors)), _op(opts)
+        tensor, op = _only(tensors), _op(opts)
         return self._issue(lambda: self._plans.allreduce(tensor, op), (), [tensor], opts)
 
     @routed
@@ -143,7 +147,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     @routed
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
-        tensor, root = _only(_listed(tensors)), _root(opts)
+        tensor, root = _only(tensors), _root(opts)
         writes = [] if root == self._plans.rank else [tensor]
         return self._issue(lambda: self._plans.broadcast(tensor, root), [tensor], writes, opts)
 
@@ -234,7 +238,7 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
 
-    def barrier(self, opts: Any = None) -> Work:
+    def barrier(self, opts: Any = None, timeout: datetime.timedelta | None = None) -> Work:
         """As with NCCL, no rank passes it before every rank's current stream has come to it."""
         sequence = self._sequence()
         chosen = getattr(opts, "device_ids", None)
@@ -245,8 +249,10 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
             torch.cuda.current_stream(device).synchronize()
             confirm_results(self._group)
         # PyTorch's word for no timeout is a negative one, which Python gets as nearly a day.
-        timeout = getattr(opts, "timeout", None)
-        has_timeout = opts is not None and timeout != dist.BarrierOptions().timeout
+        timeout = (
+            opts if isinstance(opts, datetime.timedelta) else getattr(opts, "timeout", timeout)
+        )
+        has_timeout = timeout is not None and timeout != dist.BarrierOptions().timeout
         profiled = range_for(self, "barrier", ()) if _compat.is_profiling() else None
         work = sequence.issue(_barrier(0), not has_timeout and not getattr(opts, "asyncOp", True))
         if profiled is not None:
@@ -313,6 +319,9 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def _get_backend_name(self) -> str:
         return NAME
 
+    def _get_sequence_number_for_group(self) -> int:
+        return self._main.count
+
     def get_group_store(self) -> Any:
         return self._store
 
@@ -357,7 +366,11 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
     def close(self, how: str) -> None:
         if _leaving.remove(self):
             own_groups.remove(self._group)
-            with contextlib.suppress(_core.RoundelError):
-                _cuda.close(self._group)
-            self.pool.shutdown()
+            with closing_own_group():
+                with contextlib.suppress(_core.RoundelError):
+                    _cuda.close(self._group)
+                # The library frees a group only after its last request.
+                for each in self._main, self._checkpoints, self.messages:
+                    each.settle_all()
+                self.pool.shutdown()
             self.backends.close(how)

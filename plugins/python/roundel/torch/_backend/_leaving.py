@@ -38,18 +38,18 @@ def remove(group: RoundelGroup) -> bool:
     return is_open
 
 
-def _is_failing() -> bool:
-    raised = sys.exc_info()[1] or getattr(sys, "last_value", None)
+def _is_failing(is_at_exit: bool) -> bool:
+    raised = getattr(sys, "last_value", None) if is_at_exit else sys.exc_info()[1]
     return raised is not None and not (isinstance(raised, SystemExit) and not raised.code)
 
 
-def leave(groups: list[RoundelGroup]) -> None:
+def leave(groups: list[RoundelGroup], is_at_exit: bool = False) -> None:
     """The first rank to go ends the group, and others may still have messages for each other. So
     each waits for the rest, unless it is failing or they wait for it."""
     groups = [each for each in groups if each in open_groups()]
     how = "abort"
     try:
-        if not _is_failing():
+        if not _is_failing(is_at_exit):
             for barrier in [each.start_exit_barrier() for each in groups]:
                 while not barrier.advance(False, SLICE_SECONDS):
                     if any(each.messages.has_blocked_peer() for each in groups):
@@ -61,7 +61,7 @@ def leave(groups: list[RoundelGroup]) -> None:
 
 
 def _leave_all() -> None:
-    leave(open_groups())
+    leave(open_groups(), is_at_exit=True)
     # mp.spawn and torchrun report the first rank to end, which should be the one with the cause.
     if peer_failed.is_set():
         time.sleep(_LINGER_SECONDS)

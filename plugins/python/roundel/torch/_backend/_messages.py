@@ -90,6 +90,11 @@ class Messages:
             for each in self._waits.read_if_changed()
         )
 
+    def settle_all(self) -> None:
+        while self._in_flight:
+            if (work := self._in_flight.popleft()()) is not None:
+                work.settle_aside()
+
     def _take_number(self, collective: int, peer: int, tag: Tag) -> int:
         self._counts[collective, peer, tag] += 1
         return self._counts[collective, peer, tag] - 1

@@ -6,6 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import torch
+import torch.distributed as dist
+
 from .._tensors import ORDINARY
 from . import _compat
 from ._profiler import Range
@@ -15,6 +18,15 @@ from ._work import Work, all_of
 if TYPE_CHECKING:
     from ._group import RoundelGroup
 
+_TAKE_LISTS = {
+    "allreduce",
+    "broadcast",
+    "reduce",
+    "allgather",
+    "gather",
+    "scatter",
+    "reduce_scatter",
+}
 # What these were called before PyTorch 2.13.
 _OLDER_NAMES = {
     "all_gather_single": "_allgather_base",
@@ -29,6 +41,13 @@ def _method_of(other: Any, name: str) -> Any:
     return getattr(other, name if hasattr(other, name) else _OLDER_NAMES[name])
 
 
+def _is_short_form(method: str, arguments: Any, keywords: dict[str, Any]) -> bool:
+    """As in group.broadcast(tensor, root=1)."""
+    if keywords and keywords.keys() != {"opts"}:
+        return True
+    return method in _TAKE_LISTS and any(isinstance(each, torch.Tensor) for each in arguments[:2])
+
+
 def range_for(group: RoundelGroup, method: str, arguments: Any) -> Range:
     """The inputs come after any outputs. A rank that scatters nothing shows its output."""
     inputs = tensors_in(arguments[1:2]) or tensors_in(arguments[:1])
@@ -40,6 +59,9 @@ def routed(method: Callable[..., Work]) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def wrapper(group: RoundelGroup, *arguments: Any, **keywords: Any) -> Any:
+        if _is_short_form(method.__name__, arguments, keywords):
+            # PyTorch spells it out, and then comes back here.
+            return getattr(dist.ProcessGroup, method.__name__)(group, *arguments, **keywords)
         backends, has_subclass = group.backends, False
         for tensor in tensors_in(arguments):
             if backends.has_others and (other := backends.other_for(tensor.device.type)):

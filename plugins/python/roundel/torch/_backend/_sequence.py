@@ -86,22 +86,23 @@ class Collective(Work):
             # The library orders what it writes itself.
             if is_aside or self.copies_out:
                 sequence.events = sequence.events | own
-        if self._error is not None and self._future is None and sequence.unreported is None:
-            sequence.unreported = self
+        if self._error is not None and self._future is None:
+            sequence.unreported[self.number] = self._error
         super()._after_settling(event, is_aside)
         sequence.remove_oldest()
 
     def _raise_failure(self) -> None:
         """If nobody waits for an operation that has failed, a later wait has to tell."""
-        failed = self._sequence.unreported
-        if failed is not None and failed.number <= self.number:
-            self._sequence.unreported = None
-            if self._error is None and failed._error is not None:
-                raise type(failed._error)(f"{failed._error} (in an earlier operation)")
+        if unreported := self._sequence.unreported:
+            unreported.pop(self.number, None)
+            earlier = min(unreported, default=self.number)
+            if self._error is None and earlier < self.number:
+                error = unreported.pop(earlier)
+                raise type(error)(f"{error} (in an earlier operation)")
         super()._raise_failure()
 
     def _branch(self) -> Branch:
-        return self._sequence.branch_after(self.number)
+        return self._sequence.branch_after(self)
 
 
 class Sequence:
@@ -109,13 +110,14 @@ class Sequence:
 
     def __init__(self, resources: Resources, name: str | None = None) -> None:
         self._resources, self._name = resources, name
-        self._count = 0
+        self.count = 0
         self._unsettled: collections.deque[Collective] = collections.deque()
         self._deferred = StartQueue(resources.pool)
         self._copies = _threads.SerialExecutor(resources.pool)
         self._lock = threading.RLock()
         self.futures = _threads.SerialExecutor(resources.pool)
-        self.unreported: Collective | None = None
+        # Failures that no wait has raised, by their collectives' numbers.
+        self.unreported: dict[int, Exception] = {}
         # For each stream, the latest event after which a later wait has to come.
         self.events: dict[Any, Any] = {}
 
@@ -142,11 +144,11 @@ class Sequence:
         for stream, event in self.events.items():
             torch.cuda.current_stream(stream.device).wait_event(event)
 
-    def branch_after(self, number: int) -> Branch:
-        name = f"{self._name or 'after collective'} #{number}"
+    def branch_after(self, work: Collective) -> Branch:
+        name = f"{self._name or 'after collective'} #{work.number}"
         if len(name) > _LONGEST_BRANCH_NAME:
             name = f"after collective {hashlib.sha256(name.encode()).hexdigest()[:16]}"
-        return Branch(self._resources.group, name)
+        return Branch(self._resources.group, name, work)
 
     def _submit(self, plan: Plan[Any], number: int, will_wait: bool) -> Launch:
         if self._name is not None:
@@ -158,7 +160,8 @@ class Sequence:
             work = self._add(call, is_blocking)
         if is_blocking:
             work.settle_here()
-        elif work.copies_out:
+        # In a branch, no later call comes to settle it.
+        elif work.copies_out or self._name is not None:
             self._copies.submit(lambda: work.settle_aside(True))
         return work
 
@@ -168,7 +171,7 @@ class Sequence:
         while (oldest := self.oldest()) is not None and oldest.is_launched():
             oldest.settle_aside()
 
-        plan, number = call.make_plan(), self._count + 1
+        plan, number = call.make_plan(), self.count + 1
         accesses = _hazards.accesses(call.reads, call.writes) if hazards or not is_blocking else []
         claims = hazards.conflicts(accesses)
         earlier = works_to_follow(claims)
@@ -183,7 +186,7 @@ class Sequence:
             will_wait = is_blocking and not self._unsettled and not _threads.is_background()
             launch = self._submit(plan, number, will_wait)
 
-        self._count = number
+        self.count = number
         work = Collective(launch, self, number, plan)
         work.copies_out = not writes_in_place(plan, call.writes)
         if not is_blocking:

@@ -12,7 +12,7 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -20,6 +20,7 @@ import torch.distributed as dist
 
 from ..._core import MismatchError, RoundelError
 from .. import _launch_order
+from .._compat import is_in_backward
 from .._cuda import record_use, using
 from .._timeline import after_overlap
 from . import _callbacks, _threads
@@ -37,6 +38,17 @@ _kept_lock = threading.RLock()
 
 # Set once an operation has failed because of what became of another rank.
 peer_failed = threading.Event()
+
+
+@contextlib.contextmanager
+def closing_own_group() -> Iterator[None]:
+    """What fails meanwhile says nothing about the other ranks."""
+    had_failed = peer_failed.is_set()
+    try:
+        yield
+    finally:
+        if not had_failed:
+            peer_failed.clear()
 
 
 class Pending(Protocol):
@@ -77,6 +89,7 @@ class Work(dist.Work):  # type: ignore[misc]
         # Each stream on which it has been finished, with the event that marks that.
         self._events: dict[Any, Any] = {}
         self._future: Any = None
+        self._ready: Any = None
         self._range: Range | None = None
         if _NEEDS_KEEPING:
             self._keep()
@@ -226,23 +239,36 @@ class Work(dist.Work):  # type: ignore[misc]
         # Only an exception from a callback fails a future in a way that C++ understands.
         # With its device, a future runs callbacks on a stream that its consumers wait for.
         devices = [] if self.device is None else [torch.device("cuda", self.device)]
-        ready = torch.futures.Future(devices=devices)
-        self._future = ready.then(lambda _: self._outcome())
+        self._ready = torch.futures.Future(devices=devices)
+        self._future = self._ready.then(lambda _: self._outcome())
         _callbacks.track(self._future, self._branch())
-        is_background = _threads.is_background()
+        # A backward pass and a callback wait for theirs. The program may be going on.
+        will_be_awaited = is_in_backward() or _threads.is_pool_thread()
+        is_foreground = will_be_awaited and not _threads.is_background()
 
         def deliver() -> None:
-            _threads.set_foreground(not is_background)
+            _threads.set_foreground(is_foreground)
             self.settle_aside()
-            self._complete(ready)
+            self._complete_future()
 
         if self._launch is None:
-            self._complete(ready)
+            self._complete_future()
         else:
             self._executor.submit(after_overlap(self.is_launched, deliver))
         return self._future
 
-    def _complete(self, ready: Any) -> None:
+    def before_futures_wait(self) -> None:
+        """The rank counts as blocked only if this thread waits in the library. A callback may be
+        on the very thread that was to complete the future."""
+        self.settle_aside()
+        if _threads.is_pool_thread():
+            self._complete_future()
+
+    def _complete_future(self) -> None:
+        with self._lock:
+            ready, self._ready = self._ready, None
+        if ready is None:
+            return
         # The callbacks run with this thread's device.
         with contextlib.nullcontext() if self.device is None else torch.cuda.device(self.device):
             ready.set_result(None)
