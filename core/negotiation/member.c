@@ -252,14 +252,15 @@ void member_submit(member *self, request_queue *submitted)
         announce(self, first);
 }
 
-/* One that ends with # and a number is taken to count calls, and so would never be used again. */
+/* One that ends like " #17" is taken to count calls, and so would never be used again. */
 static bool is_worth_remembering(const key *key)
 {
     size_t end = key->length;
 
     while (end > 0 && key->name[end - 1] >= '0' && key->name[end - 1] <= '9')
         end--;
-    return key->length > 0 && !(end > 0 && end < key->length && key->name[end - 1] == '#');
+    return key->length > 0 &&
+           !(end >= 2 && end < key->length && memcmp(key->name + end - 2, " #", 2) == 0);
 }
 
 void member_retire(member *self, request *request)

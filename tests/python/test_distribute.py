@@ -30,6 +30,7 @@ from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
 pytestmark = [
+    pytest.mark.one_line,
     pytest.mark.keras_on_tensorflow,
     pytest.mark.keras_on_torch,
     pytest.mark.skipif(not IS_KERAS_3, reason="distribute() needs Keras 3"),

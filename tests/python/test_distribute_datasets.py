@@ -23,6 +23,7 @@ from roundel import rank, size
 from samples import assert_close
 
 pytestmark = [
+    pytest.mark.one_line,
     pytest.mark.keras_on_tensorflow,
     pytest.mark.skipif(not IS_KERAS_3, reason="distribute() needs Keras 3"),
 ]

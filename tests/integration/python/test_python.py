@@ -37,13 +37,14 @@ def test_tensorflow(environment):
 @pytest.mark.parametrize(
     "environment, markers",
     [
-        ("newest", "keras_on_tensorflow and not full_on_tensorflow"),
+        ("newest", "keras_on_tensorflow and not full_on_tensorflow and not one_line"),
+        ("newest", "keras_on_tensorflow and not full_on_tensorflow and one_line"),
         pytest.param(
             "newest", "keras_on_tensorflow and full_on_tensorflow", marks=pytest.mark.full
         ),
         pytest.param("oldest", "keras_on_tensorflow", marks=pytest.mark.full),
     ],
-    ids=["newest", "newest-rest", "oldest"],
+    ids=["newest", "newest-one-line", "newest-rest", "oldest"],
 )
 def test_keras(environment, markers):
     run_suites([python_with(environment)], markers)

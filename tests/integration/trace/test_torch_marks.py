@@ -70,7 +70,9 @@ def test_a_source_that_sleeps_is_slow_input(folder, name, is_inferred):
     report = Report(folder / f"{name}.json")
     # Marks begin after the first step, which only a program's own marks have.
     least = DELAY * 6 / 7 if name == "own_steps" else DELAY
-    assert report.findings[0] == "Slow input" and report.parts[0] >= least, report.output
+    # Compiling for the validation is time outside steps, and more of it on a busy machine.
+    findings = report.findings if name == "compiled" else report.findings[:1]
+    assert "Slow input" in findings and report.parts[0] >= least, report.output
     assert ("timed_input() marks the waits alone" in report.prose) == is_inferred
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import inspect
 import itertools
 from collections.abc import Generator, Iterator
@@ -13,6 +14,8 @@ from .._timed_input import timed_input
 from . import _compat as compat
 from ._backend import NAME
 from ._fit import surround
+
+is_marking = contextvars.ContextVar("is_marking", default=False)
 
 
 class _StepMarks(compat.Callback):
@@ -61,8 +64,18 @@ def _reading_before_steps(model: Any) -> Iterator[None]:
             model.train_function = train
 
 
-def marking(bound: inspect.BoundArguments) -> Any:
-    """A context for the call of fit() that has these arguments, which it may change."""
+@contextlib.contextmanager
+def marking(bound: inspect.BoundArguments) -> Iterator[None]:
+    """For the call of fit() that has these arguments, which it may change."""
+    earlier = is_marking.set(True)
+    try:
+        with _marks_for(bound):
+            yield
+    finally:
+        is_marking.reset(earlier)
+
+
+def _marks_for(bound: inspect.BoundArguments) -> Any:
     model, data = bound.args[0], bound.arguments.get("x")
     is_3 = compat.is_version_3(compat.package_of(model))
     if is_3 and NAME == "tensorflow":

@@ -10,7 +10,9 @@ from .._ops.objects import allgather_object
 from .._runtime import profiling as _profiling
 from .._runtime.place import rank
 from ._backend import write_scalars
+from ._distribute import job_of
 from ._epochs import EpochCallback
+from ._marks import is_marking
 from ._state import process_set_of
 
 
@@ -33,7 +35,7 @@ def _scalars(ranks: list[int], gains: list[dict[str, float]]) -> dict[str, float
 
 
 class TimelineCallback(EpochCallback):
-    """Marks each batch as a step in the timeline.
+    """Marks each batch as a step in the timeline, unless fit() does so itself.
 
     With `log_dir`, the first rank writes all ranks' counters there after each epoch, for
     TensorBoard.
@@ -53,11 +55,16 @@ class TimelineCallback(EpochCallback):
         super().on_epoch_begin(epoch, logs)
         self._before = self._read()
 
+    def _marks_steps(self) -> bool:
+        return not is_marking.get() and job_of(self.model) is None
+
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._step.__enter__()
+        if self._marks_steps():
+            self._step.__enter__()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._step.__exit__()
+        if self._marks_steps():
+            self._step.__exit__()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         gain = {name: value - self._before[name] for name, value in self._read().items()}
