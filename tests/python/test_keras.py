@@ -362,7 +362,7 @@ def test_the_timeline_has_each_step_and_its_wait_for_input(tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())
     steps = [each["args"] for each in events if each.get("cat") == "step"]
     assert len(steps) == 12 * size() and all(each["blocked_us"] > 0 for each in steps)
-    assert sum(each["input_us"] for each in steps) > 50_000
+    assert sum(each["input_us"] + each["input_before_us"] for each in steps) > 50_000
     scalars = {
         (event.step, value.tag): value.simple_value
         for file in tmp_path.glob("events.*")
