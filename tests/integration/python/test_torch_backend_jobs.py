@@ -48,7 +48,8 @@ class TestBesideOneProcess:
         assert_match(found, 3, alone, given)
         assert not backend or found[0]["asked"] == backend
 
-    @pytest.mark.parametrize("backend", ["roundel", pytest.param("gloo", marks=pytest.mark.full)])
+    @pytest.mark.full
+    @pytest.mark.parametrize("backend", ["roundel", "gloo"])
     def test_hybrid_sharding(self, backend, alone):
         assert_match(reports("-np 4", "hybrid", backend), 4, alone, backend)
 
