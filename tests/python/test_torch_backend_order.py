@@ -272,6 +272,9 @@ def test_a_callback_may_wait_for_a_later_future():
     assert_close(both.wait(), 2 * everyones((3, 5)).sum(0))
 
 
+@pytest.mark.skipif(
+    torch.__version__ < "2.7", reason="there the latest works are kept alive for C++"
+)
 def test_a_collective_that_a_callback_forgets_lets_go_of_its_tensor():
     kept = []
 

@@ -81,6 +81,9 @@ def test_a_folder_installs_with_every_module_and_without_a_framework(programs, t
     assert sorted(module.name for module in modules) == sorted([*GPU_MODULES, "mpi.so"])
     assert_trains(train(programs))
     assert succeed(programs / "roundel", "info") == succeed(ROUNDEL, "info")
+    finding = """from importlib.metadata import entry_points
+print(entry_points(group="torch.backends")["roundel"].load())"""
+    assert "register_torch_backend" in succeed(programs / "python", "-c", finding)
 
 
 def test_a_git_repository_installs(programs, tmp_path):
