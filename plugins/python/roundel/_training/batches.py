@@ -68,7 +68,9 @@ def scatter(batches: Iterator[Any] | None, kind: Batches, name: str) -> Iterator
             parts = None if batches is None else _split_next(batches, kind, here.size)
         except Exception as error:
             failure = error
-            parts = [f"roundel: rank {here.rank} could not read a batch: {error!r}"] * here.size
+            # The repr() of TensorFlow's errors leaves out their messages.
+            cause = f"{type(error).__name__}: {error}"
+            parts = [f"roundel: rank {here.rank} could not read a batch: {cause}"] * here.size
         received = alltoall_objects(parts, name)
         for complaint in (each for each in received if isinstance(each, str)):
             raise failure or RuntimeError(complaint)
