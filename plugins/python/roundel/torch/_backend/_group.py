@@ -37,6 +37,9 @@ from ._work import Work, all_of, closing_own_group
 Tensors = abc.Sequence[Any]
 Lists = abc.Sequence[Tensors]
 
+# PyTorch's word for it is a negative time, which its versions give to Python differently.
+_NO_TIMEOUT = dist.BarrierOptions().timeout
+
 # Groups may work on the same memory.
 _hazards = Hazards()
 
@@ -248,11 +251,10 @@ class RoundelGroup(dist.ProcessGroup):  # type: ignore[misc]
             sequence.follow_events()
             torch.cuda.current_stream(device).synchronize()
             confirm_results(self._group)
-        # PyTorch's word for no timeout is a negative one, which Python gets as nearly a day.
         timeout = (
             opts if isinstance(opts, datetime.timedelta) else getattr(opts, "timeout", timeout)
         )
-        has_timeout = timeout is not None and timeout != dist.BarrierOptions().timeout
+        has_timeout = timeout is not None and timeout != _NO_TIMEOUT
         profiled = range_for(self, "barrier", ()) if _compat.is_profiling() else None
         work = sequence.issue(_barrier(0), not has_timeout and not getattr(opts, "asyncOp", True))
         if profiled is not None:
