@@ -78,3 +78,13 @@ make_open_mpi_5_environment() {
         warn "Open MPI 5 needs micromamba, mamba or conda, so its tests will be skipped"
     fi
 }
+
+# The launchers and libraries of two of MPICH's kin.
+make_hydra_environments() {
+    make_environment intel-mpi
+    if find_conda >/dev/null; then
+        make_conda_environment mvapich mvapich=4
+    else
+        warn "MVAPICH needs micromamba, mamba or conda, so its tests will be skipped"
+    fi
+}

@@ -18,8 +18,19 @@ typedef enum meeting_way {
     BY_TORCHRUN_STORE
 } meeting_way;
 
+/* Where the launcher serves PMI-1. */
+typedef enum pmi_offer {
+    PMI_NOWHERE,
+    PMI_AT_DESCRIPTOR,
+    /* Its handshake also gives the size. */
+    PMI_AT_PORT,
+    /* At a descriptor, but it cannot be shared with an MPI library. */
+    PMI_OF_SLURM
+} pmi_offer;
+
 typedef struct launch {
     int rank;
+    /* 0 while the launcher has given only a rank. */
     int size;
     /* NULL if none started this process, or the caller has given its rank. */
     const struct launcher *launcher;
@@ -38,12 +49,14 @@ typedef struct launch {
     port_range ports;
     /* For messages: what gave the address. */
     const char *source;
-    /* The launcher is MPI's, and gave no other way to meet. */
-    bool needs_mpi;
+    /* Nothing has given a place to meet, so what is left is MPI, or `pmi`. */
+    bool is_unplaced;
+    pmi_offer pmi;
 } launch;
 
 /* In both, what `config` leaves at zero comes from the environment. The second follows the first,
- * and after it has failed `needs_mpi` may be set. A port of its own choice is within `allowed`. */
+ * and after it has failed `is_unplaced` may be set. A port of its own choice is within `allowed`.
+ */
 roundel_status launch_identify(launch *self, const roundel_config *config, roundel_fault *fault);
 roundel_status launch_find_meeting_place(launch *self, const roundel_config *config,
                                          port_range allowed, roundel_fault *fault);
@@ -51,6 +64,17 @@ roundel_status launch_find_meeting_place(launch *self, const roundel_config *con
 /* Only the address and the port, either of which may be left unset, for a job that may grow. */
 roundel_status launch_find_given_place(launch *self, const roundel_config *config,
                                        port_range allowed, roundel_fault *fault);
+
+/* For a launch without a size: takes one that has been learnt, or says what to set. */
+void launch_set_size(launch *self, int size);
+roundel_status launch_refuse_missing_size(const launch *self, roundel_fault *fault);
+
+/* Names the variables that were seen, and those that would give a place to meet. */
+roundel_status launch_refuse_missing_place(const launch *self, roundel_fault *fault);
+
+/* Chooses a local socket and gives true, if all ranks are on this host and have a name in common,
+ * from the launcher's variables or from the process that serves PMI_FD. */
+bool launch_meet_locally(launch *self);
 
 bool launch_is_by_mpi(const launch *self);
 

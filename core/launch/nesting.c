@@ -46,18 +46,36 @@ static void look_at(ancestor *self, pid_t id)
         self->environment.count = 0;
 }
 
-static bool has_our_value(const ancestor *self, const char *name)
+static const char *value_in(const ancestor *self, const char *name)
 {
     const file_content *all = &self->environment;
-    const char *ours = launch_variable(name);
 
-    for (size_t at = 0; ours != NULL && at < all->count; at += strlen(all->items + at) + 1) {
+    for (size_t at = 0; at < all->count; at += strlen(all->items + at) + 1) {
         const char *entry = all->items + at;
 
         if (strncmp(entry, name, strlen(name)) == 0 && entry[strlen(name)] == '=')
-            return strcmp(entry + strlen(name) + 1, ours) == 0;
+            return entry + strlen(name) + 1;
     }
-    return ours == NULL;
+    return NULL;
+}
+
+static bool has_our_value(const ancestor *self, const char *name)
+{
+    const char *ours = launch_variable(name);
+    const char *theirs = ours != NULL ? value_in(self, name) : NULL;
+
+    return ours == NULL || (theirs != NULL && strcmp(theirs, ours) == 0);
+}
+
+bool was_started_with(const char *name)
+{
+    ancestor self = {0};
+
+    look_at(&self, getpid());
+
+    bool was = value_in(&self, name) != NULL;
+    free(self.environment.items);
+    return was;
 }
 
 static bool is_within(const ancestor *self, const launcher *launcher)

@@ -14,6 +14,17 @@ enum {
 /* Below those that Linux hands out by itself. */
 static const port_range usual_ports = {20000, 29999};
 
+/* The numbers from here up are those of a batch script, an interactive shell and the like. */
+static const int64_t first_special_step = 0xfffffff0;
+
+bool slurm_is_single(void)
+{
+    const char *step = launch_variable("SLURM_STEP_ID");
+    int64_t number;
+
+    return step == NULL || !parse_integer(step, 0, first_special_step - 1, &number);
+}
+
 /* The first name in a list such as "rack[1-2]-gpu[07,11-14],spare". */
 static void add_first_node(text *out, const char *list)
 {

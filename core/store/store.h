@@ -11,6 +11,7 @@
 #include "endpoint.h"
 #include "launch/launch.h"
 #include "notice.h"
+#include "options/options.h"
 #include "text.h"
 
 #define STORE_KEY "roundel-meeting"
@@ -48,6 +49,12 @@ struct store {
             int size;
             notice_text heard;
         } shared;
+        struct {
+            const options *options;
+            int rank;
+            int size;
+            notice_text heard;
+        } pmi;
     };
 };
 
@@ -57,7 +64,13 @@ roundel_status store_in_folder(store *out, const char *folder, const launch *lau
                                bool is_private, roundel_fault *fault);
 roundel_status store_of_torchrun(store *out, const launch *launch, double timeout,
                                  roundel_fault *fault);
+roundel_status store_of_pmi(store *out, const launch *launch, const options *options,
+                            roundel_fault *fault);
 void store_in_meeting(store *out, const roundel_transport *meeting_transport,
                       roundel_meeting *meeting, int size);
+
+/* The job's size, for a launch whose `pmi` is PMI_AT_PORT. */
+roundel_status pmi_ask_size(const launch *launch, const options *options, int *out,
+                            roundel_fault *fault);
 
 #endif

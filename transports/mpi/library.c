@@ -128,16 +128,21 @@ static roundel_status start_main_thread(roundel_fault *fault)
     return library_check(main_thread.start_code, "MPI_Init_thread", fault);
 }
 
+static bool has(const char *variable)
+{
+    return getenv(variable) != NULL;
+}
+
 /* Under another launcher, each rank would start a job of its own, or abort. */
 static bool has_own_launcher(void)
 {
-    if (getenv("PMIX_RANK") != NULL)
+    if (!built_for_open_mpi)
+        return has("PMIX_RANK") || has("PMI_FD") || has("PMI_PORT") || has("SLURM_STEP_ID") ||
+               has("PALS_RANKID") || has("ALPS_APP_PE");
+    if (has("OMPI_COMM_WORLD_SIZE"))
         return true;
-    if (built_for_open_mpi)
-        return getenv("OMPI_COMM_WORLD_SIZE") != NULL ||
-               (getenv("PMI_FD") != NULL && getenv("SLURM_STEP_ID") != NULL);
-    return getenv("PMI_FD") != NULL || getenv("PMI_PORT") != NULL ||
-           getenv("SLURM_STEP_ID") != NULL;
+    /* Hydra starts its proxies with srun, and they pass on Slurm's variables. */
+    return !has("MPI_LOCALNRANKS") && (has("PMIX_RANK") || (has("PMI_FD") && has("SLURM_STEP_ID")));
 }
 
 static roundel_status start(int launched, roundel_fault *fault)
@@ -149,7 +154,8 @@ static roundel_status start(int launched, roundel_fault *fault)
     MPI_Initialized(&started);
     if (started)
         return ROUNDEL_OK;
-    if (launched > 1 && !has_own_launcher())
+    /* With PMI_ID, only the launcher's server knows the size. */
+    if ((launched > 1 || (launched == 0 && has("PMI_ID"))) && !has_own_launcher())
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "the mpi module was built for %s, and the job was not started by its mpirun",
                     built_for_open_mpi ? "Open MPI" : "MPICH or its kin");

@@ -2,12 +2,14 @@
 
 import concurrent.futures
 import json
+import sys
 
 import pytest
 from harness import BIN, ROUNDEL, succeed
 from names import named_entry
 from namespaces import SpreadJob, address, network
-from pythons import python_with
+from pythons import ENVIRONMENTS, VARIABLES, plain_python, python_with
+from ranks import Job
 from slurm import slurm_cluster
 
 JOIN = (BIN / "scenario", "join")
@@ -76,6 +78,145 @@ def test_a_tf_config_that_gives_no_job(value, words):
 
 def test_horovodruns_variables_never_give_four_jobs_of_one():
     assert "rank 1 of 4, but it has no way" in succeed(*JOIN, HOROVOD_RANK=1, HOROVOD_SIZE=4)
+
+
+# Each launcher's variables for the rank and for the size, which some leave to the user.
+OTHERS = [
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    *((rank, "WORLD_SIZE") for rank in ("PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE", "PMI_ID")),
+]
+
+
+@pytest.mark.parametrize("rank, size", OTHERS)
+def test_another_launchers_variables_form_a_job_where_the_user_gives_a_place(rank, size):
+    with Job(3, "scenario", "join", WORLD_SIZE="") as job:
+        for each in range(3):
+            job.start(each, RANK="", **{rank: each, size: 3})
+        assert job.finish() == one_host(3)
+
+
+@pytest.mark.parametrize("rank, size", OTHERS)
+def test_without_a_place_they_are_named_with_what_to_set(tmp_path, rank, size):
+    output = succeed(*JOIN, ROUNDEL_MODULES=tmp_path, **{rank: 0, size: 3})
+    assert f"by {rank} and {size}, this is rank 0 of 3, but it has no way" in output
+    assert "set MASTER_ADDR" in output
+
+
+@pytest.mark.parametrize(
+    "rank, size",
+    [
+        *OTHERS,
+        ("RANK", "WORLD_SIZE"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("HOROVOD_RANK", "HOROVOD_SIZE"),
+    ],
+)
+def test_a_rank_without_a_size_is_never_a_job_of_one(tmp_path, rank, size):
+    for place in {}, {"ROUNDEL_STORE": tmp_path}:
+        output = succeed(*JOIN, ROUNDEL_MODULES=tmp_path, **{rank: 0}, **place)
+        assert output.startswith(f"roundel: {rank} ") and size in output
+    assert succeed(*JOIN, **{rank: 0, size: 1}) == "0/1 0/1\n"
+
+
+@pytest.mark.parametrize(
+    "variables, words",
+    [
+        ({"SLURM_PROCID": 0, "SLURM_NTASKS": 4}, "0/1 0/1"),
+        ({"SLURM_PROCID": 0, "SLURM_STEP_ID": 0xFFFFFFFA}, "0/1 0/1"),
+        ({"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1, "PMIX_RANK": 0}, "0/1 0/1"),
+        ({"PMIX_RANK": 0, "OMPI_MCA_ess": "singleton"}, "0/1 0/1"),
+        ({"SLURM_PROCID": 0, "SLURM_STEP_ID": 0}, "but SLURM_STEP_NUM_TASKS is not"),
+        ({"SLURM_PROCID": 1}, "but SLURM_STEP_NUM_TASKS is not"),
+    ],
+)
+def test_a_batch_script_a_step_of_one_task_and_an_mpi_singleton_are_alone(variables, words):
+    assert words in succeed(*JOIN, **variables)
+
+
+@pytest.mark.parametrize(
+    "rank, variables",
+    [
+        ("MV2_COMM_WORLD_RANK", {"MV2_COMM_WORLD_SIZE": 3, "MV2_COMM_WORLD_LOCAL_SIZE": 3}),
+        ("JSM_NAMESPACE_RANK", {"JSM_NAMESPACE_SIZE": 3, "JSM_NAMESPACE_LOCAL_SIZE": 3}),
+        ("PALS_RANKID", {"WORLD_SIZE": 3, "PALS_LOCAL_SIZE": 3}),
+    ],
+)
+def test_on_one_host_they_need_no_place(hosts, rank, variables):
+    names = dict.fromkeys(["MPIRUN_ID", "PMIX_NAMESPACE", "PALS_APID"], 7)
+    unset = dict.fromkeys(["RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"], "")
+    with SpreadJob(hosts, [0, 0, 0], *JOIN, **names) as job:
+        for each in range(3):
+            job.start(each, **unset | variables | {rank: each, "PMIX_RANK": each})
+        assert job.finish() == one_host(3)
+
+
+@pytest.mark.unsanitized
+def test_python_finds_each_launchers_local_rank_before_init():
+    pairs = [
+        ("MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_SIZE"),
+        ("JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_SIZE"),
+        ("FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE"),
+        ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
+        ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
+    ]
+    script = f"""
+from unittest import mock
+from roundel._runtime.devices import own_gpu
+for place, (local_rank, ranks) in enumerate({pairs}):
+    with mock.patch.dict("os.environ", {{local_rank: str(place), ranks: "8"}}):
+        print(own_gpu(8))
+"""
+    assert succeed(*plain_python(), "-c", script, **VARIABLES).split() == list("01234")
+
+
+AFTER_MPI_INIT = """
+import ctypes, os, roundel
+mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+mpi.MPI_Init(None, None)
+try:
+    roundel.init()
+    os.write(1, f"{roundel.rank()}/{roundel.size()}\\n".encode())
+    roundel.shutdown()
+except Exception as error:
+    os.write(1, f"{error}\\n".encode())
+mpi.MPI_Finalize()
+"""
+
+
+@slow
+@pytest.mark.unsanitized
+def test_the_variables_that_a_singleton_gives_itself_are_no_launchers(hosts):
+    command = [sys.executable, "-c", AFTER_MPI_INIT]
+    assert places(succeed(*hosts[0].entry, *command, **VARIABLES)) == ["0/1"]
+    output = succeed(*hosts[0].entry, ROUNDEL, "run", "-np", 3, *command, **VARIABLES)
+    assert places(output) == ["0/3", "1/3", "2/3"]
+
+
+@slow
+@pytest.mark.unsanitized
+def test_prterun_gives_one_job_or_an_error_on_every_rank(hosts, tmp_path):
+    prefix = ENVIRONMENTS / "openmpi5"
+    if not (prefix / "bin" / "prterun").exists():
+        pytest.skip(f"`scripts/test --full` has not made {prefix}")
+
+    def under_prterun(*command, **variables):
+        flags = ["--allow-run-as-root", "--map-by", ":oversubscribe", "--bind-to", "none", "-n", 3]
+        return places(
+            succeed(*hosts[0].entry, prefix / "bin/prterun", *flags, *command, **variables)
+        )
+
+    assert under_prterun(*JOIN, LD_LIBRARY_PATH=prefix / "lib") == one_host(3)
+    assert under_prterun(*JOIN, WORLD_SIZE=3, ROUNDEL_STORE=tmp_path) == one_host(3)
+    # Open MPI 4 does not know this launcher, and makes a singleton of each process.
+    for errors in (
+        under_prterun(*JOIN, ROUNDEL_MODULES=tmp_path),
+        under_prterun(*JOIN),
+        under_prterun(sys.executable, "-c", AFTER_MPI_INIT, **VARIABLES),
+    ):
+        assert ["set WORLD_SIZE" in line for line in errors] == [True] * 3, errors
 
 
 @pytest.mark.parametrize(
@@ -183,8 +324,10 @@ def test_srun_needs_no_settings(slurm, flags, outer):
 
 
 @slow
-def test_srun_on_one_node_needs_not_even_a_home(slurm):
-    assert places(slurm("srun", "-N1", "-n3", "env", "HOME=/dev/null", *JOIN)) == one_host(3)
+@pytest.mark.parametrize("plugin", ["none", "pmi2", "pmix"])
+def test_srun_on_one_node_needs_not_even_a_home(slurm, plugin):
+    srun = ["srun", f"--mpi={plugin}", "-N1", "-n3"]
+    assert places(slurm(*srun, "env", "HOME=/dev/null", *JOIN)) == one_host(3)
 
 
 @slow
@@ -213,3 +356,17 @@ def test_an_arbitrary_layout_needs_a_folder_and_says_so(slurm, tmp_path):
     srun = ["srun", "-n3", "-m", "arbitrary", "-w", "node2,node0,node1", *JOIN]
     assert all("or ROUNDEL_STORE to a shared folder" in line for line in places(slurm(*srun)))
     assert places(slurm(*srun, ROUNDEL_STORE=tmp_path)) == [f"{r}/3 0/1 tcp" for r in range(3)]
+
+
+@slow
+def test_an_arbitrary_layout_meets_through_slurms_pmi(slurm):
+    srun = ["srun", "--mpi=pmi2", "-n3", "-m", "arbitrary", "-w", "node2,node0,node1"]
+    assert places(slurm(*srun, *JOIN)) == [f"{rank}/3 0/1 tcp" for rank in range(3)]
+    assert slurm(*srun, BIN / "scenario", "cycles", 3) == ""
+
+
+@slow
+@pytest.mark.parametrize("flags", [[], ["-pmi-port"]])
+def test_hydra_within_an_allocation_gives_the_ranks(slurm, flags):
+    hydra = ["mpiexec.mpich", "-iface", "eth0", *flags, "-ppn", 2, "-n", 4]
+    assert places(slurm("salloc", "-QN2", "--ntasks-per-node=2", *hydra, *JOIN)) == TWO_AND_TWO

@@ -14,7 +14,8 @@ ROUNDEL = BIN / "roundel"
 TIMEOUT = 120
 
 LAUNCHER_PREFIXES = ("ROUNDEL_", "MASTER_", "OMPI_", "PMI", "SLURM_", "LOCAL_", "TF_CONFIG")
-LAUNCHER_PREFIXES += ("HOROVOD_", "GLOO_", "TORCHELASTIC_")
+LAUNCHER_PREFIXES += ("HOROVOD_", "GLOO_", "TORCHELASTIC_", "MPI_LOCAL", "MV2_", "JSM_", "FLUX_")
+LAUNCHER_PREFIXES += ("PALS_", "ALPS_")
 # A suite that a test starts may skip what its version of a framework lacks, even under TEST_STRICT.
 NOT_INHERITED = ("RANK", "WORLD_SIZE", "TEST_STRICT")
 

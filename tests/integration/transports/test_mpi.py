@@ -418,9 +418,19 @@ def test_it_conforms_with_mpich(mpich_modules, algorithm):
 
 @pytest.mark.full
 @pytest.mark.unsanitized
-def test_mpich_needs_no_setting(mpich_modules):
-    keywords = {"launcher": MPICH, "ROUNDEL_MODULES": mpich_modules, "ROUNDEL_TRANSPORT": ""}
+@pytest.mark.parametrize("flags", [[], ["-pmi-port"]])
+def test_mpich_needs_no_setting_and_meets_over_a_module_that_fits(mpich_modules, flags):
+    keywords = {
+        "launcher": MPICH + flags,
+        "ROUNDEL_MODULES": mpich_modules,
+        "ROUNDEL_TRANSPORT": "",
+    }
     assert launch(3, "hello", **keywords).stdout.count("the sum is 6") == 3
+    assert launch(1, "hello", **keywords).stdout.count("the sum is 1") == 1
+    # Without the number of local ranks, meeting through PMI would need a key file.
+    homeless = [*MPICH, *flags, "-np", 3, "env", "-u", "MPI_LOCALNRANKS", "HOME=/dev/null"]
+    output = succeed(*homeless, BIN / "hello", ROUNDEL_MODULES=mpich_modules, XDG_CONFIG_HOME="")
+    assert output.count("the sum is 6") == 3
 
 
 @pytest.mark.full
