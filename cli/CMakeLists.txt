@@ -15,7 +15,7 @@ add_executable(roundel_cli
     run/elastic/discovery.c run/elastic/driver.c run/elastic/host_table.c run/elastic/outcome.c
     run/elastic/scale_down.c run/elastic/spawner.c run/elastic/stragglers.c
     run/elastic/worker_table.c
-    status/status.c status/client.c)
+    status/status.c status/client.c status/prometheus.c)
 set_target_properties(roundel_cli PROPERTIES OUTPUT_NAME roundel)
 target_include_directories(roundel_cli PRIVATE .)
 target_link_libraries(roundel_cli PRIVATE

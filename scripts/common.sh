@@ -98,6 +98,16 @@ unpack_ssh_server() {
     (cd $folder && quietly apt-get download openssh-server && dpkg-deb --extract ./*.deb .)
 }
 
+# Installing prometheus would start its server, and the tests need only promtool.
+unpack_promtool() {
+    local folder=build/prometheus
+    [[ -z $(command -v promtool) && ! -x $folder/usr/bin/promtool ]] || return 0
+    command -v apt-get >/dev/null || return 0
+
+    mkdir -p $folder
+    (cd $folder && quietly apt-get download prometheus && dpkg-deb --extract ./*.deb .)
+}
+
 # report_skips TEXT shows what was left out, if anything was. Under TEST_STRICT that is a failure.
 report_skips() {
     [[ -n $1 ]] || return 0

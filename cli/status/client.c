@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "clock.h"
 #include "descriptor.h"
 #include "endpoint.h"
+#include "macros.h"
 #include "status.h"
 #include "text.h"
 #include "utf8.h"
@@ -20,6 +22,7 @@ static const double answer_seconds = 5;
 typedef struct call {
     int process;
     int socket;
+    uint32_t job;
 } call;
 
 typedef ARRAY(call) calls;
@@ -56,9 +59,37 @@ static json_t *rank_from(char *line, size_t number)
     json_int_t pending = take_number(&line);
     json_t *state = string_from(take_field(&line));
 
-    return json_pack("{sIsosIsosIsIs[]s[]}", "rank", (json_int_t)number, "host",
+    return json_pack("{sIsosIsosIsIs[]s[]snsn}", "rank", (json_int_t)number, "host",
                      string_from(take_field(&line)), "pid", process, "state", state, "operations",
-                     operations, "pending", pending, "waits_for", "last_operations");
+                     operations, "pending", pending, "waits_for", "last_operations", "worker",
+                     "counters");
+}
+
+static void add_totals(json_t *rank, char *line)
+{
+    static const struct {
+        const char *key;
+        bool is_time;
+    } known[] = {
+#define ENTRY(name, key, is_time) {key, is_time},
+        COUNTER_MAP(ENTRY)
+#undef ENTRY
+    };
+    long long first_rank = take_number(&line);
+    long long first_epoch = take_number(&line);
+    json_t *counters = json_object();
+
+    for (size_t i = 0; i < COUNT_OF(known) && *line != '\0'; i++) {
+        json_int_t value = take_number(&line);
+
+        json_object_set_new(counters, known[i].key,
+                            known[i].is_time ? json_real((double)value / 1e6)
+                                             : json_integer(value));
+    }
+    json_object_set_new(rank, "worker",
+                        first_epoch > 1 ? json_sprintf("%lld@%lld", first_rank, first_epoch)
+                                        : json_sprintf("%lld", first_rank));
+    json_object_set_new(rank, "counters", counters);
 }
 
 static void add_line(json_t *ranks, char *line)
@@ -68,6 +99,10 @@ static void add_line(json_t *ranks, char *line)
 
     if (strcmp(tag, "rank") == 0) {
         json_array_append_new(ranks, rank_from(line, json_array_size(ranks)));
+        return;
+    }
+    if (strcmp(tag, "totals") == 0) {
+        add_totals(rank, line);
         return;
     }
 
@@ -112,9 +147,19 @@ static const char *read_answer(const call *call, double deadline, json_t *ranks)
         return "rank 0 does not answer, and may be frozen";
 
     int file = descriptor_receive(call->socket);
-    const char *error = file >= 0 ? read_ranks(file, ranks) : "the job has ended";
+    const char *error = file >= 0 ? read_ranks(file, ranks) : STATUS_JOB_HAS_ENDED;
     descriptor_close(&file);
     return error;
+}
+
+static call call_for(const char *name)
+{
+    char digits[STATUS_JOB_ID_DIGITS + 1];
+    char *rest;
+    int process = (int)strtol(name + strlen(STATUS_SOCKET_PREFIX), &rest, 10);
+
+    (void)snprintf(digits, sizeof digits, "%s", rest + (*rest == '-'));
+    return (call){process, -1, (uint32_t)strtoul(digits, NULL, 16)};
 }
 
 /* A line of /proc/net/unix ends in its socket's name. Accepted sockets have their listener's. */
@@ -129,7 +174,7 @@ static bool call_if_job(char *line, int wanted, calls *out)
     name[strcspn(name, "\n")] = '\0';
 
     endpoint place = endpoint_local(name);
-    call made = {(int)strtol(name + strlen(STATUS_SOCKET_PREFIX), NULL, 10), -1};
+    call made = call_for(name);
     if (wanted == 0 || wanted == made.process)
         made.socket = endpoint_dial(&place);
 
@@ -170,9 +215,10 @@ json_t *status_query_jobs(int process, roundel_fault *fault)
     for (size_t i = 0; i < made.count; i++) {
         json_t *ranks = json_array();
         const char *error = read_answer(&made.items[i], deadline, ranks);
+        json_t *id = json_sprintf("%0*" PRIx32, STATUS_JOB_ID_DIGITS, made.items[i].job);
 
-        json_array_append_new(jobs, json_pack("{siss?so}", "pid", made.items[i].process, "error",
-                                              error, "ranks", ranks));
+        json_array_append_new(jobs, json_pack("{sisoss?so}", "pid", made.items[i].process, "id", id,
+                                              "error", error, "ranks", ranks));
         descriptor_close(&made.items[i].socket);
     }
     free(made.items);

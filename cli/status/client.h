@@ -6,8 +6,25 @@
 
 #include "fault.h"
 
+/* The error of a job whose group ended while it was asked. */
+#define STATUS_JOB_HAS_ENDED "the job has ended"
+
 /* An array with an object for each job, as docs/failures.md describes. `process` picks the jobs of
  * one rank 0, unless it is 0. NULL with a fault. */
 json_t *status_query_jobs(int process, roundel_fault *fault);
+
+/* These give "" and 0 for a key that is missing. */
+
+static inline const char *string_in(const json_t *object, const char *key)
+{
+    const char *found = json_string_value(json_object_get(object, key));
+
+    return found != NULL ? found : "";
+}
+
+static inline long long number_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
 
 #endif

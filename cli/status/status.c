@@ -8,6 +8,7 @@
 #include "command.h"
 #include "macros.h"
 #include "parse.h"
+#include "prometheus.h"
 #include "text.h"
 
 enum {
@@ -18,11 +19,15 @@ enum {
 
 enum {
     FLAG_JSON,
+    FLAG_PROMETHEUS,
     FLAG_ALL
 };
 
 static const flag flags[] = {
     [FLAG_JSON] = {{"--json"}, NULL, "Print JSON instead of the table"},
+    [FLAG_PROMETHEUS] = {{"--prometheus"},
+                         NULL,
+                         "Print metrics in Prometheus's text format instead"},
     [FLAG_ALL] = {{"-a", "--all"}, NULL, "Give every rank a row, also in a large job"},
     HELP_FLAG,
 };
@@ -31,18 +36,6 @@ typedef struct arguments {
     bool given[COUNT_OF(flags)];
     int process;
 } arguments;
-
-static const char *string_in(const json_t *object, const char *key)
-{
-    const char *found = json_string_value(json_object_get(object, key));
-
-    return found != NULL ? found : "";
-}
-
-static long long number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 static const json_t *first_in(const json_t *rank, const char *key)
 {
@@ -147,8 +140,11 @@ static int print_jobs(json_t *jobs, const arguments *arguments)
 
 static roundel_status apply(const flag_use *use, void *user, roundel_fault *fault)
 {
-    (void)fault;
-    ((arguments *)user)->given[use->index] = true;
+    bool *given = ((arguments *)user)->given;
+
+    given[use->index] = true;
+    if (given[FLAG_JSON] && given[FLAG_PROMETHEUS])
+        return fail(fault, ROUNDEL_ERROR_INVALID, "--json does not go with --prometheus");
     return ROUNDEL_OK;
 }
 
@@ -179,7 +175,12 @@ static int perform(char **words)
         complain("%s", fault.message);
         return EXIT_FAILURE;
     }
-    status = print_jobs(jobs, &arguments);
+    /* To a monitor, no job or a frozen one is a result like any other. */
+    status = EXIT_SUCCESS;
+    if (arguments.given[FLAG_PROMETHEUS])
+        prometheus_print(jobs);
+    else
+        status = print_jobs(jobs, &arguments);
     json_decref(jobs);
     return status;
 }
@@ -187,6 +188,7 @@ static int perform(char **words)
 static const example examples[] = {
     {"Find the rank that the others wait for", "roundel status"},
     {"Keep the answer for a script", "roundel status --json > status.json"},
+    {"Print the counters for a monitor", "roundel status --prometheus"},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <poll.h>
+#include <stdlib.h>
 
 #include "clock.h"
 #include "error.h"
@@ -42,6 +43,7 @@ roundel_status roundel_commit(roundel_group *group, int leaving)
         return ROUNDEL_ERROR_INVALID;
     if (group->agent != NULL)
         agent_note_commit(group->agent, group->epoch, leaving != 0);
+    progress_note_step(group->progress, SIGN_COMMIT);
     return poll_for_change(group);
 }
 
@@ -196,12 +198,16 @@ roundel_status roundel_recover(roundel_group **group)
 
     roundel_group *old = *group;
     agent *agent = old->agent;
+    metrics *kept = old->options.metrics;
     double began = clock_now();
 
     *group = NULL;
     give_up(agent, old, has_timed_out(old));
-    if (next_group(agent, group, &fault) != ROUNDEL_OK)
+    kept->counters[COUNTER_RECOVERIES]++;
+    if (next_group(agent, group, &fault) != ROUNDEL_OK) {
+        free(kept);
         return report_fault(&fault);
+    }
     if (*group != NULL && (*group)->rank == 0)
         log_line(&(*group)->options, LOG_WARNING,
                  "epoch %" PRIu64 " has formed after %.3f s, with size %d", (*group)->epoch,

@@ -61,6 +61,18 @@ static void note_placement(roundel_group *self)
              algorithm_names[self->options.algorithm], instruction_set_names[self->instructions]);
 }
 
+static metrics metrics_at_start(const roundel_group *self)
+{
+    metrics earlier = self->options.metrics != NULL ? *self->options.metrics : (metrics){0};
+
+    if (!earlier.has_place) {
+        earlier.has_place = true;
+        earlier.first_rank = self->rank;
+        earlier.first_epoch = self->epoch;
+    }
+    return earlier;
+}
+
 static roundel_status start(roundel_group *self, roundel_fault *fault)
 {
     const options *options = &self->options;
@@ -79,6 +91,7 @@ static roundel_status start(roundel_group *self, roundel_fault *fault)
         !timeline_init(&self->timeline, &self->engine.control, options))
         return fail_no_memory(fault);
     note_placement(self);
+    self->engine.watchdog.earlier = metrics_at_start(self);
     if (job->is_recorded && timeline_start_at_once(&self->timeline, fault) != ROUNDEL_OK)
         return fault->status;
     return progress_start(&self->engine, &self->timeline, job->cores, &self->progress, fault);
@@ -111,6 +124,8 @@ roundel_status group_end(roundel_group *self)
 
     timeline_close(&self->timeline, progress_wake, self->progress);
     progress_stop(self->progress);
+    if (self->options.metrics != NULL)
+        *self->options.metrics = watchdog_metrics(&self->engine.watchdog);
     group_release(self);
     return status == ROUNDEL_OK ? status : report_fault(&fault);
 }

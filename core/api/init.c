@@ -1,8 +1,23 @@
 /* The start and the end of a group, whether or not its job is elastic. */
+#include <stdlib.h>
+
 #include "elastic.h"
 #include "error.h"
 #include "settings.h"
 #include "structs.h"
+
+static roundel_status begin_elastic(const roundel_config *config, options *options,
+                                    roundel_group **out, roundel_fault *fault)
+{
+    options->metrics = calloc(1, sizeof(metrics));
+    if (options->metrics == NULL)
+        return fail_no_memory(fault);
+
+    roundel_status status = elastic_begin(config, options, out, fault);
+    if (status != ROUNDEL_OK)
+        free(options->metrics);
+    return status;
+}
 
 static roundel_status begin(const roundel_config *config, roundel_group **out, roundel_fault *fault)
 {
@@ -17,7 +32,7 @@ static roundel_status begin(const roundel_config *config, roundel_group **out, r
     if (config->size != 0 && !options_override(config->options, "ROUNDEL_MIN_RANKS"))
         options.min_ranks = 0;
     if (options.min_ranks > 0)
-        return elastic_begin(config, &options, out, fault);
+        return begin_elastic(config, &options, out, fault);
 
     roundel_group *self = group_new();
     if (self == NULL)
@@ -55,6 +70,10 @@ roundel_status roundel_shutdown(roundel_group *group)
         return refuse("roundel_shutdown blocks, so a callback cannot call it");
     if (group_check_process(group) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
+
+    metrics *kept = group->options.metrics;
     elastic_end(group);
-    return group_end(group);
+    roundel_status status = group_end(group);
+    free(kept);
+    return status;
 }

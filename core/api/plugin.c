@@ -81,6 +81,15 @@ static void end_span(roundel_group *given, roundel_span *span)
     (void)put_back(group, given, ROUNDEL_OK);
 }
 
+static void count_step(roundel_group *given)
+{
+    roundel_group *group = borrow(given);
+
+    if (group != NULL)
+        progress_note_step(group->progress, SIGN_OPTIMIZER);
+    (void)put_back(group, given, ROUNDEL_OK);
+}
+
 static roundel_status read_counters(roundel_group *given, roundel_counters *counters)
 {
     roundel_group *group = borrow(given);
@@ -156,6 +165,7 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .is_recording = is_recording,
         .set_stall_timeout = set_stall_timeout,
         .await_in_background = await_in_background,
+        .count_step = count_step,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

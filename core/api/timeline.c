@@ -80,6 +80,8 @@ void roundel_end_span(roundel_group *group, roundel_span *span)
     if (!is_markable(group, span))
         return;
     device_end_range(device_manager_device(&group->devices), span->internal[RANGE]);
+    if (span->kind == ROUNDEL_SPAN_STEP)
+        progress_note_step(group->progress, SIGN_SPAN);
     if (span->internal[BEGAN] != 0)
         recorder_end_span(&group->timeline.recorder, span->kind, name_of(span),
                           (double)span->internal[BEGAN] * 1e-9);

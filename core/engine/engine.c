@@ -58,6 +58,12 @@ void engine_set_time(engine *self, double now)
     lane_set_set_time(&self->lanes, now);
 }
 
+void engine_advance_timer(engine *self, double elapsed)
+{
+    wait_timer_advance(&self->negotiator.aggregator.timer,
+                       watchdog_time_awake(&self->watchdog, elapsed));
+}
+
 static roundel_status handle_control(engine *self, roundel_fault *fault)
 {
     idle_lanes idle = {lane_is_idle(&self->lanes.bulk), lane_is_idle(&self->lanes.urgent),

@@ -52,6 +52,9 @@ bool engine_has_shut_down(const engine *self);
 /* The time for the history of whatever happens next. */
 void engine_set_time(engine *self, double now);
 
+/* Time has passed, by a clock that the owner has read anyway. It times the waits for late ranks. */
+void engine_advance_timer(engine *self, double elapsed);
+
 /* Does a bounded amount of work. False if it can only wait, for a link or a submission. */
 bool engine_turn(engine *self);
 

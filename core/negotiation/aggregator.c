@@ -70,6 +70,7 @@ static ready_entry *entry_for(aggregator *self, name *name)
     opened->name = name;
     opened->scope = scope;
     opened->missing = scope->active_children;
+    wait_timer_start(&self->timer, opened);
     name->holder = opened;
     name->references++;
     return opened;
@@ -124,6 +125,20 @@ static void count_arrival(aggregator *self, ready_entry *ready)
     ready_queue_push(&self->complete, ready);
 }
 
+/* While this rank computes, the others' announcements lie unread. So those that are read in the
+ * same turn as its own came before it. */
+static void note_latest(aggregator *self, ready_entry *ready, int index)
+{
+    if (index == 0)
+        ready->own_turn = self->turn;
+    ready->latest = ready->child_ids[0] != 0 && ready->own_turn == self->turn ? 0 : index;
+
+    /* A receive may be posted long before it is needed. */
+    if (ready->missing == 1 && ready->scope->id < SCOPE_PAIRS)
+        ready->wait.microseconds =
+            wait_timer_stop(&self->timer, ready, &self->children[ready->latest].counted_until);
+}
+
 static void on_ready(aggregator *self, int index, reader *body)
 {
     child *from = &self->children[index];
@@ -143,7 +158,7 @@ static void on_ready(aggregator *self, int index, reader *body)
 
     body->bad |= ready->child_ids[index] != 0 || ready->scope->child_states[index] != ACTIVE;
     ready->child_ids[index] = id + 1;
-    ready->latest = index;
+    note_latest(self, ready, index);
     ready->scope->own_unmatched += index == 0;
     add_claims(self, ready, body);
     if (!body->bad && !self->out_of_memory)
@@ -218,13 +233,14 @@ static void send_placeholder(child *to, const scope *scope, blob ops)
 
 void aggregator_take(aggregator *self, ready_entry *ready, ready_timing given)
 {
+    ready_timing earlier = {.microseconds = given.microseconds};
+
     for (int i = 0; i < self->child_count; i++) {
         child *to = &self->children[i];
 
         /* A rank may have announced it before it joined. */
         if (ready->child_ids[i] != 0) {
-            put_take(to->downwards, ready->child_ids[i] - 1,
-                     (ready_timing){given.came_last && i == ready->latest, given.microseconds});
+            put_take(to->downwards, ready->child_ids[i] - 1, i == ready->latest ? given : earlier);
             to->in_batch = true;
         } else if (ready->scope->child_states[i] == JOINED) {
             send_placeholder(to, ready->scope, ready_entry_ops(ready, ready->claims.items));

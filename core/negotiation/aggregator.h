@@ -4,6 +4,7 @@
 #define NEGOTIATION_AGGREGATOR_H
 
 #include "probe_matcher.h"
+#include "wait_timer.h"
 
 typedef struct child {
     buffer *downwards;
@@ -11,6 +12,8 @@ typedef struct child {
     ARRAY(name *) names;
     /* It has a part in the batch that is being sent down. */
     bool in_batch;
+    /* For the wait timer. */
+    double counted_until;
 } child;
 
 typedef struct aggregator {
@@ -20,6 +23,9 @@ typedef struct aggregator {
     int child_count;
     /* The owner keeps it up to date while a timeline is on. */
     double now;
+    /* The owner counts the turns, and advances the timer. */
+    uint64_t turn;
+    wait_timer timer;
 
     /* A name's holder is its ready entry, which has a reference too. */
     name_table names;

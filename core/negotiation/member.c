@@ -386,6 +386,7 @@ static void on_take(member *self, reader *body)
         each->history.came_last = timing.came_last;
     }
     body->bad |= length == 0;
+    self->waited_for += timing.waited;
     self->forming_length += length;
     if (length > 0 && traits_of(&self->forming.tail->signature)->changes_sets)
         change_sets(self, self->forming.tail);

@@ -20,6 +20,8 @@ typedef struct member {
     size_t pending;
     buffer ops;
     op_tracker tracker;
+    /* The microseconds for which the others have waited for this rank, as the sequencer says. */
+    uint64_t waited_for;
 
     request_queue forming;
     size_t forming_length;

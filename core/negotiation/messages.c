@@ -131,15 +131,19 @@ void put_take(buffer *out, uint32_t id, ready_timing timing)
     size_t mark = begin_message(out, MESSAGE_TAKE);
 
     put_number(out, id);
-    put_number(out, (uint64_t)timing.microseconds << 1 | timing.came_last);
+    put_number(out, (uint64_t)timing.microseconds << 2 | (uint64_t)(timing.waited > 0) << 1 |
+                        timing.came_last);
+    if (timing.waited > 0)
+        put_number(out, timing.waited);
     end_message(out, mark);
 }
 
 ready_timing get_ready_timing(reader *in)
 {
-    uint64_t number = get_number(in, (uint64_t)UINT32_MAX << 1 | 1);
+    uint64_t number = get_number(in, (uint64_t)UINT32_MAX << 2 | 3);
+    uint64_t waited = (number & 2) != 0 ? get_number(in, INT64_MAX) : 0;
 
-    return (ready_timing){number & 1, (uint32_t)(number >> 1)};
+    return (ready_timing){number & 1, (uint32_t)(number >> 2), waited};
 }
 
 void put_run(buffer *out)

@@ -69,6 +69,8 @@ typedef struct ready_timing {
     bool came_last;
     /* Since then. It is 0 unless a timeline is on. */
     uint32_t microseconds;
+    /* With `came_last`, the microseconds for which the others waited for that rank. */
+    uint64_t waited;
 } ready_timing;
 
 void put_take(buffer *out, uint32_t id, ready_timing timing);

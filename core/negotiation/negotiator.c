@@ -127,6 +127,7 @@ roundel_status negotiator_turn(negotiator *self, idle_lanes idle, roundel_fault 
     control *control = self->control;
     neighbour *parent = control_parent(control);
 
+    self->aggregator.turn++;
     for (int i = 0; i < self->aggregator.child_count; i++) {
         if (!read_child(self, i))
             return control_reject_message(control, tree_child_rank(&control->tree, i), fault);

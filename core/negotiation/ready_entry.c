@@ -13,6 +13,7 @@ void ready_entry_clear(ready_entry *self, int children)
     self->claims.count = 0;
     self->encoded.end = 0;
     self->disputed = false;
+    self->wait.microseconds = 0;
     memset(self->child_ids, 0, (size_t)children * sizeof(uint32_t));
 }
 

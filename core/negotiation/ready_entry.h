@@ -20,6 +20,16 @@ typedef struct ready_entry {
     /* The child that announced it last, and when none was missing any more. */
     int latest;
     double completed;
+    /* The aggregator's turn in which this rank's own member announced it. */
+    uint64_t own_turn;
+
+    /* For the wait timer, and what that gave for the latest child. */
+    struct {
+        struct ready_entry *next_undated;
+        bool is_undated;
+        double since;
+        uint64_t microseconds;
+    } wait;
 
     /* Its place among the probe matcher's sends. */
     struct {

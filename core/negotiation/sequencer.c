@@ -120,7 +120,8 @@ static void dispatch(sequencer *self, ready_queue *batch)
     while ((each = ready_queue_pop(batch)) != NULL) {
         double kept = MIN((self->aggregator->now - each->completed) * 1e6, UINT32_MAX);
 
-        aggregator_take(self->aggregator, each, (ready_timing){true, (uint32_t)kept});
+        aggregator_take(self->aggregator, each,
+                        (ready_timing){true, (uint32_t)kept, each->wait.microseconds});
     }
     aggregator_run(self->aggregator);
 }

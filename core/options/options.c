@@ -79,6 +79,7 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
     const char *values[COUNT_OF(table)];
 
     self->logger = NULL;
+    self->metrics = NULL;
     for (size_t i = 0; i < COUNT_OF(table); i++)
         values[i] = getenv(table[i].name);
     for (; overrides != NULL && *overrides != NULL; overrides++) {

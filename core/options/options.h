@@ -97,6 +97,9 @@ typedef struct options {
     /* The host's, or NULL. */
     roundel_logger logger;
     void *logger_user;
+    /* What an elastic job's groups pass on to each other, or NULL. It lives as long as the agent.
+     */
+    struct metrics *metrics;
 } options;
 
 extern const char *const transport_names[];

@@ -17,14 +17,29 @@ enum {
     TURNS_PER_CLOCK = 16
 };
 
+static void add_counters(const void *user, uint64_t counters[COUNTER_COUNT])
+{
+    const event_loop *self = user;
+    roundel_counters own = completion_read_counters(&self->completion);
+
+    counters[COUNTER_STEPS] += step_counter_read(&self->steps);
+    counters[COUNTER_OPERATIONS] += own.operations;
+    counters[COUNTER_BYTES] += own.bytes;
+    counters[COUNTER_SENT_BYTES] += own.sent_bytes;
+    counters[COUNTER_NETWORK_BYTES] += own.network_bytes;
+    counters[COUNTER_BLOCKED] += (uint64_t)(own.blocked_seconds * 1e6);
+}
+
 void event_loop_init(event_loop *self, engine *engine, timeline *timeline,
                      pthread_mutex_t *blocked_lock)
 {
-    *self = (event_loop){.engine = engine, .timeline = timeline, .last_tick = clock_now()};
+    *self = (event_loop){.engine = engine, .timeline = timeline, .now = clock_now()};
+    self->last_tick = self->now;
     completion_init(&self->completion, engine, &timeline->recorder, blocked_lock);
     engine->teardown.lingers_after_parent = true;
+    engine->watchdog.source = (counter_source){add_counters, self};
     if (engine->watchdog.inspector != NULL)
-        status_server_open(&self->status_server, engine->options);
+        status_server_open(&self->status_server, engine->options, &engine->watchdog.earlier.job);
 }
 
 void event_loop_free(event_loop *self)
@@ -32,22 +47,31 @@ void event_loop_free(event_loop *self)
     status_server_close(&self->status_server);
 }
 
+/* It comes before the turn, so that what has ended a sleep is not dated before that sleep. */
+static bool read_clock_if_due(event_loop *self)
+{
+    if (--self->turns_until_clock > 0 && !self->is_armed)
+        return false;
+    /* A thread that is about to sleep may not be back for long, so its next turn looks again. */
+    self->turns_until_clock = self->is_armed ? 0 : TURNS_PER_CLOCK;
+
+    double now = clock_now();
+    engine_advance_timer(self->engine, now - self->now);
+    self->now = now;
+    return true;
+}
+
 /* Ticks fall on whole multiples of the period, so that a host's ranks wake together. */
 static bool tick_if_due(event_loop *self)
 {
     engine *engine = self->engine;
     double period = engine->watchdog.period;
+    double now = self->now;
 
-    if (--self->turns_until_clock > 0 && !self->is_armed)
-        return false;
-    /* A thread that is about to sleep may not be back for long, so its next turn looks again. */
-    self->turns_until_clock = self->is_armed ? 0 : TURNS_PER_CLOCK;
     if (engine->teardown.is_finished) {
         status_server_close(&self->status_server);
         self->next_tick = INFINITY;
     }
-
-    double now = clock_now();
     if (now < self->next_tick)
         return false;
 
@@ -116,6 +140,7 @@ turn_result event_loop_turn(event_loop *self, bool has_waiters)
 {
     engine *engine = self->engine;
     bool moved = start_trace_if_asked(self);
+    bool has_read_clock = read_clock_if_due(self);
 
     if (recorder_is_on(&self->timeline->recorder))
         engine_set_time(engine, clock_now());
@@ -124,7 +149,7 @@ turn_result event_loop_turn(event_loop *self, bool has_waiters)
     moved |= start_trace_if_asked(self);
     moved |= self->has_ended && stop_lingering_if_due(self);
 
-    bool is_tick = tick_if_due(self);
+    bool is_tick = has_read_clock && tick_if_due(self);
     if (engine_cause_of_end(engine) != NULL && !self->has_ended) {
         self->has_ended = true;
         moved = true;

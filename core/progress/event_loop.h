@@ -6,6 +6,7 @@
 
 #include "completion.h"
 #include "status_server.h"
+#include "step_counter.h"
 #include "trace/timeline.h"
 #include "wait_set.h"
 
@@ -14,7 +15,10 @@ typedef struct event_loop {
     timeline *timeline;
     completion completion;
     status_server status_server;
+    step_counter steps;
 
+    /* The latest reading of the clock. */
+    double now;
     double last_tick;
     double next_tick;
     int turns_until_clock;

@@ -446,6 +446,11 @@ void progress_free(progress *self)
     free(self);
 }
 
+void progress_note_step(progress *self, step_sign sign)
+{
+    step_counter_note(&self->loop.steps, sign);
+}
+
 roundel_counters progress_read_counters(const progress *self)
 {
     return completion_read_counters(&self->loop.completion);

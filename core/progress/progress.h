@@ -8,6 +8,7 @@
 
 #include "cores.h"
 #include "engine/engine.h"
+#include "step_counter.h"
 #include "trace/timeline.h"
 
 typedef struct progress progress;
@@ -36,6 +37,8 @@ roundel_status progress_shut_down(progress *self, roundel_fault *fault);
 void progress_stop(progress *self);
 /* NULL is ignored. */
 void progress_free(progress *self);
+
+void progress_note_step(progress *self, step_sign sign);
 
 /* All but `struct_size`. */
 roundel_counters progress_read_counters(const progress *self);

@@ -16,15 +16,18 @@ static void on_client(void *user, incoming *client)
         self->clients[self->client_count++] = net_stream_take(&client->stream);
 }
 
-void status_server_open(status_server *self, const options *options)
+void status_server_open(status_server *self, const options *options, uint32_t *job)
 {
     char name[40];
     text out = TEXT_IN(name);
     uint32_t number = 0;
     roundel_fault why;
 
+    if (*job == 0)
+        (void)fill_randomly(job, sizeof *job);
     (void)fill_randomly(&number, sizeof number);
-    text_add(&out, STATUS_SOCKET_PREFIX "%d-%08" PRIx32, (int)getpid(), number);
+    text_add(&out, STATUS_SOCKET_PREFIX "%d-%0*" PRIx32 "%08" PRIx32, (int)getpid(),
+             STATUS_JOB_ID_DIGITS, *job, number);
 
     endpoint address = endpoint_local(name);
     self->acceptor = acceptor_new(&(acceptor_config){.on_incoming = on_client, .user = self});

@@ -16,8 +16,9 @@ typedef struct status_server {
     int client_count;
 } status_server;
 
-/* The job goes on without one, so a failure only leaves it closed. `self` must not move. */
-void status_server_open(status_server *self, const options *options);
+/* The job goes on without one, so a failure only leaves it closed. `self` must not move. It draws
+ * the job's id if that is 0. */
+void status_server_open(status_server *self, const options *options, uint32_t *job);
 void status_server_close(status_server *self);
 
 void status_server_serve(status_server *self, stall_inspector *inspector);

@@ -84,21 +84,39 @@ double get_stall_timeout(reader *in)
     return microseconds > 0 ? (double)microseconds / 1e6 : INFINITY;
 }
 
-void put_health_query(buffer *out, uint64_t serial, const op_ref *question)
+void put_health_query(buffer *out, uint64_t serial, uint32_t job, const op_ref *question)
 {
     size_t mark = begin_message(out, MESSAGE_HEALTH_QUERY);
 
     put_number(out, serial);
+    put_number(out, job);
     put_op_ref(out, question);
     end_message(out, mark);
 }
 
-uint64_t get_health_query(reader *in, op_ref *question)
+uint64_t get_health_query(reader *in, uint32_t *job, op_ref *question)
 {
     uint64_t serial = get_number(in, UINT64_MAX);
 
+    *job = (uint32_t)get_number(in, UINT32_MAX);
     get_op_ref(in, question);
     return serial;
+}
+
+static void put_metrics(buffer *out, const metrics *self)
+{
+    put_number(out, (uint64_t)self->first_rank);
+    put_number(out, self->first_epoch);
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        put_number(out, self->counters[i]);
+}
+
+static void get_metrics(reader *in, metrics *out)
+{
+    *out = (metrics){.has_place = true, .first_rank = (int)get_number(in, ROUNDEL_MAX_RANKS - 1)};
+    out->first_epoch = get_number(in, UINT64_MAX);
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        out->counters[i] = get_number(in, UINT64_MAX);
 }
 
 void put_report(buffer *out, uint64_t serial, const report *report)
@@ -117,6 +135,7 @@ void put_report(buffer *out, uint64_t serial, const report *report)
         put_op_ref(out, &report->waits[i]);
     for (int i = 0; i < RECENT_OPERATIONS; i++)
         put_op_ref(out, &report->recent[i]);
+    put_metrics(out, &report->metrics);
     end_message(out, mark);
 }
 
@@ -135,6 +154,7 @@ uint64_t get_report(reader *in, int job_size, report *out)
         get_op_ref(in, &out->waits[i]);
     for (int i = 0; i < RECENT_OPERATIONS; i++)
         get_op_ref(in, &out->recent[i]);
+    get_metrics(in, &out->metrics);
     return serial;
 }
 

@@ -1,13 +1,14 @@
 /* What ranks tell each other about themselves, along the control tree.
  *
  *   HEARTBEAT     heartbeat           Both ways, at every tick.
- *   HEALTH_QUERY  serial [question]   Downwards. Every rank is to report.
+ *   HEALTH_QUERY  serial job question Downwards. Every rank is to report.
  *   REPORT        serial report       Upwards, passed on as it is.
  *   STALL_TIMEOUT microseconds        Upwards. It replaces the job's, and 0 is no limit. */
 #ifndef WATCHDOG_HEALTH_MESSAGES_H
 #define WATCHDOG_HEALTH_MESSAGES_H
 
 #include "control/protocol.h"
+#include "metrics.h"
 #include "negotiation/op_tracker.h"
 
 /* Of one rank, or of all the ranks below one. In seconds. */
@@ -53,13 +54,15 @@ typedef struct report {
     op_ref waits[REPORTED_WAITS];
     /* The latest first. */
     op_ref recent[RECENT_OPERATIONS];
+    /* Only the place and the counters travel. */
+    metrics metrics;
 } report;
 
 void put_heartbeat_message(buffer *out, heartbeat heartbeat);
 heartbeat get_heartbeat(reader *in);
 
-void put_health_query(buffer *out, uint64_t serial, const op_ref *question);
-uint64_t get_health_query(reader *in, op_ref *question);
+void put_health_query(buffer *out, uint64_t serial, uint32_t job, const op_ref *question);
+uint64_t get_health_query(reader *in, uint32_t *job, op_ref *question);
 
 void put_report(buffer *out, uint64_t serial, const report *report);
 uint64_t get_report(reader *in, int job_size, report *out);

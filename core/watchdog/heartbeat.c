@@ -20,8 +20,9 @@ typedef struct peer_health {
 
 bool heartbeats_init(heartbeats *self, control *control, const options *options, double period)
 {
-    *self = (heartbeats){control, options, period,
-                         calloc((size_t)control->neighbour_count + 1, sizeof(peer_health))};
+    *self =
+        (heartbeats){control, options, period,
+                     .peers = calloc((size_t)control->neighbour_count + 1, sizeof(peer_health))};
     return self->peers != NULL;
 }
 
@@ -45,8 +46,7 @@ static bool is_silent_for(const heartbeats *self, const peer_health *health, dou
     return health->silence + self->period / 2 >= seconds;
 }
 
-static void count_silence(const heartbeats *self, neighbour *peer, peer_health *health,
-                          double elapsed)
+static void count_silence(heartbeats *self, neighbour *peer, peer_health *health, double elapsed)
 {
     double timeout = self->options->timeout;
     double onset = MIN(suspicion_seconds, timeout / 2);
@@ -55,6 +55,7 @@ static void count_silence(const heartbeats *self, neighbour *peer, peer_health *
     health->silence = peer->heard ? 0 : health->silence + elapsed;
     health->is_suspected = is_silent_for(self, health, onset);
     peer->heard = false;
+    self->silences += health->is_suspected && !was_suspected;
     if (health->is_suspected && !was_suspected)
         log_line(self->options, LOG_WARNING,
                  "%s has been silent for %g s, and may be frozen or cut off; at %g s it counts as "

@@ -15,6 +15,8 @@ typedef struct heartbeats {
     double period;
     /* One for each neighbour. */
     struct peer_health *peers;
+    /* How often one has been reported as silent. */
+    uint64_t silences;
 } heartbeats;
 
 /* False if memory ran out; free it all the same. */

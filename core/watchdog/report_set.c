@@ -92,6 +92,17 @@ static void put_op_refs(buffer *out, const char *tag, const op_ref *ops, int cou
     }
 }
 
+static void put_totals(buffer *out, const metrics *metrics)
+{
+    char room[STATUS_LINE_BYTES];
+    text line = TEXT_IN(room);
+
+    text_add(&line, "totals\t%d\t%" PRIu64, metrics->first_rank, metrics->first_epoch);
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        text_add(&line, "\t%" PRIu64, metrics->counters[i]);
+    put_line(out, &line);
+}
+
 static const char *state_in(const report *report)
 {
     if (report->waits[0].collective == ROUNDEL_JOIN)
@@ -108,13 +119,16 @@ void report_set_write_status(const report_set *self, buffer *out)
     put_line(out, &line);
     for (int rank = 0; rank < self->topology->size; rank++) {
         report each = {0};
-        const char *state = report_set_find(self, rank, &each) ? state_in(&each) : "silent";
+        bool has_answered = report_set_find(self, rank, &each);
+        const char *state = has_answered ? state_in(&each) : "silent";
 
         line = TEXT_IN(room);
         text_add(&line, "rank\t%d\t%" PRIu64 "\t%" PRIu64 "\t%s\t%s", each.process, each.operations,
                  each.pending, state,
                  self->topology->host_names[self->topology->hosts[rank]].string);
         put_line(out, &line);
+        if (has_answered)
+            put_totals(out, &each.metrics);
         put_op_refs(out, "waits", each.waits, REPORTED_WAITS);
         put_op_refs(out, "did", each.recent, RECENT_OPERATIONS);
     }

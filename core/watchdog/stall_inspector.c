@@ -87,22 +87,25 @@ static void finish_query(stall_inspector *self)
     text finding = TEXT_IN(room);
 
     self->purpose = NO_QUERY;
+    /* Any query serves, so that the reports of a stall do not hold up a caller. */
+    if (self->wants_status)
+        report_set_write_status(&self->reports, &self->status);
+    self->wants_status = false;
     if (purpose == FOR_OLDEST && lateness_is_due(self, all.longest_wait)) {
         start_query(self, FOR_MISSING, report_set_oldest_wait(&self->reports));
         return;
     }
-    if (purpose == FOR_STATUS) {
-        report_set_write_status(&self->reports, &self->status);
-        self->wants_status = false;
-    } else if (purpose == FOR_DIVERGENCE && divergence_is_due(self, all.stuck_for)) {
+    if (purpose == FOR_DIVERGENCE && divergence_is_due(self, all.stuck_for)) {
         explain_divergence(&self->reports, &finding);
         report_stall(self, &finding, all.stuck_for >= divergence_limit(self),
                      divergence_limit(self));
+        self->diverged_stalls += !self->has_reported_divergence;
         self->has_reported_divergence = true;
     } else if (purpose == FOR_MISSING && self->question.collective != 0 &&
                lateness_is_due(self, all.longest_wait)) {
         explain_lateness(&self->reports, &self->question, &finding);
         report_stall(self, &finding, all.longest_wait >= stall_limit, stall_limit);
+        self->late_stalls += self->lateness_reports == 0;
         self->lateness_reports++;
     }
     report_set_free(&self->reports);

@@ -30,6 +30,9 @@ typedef struct stall_inspector {
 
     bool has_reported_divergence;
     int lateness_reports;
+    /* Each counts once, however often it is reported. */
+    uint64_t diverged_stalls;
+    uint64_t late_stalls;
 
     /* For the caller. It sets the first, and clears all that it has dealt with. */
     bool wants_status;

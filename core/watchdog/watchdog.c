@@ -66,6 +66,21 @@ void watchdog_set_stall_timeout(watchdog *self, double seconds)
         self->inspector->stall_timeout = seconds;
 }
 
+metrics watchdog_metrics(const watchdog *self)
+{
+    metrics now = self->earlier;
+
+    now.counters[COUNTER_WAITED_FOR] += self->member->waited_for;
+    now.counters[COUNTER_SILENT_STALLS] += self->heartbeats.silences;
+    if (self->inspector != NULL) {
+        now.counters[COUNTER_LATE_STALLS] += self->inspector->late_stalls;
+        now.counters[COUNTER_DIVERGED_STALLS] += self->inspector->diverged_stalls;
+    }
+    if (self->source.add != NULL)
+        self->source.add(self->source.user, now.counters);
+    return now;
+}
+
 static void on_health_query(watchdog *self, uint64_t serial, const op_ref *question)
 {
     report own = rank_monitor_report(&self->monitor);
@@ -75,9 +90,11 @@ static void on_health_query(watchdog *self, uint64_t serial, const op_ref *quest
 
     for (int i = 0; i < self->control->child_count; i++) {
         if (!heartbeats_are_unanswered(&self->heartbeats, i))
-            put_health_query(&self->control->neighbours[i].outgoing, serial, question);
+            put_health_query(&self->control->neighbours[i].outgoing, serial, self->earlier.job,
+                             question);
     }
     own.answer = rank_monitor_answer(&self->monitor, question);
+    own.metrics = watchdog_metrics(self);
     put_report(&message, serial, &own);
     if (next_message(&message, &type, &body))
         pass_report_up(self, serial, own.rank, get_rest(&body));
@@ -108,7 +125,7 @@ static void on_message(watchdog *self, int index, int type, reader *body)
     if (type == MESSAGE_HEARTBEAT) {
         heartbeats_receive(&self->heartbeats, index, body);
     } else if (type == MESSAGE_HEALTH_QUERY && !is_child) {
-        uint64_t serial = get_health_query(body, &question);
+        uint64_t serial = get_health_query(body, &self->earlier.job, &question);
 
         if (reader_is_at_end(body))
             on_health_query(self, serial, &question);
@@ -147,8 +164,7 @@ roundel_status watchdog_receive(watchdog *self, roundel_fault *fault)
 
 double watchdog_tick(watchdog *self, double elapsed, activity activity)
 {
-    /* If this rank was suspended, the others may have been too, so that time does not count. */
-    double counted = MIN(elapsed, 1.5 * self->period);
+    double counted = watchdog_time_awake(self, elapsed);
 
     rank_monitor_tick(&self->monitor, counted, activity);
     heartbeats_tick(&self->heartbeats, counted);

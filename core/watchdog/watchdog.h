@@ -9,6 +9,7 @@
 #define WATCHDOG_WATCHDOG_H
 
 #include "heartbeat.h"
+#include "macros.h"
 #include "rank_monitor.h"
 #include "stall_inspector.h"
 
@@ -21,6 +22,9 @@ typedef struct watchdog {
     rank_monitor monitor;
     /* Only on rank 0. */
     stall_inspector *inspector;
+    /* The owner may set these: the metrics as the group begins, and the rest of its counters. */
+    metrics earlier;
+    counter_source source;
 } watchdog;
 
 /* Without options, it must get no ticks. False if memory ran out; free it all the same. */
@@ -28,9 +32,19 @@ bool watchdog_init(watchdog *self, control *control, member *member, const optio
                    int process);
 void watchdog_free(watchdog *self);
 
+/* How much of the time since the last tick, or some later moment, counts. If this rank was
+ * suspended, the others may have been too. */
+static inline double watchdog_time_awake(const watchdog *self, double elapsed)
+{
+    return MIN(elapsed, 1.5 * self->period);
+}
+
 /* `elapsed` is the time since the last tick, and it returns how much of that counts. All that has
  * come in has been read. */
 double watchdog_tick(watchdog *self, double elapsed, activity activity);
+
+/* This process's, of this group and the earlier ones. */
+metrics watchdog_metrics(const watchdog *self);
 
 /* Replaces the whole job's stall timeout. */
 void watchdog_set_stall_timeout(watchdog *self, double seconds);

@@ -115,6 +115,10 @@ typedef struct roundel_runtime {
     /* As await(), for a thread that the program is not waiting for, such as a checkpoint writer. It
      * does not make the rank count as blocked, in a timeline or when ranks may have diverged. */
     int (*await_in_background)(roundel_request *request, double seconds);
+
+    /* Says that an optimizer takes a step, for `roundel status`. The step's span and its commit do
+     * not count it again. It does nothing without a group, and does not wait. */
+    void (*count_step)(roundel_group *group);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -216,6 +216,8 @@ bool comparison_conclude(comparison *self, char message[DRIFT_MESSAGE_BYTES])
 {
     int64_t highest = self->numbers[HIGHEST_TURN];
 
+    /* An optimizer or a tape compares once in each step, and in a graph no Python runs. */
+    runtime->count_step(NULL);
     if (settings_differ(self, message))
         return true;
     if (!self->numbers[HAS_SEEN_AN_UPDATE])

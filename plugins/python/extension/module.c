@@ -160,6 +160,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"check", check_group, METH_O, NULL},
         {"counters", read_counters, METH_O, NULL},
         {"record_timeline", record_timeline, METH_VARARGS, NULL},
+        {"count_step", count_step, METH_O, NULL},
         {"is_recording", is_recording, METH_O, NULL},
         {"begin_span", begin_span, METH_VARARGS, NULL},
         {"end_span", end_span, METH_VARARGS, NULL},

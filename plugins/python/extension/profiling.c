@@ -24,6 +24,18 @@ PyObject *read_counters(PyObject *module, PyObject *owner)
 #undef FIELD
 }
 
+PyObject *count_step(PyObject *module, PyObject *owner)
+{
+    roundel_group *group;
+
+    (void)module;
+    if (!group_acquire(owner, &group))
+        return NULL;
+    runtime->count_step(group);
+    group_release(owner);
+    Py_RETURN_NONE;
+}
+
 PyObject *record_timeline(PyObject *module, PyObject *arguments)
 {
     PyObject *owner;

@@ -6,6 +6,7 @@
 #include "runtime.h"
 
 PyObject *read_counters(PyObject *module, PyObject *owner);
+PyObject *count_step(PyObject *module, PyObject *owner);
 
 /* With a path it starts a timeline, and without one it stops the timeline. */
 PyObject *record_timeline(PyObject *module, PyObject *arguments);

@@ -17,8 +17,8 @@ def ready(job):
     pytest.fail(f"the states are {states}")
 
 
-def ranks_of(process):
-    answer = json.loads(succeed(ROUNDEL, "status", "--json", process))
+def ranks_of(process, entry=()):
+    answer = json.loads(succeed(*entry, ROUNDEL, "status", "--json", process))
     (job,) = answer["jobs"]
     assert (answer["format_version"], job["pid"], job["error"]) == (1, process, None)
     return job["ranks"]

@@ -63,8 +63,10 @@ int main(int count, char **arguments)
     roundel_counters counters = {.struct_size = sizeof counters, .device_batches = 1};
     OK(runtime->read_counters(NULL, &counters));
     CHECK(counters.device_batches == 0 && counters.finished_device_batches == 0);
+    runtime->count_step(NULL);
     OK(runtime->stop_timeline(NULL));
     OK(runtime->shutdown());
     CHECK(!runtime->is_recording(NULL));
+    runtime->count_step(NULL);
     return puts("done") < 0;
 }

@@ -27,6 +27,11 @@ def counters() -> dict[str, Any]:
     return totals | {"fusion_ratio": totals["operations"] / max(totals["batches"], 1)}
 
 
+def count_step() -> None:
+    """Says that an optimizer takes a step, for `roundel status`. It does nothing before init()."""
+    _core.count_step(_subject())
+
+
 def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False) -> None:
     """Records all ranks into one trace. Only rank 0's call has any effect.
 

@@ -13,6 +13,7 @@ from .._ops.operations import ALLREDUCE, REDUCTIONS, Adasum, Max
 from .._ops.plans import synchronize_all
 from .._runtime import rewind
 from .._runtime.process_sets import ProcessSet, id_of
+from .._runtime.profiling import count_step
 from .._training.drift import DriftCheck
 from .._training.groups import plan_groups
 from . import _replicas
@@ -178,6 +179,7 @@ class Distribution:
             return False
         self.watch(optimizer)
         self._reduce_and_compare(optimizer)
+        count_step()
         return True
 
     def _reduce_and_compare(self, optimizer: Any) -> None:

@@ -11,7 +11,8 @@ from torch.optim.optimizer import (
 )
 
 from .._runtime.place import is_initialized, size
-from ._compat import GradScaler
+from .._runtime.profiling import count_step
+from ._compat import GradScaler, is_compiling, is_in_backward
 from ._optimizer import WAS_DISTRIBUTED, Distributed
 from ._timeline import after_optimizer_step
 
@@ -29,8 +30,12 @@ def _refuse_plain_copy(optimizer: Any, *_: object) -> None:
 
 def _mark_step(optimizer: Any, *_: object) -> None:
     """A distributed optimizer says so itself, because with Adasum its step goes on after this."""
-    if not isinstance(optimizer, Distributed):
-        after_optimizer_step(optimizer)
+    if isinstance(optimizer, Distributed):
+        return
+    after_optimizer_step(optimizer)
+    # An optimizer that steps from a gradient's hook does so for each parameter.
+    if not is_compiling() and not is_in_backward():
+        count_step()
 
 
 def _reducing_first(method: Any) -> Any:

@@ -14,6 +14,7 @@ from ..._ops.operations import OpParams, reduction_code
 from ..._ops.plans import synchronize, together
 from ..._runtime import rewind
 from ..._runtime.process_sets import ProcessSet, id_of
+from ..._runtime.profiling import count_step
 from ..._training.agreement import plan_bounds
 from ..._training.drift import LATER_ADVICE, DriftCheck
 from ..._training.groups import plan_groups
@@ -70,6 +71,7 @@ class Checks:
             yield
         finally:
             [digests] = synchronize(handle)
+        count_step()
         if digests.differ:
             named = [(name_of(each) or f"variable {i}", each) for i, each in enumerate(variables)]
             self._drift.investigate(settings, named, members)
