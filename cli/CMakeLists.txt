@@ -12,6 +12,7 @@ add_executable(roundel_cli
     run/hosts.c run/ignored_flags.c run/line_buffer.c run/local_ranks.c run/logs.c
     run/option_flags.c run/pipe_reader.c run/rank_table.c run/reaper.c run/remote.c run/rendezvous.c
     run/run.c run/signals.c run/ssh.c run/static_job.c run/supervisor.c
+    run/processes.c run/stop_request.c run/wait_notice.c
     run/elastic/discovery.c run/elastic/driver.c run/elastic/host_table.c run/elastic/outcome.c
     run/elastic/scale_down.c run/elastic/spawner.c run/elastic/stragglers.c
     run/elastic/worker_table.c

@@ -150,8 +150,9 @@ static int start_ranks(int ranks, char **words)
     command[1] = "bench";
     memcpy(command + 2, words, count * sizeof *words);
 
+    /* A benchmark has nothing to save. */
     int status = supervisor_run(
-        &(job_spec){.command = command, .size = ranks, .grace = DEFAULT_GRACE_SECONDS});
+        &(job_spec){.command = command, .size = ranks, .grace = TERMINATION_SECONDS});
     free(command);
     return status;
 }

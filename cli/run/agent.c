@@ -1,5 +1,5 @@
 /* `roundel agent`, which `roundel run` starts on each other host. It runs that host's ranks and
- * decides nothing, except to kill them all when it no longer hears from the supervisor. */
+ * decides nothing, except to stop them when it no longer hears from the supervisor. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,6 +11,7 @@
 #include "command.h"
 #include "descriptor.h"
 #include "local_ranks.h"
+#include "macros.h"
 #include "reaper.h"
 #include "rendezvous.h"
 #include "text.h"
@@ -33,8 +34,18 @@ typedef struct agent {
     bool has_failed;
     bool is_done;
     bool has_lost_supervisor;
+    bool is_cut_off; /* The supervisor fell silent, and did not hang up. */
+    bool is_stopping;
+    bool is_killing;
     int kill_rounds;
 } agent;
+
+static void ask_to_stop_alone(uv_timer_t *timer);
+
+static void start_timer(agent *self, uv_timer_cb callback, double seconds)
+{
+    (void)uv_timer_start(&self->timer, callback, (uint64_t)(seconds * 1e3), 0);
+}
 
 static void on_output(void *user, int rank, int fd, const char *bytes, size_t length)
 {
@@ -49,6 +60,9 @@ static void on_rank_exit(void *user, int rank, int wait_status)
     agent *self = user;
 
     channel_send(&self->supervisor, FRAME_EXIT, rank, &wait_status, sizeof wait_status);
+    if (self->has_lost_supervisor && !self->is_stopping && !self->is_killing &&
+        local_ranks_running_count(&self->ranks) == 0)
+        start_timer(self, ask_to_stop_alone, 0);
 }
 
 static void on_frozen(void *user, int rank)
@@ -99,25 +113,62 @@ static void kill_round(uv_timer_t *timer)
 {
     agent *self = timer->data;
 
+    self->is_killing = true;
+    start_timer(self, kill_round, KILL_ROUND_MILLISECONDS * 1e-3);
     local_ranks_signal_tree(&self->ranks, SIGKILL);
     reap(self);
     if (self->kill_rounds++ == KILL_ROUNDS)
         self->is_done = true;
 }
 
+static void terminate(uv_timer_t *timer)
+{
+    agent *self = timer->data;
+
+    local_ranks_signal_tree(&self->ranks, SIGTERM);
+    start_timer(self, kill_round, MIN(self->config.grace, TERMINATION_SECONDS));
+}
+
+static void ask_to_stop(agent *self, int number)
+{
+    self->is_stopping = true;
+    local_ranks_ask_to_stop(&self->ranks, number);
+}
+
+static void ask_to_stop_alone(uv_timer_t *timer)
+{
+    agent *self = timer->data;
+
+    if (!self->is_stopping)
+        ask_to_stop(self, SIGTERM);
+    /* A suspended process would not act on it. */
+    local_ranks_signal_tree(&self->ranks, SIGCONT);
+    start_timer(self, terminate, self->config.grace);
+}
+
+/* If the network has failed, the ranks are saving on the library's error, and must get no signal.
+ * If only ssh has, they know nothing until SIGTERM. So each gets a grace period. An elastic worker
+ * would then train on in a slot that is given to another, and so is asked at once. */
 static void on_supervisor_lost(channel *supervisor)
 {
     agent *self = supervisor->user;
+    bool may_be_saving = !self->is_stopping && (self->is_cut_off || !self->config.is_elastic) &&
+                         local_ranks_running_count(&self->ranks) > 0;
 
     self->has_lost_supervisor = true;
-    (void)uv_timer_start(&self->timer, kill_round, 0, KILL_ROUND_MILLISECONDS);
+    if (self->is_killing)
+        start_timer(self, kill_round, 0);
+    else
+        start_timer(self, ask_to_stop_alone, may_be_saving ? self->config.grace : 0);
+    reap(self);
 }
 
 static void on_tick(uv_timer_t *timer)
 {
     agent *self = timer->data;
 
-    if (!channel_tick(&self->supervisor, self->config.timeout_ticks))
+    self->is_cut_off = !channel_tick(&self->supervisor, self->config.timeout_ticks);
+    if (self->is_cut_off)
         channel_close(&self->supervisor);
 }
 
@@ -217,9 +268,13 @@ static void on_frame(channel *supervisor, const frame *frame)
 {
     agent *self = supervisor->user;
 
-    if (frame->kind == FRAME_SIGNAL_RANKS) {
-        local_ranks_signal(&self->ranks, frame->number);
+    if (frame->kind == FRAME_NOTIFY && (frame->number == SIGUSR1 || frame->number == SIGUSR2)) {
+        local_ranks_notify(&self->ranks, frame->number);
+    } else if (frame->kind == FRAME_STOP && frame->number > 0 && frame->number <= SIGTERM) {
+        ask_to_stop(self, frame->number);
     } else if (frame->kind == FRAME_SIGNAL_TREE) {
+        if (frame->number == SIGKILL)
+            self->is_killing = true;
         local_ranks_signal_tree(&self->ranks, frame->number);
     } else if (frame->kind == FRAME_CHECK_FROZEN) {
         local_ranks_check_frozen(&self->ranks);
@@ -237,14 +292,21 @@ static void on_signal(service *service, int number)
 {
     agent *self = service->user;
 
-    if (service_is_orphaned(service))
+    if (service_is_orphaned(service) && !self->is_killing) {
+        self->is_killing = true;
         channel_close(&self->supervisor);
+        start_timer(self, kill_round, 0);
+    }
     if (number == SIGCHLD)
         reap(self);
-    else if (started(self) == 0 && number != SIGCONT)
+    else if (number == SIGUSR1 || number == SIGUSR2)
+        local_ranks_notify(&self->ranks, number);
+    else if (number == SIGTSTP || number == SIGCONT)
+        local_ranks_signal_tree(&self->ranks, number);
+    else if (started(self) == 0)
         channel_close(&self->supervisor);
     else
-        local_ranks_signal_tree(&self->ranks, number);
+        ask_to_stop(self, number);
 }
 
 static void before_waiting(uv_prepare_t *before_poll)
@@ -309,6 +371,8 @@ static int perform(char **words)
         complain("\"roundel agent\" is only for `roundel run` to start, without a terminal");
         return EXIT_USAGE;
     }
+    /* A remote shell that starts the agent itself passes on what it was told to ignore. */
+    (void)signal(SIGHUP, SIG_DFL);
     dprintf(STDOUT_FILENO, "\n" AGENT_GREETING "%s\n", roundel_version());
     return reaper_run(&self.service);
 }

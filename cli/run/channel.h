@@ -26,10 +26,11 @@ typedef enum frame_kind {
     FRAME_DIRECTORY,
     FRAME_VARIABLE,
     FRAME_ARGUMENT,
-    FRAME_PREPARE,      /* The body is an agent_config. */
-    FRAME_START,        /* The body is a placement. */
-    FRAME_SIGNAL_RANKS, /* The number is a signal. */
-    FRAME_SIGNAL_TREE,  /* The number is a signal, which the ranks' descendants get too. */
+    FRAME_PREPARE,     /* The body is an agent_config. */
+    FRAME_START,       /* The body is a placement. */
+    FRAME_NOTIFY,      /* The number is SIGUSR1 or SIGUSR2. */
+    FRAME_STOP,        /* The number is the signal that asks the ranks to stop. */
+    FRAME_SIGNAL_TREE, /* The number is a signal, which the ranks' descendants get too. */
     FRAME_CHECK_FROZEN,
 
     FRAME_READY,   /* The number is the port for rank 0, and the body is a host_identity. */
@@ -42,12 +43,14 @@ typedef enum frame_kind {
 } frame_kind;
 
 typedef struct agent_config {
+    double grace;
     int32_t rank_count;
     /* The other end counts as lost after this many ticks without a frame. */
     int32_t timeout_ticks;
     bool has_rank_0;
     bool is_single_host;
     bool binds;
+    bool is_elastic;
 } agent_config;
 
 typedef struct frame {

@@ -29,13 +29,16 @@ typedef struct pipes {
     int exec_failure[2]; /* Carries errno, or is closed by a successful exec. */
 } pipes;
 
-static bool reset_signals(void)
+static bool reset_signals(const child_options *options)
 {
     sigset_t none;
 
     for (int i = 0; i < WATCHED_SIGNAL_COUNT; i++)
         if (!signal_stays_ignored(watched_signals[i]) &&
             signal(watched_signals[i], SIG_DFL) == SIG_ERR)
+            return false;
+    for (int i = 0; i < JOB_SIGNAL_COUNT && options->ignores_job_signals; i++)
+        if (signal(watched_signals[i], SIG_IGN) == SIG_ERR)
             return false;
     sigemptyset(&none);
     return signal(SIGPIPE, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
@@ -66,7 +69,7 @@ static _Noreturn void exec_command(const child_options *options, const pipes *en
     if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
         redirect(options, ends) && setrlimit(RLIMIT_NOFILE, &options->file_limit) == 0 &&
         (!options->cores || sched_setaffinity(0, sizeof *options->cores, options->cores) == 0) &&
-        close_stderr_first() && reset_signals())
+        close_stderr_first() && reset_signals(options))
         execvp(options->command[0], options->command);
 
     int code = errno;

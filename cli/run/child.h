@@ -23,6 +23,8 @@ typedef struct child_options {
     child_input input;
     const cpu_set_t *cores; /* NULL for the caller's. */
     struct rlimit file_limit;
+    /* The child is to outlive a signal that a scheduler sends to every process of the job. */
+    bool ignores_job_signals;
 } child_options;
 
 typedef struct child {

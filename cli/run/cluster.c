@@ -21,6 +21,7 @@ struct cluster {
     uv_timer_t heartbeat_timer;
     bool can_spawn;
     bool is_suspended;
+    signal_mask notifications;
 };
 
 cluster *cluster_create(const job_spec *spec, uv_loop_t *loop, console *out, rank_callbacks ranks,
@@ -106,6 +107,25 @@ bool cluster_has_remotes(const cluster *self)
     return self->remotes.count > 0;
 }
 
+const remote *cluster_remote_at(const cluster *self, size_t index)
+{
+    return index < self->remotes.count ? self->remotes.items[index] : NULL;
+}
+
+int cluster_running_count(const cluster *self)
+{
+    int count = local_ranks_running_count(&self->local);
+
+    for (size_t i = 0; i < self->remotes.count; i++)
+        count += remote_running_count(self->remotes.items[i]);
+    return count;
+}
+
+bool cluster_has_local_rank(const cluster *self, int rank)
+{
+    return local_ranks_has(&self->local, rank);
+}
+
 void cluster_stop_spawning(cluster *self)
 {
     self->can_spawn = false;
@@ -142,16 +162,34 @@ void cluster_check_frozen(cluster *self)
         remote_check_frozen(self->remotes.items[i]);
 }
 
-void cluster_signal_local_rank(cluster *self, int rank, int number, bool with_group)
+void cluster_notify(cluster *self, int number)
 {
-    local_ranks_signal_one(&self->local, rank, number, with_group);
+    self->notifications |= signal_mask_of(number);
+    local_ranks_notify(&self->local, number);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        remote_notify(self->remotes.items[i], number);
 }
 
-void cluster_signal_ranks(cluster *self, int number)
+void cluster_ask_to_stop(cluster *self, int number)
 {
-    local_ranks_signal(&self->local, number);
+    local_ranks_ask_to_stop(&self->local, number);
     for (size_t i = 0; i < self->remotes.count; i++)
-        remote_signal_ranks(self->remotes.items[i], number);
+        remote_ask_to_stop(self->remotes.items[i], number);
+}
+
+void cluster_ask_local_rank_to_leave(cluster *self, int rank)
+{
+    local_ranks_ask_to_leave(&self->local, rank);
+}
+
+void cluster_kill_local_rank(cluster *self, int rank)
+{
+    local_ranks_kill(&self->local, rank);
+}
+
+signal_mask cluster_notifications(const cluster *self)
+{
+    return self->notifications;
 }
 
 void cluster_signal_tree(cluster *self, int number)

@@ -37,6 +37,13 @@ int cluster_connect(cluster *self, const host *at, remote_callbacks callbacks, r
 
 bool cluster_has_remotes(const cluster *self);
 
+/* Returns the remotes from index 0 up, closed ones included, and then NULL. */
+const remote *cluster_remote_at(const cluster *self, size_t index);
+
+/* Counts the ranks that are running, on this host and on those that are not lost. */
+int cluster_running_count(const cluster *self);
+bool cluster_has_local_rank(const cluster *self, int rank);
+
 /* Once the job is ending, nothing more may be spawned. */
 void cluster_stop_spawning(cluster *self);
 bool cluster_can_spawn(const cluster *self);
@@ -47,9 +54,14 @@ bool cluster_reap(cluster *self);
 /* Calls on_frozen() for each rank that is frozen: at once for this host, and later for others. */
 void cluster_check_frozen(cluster *self);
 
-/* `with_group` also reaches what the rank has started, unless that has left its process group. */
-void cluster_signal_local_rank(cluster *self, int rank, int number, bool with_group);
-void cluster_signal_ranks(cluster *self, int number);
+/* These do what local_ranks.h says, the first two on every host. */
+void cluster_notify(cluster *self, int number);
+void cluster_ask_to_stop(cluster *self, int number);
+void cluster_ask_local_rank_to_leave(cluster *self, int rank);
+void cluster_kill_local_rank(cluster *self, int rank);
+
+/* Returns the signals that cluster_notify() has had, for the ranks that were not there yet. */
+signal_mask cluster_notifications(const cluster *self);
 
 /* Signals the ranks and whatever they have started. */
 void cluster_signal_tree(cluster *self, int number);

@@ -3,6 +3,7 @@
 #define CLI_RUN_ENVIRONMENT_H
 
 #include "job_spec.h"
+#include "signals.h"
 
 /* A rank's place in the job. An agent gets these bytes as they are. */
 typedef struct placement {
@@ -12,6 +13,8 @@ typedef struct placement {
     int32_t local_size;
     int32_t cross_rank;
     int32_t cross_size;
+    /* SIGUSR1 and SIGUSR2, if the job got them before this rank was there. */
+    signal_mask early_signals;
 } placement;
 
 /* These return false on failure, and errno says why. */

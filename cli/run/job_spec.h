@@ -5,13 +5,15 @@
 #include "hosts.h"
 
 enum {
-    DEFAULT_GRACE_SECONDS = 3
+    DEFAULT_GRACE_SECONDS = 30,
+    /* When the grace period is over, SIGKILL follows SIGTERM after at most this long. */
+    TERMINATION_SECONDS = 3
 };
 
 typedef struct job_spec {
     char **command; /* Ends in NULL. */
     int size;
-    double grace;     /* Seconds between asking the ranks to stop and killing them. */
+    double grace;     /* Seconds that ranks get to save, after a failure or a signal. */
     bool tags_stdout; /* Standard error is always tagged. */
     bool binds;
     bool is_verbose;

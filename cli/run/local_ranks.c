@@ -4,17 +4,83 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "clock.h"
+
+enum {
+    /* Nothing announces that a process has set a handler or has been adopted. */
+    POLL_MILLISECONDS = 100,
+    /* A rank may take this long to import its framework and set its handlers. */
+    STARTUP_SECONDS = 60,
+    /* An agent can get one request twice: from a scheduler, and from the supervisor. */
+    REPEATED_REQUEST_SECONDS = 5
+};
+
 typedef struct rank_process {
     const rank_callbacks *callbacks;
     int rank;
     pid_t id; /* 0 unless it is running. */
     pipe_reader output;
     pipe_reader errors;
+    double started_at;
+    signal_mask held_signals;
 } rank_process;
 
 void local_ranks_init(local_ranks *self, uv_loop_t *loop, rank_callbacks callbacks)
 {
-    *self = (local_ranks){.loop = loop, .callbacks = callbacks};
+    *self = (local_ranks){.loop = loop, .callbacks = callbacks, .timer.data = self};
+    /* It only fills in the handle. */
+    (void)uv_timer_init(loop, &self->timer);
+}
+
+/* Returns whether the rank has had the signal. Without a handler, it dies of it. */
+static bool try_to_notify(const rank_process *target, const process_list *all, int number)
+{
+    const process *found = process_list_find(all, target->id);
+
+    if (found && descendants_signal_handlers(all, found, number))
+        return true;
+    if (found && clock_now() < target->started_at + STARTUP_SECONDS)
+        return false;
+    (void)kill(target->id, number);
+    return true;
+}
+
+static bool has_held_signals(const local_ranks *self)
+{
+    for (size_t i = 0; i < self->processes.count; i++)
+        if (self->processes.items[i]->held_signals != 0)
+            return true;
+    return false;
+}
+
+static void send_held_signals(local_ranks *self)
+{
+    static const int numbers[] = {SIGUSR1, SIGUSR2};
+    process_list all = {0};
+
+    if (!process_list_read(&all))
+        all.count = 0;
+    for (size_t i = 0; i < self->processes.count; i++) {
+        rank_process *each = self->processes.items[i];
+
+        for (size_t j = 0; j < sizeof numbers / sizeof *numbers; j++)
+            if (signal_mask_has(each->held_signals, numbers[j]) &&
+                try_to_notify(each, &all, numbers[j]))
+                each->held_signals &= ~signal_mask_of(numbers[j]);
+    }
+    free(all.items);
+}
+
+static void poll_processes(uv_timer_t *timer)
+{
+    local_ranks *self = timer->data;
+
+    if (has_held_signals(self))
+        send_held_signals(self);
+    if (self->stop_asked_at > 0)
+        stop_request_poll(&self->stop, &self->excluded.ids);
+    if (self->stop_asked_at > 0 || has_held_signals(self))
+        (void)uv_timer_start(timer, poll_processes, POLL_MILLISECONDS, 0);
 }
 
 static void on_data(pipe_reader *from, const char *bytes, size_t length)
@@ -33,19 +99,27 @@ static bool is_full(const pipe_reader *from)
     return process->callbacks->is_full(process->callbacks->user);
 }
 
-static roundel_status watch_output(local_ranks *self, int rank, const child *spawned,
+static roundel_status watch_output(local_ranks *self, const placement *place, const child *spawned,
                                    roundel_fault *fault)
 {
     rank_process *process = *array_last(&self->processes);
     pipe_reader blank = {on_data, is_full, .user = process};
 
-    *process = (rank_process){&self->callbacks, rank, spawned->id, blank, blank};
+    *process = (rank_process){&self->callbacks,
+                              place->rank,
+                              spawned->id,
+                              blank,
+                              blank,
+                              .started_at = clock_now(),
+                              .held_signals = place->early_signals};
+    if (place->early_signals != 0)
+        (void)uv_timer_start(&self->timer, poll_processes, POLL_MILLISECONDS, 0);
 
     int output_error = pipe_reader_open(&process->output, self->loop, spawned->stdout_pipe);
     int errors_error = pipe_reader_open(&process->errors, self->loop, spawned->stderr_pipe);
     if (output_error != 0 || errors_error != 0)
-        return fail(fault, ROUNDEL_ERROR_SYSTEM, "cannot read the output of rank %d: %s", rank,
-                    uv_strerror(output_error != 0 ? output_error : errors_error));
+        return fail(fault, ROUNDEL_ERROR_SYSTEM, "cannot read the output of rank %d: %s",
+                    place->rank, uv_strerror(output_error != 0 ? output_error : errors_error));
     return ROUNDEL_OK;
 }
 
@@ -95,12 +169,36 @@ int local_ranks_spawn(local_ranks *self, const placement *place, child_options o
     int status = spawn_with_nccl_interface(&options, &spawned, fault);
     if (status != 0)
         return status;
-    return watch_output(self, place->rank, &spawned, fault) == ROUNDEL_OK ? 0 : EXIT_FAILURE;
+    return watch_output(self, place, &spawned, fault) == ROUNDEL_OK ? 0 : EXIT_FAILURE;
 }
 
 int local_ranks_spawn_count(const local_ranks *self)
 {
     return self->spawn_count;
+}
+
+int local_ranks_running_count(const local_ranks *self)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < self->processes.count; i++)
+        if (self->processes.items[i]->id > 0)
+            count++;
+    return count;
+}
+
+/* Returns 0 unless the rank is running. */
+static pid_t id_of(const local_ranks *self, int rank)
+{
+    for (size_t i = 0; i < self->processes.count; i++)
+        if (self->processes.items[i]->rank == rank && self->processes.items[i]->id > 0)
+            return self->processes.items[i]->id;
+    return 0;
+}
+
+bool local_ranks_has(const local_ranks *self, int rank)
+{
+    return id_of(self, rank) > 0;
 }
 
 bool local_ranks_exclude(local_ranks *self, pid_t id)
@@ -128,6 +226,7 @@ void local_ranks_note_exit(local_ranks *self, pid_t id, int wait_status)
         if (process->id != id)
             continue;
         process->id = 0;
+        process->held_signals = 0;
         pipe_reader_drain(&process->output);
         pipe_reader_drain(&process->errors);
         self->callbacks.on_exit(self->callbacks.user, process->rank, wait_status);
@@ -144,35 +243,60 @@ void local_ranks_check_frozen(const local_ranks *self)
     }
 }
 
+void local_ranks_notify(local_ranks *self, int number)
+{
+    for (size_t i = 0; i < self->processes.count; i++)
+        if (self->processes.items[i]->id > 0)
+            self->processes.items[i]->held_signals |= signal_mask_of(number);
+    poll_processes(&self->timer);
+}
+
+void local_ranks_ask_to_stop(local_ranks *self, int number)
+{
+    id_list ranks = {0};
+
+    if (self->stop_asked_at > 0 && clock_now() < self->stop_asked_at + REPEATED_REQUEST_SECONDS)
+        return;
+    self->stop_asked_at = clock_now();
+    /* A rank that finds no room in the list is signalled by the poll, like any other child. */
+    for (size_t i = 0; i < self->processes.count; i++)
+        if (self->processes.items[i]->id > 0)
+            (void)array_push(&ranks, self->processes.items[i]->id);
+    stop_request_free(&self->stop);
+    stop_request_send(&self->stop, number, &ranks);
+    free(ranks.items);
+    poll_processes(&self->timer);
+}
+
+void local_ranks_ask_to_leave(const local_ranks *self, int rank)
+{
+    pid_t id = id_of(self, rank);
+    stop_request request;
+
+    if (id == 0)
+        return;
+    stop_request_send(&request, SIGTERM, &(id_list){.items = &id, .count = 1});
+    stop_request_free(&request);
+}
+
 /* A failure means that the process has just ended, or has changed its user; neither has a cure. */
-static void signal_process(const rank_process *process, int number, bool with_group)
+static void signal_group(pid_t leader, int number)
 {
-    if (process->id > 0)
-        (void)kill(with_group ? -process->id : process->id, number);
+    if (leader > 0)
+        (void)kill(-leader, number);
 }
 
-static void signal_processes(const local_ranks *self, int number, bool with_group)
+void local_ranks_kill(const local_ranks *self, int rank)
 {
-    for (size_t i = 0; i < self->processes.count; i++)
-        signal_process(self->processes.items[i], number, with_group);
-}
-
-void local_ranks_signal_one(const local_ranks *self, int rank, int number, bool with_group)
-{
-    for (size_t i = 0; i < self->processes.count; i++)
-        if (self->processes.items[i]->rank == rank)
-            signal_process(self->processes.items[i], number, with_group);
-}
-
-void local_ranks_signal(const local_ranks *self, int number)
-{
-    signal_processes(self, number, false);
+    signal_group(id_of(self, rank), SIGKILL);
 }
 
 void local_ranks_signal_tree(const local_ranks *self, int number)
 {
-    if (descendants_signal(number, &self->excluded) < 0)
-        signal_processes(self, number, true);
+    if (descendants_signal(number, &self->excluded) >= 0)
+        return;
+    for (size_t i = 0; i < self->processes.count; i++)
+        signal_group(self->processes.items[i]->id, number);
 }
 
 void local_ranks_each_reader(local_ranks *self, void (*action)(pipe_reader *))
@@ -205,4 +329,5 @@ void local_ranks_free(local_ranks *self)
         free(self->processes.items[i]);
     free(self->processes.items);
     free(self->excluded.ids.items);
+    stop_request_free(&self->stop);
 }

@@ -8,6 +8,7 @@
 #include "environment.h"
 #include "pipe_reader.h"
 #include "rank_callbacks.h"
+#include "stop_request.h"
 
 /* Its fields are private to local_ranks.c. One that is all zeros has no ranks. */
 typedef struct local_ranks {
@@ -17,6 +18,9 @@ typedef struct local_ranks {
     int spawn_count;
     processors processors;
     exclusions excluded;
+    uv_timer_t timer;
+    stop_request stop;
+    double stop_asked_at; /* 0 until the ranks are asked to stop. */
 } local_ranks;
 
 void local_ranks_init(local_ranks *self, uv_loop_t *loop, rank_callbacks callbacks);
@@ -29,7 +33,10 @@ int local_ranks_spawn(local_ranks *self, const placement *place, child_options o
 /* Returns how many ranks it has tried to start, removed ones included. */
 int local_ranks_spawn_count(const local_ranks *self);
 
-/* Keeps local_ranks_signal_tree() away from a child that is not part of the job, such as ssh, until
+int local_ranks_running_count(const local_ranks *self);
+bool local_ranks_has(const local_ranks *self, int rank);
+
+/* Keeps the job's signals away from a child that is not part of the job, such as ssh, until
  * that child exits. Returns false if memory ran out. */
 bool local_ranks_exclude(local_ranks *self, pid_t id);
 
@@ -39,9 +46,18 @@ void local_ranks_note_exit(local_ranks *self, pid_t id, int wait_status);
 /* Calls on_frozen() for each rank that is frozen now. */
 void local_ranks_check_frozen(const local_ranks *self);
 
-/* `with_group` also reaches what the rank has started, unless that has left its process group. */
-void local_ranks_signal_one(const local_ranks *self, int rank, int number, bool with_group);
-void local_ranks_signal(const local_ranks *self, int number);
+/* Sends SIGUSR1 or SIGUSR2 to each rank, or to the program that it wraps. A rank that is starting
+ * gets it once it has a handler. */
+void local_ranks_notify(local_ranks *self, int number);
+
+/* Asks the ranks to stop, and in time all that they leave behind, as stop_request.h describes. */
+void local_ranks_ask_to_stop(local_ranks *self, int number);
+
+/* Sends SIGTERM to one rank, and to the commands that it runs if it is a wrapper. */
+void local_ranks_ask_to_leave(const local_ranks *self, int rank);
+
+/* Kills one rank and its process group. */
+void local_ranks_kill(const local_ranks *self, int rank);
 
 /* Signals the ranks and whatever they have started. */
 void local_ranks_signal_tree(const local_ranks *self, int number);

@@ -59,7 +59,6 @@ void rank_table_note_exit(rank_table *ranks, int rank, int wait_status)
     double ended_at = line_buffer_ended_at(errors);
     bool is_failure = wait_status != 0 && !ranks->ignores_failures;
 
-    ranks->exit_count++;
     if (is_failure)
         ranks->has_failure = true;
     ranks->exits[rank] = (rank_exit){
@@ -68,11 +67,6 @@ void rank_table_note_exit(rank_table *ranks, int rank, int wait_status)
         .time = ended_at > 0 ? ended_at : clock_now(),
         .stderr_tail = line_buffer_tail(errors),
     };
-}
-
-bool rank_table_have_all_exited(const rank_table *ranks)
-{
-    return ranks->exit_count == ranks->spec->size;
 }
 
 bool rank_table_has_failure(const rank_table *ranks)
@@ -99,7 +93,7 @@ static void add_rank(text *out, const host_list *hosts, int rank)
             text_add(out, " (%s)", hosts->items[i].name);
 }
 
-int rank_table_report_failure(const rank_table *ranks)
+int rank_table_report_failure(rank_table *ranks)
 {
     int rank = ranks->has_failure ? first_failure(ranks->exits, ranks->spec->size) : -1;
     char label[sizeof(host) + 32];
@@ -110,7 +104,11 @@ int rank_table_report_failure(const rank_table *ranks)
     add_rank(&who, &ranks->spec->hosts, rank);
 
     int wait_status = ranks->exits[rank].wait_status;
-    console_log(ranks->out, "%s %s", label, exit_describe(wait_status).string);
+    if (ranks->reported != &ranks->exits[rank])
+        console_log(ranks->out, "%s%s %s",
+                    ranks->reported ? "the first to fail was slower to exit: " : "", label,
+                    exit_describe(wait_status).string);
+    ranks->reported = &ranks->exits[rank];
     return exit_shell_status(wait_status);
 }
 

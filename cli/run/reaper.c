@@ -9,8 +9,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "command.h"
 #include "descendants.h"
+
+/* A scheduler signals the processes of a control group one by one, within this time. */
+static const double twin_signal_seconds = 1;
+
+/* The reaper relays each job signal as a real-time signal, so that the service can tell it from one
+ * that it got itself. */
+static int relay_of(int number)
+{
+    for (int i = 0; i < JOB_SIGNAL_COUNT; i++)
+        if (watched_signals[i] == number)
+            return SIGRTMIN + i;
+    return number;
+}
+
+static sigset_t with_relays(sigset_t set)
+{
+    for (int i = 0; i < JOB_SIGNAL_COUNT; i++)
+        sigaddset(&set, relay_of(watched_signals[i]));
+    return set;
+}
 
 /* Without this, one of the job's pipes or sockets would take a closed stream's number. */
 static bool open_standard_streams(void)
@@ -49,7 +70,7 @@ static int forward_signals_until_exit(pid_t service_id, const sigset_t *watched)
 
         if (number < 0 || number == SIGCHLD)
             continue;
-        if (kill(service_id, number) != 0 || (number == SIGTSTP && raise(SIGSTOP) != 0))
+        if (kill(service_id, relay_of(number)) != 0 || (number == SIGTSTP && raise(SIGSTOP) != 0))
             complain("cannot forward %s: %s", signal_describe(number).string, strerror(errno));
     }
     return wait_status;
@@ -81,11 +102,32 @@ static int detach(const service *self)
     return service_is_orphaned(self) ? UV_ESRCH : 0;
 }
 
+static void on_job_signal(service *self, int index, bool is_relayed)
+{
+    double *twin_at = &self->unpaired_at[index][!is_relayed];
+    double now = clock_now();
+
+    if (*twin_at > 0 && now - *twin_at < twin_signal_seconds) {
+        *twin_at = 0;
+        return;
+    }
+    self->unpaired_at[index][is_relayed] = now;
+    self->on_signal(self, watched_signals[index]);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     service *self = handle->data;
 
-    self->on_signal(self, number);
+    if (relay_of(number) == number)
+        self->on_signal(self, number);
+    else
+        on_job_signal(self, relay_of(number) - SIGRTMIN, false);
+}
+
+static void on_relay(uv_signal_t *handle, int number)
+{
+    on_job_signal(handle->data, number - SIGRTMIN, true);
 }
 
 static int watch_signals(service *self, const sigset_t *watched)
@@ -97,6 +139,12 @@ static int watch_signals(service *self, const sigset_t *watched)
         error = uv_signal_init(&self->loop, &self->signals[i]);
         if (error == 0 && sigismember(watched, watched_signals[i]))
             error = uv_signal_start(&self->signals[i], on_signal, watched_signals[i]);
+    }
+    for (int i = 0; i < JOB_SIGNAL_COUNT && error == 0; i++) {
+        self->relays[i].data = self;
+        error = uv_signal_init(&self->loop, &self->relays[i]);
+        if (error == 0)
+            error = uv_signal_start(&self->relays[i], on_relay, relay_of(watched_signals[i]));
     }
     if (error == 0 && sigprocmask(SIG_UNBLOCK, watched, NULL) != 0)
         error = uv_translate_sys_error(errno);
@@ -143,7 +191,7 @@ static int run_service(service *self, const sigset_t *watched)
 
 int reaper_run(service *self)
 {
-    sigset_t watched = signals_to_watch();
+    sigset_t watched = with_relays(signals_to_watch());
 
     self->reaper = getpid();
 

@@ -20,7 +20,8 @@ struct service {
     const char *name;
     /* Runs the loop, and returns the exit status. Handles that it leaves open are closed. */
     int (*run)(service *self, uv_loop_t *loop);
-    /* Runs for each watched signal. The reaper's death brings one too. */
+    /* Runs for each watched signal, and only once for a job signal that was sent to both processes.
+     * The reaper's death brings one too. */
     void (*on_signal)(service *self, int number);
     /* Runs once the loop has closed. */
     void (*clean_up)(service *self);
@@ -30,6 +31,9 @@ struct service {
     pid_t reaper;
     uv_loop_t loop;
     uv_signal_t signals[WATCHED_SIGNAL_COUNT];
+    uv_signal_t relays[JOB_SIGNAL_COUNT];
+    /* When each job signal last came, [0] directly and [1] relayed, without its twin so far. */
+    double unpaired_at[JOB_SIGNAL_COUNT][2];
 };
 
 /* Forks the service, and returns in both processes with the status that each should exit with. */

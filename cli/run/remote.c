@@ -39,15 +39,21 @@ struct remote {
     int running_ranks;
     /* This counts the output that has come since its last rank ended. */
     size_t late_bytes;
+    /* There is one for each of the host's slots. */
+    bool is_rank_running[];
 };
 
 remote *remote_create(const job_spec *spec, const host *at, rank_callbacks ranks,
                       remote_callbacks callbacks)
 {
-    remote *self = malloc(sizeof *self);
+    remote *self = calloc(1, sizeof *self + (size_t)at->slots * sizeof *self->is_rank_running);
 
-    if (self)
-        *self = (remote){.spec = spec, .host = at, .ranks = ranks, .callbacks = callbacks};
+    if (!self)
+        return NULL;
+    self->spec = spec;
+    self->host = at;
+    self->ranks = ranks;
+    self->callbacks = callbacks;
     return self;
 }
 
@@ -75,6 +81,22 @@ pipe_reader *remote_reader(remote *self)
 bool remote_is_running(const remote *self)
 {
     return self->state == REMOTE_RUNNING;
+}
+
+int remote_running_count(const remote *self)
+{
+    return remote_is_running(self) ? self->running_ranks : 0;
+}
+
+static bool has_slot_for(const remote *self, int rank)
+{
+    return remote_is_running(self) && rank >= self->host->first_rank &&
+           rank - self->host->first_rank < self->host->slots;
+}
+
+bool remote_has_rank(const remote *self, int rank)
+{
+    return has_slot_for(self, rank) && self->is_rank_running[rank - self->host->first_rank];
 }
 
 static int timeout_in_ticks(const job_spec *spec)
@@ -158,6 +180,8 @@ static void send_config(remote *self, const char *folder)
     config.has_rank_0 = self->host->first_rank == 0;
     config.is_single_host = self->host->slots == spec->size;
     config.binds = spec->binds;
+    config.grace = spec->grace;
+    config.is_elastic = job_is_elastic(spec);
 
     channel_send_text(&self->agent, FRAME_DIRECTORY, 0, folder);
     for (char **entry = environ; *entry; entry++)
@@ -204,8 +228,7 @@ static void on_frame(channel *agent, const frame *frame)
     remote *self = agent->user;
     const rank_callbacks *ranks = &self->ranks;
     int rank = frame->number;
-    bool is_its_rank = self->state == REMOTE_RUNNING && rank >= self->host->first_rank &&
-                       rank - self->host->first_rank < self->host->slots;
+    bool is_its_rank = has_slot_for(self, rank);
     host_identity identity;
     int wait_status;
 
@@ -224,6 +247,7 @@ static void on_frame(channel *agent, const frame *frame)
     } else if (frame->kind == FRAME_EXIT && is_its_rank &&
                frame_read(frame, &wait_status, sizeof wait_status)) {
         self->running_ranks--;
+        self->is_rank_running[rank - self->host->first_rank] = false;
         ranks->on_exit(ranks->user, rank, wait_status);
     } else if (frame->kind == FRAME_FROZEN && is_its_rank) {
         ranks->on_frozen(ranks->user, rank);
@@ -287,6 +311,7 @@ void remote_spawn(remote *self, const placement *place)
 {
     self->state = REMOTE_RUNNING;
     self->running_ranks++;
+    self->is_rank_running[place->rank - self->host->first_rank] = true;
     channel_send(&self->agent, FRAME_START, 0, place, sizeof *place);
 }
 
@@ -296,9 +321,14 @@ static void send_if_running(remote *self, frame_kind kind, int number)
         channel_send(&self->agent, kind, number, NULL, 0);
 }
 
-void remote_signal_ranks(remote *self, int number)
+void remote_notify(remote *self, int number)
 {
-    send_if_running(self, FRAME_SIGNAL_RANKS, number);
+    send_if_running(self, FRAME_NOTIFY, number);
+}
+
+void remote_ask_to_stop(remote *self, int number)
+{
+    send_if_running(self, FRAME_STOP, number);
 }
 
 void remote_signal_tree(remote *self, int number)

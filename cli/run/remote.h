@@ -42,8 +42,13 @@ void remote_spawn(remote *self, const placement *place);
 /* Whether a rank has been spawned there, and the connection is still open. */
 bool remote_is_running(const remote *self);
 
+/* The ranks of a host that is lost do not count as running. */
+int remote_running_count(const remote *self);
+bool remote_has_rank(const remote *self, int rank);
+
 /* These do nothing unless the remote is running. A tree is the ranks and their descendants. */
-void remote_signal_ranks(remote *self, int number);
+void remote_notify(remote *self, int number);
+void remote_ask_to_stop(remote *self, int number);
 void remote_signal_tree(remote *self, int number);
 void remote_check_frozen(remote *self);
 
@@ -53,7 +58,7 @@ void remote_tick(remote *self);
 /* Call it when the remote's ssh has been reaped. */
 void remote_note_ssh_exit(remote *self, int wait_status);
 
-/* Closes the connection, upon which the agent kills whatever it runs. */
+/* Closes the connection, upon which the agent stops whatever it runs. */
 void remote_disconnect(remote *self);
 
 /* Whether it is disconnected, and neither the loop nor a process is left to refer to it. */

@@ -1,4 +1,5 @@
 /* `roundel run` */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ static const flag flags[] = {
     [FLAG_REMOTE_SHELL] = {{"--remote-shell"}, "COMMAND", "What to run instead of ssh"},
     [FLAG_LOGS] = {{"--output-filename"}, "FOLDER", "Also write FOLDER/rank.N/stdout and stderr"},
     [FLAG_BIND] = {{"--bind"}, NULL, "Give each rank cores of its own"},
-    [FLAG_GRACE] = {{"--grace"}, "SECONDS", "How long ranks get before SIGKILL (default: 3)"},
+    [FLAG_GRACE] = {{"--grace"}, "SECONDS", "How long ranks get to save and exit (default: 30)"},
     [FLAG_VERBOSE] = {{"--verbose"}, NULL, "Say where the ranks run and meet"},
     [FLAG_CHECK_BUILD] = {{"-cb", "--check-build"}, NULL, "Start nothing, and do as roundel info"},
     HELP_FLAG,
@@ -178,8 +179,22 @@ static int read_and_launch(char **words, job_spec *spec)
                                                 : command_refuse(&run_command, &fault);
 }
 
+/* Looking up the hosts can take seconds. The supervisor gets these once it has started. */
+static void hold_user_signals(void)
+{
+    sigset_t held;
+
+    sigemptyset(&held);
+    sigaddset(&held, SIGUSR1);
+    sigaddset(&held, SIGUSR2);
+    /* It fails only for a bad first argument. */
+    (void)sigprocmask(SIG_BLOCK, &held, NULL);
+}
+
 static int perform(char **words)
 {
+    hold_user_signals();
+
     job_spec spec = {.grace = DEFAULT_GRACE_SECONDS, .tags_stdout = true};
     int status = read_and_launch(words, &spec);
 
@@ -205,8 +220,9 @@ const command run_command = {
     .usage = "roundel run -np N [-H HOST:SLOTS,...] [FLAG...] COMMAND [ARGUMENT...]",
     .description =
         "Starts N copies of COMMAND, here or over ssh, and tags their output by rank. When one "
-        "fails, the others are stopped and its exit status becomes the job's. Each rank gets RANK, "
-        "WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT.\n"
+        "fails, the others are stopped after the grace period, and its exit status becomes the "
+        "job's. Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and "
+        "MASTER_PORT.\n"
         "With --min-np, --max-np or --host-discovery-script, the job is elastic: it goes on "
         "without a rank that fails, and takes in new ones.",
     .groups = (const flag_group *const[]){FLAG_GROUP("Flags", flags, apply), &elastic_flags,

@@ -4,15 +4,31 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum {
     /* As in a shell, a job that signal N ended exits with this plus N. */
     EXIT_SIGNAL_BASE = 128,
-    WATCHED_SIGNAL_COUNT = 9
+    WATCHED_SIGNAL_COUNT = 9,
+    /* The first of the watched signals are those by which users and schedulers speak to a job. */
+    JOB_SIGNAL_COUNT = 6
 };
 
 /* The forwarded signals, and SIGCHLD. */
 extern const int watched_signals[WATCHED_SIGNAL_COUNT];
+
+/* A set of the signals below 32, in the form that /proc has. */
+typedef uint32_t signal_mask;
+
+static inline signal_mask signal_mask_of(int number)
+{
+    return (signal_mask)1 << (number - 1);
+}
+
+static inline bool signal_mask_has(signal_mask mask, int number)
+{
+    return (mask & signal_mask_of(number)) != 0;
+}
 
 /* This is true for SIGHUP under nohup, which must stay ignored in every process of the job. */
 bool signal_stays_ignored(int number);

@@ -70,8 +70,11 @@ int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, 
         add(&words, "-i", spec->ssh_identity);
     add_agent_line(&line);
     add(&words, host, agent_line);
-    return child_spawn(&(child_options){words.items, INPUT_PIPE, .file_limit = file_limit}, out,
-                       fault);
+
+    /* ssh keeps these ignored, and so goes on carrying the output of ranks that are saving. */
+    child_options options = {words.items, INPUT_PIPE, .file_limit = file_limit,
+                             .ignores_job_signals = true};
+    return child_spawn(&options, out, fault);
 }
 
 const char *ssh_advice(const char *stderr_tail, int wait_status)

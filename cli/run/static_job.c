@@ -16,6 +16,7 @@ struct static_job {
 
     host_identity local;
     size_t unanswered_count;
+    bool has_spawned;
     /* Rank 0 will listen on this port. The socket holds it if rank 0 runs here, and is else -1. */
     int port;
     int port_socket;
@@ -26,13 +27,14 @@ struct static_job {
 static void report_error(static_job *self, int status, const char *message)
 {
     cluster_stop_spawning(self->job->cluster);
-    self->on_error(self->user, status, message);
+    self->on_error(self->user, status, message, false);
 }
 
 static placement placement_of(const job_context *job, const host *at, int local_rank)
 {
     placement place = {at->first_rank + local_rank, job->spec->size, local_rank,
-                       .local_size = at->slots};
+                       .local_size = at->slots,
+                       .early_signals = cluster_notifications(job->cluster)};
 
     for (const host *each = job->hosts; each < job->hosts + job->host_count; each++) {
         if (each->slots <= local_rank)
@@ -169,6 +171,7 @@ static void spawn_if_all_are_ready(static_job *self)
         report_error(self, EXIT_FAILURE, fault.message);
         return;
     }
+    self->has_spawned = true;
     for (size_t i = 0; i < job->host_count; i++)
         if (self->hosts[i].remote)
             spawn_remote_ranks(self, self->hosts[i].remote);
@@ -194,8 +197,10 @@ static void on_remote_ready(void *user, remote *from, const host_identity *ident
 
 static void on_remote_error(void *user, remote *from, int status, const char *message)
 {
-    (void)from;
-    report_error(user, status, message);
+    static_job *self = user;
+
+    cluster_stop_spawning(self->job->cluster);
+    self->on_error(self->user, status, message, self->has_spawned && !remote_is_running(from));
 }
 
 static_job *static_job_create(const job_context *job, host_error_callback *on_error, void *user)

@@ -7,8 +7,9 @@
 
 typedef struct static_job static_job;
 
-/* A host cannot be reached, cannot run its ranks or is lost. This may come more than once. */
-typedef void host_error_callback(void *user, int status, const char *message);
+/* A host cannot be reached or cannot run its ranks, or else `is_lost` after they have started. This
+ * may come more than once. */
+typedef void host_error_callback(void *user, int status, const char *message, bool is_lost);
 
 /* Returns NULL if memory ran out. */
 static_job *static_job_create(const job_context *job, host_error_callback *on_error, void *user);

@@ -9,17 +9,22 @@
 #include "command.h"
 #include "descendants.h"
 #include "elastic/driver.h"
+#include "macros.h"
 #include "rank_table.h"
 #include "reaper.h"
 #include "static_job.h"
+#include "wait_notice.h"
 
 enum {
     /* After two seconds of killing, a host that has not answered is left to its agent. */
     ROUNDS_FOR_HOSTS = 2000 / KILL_ROUND_MILLISECONDS
 };
 
-/* The library reports a lost peer within a second, and the survivors should get to say so. */
+/* The library reports a lost peer within a second, so by then the failures can be compared. What
+ * the ranks leave running gets as long to end by itself. */
 static const double settling_seconds = 1;
+/* A wait that is longer than this is explained. */
+static const double notice_seconds = 2;
 /* One interrupt can arrive twice, as when timeout(1) signals its child and then its group. */
 static const double duplicate_signal_seconds = 0.1;
 /* An interrupted job's last output may wait this long for a reader. */
@@ -29,7 +34,9 @@ static const double flushing_seconds = 1;
 typedef enum job_phase {
     RUNNING,
     SETTLING, /* A rank or a host has failed, or all have exited. The rest may end by themselves. */
-    STOPPING, /* Everything has been asked to stop. */
+    WAITING,  /* The survivors of a failure have the rest of the grace period, without a signal. */
+    STOPPING, /* The ranks have been asked to stop, and have the grace period for it. */
+    TERMINATING, /* SIGTERM has been sent, and SIGKILL is next. */
     KILLING,
     FLUSHING /* Only output remains. */
 } job_phase;
@@ -39,6 +46,7 @@ typedef struct supervisor {
     const job_spec *spec;
     uv_loop_t *loop;
     uv_timer_t timer;
+    uv_timer_t notice_timer;
     uv_prepare_t flusher;
     console out;
     rank_table ranks;
@@ -52,6 +60,7 @@ typedef struct supervisor {
     int status;
     bool is_status_settled;
     int kill_rounds;
+    double grace_ends_at;  /* 0 until a grace period begins. */
     double interrupted_at; /* 0 until someone asks for the job to end. */
     bool has_lost_output;
 } supervisor;
@@ -67,6 +76,40 @@ static void enter(supervisor *job, job_phase phase, double seconds)
     (void)uv_timer_start(&job->timer, on_timer, (uint64_t)(seconds * 1e3), 0);
 }
 
+static double grace_left(const supervisor *job)
+{
+    return MAX(job->grace_ends_at - clock_now(), 0);
+}
+
+static double termination_seconds(const supervisor *job)
+{
+    return MIN(job->spec->grace, TERMINATION_SECONDS);
+}
+
+static void log_wait(uv_timer_t *timer)
+{
+    supervisor *job = timer->data;
+
+    if (job->phase < KILLING && grace_left(job) > 0)
+        wait_notice_log(&job->context, MAX(grace_left(job), 1),
+                        job->interrupted_at > 0 ? "press Ctrl-C to kill the job now"
+                                                : "press Ctrl-C twice to kill the job now");
+}
+
+static void begin_grace(supervisor *job)
+{
+    job->grace_ends_at = clock_now() + job->spec->grace;
+    uv_update_time(job->loop);
+    (void)uv_timer_start(&job->notice_timer, log_wait, (uint64_t)(notice_seconds * 1e3), 0);
+}
+
+/* The survivors may be saving on the library's error, which any signal could cut short. */
+static void wait_for_survivors(supervisor *job)
+{
+    begin_grace(job);
+    enter(job, SETTLING, MIN(settling_seconds, job->spec->grace));
+}
+
 static void set_status(supervisor *job, int status)
 {
     if (job->status == 0)
@@ -79,28 +122,50 @@ static void ignore_later_failures(supervisor *job)
     rank_table_ignore_failures(&job->ranks);
 }
 
+static int report_failure(supervisor *job)
+{
+    cluster_reap(job->cluster);
+    cluster_each_reader(job->cluster, pipe_reader_drain);
+    return rank_table_report_failure(&job->ranks);
+}
+
 /* Reports the first failure, if any. Whatever fails later does so because it was told to stop. */
 static void settle_status(supervisor *job)
 {
     if (job->is_status_settled)
         return;
-    cluster_reap(job->cluster);
-    cluster_each_reader(job->cluster, pipe_reader_drain);
+    set_status(job, report_failure(job));
     ignore_later_failures(job);
-    set_status(job, rank_table_report_failure(&job->ranks));
+}
+
+static void ask_to_stop(supervisor *job, int number, job_phase phase, double seconds)
+{
+    cluster_disconnect_idle(job->cluster);
+    cluster_ask_to_stop(job->cluster, number);
+    /* A suspended process would not act on it. */
+    cluster_signal_tree(job->cluster, SIGCONT);
+    enter(job, phase, seconds);
+    if (job_is_elastic(job->spec))
+        on_children_changed(job);
 }
 
 static void stop(supervisor *job, int number)
 {
     if (job->phase >= STOPPING)
         return;
-    cluster_disconnect_idle(job->cluster);
-    cluster_signal_tree(job->cluster, number);
-    /* A suspended process would not act on it. */
-    cluster_signal_tree(job->cluster, SIGCONT);
-    enter(job, STOPPING, job->spec->grace);
-    if (job_is_elastic(job->spec))
-        on_children_changed(job);
+    begin_grace(job);
+    ask_to_stop(job, number, STOPPING, job->spec->grace);
+}
+
+/* The library has told the survivors of a rank's failure, so they have had their time. They may not
+ * know of anything else, such as a lost ssh connection, and then SIGTERM is their first notice. */
+static void stop_survivors(supervisor *job)
+{
+    settle_status(job);
+    if (rank_table_has_failure(&job->ranks))
+        ask_to_stop(job, SIGTERM, TERMINATING, MAX(grace_left(job), termination_seconds(job)));
+    else
+        stop(job, SIGTERM);
 }
 
 static void finish(supervisor *job)
@@ -132,6 +197,10 @@ static void kill_round(supervisor *job)
 /* Ends the job for a reason other than its ranks. A failure that came earlier keeps its place. */
 static void interrupt(supervisor *job, int status)
 {
+    /* Ranks that have only just died may have got the same signal as the launcher. */
+    cluster_stop_spawning(job->cluster);
+    if (!rank_table_has_failure(&job->ranks))
+        ignore_later_failures(job);
     settle_status(job);
     set_status(job, status);
     if (job->interrupted_at == 0)
@@ -148,7 +217,7 @@ static void on_stop_signal(supervisor *job, int number)
     interrupt(job, EXIT_SIGNAL_BASE + number);
     if (job->phase < STOPPING)
         console_log(&job->out, "stopping the job on %s", signal_describe(number).string);
-    if (job->phase == STOPPING && is_second_interrupt)
+    if (job->phase < KILLING && is_second_interrupt)
         kill_round(job);
     stop(job, number);
 }
@@ -181,14 +250,18 @@ static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
-    if (job->elastic) {
+    if (job->elastic)
         elastic_driver_note_exit(job->elastic, rank, wait_status);
-        return;
-    }
-    rank_table_note_exit(&job->ranks, rank, wait_status);
-    if (job->phase == RUNNING &&
-        (rank_table_has_failure(&job->ranks) || rank_table_have_all_exited(&job->ranks)))
+    else
+        rank_table_note_exit(&job->ranks, rank, wait_status);
+
+    bool have_all_exited = cluster_running_count(job->cluster) == 0;
+    if (job->phase == RUNNING && rank_table_has_failure(&job->ranks))
+        wait_for_survivors(job);
+    else if (job->phase == RUNNING && have_all_exited && !job->elastic)
         enter(job, SETTLING, settling_seconds);
+    else if (job->phase == WAITING && have_all_exited)
+        enter(job, WAITING, MIN(settling_seconds, grace_left(job)));
 }
 
 static void on_frozen(void *user, int rank)
@@ -208,8 +281,8 @@ static bool is_full(const void *user)
 }
 
 /* Ranks that fail after a host's error do so because of it. Settling lets other hosts report
- * theirs. */
-static void on_host_error(void *user, int status, const char *message)
+ * theirs. A job that could not start has nothing to save. */
+static void on_host_error(void *user, int status, const char *message, bool is_lost)
 {
     supervisor *job = user;
 
@@ -218,7 +291,9 @@ static void on_host_error(void *user, int status, const char *message)
         ignore_later_failures(job);
         set_status(job, status);
     }
-    if (job->phase == RUNNING)
+    if (job->phase == RUNNING && is_lost)
+        wait_for_survivors(job);
+    else if (job->phase == RUNNING)
         enter(job, SETTLING, cluster_has_remotes(job->cluster) ? settling_seconds : 0);
 }
 
@@ -229,7 +304,9 @@ static void on_elastic_end(void *user, int status, const char *message)
     if (message)
         console_log(&job->out, "%s", message);
     set_status(job, status);
-    if (job->phase == RUNNING)
+    if (job->phase == RUNNING && cluster_running_count(job->cluster) > 0)
+        wait_for_survivors(job);
+    else if (job->phase == RUNNING)
         enter(job, SETTLING, message ? 0 : settling_seconds);
 }
 
@@ -253,7 +330,7 @@ static void on_signal(service *service, int number)
         break;
     case SIGUSR1:
     case SIGUSR2:
-        cluster_signal_ranks(job->cluster, number);
+        cluster_notify(job->cluster, number);
         break;
     case SIGTSTP:
         cluster_signal_tree(job->cluster, SIGSTOP);
@@ -273,10 +350,22 @@ static void on_timer(uv_timer_t *timer)
     switch (job->phase) {
     case RUNNING:
     case SETTLING:
-        settle_status(job);
-        stop(job, SIGTERM);
+        if (grace_left(job) > 0 && cluster_running_count(job->cluster) > 0) {
+            enter(job, WAITING, grace_left(job));
+            (void)report_failure(job);
+        } else {
+            stop_survivors(job);
+        }
+        break;
+    case WAITING:
+        stop_survivors(job);
         break;
     case STOPPING:
+        /* This also reaches a trainer whose wrapper has kept the signal to itself. */
+        cluster_signal_tree(job->cluster, SIGTERM);
+        enter(job, TERMINATING, termination_seconds(job));
+        break;
+    case TERMINATING:
         console_log(&job->out, "killing what has not stopped after %g s", job->spec->grace);
         kill_round(job);
         break;
@@ -300,7 +389,8 @@ static void on_output_written(void *user)
 
         if (error == EPIPE && job->interrupted_at == 0) {
             interrupt(job, EXIT_SIGNAL_BASE + SIGPIPE);
-            stop(job, SIGTERM);
+            if (job->grace_ends_at == 0)
+                stop(job, SIGTERM);
         } else if (error != 0 && error != EPIPE && !job->has_lost_output) {
             job->has_lost_output = true;
             console_log(&job->out, "cannot write the job's output: %s", strerror(error));
@@ -349,7 +439,7 @@ static void start(supervisor *job)
     };
     if (start_ranks(job, &fault) != ROUNDEL_OK) {
         cluster_stop_spawning(job->cluster);
-        on_host_error(job, EXIT_FAILURE, fault.message);
+        on_host_error(job, EXIT_FAILURE, fault.message, false);
     }
     /* If nothing was spawned, no SIGCHLD will come to end the job. */
     if (job->phase != RUNNING)
@@ -363,11 +453,12 @@ static int run(service *service, uv_loop_t *loop)
 
     job->loop = loop;
     job->timer.data = job;
+    job->notice_timer.data = job;
     job->flusher.data = job;
     console_init(&job->out, loop, on_output_written, job);
     job->cluster = cluster_create(job->spec, loop, &job->out, callbacks, on_child_exit);
     if (!job->cluster || uv_timer_init(loop, &job->timer) != 0 ||
-        uv_prepare_init(loop, &job->flusher) != 0 ||
+        uv_timer_init(loop, &job->notice_timer) != 0 || uv_prepare_init(loop, &job->flusher) != 0 ||
         uv_prepare_start(&job->flusher, before_waiting) != 0) {
         complain("cannot watch the job");
         return EXIT_FAILURE;

@@ -116,10 +116,21 @@ static void note_started(spawner *self, const worker *started)
     }
 }
 
+/* A signal that came before a joiner was not meant for it. */
+static placement placement_of(const spawner *self, const worker *next)
+{
+    placement place = next->place;
+
+    if (!next->is_joiner)
+        place.early_signals = cluster_notifications(self->job->cluster);
+    return place;
+}
+
 static void on_remote_ready(void *user, remote *from, const host_identity *identity, int port)
 {
     spawner *self = user;
     const worker *next = worker_table_find_remote(self->workers, from);
+    placement place = placement_of(self, next);
     roundel_fault fault;
 
     host_table_set_address(self->hosts, next->host_index, &identity->address);
@@ -130,7 +141,7 @@ static void on_remote_ready(void *user, remote *from, const host_identity *ident
     remote_export(from, "MASTER_ADDR");
     remote_export(from, "MASTER_PORT");
     remote_export(from, "ROUNDEL_JOIN_HOSTS");
-    remote_spawn(from, &next->place);
+    remote_spawn(from, &place);
     note_started(self, next);
 }
 
@@ -162,7 +173,8 @@ static int spawn_local(spawner *self, const worker *next, roundel_fault *fault)
     if (prepare_local(self, next, fault) != ROUNDEL_OK)
         return EXIT_FAILURE;
 
-    int status = cluster_spawn_local(self->job->cluster, &next->place, INPUT_NONE, fault);
+    placement place = placement_of(self, next);
+    int status = cluster_spawn_local(self->job->cluster, &place, INPUT_NONE, fault);
     if (status == 0)
         note_started(self, next);
     return status;

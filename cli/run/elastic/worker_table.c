@@ -121,9 +121,9 @@ void worker_table_ask_to_leave(worker_table *self, const worker *which)
 {
     writable(self, which)->is_leaving = true;
     if (!which->remote) {
-        cluster_signal_local_rank(self->cluster, which->place.rank, SIGTERM, false);
+        cluster_ask_local_rank_to_leave(self->cluster, which->place.rank);
     } else if (which->is_started) {
-        remote_signal_ranks(which->remote, SIGTERM);
+        remote_ask_to_stop(which->remote, SIGTERM);
     } else {
         remote_disconnect(which->remote);
         worker_table_mark_ended(self, which);
@@ -135,7 +135,7 @@ void worker_table_kill(worker_table *self, const worker *which)
     if (which->remote)
         remote_signal_tree(which->remote, SIGKILL);
     else
-        cluster_signal_local_rank(self->cluster, which->place.rank, SIGKILL, true);
+        cluster_kill_local_rank(self->cluster, which->place.rank);
 }
 
 /* A worker stays as long as its remote does, because the remote points to the worker's host. */

@@ -2,20 +2,16 @@
 
 import os
 import resource
-import select
 import signal
 import socket
 import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import pytest
-from harness import ROUNDEL, TIMEOUT, environment, run, succeed
+from harness import ROUNDEL, TIMEOUT, run, succeed
+from launcher import RANKS, is_ready, launcher, python, starting_jobs, tagged
 
 pytestmark = pytest.mark.no_tsan
-
-RANKS = 3
 
 # A rank that has started a child, and a daemon that has left its session and lost its parent.
 FAMILY = """
@@ -25,85 +21,10 @@ FAMILY = """
 """
 
 
-def python(*parts):
-    prelude = (
-        "import os, signal, socket, subprocess, sys\n"
-        "rank = int(os.environ['RANK'])\n"
-        "def wait_for(name): open(name).read()\n"
-        "def release(name): open(name, 'w').close()\n"
-    )
-    return [sys.executable, "-uSc", prelude + "\n".join(map(textwrap.dedent, parts))]
-
-
-def launcher(*command, ranks=RANKS):
-    return [str(word) for word in (ROUNDEL, "run", "-np", ranks, *command)]
-
-
-def tagged(text):
-    return sorted(f"[{rank}] {text.format(rank=rank)}" for rank in range(RANKS))
-
-
-def is_ready(descriptor, timeout=TIMEOUT):
-    return bool(select.select([descriptor], [], [], timeout)[0])
-
-
-class Job:
-    """A launcher that is still running, and the processes that its ranks have announced."""
-
-    def __init__(self, command, **keywords):
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.process = subprocess.Popen(
-            command, env=environment(), bufsize=0, start_new_session=True, **streams | keywords
-        )
-        self.watched = {}
-
-    def read_until(self, ending=b"\n", stream=None):
-        stream = stream or self.process.stdout
-        data = b""
-        while not data.endswith(ending):
-            assert is_ready(stream), data
-            byte = stream.read(1)
-            assert byte, data
-            data += byte
-        return data.decode()
-
-    def read_lines(self):
-        return sorted(self.read_until().rstrip("\n") for _ in range(RANKS))
-
-    def watch_announced_processes(self):
-        for line in self.read_lines():
-            self.watched |= {int(word): os.pidfd_open(int(word)) for word in line.split()[1:]}
-
-    def survivors(self, timeout=0):
-        return [pid for pid, handle in self.watched.items() if not is_ready(handle, timeout)]
-
-    def finish(self):
-        output, errors = self.process.communicate(timeout=TIMEOUT)
-        return self.process.returncode, (output or b"").decode(), (errors or b"").decode()
-
-    def close(self):
-        with self.process:
-            self.process.kill()
-        for pid in self.survivors():
-            signal.pidfd_send_signal(self.watched[pid], signal.SIGKILL)
-        for handle in self.watched.values():
-            os.close(handle)
-
-
 @pytest.fixture
 def start(tmp_path):
-    """Starts jobs in a folder with two FIFOs, through which ranks can wait for each other."""
-    jobs = []
-    for name in ("first", "second"):
-        os.mkfifo(tmp_path / name)
-
-    def start_job(command, **keywords):
-        jobs.append(Job(command, cwd=tmp_path, **keywords))
-        return jobs[-1]
-
-    yield start_job
-    for job in jobs:
-        job.close()
+    with starting_jobs(tmp_path) as start_job:
+        yield start_job
 
 
 def status_field(pid, name):
@@ -338,7 +259,7 @@ def test_a_flood_of_output_takes_bounded_memory(start):
 )
 def test_a_failure_stops_the_others_and_gives_the_exit_status(action, status, report):
     script = f"if [ $RANK = 1 ]; then printf why >&2; {action}; fi; exec sleep 600"
-    result = run(*launcher("sh", "-c", script))
+    result = run(*launcher("--grace", 0.2, "sh", "-c", script))
     assert result.returncode == status
     assert result.stderr == f"[1] why\nroundel: {report}\n"
 
@@ -419,13 +340,13 @@ def test_a_rank_that_ignores_sigterm_is_killed_after_the_grace_period(start):
         while True:
             signal.pause()
     """
-    job = start(launcher("--grace", "1s", *python(program)))
+    job = start(launcher("--grace", "0.5s", *python(program)))
     job.watch_announced_processes()
     status, output, errors = job.finish()
     assert (status, sorted(output.splitlines())) == (5, ["[1] ignored", "[2] ignored"])
     assert errors.splitlines() == [
         "roundel: rank 0 exited with status 5",
-        "roundel: killing what has not stopped after 1 s",
+        "roundel: killing what has not stopped after 0.5 s",
     ]
     assert job.survivors() == []
 

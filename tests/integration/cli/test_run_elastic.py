@@ -95,7 +95,7 @@ def test_it_backs_off_from_a_host_that_keeps_failing(tmp_path):
 
 
 def test_it_gives_up_after_the_reset_limit():
-    with launched("-np", 3, "--min-np", 1, "--reset-limit", 1, *NO_REST) as watch:
+    with launched("-np", 3, "--min-np", 1, "--reset-limit", 1, "--grace", 0.2, *NO_REST) as watch:
         second = watch.group(3, without=kill(watch.group(3).processes[1]))
         kill(second.processes[1])
         assert status_of(watch) == 128 + signal.SIGKILL

@@ -344,11 +344,41 @@ def test_signals_for_the_ranks_reach_all_hosts(cluster):
 
 
 def test_a_killed_agent_takes_its_ranks_along_and_its_host_is_named(cluster):
-    with Running(cluster, FAMILY) as job:
+    with Running(cluster, FAMILY, "--grace", 0.2) as job:
         os.kill(job.parent_of_rank(3), signal.SIGKILL)
         status, errors = job.finish()
         assert status == 1 and errors.startswith("roundel: lost node2 (ssh exited with status 137)")
         job.wait_until_gone()
+
+
+def ssh_to(job, host):
+    lines = dict(read_each_process("cmdline"))
+    [ssh] = (pid for pid in job.processes() if re.match(f"ssh\0.*\0{host}\0".encode(), lines[pid]))
+    return ssh
+
+
+def test_output_goes_on_when_a_scheduler_signals_every_process(cluster):
+    save = "trap '' TERM; sleep 0.3; echo saved; exit"
+    script = f'trap "{save}" TERM; sleep 600 & echo up; wait; sleep 600 & wait'
+    with Running(cluster, script) as job:
+        agents = [job.parent_of_rank(rank) for rank in (1, 3)]
+        for pid in {job.process.pid, ssh_to(job, "node1"), *agents, *job.processes()}:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        job.expect("saved")
+        status, errors = job.finish()
+        assert status == 128 + signal.SIGTERM and "lost" not in errors
+
+
+def test_ranks_get_time_to_save_when_their_ssh_is_cut(cluster, tmp_path):
+    save = f"sleep 0.2; echo more than anyone reads; touch {tmp_path}/$RANK; exit"
+    script = f"trap '{save}' TERM; sleep 600 & echo up; wait"
+    with Running(cluster, script, "--grace", 1) as job:
+        os.kill(ssh_to(job, "node1"), signal.SIGKILL)
+        status, errors = job.finish()
+        assert status == 1 and errors.startswith("roundel: lost node1")
+        job.wait_until_gone()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "2", "3"]
 
 
 def test_a_reader_that_has_stalled_does_not_keep_the_job_alive(cluster):
@@ -370,7 +400,10 @@ def test_what_a_rank_leaves_running_waits_for_a_stalled_reader_too(cluster, tmp_
 
 
 def test_a_host_that_is_cut_off_is_named_and_ends_its_own_ranks(tmp_path):
-    with make_cluster(tmp_path) as cluster, Running(cluster, FAMILY, ROUNDEL_TIMEOUT=1) as job:
+    with (
+        make_cluster(tmp_path) as cluster,
+        Running(cluster, FAMILY, "--grace", 0.2, ROUNDEL_TIMEOUT=1) as job,
+    ):
         cluster.hosts[1].cut_off()
         status, errors = job.finish()
         assert status == 1 and errors.startswith("roundel: lost node1 (silent for 2 s")
