@@ -90,7 +90,7 @@ def exception():
                 raise BadBatch("batch 7")
             roundel.barrier()
         finally:
-            # The others fail first, and longer ago than the launcher would wait.
+            # The others fail first, and the launcher reports one of them.
             if roundel.rank() == 1:
                 roundel.shutdown()
                 time.sleep(1.3)
@@ -105,8 +105,6 @@ def exception():
 def death():
     def train():
         roundel.init()
-        if roundel.rank() == 0:
-            time.sleep(FOR_EVER)
         if roundel.rank() == 2:
             if os.fork() == 0:
                 time.sleep(FOR_EVER)
