@@ -80,6 +80,17 @@ bool acceptor_listen(acceptor *self, int listener)
     return false;
 }
 
+void acceptor_stop_listening(acceptor *self, int listener)
+{
+    for (size_t i = 0; i < self->listeners.count; i++) {
+        if (self->listeners.items[i] == listener) {
+            (void)epoll_ctl(self->epoll, EPOLL_CTL_DEL, listener, NULL);
+            descriptor_close(&listener);
+            self->listeners.items[i] = self->listeners.items[--self->listeners.count];
+        }
+    }
+}
+
 void acceptor_set_expected(acceptor *self, int expected)
 {
     self->config.expected = expected;

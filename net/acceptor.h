@@ -41,6 +41,8 @@ void acceptor_free(acceptor *self);
 
 /* Takes over a listening socket, also if it fails. -1 just fails, and keeps errno. */
 bool acceptor_listen(acceptor *self, int listener);
+/* Closes one of those. */
+void acceptor_stop_listening(acceptor *self, int listener);
 
 void acceptor_set_expected(acceptor *self, int expected);
 

@@ -24,7 +24,7 @@ static bool is_loss(roundel_status status)
 
 static roundel_status poll_for_change(roundel_group *group)
 {
-    uint8_t is_changing = group->agent != NULL && agent_wants_change(group->agent, group->rank);
+    uint8_t is_changing = group->agent != NULL && agent_wants_change(group->agent);
     roundel_status status = roundel_allreduce(group, "roundel_commit", &is_changing, &is_changing,
                                               1, ROUNDEL_UINT8, ROUNDEL_MAX);
     if (status != ROUNDEL_OK || !is_changing)

@@ -4,16 +4,16 @@
 #include <sys/eventfd.h>
 
 #include "clock.h"
+#include "creation.h"
 #include "descriptor.h"
 #include "diagnosis.h"
 #include "dialer.h"
 #include "hash.h"
 #include "messenger.h"
+#include "shared_port.h"
+#include "slots.h"
 #include "thread.h"
 
-/* First ranks that come later than this after the one before are admitted like any newcomer. */
-static const double straggler_seconds = 5;
-static const double first_warning_seconds = 10;
 /* All were ready when the epoch was chosen, so whoever takes longer is in trouble. */
 static const double star_seconds = 3;
 static const double redial_seconds = 0.005;
@@ -38,7 +38,10 @@ struct agent {
     bool is_stopping;
     consensus consensus;
     messenger *messenger;
-    bool has_tried_shared_address;
+    contacts contacts;
+    shared_port shared_port;
+    /* The id of the job that it may create. */
+    uint64_t job;
     int local_rank;
     /* The present group sets it when it ends. NULL between groups. */
     const atomic_bool *group_has_ended;
@@ -117,10 +120,22 @@ static void send_message(void *user, const endpoint *to, const membership_messag
     messenger_send(((agent *)user)->messenger, to, message);
 }
 
-static bool listen_on_shared_address(agent *self)
+static creation_rules rules_of(const agent *self)
 {
-    self->has_tried_shared_address = true;
-    return messenger_listen(self->messenger, endpoint_listen_shared(&self->config.shared_address));
+    return (creation_rules){.size = self->config.first_size,
+                            .min_ranks = self->options.min_ranks,
+                            .listening_since = self->shared_port.listening_since,
+                            .is_first_start = !node_has_slot(&self->config.own) ||
+                                              self->shared_port.rules_out_job};
+}
+
+static void create_job_if_due(agent *self)
+{
+    consensus *state = &self->consensus;
+    creation_rules rules = rules_of(self);
+
+    if (state->is_creator && state->state == CONSENSUS_JOINING && creation_is_due(state, &rules))
+        consensus_create_job(state, self->job);
 }
 
 /* Returns how long it may sleep. A refusal that the tick meets is heard in the same round. */
@@ -129,16 +144,17 @@ static double do_round(agent *self)
     consensus *state = &self->consensus;
 
     state->now = lease_clock();
+    if (consensus_uses_contacts(state))
+        contacts_refresh(&self->contacts);
     messenger_serve(self->messenger);
+    create_job_if_due(self);
 
     double seconds =
         consensus_tick(state, self->group_has_ended != NULL && !*self->group_has_ended);
     messenger_serve(self->messenger);
     if (state->state != CONSENSUS_FORMING)
         drop_star(self);
-    /* Another program may have the port on this host. Newcomers then come in by way of another. */
-    if (state->rank >= 0 && !self->has_tried_shared_address)
-        (void)listen_on_shared_address(self);
+    shared_port_update(&self->shared_port, state, self->messenger);
     pthread_cond_broadcast(&self->changed);
     return state->state == CONSENSUS_RECOVERING ? MIN(seconds, state->next_round - state->now)
                                                 : seconds;
@@ -200,7 +216,7 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
 {
     const agent_config *config = &self->config;
     consensus *state = &self->consensus;
-    endpoint address = config->own_address;
+    endpoint address = config->own.address;
     uint64_t ids[2];
 
     self->messenger = messenger_new(
@@ -211,45 +227,19 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
     if (!fill_randomly(ids, sizeof ids))
         return fail_errno(fault, "cannot get random bytes");
 
-    state->own = (node){ids[0] | 1, address, config->launch_rank};
+    self->job = (uint64_t)time(NULL) << 30 | ids[1] >> 34;
+    state->own = config->own;
+    state->own.id = ids[0] | 1;
+    state->own.address = address;
+    state->is_creator = config->first_size > 0;
     state->timeout = self->options.timeout;
     state->ready_timeout = self->options.start_timeout;
-    state->contacts = config->contacts.items;
-    state->contact_count = config->contacts.count;
+    state->contacts = &self->contacts.found;
     state->send = send_message;
     state->user = self;
     state->now = lease_clock();
-    if (config->first_size == 0) {
-        consensus_join(state);
-        return ROUNDEL_OK;
-    }
-    consensus_create_job(state, ids[1] | 1);
-    if (!listen_on_shared_address(self))
-        return fail_errno(fault, "rank 0 cannot listen on port %d (MASTER_PORT)",
-                          endpoint_port(&config->shared_address));
-    return ROUNDEL_OK;
-}
-
-static roundel_status await_first_ranks(agent *self, roundel_fault *fault)
-{
-    const options *options = &self->options;
-    int expected = self->config.first_size;
-    consensus *state = lock(self);
-    double deadline = state->now + options->start_timeout;
-    int present;
-
-    while ((present = 1 + consensus_count_joiners(state)) < expected && state->now < deadline &&
-           (present < options->min_ranks ||
-            state->now < state->joiners.last_arrival + straggler_seconds))
-        await_round(self);
-    consensus_recover(state, false);
-    unlock(self);
-
-    if (present < MIN(expected, options->min_ranks))
-        return fail(fault, ROUNDEL_ERROR_TIMEOUT,
-                    "only %d of %d ranks joined within %g s (ROUNDEL_START_TIMEOUT), and the job "
-                    "needs %d (ROUNDEL_MIN_RANKS)",
-                    present, expected, options->start_timeout, options->min_ranks);
+    consensus_join(state);
+    self->shared_port = shared_port_at(&config->shared_address, state->now);
     return ROUNDEL_OK;
 }
 
@@ -260,7 +250,8 @@ static roundel_status start(agent *self, const roundel_config *config, roundel_f
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "this process is in the elastic job already; give a further group a rank and a "
                     "size of its own");
-    if (agent_config_read(&self->config, config, &self->options, fault) != ROUNDEL_OK ||
+    if (agent_config_read(&self->config, &self->contacts, config, &self->options, fault) !=
+            ROUNDEL_OK ||
         start_consensus(self, fault) != ROUNDEL_OK)
         return fault->status;
 
@@ -269,10 +260,9 @@ static roundel_status start(agent *self, const roundel_config *config, roundel_f
     self->has_thread = self->wake_fd >= 0 && thread_start(&self->thread, run_thread, self);
     if (!self->has_thread)
         return fail_errno(fault, "cannot start a thread");
-    if (self->config.first_size == 0)
-        return ROUNDEL_OK;
-    options_warn_of_typos(&self->options);
-    return await_first_ranks(self, fault);
+    if (self->config.first_size > 0)
+        options_warn_of_typos(&self->options);
+    return ROUNDEL_OK;
 }
 
 roundel_status agent_start(const roundel_config *config, const options *options, agent **out,
@@ -307,6 +297,7 @@ void agent_stop(agent *self)
     }
     drop_star(self);
     messenger_free(self->messenger);
+    contacts_close(&self->contacts);
     descriptor_close(&self->wake_fd);
     pthread_cond_destroy(&self->changed);
     if (self->holds_launch)
@@ -321,20 +312,28 @@ const options *agent_options(const agent *self)
 
 /* Forming a group */
 
+static roundel_status check_joining(const agent *self, diagnosis *wait, roundel_fault *fault)
+{
+    errno = self->shared_port.error;
+    if (self->consensus.is_creator && errno != 0 && !creation_knows_of_job(&self->consensus))
+        return fail_errno(fault, "rank 0 cannot listen on port %d (MASTER_PORT)",
+                          endpoint_port(&self->config.shared_address));
+    return diagnose_joining(wait, messenger_has_met_other_key(self->messenger), fault);
+}
+
 roundel_status agent_await_epoch(agent *self, uint64_t *epoch, roundel_fault *fault)
 {
     const consensus *state = lock(self);
     roundel_status status = ROUNDEL_OK;
-    double warn_after = first_warning_seconds;
+    diagnosis wait = diagnosis_begin(state, &self->config, &self->options);
 
     while (status == ROUNDEL_OK && state->state != CONSENSUS_FORMING) {
         if (state->state == CONSENSUS_REMOVED)
             status = diagnose_removal(state, fault);
         else if (state->state == CONSENSUS_JOINING)
-            status = diagnose_joining(state, &self->config, &self->options,
-                                      messenger_has_met_other_key(self->messenger), fault);
+            status = check_joining(self, &wait, fault);
         else
-            status = diagnose_recovery(state, &self->options, &warn_after, fault);
+            status = diagnose_recovery(&wait, fault);
         if (status == ROUNDEL_OK)
             await_round(self);
     }
@@ -472,10 +471,9 @@ void agent_note_commit(agent *self, uint64_t epoch, bool is_leaving)
     unlock(self);
 }
 
-bool agent_wants_change(agent *self, int rank)
+bool agent_wants_change(agent *self)
 {
-    const consensus *state = lock(self);
-    bool wants = state->status.is_leaving || (rank == 0 && consensus_count_joiners(state) > 0);
+    bool wants = consensus_wants_change(lock(self));
 
     unlock(self);
     return wants;

@@ -11,8 +11,7 @@
 
 typedef struct agent agent;
 
-/* Creates the job or starts to join it. A creator returns once the first ranks are there, or enough
- * of them and no more are coming. A failure leaves nothing to stop. */
+/* Starts to join the job or, failing that, to create it. A failure leaves nothing to stop. */
 roundel_status agent_start(const roundel_config *config, const options *options, agent **out,
                            roundel_fault *fault);
 /* It frees the agent too. NULL is ignored. */
@@ -39,7 +38,7 @@ double agent_admits_in(agent *self);
 
 void agent_note_commit(agent *self, uint64_t epoch, bool is_leaving);
 
-/* Whether this process is leaving or, as rank 0, knows of newcomers. */
-bool agent_wants_change(agent *self, int rank);
+/* As consensus_wants_change(). */
+bool agent_wants_change(agent *self);
 
 #endif

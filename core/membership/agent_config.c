@@ -1,41 +1,46 @@
 #include "agent_config.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+#include "clock.h"
+#include "file.h"
+#include "hash.h"
 #include "interfaces.h"
-#include "message.h"
 
-static roundel_status add_contact(endpoint_list *contacts, const char *source, const char *typed,
-                                  size_t length, int port, roundel_fault *fault)
+enum {
+    LONGEST_COMMAND = 16 << 20
+};
+
+static const double lookup_pause_seconds = 0.25;
+static const double reminder_seconds = 10;
+
+static roundel_status await_master_addr(contacts *out, const char *hosts, int port,
+                                        const options *options, roundel_fault *fault)
 {
-    char host[ADDRESS_BYTES];
-    endpoint_list found = {0};
-    const char *trouble = launch_read_address(host, typed, length) ? NULL : "it is too long";
+    double deadline = clock_now() + options->start_timeout;
+    double reminder = clock_now() + reminder_seconds;
 
-    if (trouble == NULL && host[0] != '\0')
-        trouble = endpoint_resolve(&found, host, port);
-    if (trouble != NULL)
-        return fail(fault, ROUNDEL_ERROR_INVALID, "%s gives %s: %s", source, quote(typed).string,
-                    trouble);
-    for (int i = 0; i < found.count; i++)
-        endpoint_list_add(contacts, &found.items[i]);
+    while (contacts_find(out, "MASTER_ADDR", hosts, port, fault) != ROUNDEL_OK) {
+        if (!out->has_names || clock_now() >= deadline)
+            return fault->status;
+        if (clock_now() >= reminder) {
+            log_line(options, LOG_WARNING, "still waiting for a name: %s", fault->message);
+            reminder = INFINITY;
+        }
+        clock_sleep(lookup_pause_seconds);
+    }
     return ROUNDEL_OK;
 }
 
-/* One name that resolves is enough, since a host that is lost may take its name along. */
-static roundel_status find_contacts(agent_config *self, const char *hosts, int port,
-                                    roundel_fault *fault)
+static uint32_t hash_command_line(void)
 {
-    const char *source = self->is_late ? "ROUNDEL_JOIN_HOSTS" : "MASTER_ADDR";
+    file_content words = {0};
+    bool is_read = file_load("/proc/self/cmdline", LONGEST_COMMAND, &words);
+    uint64_t hash = is_read ? hash_bytes(0, words.items, words.count) : 0;
 
-    fault_set(fault, ROUNDEL_ERROR_INVALID, "%s names no host", source);
-    for (const char *at = hosts; *at != '\0'; at += *at == ',') {
-        size_t length = strcspn(at, ",");
-
-        (void)add_contact(&self->contacts, source, at, length, port, fault);
-        at += length;
-    }
-    return self->contacts.count > 0 ? ROUNDEL_OK : fault->status;
+    free(words.items);
+    return (uint32_t)hash;
 }
 
 static bool means_loopback(const char *address)
@@ -107,8 +112,9 @@ static int read_local_rank(void)
     return given != NULL && parse_integer(given, 0, MAX_MEMBERS, &number) ? (int)number : -1;
 }
 
-roundel_status agent_config_read(agent_config *out, const roundel_config *config,
-                                 const options *options, roundel_fault *fault)
+roundel_status agent_config_read(agent_config *out, contacts *contacts,
+                                 const roundel_config *config, const options *options,
+                                 roundel_fault *fault)
 {
     launch launch;
 
@@ -116,19 +122,27 @@ roundel_status agent_config_read(agent_config *out, const roundel_config *config
         (agent_config){.is_late = options->join_hosts[0] != '\0', .local_rank = read_local_rank()};
     if (read_launch(&launch, config, options, fault) != ROUNDEL_OK)
         return fault->status;
-    out->launch_rank = launch.rank;
+    out->own.launch_rank = launch.rank;
+    if (!out->is_late) {
+        out->own.launch_size = launch.size;
+        out->own.command = hash_command_line();
+    }
     out->first_size = launch.rank == 0 && !out->is_late ? launch.size : 0;
 
     const char *hosts = out->is_late ? options->join_hosts : launch.address;
-    if (find_contacts(out, hosts, launch.ports.first, fault) != ROUNDEL_OK ||
-        secret_find(&out->secret, &launch, options, fault) != ROUNDEL_OK)
+    int port = launch.ports.first;
+    roundel_status status = out->is_late
+                                ? contacts_find(contacts, "ROUNDEL_JOIN_HOSTS", hosts, port, fault)
+                                : await_master_addr(contacts, hosts, port, options, fault);
+    if (status != ROUNDEL_OK || secret_find(&out->secret, &launch, options, fault) != ROUNDEL_OK)
         return fault->status;
     if (!means_loopback(hosts)) {
-        out->shared_address = endpoint_at_port(endpoint_anywhere(), launch.ports.first);
-        return choose_address(&out->contacts, options, &out->own_address, fault);
+        out->shared_address = endpoint_at_port(endpoint_anywhere(), port);
+        return choose_address(&contacts->found, options, &out->own.address, fault);
     }
-    out->own_address = endpoint_loopback();
-    out->shared_address = endpoint_at_port(out->own_address, launch.ports.first);
-    out->contacts = (endpoint_list){{out->shared_address}, 1};
+    out->own.address = endpoint_loopback();
+    out->shared_address = endpoint_at_port(out->own.address, port);
+    contacts->found = (endpoint_list){{out->shared_address}, 1};
+    contacts->has_names = false;
     return ROUNDEL_OK;
 }

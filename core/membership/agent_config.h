@@ -6,24 +6,25 @@
 #define MEMBERSHIP_AGENT_CONFIG_H
 
 #include "bootstrap/secret.h"
-#include "endpoint.h"
+#include "contacts.h"
+#include "message.h"
 
 typedef struct agent_config {
     secret secret;
-    endpoint_list contacts;
-    /* It has no port yet. */
-    endpoint own_address;
+    /* It has neither an id nor a port yet. */
+    node own;
     endpoint shared_address;
     /* It was told that the job is running already. */
     bool is_late;
-    int launch_rank;
-    /* For the process that creates the job, how many start it, itself included. Otherwise 0. */
+    /* For the process that may create the job, how many start it, itself included. Otherwise 0. */
     int first_size;
     /* LOCAL_RANK, or -1. */
     int local_rank;
 } agent_config;
 
-roundel_status agent_config_read(agent_config *out, const roundel_config *config,
-                                 const options *options, roundel_fault *fault);
+/* It waits for MASTER_ADDR to resolve, as it may only once rank 0's container has started. */
+roundel_status agent_config_read(agent_config *out, contacts *contacts,
+                                 const roundel_config *config, const options *options,
+                                 roundel_fault *fault);
 
 #endif

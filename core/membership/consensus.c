@@ -4,6 +4,7 @@
 
 #include "macros.h"
 #include "next_epoch.h"
+#include "slots.h"
 
 static const double round_seconds = 0.05;
 static const double join_seconds = 0.1;
@@ -65,11 +66,12 @@ static void adopt(consensus *self, const membership *decided, uint64_t ballot)
     for (int rank = 0; rank < self->members.count; rank++)
         self->peers[rank] = (peer){.silent_since = INFINITY};
     joiners_remove_members(&self->joiners, &self->members);
+    self->status.has_been_member |= self->rank >= 0;
+    self->status.is_healthy = false;
     self->status.is_ready = self->is_epoch_over = false;
     self->status.promised = self->status.accepted = self->highest_ballot = self->ballot = 0;
     self->accepted.count = 0;
     self->phase = PHASE_NONE;
-    self->last_answer = self->now;
     if (self->members.has_evicted)
         self->admits_from = self->now + lease_longest_seconds(self->timeout);
 }
@@ -80,17 +82,20 @@ void consensus_join(consensus *self)
     self->rank = -1;
     self->lease = lease_none(self->now);
     self->last_answer = self->joiners.last_arrival = self->now;
-    self->last_refusal = self->admits_from = -INFINITY;
+    self->has_been_answered = false;
+    self->last_refusal = self->job_heard_at = self->admits_from = -INFINITY;
 }
 
 void consensus_create_job(consensus *self, uint64_t job)
 {
-    consensus_join(self);
+    memset(&self->members, 0, offsetof(membership, nodes));
     self->members.job = job;
     self->members.count = 1;
     self->members.nodes[0] = self->own;
+    self->admits_from = -INFINITY;
     adopt(self, &self->members, 0);
     consensus_run(self);
+    consensus_recover(self, false);
 }
 
 void consensus_run(consensus *self)
@@ -115,12 +120,13 @@ void consensus_recover(consensus *self, bool after_timeout)
         self->peers[rank].silent_since = INFINITY;
 }
 
-int consensus_count_joiners(const consensus *self)
+bool consensus_wants_change(const consensus *self)
 {
-    if (self->now < self->admits_from)
-        return 0;
-    return joiners_list(&self->joiners, &self->members, self->now, NULL,
-                        MAX_MEMBERS - self->members.count);
+    bool admits =
+        self->rank == 0 && self->now >= self->admits_from && self->members.count < MAX_MEMBERS;
+
+    return self->status.is_leaving || self->status.is_superseded ||
+           (admits && joiners_list(&self->joiners, &self->members, self->now, NULL, 1) > 0);
 }
 
 /* The election of the next epoch: a member waits for a lower one, or else leads. */
@@ -307,18 +313,62 @@ void consensus_note_refusal(consensus *self, const endpoint *address)
     advance_election(self, false);
 }
 
+static void note_answer(consensus *self)
+{
+    self->last_answer = self->now;
+    self->has_been_answered = true;
+}
+
 /* A small quorum knows nothing of what only the dead had accepted, and may have chosen otherwise.
  * A decision of theirs that comes late must not undo that. */
 static void on_decided(consensus *self, const membership_message *message)
 {
     const membership *decided = &message->members;
-    bool is_superseded =
+    bool is_outvoted =
         decided->epoch == self->members.epoch + 1 && message->ballot < self->status.accepted;
 
-    if (self->members.job == 0 || (decided->epoch > self->members.epoch && !is_superseded))
+    if (decided->job != self->members.job || (decided->epoch > self->members.epoch && !is_outvoted))
         adopt(self, decided, message->ballot);
-    else if (decided->epoch == self->members.epoch)
-        self->last_answer = self->now;
+    if (decided->epoch != self->members.epoch)
+        return;
+    note_answer(self);
+    if (membership_find(decided, message->from.id) >= 0)
+        self->job_heard_at = self->now;
+}
+
+/* A creator collects those who could be in its job. Any joiner passes on what it knows better. */
+static void on_join_while_joining(consensus *self, const membership_message *message)
+{
+    const node *from = &message->from;
+    bool is_of_other_job = node_shares_slot(from, &self->own) || message->status.has_been_member ||
+                           (node_has_slot(from) && from->launch_size != self->own.launch_size);
+
+    if (self->is_creator && !self->status.has_been_member && !is_of_other_job) {
+        joiners_add(&self->joiners, from, self->now);
+        send_message(self, MEMBERSHIP_PENDING, from, 0, NULL);
+    }
+    if (message->job != 0 && message->job != self->members.job && self->members.job != 0)
+        return;
+    if (message->epoch < self->members.epoch)
+        send_decision(self, from);
+    else if (message->epoch > self->members.epoch)
+        send_message(self, MEMBERSHIP_JOIN, from, 0, NULL);
+}
+
+/* Two jobs share a key and a port, as an earlier one's last rank and a new one may. */
+static void on_message_of_other_job(consensus *self, const membership_message *message)
+{
+    if (message->to != 0)
+        send_message(self, MEMBERSHIP_GONE, &message->from, message->to, NULL);
+    else if (message->kind == MEMBERSHIP_DECIDED && message->status.is_healthy)
+        self->status.is_superseded |= slots_show_split(&message->members, &self->members);
+}
+
+/* A process that has never been a member may still go to any job. */
+static bool is_of_other_job(const consensus *self, const membership_message *message)
+{
+    return message->job != self->members.job && self->status.has_been_member &&
+           (message->kind != MEMBERSHIP_JOIN || message->status.has_been_member);
 }
 
 static void vote(consensus *self, const membership_message *message)
@@ -378,12 +428,18 @@ void consensus_receive(consensus *self, const membership_message *message)
             send_message(self, MEMBERSHIP_GONE, &message->from, message->to, NULL);
         return;
     }
+    if (message->from.id == self->own.id)
+        return;
     if (message->kind == MEMBERSHIP_GONE)
         note_death(self, membership_find(&self->members, message->ballot));
-    else if (message->job != self->members.job && message->job != 0 && self->members.job != 0)
-        return;
+    else if (message->kind == MEMBERSHIP_PENDING)
+        note_answer(self);
+    else if (is_of_other_job(self, message))
+        on_message_of_other_job(self, message);
     else if (message->kind == MEMBERSHIP_DECIDED && self->state != CONSENSUS_REMOVED)
         on_decided(self, message);
+    else if (message->kind == MEMBERSHIP_JOIN && self->state == CONSENSUS_JOINING)
+        on_join_while_joining(self, message);
     else if (self->state == CONSENSUS_JOINING && message->epoch > self->members.epoch)
         send_message(self, MEMBERSHIP_JOIN, &message->from, 0, NULL);
     else if (message->kind != MEMBERSHIP_DECIDED &&
@@ -394,20 +450,51 @@ void consensus_receive(consensus *self, const membership_message *message)
 
 /* Time */
 
-/* Rank 0 gets every JOIN. While it does not answer, the others can tell what has become of it. */
+/* Rank 0 gets every JOIN. While it does not answer, the others can tell what has become of it. One
+ * with a slot may have heard of an earlier job, so it never stops asking its contacts. */
 static void ask_to_join(consensus *self)
 {
     const membership *known = &self->members;
+    bool is_answered = known->count > 0 && self->now - self->job_heard_at < 2 * join_seconds;
 
     if (known->count > 0)
         send_message(self, MEMBERSHIP_JOIN, &known->nodes[0], 0, NULL);
-    if (known->count > 0 && self->now - self->last_answer < 2 * join_seconds)
+    if (is_answered && !node_has_slot(&self->own))
         return;
-    if (known->count > 1)
+    if (!is_answered && known->count > 1)
         send_message(self, MEMBERSHIP_JOIN, &known->nodes[1 + self->rounds++ % (known->count - 1)],
                      0, NULL);
-    for (int i = 0; i < self->contact_count; i++)
-        send_message(self, MEMBERSHIP_JOIN, &(node){.address = self->contacts[i]}, 0, NULL);
+    for (int i = 0; i < self->contacts->count; i++)
+        send_message(self, MEMBERSHIP_JOIN, &(node){.address = self->contacts->items[i]}, 0, NULL);
+}
+
+static bool expects_restarts(const consensus *self)
+{
+    return self->rank >= 0 && (self->members.vacancy_count > 0 || !self->status.is_healthy) &&
+           slots_are_used(&self->members);
+}
+
+/* A restarted rank 0 listens at the contacts, and any other on the host where it ran before. */
+static void announce(consensus *self)
+{
+    const membership *own = &self->members;
+
+    self->next_announcement =
+        self->now + MIN(ANNOUNCEMENT_SECONDS * (1 + self->rank), SLOWEST_ANNOUNCEMENT_SECONDS);
+    for (int i = 0; i < self->contacts->count; i++)
+        send_decision(self, &(node){.address = self->contacts->items[i]});
+    if (own->vacancy_count == 0)
+        return;
+
+    unsigned turn = (unsigned)self->rank + self->announcements++;
+    endpoint host = own->nodes[own->count + (int)(turn % (unsigned)own->vacancy_count)].address;
+    send_decision(
+        self, &(node){.address = endpoint_at_port(host, endpoint_port(&self->contacts->items[0]))});
+}
+
+bool consensus_uses_contacts(const consensus *self)
+{
+    return self->state == CONSENSUS_JOINING || expects_restarts(self);
 }
 
 double consensus_tick(consensus *self, bool group_is_alive)
@@ -417,6 +504,10 @@ double consensus_tick(consensus *self, bool group_is_alive)
 
     lease_tick(&self->lease, self->now, self->timeout,
                self->state == CONSENSUS_RUNNING && group_is_alive);
+    self->status.is_healthy = self->state == CONSENSUS_RUNNING && group_is_alive &&
+                              lease_is_held(&self->lease, self->now);
+    if (self->now >= self->next_announcement && expects_restarts(self))
+        announce(self);
     if (self->state == CONSENSUS_RUNNING || self->state == CONSENSUS_REMOVED)
         return period;
 

@@ -3,13 +3,19 @@
  *
  * The members of an epoch choose the next by Paxos, which the lowest of them that answers leads. A
  * quorum is more than half of them, or exactly half with rank 0. Fewer will do if all the others
- * are known to have exited, and the leader holds its lease. */
+ * are known to have exited, and the leader holds its lease.
+ *
+ * A job that may have lost the member of a slot announces itself where a restart would look. */
 #ifndef MEMBERSHIP_CONSENSUS_H
 #define MEMBERSHIP_CONSENSUS_H
 
 #include "joiners.h"
 #include "lease.h"
 #include "message.h"
+
+/* Rank 0 announces its job this often, and later ranks ever less, in case it is the one lost. */
+#define ANNOUNCEMENT_SECONDS 0.5
+#define SLOWEST_ANNOUNCEMENT_SECONDS 2.0
 
 typedef enum consensus_state {
     CONSENSUS_JOINING,
@@ -41,9 +47,10 @@ typedef struct consensus {
     /* ROUNDEL_TIMEOUT, and how long a member that answers may take to be ready. */
     double timeout;
     double ready_timeout;
-    /* Where to ask to join. */
-    const endpoint *contacts;
-    int contact_count;
+    /* Where to ask to join. It may change. All have one port, which members share on every host. */
+    const endpoint_list *contacts;
+    /* It has RANK 0, and so creates the job if there is none. */
+    bool is_creator;
     void (*send)(void *user, const endpoint *to, const membership_message *message);
     void *user;
 
@@ -77,17 +84,25 @@ typedef struct consensus {
     /* After an eviction, nobody is admitted until the evicted one's lease must have run out. */
     double admits_from;
 
-    /* While it is joining: when the job last answered, and when a connection was last refused. */
+    /* While it is joining: when anyone last answered, when that was a member of a job, and when a
+     * connection was last refused. */
     double last_answer;
+    double job_heard_at;
     double last_refusal;
+    bool has_been_answered;
+
+    double next_announcement;
+    unsigned announcements;
 
     membership_message draft;
 } consensus;
 
-/* Each starts one that is otherwise zeros. A job's creator is the one member of epoch 0, and is
- * running. */
-void consensus_create_job(consensus *self, uint64_t job);
+/* Starts one that is otherwise zeros. */
 void consensus_join(consensus *self);
+
+/* For one that is joining. It becomes the one member of epoch 0, and admits those who have asked.
+ */
+void consensus_create_job(consensus *self, uint64_t job);
 
 void consensus_receive(consensus *self, const membership_message *message);
 
@@ -101,7 +116,11 @@ double consensus_tick(consensus *self, bool group_is_alive);
 void consensus_run(consensus *self);
 void consensus_recover(consensus *self, bool after_timeout);
 
-/* How many the next epoch would admit, if this member were to choose it. */
-int consensus_count_joiners(const consensus *self);
+/* Whether the running group should end: this member is leaving, the job is superseded, or this is
+ * rank 0 and the next epoch would admit someone. */
+bool consensus_wants_change(const consensus *self);
+
+/* Whether it sends anything to its contacts now. */
+bool consensus_uses_contacts(const consensus *self);
 
 #endif

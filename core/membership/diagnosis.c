@@ -2,16 +2,29 @@
 
 #include <inttypes.h>
 
+#include "creation.h"
 #include "model/topology.h"
+#include "slots.h"
 
 /* For so long, refused connections may mean only that the members are changing. */
 static const double refusal_seconds = 3;
+static const double first_warning_seconds = 10;
+
+diagnosis diagnosis_begin(const consensus *state, const agent_config *config,
+                          const options *options)
+{
+    return (diagnosis){state, config, options, first_warning_seconds, state->now};
+}
 
 roundel_status diagnose_removal(const consensus *state, roundel_fault *fault)
 {
     if (state->status.is_leaving)
         return fail(fault, ROUNDEL_ERROR_DISMISSED,
                     "this process has left the job, as it asked to");
+    if (state->members.is_superseded)
+        return fail(fault, ROUNDEL_ERROR_DISMISSED,
+                    "the job that this process was restarted for still runs, and could not be "
+                    "reached at first; start the process again to join it");
     if (state->members.count == 0)
         return fail(fault, ROUNDEL_ERROR_PEER_LOST,
                     "the job is over: no rank that has its state is left");
@@ -21,27 +34,121 @@ roundel_status diagnose_removal(const consensus *state, roundel_fault *fault)
                 state->members.epoch);
 }
 
-roundel_status diagnose_joining(const consensus *state, const agent_config *config,
-                                const options *options, bool has_met_other_key,
-                                roundel_fault *fault)
+/* Fails with the reason if the wait is over, and otherwise logs it now and then. */
+static roundel_status warn_or_fail(diagnosis *self, const char *doing, double waited, bool is_over,
+                                   const roundel_fault *why, roundel_fault *fault)
 {
-    double silence = state->now - state->last_answer;
-    endpoint_text contact = endpoint_describe(&config->contacts.items[0]);
-
-    if (silence > refusal_seconds && state->members.job == 0 && has_met_other_key)
-        return fail(fault, ROUNDEL_ERROR_INVALID,
-                    "this process has its secret from %s, and the job at %s has another",
-                    config->secret.source.string, contact.string);
-    if (silence > refusal_seconds && state->last_refusal > state->now - 1 &&
-        (config->is_late || state->members.job != 0))
-        return fail(fault, ROUNDEL_ERROR_DISMISSED, "there is no job to join at %s any more",
-                    contact.string);
-    if (silence > options->start_timeout)
-        return fail(fault, ROUNDEL_ERROR_TIMEOUT,
-                    "no job has answered at %s for %g s (ROUNDEL_START_TIMEOUT)", contact.string,
-                    options->start_timeout);
+    if (is_over)
+        return fault_copy(fault, why);
+    if (waited >= self->warn_after) {
+        log_line(self->options, LOG_WARNING, "still %s after %g s: %s", doing, self->warn_after,
+                 why->message);
+        self->warn_after *= 4;
+    }
     return ROUNDEL_OK;
 }
+
+/* Joining */
+
+static void describe_conflict(const consensus *state, slot_conflict conflict, roundel_fault *out)
+{
+    static const char *const differences[] = {
+        [SLOT_OF_OTHER_SIZE] = "another WORLD_SIZE", [SLOT_OF_OTHER_COMMAND] = "another command"};
+    endpoint_text host = endpoint_host(&state->members.nodes[0].address);
+    int rank = state->own.launch_rank;
+
+    if (conflict == SLOT_TAKEN)
+        fault_set(out, ROUNDEL_ERROR_INVALID,
+                  "the job that runs on %s has a process with RANK %d already; check RANK, and "
+                  "that no other job uses this MASTER_PORT",
+                  host.string, rank);
+    else
+        fault_set(out, ROUNDEL_ERROR_INVALID,
+                  "a job with this secret and MASTER_PORT runs on %s, but its rank %d was started "
+                  "with %s; end that job or choose another port, or else set ROUNDEL_JOIN_HOSTS=%s "
+                  "to join it",
+                  host.string, rank, differences[conflict], host.string);
+}
+
+static roundel_status diagnose_running_job(diagnosis *self, roundel_fault *fault)
+{
+    const consensus *state = self->state;
+    slot_conflict conflict = slots_find_conflict(&state->members, &state->own);
+    double waited = state->now - self->fitted_at;
+    roundel_fault why;
+
+    if (conflict == SLOT_NO_CONFLICT) {
+        self->fitted_at = state->now;
+        return ROUNDEL_OK;
+    }
+    describe_conflict(state, conflict, &why);
+    return warn_or_fail(self, "joining", waited, waited > self->options->start_timeout, &why,
+                        fault);
+}
+
+static roundel_status diagnose_creation(diagnosis *self, roundel_fault *fault)
+{
+    const options *options = self->options;
+    int present = creation_count_present(self->state);
+    int size = self->config->first_size;
+    double waited = self->state->now - self->fitted_at;
+    bool has_too_few = present < MIN(size, options->min_ranks);
+    bool is_over = has_too_few && waited > options->start_timeout;
+    roundel_fault why = {ROUNDEL_ERROR_TIMEOUT, ""};
+    text out = TEXT_IN(why.message);
+
+    text_add(&out, "only %d of %d ranks joined", present, size);
+    if (is_over)
+        text_add(&out, " within %g s (ROUNDEL_START_TIMEOUT)", options->start_timeout);
+    if (has_too_few)
+        text_add(&out, ", and the job needs %d (ROUNDEL_MIN_RANKS)", options->min_ranks);
+    else
+        text_add(&out,
+                 "; they start without the others unless those are heard from within %g s "
+                 "(ROUNDEL_TIMEOUT), running the job already",
+                 options->timeout);
+    return warn_or_fail(self, "starting", waited, is_over, &why, fault);
+}
+
+static roundel_status diagnose_silence(diagnosis *self, bool has_met_other_key,
+                                       roundel_fault *fault)
+{
+    const consensus *state = self->state;
+    double silence = state->now - state->last_answer;
+    endpoint_text contact = endpoint_describe(&state->contacts->items[0]);
+    roundel_fault why;
+
+    if (!state->has_been_answered && has_met_other_key)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "this process has its secret from %s, and the job at %s has another",
+                    self->config->secret.source.string, contact.string);
+    if (state->last_refusal > state->now - 1 && (self->config->is_late || state->has_been_answered))
+        return fail(fault, ROUNDEL_ERROR_DISMISSED, "there is no job to join at %s any more",
+                    contact.string);
+    fault_set(&why, ROUNDEL_ERROR_TIMEOUT, "no job has answered at %s", contact.string);
+    return warn_or_fail(self, "joining", silence, false, &why, fault);
+}
+
+roundel_status diagnose_joining(diagnosis *self, bool has_met_other_key, roundel_fault *fault)
+{
+    const consensus *state = self->state;
+    double silence = state->now - state->last_answer;
+    bool may_create = state->is_creator && !state->status.has_been_member;
+
+    if (state->now - state->job_heard_at < refusal_seconds)
+        return diagnose_running_job(self, fault);
+    if (may_create)
+        return diagnose_creation(self, fault);
+    if (silence > self->options->start_timeout)
+        return fail(fault, ROUNDEL_ERROR_TIMEOUT,
+                    "no job has answered at %s for %g s (ROUNDEL_START_TIMEOUT)",
+                    endpoint_describe(&state->contacts->items[0]).string,
+                    self->options->start_timeout);
+    return silence > refusal_seconds ? diagnose_silence(self, has_met_other_key, fault)
+                                     : ROUNDEL_OK;
+}
+
+/* Recovering */
 
 static void describe_wait(const consensus *state, text *out)
 {
@@ -76,20 +183,17 @@ static void describe_wait(const consensus *state, text *out)
     }
 }
 
-roundel_status diagnose_recovery(const consensus *state, const options *options, double *warn_after,
-                                 roundel_fault *fault)
+roundel_status diagnose_recovery(diagnosis *self, roundel_fault *fault)
 {
+    const consensus *state = self->state;
     double waited = state->now - state->recovering_since;
-    bool is_over = waited > state->ready_timeout + 2 * options->timeout;
-    roundel_fault why;
+    bool is_over = waited > state->ready_timeout + 2 * self->options->timeout;
+    roundel_fault why = {ROUNDEL_ERROR_TIMEOUT, ""};
     text out = TEXT_IN(why.message);
 
-    if (!is_over && waited < *warn_after)
+    if (!is_over && waited < self->warn_after)
         return ROUNDEL_OK;
+    text_add(&out, "%s", is_over ? "cannot recover: " : "");
     describe_wait(state, &out);
-    if (is_over)
-        return fail(fault, ROUNDEL_ERROR_TIMEOUT, "cannot recover: %s", why.message);
-    log_line(options, LOG_WARNING, "still recovering after %g s: %s", *warn_after, why.message);
-    *warn_after *= 4;
-    return ROUNDEL_OK;
+    return warn_or_fail(self, "recovering", waited, is_over, &why, fault);
 }

@@ -6,15 +6,23 @@
 #include "agent_config.h"
 #include "consensus.h"
 
+/* One wait, which it also warns of as it goes on. */
+typedef struct diagnosis {
+    const consensus *state;
+    const agent_config *config;
+    const options *options;
+    double warn_after;
+    /* When it last heard of a job that could admit it, or else began. */
+    double fitted_at;
+} diagnosis;
+
+diagnosis diagnosis_begin(const consensus *state, const agent_config *config,
+                          const options *options);
+
 /* It always fails. */
 roundel_status diagnose_removal(const consensus *state, roundel_fault *fault);
 
-roundel_status diagnose_joining(const consensus *state, const agent_config *config,
-                                const options *options, bool has_met_other_key,
-                                roundel_fault *fault);
-
-/* It logs a warning once the wait has lasted `*warn_after` seconds, and then raises that. */
-roundel_status diagnose_recovery(const consensus *state, const options *options, double *warn_after,
-                                 roundel_fault *fault);
+roundel_status diagnose_joining(diagnosis *self, bool has_met_other_key, roundel_fault *fault);
+roundel_status diagnose_recovery(diagnosis *self, roundel_fault *fault);
 
 #endif

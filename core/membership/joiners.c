@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "slots.h"
+
 /* One that has not asked for this long is taken to have gone. */
 static const double expiry_seconds = 1;
 
@@ -16,7 +18,7 @@ void joiners_add(joiners *self, const node *asking, double now)
     bool is_new = true;
 
     for (const joiner *each = self->items; each < self->items + self->count; each++) {
-        if (each->node.id == asking->id)
+        if (each->node.id == asking->id || node_shares_slot(&each->node, asking))
             is_new = false;
         else if (still_asks(each, now))
             self->items[kept++] = *each;
@@ -36,6 +38,12 @@ void joiners_remove_members(joiners *self, const membership *members)
     }
 }
 
+static bool fits(const membership *members, const node *applicant)
+{
+    return members == NULL || (membership_find(members, applicant->id) < 0 &&
+                               slots_find_conflict(members, applicant) == SLOT_NO_CONFLICT);
+}
+
 int joiners_list(const joiners *self, const membership *members, double now, node *out, int limit)
 {
     int count = 0;
@@ -43,7 +51,7 @@ int joiners_list(const joiners *self, const membership *members, double now, nod
     for (int i = 0; i < self->count && count < limit; i++) {
         const joiner *each = &self->items[i];
 
-        if (!still_asks(each, now) || membership_find(members, each->node.id) >= 0)
+        if (!still_asks(each, now) || !fits(members, &each->node))
             continue;
         if (out != NULL)
             out[count] = each->node;

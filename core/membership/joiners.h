@@ -17,13 +17,14 @@ typedef struct joiners {
     double last_arrival;
 } joiners;
 
+/* It takes the place of any other with its slot, which has most likely died. */
 void joiners_add(joiners *self, const node *asking, double now);
 
 /* One that has been admitted, and then dies, must not seem to be waiting still. */
 void joiners_remove_members(joiners *self, const membership *members);
 
-/* Counts up to `limit` that still wait and are not members, and writes them unless `out` is NULL.
- */
+/* Counts up to `limit` that still wait and that `members` could admit, and writes them unless `out`
+ * is NULL. `members` is NULL for a job that has yet to be created. */
 int joiners_list(const joiners *self, const membership *members, double now, node *out, int limit);
 
 #endif

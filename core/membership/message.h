@@ -21,24 +21,36 @@ typedef struct node {
     endpoint address;
     /* Nodes that are admitted together are ranked by it. */
     int32_t launch_rank;
+    /* The rest of its slot: WORLD_SIZE, and a hash of its command line. Zeros if it has none. */
+    int32_t launch_size;
+    uint32_t command;
 } node;
 
 typedef struct membership {
-    /* Random, and the same in all epochs. */
+    /* The same in all epochs. A job that was created later has a greater one. */
     uint64_t job;
     uint64_t epoch;
     /* Some member had committed a step, in this epoch or an earlier one. */
     int32_t has_state;
     /* Someone was left out who may still be alive. */
     int32_t has_evicted;
-    /* By rank. Without any, the job is over. */
+    /* The job is over because it has met the one that it had split from. */
+    int32_t is_superseded;
+    /* The members come first, by rank. Without any, the job is over. After them comes the last
+     * member of each slot that has none now. */
     int32_t count;
+    int32_t vacancy_count;
     node nodes[MAX_MEMBERS];
 } membership;
 
+static inline int membership_known_count(const membership *self)
+{
+    return self->count + self->vacancy_count;
+}
+
 static inline size_t membership_bytes(const membership *self)
 {
-    return offsetof(membership, nodes) + (size_t)self->count * sizeof(node);
+    return offsetof(membership, nodes) + (size_t)membership_known_count(self) * sizeof(node);
 }
 
 static inline void membership_copy(membership *to, const membership *from)
@@ -59,6 +71,8 @@ static inline int membership_find(const membership *self, uint64_t id)
 typedef enum membership_message_kind {
     /* A process asks to be admitted. DECIDED answers it. */
     MEMBERSHIP_JOIN,
+    /* It answers instead, from a process that has yet to create the job. */
+    MEMBERSHIP_PENDING,
     /* Both carry the sender's status. The second answers the first. */
     MEMBERSHIP_QUERY,
     MEMBERSHIP_STATUS,
@@ -75,10 +89,15 @@ typedef enum membership_message_kind {
 typedef struct member_status {
     /* Its latest commit, as a number that only grows. 0 if it has none. */
     uint64_t progress;
-    /* It has been in a group of this job. */
+    /* It has been in an epoch, which binds it to that job, and in a group. */
+    int32_t has_been_member;
     int32_t has_run;
+    /* Its group is alive, and it holds its lease. */
+    int32_t is_healthy;
     int32_t is_ready;
     int32_t is_leaving;
+    /* It has heard from the job that its own has split from. */
+    int32_t is_superseded;
     /* The highest ballots that it has promised and accepted. */
     uint64_t promised;
     uint64_t accepted;

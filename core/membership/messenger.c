@@ -115,6 +115,11 @@ bool messenger_listen(messenger *self, int listener)
     return acceptor_listen(self->acceptor, listener);
 }
 
+void messenger_stop_listening(messenger *self, int listener)
+{
+    acceptor_stop_listening(self->acceptor, listener);
+}
+
 bool messenger_has_met_other_key(const messenger *self)
 {
     return self->has_met_other_key;
@@ -187,9 +192,10 @@ static bool decode(membership_message *out, blob bytes)
     memcpy(out, bytes.data, bytes.length);
 
     bool is_valid = out->kind >= 0 && out->kind < MEMBERSHIP_KIND_LIMIT &&
-                    out->members.count >= 0 && membership_message_bytes(out) == bytes.length &&
-                    has_valid_address(&out->from);
-    for (int i = 0; is_valid && i < out->members.count; i++)
+                    out->members.count >= 0 && out->members.count <= MAX_MEMBERS &&
+                    out->members.vacancy_count >= 0 && out->members.vacancy_count <= MAX_MEMBERS &&
+                    membership_message_bytes(out) == bytes.length && has_valid_address(&out->from);
+    for (int i = 0; is_valid && i < membership_known_count(&out->members); i++)
         is_valid = has_valid_address(&out->members.nodes[i]);
     return is_valid;
 }

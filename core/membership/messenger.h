@@ -25,8 +25,9 @@ messenger *messenger_new(const job_key *key, messenger_callbacks callbacks);
 /* NULL is ignored. */
 void messenger_free(messenger *self);
 
-/* As acceptor_listen(). */
+/* As the acceptor's. */
 bool messenger_listen(messenger *self, int listener);
+void messenger_stop_listening(messenger *self, int listener);
 
 /* It never calls back, and may lose the message. */
 void messenger_send(messenger *self, const endpoint *to, const membership_message *message);

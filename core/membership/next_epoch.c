@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "slots.h"
+
 static bool stays(const member_report *member, const membership *next)
 {
     return member->is_present && !member->status->is_leaving &&
@@ -33,11 +35,13 @@ static int compare_launch_ranks(const void *left, const void *right)
 
 static void admit(const joiners *waiting, const membership *last, double now, membership *next)
 {
-    node *admitted = next->nodes + next->count;
-    int count = joiners_list(waiting, last, now, admitted, MAX_MEMBERS - next->count);
+    node admitted[MAX_MEMBERS];
+    int count = joiners_list(waiting, next, now, admitted, MAX_MEMBERS - next->count);
 
     qsort(admitted, (size_t)count, sizeof *admitted, compare_launch_ranks);
+    memcpy(next->nodes + next->count, admitted, (size_t)count * sizeof *admitted);
     next->count += count;
+    slots_note_vacancies(last, next);
 }
 
 /* Rank 0 is the one that has got furthest, so that it can give the others its state. Without anyone
@@ -47,14 +51,16 @@ void next_epoch_choose(const membership *last, const member_report *reports, con
 {
     memcpy(next, last, offsetof(membership, nodes));
     next->epoch++;
-    next->count = next->has_evicted = 0;
+    next->count = next->vacancy_count = next->has_evicted = 0;
     for (int rank = 0; rank < last->count; rank++) {
         next->has_evicted |= !reports[rank].is_present && !reports[rank].is_dead;
         next->has_state |= reports[rank].status->progress > 0;
+        next->is_superseded |= reports[rank].status->is_superseded;
     }
 
     int furthest = find_furthest(reports, last->count, next);
-    if (furthest < 0 || (next->has_state && reports[furthest].status->progress == 0))
+    if (next->is_superseded || furthest < 0 ||
+        (next->has_state && reports[furthest].status->progress == 0))
         return;
 
     next->nodes[next->count++] = last->nodes[furthest];
@@ -62,6 +68,7 @@ void next_epoch_choose(const membership *last, const member_report *reports, con
         if (rank != furthest && stays(&reports[rank], next))
             next->nodes[next->count++] = last->nodes[rank];
     }
+    slots_note_vacancies(last, next);
     if (!next->has_evicted && waiting != NULL)
         admit(waiting, last, now, next);
 }

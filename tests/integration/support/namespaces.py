@@ -70,6 +70,9 @@ class Namespace:
         """Packets to and from it vanish, and nothing tells their senders so."""
         self.switch.configure(f"link set dev {self.port} nomaster")
 
+    def reconnect(self):
+        self.switch.configure(f"link set dev {self.port} master bridge0")
+
     def add_bridge(self, name, network):
         """An interface that leads nowhere, as Docker's does. The default route goes there."""
         self.configure(f"link add name {name} up type bridge", f"address add {network} dev {name}")

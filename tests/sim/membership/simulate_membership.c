@@ -13,6 +13,8 @@ typedef enum scenario {
     CRASHES,
     /* One freeze or partition, of fewer than half. */
     MINORITY,
+    /* The same crashes, after each of which the process is restarted in its slot. */
+    RESTARTS,
     /* Anything. */
     CHAOS,
     /* A rank is cut off, all the others are replaced, and it then comes back. */
@@ -20,7 +22,7 @@ typedef enum scenario {
     SCENARIO_COUNT
 } scenario;
 
-static const double start_seconds = 1;
+static const double start_seconds = 1.5;
 static const double settling_seconds = 12;
 
 static struct {
@@ -30,6 +32,8 @@ static struct {
     int rarity;
     int spared;
     double heals_at;
+    /* By process: when its slot is filled again, or 0. */
+    double restarts_at[MAX_PROCESSES];
 } plan;
 
 static process *anyone(world *self)
@@ -41,9 +45,12 @@ static void crash(world *self, process *victim)
 {
     if (victim == &self->processes[plan.spared] && plan.scenario != CHAOS)
         return;
-    victim->is_alive = false;
-    if (!one_in(&self->rng, 3))
+    if (plan.scenario == RESTARTS && victim->is_alive)
+        plan.restarts_at[victim - self->processes] =
+            self->now + rng_magnitude(&self->rng, 13) * 1e-3;
+    else if (plan.scenario != RESTARTS && !one_in(&self->rng, 3))
         world_spawn(self);
+    victim->is_alive = false;
 }
 
 static void cut_off(world *self, process *victim, double seconds)
@@ -82,6 +89,12 @@ static void pass(world *self, double seconds)
     for (double end = self->now + seconds; self->now < end;) {
         for (int i = 0; i < self->count && self->now >= plan.heals_at; i++)
             self->processes[i].side = 0;
+        for (int i = 0; i < self->count; i++) {
+            if (plan.restarts_at[i] > 0 && self->now >= plan.restarts_at[i]) {
+                plan.restarts_at[i] = 0;
+                world_spawn_in_slot(self, self->processes[i].consensus->own.launch_rank);
+            }
+        }
         if (self->now > start_seconds && plan.faults_left > 0 && one_in(&self->rng, 40))
             inject_fault(self, anyone(self));
         world_step(self);
@@ -113,12 +126,42 @@ static bool goes_on(world *self)
     return self->acknowledged_at > since;
 }
 
+static bool fills_every_slot(world *self)
+{
+    const consensus *spared = self->processes[plan.spared].consensus;
+    double deadline = self->now + 3 * settling_seconds;
+
+    while (self->now < deadline) {
+        if (goes_on(self) && spared->status.is_healthy && spared->members.count == self->first_size)
+            return true;
+    }
+    return false;
+}
+
+/* Crashes that follow each other can outlast a minority's lease, which the rules allow for. */
+static bool lacks_quorum(const world *self)
+{
+    const consensus *spared = self->processes[plan.spared].consensus;
+    int alive = 0;
+
+    for (int rank = 0; rank < spared->members.count; rank++)
+        alive += self->processes[spared->members.nodes[rank].id - 1].is_alive;
+    return 2 * alive <= spared->members.count;
+}
+
 static void run_scenario(world *self, int first_size)
 {
     switch (plan.scenario) {
     case MINORITY:
         for (int i = 0; i < (first_size - 1) / 2; i++)
             cut_off(self, anyone(self), 1000);
+        break;
+    case RESTARTS:
+        plan.faults_left = 1 + rng_below(&self->rng, 12);
+        pass(self, 10);
+        plan.faults_left = 0;
+        if (!fills_every_slot(self) && !lacks_quorum(self))
+            world_fail(self, "a restarted process has not rejoined");
         break;
     case REPLACEMENT:
         replace_all_others(self, first_size);
@@ -143,10 +186,17 @@ static bool run_seed(uint64_t seed)
     plan.spared = rng_below(&self.rng, first_size);
     plan.heals_at = 0;
     plan.faults_left = 0;
+    memset(plan.restarts_at, 0, sizeof plan.restarts_at);
+    self.first_size = first_size;
+    self.host_count = plan.scenario == RESTARTS ? 1 + rng_below(&self.rng, first_size) : 0;
     if (!array_push(&self.commits, (commit){0}))
         world_fail(&self, "memory ran out");
-    for (int i = 0; i < first_size; i++)
-        world_spawn(&self);
+    for (int i = 0; i < first_size; i++) {
+        if (self.host_count > 0)
+            world_spawn_in_slot(&self, i);
+        else
+            world_spawn(&self);
+    }
     pass(&self, start_seconds);
     if (!goes_on(&self) || self.processes[plan.spared].saved == 0)
         world_fail(&self, "the job has not started");
@@ -157,7 +207,7 @@ static bool run_seed(uint64_t seed)
     self.unreliability = 0;
 
     bool has_gone_on = goes_on(&self);
-    if (!has_gone_on && plan.scenario < CHAOS)
+    if (!has_gone_on && plan.scenario < RESTARTS)
         world_fail(&self, "the job has not recovered");
     pass(&self, 2);
     if (self.has_gone_back && plan.scenario < CHAOS)

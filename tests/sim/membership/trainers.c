@@ -74,7 +74,7 @@ static void end_group_for(world *self, process *each, double delay, bool has_tim
 static void take_step(world *self, const process *first)
 {
     const membership *members = &first->consensus->members;
-    bool is_changing = consensus_count_joiners(first->consensus) > 0;
+    bool is_changing = false;
     bool is_lost = !is_saved_anywhere(self, self->acknowledged);
     int made = (int)self->commits.count;
 
@@ -84,12 +84,11 @@ static void take_step(world *self, const process *first)
     bool is_cut_short = self->unreliability > 0 && one_in(&self->rng, 8 * self->unreliability);
     for (int rank = 0; rank < members->count; rank++) {
         process *each = member(self, members, rank);
-        member_status *status = &each->consensus->status;
 
-        is_changing |= status->is_leaving;
+        is_changing |= consensus_wants_change(each->consensus);
         if (!is_cut_short || one_in(&self->rng, 2)) {
             each->saved = made;
-            member_status_note_commit(status, members->epoch);
+            member_status_note_commit(&each->consensus->status, members->epoch);
         }
     }
     for (int rank = 0; rank < members->count && (is_changing || is_cut_short); rank++)

@@ -5,11 +5,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "membership/creation.h"
+
+enum {
+    SHARED_PORT = 1000
+};
+
 static const double step_seconds = 0.02;
 
 /* They are too large to allocate for each seed. */
 static consensus states[MAX_PROCESSES];
 static endpoint addresses[MAX_PROCESSES];
+static endpoint_list contacts[MAX_PROCESSES];
 
 void world_fail(const world *self, const char *what)
 {
@@ -30,6 +37,26 @@ static void enqueue(world *self, int from, int to, const membership_message *giv
         world_fail(self, "memory ran out");
 }
 
+/* The process that gets a message, or -1. Any that listens on a host's shared port may. */
+static int find_receiver(world *self, const endpoint *address)
+{
+    int chosen = -1;
+    int seen = 0;
+
+    if (endpoint_port(address) != SHARED_PORT)
+        return endpoint_port(address) - 1;
+    for (int i = 0; i < self->count; i++) {
+        const consensus *each = &states[i];
+        bool listens =
+            each->status.has_been_member || each->is_creator || self->now > each->last_answer + 3;
+
+        if (self->processes[i].is_alive && listens && endpoint_same_host(&addresses[i], address) &&
+            one_in(&self->rng, ++seen))
+            chosen = i;
+    }
+    return chosen;
+}
+
 static void send_message(void *user, const endpoint *address, const membership_message *message)
 {
     world *self = user;
@@ -39,8 +66,45 @@ static void send_message(void *user, const endpoint *address, const membership_m
                      : 1;
 
     self->before_message(self, from);
-    while (self->processes[from].is_alive && copies-- > 0)
-        enqueue(self, from, endpoint_port(address) - 1, message);
+    for (int to = find_receiver(self, address);
+         to >= 0 && self->processes[from].is_alive && copies > 0; copies--)
+        enqueue(self, from, to, message);
+}
+
+static endpoint address_on(int host, int port)
+{
+    endpoint address = endpoint_at_port(endpoint_loopback(), port);
+
+    address.address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK + (uint32_t)host);
+    return address;
+}
+
+static void spawn(world *self, int host, node own)
+{
+    int index = self->count++;
+    consensus *consensus = &states[index];
+
+    own.id = (uint64_t)index + 1;
+    own.address = addresses[index] = address_on(host, index + 1);
+    consensus->own = own;
+    consensus->timeout = TIMEOUT;
+    consensus->ready_timeout = 6 * TIMEOUT;
+    consensus->contacts = &contacts[index];
+    consensus->is_creator = own.launch_rank == 0;
+    consensus->send = send_message;
+    consensus->user = self;
+    consensus->now = consensus->next_round = consensus->next_announcement = self->now;
+    consensus->status = (member_status){0};
+    memset(&consensus->members, 0, offsetof(membership, nodes));
+    consensus->joiners.count = consensus->rounds = 0;
+    consensus->announcements = 0;
+    consensus_join(consensus);
+    self->processes[index] = (process){consensus,
+                                       true,
+                                       self->now,
+                                       .notices_at = INFINITY,
+                                       .recovers_at = INFINITY,
+                                       .forming_since = INFINITY};
 }
 
 void world_spawn(world *self)
@@ -48,28 +112,28 @@ void world_spawn(world *self)
     if (self->count == MAX_PROCESSES)
         return;
 
-    int index = self->count++;
-    consensus *consensus = &states[index];
-    (void)endpoint_parse(&addresses[index], "127.0.0.1", index + 1);
-    consensus->own = (node){(uint64_t)index + 1, addresses[index], index};
-    consensus->timeout = TIMEOUT;
-    consensus->ready_timeout = 6 * TIMEOUT;
-    consensus->contacts = addresses;
-    consensus->contact_count = index;
-    consensus->send = send_message;
-    consensus->user = self;
-    consensus->now = consensus->next_round = self->now;
-    consensus->status = (member_status){0};
-    consensus->members.job = consensus->members.epoch = 0;
-    consensus->members.count = consensus->members.has_state = consensus->members.has_evicted = 0;
-    consensus->joiners.count = consensus->rounds = 0;
-    if (index == 0)
-        consensus_create_job(consensus, 1);
-    else
-        consensus_join(consensus);
-    self->processes[index] =
-        (process){consensus, true, .notices_at = INFINITY,
-                  .recovers_at = index == 0 ? 0.3 : INFINITY, .forming_since = INFINITY};
+    endpoint_list *known = &contacts[self->count];
+    known->count = MIN(self->count, MAX_ENDPOINTS);
+    memcpy(known->items, addresses, sizeof known->items);
+    spawn(self, self->count, (node){.launch_rank = self->count});
+}
+
+void world_spawn_in_slot(world *self, int launch_rank)
+{
+    if (self->count == MAX_PROCESSES)
+        return;
+    contacts[self->count] = (endpoint_list){{address_on(0, SHARED_PORT)}, 1};
+    spawn(self, launch_rank % self->host_count,
+          (node){.launch_rank = launch_rank, .launch_size = self->first_size});
+}
+
+static void create_job_if_due(const world *self, const process *own)
+{
+    consensus *consensus = own->consensus;
+    creation_rules rules = {self->first_size, 1, own->started_at, self->host_count == 0};
+
+    if (consensus->is_creator && creation_is_due(consensus, &rules))
+        consensus_create_job(consensus, consensus->own.id);
 }
 
 /* False if it has to wait. A frozen process's kernel takes messages, and a dead one's refuses them.
@@ -111,8 +175,10 @@ void world_step(world *self)
 
     for (process *each = self->processes; each < self->processes + self->count; each++) {
         each->consensus->now = self->now;
-        if (is_awake(self, each))
-            (void)consensus_tick(each->consensus, each->group != 0 && self->now < each->notices_at);
+        if (!is_awake(self, each))
+            continue;
+        create_job_if_due(self, each);
+        (void)consensus_tick(each->consensus, each->group != 0 && self->now < each->notices_at);
     }
     trainers_step(self);
 }

@@ -20,6 +20,7 @@ typedef struct commit {
 typedef struct process {
     consensus *consensus;
     bool is_alive;
+    double started_at;
     double frozen_until;
     /* Processes on different sides do not hear each other. */
     int side;
@@ -48,6 +49,9 @@ typedef struct world {
     double now;
     process processes[MAX_PROCESSES];
     int count;
+    /* If it is not 0, processes have slots, on so many hosts, and know only rank 0's host. */
+    int host_count;
+    int first_size;
     ARRAY(packet) packets;
     /* One message in so many is lost, or repeated, or late. 0 for none. */
     int unreliability;
@@ -66,8 +70,10 @@ typedef struct world {
 
 _Noreturn void world_fail(const world *self, const char *what);
 
-/* The first founds the job, and the others apply to it. Does nothing when the world is full. */
+/* The first creates the job, and the others apply to it. Does nothing when the world is full. */
 void world_spawn(world *self);
+/* The same, for a process with a slot. */
+void world_spawn_in_slot(world *self, int launch_rank);
 void world_step(world *self);
 void world_free(world *self);
 

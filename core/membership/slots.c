@@ -1,0 +1,77 @@
+#include "slots.h"
+
+static const node *find_slot(const node *nodes, int count, const node *wanted)
+{
+    for (const node *each = nodes; each < nodes + count; each++) {
+        if (node_shares_slot(each, wanted))
+            return each;
+    }
+    return NULL;
+}
+
+/* The job's WORLD_SIZE, or 0. */
+static int count_slots(const membership *job)
+{
+    for (int i = 0; i < membership_known_count(job); i++) {
+        if (node_has_slot(&job->nodes[i]))
+            return job->nodes[i].launch_size;
+    }
+    return 0;
+}
+
+slot_conflict slots_find_conflict(const membership *job, const node *applicant)
+{
+    if (!node_has_slot(applicant) || !slots_are_used(job))
+        return SLOT_NO_CONFLICT;
+    if (count_slots(job) != applicant->launch_size)
+        return SLOT_OF_OTHER_SIZE;
+
+    const node *known = find_slot(job->nodes, membership_known_count(job), applicant);
+    if (known == NULL)
+        return SLOT_NO_CONFLICT;
+    if (known->command != applicant->command)
+        return SLOT_OF_OTHER_COMMAND;
+    return known < job->nodes + job->count ? SLOT_TAKEN : SLOT_NO_CONFLICT;
+}
+
+bool slots_are_used(const membership *job)
+{
+    return count_slots(job) > 0;
+}
+
+bool slots_hold_all_members(const membership *job)
+{
+    for (int rank = 0; rank < job->count; rank++) {
+        if (!node_has_slot(&job->nodes[rank]))
+            return false;
+    }
+    return true;
+}
+
+void slots_note_vacancies(const membership *last, membership *next)
+{
+    next->vacancy_count = 0;
+    for (int i = 0; i < membership_known_count(last); i++) {
+        const node *each = &last->nodes[i];
+
+        if (node_has_slot(each) && find_slot(next->nodes, next->count, each) == NULL &&
+            membership_known_count(next) < MAX_MEMBERS)
+            next->nodes[next->count + next->vacancy_count++] = *each;
+    }
+}
+
+/* A job that has ever had the slot of one of the other's members was started beside it. */
+bool slots_show_split(const membership *older, const membership *job)
+{
+    if (older->job >= job->job || !slots_are_used(older) || !slots_are_used(job))
+        return false;
+    for (int rank = 0; rank < older->count; rank++) {
+        if (find_slot(job->nodes, membership_known_count(job), &older->nodes[rank]) != NULL)
+            return false;
+    }
+    for (int rank = 0; rank < job->count; rank++) {
+        if (slots_find_conflict(older, &job->nodes[rank]) != SLOT_NO_CONFLICT)
+            return false;
+    }
+    return true;
+}
