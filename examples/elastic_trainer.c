@@ -15,6 +15,7 @@
 enum {
     FEATURES = 256,
     BATCH = 96,
+    RECOVERY_SECONDS_WITH_NOTICE = 5,
     STEPS_FOR_A_LINE = 100
 };
 
@@ -26,11 +27,25 @@ typedef struct state {
 } state;
 
 static volatile sig_atomic_t is_asked_to_leave;
+static volatile sig_atomic_t is_recovering;
+
+/* A recovery may wait long for newcomers, which a rank with notice has no time for. */
+static void limit_recovery(void)
+{
+    alarm(is_asked_to_leave && is_recovering ? RECOVERY_SECONDS_WITH_NOTICE : 0);
+}
 
 static void on_sigterm(int number)
 {
     (void)number;
     is_asked_to_leave = 1;
+    limit_recovery();
+}
+
+static void on_sigalrm(int number)
+{
+    (void)number;
+    _exit(ROUNDEL_EXIT_DISMISSED);
 }
 
 /* Makes up one example, whose label is the sign of a fixed sum of its features. */
@@ -140,9 +155,14 @@ int main(int argc, char **argv)
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     roundel_status status = roundel_init(NULL, &group);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_sigterm}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_sigalrm}, NULL);
     while (status == ROUNDEL_OK && is_recoverable(status = train(group, &saved, steps, pause))) {
         (void)fprintf(stderr, "%s\n", roundel_last_error());
+        is_recovering = 1;
+        limit_recovery();
         status = roundel_recover(&group);
+        is_recovering = 0;
+        limit_recovery();
     }
 
     if (status != ROUNDEL_OK)

@@ -11,7 +11,7 @@ BIN = BUILD / "bin"
 ROUNDEL = BIN / "roundel"
 
 # Generous, because it is there only to turn a hang into a failure.
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))
 
 LAUNCHER_PREFIXES = ("ROUNDEL_", "MASTER_", "OMPI_", "PMI", "SLURM_", "LOCAL_", "TF_CONFIG")
 LAUNCHER_PREFIXES += ("HOROVOD_", "GLOO_", "TORCHELASTIC_", "MPI_LOCAL", "MV2_", "JSM_", "FLUX_")

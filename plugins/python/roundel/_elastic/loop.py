@@ -5,22 +5,26 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
-import signal
 import sys
-import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _core
 from .._runtime import rewind
-from .._runtime.lifecycle import recover
-from .._runtime.place import place
-from . import failures
+from .._runtime.lifecycle import leave, recover
+from .._runtime.place import place, rank, size
+from .._runtime.process_sets import global_process_set
+from .._training.agreement import bounds
+from . import failures, notice, persistence
 
 if TYPE_CHECKING:
     from .state import State
 
 T = TypeVar("T")
+
+# Enough for an ordinary one, after which this rank can still hand its state on.
+RECOVERY_SECONDS_WITH_NOTICE = 5
 
 
 class HostsUpdatedInterrupt(RuntimeError):
@@ -38,7 +42,6 @@ class _Phase(enum.Enum):
 
 
 _phase = _Phase.OUTSIDE
-_has_notice = False
 
 
 def is_syncing() -> bool:
@@ -49,9 +52,19 @@ def is_running() -> bool:
     return _phase is not _Phase.OUTSIDE
 
 
+def is_training() -> bool:
+    return _phase is _Phase.TRAINING
+
+
+def _is_changing() -> bool:
+    if place().epoch > 0:
+        return _core.commit(notice.is_given())
+    return bounds([notice.is_given()], "notice", global_process_set)[0].highest > 0
+
+
 def confirm_saved_state() -> None:
     """It may make this rank the next root, so it counts only once the ranks have one state."""
-    if _phase is _Phase.TRAINING and _core.commit(_has_notice):
+    if is_training() and _is_changing():
         raise HostsUpdatedInterrupt
 
 
@@ -66,23 +79,34 @@ def _in_phase(phase: _Phase) -> Iterator[None]:
         _phase = earlier
 
 
-def _take_notice(*_: object) -> None:
-    global _has_notice
+def _recover() -> None:
+    """A recovery may wait long for newcomers, which a rank with notice has no time for."""
+    began = time.monotonic()
 
-    _has_notice = True
+    def leave_if_overdue() -> None:
+        if notice.is_older_than(RECOVERY_SECONDS_WITH_NOTICE, began):
+            leave("roundel: this process has left the job, which was still recovering")
+
+    recover(leave_if_overdue)
 
 
-@contextlib.contextmanager
-def _taking_notice() -> Iterator[None]:
-    # No other thread may set a handler.
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGTERM, _take_notice)
+def _store_final_values(state: State) -> None:
+    if state._persistence is not None:
+        state.save()
+        state._persistence.note_commit(is_urgent=True)
+
+
+def _run_in_fixed_job(state: State, train: Callable[[], T]) -> T:
+    persistence.resume(state._persistence)
+    state.sync()
+    if state._persistence is None:
+        return train()
     try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL if earlier is None else earlier)
+        with _in_phase(_Phase.TRAINING):
+            return train()
+    except HostsUpdatedInterrupt:
+        _store_final_values(state)
+        leave("roundel: a rank has had SIGTERM, so the job stops at this commit")
 
 
 def _outlive_groups(state: State, train: Callable[[], T]) -> T:
@@ -96,20 +120,25 @@ def _outlive_groups(state: State, train: Callable[[], T]) -> T:
                 if not is_first:
                     rewind_layers()
                     state.on_reset()
+                persistence.resume(state._persistence)
                 state.sync()
             with _in_phase(_Phase.TRAINING):
                 state.commit()
                 return train()
         except HostsUpdatedInterrupt:
+            _store_final_values(state)
             is_whole = True
         except Exception as error:
             if not failures.is_recoverable(error):
                 raise
             print(f"{failures.describe(error)}; going back to the last commit", file=sys.stderr)
+            # There may be no next group, and rank 0's host may be the one that was lost.
+            if state._persistence is not None and rank() in (0, size() - 1):
+                state._persistence.write(is_urgent=True)
             is_whole = False
 
         # Until the group has ended, operations in flight may still write into the state.
-        recover()
+        _recover()
         if not is_whole:
             state.restore()
         is_first = False
@@ -121,15 +150,20 @@ def run(func: Callable[..., T]) -> Callable[..., T]:
     Every rank calls it, and gets rank 0's state before each call. After a loss it is called again
     from the last commit, and after ranks have joined or left, from where it was. Any other
     exception is passed on, and a process that is out of the job gets SystemExit. On the main thread
-    of an elastic job, it takes SIGTERM as a notice to leave.
+    it takes SIGTERM as a notice to leave, if the job is elastic or the state persists.
     """
 
     @functools.wraps(func)
     def wrapper(state: State, *args: Any, **kwargs: Any) -> T:
-        if place().epoch == 0:
-            state.sync()
-            return func(state, *args, **kwargs)
-        with _taking_notice():
-            return _outlive_groups(state, lambda: func(state, *args, **kwargs))
+        is_elastic = place().epoch > 0
+        with contextlib.ExitStack() as stack:
+            if is_elastic or state._persistence is not None:
+                stack.enter_context(notice.listening())
+            if state._persistence is not None:
+                stack.enter_context(state._persistence.writing())
+            run_to_end = _outlive_groups if is_elastic else _run_in_fixed_job
+            result = run_to_end(state, lambda: func(state, *args, **kwargs))
+            _store_final_values(state)
+            return result
 
     return wrapper

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._ops.objects import broadcast_object
 from .._runtime.devices import confirm_results
 from .._runtime.place import is_initialized, rank
 from . import loop
+from .files import Codec
+from .persistence import Persistence
 
 Restore = Callable[[], object]
 
@@ -18,9 +22,12 @@ Restore = Callable[[], object]
 class State:
     """What a training function needs to go on in another group. It is for one thread at a time.
 
-    A subclass gives it save(), restore() and sync(). Its sync() leaves what is saved alone. A state
-    lives in memory; to outlast the job, store its values and not the state.
+    A subclass gives it save(), restore() and sync(). Its sync() leaves what is saved alone. For
+    persist(), it also gives it get_saved() and set_saved().
     """
+
+    _persistence: Persistence | None = None
+    _codec: type[Codec] = Codec
 
     def __init__(
         self,
@@ -34,6 +41,22 @@ class State:
     def register_reset_callbacks(self, callbacks: Iterable[Callable[[], object]]) -> None:
         """They run in each new group, before the sync. A newcomer does not run them."""
         self._reset_callbacks += callbacks
+
+    def persist(self, folder: str | os.PathLike[str]) -> None:
+        """Keeps recent commits in a folder, from which a job that lost all its ranks resumes.
+
+        Every rank calls it, before `elastic.run`, which starts from the latest file that is there.
+        """
+        kinds = type(self).__mro__
+        saves, gets = (
+            next(each for each in kinds if name in vars(each)) for name in ("save", "get_saved")
+        )
+        if gets is State or kinds.index(saves) < kinds.index(gets):
+            raise TypeError(
+                f"roundel: {saves.__name__} has a save() of its own, so it needs get_saved() and "
+                "set_saved() too in order to persist"
+            )
+        self._persistence = Persistence(self, folder)
 
     def on_reset(self) -> None:
         """Calls reset() and then the callbacks. `elastic.run` does so in each new group."""
@@ -49,13 +72,15 @@ class State:
         if is_initialized():
             confirm_results(None)
         self.save()
+        if self._persistence is not None and loop.is_training():
+            self._persistence.note_commit()
         self.check_host_updates()
 
     def check_host_updates(self) -> None:
         """Raises HostsUpdatedInterrupt on all ranks if any are joining or leaving.
 
         Every rank calls it at the same step. It waits for the others only within `elastic.run`, in
-        an elastic job.
+        an elastic job or for a state that persists.
         """
         loop.confirm_saved_state()
 
@@ -71,16 +96,43 @@ class State:
         """Takes rank 0's values. Every rank calls it."""
         raise NotImplementedError
 
+    def get_saved(self) -> Any:
+        """The copy that save() made. Another thread pickles it, so nothing may change it later."""
+        raise NotImplementedError
+
+    def set_saved(self, saved: Any) -> None:
+        """Takes what get_saved() gave, in an earlier job, as its copy and goes back to that."""
+        raise NotImplementedError
+
     def reset(self) -> None:
         """Runs in each new group, before the callbacks."""
 
 
 class Part(Protocol):
-    def capture(self) -> Restore:
-        """The result can be called any number of times."""
+    def copy(self) -> Any:
+        """The result is stored in files, so it is made of no class of this package."""
+
+    def assign(self, copied: Any) -> None:
+        """Leaves `copied` as it is, and shares no memory with it afterwards."""
 
     def share(self) -> None:
         """Gives all ranks rank 0's values."""
+
+
+def require_same_names(stored: Iterable[str], own: Iterable[str]) -> None:
+    if set(stored) != set(own):
+        raise ValueError(f"it has {sorted(stored)}, and not {sorted(own)}")
+
+
+def require_same_shapes(arrays: list[Any], variables: list[Any]) -> None:
+    if len(arrays) != len(variables):
+        raise ValueError(f"it has {len(arrays)} variables, and not {len(variables)}")
+    for array, each in zip(arrays, variables):
+        if any(
+            own not in (None, its)
+            for own, its in zip_longest(each.shape, array.shape, fillvalue=-1)
+        ):
+            raise ValueError(f"it gives {each.name} shape {array.shape}, not {tuple(each.shape)}")
 
 
 @dataclass
@@ -95,10 +147,13 @@ class Attributes:
         for name, value in values.items():
             setattr(self.owner, name, value)
 
-    def capture(self) -> Restore:
+    def copy(self) -> dict[str, Any]:
         # An array or a list is changed in place.
-        saved = copy.deepcopy(self._values())
-        return lambda: self._assign(copy.deepcopy(saved))
+        return copy.deepcopy(self._values())
+
+    def assign(self, copied: dict[str, Any]) -> None:
+        require_same_names(copied, self.names)
+        self._assign(copy.deepcopy(copied))
 
     def share(self) -> None:
         if self.names:
@@ -129,18 +184,28 @@ class ObjectState(State):
 
         def __setattr__(self, name: str, value: Any) -> None: ...
 
-    def _parts(self) -> list[Part]:
-        return [Attributes(self, self._names)]
+    def _parts(self) -> dict[str, Part]:
+        return {"values": Attributes(self, self._names)}
 
     def save(self) -> None:
-        self._saved = [each.capture() for each in self._parts()]
+        # An attribute may come to be another object, and the copy goes back into this one.
+        self._saved = {name: (each, each.copy()) for name, each in self._parts().items()}
 
     def restore(self) -> None:
-        for each in self._saved:
-            each()
+        for part, copied in self._saved.values():
+            part.assign(copied)
+
+    def get_saved(self) -> Any:
+        return {name: copied for name, (_, copied) in self._saved.items()}
+
+    def set_saved(self, saved: Any) -> None:
+        parts = self._parts()
+        require_same_names(saved, parts)
+        self._saved = {name: (each, saved[name]) for name, each in parts.items()}
+        ObjectState.restore(self)
 
     def sync(self) -> None:
-        for each in self._parts():
+        for each in self._parts().values():
             each.share()
         # A subclass may have more to share, so elastic.run saves only when all of it has come.
         if not loop.is_syncing():
@@ -166,10 +231,10 @@ class ModelState(ObjectState):
     def optimizer(self, optimizer: Any) -> None:
         self._optimizer = optimizer
 
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> dict[str, Part]:
         from ..keras._state import Training
 
-        return [Training(self.model, self.optimizer), *super()._parts()]
+        return {"variables": Training(self.model, self.optimizer), **super()._parts()}
 
     def reset(self) -> None:
         # A trace may hold the old size, or a process set's old number.

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+CHECK_SECONDS = 0.1
 
-def interruptibly(function: Callable[..., T], *arguments: Any) -> T:
-    """After an interruption the call goes on, but does not keep the program from exiting."""
+
+def interruptibly(
+    function: Callable[..., T], *arguments: Any, check: Callable[[], None] | None = None
+) -> T:
+    """After an interruption the call goes on, but does not keep the program from exiting.
+
+    `check` runs now and then, and may interrupt too.
+    """
     outcome: Future[T] = Future()
 
     def call() -> None:
@@ -21,4 +28,6 @@ def interruptibly(function: Callable[..., T], *arguments: Any) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=call, name="roundel-call", daemon=True).start()
+    while check is not None and wait([outcome], CHECK_SECONDS).not_done:
+        check()
     return outcome.result()

@@ -6,8 +6,8 @@ import atexit
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 from .. import _core
 from .blocking import interruptibly
@@ -23,13 +23,17 @@ EXIT_DISMISSED = 75
 _owner = os.getpid()
 
 
+def leave(reason: object) -> NoReturn:
+    print(reason, file=sys.stderr)
+    raise SystemExit(EXIT_DISMISSED)
+
+
 @contextlib.contextmanager
 def _exiting_if_dismissed() -> Iterator[None]:
     try:
         yield
     except _core.DismissedError as error:
-        print(error, file=sys.stderr)
-        raise SystemExit(EXIT_DISMISSED) from error
+        leave(error)
 
 
 def start(comm: Any, store: tuple[Any, ...]) -> None:
@@ -50,11 +54,11 @@ def start(comm: Any, store: tuple[Any, ...]) -> None:
     global_process_set.mpi_comm = comm
 
 
-def recover() -> None:
+def recover(check: Callable[[], None]) -> None:
     """Moves on to an elastic job's next group, which has no process sets yet."""
     forget_all()
     with _exiting_if_dismissed():
-        interruptibly(_core.recover)
+        interruptibly(_core.recover, check=check)
     global_process_set.ranks = list(range(size()))
 
 

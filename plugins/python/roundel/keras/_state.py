@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._elastic.state import Restore
+from .._elastic.state import Restore, require_same_shapes
 from .._ops.objects import broadcast_object
 from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set
@@ -195,13 +196,19 @@ class Training:
         # Slots that a failed first step made would have no saved values to go back to.
         for each in self.optimizers:
             compat.build(each, model.trainable_variables)
+        slots = [each for optimizer in self.optimizers for each in compat.variables_of(optimizer)]
+        self.variables = [*compat.weights_of(model), *slots]
+
+    def copy(self) -> list[Any]:
+        return [to_numpy(each).copy() for each in self.variables]
+
+    def assign(self, copied: list[Any]) -> None:
+        require_same_shapes(copied, self.variables)
+        pairs = zip(self.variables, copied)
+        _setting_weights(self.model, lambda: [each.assign(value) for each, value in pairs])
 
     def capture(self) -> Restore:
-        slots = [each for optimizer in self.optimizers for each in compat.variables_of(optimizer)]
-        saved = [(each, to_numpy(each).copy()) for each in [*compat.weights_of(self.model), *slots]]
-        return lambda: _setting_weights(
-            self.model, lambda: [each.assign(value) for each, value in saved]
-        )
+        return functools.partial(self.assign, self.copy())
 
     def share(self) -> None:
         share_state(self.model, 0, global_process_set, self.optimizers)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._elastic.state import ModelState, ObjectState, Part, Restore
+from .._elastic.state import ModelState, ObjectState, Part, require_same_shapes
 from .._ops.objects import broadcast_object
 from .._training.layers import deriving_layers
 from ._accumulator import clear_all
@@ -22,13 +22,14 @@ class _Variables:
     variables: list[Any]
     session: Any
 
-    def _read(self) -> list[Any]:
+    def copy(self) -> list[Any]:
         if self.session is None:
             return [np.array(each.numpy()) for each in self.variables]
         return [np.array(each) for each in self.session.run(self.variables)]
 
-    def _assign(self, values: list[Any]) -> None:
-        for each, value in zip(self.variables, values):
+    def assign(self, copied: list[Any]) -> None:
+        require_same_shapes(copied, self.variables)
+        for each, value in zip(self.variables, copied):
             if self.session is None:
                 each.assign(value)
             else:
@@ -37,10 +38,6 @@ class _Variables:
         if self.session is None:
             for layer in deriving_layers(self.variables, identity_of):
                 layer.finalize_state()
-
-    def capture(self) -> Restore:
-        saved = self._read()
-        return lambda: self._assign(saved)
 
     def share(self) -> None:
         count = broadcast_object(len(self.variables))
@@ -52,7 +49,7 @@ class _Variables:
         if self.session is None:
             broadcast_variables(self.variables, 0)
         else:
-            self._assign(broadcast_object(self._read()))
+            self.assign(broadcast_object(self.copy()))
 
 
 class TensorFlowState(ObjectState):
@@ -70,8 +67,8 @@ class TensorFlowState(ObjectState):
             raise ValueError("roundel: in a version 1 graph, TensorFlowState needs a session")
         super().__init__(**kwargs)
 
-    def _parts(self) -> list[Part]:
-        return [_Variables(list(self.variables), self.session), *super()._parts()]
+    def _parts(self) -> dict[str, Part]:
+        return {"variables": _Variables(list(self.variables), self.session), **super()._parts()}
 
     def reset(self) -> None:
         if self.session is not None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
-from .._elastic.state import Attributes, ObjectState, Part, Restore
+from .._elastic.files import Codec
+from .._elastic.state import Attributes, ObjectState, Part
 from .._ops.objects import broadcast_object
 from ._optimizer_state import broadcast_optimizer_state, load_in_place
 from ._parameters import broadcast_module
@@ -21,14 +24,17 @@ class _Stateful:
 
     value: Any
 
-    def capture(self) -> Restore:
-        saved = copy.deepcopy(self.value.state_dict())
+    def copy(self) -> Any:
+        return copy.deepcopy(self.value.state_dict())
+
+    def assign(self, copied: Any) -> None:
         # A module copies what it is given, but an optimizer goes on to work in those very tensors.
         if isinstance(self.value, torch.nn.Module):
-            return lambda: self.value.load_state_dict(saved)
-        if isinstance(self.value, torch.optim.Optimizer):
-            return lambda: load_in_place(self.value, copy.deepcopy(saved))
-        return lambda: self.value.load_state_dict(copy.deepcopy(saved))
+            self.value.load_state_dict(copied)
+        elif isinstance(self.value, torch.optim.Optimizer):
+            load_in_place(self.value, copy.deepcopy(copied))
+        else:
+            self.value.load_state_dict(copy.deepcopy(copied))
 
     def share(self) -> None:
         if isinstance(self.value, torch.nn.Module):
@@ -39,8 +45,39 @@ class _Stateful:
             self.value.load_state_dict(broadcast_object(self.value.state_dict()))
 
 
+class _TensorCodec(Codec):
+    """A tensor from a GPU comes back on the current one, since a rank may then have another."""
+
+    def __init__(self) -> None:
+        self._synchronized: set[Any] = set()
+
+    def encode(self, value: Any) -> tuple[Any, ...] | None:
+        is_plain = type(value) is torch.Tensor and value.layout is torch.strided
+        if not is_plain or value.is_quantized or value.requires_grad or value.is_meta:
+            return super().encode(value)
+        # The copy may still be under way, on a stream of the training thread.
+        if value.is_cuda and value.device not in self._synchronized:
+            torch.cuda.synchronize(value.device)
+            self._synchronized.add(value.device)
+        flat = value.cpu().resolve_conj().resolve_neg().reshape(-1)
+        flat = flat if flat.stride() == (1,) else flat.clone(memory_format=torch.contiguous_format)
+        dtype = str(value.dtype).removeprefix("torch.")
+        data = pickle.PickleBuffer(flat.view(torch.uint8).numpy())
+        return "torch", dtype, tuple(value.shape), value.device.type, data
+
+    def decode(self, record: tuple[Any, ...]) -> Any:
+        if record[0] != "torch":
+            return super().decode(record)
+        _, dtype, shape, device, data = record
+        tensor = torch.empty(shape, dtype=getattr(torch, dtype))
+        tensor.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(data, np.uint8)
+        return tensor if device == "cuda" and not torch.cuda.is_available() else tensor.to(device)
+
+
 class TorchState(ObjectState):
     """Each keyword becomes an attribute. One with load_state_dict() is changed in place."""
+
+    _codec = _TensorCodec
 
     def __init__(self, model: Any = None, optimizer: Any = None, **kwargs: Any) -> None:
         super().__init__(model=model, optimizer=optimizer, **kwargs)
@@ -49,10 +86,13 @@ class TorchState(ObjectState):
         values = {name: getattr(self, name) for name in self._names}
         return {name: each for name, each in values.items() if hasattr(each, "load_state_dict")}
 
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> dict[str, Part]:
         stateful = self._stateful()
         plain = Attributes(self, [name for name in self._names if name not in stateful])
-        return [*map(_Stateful, stateful.values()), plain]
+        parts: dict[str, Part] = {
+            f"{name}.state_dict": _Stateful(each) for name, each in stateful.items()
+        }
+        return parts | {"values": plain}
 
     def reset(self) -> None:
         for each in self._stateful().values():
