@@ -34,6 +34,7 @@ typedef struct greeting {
 typedef struct claims {
     int32_t rank;
     int32_t detail;
+    int64_t extra;
 } claims;
 
 typedef struct credential {

@@ -1,5 +1,6 @@
 #include "accept.h"
 
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -7,11 +8,12 @@
 #include "array.h"
 #include "clock.h"
 #include "descriptor.h"
+#include "leftovers.h"
 #include "macros.h"
 
 enum {
     /* Long enough for an ordinary start, and short enough that nobody wonders what is going on. */
-    REMINDER_SECONDS = 20
+    FIRST_REMINDER_SECONDS = 10
 };
 
 typedef struct admission {
@@ -19,6 +21,10 @@ typedef struct admission {
     const locator *locator;
     acceptor *acceptor;
     int missing;
+    /* By rank: when it began to wait, if it may be left over from an earlier job, or INFINITY. */
+    double *suspect_since;
+    int suspects;
+    double leftovers_began_by;
     /* The acceptor, and then the ranks that have been admitted. */
     struct pollfd *watched;
     /* Why a process was last turned away. Its status is ROUNDEL_OK if none was. */
@@ -40,18 +46,44 @@ static roundel_status check_claims(const star *star, claims claimed, roundel_fau
     return ROUNDEL_OK;
 }
 
+static void dismiss_if_older(admission *self, claims claimed, double since)
+{
+    star *star = self->star;
+    int rank = claimed.rank;
+    roundel_fault why;
+
+    if (claimed.detail != star->size || rank < 1 || rank >= star->size ||
+        isinf(self->suspect_since[rank]) || self->suspect_since[rank] >= since)
+        return;
+    fault_set(&why, ROUNDEL_ERROR_INVALID,
+              "a newer process has come as rank %d, so this one is left over from an earlier job "
+              "with the same MASTER_PORT",
+              rank);
+    (void)star_send(star, &star->streams[rank], why.status, &why, (blob){0});
+    record_stream_close(&star->streams[rank]);
+    self->suspect_since[rank] = INFINITY;
+    self->suspects--;
+    self->missing++;
+}
+
 static void admit(admission *self, incoming *caller)
 {
     claims claimed = incoming_claims(caller);
-    roundel_status status = check_claims(self->star, claimed, &self->refusal);
+    double since = clock_now() - (double)claimed.extra * 1e-3;
 
-    if (!incoming_answer(caller, (claims){0, self->star->size}))
+    if (!incoming_answer(caller, (claims){.detail = self->star->size}))
         return;
+    dismiss_if_older(self, claimed, since);
 
+    roundel_status status = check_claims(self->star, claimed, &self->refusal);
     record_stream stream = record_stream_over(net_stream_take(&caller->stream));
-    if (star_send(&stream, status, &self->refusal, (blob){0}, 0) && status == ROUNDEL_OK) {
+    if (star_send(self->star, &stream, status, &self->refusal, (blob){0}) && status == ROUNDEL_OK) {
         star_attach(self->star, claimed.rank, net_stream_take(&stream.stream));
         self->missing--;
+        if (since < self->leftovers_began_by) {
+            self->suspect_since[claimed.rank] = since;
+            self->suspects++;
+        }
     }
     record_stream_close(&stream);
 }
@@ -136,7 +168,7 @@ static roundel_status poll_once(admission *self, double until, roundel_fault *fa
     errno = ECONNRESET;
     for (int rank = 1; rank < star->size; rank++) {
         if (star_has(star, rank) && (next++)->revents != 0)
-            return star_report_loss(NULL, rank, fault);
+            return star_report_loss(star, rank, fault);
     }
     acceptor_set_expected(self->acceptor, self->missing);
     return acceptor_serve(self->acceptor) ? ROUNDEL_OK
@@ -146,18 +178,22 @@ static roundel_status poll_once(admission *self, double until, roundel_fault *fa
 static roundel_status wait_for_all(admission *self, roundel_fault *fault)
 {
     double deadline = clock_now() + self->locator->options->start_timeout;
-    double reminder = clock_now() + REMINDER_SECONDS;
+    double reminder_seconds = FIRST_REMINDER_SECONDS;
+    double reminder = clock_now() + reminder_seconds;
+    double trusts_from = MIN(clock_now() + LEFTOVER_WAIT_SECONDS, deadline);
 
-    while (self->missing > 0) {
-        if (clock_now() >= deadline)
+    while (self->missing > 0 || (self->suspects > 0 && clock_now() < trusts_from)) {
+        if (self->missing > 0 && clock_now() >= deadline)
             return report_missing(self, fault);
         if (clock_now() >= reminder) {
             remind(self);
-            reminder = deadline;
+            reminder_seconds *= 3;
+            reminder = clock_now() + reminder_seconds;
         }
 
-        double next_expiry = acceptor_expire(self->acceptor);
-        if (poll_once(self, MIN(MIN(reminder, deadline), next_expiry), fault) != ROUNDEL_OK)
+        double next_heartbeat = star_send_heartbeats(self->star);
+        (void)acceptor_expire(self->acceptor);
+        if (poll_once(self, MIN(next_heartbeat, deadline), fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;
@@ -168,8 +204,12 @@ static roundel_status start_listening(admission *self, locator *locator, roundel
     int listener = -1;
 
     self->watched = calloc((size_t)self->star->size, sizeof *self->watched);
-    if (self->watched == NULL)
+    self->suspect_since = calloc((size_t)self->star->size, sizeof(double));
+    if (self->watched == NULL || self->suspect_since == NULL)
         return fail_no_memory(fault);
+    for (int rank = 0; rank < self->star->size; rank++)
+        self->suspect_since[rank] = INFINITY;
+    self->leftovers_began_by = clock_now() - leftovers_have_waited();
     self->acceptor = acceptor_new(
         &(acceptor_config){.key = &locator->secret.key, .on_incoming = on_incoming, .user = self});
     if (self->acceptor == NULL)
@@ -194,11 +234,12 @@ roundel_status accept_ranks(star *star, locator *locator, roundel_fault *fault)
     /* This comes before anyone goes on, or a quick rank's next group could find the listener. */
     acceptor_free(self.acceptor);
     free(self.watched);
+    free(self.suspect_since);
 
     /* A rank that has gone meanwhile is found by the first exchange. */
     for (int rank = 1; rank < star->size; rank++) {
-        if (star_has(star, rank) && !star_send(&star->streams[rank], status, fault, (blob){0}, 0) &&
-            errno == ENOMEM)
+        if (star_has(star, rank) &&
+            !star_send(star, &star->streams[rank], status, fault, (blob){0}) && errno == ENOMEM)
             return fail_no_memory(fault);
     }
     return status;

@@ -12,10 +12,8 @@ enum {
     FIRST_PAUSE_MILLISECONDS = 1,
     LONGEST_PAUSE_MILLISECONDS = 250,
     LONGEST_DIAL_SECONDS = 5,
-    /* Rank 0's own deadline comes first, since it can say who is missing. */
-    GRACE_SECONDS = 2,
     /* Rank 0 may simply be slower to start. */
-    REMINDER_SECONDS = 30
+    FIRST_REMINDER_SECONDS = 10
 };
 
 /* An address that swallows packets must leave time for the host's others. */
@@ -25,7 +23,7 @@ typedef struct connector {
     star *star;
     locator *locator;
     double timeout;
-    double deadline;
+    double began;
     double dial_seconds;
     /* Since when every attempt has met a process that cannot be this job's rank 0. */
     double wrong_peer_since;
@@ -37,21 +35,23 @@ typedef enum reply {
     FROM_RANK_0
 } reply;
 
-/* Without a reply, errno says why. Another program may still give up the port. */
+/* Without a reply, errno says why: ETIME if a process has the port, and is silent. Another program
+ * may still give up the port. */
 static reply try_endpoint(const connector *self, const endpoint *point, roundel_fault *response)
 {
     star *star = self->star;
     const secret *secret = &self->locator->secret;
     endpoint_text place = endpoint_describe(point);
     handshake_result result = HANDSHAKE_BROKEN;
+    claims own = {star->rank, star->size, (int64_t)((clock_now() - self->began) * 1e3)};
     dialer dialer;
 
-    if (dialer_start(&dialer, point, &secret->key, 0, (claims){star->rank, star->size}))
+    if (dialer_start(&dialer, point, &secret->key, 0, own))
         result = dialer_finish(&dialer, MIN(self->timeout, self->dial_seconds),
                                MIN(self->timeout, HANDSHAKE_SECONDS));
     if (result == HANDSHAKE_PROVEN) {
         star_attach(star, 0, net_stream_take(&dialer.stream));
-        if (star_receive(&star->streams[0], response, NULL, 0, clock_now() + self->timeout))
+        if (star_receive(star, 0, response, NULL, 0))
             return FROM_RANK_0;
         if (errno == ENOMEM) {
             (void)fail_no_memory(response);
@@ -60,7 +60,9 @@ static reply try_endpoint(const connector *self, const endpoint *point, roundel_
         record_stream_close(&star->streams[0]);
     }
     net_stream_close(&dialer.stream);
-    if (result == HANDSHAKE_NOT_ROUNDEL)
+    if (result == HANDSHAKE_BROKEN && dialer.is_connected && errno == ETIMEDOUT)
+        errno = ETIME;
+    else if (result == HANDSHAKE_NOT_ROUNDEL)
         errno = EPROTO;
     else if (result == HANDSHAKE_OTHER_VERSION)
         fault_set(response, ROUNDEL_ERROR_PROTOCOL,
@@ -96,9 +98,12 @@ static reply try_each_address(const connector *self, const candidates *to, round
             if (heard == NO_REPLY && port == to->ports.first) {
                 text_add(&reasons, "%s%s", reasons.length > 0 ? "; " : "",
                          endpoint_describe(&point).string);
-                text_add_errno(&reasons, code);
+                if (code == ETIME)
+                    text_add(&reasons, ": the process there does not answer, and may be frozen");
+                else
+                    text_add_errno(&reasons, code);
             }
-            if (clock_now() >= self->deadline)
+            if (clock_now() >= self->began + self->timeout)
                 break;
         }
     }
@@ -127,25 +132,26 @@ static bool attempt(connector *self, roundel_fault *fault)
 roundel_status connect_to_rank_0(star *star, locator *locator, roundel_fault *fault)
 {
     double timeout = locator->options->start_timeout;
-    connector self = {star, locator, timeout, clock_now() + timeout, first_dial_seconds, INFINITY};
-    double reminder = clock_now() + REMINDER_SECONDS;
+    connector self = {star, locator, timeout, clock_now(), first_dial_seconds, INFINITY};
+    double reminder_seconds = FIRST_REMINDER_SECONDS;
+    double reminder = clock_now() + reminder_seconds;
     int pause = FIRST_PAUSE_MILLISECONDS;
 
     while (!attempt(&self, fault)) {
-        if (clock_now() >= self.deadline)
+        if (clock_now() >= self.began + timeout)
             return fail(fault, ROUNDEL_ERROR_TIMEOUT,
                         "rank %d did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",
                         star->rank, timeout, fault->message);
         if (clock_now() >= reminder) {
             log_line(locator->options, LOG_WARNING, "rank %d is still looking for rank 0: %s",
                      star->rank, fault->message);
-            reminder = INFINITY;
+            reminder_seconds *= 3;
+            reminder = clock_now() + reminder_seconds;
         }
         poll(NULL, 0, pause);
         pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
     }
-    if (fault->status == ROUNDEL_OK &&
-        !star_receive(&star->streams[0], fault, NULL, 0, clock_now() + timeout + GRACE_SECONDS))
-        return star_report_loss(NULL, 0, fault);
+    if (fault->status == ROUNDEL_OK && !star_receive(star, 0, fault, NULL, 0))
+        return star_report_loss(star, 0, fault);
     return fault->status;
 }

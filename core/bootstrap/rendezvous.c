@@ -5,12 +5,11 @@
 #include <string.h>
 
 #include "accept.h"
-#include "clock.h"
 #include "connect.h"
 
 static roundel_status form_star(star *star, locator *locator, roundel_fault *fault)
 {
-    if (!star_init(star, locator->launch->rank, locator->launch->size))
+    if (!star_init(star, locator->launch->rank, locator->launch->size, locator->options))
         return fail_no_memory(fault);
     if (star->size == 1)
         return ROUNDEL_OK;
@@ -25,7 +24,7 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *st
     star star;
     roundel_status status = form_star(&star, &locator, fault);
 
-    *self = rendezvous_over(star, &locator.secret.key, options->start_timeout);
+    *self = rendezvous_over(star, &locator.secret.key);
     if (store != NULL && store->close != NULL)
         store->close(store);
     return status;
@@ -41,19 +40,18 @@ void rendezvous_close(rendezvous *self)
 static roundel_status lose(rendezvous *self, int rank, roundel_fault *fault)
 {
     self->broken = true;
-    return star_report_loss(self->topology, rank, fault);
+    return star_report_loss(&self->star, rank, fault);
 }
 
 static roundel_status collect(rendezvous *self, roundel_status result, size_t bytes, char *records,
                               roundel_fault *fault)
 {
-    double deadline = clock_now() + self->timeout;
     roundel_fault theirs;
 
     for (int rank = 1; rank < self->size; rank++) {
         char *record = bytes > 0 ? records + (size_t)rank * bytes : NULL;
 
-        if (!star_receive(&self->star.streams[rank], &theirs, record, bytes, deadline))
+        if (!star_receive(&self->star, rank, &theirs, record, bytes))
             return lose(self, rank, fault);
         if (result == ROUNDEL_OK && theirs.status != ROUNDEL_OK) {
             *fault = theirs;
@@ -72,9 +70,9 @@ static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes
 
     /* A rank that has gone meanwhile is found by the next exchange, or by its links. One that this
      * rank cannot answer would wait, so then the star has to close. */
-    double deadline = clock_now() + self->timeout;
     for (int rank = 1; rank < self->size; rank++) {
-        if (!star_send(&self->star.streams[rank], result, fault, all, deadline) && errno == ENOMEM)
+        if (!star_send(&self->star, &self->star.streams[rank], result, fault, all) &&
+            errno == ENOMEM)
             return lose(self, rank, fault);
     }
     return result;
@@ -83,13 +81,12 @@ static roundel_status lead(rendezvous *self, roundel_status result, size_t bytes
 static roundel_status follow(rendezvous *self, roundel_status result, const void *record,
                              size_t bytes, void *records, roundel_fault *fault)
 {
-    /* This is longer than rank 0 waits, since that knows which rank is missing. */
-    double deadline = clock_now() + 2 * self->timeout;
-    record_stream *root = &self->star.streams[0];
+    star *star = &self->star;
 
     /* If rank 0 has given up, sending fails, and its reason is there to be read. */
-    if ((!star_send(root, result, fault, (blob){record, bytes}, deadline) && errno == ENOMEM) ||
-        !star_receive(root, fault, records, bytes * (size_t)self->size, deadline))
+    if ((!star_send(star, &star->streams[0], result, fault, (blob){record, bytes}) &&
+         errno == ENOMEM) ||
+        !star_receive(star, 0, fault, records, bytes * (size_t)self->size))
         return lose(self, 0, fault);
 
     self->broken = fault->status == ROUNDEL_ERROR_PEER_LOST;
@@ -149,6 +146,7 @@ roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, cons
                   fault->message);
     if (self->meeting != NULL)
         return exchange_in_meeting(self, result, record, bytes, records, fault);
+    self->star.topology = self->topology;
     if (self->rank != 0)
         return follow(self, result, record, bytes, records, fault);
     if (bytes > 0)

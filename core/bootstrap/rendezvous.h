@@ -11,7 +11,6 @@
 typedef struct rendezvous {
     int rank;
     int size;
-    double timeout;
     /* The key that the ranks have proved, and their connections. Both are zeros in a meeting, which
      * the transport guards itself. */
     job_key key;
@@ -32,9 +31,9 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *st
 void rendezvous_close(rendezvous *self);
 
 /* Takes over a star that is connected already. */
-static inline rendezvous rendezvous_over(star star, const job_key *key, double timeout)
+static inline rendezvous rendezvous_over(star star, const job_key *key)
 {
-    return (rendezvous){star.rank, star.size, timeout, *key, .star = star};
+    return (rendezvous){star.rank, star.size, *key, .star = star};
 }
 
 /* Every rank brings the result of its last piece of work, with `fault` if it failed, and a record.

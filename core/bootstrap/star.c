@@ -1,14 +1,28 @@
 #include "star.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocking.h"
+#include "clock.h"
 #include "macros.h"
 
-bool star_init(star *self, int rank, int size)
+static const double heartbeat_seconds = 0.25;
+static const double warning_seconds = 5;
+/* Rank 0 gives up on a rank before the others give up on rank 0, since it knows which that is. */
+static const double margin_seconds = 2;
+
+/* A process that starts is slower than one that runs, so the shortest timeouts do not apply. */
+static double longest_silence(const star *self)
 {
-    *self = (star){rank, size, calloc((size_t)size, sizeof(record_stream))};
+    return MAX(self->options->timeout, warning_seconds) + (self->rank == 0 ? 0 : margin_seconds);
+}
+
+bool star_init(star *self, int rank, int size, const options *options)
+{
+    *self = (star){rank, size, calloc((size_t)size, sizeof(record_stream)), .options = options};
     for (int i = 0; self->streams != NULL && i < size; i++)
         self->streams[i] = record_stream_over(NET_STREAM_CLOSED);
     return self->streams != NULL;
@@ -28,22 +42,65 @@ void star_attach(star *self, int rank, net_stream stream)
     record_stream_attach(&self->streams[rank], stream);
 }
 
-bool star_send(record_stream *to, roundel_status status, const roundel_fault *why, blob payload,
-               double deadline)
+double star_send_heartbeats(star *self)
+{
+    if (clock_now() < self->next_heartbeat)
+        return self->next_heartbeat;
+    /* A connection that has failed is found when it is read. */
+    for (int rank = 1; self->next_heartbeat > 0 && rank < self->size; rank++) {
+        if (star_has(self, rank) && record_stream_queue(&self->streams[rank], NULL, 0))
+            (void)record_stream_flush(&self->streams[rank]);
+    }
+    return self->next_heartbeat = clock_now() + heartbeat_seconds;
+}
+
+bool star_send(const star *self, record_stream *to, roundel_status status, const roundel_fault *why,
+               blob payload)
 {
     unsigned char code = (unsigned char)status;
     blob parts[] = {{&code, sizeof code},
                     status == ROUNDEL_OK ? payload : (blob){why->message, strlen(why->message)}};
 
-    return record_stream_send(to, parts, COUNT_OF(parts), deadline);
+    return record_stream_send(to, parts, COUNT_OF(parts), clock_now() + longest_silence(self));
 }
 
-bool star_receive(record_stream *from, roundel_fault *outcome, void *payload, size_t bytes,
-                  double deadline)
+/* It counts waits and not the clock's time, so that a job can be suspended as a whole. */
+static bool await_bytes(star *self, int rank)
+{
+    record_stream *from = &self->streams[rank];
+
+    for (int waits = 0; waits * heartbeat_seconds < longest_silence(self); waits++) {
+        if (waits == (int)(warning_seconds / heartbeat_seconds))
+            log_line(self->options, LOG_WARNING,
+                     "%s has been silent for %g s while the job is forming",
+                     topology_label(self->topology, rank).string, warning_seconds);
+        if (self->rank == 0)
+            (void)star_send_heartbeats(self);
+        if (wait_for_socket(from->stream.socket, POLLIN, clock_now() + heartbeat_seconds))
+            return record_stream_fill(from);
+        if (errno != ETIMEDOUT)
+            return false;
+    }
+    errno = ETIMEDOUT;
+    return false;
+}
+
+static bool await_record(star *self, int rank, reader *record)
+{
+    do {
+        while (record_stream_next(&self->streams[rank], record)) {
+            if (reader_has_more(record))
+                return true;
+        }
+    } while (await_bytes(self, rank));
+    return false;
+}
+
+bool star_receive(star *self, int rank, roundel_fault *outcome, void *payload, size_t bytes)
 {
     reader record;
 
-    if (!record_stream_receive(from, &record, deadline))
+    if (!await_record(self, rank, &record))
         return false;
 
     roundel_status status = (roundel_status)get_number(&record, ROUNDEL_ERROR_PROTOCOL);
@@ -60,7 +117,7 @@ bool star_receive(record_stream *from, roundel_fault *outcome, void *payload, si
     return true;
 }
 
-roundel_status star_report_loss(const topology *topology, int rank, roundel_fault *fault)
+roundel_status star_report_loss(const star *self, int rank, roundel_fault *fault)
 {
     int code = errno;
 
@@ -68,7 +125,13 @@ roundel_status star_report_loss(const topology *topology, int rank, roundel_faul
         return fail_no_memory(fault);
 
     text out = TEXT_IN(fault->message);
-    text_add(&out, "lost %s while the job was forming", topology_label(topology, rank).string);
-    text_add_errno(&out, code);
+    text_add(&out, "lost %s while the job was forming",
+             topology_label(self->topology, rank).string);
+    if (code == ETIMEDOUT)
+        text_add(&out,
+                 ": it has been silent for %g s (ROUNDEL_TIMEOUT), so it is frozen or cut off",
+                 longest_silence(self));
+    else
+        text_add_errno(&out, code);
     return fault->status = ROUNDEL_ERROR_PEER_LOST;
 }

@@ -1,9 +1,14 @@
 /* The connections between rank 0 and every other rank, over which a job forms. Each record on them
- * is a status with its message or, if that is ROUNDEL_OK, a payload. */
+ * is a status with its message or, if that is ROUNDEL_OK, a payload.
+ *
+ * Once all are there, no rank has long work between two records, so silence means that it is frozen
+ * or cut off. Rank 0 may have to wait for others, and sends empty records as heartbeats meanwhile.
+ */
 #ifndef BOOTSTRAP_STAR_H
 #define BOOTSTRAP_STAR_H
 
 #include "model/topology.h"
+#include "options/options.h"
 #include "record_stream.h"
 
 typedef struct star {
@@ -11,10 +16,14 @@ typedef struct star {
     int size;
     /* By rank. Rank 0 has one open for every other rank, and they have one for rank 0. */
     record_stream *streams;
+    const options *options;
+    /* Names hosts in messages. NULL until it is known. */
+    const topology *topology;
+    double next_heartbeat;
 } star;
 
 /* It starts without connections. False if memory ran out. One that is all zeros can be closed. */
-bool star_init(star *self, int rank, int size);
+bool star_init(star *self, int rank, int size, const options *options);
 void star_close(star *self);
 
 /* Takes over the connection to a rank, in place of any that it has. */
@@ -25,16 +34,18 @@ static inline bool star_has(const star *self, int rank)
     return net_stream_is_open(&self->streams[rank].stream);
 }
 
-/* These block until the deadline. False means that errno says why. */
+/* For rank 0. It sends them if they are due, and returns when they next are. */
+double star_send_heartbeats(star *self);
+
+/* These block for as long as the peer may be silent. False means that errno says why. */
 
 /* `why` is read only after a failure, and `payload` only after success. */
-bool star_send(record_stream *to, roundel_status status, const roundel_fault *why, blob payload,
-               double deadline);
+bool star_send(const star *self, record_stream *to, roundel_status status, const roundel_fault *why,
+               blob payload);
 /* A payload has to be exactly `bytes` long. */
-bool star_receive(record_stream *from, roundel_fault *outcome, void *payload, size_t bytes,
-                  double deadline);
+bool star_receive(star *self, int rank, roundel_fault *outcome, void *payload, size_t bytes);
 
-/* Describes a connection that has failed with errno. `topology` is NULL while it is not known. */
-roundel_status star_report_loss(const topology *topology, int rank, roundel_fault *fault);
+/* Describes a connection that has failed with errno. */
+roundel_status star_report_loss(const star *self, int rank, roundel_fault *fault);
 
 #endif

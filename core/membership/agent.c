@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "bootstrap/leftovers.h"
 #include "clock.h"
 #include "creation.h"
 #include "descriptor.h"
@@ -42,6 +43,7 @@ struct agent {
     shared_port shared_port;
     /* The id of the job that it may create. */
     uint64_t job;
+    double leftovers_began_by;
     int local_rank;
     /* The present group sets it when it ends. NULL between groups. */
     const atomic_bool *group_has_ended;
@@ -86,7 +88,7 @@ static bool prepare_star(agent *self)
     if (self->star_epoch == members->epoch)
         return true;
     drop_star(self);
-    if (!star_init(&self->star, 0, members->count))
+    if (!star_init(&self->star, 0, members->count, &self->options))
         return false;
     self->star_epoch = members->epoch;
     return true;
@@ -126,7 +128,7 @@ static creation_rules rules_of(const agent *self)
                             .min_ranks = self->options.min_ranks,
                             .listening_since = self->shared_port.listening_since,
                             .is_first_start = !node_has_slot(&self->config.own) ||
-                                              self->shared_port.rules_out_job};
+                                              self->shared_port.rules_out_job, .leftovers_began_by = self->leftovers_began_by};
 }
 
 static void create_job_if_due(agent *self)
@@ -239,6 +241,7 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
     state->user = self;
     state->now = lease_clock();
     consensus_join(state);
+    self->leftovers_began_by = state->now - leftovers_have_waited();
     self->shared_port = shared_port_at(&config->shared_address, state->now);
     return ROUNDEL_OK;
 }
@@ -384,10 +387,10 @@ static bool dial_rank_0(agent *self, star *out, double deadline)
     const membership *members = &self->consensus.members;
     uint64_t epoch = members->epoch;
     endpoint address = members->nodes[0].address;
-    claims own = {self->consensus.rank, epoch_token(members)};
+    claims own = {self->consensus.rank, epoch_token(members), 0};
     dialer dialer;
 
-    if (!star_init(out, own.rank, members->count))
+    if (!star_init(out, own.rank, members->count, &self->options))
         return false;
     while (!star_has(out, 0) && may_still_form(self, epoch, deadline)) {
         double seconds = (deadline - clock_now()) / 2;
@@ -420,7 +423,7 @@ roundel_status agent_open_rendezvous(agent *self, rendezvous *out, roundel_fault
     unlock(self);
 
     if (status == ROUNDEL_OK)
-        *out = rendezvous_over(formed, &self->config.secret.key, self->options.timeout);
+        *out = rendezvous_over(formed, &self->config.secret.key);
     else
         star_close(&formed);
     return status;

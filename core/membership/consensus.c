@@ -27,6 +27,7 @@ static void send_message(consensus *self, membership_message_kind kind, const no
     draft->epoch = self->members.epoch;
     draft->ballot = ballot;
     draft->status = self->status;
+    draft->status.waited = self->now - self->began;
     if (enclosed != NULL)
         membership_copy(&draft->members, enclosed);
     self->send(self->user, &to->address, draft);
@@ -81,7 +82,7 @@ void consensus_join(consensus *self)
     self->state = CONSENSUS_JOINING;
     self->rank = -1;
     self->lease = lease_none(self->now);
-    self->last_answer = self->joiners.last_arrival = self->now;
+    self->began = self->last_answer = self->joiners.last_arrival = self->now;
     self->has_been_answered = false;
     self->last_refusal = self->job_heard_at = self->admits_from = -INFINITY;
 }
@@ -344,7 +345,7 @@ static void on_join_while_joining(consensus *self, const membership_message *mes
                            (node_has_slot(from) && from->launch_size != self->own.launch_size);
 
     if (self->is_creator && !self->status.has_been_member && !is_of_other_job) {
-        joiners_add(&self->joiners, from, self->now);
+        joiners_add(&self->joiners, from, message->status.waited, self->now);
         send_message(self, MEMBERSHIP_PENDING, from, 0, NULL);
     }
     if (message->job != 0 && message->job != self->members.job && self->members.job != 0)
@@ -412,7 +413,7 @@ static void on_message_to_member(consensus *self, const membership_message *mess
     int rank = membership_find(&self->members, message->from.id);
 
     if (message->kind == MEMBERSHIP_JOIN && rank < 0)
-        joiners_add(&self->joiners, &message->from, self->now);
+        joiners_add(&self->joiners, &message->from, message->status.waited, self->now);
     if (message->kind == MEMBERSHIP_JOIN || message->epoch < self->members.epoch)
         send_decision(self, &message->from);
     else if (message->epoch > self->members.epoch)

@@ -58,6 +58,7 @@ typedef struct consensus {
     double now;
     member_status status;
 
+    double began;
     consensus_state state;
     /* While it is joining, these are the latest that it has heard of. */
     membership members;

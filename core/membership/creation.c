@@ -1,5 +1,6 @@
 #include "creation.h"
 
+#include "bootstrap/leftovers.h"
 #include "slots.h"
 
 /* First ranks that come later than this after the one before are admitted like any newcomer. */
@@ -44,6 +45,9 @@ static bool has_all_and_no_job(const consensus *state, const creation_rules *rul
 bool creation_is_due(const consensus *state, const creation_rules *rules)
 {
     if (state->status.has_been_member || rules->listening_since > state->now)
+        return false;
+    if (joiners_earliest(&state->joiners, state->now) < rules->leftovers_began_by &&
+        state->now < rules->listening_since + LEFTOVER_WAIT_SECONDS)
         return false;
 
     int present = creation_count_present(state);

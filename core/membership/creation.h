@@ -14,6 +14,8 @@ typedef struct creation_rules {
     double listening_since;
     /* It is known that no job runs. */
     bool is_first_start;
+    /* A joiner that began to ask before this may be left over from an earlier job. */
+    double leftovers_began_by;
 } creation_rules;
 
 bool creation_is_due(const consensus *state, const creation_rules *rules);

@@ -12,22 +12,38 @@ static bool still_asks(const joiner *self, double now)
     return now - self->last_asked < expiry_seconds;
 }
 
-void joiners_add(joiners *self, const node *asking, double now)
+void joiners_add(joiners *self, const node *asking, double waited, double now)
 {
+    joiner added = {*asking, now - waited, now};
     int kept = 0;
     bool is_new = true;
 
     for (const joiner *each = self->items; each < self->items + self->count; each++) {
-        if (each->node.id == asking->id || node_shares_slot(&each->node, asking))
+        bool is_rival = each->node.id != asking->id && node_shares_slot(&each->node, asking);
+
+        if (is_rival && still_asks(each, now) && each->first_asked > added.first_asked)
+            added = *each;
+        if (is_rival || each->node.id == asking->id)
             is_new = false;
         else if (still_asks(each, now))
             self->items[kept++] = *each;
     }
     if (kept < MAX_MEMBERS)
-        self->items[kept++] = (joiner){*asking, now};
+        self->items[kept++] = added;
     self->count = kept;
     if (is_new)
         self->last_arrival = now;
+}
+
+double joiners_earliest(const joiners *self, double now)
+{
+    double earliest = INFINITY;
+
+    for (const joiner *each = self->items; each < self->items + self->count; each++) {
+        if (still_asks(each, now))
+            earliest = MIN(earliest, each->first_asked);
+    }
+    return earliest;
 }
 
 void joiners_remove_members(joiners *self, const membership *members)

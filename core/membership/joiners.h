@@ -6,6 +6,7 @@
 
 typedef struct joiner {
     node node;
+    double first_asked;
     double last_asked;
 } joiner;
 
@@ -17,8 +18,11 @@ typedef struct joiners {
     double last_arrival;
 } joiners;
 
-/* It takes the place of any other with its slot, which has most likely died. */
-void joiners_add(joiners *self, const node *asking, double now);
+/* Of two with one slot, the newer stays. The other has died, or is left over from an earlier job. */
+void joiners_add(joiners *self, const node *asking, double waited, double now);
+
+/* When the one that has waited longest began to, or INFINITY. */
+double joiners_earliest(const joiners *self, double now);
 
 /* One that has been admitted, and then dies, must not seem to be waiting still. */
 void joiners_remove_members(joiners *self, const membership *members);

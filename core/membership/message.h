@@ -89,6 +89,8 @@ typedef enum membership_message_kind {
 typedef struct member_status {
     /* Its latest commit, as a number that only grows. 0 if it has none. */
     uint64_t progress;
+    /* How long it has asked to join. */
+    double waited;
     /* It has been in an epoch, which binds it to that job, and in a group. */
     int32_t has_been_member;
     int32_t has_run;

@@ -38,7 +38,7 @@ static void on_incoming(void *user, incoming *caller)
     if (caller->result != HANDSHAKE_PROVEN)
         return;
     self->claimed = incoming_claims(caller);
-    assert_true(incoming_answer(caller, (claims){7, 8}));
+    assert_true(incoming_answer(caller, (claims){7, 8, 0}));
     self->stream = net_stream_take(&caller->stream);
 }
 
@@ -70,7 +70,7 @@ static handshake_result dial(server *to, dialer *caller, const job_key *own_key,
     handshake_result result = HANDSHAKE_PENDING;
     double deadline = clock_now() + limit_seconds;
 
-    assert_true(dialer_start(caller, &to->address, own_key, callee, (claims){5, 6}));
+    assert_true(dialer_start(caller, &to->address, own_key, callee, (claims){5, 6, 0}));
     while (result == HANDSHAKE_PENDING && clock_now() < deadline) {
         assert_true(acceptor_serve(to->acceptor));
         result = dialer_advance(caller);
@@ -85,8 +85,8 @@ TEST(both_ends_learn_what_the_other_claims)
 
     server_open(&callee);
     assert_int_equal(dial(&callee, &caller, &key, CALLEE_NUMBER), HANDSHAKE_PROVEN);
-    assert_memory_equal(&callee.claimed, (&(claims){5, 6}), sizeof(claims));
-    assert_memory_equal(&caller.handshake.heard.claims, (&(claims){7, 8}), sizeof(claims));
+    assert_memory_equal(&callee.claimed, (&(claims){5, 6, 0}), sizeof(claims));
+    assert_memory_equal(&caller.handshake.heard.claims, (&(claims){7, 8, 0}), sizeof(claims));
     net_stream_close(&caller.stream);
     server_close(&callee);
 }

@@ -178,7 +178,7 @@ static void on_dial_ready(void *user, int events)
 static bool start_dial(channels *self, slot *slot)
 {
     int peer = peer_of(self, slot);
-    claims own = {self->rank, channel_of(self, slot)};
+    claims own = {self->rank, channel_of(self, slot), 0};
     dial *dial = slot->dial = calloc(1, sizeof *dial);
 
     if (dial == NULL)
@@ -215,7 +215,7 @@ static void on_incoming(void *user, incoming *caller)
 
     cancel_dial(slot);
     enable_keepalive(self, &caller->stream);
-    if (incoming_answer(caller, (claims){self->rank, channel_of(self, slot)}))
+    if (incoming_answer(caller, (claims){self->rank, channel_of(self, slot), 0}))
         open_channel(self, slot, net_stream_take(&caller->stream));
     else
         slot->error = errno;

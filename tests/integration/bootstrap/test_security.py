@@ -18,7 +18,7 @@ from ranks import Job
 SECRET = "correct horse battery staple"
 PROTOCOL = 2
 GREETING = struct.Struct("8si20s")
-CREDENTIAL = struct.Struct("ii32s")
+CREDENTIAL = struct.Struct("iiq32s")
 CALLER, CALLEE = 0, 1
 JOINED = [f"{rank}/3 {rank}/3 shm" for rank in range(3)]
 
@@ -29,7 +29,7 @@ def job_of_three(*words, **variables):
 
 def credential(secret, maker, claims, challenges):
     key = hmac.digest(secret.encode(), b"roundel meeting\0", "sha256")
-    statement = struct.pack("iiii", maker, 0, *claims) + b"".join(challenges)
+    statement = struct.pack("iiiiq", maker, 0, *claims) + b"".join(challenges)
     return CREDENTIAL.pack(*claims, hmac.digest(key, statement, "sha256"))
 
 
@@ -70,9 +70,9 @@ def test_rank_0_proves_itself_and_a_credential_is_good_only_once():
         with connect(job.port) as first, connect(job.port) as replay:
             challenges = bytes(20), greet(first)
             # The wrong size gets it turned away after the handshake.
-            recorded = credential(SECRET, CALLER, (1, 99), challenges)
+            recorded = credential(SECRET, CALLER, (1, 99, 0), challenges)
             first.sendall(recorded)
-            assert read(first, CREDENTIAL.size) == credential(SECRET, CALLEE, (0, 3), challenges)
+            assert read(first, CREDENTIAL.size) == credential(SECRET, CALLEE, (0, 3, 0), challenges)
 
             assert greet(replay) != challenges[1]
             replay.sendall(recorded)
@@ -102,10 +102,10 @@ def test_a_rank_refuses_an_impostor_or_another_version_as_rank_0(version, secret
         with job.holder.accept()[0] as connection:
             challenges = greet(connection, version), bytes(20)
             if version == PROTOCOL:
-                assert read(connection, CREDENTIAL.size) == credential(
-                    SECRET, CALLER, (1, 3), challenges
-                )
-                connection.sendall(credential(secret, CALLEE, (0, 3), challenges) + bytes(8))
+                heard = read(connection, CREDENTIAL.size)
+                waited = CREDENTIAL.unpack(heard)[2]
+                assert heard == credential(SECRET, CALLER, (1, 3, waited), challenges)
+                connection.sendall(credential(secret, CALLEE, (0, 3, 0), challenges) + bytes(8))
             assert words in rank.finish()
 
 
@@ -123,7 +123,7 @@ def test_a_link_wants_the_key_of_this_very_job():
         assert [rank.read_line() for rank in job.start_all()] == ["joined"] * 3
         [(_, port)] = listening_addresses(job.ranks[0].process.pid)
         with connect(port) as outsider:
-            outsider.sendall(credential(SECRET, CALLER, (1, 1), (bytes(20), greet(outsider))))
+            outsider.sendall(credential(SECRET, CALLER, (1, 1, 0), (bytes(20), greet(outsider))))
             assert read(outsider, CREDENTIAL.size) == bytes(CREDENTIAL.size) and is_closed(outsider)
         for rank in job.ranks:
             rank.resume()

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 import socket
 import time
 
@@ -76,7 +77,7 @@ def wait_for_admission(port):
     deadline = time.monotonic() + TIMEOUT
     while True:
         received = re.findall(r"bytes_received:(\d+)", succeed("ss", "-Htni", f"dport = :{port}"))
-        if any(int(each) > 32 + 40 for each in received):
+        if any(int(each) > 32 + 48 for each in received):
             return
         assert time.monotonic() < deadline
         time.sleep(0.005)
@@ -89,6 +90,20 @@ def test_a_death_while_the_job_forms_is_noticed_at_once(victim):
         wait_for_admission(job.port)
         ranks.pop(victim).process.kill()
         assert f"lost rank {victim} while the job was forming" in ranks[0].finish()
+
+
+@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.full)])
+def test_a_rank_that_freezes_while_the_job_forms_is_named(victim):
+    with Job(3, "scenario", "join", ROUNDEL_TIMEOUT=5.5) as job:
+        ranks = [job.start(0), job.start(1)]
+        wait_for_admission(job.port)
+        ranks.pop(victim).process.send_signal(signal.SIGSTOP)
+        last = job.start(2)
+        for each in [*ranks, last] if victim == 1 else ranks:
+            assert f"lost rank {victim} while the job was forming: it has been" in each.finish()
+        assert f"rank {victim} has been silent for 5 s" in ranks[0].errors()
+        if victim == 0:
+            wait_until(lambda: "does not answer, and may be frozen" in last.errors(), [])
 
 
 def shell(commands):
@@ -162,6 +177,20 @@ def test_a_second_process_with_the_same_rank_is_turned_away_and_the_job_goes_on(
         assert "two processes were told that they are rank 1" in job.start(1).finish()
         ranks.append(job.start(2))
         assert [rank.finish()[:3] for rank in ranks] == ["0/3", "1/3", "2/3"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"ROUNDEL_MIN_RANKS": 3}], ids=["fixed", "elastic"])
+def test_ranks_that_an_earlier_job_left_waiting_give_way_to_the_new_ones(variables):
+    with Job(3, "scenario", "join", **variables) as job:
+        earlier = [job.start(rank, ROUNDEL_START_TIMEOUT=8) for rank in (1, 2)]
+        # They are told apart by having waited since before rank 0 was started.
+        time.sleep(1.5)
+        first = job.start(0)
+        time.sleep(1.5)
+        ranks = [first, job.start(1), job.start(2)]
+        assert [rank.finish()[:3] for rank in ranks] == ["0/3", "1/3", "2/3"]
+        for rank in earlier if not variables else ():
+            assert "left over from an earlier job" in rank.finish()
 
 
 @pytest.mark.full
