@@ -267,6 +267,7 @@ static int handle_request(agent *self, const frame *frame, roundel_fault *fault)
 static void on_frame(channel *supervisor, const frame *frame)
 {
     agent *self = supervisor->user;
+    first_exit exited;
 
     if (frame->kind == FRAME_NOTIFY && (frame->number == SIGUSR1 || frame->number == SIGUSR2)) {
         local_ranks_notify(&self->ranks, frame->number);
@@ -278,6 +279,8 @@ static void on_frame(channel *supervisor, const frame *frame)
         local_ranks_signal_tree(&self->ranks, frame->number);
     } else if (frame->kind == FRAME_CHECK_FROZEN) {
         local_ranks_check_frozen(&self->ranks);
+    } else if (frame->kind == FRAME_FIRST_EXIT && frame_read(frame, &exited, sizeof exited)) {
+        local_ranks_announce_exit(&self->ranks, exited);
     } else if (frame->kind != FRAME_HEARTBEAT && !self->has_failed) {
         roundel_fault fault;
         int status = handle_request(self, frame, &fault);

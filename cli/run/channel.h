@@ -32,6 +32,7 @@ typedef enum frame_kind {
     FRAME_STOP,        /* The number is the signal that asks the ranks to stop. */
     FRAME_SIGNAL_TREE, /* The number is a signal, which the ranks' descendants get too. */
     FRAME_CHECK_FROZEN,
+    FRAME_FIRST_EXIT, /* The body is a first_exit. */
 
     FRAME_READY,   /* The number is the port for rank 0, and the body is a host_identity. */
     FRAME_FAILURE, /* The number is an exit status, and the body is the message. */

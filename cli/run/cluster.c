@@ -21,6 +21,7 @@ struct cluster {
     uv_timer_t heartbeat_timer;
     bool can_spawn;
     bool is_suspended;
+    bool has_announced_exit;
     signal_mask notifications;
 };
 
@@ -160,6 +161,16 @@ void cluster_check_frozen(cluster *self)
     local_ranks_check_frozen(&self->local);
     for (size_t i = 0; i < self->remotes.count; i++)
         remote_check_frozen(self->remotes.items[i]);
+}
+
+void cluster_announce_exit(cluster *self, first_exit exited)
+{
+    if (self->has_announced_exit)
+        return;
+    self->has_announced_exit = true;
+    local_ranks_announce_exit(&self->local, exited);
+    for (size_t i = 0; i < self->remotes.count; i++)
+        remote_announce_exit(self->remotes.items[i], exited);
 }
 
 void cluster_notify(cluster *self, int number)

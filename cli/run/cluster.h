@@ -54,6 +54,9 @@ bool cluster_reap(cluster *self);
 /* Calls on_frozen() for each rank that is frozen: at once for this host, and later for others. */
 void cluster_check_frozen(cluster *self);
 
+/* Tells the ranks on every host, the first time that it is called. */
+void cluster_announce_exit(cluster *self, first_exit exited);
+
 /* These do what local_ranks.h says, the first two on every host. */
 void cluster_notify(cluster *self, int number);
 void cluster_ask_to_stop(cluster *self, int number);

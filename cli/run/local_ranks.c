@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "descriptor.h"
 
 enum {
     /* Nothing announces that a process has set a handler or has been adopted. */
@@ -27,7 +28,8 @@ typedef struct rank_process {
 
 void local_ranks_init(local_ranks *self, uv_loop_t *loop, rank_callbacks callbacks)
 {
-    *self = (local_ranks){.loop = loop, .callbacks = callbacks, .timer.data = self};
+    *self = (local_ranks){
+        .loop = loop, .callbacks = callbacks, .first_exit_file = -1, .timer.data = self};
     /* It only fills in the handle. */
     (void)uv_timer_init(loop, &self->timer);
 }
@@ -136,7 +138,9 @@ static roundel_status prepare(local_ranks *self, const placement *place, roundel
         if (!export_thread_count(threads_per_rank(&self->processors, place->local_size)))
             return fail_errno(fault, "cannot set the environment");
     }
-    return export_placement(place) ? ROUNDEL_OK : fail_errno(fault, "cannot set the environment");
+    return export_placement(place) && first_exit_offer(&self->first_exit_file)
+               ? ROUNDEL_OK
+               : fail_errno(fault, "cannot set the environment");
 }
 
 static int spawn_with_nccl_interface(const child_options *options, child *out, roundel_fault *fault)
@@ -231,6 +235,11 @@ void local_ranks_note_exit(local_ranks *self, pid_t id, int wait_status)
         pipe_reader_drain(&process->errors);
         self->callbacks.on_exit(self->callbacks.user, process->rank, wait_status);
     }
+}
+
+void local_ranks_announce_exit(const local_ranks *self, first_exit exited)
+{
+    first_exit_write(self->first_exit_file, exited);
 }
 
 void local_ranks_check_frozen(const local_ranks *self)
@@ -330,4 +339,6 @@ void local_ranks_free(local_ranks *self)
     free(self->processes.items);
     free(self->excluded.ids.items);
     stop_request_free(&self->stop);
+    if (self->loop)
+        descriptor_close(&self->first_exit_file);
 }

@@ -6,6 +6,7 @@
 #include "child.h"
 #include "descendants.h"
 #include "environment.h"
+#include "first_exit.h"
 #include "pipe_reader.h"
 #include "rank_callbacks.h"
 #include "stop_request.h"
@@ -16,6 +17,7 @@ typedef struct local_ranks {
     rank_callbacks callbacks;
     ARRAY(struct rank_process *) processes;
     int spawn_count;
+    int first_exit_file;
     processors processors;
     exclusions excluded;
     uv_timer_t timer;
@@ -42,6 +44,9 @@ bool local_ranks_exclude(local_ranks *self, pid_t id);
 
 /* Call it for each child that has been reaped, whether or not it is a rank. */
 void local_ranks_note_exit(local_ranks *self, pid_t id, int wait_status);
+
+/* Tells the ranks that are still joining the job. */
+void local_ranks_announce_exit(const local_ranks *self, first_exit exited);
 
 /* Calls on_frozen() for each rank that is frozen now. */
 void local_ranks_check_frozen(const local_ranks *self);

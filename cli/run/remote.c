@@ -341,6 +341,12 @@ void remote_check_frozen(remote *self)
     send_if_running(self, FRAME_CHECK_FROZEN, 0);
 }
 
+void remote_announce_exit(remote *self, first_exit exited)
+{
+    if (remote_is_running(self))
+        channel_send(&self->agent, FRAME_FIRST_EXIT, 0, &exited, sizeof exited);
+}
+
 void remote_tick(remote *self)
 {
     const job_spec *spec = self->spec;

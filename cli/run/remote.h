@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "environment.h"
+#include "first_exit.h"
 #include "pipe_reader.h"
 #include "rank_callbacks.h"
 #include "rendezvous.h"
@@ -51,6 +52,7 @@ void remote_notify(remote *self, int number);
 void remote_ask_to_stop(remote *self, int number);
 void remote_signal_tree(remote *self, int number);
 void remote_check_frozen(remote *self);
+void remote_announce_exit(remote *self, first_exit exited);
 
 /* Sends a heartbeat and checks the timeouts. Call it every TICK_MILLISECONDS. */
 void remote_tick(remote *self);

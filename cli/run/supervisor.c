@@ -250,6 +250,9 @@ static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
+    /* An elastic job can form without any worker but the one that creates it. */
+    if (!job->elastic || rank == 0)
+        cluster_announce_exit(job->cluster, (first_exit){rank, wait_status});
     if (job->elastic)
         elastic_driver_note_exit(job->elastic, rank, wait_status);
     else

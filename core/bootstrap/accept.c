@@ -193,7 +193,8 @@ static roundel_status wait_for_all(admission *self, roundel_fault *fault)
 
         double next_heartbeat = star_send_heartbeats(self->star);
         (void)acceptor_expire(self->acceptor);
-        if (poll_once(self, MIN(next_heartbeat, deadline), fault) != ROUNDEL_OK)
+        if (poll_once(self, MIN(next_heartbeat, deadline), fault) != ROUNDEL_OK ||
+            launch_check_other_ranks(self->locator->launch, fault) != ROUNDEL_OK)
             return fault->status;
     }
     return ROUNDEL_OK;

@@ -138,6 +138,8 @@ roundel_status connect_to_rank_0(star *star, locator *locator, roundel_fault *fa
     int pause = FIRST_PAUSE_MILLISECONDS;
 
     while (!attempt(&self, fault)) {
+        if (launch_check_other_ranks(locator->launch, fault) != ROUNDEL_OK)
+            return fault->status;
         if (clock_now() >= self.began + timeout)
             return fail(fault, ROUNDEL_ERROR_TIMEOUT,
                         "rank %d did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",

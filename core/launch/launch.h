@@ -77,5 +77,9 @@ roundel_status launch_refuse_missing_place(const launch *self, roundel_fault *fa
 bool launch_meet_locally(launch *self);
 
 bool launch_is_by_mpi(const launch *self);
+bool launch_is_by_roundel_run(const launch *self);
+
+/* Fails if the launcher has seen a rank exit, for which there is then no use in waiting. */
+roundel_status launch_check_other_ranks(const launch *self, roundel_fault *fault);
 
 #endif

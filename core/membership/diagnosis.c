@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "creation.h"
+#include "first_exit.h"
 #include "model/topology.h"
 #include "slots.h"
 
@@ -122,7 +123,8 @@ static roundel_status diagnose_silence(diagnosis *self, bool has_met_other_key,
         return fail(fault, ROUNDEL_ERROR_INVALID,
                     "this process has its secret from %s, and the job at %s has another",
                     self->config->secret.source.string, contact.string);
-    if (state->last_refusal > state->now - 1 && (self->config->is_late || state->has_been_answered))
+    if (state->last_refusal > state->now - 1 &&
+        (self->config->is_late || state->has_been_answered || first_exit_read(&(first_exit){0})))
         return fail(fault, ROUNDEL_ERROR_DISMISSED, "there is no job to join at %s any more",
                     contact.string);
     fault_set(&why, ROUNDEL_ERROR_TIMEOUT, "no job has answered at %s", contact.string);

@@ -8,9 +8,9 @@ import time
 
 import pytest
 from daemons import wait_until
-from harness import BIN, TIMEOUT, run, succeed
+from harness import BIN, ROUNDEL, TIMEOUT, run, succeed
 from listeners import listening_addresses, wait_for_listener
-from namespaces import privilege_flags
+from namespaces import address, network, privilege_flags, write_remote_shell
 from ranks import HOST, Job, each_transport, reserve_port, run_job
 
 JOIN = (BIN / "scenario", "join")
@@ -104,6 +104,30 @@ def test_a_rank_that_freezes_while_the_job_forms_is_named(victim):
         assert f"rank {victim} has been silent for 5 s" in ranks[0].errors()
         if victim == 0:
             wait_until(lambda: "does not answer, and may be frozen" in last.errors(), [])
+
+
+@pytest.mark.parametrize("absent, code", [(0, 0), (2, 0), (1, 3)])
+def test_a_rank_that_the_launcher_has_seen_exit_is_not_waited_for(absent, code):
+    script = f'[ "$RANK" = {absent} ] && exit {code}; exec "$@"'
+    result = run(ROUNDEL, "run", "-np", 3, "sh", "-c", script, "sh", *JOIN)
+    assert result.stdout.count(f"rank {absent} exited with status {code} before it had") == 2
+
+
+def test_the_exit_of_a_rank_on_another_host_is_known_too(tmp_path):
+    with network(2) as hosts:
+        flags = "--remote-shell", write_remote_shell(hosts, tmp_path / "shell")
+        flags += "-H", f"{address(0)}:1,{address(1)}:2"
+        script = '[ "$RANK" = 0 ] || exec "$@"'
+        result = run(*hosts[0].entry, ROUNDEL, "run", *flags, "sh", "-c", script, "sh", *JOIN)
+    assert result.stdout.count("rank 0 exited with status 0 before it had") == 2
+
+
+@pytest.mark.full
+def test_an_elastic_job_ends_if_its_first_worker_exits_before_it_joins():
+    script = '[ "$RANK" = 0 ] && exit 3; exec "$@"'
+    flags = "-np", 3, "--min-np", 2
+    result = run(ROUNDEL, "run", *flags, "sh", "-c", script, "sh", BIN / "elastic_trainer")
+    assert result.returncode != 0 and "no worker is left" in result.stderr
 
 
 def shell(commands):
