@@ -109,6 +109,15 @@ static roundel_status take_ranks(request *out, const roundel_op *op, int rank, i
     return ROUNDEL_OK;
 }
 
+static int64_t count_valid_indices(const roundel_op *op, int64_t rows)
+{
+    int64_t count = 0;
+
+    while (count < rows && op->indices[count] >= 0 && op->indices[count] < op->table_rows)
+        count++;
+    return count;
+}
+
 /* What depends on the process set, such as the size of these outputs, is checked in negotiation. */
 static roundel_status take_rows(request *out, const roundel_op *op, roundel_fault *fault)
 {
@@ -126,6 +135,7 @@ static roundel_status take_rows(request *out, const roundel_op *op, roundel_faul
     if (op->indices == NULL && out->signature.shape[0] > 0)
         return invalid(fault, "indices is NULL");
     out->indices = op->indices;
+    out->valid_indices = count_valid_indices(op, out->signature.shape[0]);
     out->signature.table_rows = op->table_rows;
     return ROUNDEL_OK;
 }

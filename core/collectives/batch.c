@@ -3,6 +3,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum {
+    /* Some tens of microseconds of work, or a few hundred if every page is new. */
+    SLICE_BYTES = 256 << 10,
+    /* calloc() may zero, and free() may unmap, in one stretch. glibc maps what is this large
+     * anyway, so doing it here costs no more. */
+    SMALLEST_MAPPING = 32 << 20,
+    /* A multiple of any page size. */
+    UNMAPPED_AT_ONCE = 4 << 20
+};
 
 void batch_begin(batch *self, phase *first)
 {
@@ -17,11 +28,21 @@ void batch_begin(batch *self, phase *first)
         self->length++;
 }
 
+static void release(allocation block)
+{
+    if (block.mapped_bytes > 0)
+        (void)munmap(block.data, block.mapped_bytes);
+    else
+        free(block.data);
+}
+
 void batch_end(batch *self, request_queue *out)
 {
     queue_splice(out, &self->requests);
+    self->loop.count = 0;
+    self->mapped_bytes = 0;
     while (self->allocations.count > 0)
-        free(self->allocations.items[--self->allocations.count]);
+        release(self->allocations.items[--self->allocations.count]);
 }
 
 void batch_free(batch *self)
@@ -29,14 +50,61 @@ void batch_free(batch *self)
     free(self->allocations.items);
 }
 
+bool batch_loop(batch *self, pass *out, sliced_loop loop)
+{
+    self->loop = loop;
+    return batch_resume(self, out);
+}
+
+bool batch_resume(batch *self, pass *out)
+{
+    sliced_loop *loop = &self->loop;
+    int64_t most = (int64_t)(SLICE_BYTES / MAX(loop->item_bytes, 1));
+    span items = {loop->done, MIN(loop->count - loop->done, MAX(most, 1))};
+
+    loop->done += items.count;
+    if (items.count > 0 && !loop->body(self, out, items))
+        return false;
+    return batch_is_paused(self) || loop->then == NULL || loop->then(self, out);
+}
+
+static allocation obtain(size_t bytes)
+{
+    if (bytes < SMALLEST_MAPPING)
+        return (allocation){calloc(MAX(bytes, 1), 1), 0};
+
+    size_t whole = ROUND_UP(bytes, UNMAPPED_AT_ONCE);
+    void *data = mmap(NULL, whole, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return data != MAP_FAILED ? (allocation){data, whole} : (allocation){0};
+}
+
 void *batch_allocate(batch *self, int64_t count, size_t item_bytes)
 {
-    void *memory = calloc(MAX((size_t)count, 1), MAX(item_bytes, 1));
+    ptrdiff_t bytes;
 
-    if (memory != NULL && array_push(&self->allocations, memory))
-        return memory;
-    free(memory);
-    return NULL;
+    if (__builtin_mul_overflow(count, item_bytes, &bytes))
+        return NULL;
+
+    allocation block = obtain((size_t)bytes);
+    if (block.data == NULL || !array_push(&self->allocations, block)) {
+        release(block);
+        return NULL;
+    }
+    self->mapped_bytes += block.mapped_bytes;
+    return block.data;
+}
+
+void batch_unmap_slice(batch *self)
+{
+    allocation *block = self->allocations.items;
+
+    while (block->mapped_bytes == 0)
+        block++;
+    block->mapped_bytes -= UNMAPPED_AT_ONCE;
+    self->mapped_bytes -= UNMAPPED_AT_ONCE;
+    (void)munmap(block->data + block->mapped_bytes, UNMAPPED_AT_ONCE);
+    if (block->mapped_bytes == 0)
+        block->data = NULL;
 }
 
 static char *ask_allocator(request *owner, roundel_result result, int64_t rows, size_t bytes)

@@ -1,9 +1,13 @@
 /* Requests that run together. A collective is a chain of phases, each of which does some local work
- * and fills in one pass. The next phase starts when that pass has finished. */
+ * and fills in one pass. The next phase starts when that pass has finished.
+ *
+ * The thread that runs a phase also sends the heartbeats. So work that grows with a tensor goes
+ * through batch_loop(), which spreads it over many turns. */
 #ifndef COLLECTIVES_BATCH_H
 #define COLLECTIVES_BATCH_H
 
 #include "model/request.h"
+#include "model/span.h"
 #include "transfer/transfer.h"
 
 typedef struct batch batch;
@@ -11,6 +15,28 @@ typedef roundel_piece piece;
 
 /* It may leave the pass empty, and sets `next` unless it is the last. False if memory ran out. */
 typedef bool phase(batch *self, pass *out);
+
+/* It gets a loop's slices in order, and none is empty. False if memory ran out. */
+typedef bool slice_body(batch *self, pass *out, span items);
+
+/* Local work on items 0 to `count`, which may be cut between any two. */
+typedef struct sliced_loop {
+    slice_body *body;
+    int64_t count;
+    /* About how much memory one item touches. */
+    size_t item_bytes;
+    /* The rest of the phase, or NULL. */
+    phase *then;
+    /* For those two. */
+    void *context;
+    int64_t done;
+} sliced_loop;
+
+typedef struct allocation {
+    char *data;
+    /* 0 if it is from the heap. */
+    size_t mapped_bytes;
+} allocation;
 
 /* A call that may have to be repeated. It gives 1, 0 or -1, as a transport's run() does. */
 typedef int pending_call(batch *self, roundel_fault *fault);
@@ -46,7 +72,9 @@ struct batch {
     batch_hooks hooks;
     /* For the phases to share. */
     void *state;
-    ARRAY(void *) allocations;
+    sliced_loop loop;
+    ARRAY(allocation) allocations;
+    size_t mapped_bytes;
 };
 
 #define EACH_REQUEST(self)                                                                         \
@@ -57,6 +85,21 @@ void batch_begin(batch *self, phase *first);
 /* Moves the requests to `out`, and frees what the phases allocated. */
 void batch_end(batch *self, request_queue *out);
 void batch_free(batch *self);
+
+/* Runs the first slice, and goes straight on to `then` if that was all. A phase ends with this. */
+bool batch_loop(batch *self, pass *out, sliced_loop loop);
+
+/* Whether the phase has stopped within a loop. Its pass cannot begin until batch_resume(), which
+ * runs one more slice, has brought the phase to its end. */
+static inline bool batch_is_paused(const batch *self)
+{
+    return self->loop.done < self->loop.count;
+}
+
+phase batch_resume;
+
+/* Gives back one slice of the large allocations, once the last phase is over. */
+void batch_unmap_slice(batch *self);
 
 static inline const op_params *batch_params(const batch *self)
 {

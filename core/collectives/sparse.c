@@ -24,10 +24,23 @@ typedef struct sparse {
     int64_t *indices;
     bool *marks;
     row_list result;
+    /* How many of this rank's rows the dense way has laid out. */
+    int64_t laid_out;
 } sparse;
 
-static bool provide_result(batch *self, sparse *state)
+static bool copy_indices(batch *self, pass *out, span rows)
 {
+    const sparse *state = self->state;
+
+    (void)out;
+    memcpy((char *)self->loop.context + (size_t)rows.start * sizeof(int64_t),
+           state->result.indices + rows.start, (size_t)rows.count * sizeof(int64_t));
+    return true;
+}
+
+static bool provide_result(batch *self, pass *out, phase *then)
+{
+    sparse *state = self->state;
     row_list *result = &state->result;
     char *indices;
 
@@ -36,8 +49,9 @@ static bool provide_result(batch *self, sparse *state)
         !batch_result(self, state->owner,
                       (result_form){ROUNDEL_RESULT_VALUES, .rows = result->count}, &result->values))
         return false;
-    memcpy(indices, result->indices, (size_t)result->count * sizeof(int64_t));
-    return true;
+    return batch_loop(
+        self, out,
+        (sliced_loop){copy_indices, result->count, 2 * sizeof(int64_t), then, .context = indices});
 }
 
 static row_list slice(const sparse *state, const row_list *list, span rows)
@@ -55,14 +69,21 @@ static piece values_of(const sparse *state, row_list list)
 static piece *expect_values(batch *self, sparse *state)
 {
     piece *table = pieces_new(self, 1);
+    int64_t rows = 0;
 
-    for (int i = 0; table != NULL && i < self->team->size; i++) {
+    for (int i = 0; i < self->team->size; i++)
+        rows += state->lists[i].values == NULL ? state->lists[i].count : 0;
+
+    char *next = batch_allocate(self, rows, (size_t)state->row_bytes);
+    if (table == NULL || next == NULL)
+        return NULL;
+    for (int i = 0; i < self->team->size; i++) {
         row_list *list = &state->lists[i];
 
-        if (list->values == NULL)
-            list->values = batch_allocate(self, list->count, (size_t)state->row_bytes);
-        if (list->values == NULL)
-            return NULL;
+        if (list->values == NULL) {
+            list->values = next;
+            next += list->count * state->row_bytes;
+        }
         table[i] = values_of(state, *list);
     }
     return table;
@@ -70,52 +91,98 @@ static piece *expect_values(batch *self, sparse *state)
 
 /* Dense */
 
-static bool reduce_densely(batch *self, pass *out)
+static bool lay_out_rows(batch *self, pass *out, span rows)
 {
     sparse *state = self->state;
+    const row_list *own = &state->own;
     int64_t width = state->row_bytes;
-    int64_t taken = 0;
 
-    for (int64_t row = 0; row < state->result.count; row++) {
-        bool has_it =
-            taken < state->own.count && state->own.indices[taken] == state->result.indices[row];
+    for (int64_t row = rows.start; row < rows.start + rows.count; row++) {
+        bool has_it = state->laid_out < own->count &&
+                      own->indices[state->laid_out] == state->result.indices[row];
 
-        if (!view_add(&out->input, row * width, has_it ? state->own.values + taken++ * width : NULL,
-                      width))
+        if (!view_add(&out->input, row * width,
+                      has_it ? own->values + state->laid_out++ * width : NULL, width))
             return false;
     }
-    move_reduce(self, out, batch_params(self), state->result.count * width, EVERY_RANK);
-    return view_add(&out->output, 0, state->result.values, state->result.count * width);
+    return true;
+}
+
+static bool reduce_laid_out(batch *self, pass *out)
+{
+    const sparse *state = self->state;
+    piece all = values_of(state, state->result);
+
+    move_reduce(self, out, batch_params(self), all.bytes, EVERY_RANK);
+    return view_add(&out->output, 0, all.data, all.bytes);
+}
+
+static bool reduce_densely(batch *self, pass *out)
+{
+    const sparse *state = self->state;
+
+    return batch_loop(self, out,
+                      (sliced_loop){lay_out_rows, state->result.count,
+                                    2 * sizeof(int64_t) + sizeof(segment), .then = reduce_laid_out});
+}
+
+static bool list_marked(batch *self, pass *out, span rows)
+{
+    sparse *state = self->state;
+    row_list *result = &state->result;
+
+    (void)out;
+    for (int64_t index = rows.start; index < rows.start + rows.count; index++) {
+        if (state->marks[index])
+            result->indices[result->count++] = index;
+    }
+    return true;
+}
+
+static bool after_listing(batch *self, pass *out)
+{
+    return provide_result(self, out, reduce_densely);
 }
 
 static bool after_marks(batch *self, pass *out)
 {
     sparse *state = self->state;
     int64_t table_rows = state->owner->signature.table_rows;
-    row_list *result = &state->result;
 
-    result->indices = batch_allocate(self, MIN(state->total, table_rows), sizeof(int64_t));
-    if (result->indices == NULL)
-        return false;
-    for (int64_t index = 0; index < table_rows; index++) {
-        if (state->marks[index])
-            result->indices[result->count++] = index;
-    }
-    return provide_result(self, state) && reduce_densely(self, out);
+    state->result.indices = batch_allocate(self, MIN(state->total, table_rows), sizeof(int64_t));
+    return state->result.indices != NULL &&
+           batch_loop(self, out,
+                      (sliced_loop){list_marked, table_rows, sizeof(bool) + sizeof(int64_t),
+                                    .then = after_listing});
+}
+
+static bool mark_own(batch *self, pass *out, span rows)
+{
+    const sparse *state = self->state;
+
+    (void)out;
+    for (int64_t i = rows.start; i < rows.start + rows.count; i++)
+        state->marks[state->own.indices[i]] = true;
+    return true;
 }
 
 static bool combine_marks(batch *self, pass *out)
 {
-    sparse *state = self->state;
-    int64_t table_rows = state->owner->signature.table_rows;
+    const sparse *state = self->state;
 
-    state->marks = batch_allocate(self, table_rows, sizeof(bool));
-    if (state->marks == NULL)
-        return false;
-    for (int64_t i = 0; i < state->own.count; i++)
-        state->marks[state->own.indices[i]] = true;
     self->next = after_marks;
-    return move_combine(self, out, state->marks, table_rows, ROUNDEL_BOOL, ROUNDEL_MAX);
+    return move_combine(self, out, state->marks, state->owner->signature.table_rows, ROUNDEL_BOOL,
+                        ROUNDEL_MAX);
+}
+
+static bool begin_marks(batch *self, pass *out)
+{
+    sparse *state = self->state;
+
+    state->marks = batch_allocate(self, state->owner->signature.table_rows, sizeof(bool));
+    return state->marks != NULL &&
+           batch_loop(self, out,
+                      (sliced_loop){mark_own, state->own.count, CACHE_LINE, .then = combine_marks});
 }
 
 /* Gather */
@@ -124,8 +191,7 @@ static bool reduce_gathered(batch *self, pass *out)
 {
     sparse *state = self->state;
 
-    (void)out;
-    return rows_reduce(self, state->lists, &state->result);
+    return rows_reduce(self, out, state->lists, state->result, NULL);
 }
 
 static bool gather_values(batch *self, pass *out)
@@ -155,15 +221,21 @@ static row_list part_within(const sparse *state, const row_list *list, row_list 
 
 static bool share_owned(batch *self, pass *out)
 {
-    sparse *state = self->state;
-    row_list owned = owned_by(self, self->team->index);
+    const sparse *state = self->state;
     piece *table = pieces_new(self, 1);
 
-    if (table == NULL || !rows_reduce(self, state->lists, &owned))
+    if (table == NULL)
         return false;
     for (int i = 0; i < self->team->size; i++)
         table[i] = values_of(state, owned_by(self, i));
     return move_gather(self, out, &table[self->team->index], table, 1);
+}
+
+static bool reduce_owned(batch *self, pass *out)
+{
+    const sparse *state = self->state;
+
+    return rows_reduce(self, out, state->lists, owned_by(self, self->team->index), share_owned);
 }
 
 static bool send_to_owners(batch *self, pass *out)
@@ -180,7 +252,7 @@ static bool send_to_owners(batch *self, pass *out)
     }
 
     const piece *incoming = expect_values(self, state);
-    self->next = share_owned;
+    self->next = reduce_owned;
     return incoming != NULL && move_exchange(self, out, outgoing, incoming, 1);
 }
 
@@ -194,19 +266,27 @@ static double cost_by_owner(const batch *self, int64_t touched)
     return (double)state->total / receivers + (double)touched;
 }
 
+static bool choose_way(batch *self, pass *out)
+{
+    const sparse *state = self->state;
+    double by_owner = cost_by_owner(self, state->result.count);
+    double densely = 2 * (double)state->result.count;
+
+    if ((double)state->total <= MIN(by_owner, densely))
+        return gather_values(self, out);
+    return densely <= by_owner ? reduce_densely(self, out) : send_to_owners(self, out);
+}
+
+static bool after_uniting(batch *self, pass *out)
+{
+    return provide_result(self, out, choose_way);
+}
+
 static bool after_indices(batch *self, pass *out)
 {
     sparse *state = self->state;
 
-    if (!rows_unite(self, state->indices, state->total, &state->result) ||
-        !provide_result(self, state))
-        return false;
-
-    double by_owner = cost_by_owner(self, state->result.count);
-    double densely = 2 * (double)state->result.count;
-    if ((double)state->total <= MIN(by_owner, densely))
-        return gather_values(self, out);
-    return densely <= by_owner ? reduce_densely(self, out) : send_to_owners(self, out);
+    return rows_unite(self, out, state->indices, state->total, &state->result, after_uniting);
 }
 
 static bool gather_indices(batch *self, pass *out)
@@ -245,23 +325,29 @@ static bool after_counts(batch *self, pass *out)
         2 * (double)touched - MIN(cost_by_owner(self, touched), (double)state->total);
     double by_marks = 2 * (double)table_rows + MAX(extra_rows, 0) * (double)state->row_bytes;
     double by_lists = (double)state->total * sizeof(int64_t);
-    return by_marks < by_lists ? combine_marks(self, out) : gather_indices(self, out);
+    return by_marks < by_lists ? begin_marks(self, out) : gather_indices(self, out);
 }
 
-bool begin_sparse(batch *self, pass *out)
+static bool trade_counts(batch *self, pass *out)
 {
-    sparse *state = batch_allocate(self, 1, sizeof *state);
+    sparse *state = self->state;
 
-    if (state == NULL || !rows_merge_own(self, &state->own))
-        return false;
-    state->owner = self->requests.head;
-    state->row_bytes = signature_row_bytes(&state->owner->signature);
     state->counts = batch_allocate(self, self->team->size, sizeof(int64_t));
     if (state->counts == NULL)
         return false;
 
     state->counts[self->team->index] = state->own.count;
-    self->state = state;
     self->next = after_counts;
     return move_gather_evenly(self, out, state->counts, sizeof(int64_t));
+}
+
+bool begin_sparse(batch *self, pass *out)
+{
+    sparse *state = self->state = batch_allocate(self, 1, sizeof *state);
+
+    if (state == NULL)
+        return false;
+    state->owner = self->requests.head;
+    state->row_bytes = signature_row_bytes(&state->owner->signature);
+    return rows_merge_own(self, out, &state->own, trade_counts);
 }

@@ -5,22 +5,25 @@
 #include "macros.h"
 
 enum {
-    /* Separate sums, in a fixed order, which the compiler can keep in one vector. */
-    LANES = 4,
     BLOCK = 512
 };
 
 CONVERT_KERNEL(widen_float, double, float, a)
 CONVERT_KERNEL(narrow_double, float, double, a)
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): it has adasum_combine()'s type. */
-void adasum_measure(double *left, const double *right, int64_t count, dot_products *products)
+void adasum_measure(running_products *self, const double *left, const double *right, int64_t count)
 {
     uint64_t mode = float_mode_enter();
-    double sums[3][LANES] = {{0}};
+    int turned = (int)(self->count % ADASUM_LANES);
+    double sums[3][ADASUM_LANES];
 
-    for (int64_t first = 0; first < count; first += LANES) {
-        for (int lane = 0; lane < LANES && first + lane < count; lane++) {
+    /* An element's lane goes by its place in the tensor, and not in this call. */
+    for (int i = 0; i < 3; i++) {
+        for (int lane = 0; lane < ADASUM_LANES; lane++)
+            sums[i][lane] = self->sums[i][(lane + turned) % ADASUM_LANES];
+    }
+    for (int64_t first = 0; first < count; first += ADASUM_LANES) {
+        for (int lane = 0; lane < ADASUM_LANES && first + lane < count; lane++) {
             double a = left[first + lane];
             double b = right[first + lane];
 
@@ -29,11 +32,23 @@ void adasum_measure(double *left, const double *right, int64_t count, dot_produc
             sums[2][lane] += b * b;
         }
     }
-    *products = (dot_products){0, 0, 0};
-    for (int lane = 0; lane < LANES; lane++) {
-        products->left_left += sums[0][lane];
-        products->left_right += sums[1][lane];
-        products->right_right += sums[2][lane];
+    for (int i = 0; i < 3; i++) {
+        for (int lane = 0; lane < ADASUM_LANES; lane++)
+            self->sums[i][(lane + turned) % ADASUM_LANES] = sums[i][lane];
+    }
+    self->count += count;
+    float_mode_leave(mode);
+}
+
+void adasum_total(const running_products *self, dot_products *out)
+{
+    uint64_t mode = float_mode_enter();
+
+    *out = (dot_products){0, 0, 0};
+    for (int lane = 0; lane < ADASUM_LANES; lane++) {
+        out->left_left += self->sums[0][lane];
+        out->left_right += self->sums[1][lane];
+        out->right_right += self->sums[2][lane];
     }
     float_mode_leave(mode);
 }
@@ -43,7 +58,7 @@ static double weight(double shared, double own)
     return own == 0 ? 1 : 1 - shared / (2 * own);
 }
 
-void adasum_combine(double *left, const double *right, int64_t count, dot_products *products)
+void adasum_combine(double *left, const double *right, int64_t count, const dot_products *products)
 {
     uint64_t mode = float_mode_enter();
     double of_left = weight(products->left_right, products->left_left);

@@ -11,13 +11,23 @@ typedef struct dot_products {
     double right_right;
 } dot_products;
 
-typedef void adasum_kernel(double *left, const double *right, int64_t count,
-                           dot_products *products);
+enum {
+    /* Separate sums, in a fixed order, which the compiler can keep in one vector. */
+    ADASUM_LANES = 4
+};
 
-/* Writes the products of a part of two tensors. */
-adasum_kernel adasum_measure;
-/* Combines that part into `left`, given the products of the whole tensors. */
-adasum_kernel adasum_combine;
+/* Dot products that are being added up. They start out as zeros. */
+typedef struct running_products {
+    double sums[3][ADASUM_LANES];
+    int64_t count;
+} running_products;
+
+/* Adds the next elements of two tensors. Where the tensors are cut makes no difference. */
+void adasum_measure(running_products *self, const double *left, const double *right, int64_t count);
+void adasum_total(const running_products *self, dot_products *out);
+
+/* Combines a part of two tensors into `left`, given the products of the whole tensors. */
+void adasum_combine(double *left, const double *right, int64_t count, const dot_products *products);
 
 /* From the op params' dtype with its prescale, and to it with its postscale. */
 void adasum_load(double *out, const void *in, int64_t count, const kernel_set *kernels,

@@ -148,33 +148,57 @@ static phase *take_next_phase(batch *batch)
     return next;
 }
 
+/* The pass begins once the phase is over, which may be some turns later. */
+static outcome run_phase(lane *self, phase *run, pass *pass, roundel_fault *fault)
+{
+    bool has_memory = run(&self->batch, pass);
+
+    self->transfer.moved = true;
+    if (has_memory && batch_is_paused(&self->batch))
+        return OUTCOME_WAITING;
+    if (has_memory && transfer_start(&self->transfer))
+        return OUTCOME_DONE;
+    (void)fail_no_memory(fault);
+    return OUTCOME_BROKEN;
+}
+
+static outcome advance_call_and_pass(lane *self, roundel_fault *fault)
+{
+    outcome result = run_pending_call(&self->batch, fault);
+    bool pass_may_run =
+        result == OUTCOME_DONE || (result == OUTCOME_WAITING && self->batch.call_runs_beside_pass);
+
+    if (!pass_may_run || !self->transferring)
+        return result;
+
+    outcome of_pass = transfer_advance(&self->transfer, fault);
+    return MIN(result, of_pass);
+}
+
+static outcome give_back_memory(lane *self)
+{
+    if (self->batch.mapped_bytes == 0)
+        return OUTCOME_DONE;
+    batch_unmap_slice(&self->batch);
+    self->transfer.moved = true;
+    return OUTCOME_WAITING;
+}
+
 static outcome run_batch(lane *self, roundel_fault *fault)
 {
-    for (;;) {
-        outcome result = run_pending_call(&self->batch, fault);
-        bool pass_may_run = result == OUTCOME_DONE ||
-                            (result == OUTCOME_WAITING && self->batch.call_runs_beside_pass);
+    outcome result = OUTCOME_DONE;
 
-        if (pass_may_run && self->transferring) {
-            outcome of_pass = transfer_advance(&self->transfer, fault);
-
-            result = MIN(result, of_pass);
-        }
-        if (result != OUTCOME_DONE)
-            return result;
-
+    if (batch_is_paused(&self->batch))
+        result = run_phase(self, batch_resume, &self->transfer.pass, fault);
+    while (result == OUTCOME_DONE && (result = advance_call_and_pass(self, fault)) == OUTCOME_DONE) {
         phase *next = take_next_phase(&self->batch);
+
         self->transferring = next != NULL;
         if (next == NULL)
-            return OUTCOME_DONE;
-
-        self->transfer.moved = true;
-        if (!next(&self->batch, transfer_prepare(&self->transfer)) ||
-            !transfer_start(&self->transfer)) {
-            (void)fail_no_memory(fault);
-            return OUTCOME_BROKEN;
-        }
+            return give_back_memory(self);
+        result = run_phase(self, next, transfer_prepare(&self->transfer), fault);
     }
+    return result;
 }
 
 static outcome advance_batch(lane *self, request_queue *completed, roundel_fault *fault)

@@ -106,6 +106,9 @@ struct roundel_request {
     int split_count;
     int64_t *received_splits;
     const int64_t *indices;
+    /* How many come before the first that is outside the table. The submitting thread counts them,
+     * since that takes too long for a turn of the engine. */
+    int64_t valid_indices;
     device_state device;
     bool ordered;
     bool blocking;

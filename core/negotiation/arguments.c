@@ -35,14 +35,12 @@ static roundel_status check_splits(const request *request, roundel_fault *why)
 
 static roundel_status check_indices(const request *request, roundel_fault *why)
 {
-    int64_t table_rows = request->signature.table_rows;
+    int64_t i = request->valid_indices;
 
-    for (int64_t i = 0; i < request->signature.shape[0]; i++) {
-        if (request->indices[i] < 0 || request->indices[i] >= table_rows)
-            return unfit(why, "indices[%" PRId64 "] = %" PRId64 " for a table of %" PRId64 " rows",
-                         i, request->indices[i], table_rows);
-    }
-    return ROUNDEL_OK;
+    if (i == request->signature.shape[0])
+        return ROUNDEL_OK;
+    return unfit(why, "indices[%" PRId64 "] = %" PRId64 " for a table of %" PRId64 " rows", i,
+                 request->indices[i], request->signature.table_rows);
 }
 
 /* For a collective that reshapes, into an output that the caller gave. */

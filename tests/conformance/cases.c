@@ -203,6 +203,19 @@ static void add_large_movements(suite *self)
     add_large(self, wanted, share / 2);
 }
 
+/* Rows that are wider than a slice of local work, and more rows than a slice sorts. */
+static void add_sliced_sparse(suite *self)
+{
+    trial wanted = case_of(ROUNDEL_SPARSE_ALLREDUCE, ROUNDEL_BFLOAT16);
+
+    if (suite_stage(self) != WHOLE_JOB)
+        return;
+    wanted.op.table_rows = 2 << suite_pick(self, 4);
+    add_some(self, with_rows_of(wanted, 17000), 3);
+    wanted.op.table_rows = 3000 << (4 * suite_pick(self, 3));
+    add_some(self, with_rows_of(wanted, 1), 9000);
+}
+
 void add_cases(suite *self)
 {
     for (roundel_dtype dtype = ROUNDEL_INT8; dtype <= ROUNDEL_BOOL; dtype++)
@@ -210,4 +223,5 @@ void add_cases(suite *self)
     add_empty_sparse(self);
     add_large_reductions(self);
     add_large_movements(self);
+    add_sliced_sparse(self);
 }

@@ -7,8 +7,9 @@ endforeach()
 
 add_executable(simulate verify.c runner.c job_plan.c simulate.c tensors.c)
 add_executable(measure_costs measure_costs.c)
+add_executable(measure_turns measure_turns.c)
 add_executable(check_schedules check_schedules.c proof.c symbolic.c)
-foreach(program simulate measure_costs check_schedules)
+foreach(program simulate measure_costs measure_turns check_schedules)
     target_link_libraries(${program} PRIVATE sim_world)
 endforeach()
 

@@ -118,3 +118,17 @@ def test_the_busiest_rank_has_the_documented_and_a_modest_load(ranks):
     assert costs["large_data_messages"] <= 32 * levels
     assert costs["connections"] <= 32 + 8 * levels
     assert {column: costs[column] for column in TABLE_COLUMNS} == documented_costs(ranks)
+
+
+@pytest.mark.parametrize(
+    "workload",
+    ["adasum", "sparse_gathered", "sparse_marked", "sparse_wide"]
+    + [
+        pytest.param(each, marks=pytest.mark.full)
+        for each in ["allreduce", "broadcast", "allgather", "alltoall", "reduce_scatter"]
+    ],
+)
+def test_no_turn_does_much_of_a_large_operations_work(workload):
+    """An interrupt can make any one turn long, but unsliced work does so in every run."""
+    runs = (totals(succeed(BIN / "measure_turns", workload)) for _ in range(5))
+    assert any(each["longest"] < each["total"] / 8 for each in runs)
