@@ -10,8 +10,8 @@ target_link_libraries(roundel_python PRIVATE Python::Module)
 add_library(roundel_tensorflow MODULE
     tensorflow/call.c tensorflow/drift.c tensorflow/drift_kernels.c tensorflow/glue.cc
     tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c tensorflow/place.c tensorflow/shapes.c
-    tensorflow/output_pool.c tensorflow/tf.c tensorflow/xla_cpu.c tensorflow/xla_gpu.c
-    tensorflow/xla_work.c)
+    tensorflow/message.c tensorflow/output_pool.c tensorflow/tf.c tensorflow/xla_cpu.c
+    tensorflow/xla_gpu.c tensorflow/xla_work.c)
 set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
                                                     CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)

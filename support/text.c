@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "utf8.h"
+
 /* Generated tensor names differ at their ends, so both ends of a long string are kept. */
 enum {
     QUOTED_END_BYTES = 120
@@ -18,16 +20,11 @@ text text_in(char *buffer, size_t capacity)
     return (text){.data = buffer, .capacity = capacity};
 }
 
-static bool continues_character(char byte)
-{
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
-
 static void mark_cut(text *out)
 {
     size_t cut = out->capacity - sizeof ellipsis;
 
-    while (cut > 0 && continues_character(out->data[cut]))
+    while (cut > 0 && utf8_is_continuation(out->data[cut]))
         cut--;
     memcpy(out->data + cut, ellipsis, sizeof ellipsis);
     out->length = out->capacity;
@@ -70,7 +67,7 @@ static unsigned control_character(const unsigned char *at, ptrdiff_t room)
 {
     if (room >= 2 && at[0] == 0xc2 && (at[1] & 0xe0) == 0x80)
         return at[1];
-    if (room < 3 || at[0] != 0xe2 || (at[1] & 0xfe) != 0x80 || !continues_character((char)at[2]))
+    if (room < 3 || at[0] != 0xe2 || (at[1] & 0xfe) != 0x80 || !utf8_is_continuation((char)at[2]))
         return 0;
 
     unsigned code = 0x2000U | (at[1] & 1U) << 6 | (at[2] & 0x3fU);
@@ -82,17 +79,18 @@ void text_add_escaped(text *out, const char *begin, const char *end)
     for (const char *at = begin; at < end; at++) {
         unsigned char byte = (unsigned char)*at;
         unsigned control = control_character((const unsigned char *)at, end - at);
+        int length = (int)utf8_sequence_length(at, (size_t)(end - at));
 
         if (byte == '"' || byte == '\\') {
             text_add(out, "\\%c", byte);
-        } else if (byte < ' ' || byte == 0x7f) {
+        } else if (byte < ' ' || byte == 0x7f || length == 0) {
             text_add(out, "\\x%02x", byte);
         } else if (control != 0) {
             text_add(out, "\\u%04x", control);
-            at += control < 0x800 ? 1 : 2;
         } else {
-            text_add(out, "%c", byte);
+            text_add(out, "%.*s", length, at);
         }
+        at += length > 1 ? length - 1 : 0;
     }
 }
 
@@ -105,9 +103,9 @@ void text_add_quoted(text *out, const char *string)
         const char *head_end = string + QUOTED_END_BYTES;
         const char *tail = end - QUOTED_END_BYTES;
 
-        while (head_end > string && continues_character(*head_end))
+        while (head_end > string && utf8_is_continuation(*head_end))
             head_end--;
-        while (continues_character(*tail))
+        while (utf8_is_continuation(*tail))
             tail++;
         text_add_escaped(out, string, head_end);
         text_add(out, "%s", ellipsis);

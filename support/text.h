@@ -1,4 +1,5 @@
-/* Builds a message in a fixed buffer. What does not fit is cut, and the cut is marked "...". */
+/* Builds a message in a fixed buffer. What does not fit is cut between two characters, and the cut
+ * is marked "...". */
 #ifndef SUPPORT_TEXT_H
 #define SUPPORT_TEXT_H
 
@@ -23,7 +24,7 @@ __attribute__((format(printf, 2, 0))) void text_add_list(text *out, const char *
 /* Adds ": " and the meaning of an errno value. */
 void text_add_errno(text *out, int code);
 
-/* Adds those bytes so that they stay on one line. */
+/* Adds those bytes so that they stay on one line, and are valid UTF-8 whatever they were. */
 void text_add_escaped(text *out, const char *begin, const char *end);
 
 /* Adds a user's string in double quotes. Control characters are escaped, so that it cannot forge

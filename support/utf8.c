@@ -43,6 +43,15 @@ size_t utf8_sequence_length(const void *bytes, size_t length)
     return form->length;
 }
 
+size_t utf8_length_within(const char *string, size_t most)
+{
+    size_t length = strnlen(string, most);
+
+    while (length > 0 && utf8_is_continuation(string[length]))
+        length--;
+    return length;
+}
+
 bool utf8_is_valid(const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {

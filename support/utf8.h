@@ -16,6 +16,9 @@ static inline bool utf8_is_continuation(char byte)
  * they do not start with one. A zero byte is a sequence like any other. */
 size_t utf8_sequence_length(const void *bytes, size_t length);
 
+/* As strnlen(), but it leaves out a character that does not fit whole. */
+size_t utf8_length_within(const char *string, size_t most);
+
 bool utf8_is_valid(const void *bytes, size_t length);
 
 /* Returns a copy of `string` with U+FFFD in place of each byte that is not part of a well-formed

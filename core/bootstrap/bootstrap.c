@@ -40,14 +40,15 @@ static roundel_status exchange_settings(bootstrap_state *self, roundel_status st
     rank_settings own;
 
     memset(&own, 0, sizeof own);
+
+    text transport = TEXT_IN(own.transport);
     own.algorithm = self->options->algorithm;
     own.has_timeline = self->options->timeline[0] != '\0';
     own.timeout = self->options->timeout;
     own.stall_warning = self->options->stall_warning;
     own.stall_timeout = self->options->stall_timeout;
     if (status == ROUNDEL_OK)
-        strncpy(own.transport, choice == TRANSPORT_BY_PATH ? module : transport_names[choice],
-                sizeof own.transport - 1);
+        text_add(&transport, "%s", choice == TRANSPORT_BY_PATH ? module : transport_names[choice]);
     if (!fill_randomly(own.job_id, sizeof own.job_id) || !fill_randomly(&own.seed, sizeof own.seed))
         status = fail_errno(fault, "cannot get random bytes");
     return rendezvous_exchange(rendezvous, status, &own, sizeof own, self->settings, fault);

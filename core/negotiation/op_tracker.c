@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "macros.h"
+#include "utf8.h"
 
 void op_tracker_enter(op_tracker *self, request *first)
 {
@@ -19,16 +19,26 @@ void op_tracker_enter(op_tracker *self, request *first)
     self->blocking += first->blocking;
 }
 
+/* Generated names differ at their ends, so that is what is kept of a long one. */
 static void remember(op_tracker *self, const request *done)
 {
+    static const char ellipsis[] = "...";
     recent_op *slot = &self->recent[self->operations++ % RECENT_OPERATIONS];
-    size_t length = MIN(done->key.length, sizeof slot->name_text - 1);
+    const char *kept = done->key.name;
+    const char *end = kept + done->key.length;
+    char *to = slot->name_text;
 
+    if (done->key.length >= sizeof slot->name_text) {
+        to = mempcpy(to, ellipsis, strlen(ellipsis));
+        kept = end - (sizeof slot->name_text - sizeof ellipsis);
+        while (utf8_is_continuation(*kept))
+            kept++;
+    }
+    to = mempcpy(to, kept, (size_t)(end - kept));
+    *to = '\0';
     slot->collective = done->signature.params.collective;
-    slot->key = (key){done->key.scope, slot->name_text, length, done->key.ordinal};
-    memcpy(slot->name_text, done->key.name + done->key.length - length, length + 1);
-    if (length < done->key.length)
-        memset(slot->name_text, '.', strlen("..."));
+    slot->key =
+        (key){done->key.scope, slot->name_text, (size_t)(to - slot->name_text), done->key.ordinal};
 }
 
 void op_tracker_retire(op_tracker *self, request *request)

@@ -5,6 +5,7 @@
 
 #include "clock.h"
 #include "macros.h"
+#include "utf8.h"
 
 enum {
     /* It passes through shared memory's control ring in one go. */
@@ -155,7 +156,7 @@ void recorder_end_span(recorder *self, roundel_span_kind kind, const char *name,
     trace_event span = {kinds[kind],
                         start,
                         clock_now(),
-                        {name, strnlen(name, ROUNDEL_MAX_NAME_LENGTH)},
+                        {name, utf8_length_within(name, ROUNDEL_MAX_NAME_LENGTH)},
                         {[SPAN_THREAD] = (uint64_t)gettid()}};
 
     pthread_mutex_lock(&self->mutex);

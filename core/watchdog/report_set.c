@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "macros.h"
 #include "status.h"
@@ -75,7 +76,7 @@ op_ref report_set_oldest_wait(const report_set *self)
 
 static void put_line(buffer *out, const text *line)
 {
-    put_bytes(out, (blob){line->data, MIN(line->length, line->capacity - 1)});
+    put_bytes(out, (blob){line->data, strlen(line->data)});
     put_bytes(out, (blob){"\n", 1});
 }
 

@@ -1,13 +1,14 @@
 #include "call.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "glue.h"
 #include "gpu.h"
 #include "kernel.h"
+#include "message.h"
 #include "output_pool.h"
+#include "text.h"
 
 /* Where the ops that take one tensor have the rest. */
 enum {
@@ -48,14 +49,15 @@ struct call {
 static void fail_call(call *self, tf_code code, const char *message)
 {
     if (!tf_failed(self->status))
-        tf.SetStatus(self->status, code, message);
+        tf_fail(self->status, code, message);
 }
 
 static void fail_tensor(call *self, tf_code code, const char *name, const char *cause)
 {
     char message[1400];
+    text out = TEXT_IN(message);
 
-    (void)snprintf(message, sizeof message, "%s (tensor \"%.200s\")", cause, name);
+    text_add(&out, "%s (tensor %s)", cause, quote(name).string);
     fail_call(self, code, name[0] != '\0' ? message : cause);
 }
 

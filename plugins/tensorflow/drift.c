@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "text.h"
+
 enum {
     /* Two checks that share an entry only disturb each other's rotation. */
     CHECKS = 65536,
@@ -99,9 +101,11 @@ static bool has_seen_an_update(struct check *check, const float *sample)
 
 static void copy_line(const char *labels, int line, char *out, size_t capacity)
 {
+    text shown = text_in(out, capacity);
+
     for (; line > 0 && strchr(labels, '\n') != NULL; line--)
         labels = strchr(labels, '\n') + 1;
-    (void)snprintf(out, capacity, "%.*s", (int)strcspn(labels, "\n"), labels);
+    text_add(&shown, "%.*s", (int)strcspn(labels, "\n"), labels);
 }
 
 comparison *comparison_begin(const drift_header *header, const float *values, const char *labels,

@@ -5,6 +5,7 @@
 
 #include "drift.h"
 #include "glue.h"
+#include "message.h"
 
 typedef struct pending_call {
     tf_context *context;
@@ -68,7 +69,7 @@ void report_drift(void *kernel, tf_context *context)
 
     (void)kernel;
     if (copy_input(context, mismatch, DRIFT_MESSAGE_BYTES, status) && mismatch[0] != '\0')
-        tf.SetStatus(status, code_from(ROUNDEL_ERROR_MISMATCH), mismatch);
+        tf_fail(status, code_from(ROUNDEL_ERROR_MISMATCH), mismatch);
     if (!tf_failed(status))
         write_number(context, 0, status);
     if (tf_failed(status))
@@ -112,7 +113,7 @@ static void on_complete(roundel_status status, const char *message, void *user)
     pending_call *call = user;
 
     if (status != ROUNDEL_OK)
-        tf.SetStatus(call->status, code_from(status), message);
+        tf_fail(call->status, code_from(status), message);
     else
         (void)comparison_conclude(call->comparison, tf.TensorData(call->mismatch));
     finish(call);
@@ -148,7 +149,7 @@ static bool submit(pending_call *call, const char *labels)
     op.user = call;
     roundel_status status = runtime->submit(NULL, &op, 1, NULL, 0);
     if (status != ROUNDEL_OK)
-        tf.SetStatus(call->status, code_from(status), runtime->last_error());
+        tf_fail(call->status, code_from(status), runtime->last_error());
     return status == ROUNDEL_OK;
 }
 

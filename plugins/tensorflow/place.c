@@ -1,4 +1,5 @@
 #include "place.h"
+#include "message.h"
 
 #include <string.h>
 
@@ -19,7 +20,7 @@ static void write_place(tf_context *context, int process_set, tf_status *status)
     roundel_status found = read_place(process_set, facts);
 
     if (found != ROUNDEL_OK) {
-        tf.SetStatus(status, code_from(found), runtime->last_error());
+        tf_fail(status, code_from(found), runtime->last_error());
         return;
     }
 

@@ -1,5 +1,6 @@
 /* The custom calls for the CPU. */
 #include "glue.h"
+#include "message.h"
 #include "place.h"
 #include "xla.h"
 #include "xla_work.h"
@@ -27,7 +28,7 @@ static void on_place(void **outputs, const void **inputs, const char *descriptio
     (void)description;
     (void)length;
     if (read_place(*(const int32_t *)inputs[0], outputs[0]) != ROUNDEL_OK)
-        xla_set_failure(status, runtime->last_error());
+        xla_set_failure(status, tf_message_from(runtime->last_error()).string);
     *(int32_t *)outputs[1] = 0;
 }
 

@@ -9,6 +9,7 @@
 #include "cuda_driver.h"
 #include "glue.h"
 #include "gpu.h"
+#include "message.h"
 #include "place.h"
 #include "xla.h"
 #include "xla_work.h"
@@ -25,7 +26,7 @@ static bool succeeded(roundel_status result, const roundel_fault *fault, void *s
     if (result == ROUNDEL_OK)
         return true;
     (void)snprintf(message, sizeof message, "roundel: %s", fault->message);
-    xla_set_failure(status, message);
+    xla_set_failure(status, tf_message_from(message).string);
     return false;
 }
 
@@ -116,7 +117,7 @@ static void on_place(CUstream stream, void **buffers, const char *text, size_t l
     if (!read_operand(stream, &process_set, buffers[PROCESS_SET], sizeof process_set, status))
         return;
     if (read_place(process_set, facts) != ROUNDEL_OK)
-        xla_set_failure(status, runtime->last_error());
+        xla_set_failure(status, tf_message_from(runtime->last_error()).string);
     else if (write_numbers(stream, buffers[FACTS], facts, PLACE_FACTS, status))
         (void)write_number(stream, buffers[TOKEN], 0, status);
 }

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "glue.h"
+#include "message.h"
 
 /* The call blocks in any case, and only needs the limit to be finite. */
 static const double wait_seconds = 3600;
@@ -75,12 +76,12 @@ static bool execute(const roundel_op *ops, int count, roundel_request **requests
     bool failed = false;
 
     if (runtime->submit(NULL, ops, count, requests, wait_seconds) != ROUNDEL_OK) {
-        xla_set_failure(status, runtime->last_error());
+        xla_set_failure(status, tf_message_from(runtime->last_error()).string);
         return false;
     }
     for (int i = 0; i < count; i++) {
         if (runtime->wait(requests[i]) != ROUNDEL_OK && !failed) {
-            xla_set_failure(status, runtime->last_error());
+            xla_set_failure(status, tf_message_from(runtime->last_error()).string);
             failed = true;
         }
     }
@@ -158,7 +159,7 @@ bool xla_compare_replicas(const drift_header *header, const float *values, const
     bool passed = begun != NULL ? execute(&op, 1, &request, status) : fail_for_memory(status);
 
     if (passed && comparison_conclude(begun, mismatch)) {
-        xla_set_failure(status, mismatch);
+        xla_set_failure(status, tf_message_from(mismatch).string);
         passed = false;
     }
     comparison_free(begun);

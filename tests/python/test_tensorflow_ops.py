@@ -391,3 +391,10 @@ def test_a_bad_argument_is_named(error, words, call):
 def test_each_op_has_a_kernel_for_the_gpu(op):
     found = kernels.get_registered_kernels_for_op(f"Roundel{op}").kernel
     assert {each.device_type for each in found} == {"CPU", "GPU"}
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_an_error_keeps_the_characters_of_a_long_name_whole(padding):
+    name = "x" * padding + "層" * 150
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r'over 32 dimensions.*層層"'):
+        hvd.allreduce(tf.ones([1] * 33), name=name)

@@ -1,8 +1,10 @@
 #include "unit.h"
 
 #include "model/topology.h"
+#include "negotiation/op_tracker.h"
 #include "parse.h"
 #include "text.h"
+#include "utf8.h"
 
 TEST(sizes_are_read_as_people_type_them)
 {
@@ -37,7 +39,7 @@ TEST(a_quoted_name_cannot_forge_a_line)
 {
     assert_string_equal(quote("\302\2332J\302\251").string, "\"\\u009b2J\302\251\"");
     assert_string_equal(quote("\342\200\250\342\201\251\342\200\246\342\200").string,
-                        "\"\\u2028\\u2069\342\200\246\342\200\"");
+                        "\"\\u2028\\u2069\342\200\246\\xe2\\x80\"");
     assert_string_equal(quote("a\n\"b\"\033[2J").string, "\"a\\x0a\\\"b\\\"\\x1b[2J\"");
 }
 
@@ -64,6 +66,40 @@ TEST(text_that_does_not_fit_is_marked_as_cut)
     assert_string_equal(buffer, "01234567...");
 }
 
+static void assert_whole_characters(const char *string)
+{
+    assert_true(utf8_is_valid(string, strlen(string)));
+    assert_null(strstr(string, "\\x"));
+}
+
+/* The letters before and after the four-byte characters move every cut through one of them. */
+TEST(nothing_cuts_a_name_inside_a_character)
+{
+    for (int padding = 0; padding < 16; padding++) {
+        char name[1000];
+        char short_buffer[50];
+        text whole = TEXT_IN(name);
+        text cut = TEXT_IN(short_buffer);
+        op_tracker tracker = {0};
+
+        text_add(&whole, "%.*s", padding % 4, "abc");
+        for (int i = 0; i < 200; i++)
+            text_add(&whole, "\360\237\230\200");
+        text_add(&whole, "%.*s", padding / 4, "xyz");
+
+        text_add(&cut, "%s", name);
+        assert_whole_characters(short_buffer);
+        assert_whole_characters(quote(name).string);
+        assert_int_equal(utf8_length_within(name, 40 + 3), 40 + padding % 4);
+
+        request done = {.key = {.name = name, .length = whole.length}};
+        op_tracker_enter(&tracker, &done);
+        op_tracker_retire(&tracker, &done);
+        assert_whole_characters(tracker.recent[0].key.name);
+        assert_int_equal(tracker.recent[0].key.length, strlen(tracker.recent[0].key.name));
+    }
+}
+
 TEST(a_list_of_many_ranks_stays_short)
 {
     rank_run runs[500];
@@ -84,6 +120,7 @@ int main(void)
         cmocka_unit_test(a_quoted_name_cannot_forge_a_line),
         cmocka_unit_test(a_long_name_keeps_both_ends),
         cmocka_unit_test(text_that_does_not_fit_is_marked_as_cut),
+        cmocka_unit_test(nothing_cuts_a_name_inside_a_character),
         cmocka_unit_test(a_list_of_many_ranks_stays_short),
     };
 

@@ -32,7 +32,7 @@ def test_it_shows_each_rank_and_the_job_goes_on(transport):
     ]
     for number, rank in enumerate(ranks):
         assert (rank["rank"], rank["host"], rank["operations"]) == (number, HOST, 2)
-        assert rank["last_operations"] == ['barrier "bad\ufffd"', 'barrier "caf\u00e9"']
+        assert rank["last_operations"] == [r'barrier "bad\xff"', 'barrier "caf\u00e9"']
     assert len(table) == 6 and table[3].split()[:5] == [
         "1",
         HOST,
