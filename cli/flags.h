@@ -11,9 +11,7 @@
 #include "macros.h"
 
 enum {
-    MAX_FLAG_NAMES = 2,
-    /* This many letters of a flag or of a name are enough to guess the rest. */
-    SHORTEST_STEM = 3
+    MAX_FLAG_NAMES = 2
 };
 
 typedef struct flag {

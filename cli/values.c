@@ -74,3 +74,10 @@ roundel_status value_text(const flag_use *use, const char *expected, const char 
     *out = use->value;
     return ROUNDEL_OK;
 }
+
+roundel_status value_of_option(const char *name, option_value *out, roundel_fault *fault)
+{
+    if (roundel_read_option(name, NULL, out->string) == ROUNDEL_OK)
+        return ROUNDEL_OK;
+    return fail(fault, ROUNDEL_ERROR_INVALID, "%s", roundel_last_error() + strlen("roundel: "));
+}

@@ -2,6 +2,8 @@
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
+#include <roundel/roundel.h>
+
 #include "flags.h"
 
 /* A list of names: those from index 0 up, and then NULL. */
@@ -25,5 +27,12 @@ roundel_status value_choice(const flag_use *use, name_at *names, size_t *out, ro
 /* Accepts anything that is not blank. */
 roundel_status value_text(const flag_use *use, const char *expected, const char **out,
                           roundel_fault *fault);
+
+typedef struct option_value {
+    char string[ROUNDEL_OPTION_BYTES];
+} option_value;
+
+/* What the library makes of that option's variable, as `roundel info` shows it. */
+roundel_status value_of_option(const char *name, option_value *out, roundel_fault *fault);
 
 #endif

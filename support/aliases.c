@@ -6,48 +6,46 @@
 #include "macros.h"
 #include "parse.h"
 
-/* A value of theirs and ours for it. A last entry without theirs is for all other values. */
-typedef struct translation {
-    const char *theirs;
-    const char *ours;
-} translation;
+/* Gives our value for one of theirs, or NULL if that asks for nothing. */
+typedef const char *translation(const char *value);
 
-static const char unchanged[] = "";
+static const char *same(const char *value)
+{
+    return value;
+}
 
-static const translation same[] = {{NULL, unchanged}};
-static const translation never_if_on[] = {{"0", NULL}, {"false", NULL}, {NULL, "never"}};
-static const translation never_if_zero[] = {{"0", "never"}, {NULL, unchanged}};
-static const translation unless_dynamic[] = {{"dynamic", NULL}, {NULL, unchanged}};
-static const translation log_levels[] = {
-    {"trace", "info"}, {"debug", "info"}, {"error", "off"}, {"fatal", "off"}, {NULL, unchanged},
-};
+static const char *never_if_on(const char *value)
+{
+    return parse_is_off(value) ? NULL : "never";
+}
+
+static const char *unless_dynamic(const char *value)
+{
+    return parse_is_word(value, "dynamic") ? NULL : value;
+}
 
 /* The first that is set counts. */
 static const struct alias {
     const char *option;
     const char *variable;
-    const translation *words;
+    translation *words;
 } aliases[] = {
     {"ROUNDEL_FUSION_THRESHOLD", "HOROVOD_FUSION_THRESHOLD", same},
     {"ROUNDEL_TIMEOUT", "HOROVOD_GLOO_TIMEOUT_SECONDS", same},
     {"ROUNDEL_STALL_WARNING", "HOROVOD_STALL_CHECK_DISABLE", never_if_on},
     {"ROUNDEL_STALL_WARNING", "HOROVOD_STALL_CHECK_TIME_SECONDS", same},
     {"ROUNDEL_STALL_TIMEOUT", "HOROVOD_STALL_CHECK_DISABLE", never_if_on},
-    {"ROUNDEL_STALL_TIMEOUT", "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", never_if_zero},
+    {"ROUNDEL_STALL_TIMEOUT", "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", same},
     {"ROUNDEL_START_TIMEOUT", "HOROVOD_START_TIMEOUT", same},
     {"ROUNDEL_IFACE", "HOROVOD_GLOO_IFACE", same},
     {"ROUNDEL_IFACE", "GLOO_SOCKET_IFNAME", same},
     {"ROUNDEL_TIMELINE", "HOROVOD_TIMELINE", unless_dynamic},
-    {"ROUNDEL_LOG", "HOROVOD_LOG_LEVEL", log_levels},
+    {"ROUNDEL_LOG", "HOROVOD_LOG_LEVEL", same},
 };
 
-static const char *translate(const translation *words, const char *value)
+static const char *translate(translation *words, const char *value)
 {
-    if (value == NULL || parse_is_blank(value))
-        return NULL;
-    while (words->theirs != NULL && !parse_is_word(value, words->theirs))
-        words++;
-    return words->ours == unchanged ? value : words->ours;
+    return value == NULL || parse_is_blank(value) ? NULL : words(value);
 }
 
 setting alias_for(const char *option)

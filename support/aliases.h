@@ -2,10 +2,6 @@
 #ifndef SUPPORT_ALIASES_H
 #define SUPPORT_ALIASES_H
 
-/* The launcher goes by these options too. */
-#define DEFAULT_TIMEOUT "30"
-#define DEFAULT_START_TIMEOUT "300"
-
 typedef struct setting {
     const char *variable;
     /* In the option's own words, or NULL if nothing stands in for it. */

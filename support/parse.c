@@ -37,6 +37,23 @@ bool parse_is_word(const char *string, const char *word)
     return parse_is_blank(string);
 }
 
+static bool is_one_of(const char *string, const char *const *words)
+{
+    while (*words != NULL && !parse_is_word(string, *words))
+        words++;
+    return *words != NULL;
+}
+
+bool parse_is_off(const char *string)
+{
+    return is_one_of(string, (const char *const[]){"0", "off", "no", "none", "false", NULL});
+}
+
+bool parse_is_on(const char *string)
+{
+    return is_one_of(string, (const char *const[]){"1", "on", "yes", "true", NULL});
+}
+
 bool parse_integer(const char *string, int64_t min, int64_t max, int64_t *out)
 {
     char *end;

@@ -30,6 +30,10 @@ bool parse_ports(const char *string, port_range *out);
 bool parse_is_word(const char *string, const char *word);
 bool parse_is_blank(const char *string);
 
+/* "0", "off", "no", "none" or "false", and "1", "on", "yes" or "true". */
+bool parse_is_off(const char *string);
+bool parse_is_on(const char *string);
+
 /* Takes off white space at both ends, and a byte order mark. */
 void parse_trim(char *string);
 

@@ -5,6 +5,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    /* This many letters of a flag or of a name are enough to guess the rest. */
+    SHORTEST_STEM = 3
+};
+
 /* It starts out as zeros, but for the first three fields. */
 typedef struct spelling {
     const char *typed;

@@ -9,6 +9,7 @@
 #include <uv.h>
 
 #include "text.h"
+#include "values.h"
 
 #define MODULE "bench_cuda.so"
 
@@ -23,11 +24,13 @@ static bool holds_module(const char *base, const char *folder, char path[PATH_MA
 /* It lies among the library's modules, and is looked for as they are. */
 static roundel_status find_module(char path[PATH_MAX], roundel_fault *fault)
 {
-    const char *chosen = getenv("ROUNDEL_MODULES");
+    option_value chosen;
     char own[PATH_MAX];
 
-    if (chosen && *chosen) {
-        if (holds_module(chosen, "", path))
+    if (value_of_option("ROUNDEL_MODULES", &chosen, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (chosen.string[0] != '\0') {
+        if (holds_module(chosen.string, "", path))
             return ROUNDEL_OK;
         return fail(fault, ROUNDEL_ERROR_INVALID, "there is no %s (ROUNDEL_MODULES)",
                     quote(path).string);

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aliases.h"
 #include "macros.h"
 #include "nccl_interface.h"
+#include "values.h"
 
 /* These find the program, and configure the libraries that it trains with. */
 static const char *const always_forwarded[] = {
@@ -68,12 +70,14 @@ bool export_thread_count(int threads)
 /* A rank that needs the interface says so if the host lacks it. */
 bool export_nccl_interface(bool *is_exported)
 {
-    const char *wanted = getenv("ROUNDEL_IFACE");
+    bool is_ours = strcmp(setting_for("ROUNDEL_IFACE").variable, "ROUNDEL_IFACE") == 0;
+    option_value wanted;
     nccl_interface chosen;
     roundel_fault ignored;
 
-    *is_exported = wanted && !nccl_interface_is_given() &&
-                   nccl_interface_for(wanted, &chosen, &ignored) == ROUNDEL_OK;
+    *is_exported = is_ours && value_of_option("ROUNDEL_IFACE", &wanted, &ignored) == ROUNDEL_OK &&
+                   wanted.string[0] != '\0' && !nccl_interface_is_given() &&
+                   nccl_interface_for(wanted.string, &chosen, &ignored) == ROUNDEL_OK;
     return !*is_exported || setenv(NCCL_INTERFACE_VARIABLE, chosen.string, 1) == 0;
 }
 

@@ -9,23 +9,24 @@
 #include "file.h"
 #include "interfaces.h"
 #include "text.h"
+#include "values.h"
 
 roundel_status rendezvous_reserve_port(bool is_single_host, int *socket, int *port,
                                        roundel_fault *fault)
 {
-    const char *allowed = setting_for("ROUNDEL_PORTS").value;
+    option_value allowed;
     endpoint address = endpoint_anywhere();
     port_range ports = {0};
 
-    if (allowed && !parse_ports(allowed, &ports))
-        return fail(fault, ROUNDEL_ERROR_INVALID,
-                    "ROUNDEL_PORTS=%s: expected a range such as 20000-20099",
-                    quote(allowed).string);
+    if (value_of_option("ROUNDEL_PORTS", &allowed, fault) != ROUNDEL_OK)
+        return fault->status;
+
+    bool is_limited = parse_ports(allowed.string, &ports);
     *socket = -1;
     if (!is_single_host || endpoint_parse(&address, "127.0.0.1", 0))
         *socket = endpoint_reserve_within(&address, ports);
     if (*socket < 0)
-        return fail_errno(fault, "cannot reserve a port%s", allowed ? " of ROUNDEL_PORTS" : "");
+        return fail_errno(fault, "cannot reserve a port%s", is_limited ? " of ROUNDEL_PORTS" : "");
     *port = endpoint_port(&address);
     return ROUNDEL_OK;
 }
@@ -33,16 +34,18 @@ roundel_status rendezvous_reserve_port(bool is_single_host, int *socket, int *po
 static roundel_status choose(const interface_list *own, const endpoint *known, endpoint *out,
                              roundel_fault *fault)
 {
-    setting wanted = setting_for("ROUNDEL_IFACE");
+    option_value wanted;
     bool is_usable = known && !endpoint_is_loopback(known) && interfaces_have(own, known);
 
+    if (value_of_option("ROUNDEL_IFACE", &wanted, fault) != ROUNDEL_OK)
+        return fault->status;
     if (own->count == 0)
         return fail(fault, ROUNDEL_ERROR_INVALID, "no network interface is up");
     *out = is_usable ? *known : own->items[0].address;
-    if (wanted.value &&
-        interfaces_choose(own, wanted.value, endpoint_family(out), out, fault) != ROUNDEL_OK)
-        return fail(fault, fault->status, "%s=%s: %s", wanted.variable, quote(wanted.value).string,
-                    fault->message);
+    if (wanted.string[0] != '\0' &&
+        interfaces_choose(own, wanted.string, endpoint_family(out), out, fault) != ROUNDEL_OK)
+        return fail(fault, fault->status, "%s=%s: %s", setting_for("ROUNDEL_IFACE").variable,
+                    quote(wanted.string).string, fault->message);
     return ROUNDEL_OK;
 }
 

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "aliases.h"
 #include "command.h"
 #include "elastic_flags.h"
 #include "hostfile.h"
@@ -130,16 +129,14 @@ static roundel_status take_command(char ***words, void *args, roundel_fault *fau
     return ROUNDEL_OK;
 }
 
-static roundel_status read_seconds(const char *option, const char *fallback, double *out,
-                                   roundel_fault *fault)
+static roundel_status read_seconds(const char *option, double *out, roundel_fault *fault)
 {
-    setting given = setting_for(option);
+    option_value seconds;
 
-    if (parse_seconds(given.value ? given.value : fallback, out) && *out > 0)
-        return ROUNDEL_OK;
-    return fail(fault, ROUNDEL_ERROR_INVALID,
-                "%s=%s: expected a time above zero, such as 30 or 5min", given.variable,
-                quote(given.value).string);
+    if (value_of_option(option, &seconds, fault) != ROUNDEL_OK)
+        return fault->status;
+    *out = strtod(seconds.string, NULL);
+    return ROUNDEL_OK;
 }
 
 /* The launcher waits twice as long as the ranks for a silent host, so that they notice it first and
@@ -155,10 +152,8 @@ static roundel_status complete(job_spec *spec, roundel_fault *fault)
     elastic_flags_note_unused(spec);
     if (spec->hosts.count == 0 && !is_elastic)
         return ROUNDEL_OK;
-    if (read_seconds("ROUNDEL_START_TIMEOUT", DEFAULT_START_TIMEOUT, &spec->start_timeout, fault) !=
-            ROUNDEL_OK ||
-        read_seconds("ROUNDEL_TIMEOUT", DEFAULT_TIMEOUT, &spec->silence_timeout, fault) !=
-            ROUNDEL_OK)
+    if (read_seconds("ROUNDEL_START_TIMEOUT", &spec->start_timeout, fault) != ROUNDEL_OK ||
+        read_seconds("ROUNDEL_TIMEOUT", &spec->silence_timeout, fault) != ROUNDEL_OK)
         return fault->status;
     spec->silence_timeout = MAX(2 * spec->silence_timeout, min_silence_timeout);
     if (is_elastic)

@@ -134,3 +134,18 @@ roundel_status roundel_inspect(const roundel_group *group, roundel_fact_callback
     options_report(&options, callback, user);
     return ROUNDEL_OK;
 }
+
+_Static_assert(sizeof(option_path) <= ROUNDEL_OPTION_BYTES, "the longest value fits");
+
+roundel_status roundel_read_option(const char *name, const char *text,
+ char *out)
+{
+    roundel_fault fault;
+
+    if (name == NULL || out == NULL)
+        return refuse("roundel_read_option: %s is NULL", name == NULL ? "name" : "out");
+
+    struct text value = text_in(out, ROUNDEL_OPTION_BYTES);
+    return options_read_one(name, text, &value, &fault) == ROUNDEL_OK ? ROUNDEL_OK
+                                                                      : report_fault(&fault);
+}

@@ -22,10 +22,30 @@ static void show_choice(const option *option, const void *value, text *out)
     text_add(out, "%s", option->choices[*(const option_choice *)value]);
 }
 
+static bool read_toggle(const option *option, const char *string, void *value)
+{
+    (void)option;
+    *(option_toggle *)value = parse_is_on(string);
+    return parse_is_on(string) || parse_is_off(string);
+}
+
+/* It also takes the levels of Horovod and of most logging libraries. */
+static bool read_level(const option *option, const char *string, void *value)
+{
+    if (parse_is_off(string) || parse_is_word(string, "error") || parse_is_word(string, "fatal"))
+        string = "off";
+    else if (parse_is_word(string, "warn"))
+        string = "warning";
+    else if (parse_is_on(string) || parse_is_word(string, "debug") ||
+             parse_is_word(string, "trace"))
+        string = "info";
+    return read_choice(option, string, value);
+}
+
 static bool read_count(const option *option, const char *string, void *value)
 {
     int64_t count = 0;
-    bool is_valid = parse_integer(string, 0, ROUNDEL_MAX_RANKS, &count);
+    bool is_valid = parse_is_off(string) || parse_integer(string, 0, ROUNDEL_MAX_RANKS, &count);
 
     (void)option;
     *(option_count *)value = (int)count;
@@ -41,7 +61,8 @@ static void show_count(const option *option, const void *value, text *out)
 static bool read_size(const option *option, const char *string, void *value)
 {
     (void)option;
-    return parse_size(string, value);
+    *(option_size *)value = 0;
+    return parse_is_off(string) || parse_size(string, value);
 }
 
 static void show_size(const option *option, const void *value, text *out)
@@ -64,8 +85,13 @@ static void show_seconds(const option *option, const void *value, text *out)
 
 static bool read_time_limit(const option *option, const char *string, void *value)
 {
-    *(option_time_limit *)value = INFINITY;
-    return parse_is_word(string, "never") || read_seconds(option, string, value);
+    double seconds = 0;
+    bool is_valid =
+        parse_is_word(string, "never") || parse_is_off(string) || parse_seconds(string, &seconds);
+
+    (void)option;
+    *(option_time_limit *)value = seconds > 0 ? seconds : INFINITY;
+    return is_valid;
 }
 
 static void show_time_limit(const option *option, const void *value, text *out)
@@ -80,7 +106,7 @@ static bool read_ports(const option *option, const char *string, void *value)
 {
     (void)option;
     *(option_ports *)value = (port_range){0};
-    return parse_is_blank(string) || parse_ports(string, value);
+    return parse_is_blank(string) || parse_is_off(string) || parse_ports(string, value);
 }
 
 static void show_ports(const option *option, const void *value, text *out)
@@ -101,16 +127,27 @@ static bool read_text(const char *string, char *value, size_t capacity)
     return true;
 }
 
+/* A word such as "off" or "1" is meant as a switch, and never as a name. Off is as good as unset,
+ * but on leaves out which name is wanted. */
+static bool read_optional_name(const char *string, char *value, size_t capacity)
+{
+    if (!read_text(string, value, capacity))
+        return false;
+    if (parse_is_off(value))
+        value[0] = '\0';
+    return !parse_is_on(value);
+}
+
 static bool read_path(const option *option, const char *string, void *value)
 {
     (void)option;
-    return read_text(string, value, sizeof(option_path));
+    return read_optional_name(string, value, sizeof(option_path));
 }
 
 static bool read_names(const option *option, const char *string, void *value)
 {
     (void)option;
-    return read_text(string, value, sizeof(option_names));
+    return read_optional_name(string, value, sizeof(option_names));
 }
 
 static bool read_secret(const option *option, const char *string, void *value)
@@ -155,8 +192,13 @@ static void show_transport(const option *option, const void *value, text *out)
 
 const option_kind transport_kind = {read_transport, show_transport,
                                     "a module's path, with a / in it, or one of "};
-const option_kind path_kind = {read_path, show_path, "a shorter path"};
-const option_kind names_kind = {read_names, show_path, "a shorter list"};
+const option_kind path_kind = {
+    read_path, show_path, "off, or a path of under 4096 bytes; write ./1 or ./on for such a name"};
+const option_kind hosts_kind = {read_path, show_path,
+                                "off, or hosts with commas between them, in under 4096 bytes"};
+const option_kind names_kind = {
+    read_names, show_path,
+    "off, or interfaces or subnets, such as eth0,10.1.0.0/16, in under 256 bytes"};
 const option_kind ports_kind = {read_ports, show_ports,
                                 "a range within 1-65535, such as 20000-20099"};
 const option_kind time_limit_kind = {read_time_limit, show_time_limit,
@@ -164,6 +206,8 @@ const option_kind time_limit_kind = {read_time_limit, show_time_limit,
 const option_kind secret_kind = {read_secret, show_secret,
                                  "from 16 to 1024 random characters, or none"};
 const option_kind choice_kind = {read_choice, show_choice, "one of "};
+const option_kind toggle_kind = {read_toggle, show_choice, "on, off or one of "};
+const option_kind level_kind = {read_level, show_choice, "one of "};
 const option_kind count_kind = {read_count, show_count, "a number of ranks"};
 const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
 const option_kind seconds_kind = {read_seconds, show_seconds,

@@ -24,7 +24,7 @@ struct option {
     const char *help;
 };
 
-extern const option_kind choice_kind, count_kind, names_kind, path_kind, time_limit_kind,
-    ports_kind, seconds_kind, secret_kind, size_kind, transport_kind;
+extern const option_kind choice_kind, count_kind, hosts_kind, level_kind, names_kind, path_kind,
+    time_limit_kind, ports_kind, seconds_kind, secret_kind, size_kind, toggle_kind, transport_kind;
 
 #endif

@@ -38,24 +38,45 @@ static const option *option_set_by(const char *assignment)
     return NULL;
 }
 
-static roundel_status set(options *self, const option *option, const char *string,
-                          roundel_fault *fault)
+/* `string` is what the option itself is set to, or NULL. */
+static setting setting_of(const option *option, const char *string)
 {
     setting given = {option->name, string};
 
     if (string == NULL || parse_is_blank(string))
         given = alias_for(option->name);
-    string = given.value != NULL ? given.value : option->fallback;
+    if (given.value == NULL)
+        given.value = option->fallback;
+    return given;
+}
+
+static void add_expected(text *out, const option *option, const char *string)
+{
+    spelling typed = {string, strlen(string), .shortest_stem = SHORTEST_STEM};
+    const char *meant = NULL;
+
+    text_add(out, "%s", option->kind->expected);
+    add_choices(out, option);
+    for (int i = 0; option->choices != NULL && option->choices[i] != NULL; i++) {
+        /* Any character is one slip away from a digit. */
+        if (strlen(option->choices[i]) > 1 && spelling_prefers(&typed, option->choices[i]))
+            meant = option->choices[i];
+    }
+    if (meant != NULL)
+        text_add(out, "; did you mean %s?", meant);
+}
+
+static roundel_status set(options *self, const option *option, setting given, roundel_fault *fault)
+{
     if (option->offset == offsetof(options, iface))
         self->iface_variable = given.variable;
-    if (option->kind->parse(option, string, (char *)self + option->offset))
+    if (option->kind->parse(option, given.value, (char *)self + option->offset))
         return ROUNDEL_OK;
 
     text out = TEXT_IN(fault->message);
-    text_add(&out, "%s=%s: expected %s", given.variable,
-             option->kind == &secret_kind ? "(hidden)" : quote(string).string,
-             option->kind->expected);
-    add_choices(&out, option);
+    text_add(&out, "%s=%s: expected ", given.variable,
+             option->kind == &secret_kind ? "(hidden)" : quote(given.value).string);
+    add_expected(&out, option, given.value);
     return fault->status = ROUNDEL_ERROR_INVALID;
 }
 
@@ -91,9 +112,27 @@ roundel_status options_load(options *self, const char *const *overrides, roundel
         values[option - table] = equals + 1;
     }
     for (size_t i = 0; i < COUNT_OF(table); i++) {
-        if (set(self, &table[i], values[i], fault) != ROUNDEL_OK)
+        if (set(self, &table[i], setting_of(&table[i], values[i]), fault) != ROUNDEL_OK)
             return fault->status;
     }
+    return ROUNDEL_OK;
+}
+
+roundel_status options_read_one(const char *name, const char *string, text *out,
+                                roundel_fault *fault)
+{
+    const option *option = option_set_by(name);
+    options read;
+
+    if (option == NULL)
+        return fail(fault, ROUNDEL_ERROR_INVALID, "%s is not an option", quote(name).string);
+
+    setting given = setting_of(option, string != NULL ? string : getenv(option->name));
+    if (set(&read, option, given, fault) != ROUNDEL_OK) {
+        add_expected(out, option, given.value);
+        return fault->status;
+    }
+    option->kind->show(option, (const char *)&read + option->offset, out);
     return ROUNDEL_OK;
 }
 

@@ -40,17 +40,17 @@ typedef enum log_level {
       "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
       "The instruction set for reductions. All give the same bits.")                               \
-    X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, DEFAULT_TIMEOUT,                                  \
+    X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, "30",                                             \
       "Seconds until a rank that is frozen or cut off counts as dead.")                            \
     X(stall_warning, "ROUNDEL_STALL_WARNING", time_limit, NULL, "60",                              \
       "Seconds until an operation that waits for ranks that are alive is reported, or never.")     \
     X(stall_timeout, "ROUNDEL_STALL_TIMEOUT", time_limit, NULL, "30min",                           \
       "Seconds that an operation may wait for ranks that are alive, or never.")                    \
-    X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, DEFAULT_START_TIMEOUT,                \
+    X(start_timeout, "ROUNDEL_START_TIMEOUT", seconds, NULL, "300",                                \
       "Seconds to wait for all ranks to join.")                                                    \
     X(min_ranks, "ROUNDEL_MIN_RANKS", count, NULL, "0",                                            \
       "Above 0, the job is elastic, and goes on while it has this many ranks.")                    \
-    X(join_hosts, "ROUNDEL_JOIN_HOSTS", path, NULL, "",                                            \
+    X(join_hosts, "ROUNDEL_JOIN_HOSTS", hosts, NULL, "",                                           \
       "Hosts of a running elastic job that this process is to join, with commas between them.")    \
     X(store, "ROUNDEL_STORE", path, NULL, "",                                                      \
       "A folder that all ranks share, where they meet instead of at MASTER_ADDR.")                 \
@@ -62,12 +62,14 @@ typedef enum log_level {
       "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
     X(timeline, "ROUNDEL_TIMELINE", path, NULL, "",                                                \
       "The file in which rank 0 records all ranks, for Perfetto and roundel report.")              \
-    X(replace_gloo, "ROUNDEL_REPLACE_GLOO", choice, switch_names, "0",                             \
+    X(replace_gloo, "ROUNDEL_REPLACE_GLOO", toggle, switch_names, "0",                             \
       "With 1, a PyTorch program that asks torch.distributed for gloo gets Roundel.")              \
-    X(log, "ROUNDEL_LOG", choice, log_level_names, "warning",                                      \
+    X(log, "ROUNDEL_LOG", level, log_level_names, "warning",                                       \
       "What the library logs, by default to standard error.")
 
 typedef int option_choice;
+typedef option_choice option_toggle;
+typedef option_choice option_level;
 typedef int option_count;
 typedef int64_t option_size;
 typedef double option_seconds;
@@ -76,6 +78,7 @@ typedef double option_time_limit;
 typedef port_range option_ports;
 typedef char option_names[256];
 typedef char option_path[PATH_MAX];
+typedef option_path option_hosts;
 typedef char option_secret[1025];
 
 /* Anyone who records a handshake can test guesses against it offline. */
@@ -107,6 +110,10 @@ extern const char *const transport_names[];
 /* Reads the environment, and then `overrides`: "NAME=value" strings that end in NULL, or NULL. A
  * blank value means that of Horovod's or Gloo's variable, if there is one, or else the default. */
 roundel_status options_load(options *self, const char *const *overrides, roundel_fault *fault);
+
+/* As roundel_read_option(), with `out` for its buffer. */
+roundel_status options_read_one(const char *name, const char *string, text *out,
+                                roundel_fault *fault);
 
 /* Whether `overrides`, as above, has that option. */
 bool options_override(const char *const *overrides, const char *name);

@@ -475,6 +475,16 @@ typedef void (*roundel_fact_callback)(const char *topic, const char *name, const
 ROUNDEL_API roundel_status roundel_inspect(const roundel_group *group,
                                            roundel_fact_callback callback, void *user);
 
+/* Any option's value fits in this many bytes. */
+#define ROUNDEL_OPTION_BYTES 4096
+
+/* Reads the option `name` as roundel_init() would if its variable held `text` or, if that is NULL,
+ * from the environment. It sets nothing. `out` has room for ROUNDEL_OPTION_BYTES, and gets the
+ * value in the one spelling that roundel_inspect() reports, such as "never" for "off". If the value
+ * is refused, `out` gets the words that say what the option takes. Any thread. */
+ROUNDEL_API roundel_status roundel_read_option(const char *name, const char *text,
+ char *out);
+
 #ifdef __cplusplus
 }
 #endif

@@ -9,6 +9,7 @@
 
 #include "cuda_driver.h"
 #include "glue.h"
+#include "message.h"
 
 /* A pluggable device's streams are of a type that only it knows. One whose streams are CUDA's says
  * so with a global symbol of this name, as the tests' does. */
@@ -28,10 +29,10 @@ static gpu *known;
 
 static bool has_cuda_module(void)
 {
-    const char *folder = getenv("ROUNDEL_MODULES");
-    char path[PATH_MAX];
+    char folder[ROUNDEL_OPTION_BYTES];
+    char path[sizeof folder + sizeof "/cuda.so"];
 
-    if (folder == NULL || folder[0] == '\0')
+    if (roundel_read_option("ROUNDEL_MODULES", NULL, folder) != ROUNDEL_OK || folder[0] == '\0')
         return BUILT_WITH_CUDA_MODULE;
     (void)snprintf(path, sizeof path, "%s/cuda.so", folder);
     return access(path, F_OK) == 0;
@@ -96,7 +97,7 @@ static gpu *add_gpu(tf_context *context, void *stream, tf_status *status)
 
     char message[sizeof fault.message + sizeof "roundel: "];
     (void)snprintf(message, sizeof message, "roundel: %s", fault.message);
-    tf.SetStatus(status, code_from(fault.status), message);
+    tf_fail(status, code_from(fault.status), message);
     tf.DeleteTensor(workspace);
     free(self);
     return NULL;

@@ -125,7 +125,7 @@ def test_a_lost_peer_is_the_cause_if_that_rank_simply_returned():
 
 
 def test_a_failure_to_reserve_the_port_names_the_option():
-    with pytest.raises(ValueError, match="ROUNDEL_PORTS=9-1 is not") as caught:
+    with pytest.raises(ValueError, match='ROUNDEL_PORTS="9-1": expected') as caught:
         run(reduce_and_describe, (1,), num_proc=3, env={"ROUNDEL_PORTS": "9-1"})
     assert "rank 0 (node" in full_text_of(caught.value)
 

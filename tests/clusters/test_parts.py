@@ -37,6 +37,13 @@ def test_jobs_take_different_ports_of_a_range_until_all_are_in_use():
             reserve_rendezvous_port(ALONE, ports)
 
 
+def test_ports_are_read_as_the_library_reads_them():
+    with reserve_rendezvous_port(ALONE, {"ROUNDEL_PORTS": "23002:23003"}) as holder:
+        assert holder.getsockname()[1] == 23002
+    with reserve_rendezvous_port(ALONE, {"ROUNDEL_PORTS": "off"}) as holder:
+        assert holder.getsockname()[1] > 0
+
+
 def test_an_exception_whose_class_cannot_travel_keeps_its_name_and_text():
     class HiddenError(Exception):
         pass

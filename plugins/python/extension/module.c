@@ -142,6 +142,19 @@ static PyObject *transports(PyObject *module, PyObject *unused)
     return status != ROUNDEL_OK ? raise_status(status) : NULL;
 }
 
+static PyObject *read_option(PyObject *module, PyObject *arguments)
+{
+    const char *name, *text = NULL;
+    char value[ROUNDEL_OPTION_BYTES];
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "s|y", &name, &text))
+        return NULL;
+
+    roundel_status status = roundel_read_option(name, text, value);
+    return status == ROUNDEL_OK ? PyUnicode_DecodeFSDefault(value) : raise_status(status);
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -165,6 +178,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"begin_span", begin_span, METH_VARARGS, NULL},
         {"end_span", end_span, METH_VARARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},
+        {"read_option", read_option, METH_VARARGS, NULL},
         {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "roundel._core", .m_size = -1,

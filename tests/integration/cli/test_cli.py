@@ -84,7 +84,7 @@ def test_a_usage_error_is_one_line_that_names_its_cause(words, cause):
         ("run -hosts a true", "--hosts"),
         ("run --max_np 3 true", "--max-np"),
         ("run --timeline t.json true", "--timeline-filename"),
-        ("run --log-level warn true", "warning"),
+        ("run --log-level warnin true", "warning"),
         ("bench alreduce", "allreduce"),
         ("bench reduce-scatter", "reduce_scatter"),
         ("bench --model resnet", "resnet50"),

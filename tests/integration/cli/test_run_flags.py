@@ -94,7 +94,7 @@ def test_a_flag_without_a_meaning_here_gets_a_note(flags):
         "--log-level loud",
         "--start-timeout 0",
         "--timeout never",
-        "--fusion-threshold-mb 1G",
+        "--fusion-threshold-mb lots",
         "--ports 9-3",
         "-p ssh",
     ],

@@ -89,7 +89,7 @@ def test_pytorchs_own_suite(backend, size, fewest, failing, tmp_path):
         "BACKEND": backend,
         "WORLD_SIZE": size,
         "TEMP_DIR": tmp_path,
-        "ROUNDEL_REPLACE_GLOO": 1,
+        "ROUNDEL_REPLACE_GLOO": "on",
     }
     command = [python_with("trainers"), SUITES / "pytorch_suite.py"]
     said = run(*command, timeout=TIMEOUT, cwd=tmp_path, **VARIABLES | variables).stderr

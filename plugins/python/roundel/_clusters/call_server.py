@@ -126,7 +126,7 @@ def _listen(is_local: bool) -> socket.socket:
     family = socket.AF_INET6 if has_ipv6 else socket.AF_INET
     allowed = os.environ.get("ROUNDEL_PORTS", "").strip()
     refusal = None
-    for port in parse_ports(allowed) if allowed else [0]:
+    for port in parse_ports(allowed):
         try:
             return socket.create_server(
                 ("", port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=has_ipv6

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import secrets
 import socket
 import warnings
@@ -13,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, SupportsIndex
 
-from .._core import RoundelError
+from .._core import RoundelError, read_option
 
 # With either of these, ranks would try to meet in the store of some other job.
 FOREIGN_VARIABLES = ("TORCHELASTIC_USE_AGENT_STORE", "ROUNDEL_STORE")
@@ -139,7 +138,7 @@ def reserve_rendezvous_port(
     """
     address = _rendezvous_address(slots)
     allowed = variables.get("ROUNDEL_PORTS", os.environ.get("ROUNDEL_PORTS", "")).strip()
-    ports = parse_ports(allowed) if allowed else [0]
+    ports = parse_ports(allowed)
     refusal = None
     # An exclusive bind keeps clear of other jobs' reservations. It also fails for a minute after
     # a connection has closed, which could use up a short range.
@@ -154,10 +153,9 @@ def reserve_rendezvous_port(
 
 
 def parse_ports(text: str) -> Sequence[int]:
-    match = re.fullmatch(r"([0-9]+)\s*-\s*([0-9]+)", text)
-    if match is None or not 0 < int(match[1]) <= int(match[2]) <= MAX_PORT:
-        raise ValueError(f"roundel: ROUNDEL_PORTS={text} is not FIRST-LAST, from 1 to {MAX_PORT}")
-    return range(int(match[1]), int(match[2]) + 1)
+    """The ports to try for a value of ROUNDEL_PORTS. With 0, the system chooses."""
+    first, _, last = (read_option("ROUNDEL_PORTS", os.fsencode(text)) or "0-0").partition("-")
+    return range(int(first), int(last) + 1)
 
 
 def _hold(address: str, port: int, exclusive: bool) -> socket.socket:

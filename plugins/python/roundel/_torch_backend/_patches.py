@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from .. import _core
 from . import NAME, _compat
 
 
@@ -23,7 +23,7 @@ def _ours(group: Any) -> Any:
 
 
 def _replaces_gloo() -> bool:
-    return os.environ.get("ROUNDEL_REPLACE_GLOO", "").strip() == "1"
+    return _core.read_option("ROUNDEL_REPLACE_GLOO") == "1"
 
 
 def _make_group(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

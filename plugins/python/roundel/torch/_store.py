@@ -7,6 +7,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from .. import _core
 from ._compat import default_store
 
 
@@ -27,7 +28,7 @@ class RendezvousStore:
 def of_running_job() -> tuple[int, int, RendezvousStore] | tuple[()]:
     """The rank, size and store of torch.distributed, which is running."""
     # An elastic job's ranks come from its own agreement.
-    if os.environ.get("ROUNDEL_MIN_RANKS", "").strip() not in ("", "0"):
+    if _core.read_option("ROUNDEL_MIN_RANKS") != "0":
         return ()
     size = dist.get_world_size()
     if size == 1 or os.environ.get("WORLD_SIZE", str(size)).strip() != str(size):
