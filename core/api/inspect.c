@@ -137,8 +137,7 @@ roundel_status roundel_inspect(const roundel_group *group, roundel_fact_callback
 
 _Static_assert(sizeof(option_path) <= ROUNDEL_OPTION_BYTES, "the longest value fits");
 
-roundel_status roundel_read_option(const char *name, const char *text,
- char *out)
+roundel_status roundel_read_option(const char *name, const char *text, char *out)
 {
     roundel_fault fault;
 

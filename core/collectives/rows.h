@@ -16,7 +16,8 @@ typedef struct row_list {
 bool rows_merge_own(batch *self, pass *out, row_list *result, phase *then);
 
 /* Gives the indices that occur in `indices`. */
-bool rows_unite(batch *self, pass *out, const int64_t *indices, int64_t count, row_list *result, phase *then);
+bool rows_unite(batch *self, pass *out, const int64_t *indices, int64_t count, row_list *result,
+                phase *then);
 
 /* How many rows of the list come before `index`. */
 int64_t rows_before(const row_list *list, int64_t index);

@@ -123,7 +123,8 @@ static bool reduce_densely(batch *self, pass *out)
 
     return batch_loop(self, out,
                       (sliced_loop){lay_out_rows, state->result.count,
-                                    2 * sizeof(int64_t) + sizeof(segment), .then = reduce_laid_out});
+                                    2 * sizeof(int64_t) + sizeof(segment),
+                                    .then = reduce_laid_out});
 }
 
 static bool list_marked(batch *self, pass *out, span rows)

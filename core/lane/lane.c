@@ -190,7 +190,8 @@ static outcome run_batch(lane *self, roundel_fault *fault)
 
     if (batch_is_paused(&self->batch))
         result = run_phase(self, batch_resume, &self->transfer.pass, fault);
-    while (result == OUTCOME_DONE && (result = advance_call_and_pass(self, fault)) == OUTCOME_DONE) {
+    while (result == OUTCOME_DONE &&
+           (result = advance_call_and_pass(self, fault)) == OUTCOME_DONE) {
         phase *next = take_next_phase(&self->batch);
 
         self->transferring = next != NULL;

@@ -482,8 +482,7 @@ ROUNDEL_API roundel_status roundel_inspect(const roundel_group *group,
  * from the environment. It sets nothing. `out` has room for ROUNDEL_OPTION_BYTES, and gets the
  * value in the one spelling that roundel_inspect() reports, such as "never" for "off". If the value
  * is refused, `out` gets the words that say what the option takes. Any thread. */
-ROUNDEL_API roundel_status roundel_read_option(const char *name, const char *text,
- char *out);
+ROUNDEL_API roundel_status roundel_read_option(const char *name, const char *text, char *out);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,8 @@ static PyObject *roundel_error;
 static PyObject *mismatch_error;
 static PyObject *peer_lost_error;
 static PyObject *dismissed_error;
+/* The thread that runs the exit handlers, once ours are over, and until then 0. */
+static unsigned long exiting_thread;
 
 static bool add_error(PyObject *module, PyObject **out, const char *path, PyObject *base,
                       const char *doc)
@@ -64,4 +66,17 @@ PyObject *raise_status(roundel_status status)
         PyErr_SetObject(class_of(status), error);
     Py_XDECREF(error);
     return NULL;
+}
+
+PyObject *refuse_other_threads(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    exiting_thread = PyThread_get_thread_ident();
+    Py_RETURN_NONE;
+}
+
+void end_thread_if_exiting(void)
+{
+    if (exiting_thread != 0 && exiting_thread != PyThread_get_thread_ident())
+        PyErr_SetNone(PyExc_SystemExit);
 }

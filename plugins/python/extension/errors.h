@@ -19,4 +19,9 @@ static inline PyObject *none_or_raise(roundel_status status)
     Py_RETURN_NONE;
 }
 
+/* For a submit that has been refused with an exception. After refuse_other_threads(), any other
+ * thread gets SystemExit in its place, so that one which retries on errors stops. */
+void end_thread_if_exiting(void);
+PyObject *refuse_other_threads(PyObject *module, PyObject *unused);
+
 #endif

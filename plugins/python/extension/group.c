@@ -119,8 +119,10 @@ static PyObject *submit(PyObject *object, PyObject *arguments)
 {
     roundel_group *group;
 
-    if (!group_acquire(object, &group))
+    if (!group_acquire(object, &group)) {
+        end_thread_if_exiting();
         return NULL;
+    }
 
     PyObject *handle = handle_submit(group, arguments);
     group_release(object);

@@ -162,6 +162,7 @@ PyMODINIT_FUNC PyInit__core(void)
     static PyMethodDef functions[] = {
         {"init", init, METH_VARARGS, NULL},
         {"shutdown", shut_down, METH_NOARGS, NULL},
+        {"refuse_other_threads", refuse_other_threads, METH_NOARGS, NULL},
         {"commit", commit, METH_O, NULL},
         {"recover", recover, METH_NOARGS, NULL},
         {"place", place, METH_VARARGS, NULL},

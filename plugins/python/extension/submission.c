@@ -207,6 +207,7 @@ static submission *launch(submission *self, roundel_group *group, const roundel_
             return self;
         }
         raise_status(status);
+        end_thread_if_exiting();
     }
     PyMem_Free(self);
     return NULL;

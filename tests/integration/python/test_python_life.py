@@ -2,11 +2,12 @@
 
 import re
 import signal
+import sys
 import textwrap
 
 import pytest
 from harness import BUILD, run, succeed
-from pythons import VARIABLES, launch, plain_python, python_with
+from pythons import SUITES, VARIABLES, launch, plain_python, python_with
 from ranks import Job
 
 # A shell that starts the tests in the background has them ignore SIGINT.
@@ -98,6 +99,39 @@ def test_a_program_exits_with_its_own_code_while_operations_are_pending():
     with job(code) as ranks:
         ranks.start_all()
         assert ranks.finish(7) == [""] * 3
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "framework, environment",
+    [
+        ("numpy", None),
+        pytest.param("the_backend", "torch-newest", marks=pytest.mark.full),
+        pytest.param("torch", "torch-newest", marks=pytest.mark.full),
+        pytest.param("tensorflow", "newest", marks=pytest.mark.full),
+    ],
+)
+def test_daemon_threads_in_collectives_have_ended_before_python_does(framework, environment):
+    python = python_with(environment) if environment else sys.executable
+    ended = "reporting" if framework == "tensorflow" else "reporting retrying"
+    with Job(3, python, SUITES / "exit_jobs.py", framework, **VARIABLES) as ranks:
+        ranks.start_all()
+        assert ranks.finish(7) == [ended] * 3
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_a_rank_that_looks_on_hears_heartbeats_throughout_a_large_adasum():
+    """Ranks that are all busy at once would not notice each other's silence."""
+    code = """
+        pair = roundel.ProcessSet([0, 1])
+        roundel.init(process_sets=[pair])
+        if pair.included():
+            tensor = np.full(100 << 20, roundel.rank() + 1, np.float16)
+            print(roundel.allreduce(tensor, op=roundel.Adasum, process_set=pair)[-1])
+        roundel.barrier()
+    """
+    assert launch(3, *program(code), ROUNDEL_TIMEOUT="400ms") == "1.5"
 
 
 @pytest.mark.unsanitized

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import sys
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 
 from .. import _core
 from .blocking import interruptibly
+from .exiting import leave_at_exit
 from .place import size
 from .process_sets import (
     forget_all,
@@ -46,9 +46,7 @@ def start(comm: Any, store: tuple[Any, ...]) -> None:
             interruptibly(_core.init, 0, *store)
         else:
             interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
-    # Handlers run in reverse, so this one goes before those of all that was imported by now.
-    atexit.unregister(_shut_down_at_exit)
-    atexit.register(_shut_down_at_exit)
+    leave_at_exit(_shut_down_at_exit)
 
     global_process_set.ranks = list(range(size()))
     global_process_set.mpi_comm = comm

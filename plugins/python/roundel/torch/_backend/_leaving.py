@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 import time
 from typing import TYPE_CHECKING
 
+from ..._runtime.exiting import leave_at_exit
 from ._work import SLICE_SECONDS, peer_failed
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ def open_groups() -> list[RoundelGroup]:
 
 def add(group: RoundelGroup) -> None:
     _open.append((group, os.getpid()))
-    # Handlers run in reverse, so this one goes before those of all that was imported by now.
-    atexit.unregister(_leave_all)
-    atexit.register(_leave_all)
+    leave_at_exit(_leave_all)
 
 
 def remove(group: RoundelGroup) -> bool:
