@@ -126,3 +126,13 @@ def check_failure(error, kind, words):
     assert type(error) is kind
     assert f"roundel: rank {FAILING_RANK} (node" in full_text_of(error)
     assert words in full_text_of(error)
+
+
+def save_after_a_lost_peer(folder, fault):
+    try:
+        fail_beside_a_collective(fault)
+    except hvd.PeerLostError:
+        # Longer than Spark lets a killed task live.
+        time.sleep(4)
+        (folder / f"checkpoint-{os.environ['RANK']}").touch()
+        raise

@@ -36,6 +36,11 @@ def every_cpu_is_free_before_and_after(cluster):
     wait_until(lambda: ray.available_resources().get("CPU") == CPUS)
 
 
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr("roundel._clusters.ray_driver.GRACE_SECONDS", 8)
+
+
 @contextlib.contextmanager
 def started(*arguments, settings=None, **shape):
     executor = RayExecutor(settings or RayExecutor.create_settings(timeout_s=600), **shape)
@@ -129,6 +134,17 @@ def test_the_first_cause_is_raised(function, fault, kind, words):
     check_failure(caught.value, kind, words)
 
 
+@pytest.mark.parametrize(
+    "fault, kind", [(functions.raise_key_error, KeyError), (functions.die, hvd.RoundelError)]
+)
+def test_the_other_ranks_have_time_to_save(fault, kind, marks, monkeypatch):
+    monkeypatch.undo()
+    with started(num_workers=3) as executor, pytest.raises(kind) as caught:
+        executor.run(functions.save_after_a_lost_peer, [marks, fault])
+    check_failure(caught.value, kind, "")
+    assert sorted(each.name for each in marks.iterdir()) == ["checkpoint-0", "checkpoint-2"]
+
+
 def test_a_lost_peer_is_the_cause_if_that_rank_shut_down_and_never_answers():
     def leave():
         hvd.shutdown()
@@ -187,10 +203,12 @@ def test_too_few_resources_is_an_error_within_the_timeout(shape):
         ({"num_workers": 2, "num_hosts": 2}, "either num_workers or num_hosts"),
         ({"num_workers": 0}, "num_workers is 0"),
         ({"num_workers": 2, "gpus_per_worker": 1}, "needs use_gpu"),
-        (
-            {"min_workers": 1, "max_workers": 4},
-            "no elastic jobs on Ray; leave out min_workers, max_",
-        ),
+        ({"num_workers": 2, "max_workers": 4}, "not elastic; leave out max_workers"),
+        ({"num_workers": 2, "min_workers": 1}, "elastic, .* leave out num_workers"),
+        ({"min_workers": 1, "override_discovery": False}, "leave out override_discovery"),
+        ({"min_workers": 3, "max_workers": 2}, "max_workers is 2, less than min_workers, 3"),
+        ({"min_workers": 1, "cpus_per_worker": 0}, "need max_workers"),
+        ({"min_workers": 1}, r"call start\(\) first"),
         ({"num_workers": 2}, r"call start\(\) first"),
     ],
 )

@@ -33,6 +33,11 @@ def context():
         yield context
 
 
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr("roundel._clusters.spark_driver.GRACE_SECONDS", 8)
+
+
 def on_every_slot(context, function):
     tasks = context.parallelize(range(SLOTS), SLOTS).barrier()
     return tasks.mapPartitions(lambda _: [function()]).collect()
@@ -84,6 +89,17 @@ def test_the_first_cause_is_raised(function, fault, kind, words):
     with pytest.raises(kind) as caught:
         run(function, (fault,), num_proc=3)
     check_failure(caught.value, kind, words)
+
+
+@pytest.mark.parametrize(
+    "fault, kind", [(functions.raise_key_error, KeyError), (functions.die, hvd.RoundelError)]
+)
+def test_the_other_ranks_have_time_to_save(fault, kind, marks, monkeypatch):
+    monkeypatch.undo()
+    with pytest.raises(kind) as caught:
+        run(functions.save_after_a_lost_peer, (marks, fault), num_proc=3)
+    check_failure(caught.value, kind, "")
+    assert sorted(each.name for each in marks.iterdir()) == ["checkpoint-0", "checkpoint-2"]
 
 
 def test_no_rank_outlives_a_failure(context):
@@ -171,8 +187,8 @@ def test_bad_calls_are_refused_on_the_driver():
         run(int, num_proc=0)
     with pytest.raises(pickle.PicklingError, match="its arguments cannot be pickled"):
         run(id, (threading.Lock(),))
-    with pytest.raises(NotImplementedError, match="no elastic jobs"):
-        roundel.spark.run_elastic(int, min_num_proc=1)
+    with pytest.raises(ValueError, match="num_proc is 2, less than min_num_proc, 3"):
+        roundel.spark.run_elastic(int, num_proc=2, min_np=3)
 
 
 def test_a_worker_of_spark_that_dies_ends_the_job_and_another_can_follow():

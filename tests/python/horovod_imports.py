@@ -51,7 +51,7 @@ MODULES = {
         },
     },
     "clusters": {
-        "horovod.ray": ("roundel.ray", "RayExecutor"),
+        "horovod.ray": ("roundel.ray", "ElasticRayExecutor RayExecutor"),
         "horovod.spark": ("roundel.spark", "run run_elastic"),
     },
 }

@@ -1,9 +1,10 @@
-"""Runs a function as the ranks of one job, in a barrier stage of Spark."""
+"""Runs a function as the ranks of one job, in tasks of Spark."""
 
 from . import _exports
 
 try:
-    from ._clusters.spark_driver import run, run_elastic
+    from ._clusters.spark_driver import run
+    from ._clusters.spark_elastic import run_elastic
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"roundel: roundel.spark needs PySpark (pip install pyspark): {error}", name=error.name

@@ -32,6 +32,11 @@ def test_a_cluster_of_two_hosts():
     assert " passed" in run_ray(first, f"{node(1, 2)} --block")
 
 
+def test_elastic_jobs_on_two_hosts():
+    first = f"{node(0, 3)}\n{suite('test_elastic_on_ray.py')}"
+    assert " passed" in run_ray(first, f"{node(1, 2)} --block")
+
+
 def test_the_example_finds_the_line_on_one_host():
     output = run_ray(f"{node(0, 1)}\npython {EXAMPLES / 'on_ray.py'}")
     assert str([[2.0, -3.0]] * 3) in output

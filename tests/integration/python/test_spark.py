@@ -49,6 +49,17 @@ def test_a_standalone_cluster_of_two_hosts():
     assert " passed" in output and "SKIPPED" not in output
 
 
+def test_elastic_jobs_on_two_hosts():
+    first = f"{START_MASTER}{worker(3)} >worker.log 2>&1 &\n{suite('test_elastic_on_spark.py')}"
+    output = run_spark(first, worker(2), TEST_SPARK_MASTER=MASTER)
+    assert " passed" in output and "SKIPPED" not in output
+
+
+def test_an_elastic_job_on_one_host():
+    cases = suite("test_elastic_on_spark.py") + " -k 'replaced or python_worker'"
+    assert "2 passed" in run_spark(cases, TEST_SPARK_MASTER="local[5]")
+
+
 def test_ranks_see_the_gpus_of_their_tasks():
     first = f"{START_MASTER}{offering('5', '2', '7')}{worker(2)} >worker.log 2>&1 &\n"
     second = f"{offering('1', '0')}CUDA_VISIBLE_DEVICES=GPU-a,GPU-b {worker(2)}"

@@ -17,6 +17,8 @@ from pythons import launch, plain_python, python_with
 RELEASES = sorted((SOURCE / "tests" / "released").glob("*/python"))
 SOURCES = SOURCE / "plugins" / "python"
 FRAMEWORKS = ("tensorflow", "torch", "keras")
+# Every call of these raised NotImplementedError, so no program relies on their parameters.
+PLACEHOLDERS = {"roundel.spark.run_elastic(*args, **kwargs)"}
 
 
 def is_served_by(frameworks, name):
@@ -33,7 +35,8 @@ def public_modules(frameworks):
 
 def recorded_facts(frameworks):
     text = "\n".join((each / "api.txt").read_text() for each in RELEASES)
-    return [each for each in read_facts(text.splitlines()) if is_served_by(frameworks, each[0])]
+    lines = [line for line in text.splitlines() if line not in PLACEHOLDERS]
+    return [each for each in read_facts(lines) if is_served_by(frameworks, each[0])]
 
 
 class Outcome(NamedTuple):

@@ -51,12 +51,14 @@ def run_on_hosts(*scripts, **variables):
         hosts = stack.enter_context(network(len(scripts)))
         # pytest's folders have names too long for Ray's sockets.
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        common = stack.enter_context(tempfile.TemporaryDirectory())
         own = {
             "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": f"{VARIABLES['PYTHONPATH']}{os.pathsep}{SUITES}",
             "HOME": scratch,
             "TMPDIR": scratch,
             "TEST_HOST_COUNT": len(hosts),
+            "TEST_SHARED_FOLDER": common,
         }
         shared = environment(**VARIABLES | own | variables)
         del shared["CUDA_VISIBLE_DEVICES"]

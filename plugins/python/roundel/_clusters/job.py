@@ -118,13 +118,16 @@ def slot_variables(slot: SlotInfo, address: str, port: int) -> dict[str, str]:
 
 
 def device_variables(
-    slot: SlotInfo, slots: Sequence[SlotInfo], devices: Sequence[Sequence[str]]
+    slot: SlotInfo,
+    slots: Sequence[SlotInfo],
+    devices: Sequence[Sequence[str]] | Mapping[int, Sequence[str]],
 ) -> dict[str, str]:
     """Takes the GPUs that the scheduler gave to each worker, and shows a rank those of its host.
 
     The local rank then leads to its own, and copies between a host's ranks have both ends.
     """
-    neighbours = (each.worker for each in slots if each.host.key == slot.host.key)
+    in_order = sorted(slots, key=lambda each: each.local_rank)
+    neighbours = (each.worker for each in in_order if each.host.key == slot.host.key)
     visible = dict.fromkeys(device for worker in neighbours for device in devices[worker])
     return {"CUDA_VISIBLE_DEVICES": ",".join(visible)} if visible else {}
 
@@ -132,11 +135,12 @@ def device_variables(
 def reserve_rendezvous_port(
     slots: Sequence[SlotInfo], variables: Mapping[str, str]
 ) -> socket.socket:
-    """On rank 0's host, gives a socket whose name is MASTER_ADDR and MASTER_PORT.
+    """On rank 0's host, gives a socket whose name is MASTER_ADDR and MASTER_PORT."""
+    return reserve_port(_rendezvous_address(slots), variables)
 
-    It never listens. While it is open rank 0 can listen there, as both set SO_REUSEADDR.
-    """
-    address = _rendezvous_address(slots)
+
+def reserve_port(address: str, variables: Mapping[str, str]) -> socket.socket:
+    """It never listens. While it is open a rank can listen there, as both set SO_REUSEADDR."""
     allowed = variables.get("ROUNDEL_PORTS", os.environ.get("ROUNDEL_PORTS", "")).strip()
     ports = parse_ports(allowed)
     refusal = None
@@ -198,9 +202,9 @@ def _family_of(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def require_count(name: str, value: object) -> int:
-    if not isinstance(value, SupportsIndex) or value.__index__() < 1:
-        raise ValueError(f"roundel: {name} is {value!r}, not a whole number of 1 or more")
+def require_count(name: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, SupportsIndex) or value.__index__() < least:
+        raise ValueError(f"roundel: {name} is {value!r}, not a whole number of {least} or more")
     return value.__index__()
 
 

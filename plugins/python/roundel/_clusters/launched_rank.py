@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 import time
-from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from multiprocessing.connection import Connection
 from typing import NoReturn
 
 import cloudpickle
@@ -16,11 +16,9 @@ import cloudpickle
 from .._runtime.lifecycle import EXIT_DISMISSED
 from .._runtime.place import is_initialized, rank
 from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled
+from .connections import connect
 from .failures import CAUSE_WAIT_SECONDS, Failure, capture
 from .job import LOOPBACK, this_host
-
-# A firewall that drops packets would otherwise take minutes to show.
-CONNECT_SECONDS = 30
 
 
 def _address_of_caller(ticket: Ticket) -> str:
@@ -35,19 +33,12 @@ def _address_of_caller(ticket: Ticket) -> str:
 def _connect(ticket: Ticket) -> Connection:
     address = _address_of_caller(ticket)
     try:
-        caller = socket.create_connection((address, ticket.port), CONNECT_SECONDS)
+        return connect(address, ticket.port, ticket.key)
     except OSError as error:
         sys.exit(
             f"roundel: cannot reach the caller of run() at {address} port {ticket.port}: {error}; "
             "let this host connect to it, or start a script with `roundel run`"
         )
-    caller.setblocking(True)
-    connection = Connection(caller.detach())
-    answer_challenge(connection, ticket.key.encode())
-    deliver_challenge(connection, ticket.key.encode())
-    # A data loader's workers would keep it open, and so hide this rank's death.
-    os.register_at_fork(after_in_child=connection.close)
-    return connection
 
 
 def _exit_with_caller(connection: Connection) -> NoReturn:

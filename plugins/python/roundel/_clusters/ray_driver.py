@@ -10,7 +10,14 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from .._core import RoundelError
-from .failures import Failure
+from .elastic.limits import (
+    Limits,
+    read_cooldown_range,
+    read_elastic_timeout,
+    read_reset_limit,
+    require_rising,
+)
+from .failures import GRACE_SECONDS, Failure
 from .job import (
     Host,
     SlotInfo,
@@ -21,6 +28,7 @@ from .job import (
     slot_variables,
     warn_of_ignored,
 )
+from .ray_elastic import run_on_ray
 from .ray_workers import Call, Worker, begin, finish, finish_as_task, outcome_of
 
 T = TypeVar("T")
@@ -42,9 +50,13 @@ class Settings:
 class RayExecutor:
     """A job of `num_workers` ranks, or of `num_workers_per_host` on each of `num_hosts` nodes.
 
-    It belongs to one thread of the driver. When a call fails on one rank, that exception is raised,
-    or RoundelError if the rank died, and all workers are ended. The next call starts new ones,
-    unless they held an `executable_cls`, whose state is lost: that takes another start().
+    It belongs to one thread of the driver. When a call fails on one rank, the others get 30 s to
+    return. Then that exception is raised, or RoundelError if the rank died, and all workers are
+    ended. The next call starts new ones, unless they held an `executable_cls`, whose state is lost:
+    that takes another start().
+
+    With `min_workers`, each call is an elastic job with workers of its own. It outlives lost ones,
+    grows to `max_workers`, and gives the results of its last group.
     """
 
     @classmethod
@@ -79,20 +91,34 @@ class RayExecutor:
         min_workers: int | None = None,
         max_workers: int | None = None,
         reset_limit: int | None = None,
-        cooldown_range: Sequence[int] | None = None,
-        elastic_timeout: int = 600,
+        cooldown_range: Sequence[float] | None = None,
+        elastic_timeout: float | None = 600,
         override_discovery: bool = True,
     ) -> None:
-        _refuse_elastic(
-            min_workers=min_workers,
-            max_workers=max_workers,
-            reset_limit=reset_limit,
-            cooldown_range=cooldown_range,
-        )
         self.settings = settings
-        self._bundles, self._per_bundle = _shape(num_workers, num_hosts, num_workers_per_host)
-        self._strategy = "PACK" if num_hosts is None else "STRICT_SPREAD"
         self._needs = {"CPU": cpus_per_worker, "GPU": _count_gpus(use_gpu, gpus_per_worker)}
+        self._limits: Limits | None = None
+        if min_workers is None:
+            _refuse(
+                "without min_workers the job is not elastic",
+                max_workers=max_workers,
+                reset_limit=reset_limit,
+                cooldown_range=cooldown_range,
+            )
+            self._bundles, self._per_bundle = _shape(num_workers, num_hosts, num_workers_per_host)
+        else:
+            _refuse(
+                "with min_workers the job is elastic, and Ray chooses its hosts",
+                num_workers=num_workers,
+                num_hosts=num_hosts,
+                override_discovery=None if override_discovery else False,
+            )
+            self._limits = _limits(
+                min_workers, max_workers, reset_limit, cooldown_range, elastic_timeout
+            )
+            if max_workers is None and not any(self._needs.values()):
+                raise ValueError("roundel: workers that reserve no CPU or GPU need max_workers")
+        self._strategy = "PACK" if num_hosts is None else "STRICT_SPREAD"
         self._may_inherit_group = use_current_placement_group
         self._own_group: Any = None
         self._actors: list[Any] = []
@@ -101,7 +127,7 @@ class RayExecutor:
         self._outcomes: list[Any] = []
         self._extra_variables: Mapping[str, object] | None = None
         self._is_started = False
-        self._has_executable = False
+        self._make_executable: Callable[[], object] | None = None
 
     def start(
         self,
@@ -112,17 +138,21 @@ class RayExecutor:
     ) -> None:
         """Starts the workers, in place of any earlier ones. Each makes an `executable_cls`.
 
-        It raises TimeoutError if Ray does not find the resources.
+        It raises TimeoutError if Ray does not find the resources. An elastic job's workers start
+        with each call instead, and each of them makes its own `executable_cls`.
         """
         self.shutdown()
         self._extra_variables = extra_env_vars
-        self._has_executable = executable_cls is not None
+        args, kwargs = executable_args or (), executable_kwargs or {}
+        make = (
+            None if executable_cls is None else functools.partial(executable_cls, *args, **kwargs)
+        )
+        self._make_executable = make
         try:
-            self._start_workers()
-            if executable_cls is not None:
-                args, kwargs = executable_args or (), executable_kwargs or {}
-                make = functools.partial(executable_cls, *args, **kwargs)
-                finish(self._begin_all("construct", make))
+            if self._limits is None:
+                self._start_workers()
+                if make is not None:
+                    finish(self._begin_all("construct", make), GRACE_SECONDS)
         except BaseException:
             self.shutdown()
             raise
@@ -131,10 +161,15 @@ class RayExecutor:
     def execute(self, fn: Callable[[Any], T], callbacks: object = None) -> list[T]:
         """Calls `fn` with each worker's executable, and returns the results in rank order."""
         warn_of_ignored("RayExecutor.execute", callbacks=callbacks)
+        if self._limits is not None:
+            self._require_started()
+            call = functools.partial(_with_executable, fn, self._make_executable)
+            nics = self.settings.nics
+            return run_on_ray(call, self._limits, self._needs, nics, self._extra_variables)
         self._prepare()
         calls = self._begin_all("execute", fn)
         try:
-            return finish(calls)
+            return finish(calls, GRACE_SECONDS)
         except BaseException:
             self._end_workers()
             raise
@@ -165,7 +200,7 @@ class RayExecutor:
         task = ray.remote(finish_as_task).options(
             num_cpus=0, num_returns=len(calls) + 1, max_retries=0, scheduling_strategy="DEFAULT"
         )
-        outcome, *results = task.remote(calls)
+        outcome, *results = task.remote(calls, GRACE_SECONDS)
         self._outcomes.append(outcome)
         return list(results)
 
@@ -195,13 +230,20 @@ class RayExecutor:
         stored = ray.put(function)
         return [begin(*each, method, stored) for each in zip(self._slots, self._actors)]
 
-    def _prepare(self) -> None:
+    def _require_started(self) -> None:
         if not self._is_started:
             raise ValueError("roundel: this RayExecutor has no workers; call start() first")
+
+    def _prepare(self) -> None:
+        if self._limits is not None:
+            raise NotImplementedError(
+                "roundel: the workers of an elastic job come and go; use run() or execute()"
+            )
+        self._require_started()
         self._check_outcomes()
         if self._actors:
             return
-        if self._has_executable:
+        if self._make_executable is not None:
             raise RoundelError(
                 "roundel: a failure has ended the workers and their executables; call start() again"
             )
@@ -265,10 +307,30 @@ class RayExecutor:
         return finish(calls)
 
 
-def _refuse_elastic(**arguments: object) -> None:
+def _refuse(reason: str, **arguments: object) -> None:
     names = ", ".join(name for name, value in arguments.items() if value is not None)
     if names:
-        raise ValueError(f"roundel: there are no elastic jobs on Ray; leave out {names}")
+        raise ValueError(f"roundel: {reason}; leave out {names}")
+
+
+def _limits(
+    min_workers: int,
+    max_workers: int | None,
+    reset_limit: int | None,
+    cooldown_range: Sequence[float] | None,
+    elastic_timeout: float | None,
+) -> Limits:
+    require_rising(min_workers=min_workers, max_workers=max_workers)
+    seconds = read_elastic_timeout(elastic_timeout)
+    return Limits(
+        min_workers=min_workers,
+        initial_workers=min_workers,
+        max_workers=max_workers,
+        reset_limit=read_reset_limit(reset_limit),
+        cooldown_range=read_cooldown_range(cooldown_range),
+        start_timeout=seconds,
+        elastic_timeout=seconds,
+    )
 
 
 def _shape(num_workers: int | None, num_hosts: int | None, per_host: int) -> tuple[int, int]:
@@ -298,3 +360,7 @@ def _with_arguments(
 ) -> Callable[[Any], T]:
     call = functools.partial(fn, *(args or ()), **(kwargs or {}))
     return lambda _: call()
+
+
+def _with_executable(fn: Callable[[Any], T], make: Callable[[], object] | None) -> T:
+    return fn(None if make is None else make())

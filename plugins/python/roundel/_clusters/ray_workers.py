@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import ray
 
-from .failures import CAUSE_WAIT_SECONDS, Failure, capture
+from .failures import Failure, capture
 from .job import FOREIGN_VARIABLES, Host, SlotInfo, reserve_rendezvous_port, this_host
 
 
@@ -60,31 +61,36 @@ def begin(who: object, actor: Any, method: str, *arguments: object) -> Call:
     return Call(str(who), actor, actor.attempt.remote(str(who), method, *arguments))
 
 
-def finish(calls: Sequence[Call]) -> list[Any]:
-    """Returns all results, or raises the first cause as soon as it is known."""
+def finish(calls: Sequence[Call], grace: float = 0) -> list[Any]:
+    """Returns all results, or raises the first cause once the rest have had `grace` seconds."""
     pending = {call.answer: call for call in calls}
     outcomes = {}
-    secondary: Failure | None = None
+    failures: list[Failure] = []
     deadline = 0.0
     while pending:
-        timeout = None if secondary is None else max(deadline - time.monotonic(), 0)
+        timeout = max(deadline - time.monotonic(), 0) if failures else None
         ready, _ = ray.wait(list(pending), timeout=timeout)
         if not ready:
             break
-        outcome = outcomes[ready[0]] = outcome_of(pending.pop(ready[0]))
-        if isinstance(outcome, Failure) and not outcome.is_secondary:
-            raise outcome.to_exception()
-        if isinstance(outcome, Failure) and secondary is None:
-            secondary, deadline = outcome, time.monotonic() + CAUSE_WAIT_SECONDS
-    if secondary is not None:
-        raise secondary.to_exception()
+        call = pending.pop(ready[0])
+        outcome = outcomes[call.answer] = outcome_of(call)
+        if isinstance(outcome, Failure):
+            # Its process is still in the job, and the others learn of the failure by its end.
+            ray.kill(call.actor)
+            if not failures:
+                deadline = time.monotonic() + grace
+                if pending and grace:
+                    print(f"{outcome}; the other ranks have {grace:g} s to end", file=sys.stderr)
+            failures.append(outcome)
+    if failures:
+        raise min(failures, key=lambda each: each.is_secondary).to_exception()
     return [outcomes[call.answer] for call in calls]
 
 
-def finish_as_task(calls: Sequence[Call]) -> tuple[Any, ...]:
+def finish_as_task(calls: Sequence[Call], grace: float) -> tuple[Any, ...]:
     """The leading None lets the driver learn of a failure without fetching any result."""
     try:
-        return (None, *finish(calls))
+        return (None, *finish(calls, grace))
     except Exception:
         # The other ranks may be anywhere, and only a kill is sure to reach them.
         for call in calls:

@@ -10,19 +10,21 @@ import os
 import pickle
 import re
 import socket
+import threading
 import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyspark
-from py4j.protocol import Py4JError, Py4JJavaError
+from py4j.protocol import Py4JJavaError
 from pyspark import cloudpickle
 
 from .._core import RoundelError
-from .failures import CAUSE_WAIT_SECONDS, Failure, capture
+from . import spark_context
+from .failures import CAUSE_WAIT_SECONDS, GRACE_SECONDS, Failure, capture
 from .job import (
     Host,
     SlotInfo,
@@ -40,7 +42,6 @@ from .spark_rank import run_in_child
 
 T = TypeVar("T")
 
-DEFAULT_START_TIMEOUT = 600
 POLL_SECONDS = 0.2
 # Spark's status follows its scheduler with a delay, so even a job that is late gets this long.
 LEAST_START_SECONDS = 3.0
@@ -55,6 +56,7 @@ class _Job(NamedTuple):
     call: bytes
     variables: dict[str, str]
     executable: str | None
+    grace: float
 
 
 def run(
@@ -76,7 +78,7 @@ def run(
 ) -> list[T]:
     """Calls `fn(*args, **kwargs)` on `num_proc` ranks, and returns their results in rank order.
 
-    The driver calls it, and `fn` calls init(). If a rank fails the others are stopped, and its
+    The driver calls it, and `fn` calls init(). If a rank fails the others get 30 s to end, and its
     exception is raised here, or RoundelError if it died. Too few slots raise TimeoutError.
     """
     warn_of_ignored(
@@ -87,33 +89,16 @@ def run(
         stderr=stderr,
         prefix_output_with_timestamp=prefix_output_with_timestamp,
     )
-    context = pyspark.SparkContext._active_spark_context
-    if context is None:
-        raise RoundelError("roundel: there is no active SparkContext; start a SparkSession first")
+    context = spark_context.active_context()
     size = context.defaultParallelism if num_proc is None else num_proc
     size = require_count("num_proc", size)
-    if start_timeout is None:
-        start_timeout = float(os.environ.get("HOROVOD_SPARK_START_TIMEOUT", DEFAULT_START_TIMEOUT))
+    start_timeout = spark_context.read_start_timeout(start_timeout)
 
-    call = _pickle_call(functools.partial(fn, *args, **(kwargs or {})))
+    call = spark_context.pickle_call(functools.partial(fn, *args, **(kwargs or {})))
     variables = job_variables(start_timeout, nics, env)
-    job = _Job(f"roundel-{uuid.uuid4().hex}", call, variables, executable)
+    job = _Job(f"roundel-{uuid.uuid4().hex}", call, variables, executable, GRACE_SECONDS)
     results = _run_stage(context, job, size, start_timeout)
     return [pickle.loads(result) for _, result in sorted(results)]
-
-
-def run_elastic(*args: object, **kwargs: object) -> NoReturn:
-    """Raises NotImplementedError: a job on Spark keeps the ranks that it began with."""
-    raise NotImplementedError("roundel: there are no elastic jobs on Spark; use roundel.spark.run")
-
-
-def _pickle_call(call: Callable[[], object]) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(call))
-    except Exception as error:
-        raise pickle.PicklingError(
-            f"roundel: the function or its arguments cannot be pickled: {error}"
-        ) from error
 
 
 def _run_stage(context: Any, job: _Job, size: int, timeout: float) -> list[tuple[int, bytes]]:
@@ -130,7 +115,7 @@ def _run_stage(context: Any, job: _Job, size: int, timeout: float) -> list[tuple
         refusal = stage.exception()
     finally:
         if not stage.done():
-            _cancel(context, job)
+            spark_context.cancel(context, job.name)
     if isinstance(refusal, Py4JJavaError):
         raise _cause_of(job, str(refusal.java_exception.getMessage()))
     return stage.result()
@@ -139,13 +124,12 @@ def _run_stage(context: Any, job: _Job, size: int, timeout: float) -> list[tuple
 def _wait_for_slots(context: Any, size: int, deadline: float) -> None:
     """Given a stage that is too large, Spark would try again for ten minutes."""
     scala = context._jsc.sc()
-    profile = scala.resourceProfileManager().defaultResourceProfile()
     is_dynamic = context.getConf().get("spark.dynamicAllocation.enabled", "").lower() == "true"
     if is_dynamic and not scala.isLocal():
         raise RoundelError(
             "roundel: Spark's barrier mode needs spark.dynamicAllocation.enabled=false"
         )
-    while (slots := scala.maxNumConcurrentTasks(profile)) < size:
+    while (slots := spark_context.count_slots(context)) < size:
         if scala.isLocal() or time.monotonic() >= deadline:
             raise TimeoutError(
                 f"roundel: {size} ranks need as many task slots, but Spark has {slots}; lower "
@@ -156,19 +140,12 @@ def _wait_for_slots(context: Any, size: int, deadline: float) -> None:
 
 def _submit(context: Any, job: _Job, size: int) -> futures.Future[list[tuple[int, bytes]]]:
     """The barrier stage is the job's last, which Spark never runs again after a failure."""
-    stage: futures.Future[list[tuple[int, bytes]]] = futures.Future()
 
-    def collect() -> None:
-        try:
-            # The group belongs to this thread, so the caller's own stays as it is.
-            context.setJobGroup(job.name, "roundel.spark.run", interruptOnCancel=True)
-            tasks = context.parallelize(range(size), size).barrier()
-            stage.set_result(tasks.mapPartitions(functools.partial(_run_task, job)).collect())
-        except BaseException as error:
-            stage.set_exception(error)
+    def collect() -> list[tuple[int, bytes]]:
+        tasks = context.parallelize(range(size), size).barrier()
+        return list(tasks.mapPartitions(functools.partial(_run_task, job)).collect())
 
-    pyspark.InheritableThread(collect, daemon=True).start()
-    return stage
+    return spark_context.submit(context, job.name, "roundel.spark.run", collect)
 
 
 def _has_started(context: Any, job: _Job) -> bool:
@@ -176,14 +153,6 @@ def _has_started(context: Any, job: _Job) -> bool:
     tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
     infos = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(job.name)))
     return any(store.taskCount(stage, 0) > 0 for info in infos for stage in info.stageIds)
-
-
-def _cancel(context: Any, job: _Job) -> None:
-    try:
-        # This also reaches a job that the scheduler has not taken up yet. Spark 3 lacks it.
-        context._jsc.sc().cancelJobGroupAndFutureJobs(job.name)
-    except Py4JError:
-        context.cancelJobGroup(job.name)
 
 
 def _encode(job: _Job, failure: Failure) -> str:
@@ -210,32 +179,33 @@ def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     except (OSError, ValueError, RoundelError) as error:
         outcome = capture(slot, error, cloudpickle.dumps)
 
-    if isinstance(outcome, Failure):
-        # Spark reports the first task to fail and kills the rest, so a secondary failure waits.
-        if outcome.is_secondary:
-            time.sleep(CAUSE_WAIT_SECONDS)
+    if not isinstance(outcome, Failure):
+        task.allGather("")
+        yield slot.rank, outcome
+    elif _is_first_cause(task, outcome, job.grace):
         raise RoundelError(f"{outcome}\n{_encode(job, outcome)}")
-    yield slot.rank, outcome
+
+
+def _is_first_cause(task: Any, failure: Failure, grace: float) -> bool:
+    """Spark kills all tasks when one fails, so this waits for the other ranks, which may be saving.
+
+    If they do not all end in time, the failure that has waited out its own time first is the cause.
+    """
+    own = json.dumps([failure.is_secondary, time.time(), task.partitionId()])
+    claims: list[str] = []
+    gathering = threading.Thread(target=lambda: claims.extend(task.allGather(own)), daemon=True)
+    gathering.start()
+    gathering.join(grace + (CAUSE_WAIT_SECONDS if failure.is_secondary else 0))
+    return own == min(filter(None, claims), key=json.loads, default=own)
 
 
 def _gather_workers(task: Any) -> tuple[list[SlotInfo], list[list[str]]]:
     """Gives the slots in rank order, and the GPUs in the order of the tasks."""
     executor = task.getTaskInfos()[task.partitionId()].address
     host = this_host(executor.rpartition(":")[0].strip("[]") or socket.gethostname())
-    own = json.dumps([task.partitionId(), host, _gpus_of(task)])
+    own = json.dumps([task.partitionId(), host, spark_context.gpus_of(task)])
     _, hosts, devices = zip(*sorted(map(json.loads, task.allGather(own))))
     return assign_slots([Host(*each) for each in hosts]), list(devices)
-
-
-def _gpus_of(task: Any) -> list[str]:
-    """As in Spark's TorchDistributor, an address counts among the GPUs that the executor sees."""
-    assigned = task.resources().get("gpu")
-    addresses = list(assigned.addresses) if assigned else []
-    if "CUDA_VISIBLE_DEVICES" not in os.environ:
-        return addresses
-    visible = os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
-    by_address = {name: name for name in visible} | {str(i): name for i, name in enumerate(visible)}
-    return [by_address[address] for address in addresses if address in by_address]
 
 
 def _run_rank(

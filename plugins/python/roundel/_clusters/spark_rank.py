@@ -71,7 +71,9 @@ def _attempt(request: IO[bytes]) -> bytes | Failure:
     # The worker's path has what addPyFile() sent, but also its own Python's libraries.
     sys.path[:] = dict.fromkeys(path + sys.path if is_same_python else sys.path + path)
     try:
-        return _pickle_result(pickle.loads(call)())
+        result = pickle.loads(call)()
+        # An elastic worker has captured its failure itself.
+        return result if isinstance(result, Failure) else _pickle_result(result)
     except BaseException as error:
         return capture(who, error, cloudpickle.dumps)
 

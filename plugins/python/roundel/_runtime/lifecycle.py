@@ -21,6 +21,18 @@ from .process_sets import (
 EXIT_DISMISSED = 75
 
 _owner = os.getpid()
+_group_observers: list[Callable[[], None]] = []
+
+
+def observe_groups(observer: Callable[[], None]) -> None:
+    """Has it called whenever this process has entered a group, before the program goes on."""
+    _group_observers.append(observer)
+
+
+def _enter_group() -> None:
+    global_process_set.ranks = list(range(size()))
+    for observer in _group_observers:
+        observer()
 
 
 def leave(reason: object) -> NoReturn:
@@ -48,8 +60,8 @@ def start(comm: Any, store: tuple[Any, ...]) -> None:
             interruptibly(_core.init, sys.modules["mpi4py.MPI"]._addressof(comm))
     leave_at_exit(_shut_down_at_exit)
 
-    global_process_set.ranks = list(range(size()))
     global_process_set.mpi_comm = comm
+    _enter_group()
 
 
 def recover(check: Callable[[], None]) -> None:
@@ -57,7 +69,7 @@ def recover(check: Callable[[], None]) -> None:
     forget_all()
     with _exiting_if_dismissed():
         interruptibly(_core.recover, check=check)
-    global_process_set.ranks = list(range(size()))
+    _enter_group()
 
 
 def shutdown() -> None:
