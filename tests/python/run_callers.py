@@ -105,6 +105,8 @@ def exception():
 def death():
     def train():
         roundel.init()
+        if roundel.rank() == 0:
+            time.sleep(FOR_EVER)
         if roundel.rank() == 2:
             if os.fork() == 0:
                 time.sleep(FOR_EVER)
@@ -112,7 +114,7 @@ def death():
         roundel.barrier()
 
     with pytest.raises(roundel.RoundelError, match=r"rank 2 \(.*\) died .* status 137"):
-        roundel.run(train, np=3)
+        roundel.run(train, np=3, grace=2)
 
 
 def elastic():
@@ -165,6 +167,16 @@ def wait():
         time.sleep(FOR_EVER)
 
     roundel.run(sleep, np=3)
+
+
+def stubborn():
+    def sleep():
+        signal.signal(signal.SIGTERM, lambda *_: os.write(1, b"%d\n" % os.getpid()))
+        roundel.init()
+        print("ready")
+        time.sleep(FOR_EVER)
+
+    roundel.run(sleep, np=3, grace=FOR_EVER)
 
 
 def hosts():

@@ -95,6 +95,25 @@ def test_nothing_outlives_the_caller_of_run(kill, number, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_second_interrupt_of_the_caller_ends_the_grace_period(tmp_path):
+    with subprocess.Popen(
+        [sys.executable, CALLERS, "stubborn"],
+        cwd=tmp_path,
+        env=environment(**VARIABLES),
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as caller:
+        try:
+            assert [caller.stdout.readline().split()[1] for _ in range(3)] == [b"ready"] * 3
+            caller.send_signal(signal.SIGINT)
+            ranks = [int(caller.stdout.readline().split()[1]) for _ in range(3)]
+            caller.send_signal(signal.SIGINT)
+            assert caller.wait(TIMEOUT) == -signal.SIGINT
+        finally:
+            caller.kill()
+    assert not [each for each in ranks if os.path.exists(f"/proc/{each}")]
+
+
 @pytest.mark.parametrize(
     "ports", ["", pytest.param("4000-4020", marks=pytest.mark.full)], ids=["any port", "a range"]
 )

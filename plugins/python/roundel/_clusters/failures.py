@@ -11,9 +11,6 @@ from typing import Any, NamedTuple, cast
 from .._core import PeerLostError, RoundelError
 from .._runtime.kernel_errors import may_be_peer_lost
 
-# How many seconds a lost peer's own failure is waited for. It may still be in a `finally` block
-# that began with shutdown(), or it may have returned early or frozen, and have nothing to say.
-CAUSE_WAIT_SECONDS = 10.0
 # How long the other ranks have after a failure, to write a checkpoint, as under `roundel run`.
 GRACE_SECONDS = 30.0
 

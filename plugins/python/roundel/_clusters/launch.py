@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -52,13 +53,14 @@ def run(
     np: int | None = None,
     min_np: int | None = None,
     max_np: int | None = None,
+    grace: float | None = None,
 ) -> list[T]:
     """Calls `func(*args, **kwargs)` on the ranks of a new job, and gives the results in rank order.
 
     `func` calls init(). `np` is another name for `num_proc`, `executable` is the ranks' Python, and
-    the other arguments are flags of `roundel run`. If a rank fails the others are stopped, and its
-    exception is raised here, or RoundelError if it died. An elastic job gives the results of the
-    ranks that it ended with.
+    the other arguments are flags of `roundel run`. If a rank fails the others get `grace` seconds
+    to end, and its exception is raised here, or RoundelError if it died. An elastic job gives the
+    results of the ranks that it ended with.
     """
     size = require_count("num_proc", num_proc if np is None else np)
     elastic_flags = _flags(
@@ -74,6 +76,7 @@ def run(
         hosts=hosts,
         hostfile=hostfile,
         start_timeout=start_timeout,
+        grace=grace,
         ssh_port=ssh_port,
         ssh_identity_file=ssh_identity_file,
         disable_cache=bool(disable_cache),
@@ -123,7 +126,12 @@ def _launch(words: Sequence[str], variables: Mapping[str, str]) -> int:
     finally:
         # Ctrl-C in a terminal reaches the launcher too, but a notebook's interrupt may not.
         launcher.terminate()
-        launcher.wait()
+        try:
+            launcher.wait()
+        finally:
+            # After a second interrupt, this cuts the grace period short.
+            launcher.send_signal(signal.SIGINT)
+            launcher.wait()
 
 
 def _error_of(server: CallServer, status: int) -> Exception:

@@ -17,8 +17,12 @@ from .._runtime.lifecycle import EXIT_DISMISSED
 from .._runtime.place import is_initialized, rank
 from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled
 from .connections import connect
-from .failures import CAUSE_WAIT_SECONDS, Failure, capture
+from .failures import Failure, capture
 from .job import LOOPBACK, this_host
+
+# The caller takes a death after another rank's exit for the launcher's doing, so a rank that has
+# lost a peer waits this long before it exits.
+PEER_DEATH_SECONDS = 0.5
 
 
 def _address_of_caller(ticket: Ticket) -> str:
@@ -72,9 +76,8 @@ def _main() -> None:
     connection.send(outcome)
     if isinstance(outcome, Failure):
         print(outcome if outcome.is_secondary else outcome.trace, file=sys.stderr)
-        # The first exit makes the launcher stop the job, perhaps before the cause has reported.
         if outcome.is_secondary and not request.is_elastic:
-            time.sleep(CAUSE_WAIT_SECONDS)
+            time.sleep(PEER_DEATH_SECONDS)
         # An orderly exit would wait for threads that the function had no chance to stop.
         os._exit(1)
 

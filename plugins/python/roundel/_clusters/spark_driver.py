@@ -24,7 +24,7 @@ from pyspark import cloudpickle
 
 from .._core import RoundelError
 from . import spark_context
-from .failures import CAUSE_WAIT_SECONDS, GRACE_SECONDS, Failure, capture
+from .failures import GRACE_SECONDS, Failure, capture
 from .job import (
     Host,
     SlotInfo,
@@ -45,6 +45,8 @@ T = TypeVar("T")
 POLL_SECONDS = 0.2
 # Spark's status follows its scheduler with a delay, so even a job that is late gets this long.
 LEAST_START_SECONDS = 3.0
+# A lost peer's own failure may come this much later, from a `finally` that began with shutdown().
+CAUSE_WAIT_SECONDS = 10.0
 # Spark logs a failure several times, so an exception that holds much data goes without it.
 LARGEST_ERROR_BYTES = 64 * 1024
 
