@@ -88,3 +88,11 @@ make_hydra_environments() {
         warn "MVAPICH needs micromamba, mamba or conda, so its tests will be skipped"
     fi
 }
+
+make_kubernetes_environment() {
+    if find_conda >/dev/null; then
+        make_conda_environment kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd openssl
+    else
+        warn "Kubernetes needs micromamba, mamba or conda, so its tests will be skipped"
+    fi
+}
