@@ -43,7 +43,7 @@ class ControlPlane:
         self.start("kube-scheduler", *client)
         # It lets the test reach the server from outside the host's network.
         self.start("kubectl", "proxy", client[0], f"--unix-socket={self.socket}")
-        wait_until(self.socket.exists, self.daemons)
+        wait_until(lambda: "Starting to serve" in self.daemons[-1].log.read_text(), self.daemons)
 
     def start(self, name, *flags):
         log = self.folder / f"{name}.log"
