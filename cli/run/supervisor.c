@@ -250,8 +250,8 @@ static void on_rank_exit(void *user, int rank, int wait_status)
 {
     supervisor *job = user;
 
-    /* An elastic job can form without any worker but the one that creates it. */
-    if (!job->elastic || rank == 0)
+    /* An elastic job replaces a worker that fails, unless it is the one that creates the job. */
+    if (!job->elastic || rank == 0 || wait_status == 0)
         cluster_announce_exit(job->cluster, (first_exit){rank, wait_status});
     if (job->elastic)
         elastic_driver_note_exit(job->elastic, rank, wait_status);

@@ -197,6 +197,12 @@ static roundel_status wait_for_all(admission *self, roundel_fault *fault)
             launch_check_other_ranks(self->locator->launch, fault) != ROUNDEL_OK)
             return fault->status;
     }
+    for (int rank = 1; rank < self->star->size && self->suspects > 0; rank++) {
+        if (!isinf(self->suspect_since[rank]))
+            log_line(self->locator->options, LOG_INFO,
+                     "rank %d began to wait before rank 0 was started, and no newer one has come",
+                     rank);
+    }
     return ROUNDEL_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Rank 0's side of forming the star. Each rank claims its number, the job's size and the
- * milliseconds that it has waited in the handshake, and is told whether it is admitted. It is told again once all ranks are there. */
+ * milliseconds that it has waited in the handshake, and is told whether it is admitted. It is told
+ * again once all ranks are there. */
 #ifndef BOOTSTRAP_ACCEPT_H
 #define BOOTSTRAP_ACCEPT_H
 

@@ -128,7 +128,8 @@ static creation_rules rules_of(const agent *self)
                             .min_ranks = self->options.min_ranks,
                             .listening_since = self->shared_port.listening_since,
                             .is_first_start = !node_has_slot(&self->config.own) ||
-                                              self->shared_port.rules_out_job, .leftovers_began_by = self->leftovers_began_by};
+                                              self->shared_port.rules_out_job,
+                            .leftovers_began_by = self->leftovers_began_by};
 }
 
 static void create_job_if_due(agent *self)
@@ -229,7 +230,7 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
     if (!fill_randomly(ids, sizeof ids))
         return fail_errno(fault, "cannot get random bytes");
 
-    self->job = (uint64_t)time(NULL) << 30 | ids[1] >> 34;
+    self->job = ids[1] | 1;
     state->own = config->own;
     state->own.id = ids[0] | 1;
     state->own.address = address;
@@ -340,6 +341,8 @@ roundel_status agent_await_epoch(agent *self, uint64_t *epoch, roundel_fault *fa
         if (status == ROUNDEL_OK)
             await_round(self);
     }
+    if (status == ROUNDEL_OK)
+        diagnose_epoch(&wait);
     *epoch = state->members.epoch;
     unlock(self);
     return status;

@@ -333,8 +333,10 @@ static void on_decided(consensus *self, const membership_message *message)
     if (decided->epoch != self->members.epoch)
         return;
     note_answer(self);
-    if (membership_find(decided, message->from.id) >= 0)
+    if (membership_find(decided, message->from.id) >= 0) {
         self->job_heard_at = self->now;
+        self->is_job_healthy = message->status.is_healthy;
+    }
 }
 
 /* A creator collects those who could be in its job. Any joiner passes on what it knows better. */

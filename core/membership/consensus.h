@@ -91,6 +91,8 @@ typedef struct consensus {
     double job_heard_at;
     double last_refusal;
     bool has_been_answered;
+    /* What that member said of its group. */
+    bool is_job_healthy;
 
     double next_announcement;
     unsigned announcements;

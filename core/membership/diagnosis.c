@@ -49,6 +49,19 @@ static roundel_status warn_or_fail(diagnosis *self, const char *doing, double wa
     return ROUNDEL_OK;
 }
 
+void diagnose_epoch(const diagnosis *self)
+{
+    const consensus *state = self->state;
+    const node *evicted = &state->members.evicted;
+
+    if (state->rank == 0 && state->members.has_evicted)
+        log_line(self->options, LOG_WARNING,
+                 "the process with RANK %d on %s is frozen or cut off, and has been left out; "
+                 "nobody is admitted for %.0f s",
+                 evicted->launch_rank, endpoint_host(&evicted->address).string,
+                 state->admits_from - state->now);
+}
+
 /* Joining */
 
 static void describe_conflict(const consensus *state, slot_conflict conflict, roundel_fault *out)
@@ -78,13 +91,33 @@ static roundel_status diagnose_running_job(diagnosis *self, roundel_fault *fault
     double waited = state->now - self->fitted_at;
     roundel_fault why;
 
-    if (conflict == SLOT_NO_CONFLICT) {
+    /* A job lists a dead member until the survivors have finished their step, and recovered. */
+    if (conflict == SLOT_NO_CONFLICT || (conflict == SLOT_TAKEN && !state->is_job_healthy)) {
         self->fitted_at = state->now;
         return ROUNDEL_OK;
     }
     describe_conflict(state, conflict, &why);
     return warn_or_fail(self, "joining", waited, waited > self->options->start_timeout, &why,
                         fault);
+}
+
+static void add_missing_ranks(const consensus *state, int size, text *out)
+{
+    node waiting[MAX_MEMBERS];
+    bool is_present[MAX_MEMBERS] = {true};
+    rank_run missing[MAX_MEMBERS];
+    size_t count = 0;
+
+    for (int i = joiners_list(&state->joiners, NULL, state->now, waiting, MAX_MEMBERS); i-- > 0;) {
+        if (waiting[i].launch_rank >= 0 && waiting[i].launch_rank < size)
+            is_present[waiting[i].launch_rank] = true;
+    }
+    for (int rank = 0; rank < size; rank++) {
+        if (!is_present[rank])
+            missing[count++] = (rank_run){rank, 1};
+    }
+    text_add(out, ", without ");
+    topology_describe_ranks(NULL, out, missing, count);
 }
 
 static roundel_status diagnose_creation(diagnosis *self, roundel_fault *fault)
@@ -97,10 +130,20 @@ static roundel_status diagnose_creation(diagnosis *self, roundel_fault *fault)
     bool is_over = has_too_few && waited > options->start_timeout;
     roundel_fault why = {ROUNDEL_ERROR_TIMEOUT, ""};
     text out = TEXT_IN(why.message);
+    first_exit exited;
 
+    /* The launcher takes that for the end of the job, and starts no other worker. */
+    if (first_exit_read(&exited) && options->min_ranks >= size)
+        return fail(fault, ROUNDEL_ERROR_PEER_LOST,
+                    "worker %d exited before it had joined the job; every one has to call init",
+                    exited.rank);
+    if (!is_over && waited < self->warn_after)
+        return ROUNDEL_OK;
     text_add(&out, "only %d of %d ranks joined", present, size);
     if (is_over)
         text_add(&out, " within %g s (ROUNDEL_START_TIMEOUT)", options->start_timeout);
+    if (present < size)
+        add_missing_ranks(self->state, size, &out);
     if (has_too_few)
         text_add(&out, ", and the job needs %d (ROUNDEL_MIN_RANKS)", options->min_ranks);
     else

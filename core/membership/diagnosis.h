@@ -22,6 +22,9 @@ diagnosis diagnosis_begin(const consensus *state, const agent_config *config,
 /* It always fails. */
 roundel_status diagnose_removal(const consensus *state, roundel_fault *fault);
 
+/* For a wait that has succeeded. Rank 0 says whom the epoch has left out. */
+void diagnose_epoch(const diagnosis *self);
+
 roundel_status diagnose_joining(diagnosis *self, bool has_met_other_key, roundel_fault *fault);
 roundel_status diagnose_recovery(diagnosis *self, roundel_fault *fault);
 

@@ -18,7 +18,8 @@ typedef struct joiners {
     double last_arrival;
 } joiners;
 
-/* Of two with one slot, the newer stays. The other has died, or is left over from an earlier job. */
+/* Of two with one slot, the newer stays. The other has died, or is left over from an earlier job.
+ */
 void joiners_add(joiners *self, const node *asking, double waited, double now);
 
 /* When the one that has waited longest began to, or INFINITY. */

@@ -27,13 +27,14 @@ typedef struct node {
 } node;
 
 typedef struct membership {
-    /* The same in all epochs. A job that was created later has a greater one. */
+    /* Random, and the same in all epochs. */
     uint64_t job;
     uint64_t epoch;
     /* Some member had committed a step, in this epoch or an earlier one. */
     int32_t has_state;
-    /* Someone was left out who may still be alive. */
+    /* Someone was left out who may still be alive, and the first such. */
     int32_t has_evicted;
+    node evicted;
     /* The job is over because it has met the one that it had split from. */
     int32_t is_superseded;
     /* The members come first, by rank. Without any, the job is over. After them comes the last

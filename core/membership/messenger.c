@@ -194,7 +194,8 @@ static bool decode(membership_message *out, blob bytes)
     bool is_valid = out->kind >= 0 && out->kind < MEMBERSHIP_KIND_LIMIT &&
                     out->members.count >= 0 && out->members.count <= MAX_MEMBERS &&
                     out->members.vacancy_count >= 0 && out->members.vacancy_count <= MAX_MEMBERS &&
-                    membership_message_bytes(out) == bytes.length && has_valid_address(&out->from);
+                    membership_message_bytes(out) == bytes.length &&
+                    has_valid_address(&out->from) && has_valid_address(&out->members.evicted);
     for (int i = 0; is_valid && i < membership_known_count(&out->members); i++)
         is_valid = has_valid_address(&out->members.nodes[i]);
     return is_valid;

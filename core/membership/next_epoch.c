@@ -53,7 +53,10 @@ void next_epoch_choose(const membership *last, const member_report *reports, con
     next->epoch++;
     next->count = next->vacancy_count = next->has_evicted = 0;
     for (int rank = 0; rank < last->count; rank++) {
-        next->has_evicted |= !reports[rank].is_present && !reports[rank].is_dead;
+        if (!next->has_evicted && !reports[rank].is_present && !reports[rank].is_dead) {
+            next->has_evicted = true;
+            next->evicted = last->nodes[rank];
+        }
         next->has_state |= reports[rank].status->progress > 0;
         next->is_superseded |= reports[rank].status->is_superseded;
     }

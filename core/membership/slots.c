@@ -19,6 +19,15 @@ static int count_slots(const membership *job)
     return 0;
 }
 
+static bool has_member_with(const membership *job, uint32_t command)
+{
+    for (int rank = 0; rank < job->count; rank++) {
+        if (node_has_slot(&job->nodes[rank]) && job->nodes[rank].command == command)
+            return true;
+    }
+    return false;
+}
+
 slot_conflict slots_find_conflict(const membership *job, const node *applicant)
 {
     if (!node_has_slot(applicant) || !slots_are_used(job))
@@ -29,7 +38,7 @@ slot_conflict slots_find_conflict(const membership *job, const node *applicant)
     const node *known = find_slot(job->nodes, membership_known_count(job), applicant);
     if (known == NULL)
         return SLOT_NO_CONFLICT;
-    if (known->command != applicant->command)
+    if (known->command != applicant->command && !has_member_with(job, applicant->command))
         return SLOT_OF_OTHER_COMMAND;
     return known < job->nodes + job->count ? SLOT_TAKEN : SLOT_NO_CONFLICT;
 }
@@ -60,11 +69,12 @@ void slots_note_vacancies(const membership *last, membership *next)
     }
 }
 
-/* A job that has ever had the slot of one of the other's members was started beside it. */
+/* The older has lost a slot that the other has, and the other has never had those of its members.
+ * That cannot hold both ways. */
 bool slots_show_split(const membership *older, const membership *job)
 {
-    if (older->job >= job->job || !slots_are_used(older) || !slots_are_used(job))
-        return false;
+    bool has_lost_one = false;
+
     for (int rank = 0; rank < older->count; rank++) {
         if (find_slot(job->nodes, membership_known_count(job), &older->nodes[rank]) != NULL)
             return false;
@@ -72,6 +82,8 @@ bool slots_show_split(const membership *older, const membership *job)
     for (int rank = 0; rank < job->count; rank++) {
         if (slots_find_conflict(older, &job->nodes[rank]) != SLOT_NO_CONFLICT)
             return false;
+        has_lost_one |=
+            find_slot(older->nodes + older->count, older->vacancy_count, &job->nodes[rank]) != NULL;
     }
-    return true;
+    return has_lost_one;
 }

@@ -122,6 +122,12 @@ def test_the_exit_of_a_rank_on_another_host_is_known_too(tmp_path):
     assert result.stdout.count("rank 0 exited with status 0 before it had") == 2
 
 
+def test_an_elastic_job_does_not_wait_for_a_worker_that_it_needs_and_that_has_finished():
+    script = '[ "$RANK" = 2 ] || exec "$@"'
+    result = run(ROUNDEL, "run", "-np", 3, "--min-np", 3, "sh", "-c", script, "sh", *JOIN)
+    assert "worker 2 exited before it had joined" in result.stdout
+
+
 @pytest.mark.full
 def test_an_elastic_job_ends_if_its_first_worker_exits_before_it_joins():
     script = '[ "$RANK" = 0 ] && exit 3; exec "$@"'

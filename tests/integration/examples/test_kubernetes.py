@@ -129,6 +129,7 @@ class Cluster:
     def finish(self):
         (self.image / "finish").touch()
         assert self.outcome() == "Complete", self.kubelet.describe()
+        assert {code for pod in self.pods for code in pod.exit_codes} <= {0, LEFT, KILLED}
         self.check_no_commit_was_repeated()
 
     def check_no_commit_was_repeated(self):

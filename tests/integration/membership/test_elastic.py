@@ -70,6 +70,7 @@ def test_a_frozen_rank_is_left_out_and_refused_when_it_wakes(victim, transport):
         assert "without this process" in rank_of(job, frozen).errors()
         watch.trains(2)
         assert watch.epochs[-1] == later
+        assert f"RANK {victim} on 127.0.0.1 is frozen" in rank_of(job, later.processes[0]).errors()
         watch.check()
 
 

@@ -40,7 +40,9 @@ def test_a_port_that_is_taken_is_named():
 
 def test_rank_0_gives_up_on_initial_ranks_that_never_come():
     with joining(4, ROUNDEL_MIN_RANKS=3, ROUNDEL_START_TIMEOUT=0.2) as job:
-        assert_says(job.start(0).finish(), "only 1 of 4 ranks joined", "needs 3")
+        assert_says(
+            job.start(0).finish(), "only 1 of 4 ranks joined", "without ranks 1-3", "needs 3"
+        )
 
 
 def test_an_initial_rank_gives_up_on_a_rank_0_that_never_comes():

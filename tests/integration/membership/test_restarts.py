@@ -126,6 +126,16 @@ def test_a_job_that_was_created_in_a_partition_gives_way_to_the_older_one():
         assert_one_job(watch, 3)
 
 
+@pytest.mark.full
+def test_a_restart_waits_for_survivors_that_are_in_a_long_step():
+    with Job(3, "elastic_trainer", 10**9, 8000, ROUNDEL_MIN_RANKS=1) as job:
+        watch = follow_all(job)
+        watch.says("step 0 total")
+        killed = kill(job.ranks[1].process.pid)
+        start(job, watch, 1, ROUNDEL_START_TIMEOUT=4)
+        watch.group(3, without=killed)
+
+
 def test_a_rank_of_an_earlier_job_wakes_beside_a_new_one():
     with job_on(None, ROUNDEL_START_TIMEOUT=20) as earlier, job_on(None) as later:
         watch = follow_all(earlier)

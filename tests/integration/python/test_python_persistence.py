@@ -1,6 +1,7 @@
 """A job that loses all its ranks resumes from its state's folder."""
 
 import json
+import shutil
 import signal
 import zipfile
 
@@ -58,8 +59,7 @@ def test_a_job_that_is_killed_whole_resumes_from_a_recent_commit(tmp_path):
 
 def test_the_latest_file_counts_whichever_rank_sees_it(tmp_path):
     train(3, tmp_path / "{rank}", "SIGTERM")
-    (tmp_path / "2").rmdir()
-    (tmp_path / "0").rename(tmp_path / "2")
+    shutil.rmtree(tmp_path / "0")
     assert train(3, tmp_path / "{rank}") == {6}
 
 
@@ -160,3 +160,60 @@ train(state)"""
         for each in survivors:
             each.finish(NOT_IN_THE_JOB)
     assert outcome(3, tmp_path, "-c", lines)[0] == ["from step 50"] * 3
+
+
+def test_a_write_keeps_nothing_of_the_state_and_takes_classes_that_a_sync_has_copied(tmp_path):
+    lines = """import dataclasses, gc, pathlib, weakref, numpy as np
+from roundel._elastic import files
+gc.disable()
+@dataclasses.dataclass
+class Config: rate: float
+saved = {"config": roundel.broadcast_object(Config(0.5)), "weights": np.arange(9.0)}
+Config = dataclasses.make_dataclass("Config", ["rate"])
+weights = weakref.ref(saved["weights"])
+files.write(pathlib.Path(folder), 1, saved, files.Codec())
+saved = files.read(files.latest(pathlib.Path(folder))[1], files.Codec())
+print(weights(), saved["config"].rate)
+weights = weakref.ref(saved.pop("weights"))
+print(weights())"""
+    assert snippet(1, tmp_path, lines)[0] == ["None 0.5\nNone"]
+
+
+@pytest.mark.parametrize("variables", [ELASTIC, {}], ids=["elastic", "fixed"])
+def test_no_rank_of_a_preempted_job_exits_before_the_state_is_on_disk(variables, tmp_path):
+    lines = """import glob, multiprocessing, signal, threading
+class Slow:
+    def __reduce__(self):
+        if threading.current_thread().name == "roundel-writer": time.sleep(0.5)
+        return Slow, ()
+state = roundel.elastic.ObjectState(slow=Slow())
+state.persist(folder)
+@roundel.elastic.run
+def train(state):
+    # A worker that took SIGTERM as a notice would never end.
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(int); pool.apply_async(time.sleep, [600]); time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    state.commit()
+try:
+    train(state)
+finally:
+    print(max(glob.glob(folder + "/state-*"), default=None))"""
+    outputs, _ = snippet(3, tmp_path, lines, code=NOT_IN_THE_JOB, **variables)
+    assert outputs == [str(max(tmp_path.iterdir()))] * 3
+
+
+def test_a_fixed_job_stores_its_last_commit_when_rank_0_is_lost(tmp_path):
+    lines = """state = roundel.elastic.ObjectState(step=0)
+state.persist(folder)
+@roundel.elastic.run
+def train(state):
+    print(state.step)
+    while state.step < 50:
+        state.step += 1
+        state.commit()
+    if roundel.rank() == 0: os._exit(1)
+    roundel.barrier()
+train(state)"""
+    snippet(3, tmp_path, lines, code=1)
+    assert snippet(3, tmp_path, lines, code=1)[0][1:] == ["50", "50"]

@@ -130,7 +130,8 @@ void world_spawn_in_slot(world *self, int launch_rank)
 static void create_job_if_due(const world *self, const process *own)
 {
     consensus *consensus = own->consensus;
-    creation_rules rules = {self->first_size, 1, own->started_at, self->host_count == 0, own->started_at - 0.5};
+    creation_rules rules = {self->first_size, 1, own->started_at, self->host_count == 0,
+                            own->started_at - 0.5};
 
     if (consensus->is_creator && creation_is_due(consensus, &rules))
         consensus_create_job(consensus, consensus->own.id);

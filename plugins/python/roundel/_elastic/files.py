@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pickle
 import re
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +16,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from .._ops.objects import pickling_module
+
 VERSION = 1
+# Another rank may be writing a draft that has changed more lately.
+ABANDONED_SECONDS = 120
 _NAME = re.compile(r"state-(\d+)\.zip")
 _DRAFT = re.compile(r"\.state-(\d+)\..*\.tmp")
 
@@ -27,7 +33,7 @@ class Codec:
         if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
             return None
         flat = np.ascontiguousarray(value).reshape(-1)
-        return "numpy", value.dtype.str, value.shape, pickle.PickleBuffer(flat.view(np.uint8).data)
+        return "numpy", value.dtype.str, value.shape, pickle.PickleBuffer(flat.view(np.uint8))
 
     def decode(self, record: tuple[Any, ...]) -> Any:
         if record[0] != "numpy":
@@ -36,7 +42,7 @@ class Codec:
         return np.frombuffer(data, dtype).reshape(shape)
 
 
-def _once_for_each_object(convert: Callable[[Any], Any]) -> Any:
+def _once_for_each_object(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """So an array that two values share is stored once, and is shared again when it is read."""
     converted: dict[int, tuple[Any, Any]] = {}
 
@@ -47,7 +53,7 @@ def _once_for_each_object(convert: Callable[[Any], Any]) -> Any:
             converted[id(value)] = value, result
         return result
 
-    return staticmethod(remember)
+    return remember
 
 
 def path_of(folder: Path, commit: int) -> Path:
@@ -65,13 +71,12 @@ def latest(folder: Path) -> tuple[int, Path | None]:
 
 
 def _write_archive(file: IO[bytes], commit: int, saved: Any, codec: Codec) -> None:
-    class Pickler(pickle.Pickler):
-        persistent_id = _once_for_each_object(codec.encode)
-
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("format.json", json.dumps({"version": VERSION, "commit": commit}))
         with archive.open("state.pickle", "w", force_zip64=True) as entry:
-            Pickler(entry, protocol=5).dump(saved)
+            pickler = pickling_module().Pickler(entry, protocol=5)
+            pickler.persistent_id = _once_for_each_object(codec.encode)
+            pickler.dump(saved)
 
 
 def _sync_folder(folder: Path) -> None:
@@ -84,15 +89,22 @@ def _sync_folder(folder: Path) -> None:
 
 def _remove_older(folder: Path, commit: int) -> None:
     """The one before stays, in case the disk damages the last."""
-    files, drafts = _numbered(folder, _NAME), _numbered(folder, _DRAFT)
+    files = _numbered(folder, _NAME)
     previous = max((each for each in files.values() if each < commit), default=0)
-    stale = [path for path, each in files.items() if each < previous]
-    for path in stale + [path for path, each in drafts.items() if each < previous]:
+    for path in (path for path, each in files.items() if each < previous):
         path.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for path in _numbered(folder, _DRAFT):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                path.unlink()
 
 
 def write(folder: Path, commit: int, saved: Any, codec: Codec) -> None:
     """The file appears whole or not at all. Its number keeps a late writer from undoing work."""
+    _remove_abandoned_drafts(folder)
     descriptor, draft = tempfile.mkstemp(".tmp", f".state-{commit}.", folder)
     try:
         with open(descriptor, "wb") as file:
@@ -107,9 +119,6 @@ def write(folder: Path, commit: int, saved: Any, codec: Codec) -> None:
 
 
 def read(path: Path, codec: Codec) -> Any:
-    class Unpickler(pickle.Unpickler):
-        persistent_load = _once_for_each_object(codec.decode)
-
     try:
         with zipfile.ZipFile(path) as archive:
             version = json.loads(archive.read("format.json"))["version"]
@@ -119,6 +128,8 @@ def read(path: Path, codec: Codec) -> Any:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("its checksum is wrong")
             with archive.open("state.pickle") as entry:
-                return Unpickler(entry).load()
+                unpickler: Any = pickle.Unpickler(entry)
+                unpickler.persistent_load = _once_for_each_object(codec.decode)
+                return unpickler.load()
     except (zipfile.BadZipFile, EOFError) as error:
         raise ValueError(f"it is damaged ({error}); move it away to use the one before") from error

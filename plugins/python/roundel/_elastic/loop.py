@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .. import _core
 from .._runtime import rewind
 from .._runtime.lifecycle import leave, recover
-from .._runtime.place import place, rank, size
+from .._runtime.place import place
 from .._runtime.process_sets import global_process_set
 from .._training.agreement import bounds
 from . import failures, notice, persistence
@@ -106,7 +106,22 @@ def _run_in_fixed_job(state: State, train: Callable[[], T]) -> T:
             return train()
     except HostsUpdatedInterrupt:
         _store_final_values(state)
+        state._persistence.finish_together()
         leave("roundel: a rank has had SIGTERM, so the job stops at this commit")
+    except Exception as error:
+        if failures.is_recoverable(error):
+            state._persistence.note_end_of_group()
+        raise
+
+
+def _prepare_for_change(state: State) -> None:
+    """If any rank stays, it has the state in memory, and none has to wait for the disk."""
+    if state._persistence is None:
+        return
+    _store_final_values(state)
+    with contextlib.suppress(_core.PeerLostError):
+        if bounds([notice.is_given()], "notice", global_process_set)[0].lowest:
+            state._persistence.finish_together()
 
 
 def _outlive_groups(state: State, train: Callable[[], T]) -> T:
@@ -126,15 +141,14 @@ def _outlive_groups(state: State, train: Callable[[], T]) -> T:
                 state.commit()
                 return train()
         except HostsUpdatedInterrupt:
-            _store_final_values(state)
+            _prepare_for_change(state)
             is_whole = True
         except Exception as error:
             if not failures.is_recoverable(error):
                 raise
             print(f"{failures.describe(error)}; going back to the last commit", file=sys.stderr)
-            # There may be no next group, and rank 0's host may be the one that was lost.
-            if state._persistence is not None and rank() in (0, size() - 1):
-                state._persistence.write(is_urgent=True)
+            if state._persistence is not None:
+                state._persistence.note_end_of_group()
             is_whole = False
 
         # Until the group has ended, operations in flight may still write into the state.

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
 _taken_at: float | None = None
+_earlier_handlers: list[Any] = []
 
 
 def is_given() -> bool:
@@ -25,6 +28,15 @@ def _take(*_: object) -> None:
     _taken_at = _taken_at or time.monotonic()
 
 
+def _restore_in_child() -> None:
+    """multiprocessing ends its workers with SIGTERM, and then waits for them."""
+    if _earlier_handlers and signal.getsignal(signal.SIGTERM) is _take:
+        signal.signal(signal.SIGTERM, _earlier_handlers[0])
+
+
+os.register_at_fork(after_in_child=_restore_in_child)
+
+
 @contextlib.contextmanager
 def listening() -> Iterator[None]:
     # No other thread may set a handler.
@@ -32,7 +44,8 @@ def listening() -> Iterator[None]:
         yield
         return
     earlier = signal.signal(signal.SIGTERM, _take)
+    _earlier_handlers.append(signal.SIG_DFL if earlier is None else earlier)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL if earlier is None else earlier)
+        signal.signal(signal.SIGTERM, _earlier_handlers.pop())

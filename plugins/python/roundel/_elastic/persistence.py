@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._core import MismatchError
+from .._ops.collectives import barrier
 from .._ops.objects import broadcast_object
-from .._runtime.place import rank
+from .._runtime.place import rank, size
 from .._runtime.process_sets import global_process_set
 from .._training.agreement import gather, spell_ranks
 from . import files
@@ -42,15 +43,18 @@ class Persistence:
     def writing(self) -> Iterator[None]:
         """However the body ends, the last commit is written before this does."""
         self._writer = writer = Writer(self._describe_failure)
+        has_failed = False
         try:
             yield
+        except Exception:
+            has_failed = True
+            raise
         finally:
             self._writer = None
-            error = writer.close()
-        if error is not None:
-            raise OSError(self._describe_failure(error)) from error
+            if (error := writer.close()) is not None and not has_failed:
+                raise OSError(self._describe_failure(error)) from error
 
-    def write(self, is_urgent: bool) -> None:
+    def _write(self, is_urgent: bool) -> None:
         if self._writer is not None and self._has_committed:
             saved, codec = self._state.get_saved(), self._state._codec()
             job = functools.partial(files.write, self._folder, self._commits, saved, codec)
@@ -61,7 +65,19 @@ class Persistence:
         self._commits += 1
         self._has_committed = True
         if rank() == 0:
-            self.write(is_urgent)
+            self._write(is_urgent)
+
+    def note_end_of_group(self) -> None:
+        """There may be no next group, and rank 0's host may be one that does not come back."""
+        if rank() in (0, size() - 1):
+            self._write(is_urgent=True)
+
+    def finish_together(self) -> None:
+        """Once a rank has exited, its launcher may kill the writer, or start a job that reads."""
+        self.note_end_of_group()
+        if self._writer is not None:
+            self._writer.flush()
+        barrier(name="state written")
 
     def describe(self) -> tuple[int | None, tuple[int, Path | None]]:
         if self._has_committed:
@@ -89,13 +105,17 @@ class Persistence:
 
     def follow(self, described: dict[int, Any]) -> None:
         """Hosts need not share a disk, so the latest file that any rank sees counts."""
-        if (commits := described[0][0]) is not None:
-            self._commits = commits
-            return
         holder = max(described, key=lambda each: described[each][1][0])
-        self._commits, path = described[holder][1]
-        if path is not None:
+        in_memory, (stored, path) = described[0][0], described[holder][1]
+        self._commits = stored if in_memory is None else in_memory
+        if in_memory is None and path is not None:
             self._load(path, holder)
+        elif stored > self._commits and rank() == 0:
+            print(
+                f"roundel: the job is at commit {self._commits}, but rank {holder} has come with "
+                f"{path}, which is later; restart the job to go on from there",
+                file=sys.stderr,
+            )
 
 
 def resume(persistence: Persistence | None) -> None:

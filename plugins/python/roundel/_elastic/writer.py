@@ -19,7 +19,7 @@ class Writer:
         self._describe_failure = describe_failure
         self._changed = threading.Condition()
         self._pending: Callable[[], None] | None = None
-        self._is_urgent = self._is_closing = False
+        self._is_urgent = self._is_busy = self._is_closing = False
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="roundel-writer", daemon=True)
         self._thread.start()
@@ -32,6 +32,13 @@ class Writer:
             self._is_urgent |= is_urgent
             if is_awaited:
                 self._changed.notify()
+
+    def flush(self) -> None:
+        """Waits until every job that was submitted has run, or been replaced."""
+        with self._changed:
+            self._is_urgent = self._pending is not None
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._pending is None and not self._is_busy)
 
     def close(self) -> Exception | None:
         """Waits for the last job, and gives what that raised."""
@@ -47,6 +54,7 @@ class Writer:
             self._changed.wait_for(lambda: self._is_urgent or self._is_closing, pause)
             self._changed.wait_for(lambda: self._pending or self._is_closing)
             job, self._pending, self._is_urgent = self._pending, None, False
+            self._is_busy = job is not None
         if job is None:
             return None
         start = time.monotonic()
@@ -58,6 +66,9 @@ class Writer:
                 print(self._describe_failure(error), file=sys.stderr)
             # Its frames hold the state's copy.
             self._error = error.with_traceback(None)
+        with self._changed:
+            self._is_busy = False
+            self._changed.notify_all()
         return time.monotonic() - start
 
     def _run(self) -> None:

@@ -17,14 +17,19 @@ from .collectives import allgather, alltoall, broadcast
 is_receiving = contextvars.ContextVar("is_receiving", default=False)
 
 
+def pickling_module() -> Any:
+    """cloudpickle also takes functions and classes of the main program, and gives copies of them."""
+    try:
+        import cloudpickle
+    except ImportError:
+        return pickle
+    return cloudpickle
+
+
 def _pickled(obj: Any) -> tuple[Any, Exception | None]:
     """A rank that cannot pickle still takes part, so that the others hear why and do not wait."""
     try:
-        import cloudpickle as pickler
-    except ImportError:
-        pickler = pickle
-    try:
-        data, error = pickler.dumps((obj, None)), None
+        data, error = pickling_module().dumps((obj, None)), None
     except Exception as cause:
         complaint = f"roundel: rank {rank()} cannot pickle its object: {cause!r}"
         data, error = pickle.dumps((None, complaint)), cause
