@@ -1,5 +1,6 @@
 add_library(roundel_support OBJECT aliases.c array.c cores.c descriptor.c fault.c file.c
-                                   first_exit.c parse.c spelling.c text.c uncached.c utf8.c wire.c)
+                                   first_exit.c parse.c process_stat.c spelling.c text.c uncached.c
+                                   utf8.c wire.c)
 target_include_directories(roundel_support PUBLIC .)
 target_link_libraries(roundel_support PUBLIC roundel_headers Threads::Threads)
 

@@ -8,18 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "file.h"
 #include "parse.h"
-
-/* The fields of /proc/ID/stat, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_PARENT = 4,
-    STAT_GROUP = 5,
-    STAT_SESSION = 6,
-    STAT_BLOCKED = 32,
-    STAT_IGNORED = 33,
-    STAT_CAUGHT = 34
-};
+#include "process_stat.h"
 
 typedef struct proc_path {
     char string[48];
@@ -33,20 +24,6 @@ static proc_path path_of(pid_t id, const char *name)
     return path;
 }
 
-static bool read_text(pid_t id, const char *name, char *out, size_t capacity)
-{
-    int fd = open(path_of(id, name).string, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, out, capacity - 1);
-    close(fd);
-    if (length <= 0)
-        return false;
-    out[length] = '\0';
-    return true;
-}
-
 /* In a PID namespace that has not mounted its own /proc, the numbers there mean other processes. */
 static bool proc_is_ours(void)
 {
@@ -57,54 +34,24 @@ static bool proc_is_ours(void)
            parse_integer(link, 1, INT_MAX, &id) && id == getpid();
 }
 
-static bool parse_id(const char *field, pid_t *out)
-{
-    int64_t id;
-
-    if (!parse_integer(field, 0, INT_MAX, &id))
-        return false;
-    *out = (pid_t)id;
-    return true;
-}
-
-static signal_mask parse_mask(const char *field)
-{
-    int64_t mask;
-
-    return parse_integer(field, 0, INT64_MAX, &mask) ? (signal_mask)mask : 0;
-}
-
-/* The line reads "id (name) state parent group session ...", and the name may hold anything. */
-static bool parse_stat(char *line, process *out)
-{
-    char *name_end = strrchr(line, ')');
-    char *fields[STAT_CAUGHT + 1];
-    char *rest = NULL;
-
-    if (!name_end)
-        return false;
-    for (int i = STAT_STATE; i <= STAT_CAUGHT; i++) {
-        fields[i] = strtok_r(i == STAT_STATE ? name_end + 1 : NULL, " ", &rest);
-        if (!fields[i])
-            return false;
-    }
-    out->is_zombie = fields[STAT_STATE][0] == 'Z';
-    out->is_stopped = fields[STAT_STATE][0] == 'T';
-    out->blocked = parse_mask(fields[STAT_BLOCKED]);
-    out->ignored = parse_mask(fields[STAT_IGNORED]);
-    out->caught = parse_mask(fields[STAT_CAUGHT]);
-    return parse_id(fields[STAT_PARENT], &out->parent) &&
-           parse_id(fields[STAT_GROUP], &out->group) &&
-           parse_id(fields[STAT_SESSION], &out->session);
-}
-
 /* Returns false for an entry that is not a process, or one that has just gone. */
 static bool read_process(const char *entry, process *out)
 {
-    char line[1024];
+    int64_t id;
+    process_stat found;
 
-    return parse_id(entry, &out->id) && read_text(out->id, "stat", line, sizeof line) &&
-           parse_stat(line, out);
+    if (!parse_integer(entry, 1, INT_MAX, &id) || !process_stat_read((pid_t)id, &found))
+        return false;
+    *out = (process){.id = (pid_t)id,
+                     .parent = found.parent,
+                     .group = found.group,
+                     .session = found.session,
+                     .is_zombie = found.state == 'Z',
+                     .is_stopped = found.state == 'T',
+                     .blocked = found.blocked,
+                     .ignored = found.ignored,
+                     .caught = found.caught};
+    return true;
 }
 
 bool process_list_read(process_list *list)
@@ -144,7 +91,8 @@ static bool sleeps_in(const process *self, const char *kernel_function)
 {
     char name[128];
 
-    return read_text(self->id, "wchan", name, sizeof name) && strstr(name, kernel_function);
+    return file_peek(path_of(self->id, "").string, "wchan", name, sizeof name) &&
+           strstr(name, kernel_function);
 }
 
 /* Shells and the C library block every signal, SIGSEGV included, for the moment in which they start

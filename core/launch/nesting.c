@@ -8,6 +8,7 @@
 #include "file.h"
 #include "launchers.h"
 #include "macros.h"
+#include "process_stat.h"
 #include "text.h"
 
 enum {
@@ -16,32 +17,18 @@ enum {
 };
 
 typedef struct ancestor {
-    pid_t parent;
-    char name[32];
+    process_stat stat;
     /* As it was started. Empty if that cannot be read, as for another user's process. */
     file_content environment;
 } ancestor;
 
-/* The line reads "id (name) state parent ...", and the name may hold anything. */
 static void look_at(ancestor *self, pid_t id)
 {
     char path[64];
-    char line[256];
-    text folder = TEXT_IN(path);
-    text name = TEXT_IN(self->name);
+    text file = TEXT_IN(path);
 
-    text_add(&folder, "/proc/%d", id);
-    (void)file_peek(path, "stat", line, sizeof line);
-
-    const char *begin = strchr(line, '(');
-    const char *end = strrchr(line, ')');
-    self->parent = 0;
-    if (begin != NULL && end > begin && strlen(end) > strlen(") S ")) {
-        text_add(&name, "%.*s", (int)(end - begin - 1), begin + 1);
-        self->parent = (pid_t)strtol(end + strlen(") S "), NULL, 10);
-    }
-
-    text_add(&folder, "/environ");
+    (void)process_stat_read(id, &self->stat);
+    text_add(&file, "/proc/%d/environ", id);
     if (!file_load(path, LARGEST_ENVIRONMENT, &self->environment))
         self->environment.count = 0;
 }
@@ -92,7 +79,7 @@ static const launcher *started_by(const ancestor *self, const launcher *const *p
                                   size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (present[i]->daemon != NULL && strcmp(self->name, present[i]->daemon) == 0)
+        if (present[i]->daemon != NULL && strcmp(self->stat.name, present[i]->daemon) == 0)
             return present[i];
     }
     for (size_t i = 0; i < count; i++) {
@@ -105,12 +92,12 @@ static const launcher *started_by(const ancestor *self, const launcher *const *p
 const launcher *innermost_of(const launcher *const *present, size_t count)
 {
     const launcher *found = NULL;
-    ancestor next = {.parent = getpid()};
+    ancestor next = {.stat.parent = getpid()};
 
     if (count == 1)
         return present[0];
-    for (int step = 0; found == NULL && step < MAX_ANCESTORS && next.parent > 0; step++) {
-        look_at(&next, next.parent);
+    for (int step = 0; found == NULL && step < MAX_ANCESTORS && next.stat.parent > 0; step++) {
+        look_at(&next, next.stat.parent);
         found = started_by(&next, present, count);
     }
     free(next.environment.items);
