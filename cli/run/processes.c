@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "descriptor.h"
 #include "file.h"
 #include "parse.h"
 #include "process_stat.h"
@@ -95,11 +97,18 @@ static bool sleeps_in(const process *self, const char *kernel_function)
            strstr(name, kernel_function);
 }
 
+/* To run its EXIT trap, bash catches every fatal signal and then dies of it. No script traps
+ * SIGSEGV. */
+static bool catches_only_to_exit(const process *self)
+{
+    return signal_mask_has(self->caught, SIGSEGV) && process_is_shell(self);
+}
+
 /* Shells and the C library block every signal, SIGSEGV included, for the moment in which they start
  * a process or a thread. The kernel shows a signal as unblocked while sigwait() waits for it. */
 bool process_handles(const process *self, int number)
 {
-    return signal_mask_has(self->caught, number) ||
+    return (signal_mask_has(self->caught, number) && !catches_only_to_exit(self)) ||
            (signal_mask_has(self->blocked, number) && !signal_mask_has(self->blocked, SIGSEGV)) ||
            sleeps_in(self, "sigtimedwait");
 }
@@ -132,4 +141,15 @@ bool process_reads_pipe(const process *self)
     return stat(path_of(self->id, "fd/0").string, &theirs) == 0 && S_ISFIFO(theirs.st_mode) &&
            fstat(STDIN_FILENO, &ours) == 0 &&
            (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
+}
+
+bool process_input_has_ended(const process *self)
+{
+    struct pollfd input = {
+        open(path_of(self->id, "fd/0").string, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC),
+        POLLIN, 0};
+    bool has_ended = input.fd >= 0 && poll(&input, 1, 0) > 0 && (input.revents & POLLHUP) != 0;
+
+    descriptor_close(&input.fd);
+    return has_ended;
 }

@@ -39,4 +39,7 @@ bool process_is_shell(const process *self);
 bool process_waits_for_child(const process *self);
 bool process_reads_pipe(const process *self);
 
+/* For one that reads a pipe: whether nothing can write to that any more. */
+bool process_input_has_ended(const process *self);
+
 #endif

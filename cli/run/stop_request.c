@@ -13,14 +13,24 @@ static void signal_child(stop_request *self, const process_list *all, const proc
 /* A process that cannot be recorded is left to the signals that end the grace period. */
 static bool send_once(stop_request *self, pid_t id, int number)
 {
-    return !id_list_has(&self->signalled, id) && array_push(&self->signalled, id) &&
-           kill(id, number) == 0;
+    if (id_list_has(&self->signalled, id) || !array_push(&self->signalled, id))
+        return false;
+    self->idle_polls = 0;
+    return kill(id, number) == 0;
 }
 
-static void defer(stop_request *self, pid_t id)
+static bool is_deferred(const stop_request *self, pid_t id)
 {
-    if (!id_list_has(&self->deferred, id))
-        (void)array_push(&self->deferred, id);
+    for (size_t i = 0; i < self->deferred.count; i++)
+        if (self->deferred.items[i].id == id)
+            return true;
+    return false;
+}
+
+static void defer(stop_request *self, pid_t id, bool is_filter)
+{
+    if (!is_deferred(self, id))
+        (void)array_push(&self->deferred, (deferred_process){.id = id, .is_filter = is_filter});
 }
 
 /* A shell does nothing about a signal until its command has ended, unless it dies of it. time(1)
@@ -59,11 +69,12 @@ static int signal_for(const stop_request *self, const process *target)
     return signal_mask_has(target->ignored, self->number) ? SIGTERM : self->number;
 }
 
-/* If the tee in `train | tee log` died, so would the trainer, at its next line of output. */
+/* If the tee in `train | tee log` died, so would the trainer, at its next line of output. A handler
+ * proves nothing, since Python has one for Ctrl-C that ends the program. */
 static void signal_child(stop_request *self, const process_list *all, const process *child)
 {
-    if (process_reads_pipe(child) && !process_handles(child, self->number))
-        defer(self, child->id);
+    if (process_reads_pipe(child))
+        defer(self, child->id, true);
     else
         signal_with_commands(self, all, child, signal_for(self, child));
 }
@@ -77,7 +88,7 @@ static void defer_daemons(stop_request *self, const process_list *all, const id_
     for (const process *each = all->items; each < all->items + all->count; each++)
         if (each->parent == caller && !id_list_has(ranks, each->id) &&
             (each->session != session || id_list_has(ranks, each->group)))
-            defer(self, each->id);
+            defer(self, each->id, false);
 }
 
 void stop_request_send(stop_request *self, int number, const id_list *ranks)
@@ -108,6 +119,19 @@ static bool is_any_signalled_alive(const stop_request *self, const process_list 
     return false;
 }
 
+/* Signalling a filter may defer its commands, which moves the list. */
+static void signal_filters(stop_request *self, const process_list *all)
+{
+    for (size_t i = 0; i < self->deferred.count; i++) {
+        deferred_process *each = &self->deferred.items[i];
+        const process *filter = each->is_filter ? process_list_find(all, each->id) : NULL;
+
+        if (filter && !id_list_has(&self->signalled, filter->id) &&
+            process_input_has_ended(filter) && ++each->polls_without_input > IDLE_POLLS)
+            signal_with_commands(self, all, filter, signal_for(self, filter));
+    }
+}
+
 static void signal_orphans(stop_request *self, const process_list *all, const id_list *excluded)
 {
     pid_t caller = getpid();
@@ -121,7 +145,7 @@ static void signal_orphans(stop_request *self, const process_list *all, const id
             continue;
         if (is_idle)
             signal_with_commands(self, all, each, signal_for(self, each));
-        else if (!id_list_has(&self->deferred, each->id))
+        else if (!is_deferred(self, each->id))
             signal_child(self, all, each);
     }
 }
@@ -131,6 +155,7 @@ void stop_request_poll(stop_request *self, const id_list *excluded)
     process_list all = {0};
 
     if (process_list_read(&all)) {
+        signal_filters(self, &all);
         signal_orphans(self, &all, excluded);
         self->idle_polls = is_any_signalled_alive(self, &all) ? 0 : self->idle_polls + 1;
     }

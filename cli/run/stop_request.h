@@ -5,7 +5,8 @@
  *
  *   - the commands that a wrapper is running, at once
  *   - whatever loses its parent, and so becomes the caller's child
- *   - daemons, and filters such as tee, once all that got the signal has ended
+ *   - a filter such as tee, once its input has ended, so that a pipeline stops from left to right
+ *   - daemons, once all that got the signal has ended
  *
  * No process gets it twice. The caller must be a subreaper. */
 #ifndef CLI_RUN_STOP_REQUEST_H
@@ -13,11 +14,17 @@
 
 #include "processes.h"
 
+typedef struct deferred_process {
+    pid_t id;
+    bool is_filter;
+    int polls_without_input;
+} deferred_process;
+
 /* Its fields are private to stop_request.c. */
 typedef struct stop_request {
     int number;
     id_list signalled;
-    id_list deferred;
+    ARRAY(deferred_process) deferred;
     int idle_polls;
 } stop_request;
 

@@ -117,14 +117,18 @@ WRAPPERS = {
     "forwarding": """trap 'kill $!' INT TERM; "$@" & wait; wait""",
     "background": '"$@" & wait',
     "pipeline": '"$@" | cat',
+    "filter": '"$@" | ' + shlex.join(python("for line in sys.stdin: print(line, end='')")),
+    "fed": 'sleep 600 | "$@" | cat',
+    "xargs": """bash -c 'echo | xargs "$@"; exit' bash "$@"; exit""",
+    "sequence": """exec bash -c 'trap "exit 130" INT; "$@"; echo next' bash "$@" """,
     "program": "exec " + shlex.join(python("subprocess.run(sys.argv[1:])")) + ' "$@"',
     "system": "exec "
     + shlex.join(python("import shlex; os.system(shlex.join(sys.argv[1:]))"))
     + ' "$@"',
 }
 QUICK_CASES = [
-    *((name, signal.SIGTERM) for name in ("none", "ignoring", "forwarding", "pipeline", "program")),
-    *((name, signal.SIGINT) for name in ("nested", "background", "system")),
+    *((name, signal.SIGTERM) for name in ("none", "ignoring", "forwarding", "fed", "program")),
+    *((name, signal.SIGINT) for name in ("nested", "background", "system", "filter", "xargs")),
 ]
 
 
@@ -213,6 +217,21 @@ def test_user_signals_that_come_early_wait_for_a_wrapped_trainers_handlers(start
     status, output, _ = job.finish()
     wanted = str([int(signal.SIGUSR1), int(signal.SIGUSR2)])
     assert (status, sorted(output.splitlines())) == (0, tagged(wanted))
+
+
+@pytest.mark.parametrize("trap", ["", "trap 'echo kept' USR1;"], ids=["alone", "beside its own"])
+def test_a_user_signal_passes_over_a_shell_with_an_exit_trap(start, trap):
+    program = """
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        print("up")
+        print(signal.sigwait([signal.SIGUSR1]).name)
+    """
+    script = f"""trap 'echo bye' EXIT; {trap} "$@"; true"""
+    job = start(launcher("bash", "-c", script, "bash", *python(program)))
+    assert job.read_lines() == tagged("up")
+    job.process.send_signal(signal.SIGUSR1)
+    status, output, _ = job.finish()
+    assert (status, sorted(output.splitlines())) == (0, sorted(tagged("SIGUSR1") + tagged("bye")))
 
 
 def test_an_elastic_jobs_workers_leave_on_sigterm_and_none_is_started():
