@@ -20,6 +20,7 @@ static const char *heading_for(const char *topic)
         const char *heading;
     } headings[] = {
         {"transport", "Transports"},
+        {"encryption", "Encryption"},
         {"kernels", "Instruction sets"},
         {"option", "Options"},
     };

@@ -19,12 +19,12 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
     roundel_find_library(LIBUV libuv>=1.40 libuv1-dev)
-    roundel_find_library(SODIUM libsodium libsodium-dev)
+    roundel_find_library(CRYPTO libcrypto>=1.1.1 libssl-dev)
     roundel_find_library(JANSSON jansson>=2.11 libjansson-dev)
     roundel_find_library(ZLIB zlib zlib1g-dev)
 else()
-    roundel_lack("pkg-config (to find libuv, libsodium, Jansson and zlib)"
-                 "pkg-config;libuv1-dev;libsodium-dev;libjansson-dev;zlib1g-dev")
+    roundel_lack("pkg-config (to find libuv, OpenSSL, Jansson and zlib)"
+                 "pkg-config;libuv1-dev;libssl-dev;libjansson-dev;zlib1g-dev")
 endif()
 
 if(ROUNDEL_BUILD_PYTHON)

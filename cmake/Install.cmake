@@ -25,6 +25,6 @@ cmake_path(APPEND pc_libdir "\${prefix}" "${CMAKE_INSTALL_LIBDIR}")
 cmake_path(APPEND pc_includedir "\${prefix}" "${CMAKE_INSTALL_INCLUDEDIR}")
 # Under Requires.private, even a user of the shared library would need their development files.
 string(JOIN " " pc_dependencies
-       ${ROUNDEL_LIBUV_LDFLAGS} ${ROUNDEL_SODIUM_LDFLAGS} ${ROUNDEL_JANSSON_LDFLAGS})
+       ${ROUNDEL_LIBUV_LDFLAGS} ${ROUNDEL_CRYPTO_LDFLAGS} ${ROUNDEL_JANSSON_LDFLAGS})
 configure_file("${CMAKE_CURRENT_LIST_DIR}/roundel.pc.in" "${generated}/roundel.pc" @ONLY)
 install(FILES "${generated}/roundel.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

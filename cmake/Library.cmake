@@ -1,7 +1,7 @@
 # libroundel, shared and static, from the same objects.
 set(ROUNDEL_OBJECTS ${ROUNDEL_CORE_OBJECTS} $<TARGET_OBJECTS:roundel_transports>
                     $<TARGET_OBJECTS:roundel_net> $<TARGET_OBJECTS:roundel_support>)
-set(ROUNDEL_DEPENDENCIES PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_SODIUM
+set(ROUNDEL_DEPENDENCIES PkgConfig::ROUNDEL_LIBUV PkgConfig::ROUNDEL_CRYPTO
                          PkgConfig::ROUNDEL_JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(roundel SHARED ${ROUNDEL_OBJECTS})

@@ -101,6 +101,14 @@ int acceptor_descriptor(const acceptor *self)
     return self->epoll;
 }
 
+bool incoming_answer(incoming *self, claims own)
+{
+    session_keys keys;
+
+    return handshake_answer(&self->handshake, self->stream.socket, own) &&
+           handshake_derive_keys(&self->handshake, &keys) && net_stream_seal(&self->stream, &keys);
+}
+
 /* Pending connections */
 
 static incoming remove_pending(acceptor *self, size_t index)
@@ -156,7 +164,7 @@ static bool begin_handshake(acceptor *self, int socket)
 {
     const acceptor_config *config = &self->config;
     pending added = {
-        {.stream = {socket},
+        {.stream.socket = socket,
          .handshake = handshake_make(CALLEE, config->key, config->callee, (claims){0})},
         clock_now() + HANDSHAKE_SECONDS};
 
@@ -179,7 +187,7 @@ static void admit_by_user(const acceptor *self, int socket)
     uid_t user = endpoint_user_at(socket);
 
     if (user == geteuid() || user == 0)
-        hand_over(self, (incoming){.stream = {socket}, .result = HANDSHAKE_PROVEN});
+        hand_over(self, (incoming){.stream.socket = socket, .result = HANDSHAKE_PROVEN});
     else
         descriptor_close(&socket);
 }

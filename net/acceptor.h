@@ -64,10 +64,8 @@ static inline claims incoming_claims(const incoming *self)
     return self->handshake.heard.claims;
 }
 
-/* Proves this end in turn, which completes that caller's dial. False means that errno says why. */
-static inline bool incoming_answer(const incoming *self, claims own)
-{
-    return handshake_answer(&self->handshake, self->stream.socket, own);
-}
+/* Proves this end in turn, which completes that caller's dial, and seals the stream. False means
+ * that errno says why. */
+bool incoming_answer(incoming *self, claims own);
 
 #endif

@@ -24,10 +24,22 @@ static handshake_result on_connected(dialer *self)
     return handshake_begin(&self->handshake, socket) ? HANDSHAKE_PENDING : HANDSHAKE_BROKEN;
 }
 
+static handshake_result continue_handshake(dialer *self)
+{
+    handshake_result result = handshake_advance(&self->handshake, self->stream.socket);
+    session_keys keys;
+
+    if (result != HANDSHAKE_PROVEN)
+        return result;
+    return handshake_derive_keys(&self->handshake, &keys) && net_stream_seal(&self->stream, &keys)
+               ? HANDSHAKE_PROVEN
+               : HANDSHAKE_BROKEN;
+}
+
 handshake_result dialer_advance(dialer *self)
 {
     if (self->is_connected)
-        return handshake_advance(&self->handshake, self->stream.socket);
+        return continue_handshake(self);
     return wait_for_socket(self->stream.socket, POLLOUT, 0) ? on_connected(self)
                                                             : HANDSHAKE_PENDING;
 }

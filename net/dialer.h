@@ -7,7 +7,7 @@
 #include "stream.h"
 
 typedef struct dialer {
-    /* The owner takes it after HANDSHAKE_PROVEN, and closes it after any other end. */
+    /* The owner takes it, sealed, after HANDSHAKE_PROVEN, and closes it after any other end. */
     net_stream stream;
     bool is_connected;
     /* Afterwards it has the peer's claims, or the version that the peer speaks. */

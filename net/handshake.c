@@ -1,6 +1,5 @@
 #include "handshake.h"
 
-#include <sodium.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -8,31 +7,32 @@
 
 #define MAGIC "roundel"
 
-_Static_assert(sizeof(((credential *)0)->proof) == crypto_auth_hmacsha256_BYTES,
-               "a proof is a digest");
+/* What a proof is the HMAC of. */
+typedef struct statement {
+    int32_t maker;
+    int32_t callee;
+    claims claims;
+    job_key share;
+    challenge of_caller;
+    challenge of_callee;
+} statement;
 
-credential credential_make(const exchange *exchange, role maker, claims claims)
+credential credential_make(const exchange *exchange, role maker, claims claims,
+                           const job_key *share)
 {
-    const struct {
-        int32_t maker;
-        int32_t callee;
-        struct claims claims;
-        challenge of_caller;
-        challenge of_callee;
-    } statement = {(int32_t)maker, exchange->callee, claims, exchange->of_caller,
-                   exchange->of_callee};
-    credential made = {.claims = claims};
+    credential made = {claims, .share = share != NULL ? *share : (job_key){{0}}};
+    statement statement = {(int32_t)maker, exchange->callee,    claims,
+                           made.share,     exchange->of_caller, exchange->of_callee};
 
-    crypto_auth_hmacsha256(made.proof, (const void *)&statement, sizeof statement,
-                           exchange->key->bytes);
+    made.proof = key_derive(exchange->key, sizeof *exchange->key, &statement, sizeof statement);
     return made;
 }
 
 bool credential_is_genuine(const credential *self, const exchange *exchange, role maker)
 {
-    credential expected = credential_make(exchange, maker, self->claims);
+    credential expected = credential_make(exchange, maker, self->claims, &self->share);
 
-    return sodium_memcmp(expected.proof, self->proof, sizeof self->proof) == 0;
+    return key_equals(&expected.proof, &self->proof);
 }
 
 /* A new connection always has room for so little. */
@@ -62,11 +62,40 @@ bool handshake_begin(handshake *self, int socket)
     return send_whole(socket, &sent, sizeof sent);
 }
 
-bool handshake_answer(const handshake *self, int socket, claims own)
+bool handshake_answer(handshake *self, int socket, claims own)
 {
-    credential made = credential_make(&self->exchange, self->role, own);
+    if (self->lasting_pair != NULL)
+        self->pair = *self->lasting_pair;
+    else if (!key_pair_make(&self->pair))
+        return false;
 
+    credential made = credential_make(&self->exchange, self->role, own, &self->pair.share);
     return send_whole(socket, &made, sizeof made);
+}
+
+bool handshake_derive_keys(handshake *self, session_keys *out)
+{
+    bool is_caller = self->role == CALLER;
+    claims caller = is_caller ? self->own : self->heard.claims;
+    struct {
+        job_key agreed;
+        job_key of_caller;
+        job_key of_callee;
+        int32_t numbers[3];
+        int32_t sender;
+    } purpose = {.of_caller = is_caller ? self->pair.share : self->heard.share,
+                 .of_callee = is_caller ? self->heard.share : self->pair.share,
+                 .numbers = {caller.rank, caller.detail, self->exchange.callee}};
+
+    /* So no proof, which travels, is ever a key. */
+    _Static_assert(sizeof purpose != sizeof(statement), "a purpose is no statement");
+    if (!key_pair_agree(&self->pair, &self->heard.share, &purpose.agreed))
+        return false;
+    purpose.sender = (int32_t)self->role;
+    out->sending = key_derive(self->exchange.key, sizeof(job_key), &purpose, sizeof purpose);
+    purpose.sender = (int32_t)other_end(self);
+    out->receiving = key_derive(self->exchange.key, sizeof(job_key), &purpose, sizeof purpose);
+    return true;
 }
 
 static handshake_result on_greeting(handshake *self, int socket)

@@ -1,16 +1,18 @@
 /* How the two ends of a connection prove to each other that they know a key, without sending it.
  *
  *   both     greeting     a version, and a fresh challenge
- *   caller   credential   who it is, and an HMAC of that and of both challenges
+ *   caller   credential   who it is, its share of a key exchange, and an HMAC of those and of both
+ *                         challenges
  *   callee   credential   likewise, once it has checked the caller's
  *
  * Each has a fixed size, and nothing else is read from an unproven peer. A credential also covers
- * its direction and the callee's number, so it is good for one connection only. */
+ * its direction and the callee's number, so it is good for one connection only. The keys of the
+ * connection's records come from the exchange and the key together. */
 #ifndef NET_HANDSHAKE_H
 #define NET_HANDSHAKE_H
 
 #include "fault.h"
-#include "key.h"
+#include "session.h"
 
 enum {
     /* It covers everything that ranks send each other. */
@@ -34,12 +36,13 @@ typedef struct greeting {
 typedef struct claims {
     int32_t rank;
     int32_t detail;
-    int64_t extra;
+    int64_t extra[2];
 } claims;
 
 typedef struct credential {
     claims claims;
-    unsigned char proof[32];
+    job_key share;
+    job_key proof;
 } credential;
 
 /* What both credentials of a connection are made from. */
@@ -55,7 +58,9 @@ typedef enum role {
     CALLEE
 } role;
 
-credential credential_make(const exchange *exchange, role maker, claims claims);
+/* `share` is NULL for a connection that needs no keys. */
+credential credential_make(const exchange *exchange, role maker, claims claims,
+                           const job_key *share);
 bool credential_is_genuine(const credential *self, const exchange *exchange, role maker);
 
 typedef enum handshake_result {
@@ -77,6 +82,11 @@ typedef struct handshake {
     credential heard;
     /* Of the greeting and the credential together. */
     size_t heard_bytes;
+    /* The owner may set this before its end's credential is sent. If both ends keep theirs, any
+     * handshake with the same caller's rank and detail gives the same keys. They must then serve
+     * one session, which is resumed and never begun again. */
+    const key_pair *lasting_pair;
+    key_pair pair;
 } handshake;
 
 /* `key` outlives the handshake. A callee's `own` is not used, since it claims in its answer. */
@@ -92,6 +102,9 @@ bool handshake_begin(handshake *self, int socket);
 /* Call it when the socket is readable. It reads nothing that follows the handshake. */
 handshake_result handshake_advance(handshake *self, int socket);
 
-bool handshake_answer(const handshake *self, int socket, claims own);
+bool handshake_answer(handshake *self, int socket, claims own);
+
+/* Once both credentials have passed. False means that errno says why. */
+bool handshake_derive_keys(handshake *self, session_keys *out);
 
 #endif

@@ -1,14 +1,23 @@
 #include "key.h"
 
 #include <errno.h>
-#include <sodium.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(job_key) == crypto_auth_hmacsha256_BYTES, "a key is a digest");
+#include "text.h"
 
-/* libsodium's own source of randomness aborts the process if it fails. Its HMAC does not use that,
- * and so needs no sodium_init() either. */
+_Static_assert(sizeof(job_key) == SHA256_DIGEST_LENGTH, "a key is a digest");
+
+/* A program may exit without a shutdown, and OpenSSL would then free itself under our threads. All
+ * uses of it begin with a key from this file. */
+static void keep_openssl_at_exit(void)
+{
+    (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 bool fill_randomly(void *bytes, size_t count)
 {
     return TEMP_FAILURE_RETRY(getrandom(bytes, count, 0)) == (ssize_t)count;
@@ -17,19 +26,67 @@ bool fill_randomly(void *bytes, size_t count)
 bool secret_invent(secret_text *out)
 {
     unsigned char bits[sizeof out->string / 2];
+    text digits = TEXT_IN(out->string);
 
-    return fill_randomly(bits, sizeof bits) &&
-           sodium_bin2hex(out->string, sizeof out->string, bits, sizeof bits) != NULL;
+    if (!fill_randomly(bits, sizeof bits))
+        return false;
+    for (size_t i = 0; i < sizeof bits; i++)
+        text_add(&digits, "%02x", bits[i]);
+    return true;
 }
 
 job_key key_derive(const void *secret, size_t secret_bytes, const void *purpose,
                    size_t purpose_bytes)
 {
-    crypto_auth_hmacsha256_state state;
-    job_key derived;
+    job_key derived = {{0}};
 
-    crypto_auth_hmacsha256_init(&state, secret, secret_bytes);
-    crypto_auth_hmacsha256_update(&state, purpose, purpose_bytes);
-    crypto_auth_hmacsha256_final(&state, derived.bytes);
+    keep_openssl_at_exit();
+    if (HMAC(EVP_sha256(), secret, (int)secret_bytes, purpose, purpose_bytes, derived.bytes,
+             NULL) == NULL)
+        (void)fill_randomly(&derived, sizeof derived);
     return derived;
+}
+
+bool key_equals(const job_key *self, const job_key *other)
+{
+    return CRYPTO_memcmp(self, other, sizeof *self) == 0;
+}
+
+static EVP_PKEY *load_secret(const key_pair *self)
+{
+    return EVP_PKEY_new_raw_private_key(EVP_PKEY_X25519, NULL, self->secret.bytes,
+                                        sizeof self->secret);
+}
+
+bool key_pair_make(key_pair *out)
+{
+    size_t bytes = sizeof out->share;
+
+    keep_openssl_at_exit();
+    if (!fill_randomly(&out->secret, sizeof out->secret))
+        return false;
+
+    EVP_PKEY *own = load_secret(out);
+    bool is_made = own != NULL && EVP_PKEY_get_raw_public_key(own, out->share.bytes, &bytes) == 1;
+    EVP_PKEY_free(own);
+    errno = ENOMEM;
+    return is_made;
+}
+
+bool key_pair_agree(key_pair *self, const job_key *other_share, job_key *out)
+{
+    size_t bytes = sizeof *out;
+    EVP_PKEY *own = load_secret(self);
+    EVP_PKEY *other = EVP_PKEY_new_raw_public_key(EVP_PKEY_X25519, NULL, other_share->bytes, bytes);
+    EVP_PKEY_CTX *context = own != NULL && other != NULL ? EVP_PKEY_CTX_new(own, NULL) : NULL;
+    bool is_agreed = context != NULL && EVP_PKEY_derive_init(context) == 1 &&
+                     EVP_PKEY_derive_set_peer(context, other) == 1 &&
+                     EVP_PKEY_derive(context, out->bytes, &bytes) == 1;
+
+    EVP_PKEY_CTX_free(context);
+    EVP_PKEY_free(other);
+    EVP_PKEY_free(own);
+    OPENSSL_cleanse(&self->secret, sizeof self->secret);
+    errno = ENOMEM;
+    return is_agreed;
 }

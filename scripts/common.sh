@@ -5,7 +5,7 @@
 export SYSTEM_PYTHON=/usr/bin/python3
 
 LIBRARY_BUILD_PACKAGES=(
-    build-essential cmake ninja-build pkg-config libuv1-dev libsodium-dev libjansson-dev zlib1g-dev
+    build-essential cmake ninja-build pkg-config libuv1-dev libssl-dev libjansson-dev zlib1g-dev
 )
 DEMO_PACKAGES=("${LIBRARY_BUILD_PACKAGES[@]}" dataset-fashion-mnist)
 

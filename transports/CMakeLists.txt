@@ -1,7 +1,7 @@
 add_library(roundel_transports OBJECT
     shm/cache_bypass.c shm/connect.c shm/doorbell.c shm/peers.c shm/shared_file.c shm/shm.c
     shm/swap_buffers.c
-    tcp/channels.c tcp/connection.c tcp/poller.c tcp/tcp.c)
+    tcp/channels.c tcp/circuit.c tcp/connection.c tcp/poller.c tcp/tcp.c)
 target_link_libraries(roundel_transports PUBLIC roundel_net PkgConfig::ROUNDEL_LIBUV)
 
 function(roundel_add_installed_module name component)

@@ -3,6 +3,7 @@
 #include "bootstrap/links.h"
 #include "error.h"
 #include "group.h"
+#include "record.h"
 #include "settings.h"
 #include "structs.h"
 #include "transfer/modules.h"
@@ -99,6 +100,21 @@ static void report_transports(fact_sink to, const options *options)
     }
 }
 
+static void report_encryption(fact_sink to, const options *options)
+{
+    static const char *const extents[] = {[ENCRYPT_NOTHING] = "off",
+                                          [ENCRYPT_BETWEEN_HOSTS] = "between hosts",
+                                          [ENCRYPT_ALL] = "everywhere"};
+    roundel_fault note;
+
+    fault_set(&note, ROUNDEL_OK, "AES-256-GCM, from %s", cipher_describe());
+    to.callback("encryption", "tcp", extents[options->encrypt],
+                options->encrypt == ENCRYPT_NOTHING ? "as ROUNDEL_ENCRYPT asks" : note.message,
+                to.user);
+    to.callback("encryption", "mpi, nccl", "none", "their own traffic is not Roundel's to encrypt",
+                to.user);
+}
+
 static void report_kernels(instruction_set chosen, roundel_fact_callback callback, void *user)
 {
     for (instruction_set each = INSTRUCTIONS_PORTABLE; each < INSTRUCTIONS_LIMIT; each++) {
@@ -130,6 +146,7 @@ roundel_status roundel_inspect(const roundel_group *group, roundel_fact_callback
     }
 
     report_transports((fact_sink){group, callback, user}, &options);
+    report_encryption((fact_sink){group, callback, user}, &options);
     report_kernels(instructions, callback, user);
     options_report(&options, callback, user);
     return ROUNDEL_OK;

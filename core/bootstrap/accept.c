@@ -60,7 +60,7 @@ static void dismiss_if_older(admission *self, claims claimed, double since)
               "with the same MASTER_PORT",
               rank);
     (void)star_send(star, &star->streams[rank], why.status, &why, (blob){0});
-    record_stream_close(&star->streams[rank]);
+    message_stream_close(&star->streams[rank]);
     self->suspect_since[rank] = INFINITY;
     self->suspects--;
     self->missing++;
@@ -69,14 +69,14 @@ static void dismiss_if_older(admission *self, claims claimed, double since)
 static void admit(admission *self, incoming *caller)
 {
     claims claimed = incoming_claims(caller);
-    double since = clock_now() - (double)claimed.extra * 1e-3;
+    double since = clock_now() - (double)claimed.extra[0] * 1e-3;
 
     if (!incoming_answer(caller, (claims){.detail = self->star->size}))
         return;
     dismiss_if_older(self, claimed, since);
 
     roundel_status status = check_claims(self->star, claimed, &self->refusal);
-    record_stream stream = record_stream_over(net_stream_take(&caller->stream));
+    message_stream stream = message_stream_over(net_stream_take(&caller->stream));
     if (star_send(self->star, &stream, status, &self->refusal, (blob){0}) && status == ROUNDEL_OK) {
         star_attach(self->star, claimed.rank, net_stream_take(&stream.stream));
         self->missing--;
@@ -85,7 +85,7 @@ static void admit(admission *self, incoming *caller)
             self->suspects++;
         }
     }
-    record_stream_close(&stream);
+    message_stream_close(&stream);
 }
 
 static void on_incoming(void *user, incoming *caller)

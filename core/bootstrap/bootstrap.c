@@ -5,8 +5,15 @@
 
 #include "addresses.h"
 #include "links.h"
+#include "macros.h"
 #include "nccl_network.h"
 #include "transfer/modules.h"
+
+enum {
+    /* Beyond these, the kernel's copies on the rank's own thread are the limit. */
+    USUAL_ENCRYPTION_THREADS = 4,
+    MOST_CONNECTIONS = 64
+};
 
 /* What each rank tells the others, apart from its machine. */
 typedef struct rank_settings {
@@ -17,6 +24,9 @@ typedef struct rank_settings {
     char transport[32];
     int32_t algorithm;
     int32_t has_timeline;
+    int32_t encryption;
+    int32_t connections;
+    path path;
     double timeout;
     double stall_warning;
     double stall_timeout;
@@ -44,6 +54,10 @@ static roundel_status exchange_settings(bootstrap_state *self, roundel_status st
     text transport = TEXT_IN(own.transport);
     own.algorithm = self->options->algorithm;
     own.has_timeline = self->options->timeline[0] != '\0';
+    own.encryption = self->options->encrypt;
+    own.connections = self->options->connections;
+    if (rendezvous->rank == 0)
+        own.path = path_measure_latency(rendezvous);
     own.timeout = self->options->timeout;
     own.stall_warning = self->options->stall_warning;
     own.stall_timeout = self->options->stall_timeout;
@@ -54,19 +68,45 @@ static roundel_status exchange_settings(bootstrap_state *self, roundel_status st
     return rendezvous_exchange(rendezvous, status, &own, sizeof own, self->settings, fault);
 }
 
-static roundel_status compare_transports(const bootstrap_state *self, roundel_fault *fault)
+static roundel_status require_same(const bootstrap_state *self, const char *name, const char *first,
+                                   int rank, const char *its, roundel_fault *fault)
+{
+    const topology *topology = self->rendezvous.topology;
+
+    if (strcmp(first, its) == 0)
+        return ROUNDEL_OK;
+    return fail(fault, ROUNDEL_ERROR_INVALID,
+                "%s is %s on %s but %s on %s; all ranks need the same", name, first,
+                topology_label(topology, 0).string, its, topology_label(topology, rank).string);
+}
+
+static roundel_status compare_settings(const bootstrap_state *self, roundel_fault *fault)
 {
     const rank_settings *all = self->settings;
 
     for (int rank = 1; rank < self->rendezvous.size; rank++) {
-        if (strcmp(all[rank].transport, all[0].transport) != 0)
-            return fail(fault, ROUNDEL_ERROR_INVALID,
-                        "ROUNDEL_TRANSPORT is %s on %s but %s on %s; all ranks need the same",
-                        all[0].transport, topology_label(self->rendezvous.topology, 0).string,
-                        all[rank].transport,
-                        topology_label(self->rendezvous.topology, rank).string);
+        if (require_same(self, "ROUNDEL_TRANSPORT", all[0].transport, rank, all[rank].transport,
+                         fault) != ROUNDEL_OK ||
+            require_same(self, "ROUNDEL_ENCRYPT", encryption_names[all[0].encryption], rank,
+                         encryption_names[all[rank].encryption], fault) != ROUNDEL_OK)
+            return fault->status;
     }
     return ROUNDEL_OK;
+}
+
+static void settle_network_options(const bootstrap_state *self)
+{
+    const rank_settings *first = &self->settings[0];
+    options *options = self->options;
+    int cores =
+        machine_cores_per_rank(self->machines, self->rendezvous.size, self->rendezvous.rank);
+
+    self->out->path = first->path;
+    options->connections = first->connections > 0
+                               ? MIN(first->connections, MOST_CONNECTIONS)
+                               : path_choose_connections(&first->path, &self->out->topology);
+    if (options->encrypt_threads == 0)
+        options->encrypt_threads = MIN(MAX(cores, 1), USUAL_ENCRYPTION_THREADS);
 }
 
 /* An explicit choice of a transport that has collectives is a choice of those. */
@@ -136,7 +176,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     roundel_status ready =
         loaded == ROUNDEL_OK ? nccl_network_select(self->options, fault) : loaded;
     if (exchange_settings(self, ready, fault) != ROUNDEL_OK ||
-        compare_transports(self, fault) != ROUNDEL_OK)
+        compare_settings(self, fault) != ROUNDEL_OK)
         return fault->status;
 
     const rank_settings *first = &self->settings[0];
@@ -144,6 +184,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     self->options->timeout = first->timeout;
     self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;
+    settle_network_options(self);
     if (rendezvous->rank == 0 && rendezvous->meeting == NULL && out->topology.host_count > 1 &&
         options_are_open(self->options))
         log_line(self->options, LOG_WARNING,
@@ -170,9 +211,15 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
         .first_port = self->options->ports.first,
         .last_port = self->options->ports.last,
         .stall_timeout = self->options->stall_timeout,
+        .encrypts = self->options->encrypt != ENCRYPT_NOTHING,
+        .encrypts_locally = self->options->encrypt == ENCRYPT_ALL,
+        .connections = self->options->connections,
+        .encryption_threads = self->options->encrypt_threads - 1,
     };
-    if (links_connect(out, rendezvous, &config, self->options, fault) != ROUNDEL_OK)
+    if (links_connect(out, rendezvous, config, self->options, fault) != ROUNDEL_OK)
         return fault->status;
+    if (self->options->fusion_threshold == SIZE_AUTO)
+        self->options->fusion_threshold = path_choose_fusion_threshold(&out->path);
     return settle_algorithm(self, &out->routes, fault);
 }
 

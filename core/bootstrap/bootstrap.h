@@ -4,6 +4,7 @@
 
 #include "local_place.h"
 #include "machine.h"
+#include "path.h"
 #include "rendezvous.h"
 #include "transfer/routes.h"
 
@@ -15,6 +16,7 @@ typedef struct formed_job {
     routes routes;
     core_supply cores;
     local_place local;
+    path path;
     /* Rank 0 has ROUNDEL_TIMELINE. */
     bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */
@@ -24,7 +26,7 @@ typedef struct formed_job {
     const char *reasons[ROUTE_COUNT];
 } formed_job;
 
-/* The options take on rank 0's timeouts, and its algorithm with `auto` resolved. `out` starts as
+/* The options take on rank 0's timeouts, and what goes by the job is resolved. `out` starts as
  * zeros. On failure, only its topology is left to free. */
 roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault);

@@ -43,7 +43,7 @@ static reply try_endpoint(const connector *self, const endpoint *point, roundel_
     const secret *secret = &self->locator->secret;
     endpoint_text place = endpoint_describe(point);
     handshake_result result = HANDSHAKE_BROKEN;
-    claims own = {star->rank, star->size, (int64_t)((clock_now() - self->began) * 1e3)};
+    claims own = {star->rank, star->size, {(int64_t)((clock_now() - self->began) * 1e3)}};
     dialer dialer;
 
     if (dialer_start(&dialer, point, &secret->key, 0, own))
@@ -57,7 +57,7 @@ static reply try_endpoint(const connector *self, const endpoint *point, roundel_
             (void)fail_no_memory(response);
             return FROM_RANK_0;
         }
-        record_stream_close(&star->streams[0]);
+        message_stream_close(&star->streams[0]);
     }
     net_stream_close(&dialer.stream);
     if (result == HANDSHAKE_BROKEN && dialer.is_connected && errno == ETIMEDOUT)

@@ -9,7 +9,16 @@ enum {
     LONE_WINDOW = 1 << 20
 };
 
-static roundel_status agree_on_window(routes *routes, rendezvous *rendezvous, roundel_fault *fault)
+/* TCP's window is only a preference, and it was opened before the path was measured. */
+static uint64_t window_of(const route *route, size_t least)
+{
+    size_t window = route->transport->window(route->link);
+
+    return route->transport == &tcp_transport ? MAX(window, least) : window;
+}
+
+static roundel_status agree_on_window(routes *routes, rendezvous *rendezvous, size_t least,
+                                      roundel_fault *fault)
 {
     uint64_t *windows = calloc((size_t)rendezvous->size, sizeof *windows);
     uint64_t own = UINT64_MAX;
@@ -17,7 +26,7 @@ static roundel_status agree_on_window(routes *routes, rendezvous *rendezvous, ro
     if (windows == NULL)
         return fail_no_memory(fault);
     for (const route *each = routes->by; each < routes->by + ROUTE_COUNT; each++) {
-        uint64_t window = each->link != NULL ? each->transport->window(each->link) : own;
+        uint64_t window = each->link != NULL ? window_of(each, least) : own;
 
         own = MIN(own, window);
     }
@@ -116,9 +125,19 @@ static roundel_status connect_remote(formed_job *job, const roundel_transport *a
     return connect_route(&job->routes, ROUTE_REMOTE, transport, rendezvous, &config, fault);
 }
 
-roundel_status links_connect(formed_job *job, rendezvous *rendezvous,
-                             const roundel_link_config *config, const options *options,
-                             roundel_fault *fault)
+/* A module's window is its own, so it would gain nothing. */
+static roundel_status measure_path(formed_job *job, rendezvous *rendezvous, roundel_fault *fault)
+{
+    const route *remote = &job->routes.by[ROUTE_REMOTE];
+
+    if (remote->transport == &tcp_transport)
+        return path_measure_bandwidth(&job->path, remote, rendezvous, fault);
+    job->path = (path){0};
+    return ROUNDEL_OK;
+}
+
+roundel_status links_connect(formed_job *job, rendezvous *rendezvous, roundel_link_config config,
+                             const options *options, roundel_fault *fault)
 {
     const topology *topology = &job->topology;
     const roundel_transport *asked = asked_for(job, options);
@@ -134,13 +153,22 @@ roundel_status links_connect(formed_job *job, rendezvous *rendezvous,
     job->reasons[ROUTE_LOCAL] = asked == NULL  ? "within each host"
                                 : asked->polls ? "for control within each host"
                                                : ASKED_FOR;
+
+    /* The path between hosts sets the size of shared memory, so it comes first. */
+    if (topology->host_count > 1 &&
+        (connect_remote(job, asked, rendezvous, config, fault) != ROUNDEL_OK ||
+         measure_path(job, rendezvous, fault) != ROUNDEL_OK))
+        return fault->status;
+    config.least_window = path_least_window(&job->path);
+    routes->hop_bytes = path_hop_bytes(&job->path);
+
     if ((asked == NULL || asked == &shm_transport || asked->polls) &&
         topology->host_count < topology->size &&
-        connect_local(routes, rendezvous, config, options, fault) != ROUNDEL_OK)
+        connect_local(routes, rendezvous, &config, options, fault) != ROUNDEL_OK)
         return fault->status;
-    if ((topology->host_count > 1 || routes->by[ROUTE_LOCAL].link == NULL ||
-         routes->local_is_for_control) &&
-        connect_remote(job, asked, rendezvous, *config, fault) != ROUNDEL_OK)
+    if (topology->host_count == 1 &&
+        (routes->by[ROUTE_LOCAL].link == NULL || routes->local_is_for_control) &&
+        connect_remote(job, asked, rendezvous, config, fault) != ROUNDEL_OK)
         return fault->status;
-    return agree_on_window(routes, rendezvous, fault);
+    return agree_on_window(routes, rendezvous, config.least_window, fault);
 }

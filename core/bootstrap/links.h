@@ -9,8 +9,7 @@ extern const roundel_transport shm_transport;
 extern const roundel_transport tcp_transport;
 
 /* The job has its topology and modules. Close its routes whatever the result. */
-roundel_status links_connect(formed_job *job, rendezvous *rendezvous,
-                             const roundel_link_config *config, const options *options,
-                             roundel_fault *fault);
+roundel_status links_connect(formed_job *job, rendezvous *rendezvous, roundel_link_config config,
+                             const options *options, roundel_fault *fault);
 
 #endif

@@ -85,14 +85,7 @@ roundel_status machine_describe(machine *self, roundel_fault *fault)
     return describe_gpus(self, fault);
 }
 
-static core_supply room_for(int cores, int ranks)
-{
-    if (cores < ranks)
-        return CORES_OVERSUBSCRIBED;
-    return cores / 2 < ranks ? CORES_ONE_EACH : CORES_TO_SPARE;
-}
-
-core_supply machine_core_supply(const machine *machines, int size, int rank)
+int machine_cores_per_rank(const machine *machines, int size, int rank)
 {
     const machine *own = &machines[rank];
     int on_kernel = 0;
@@ -103,10 +96,16 @@ core_supply machine_core_supply(const machine *machines, int size, int rank)
         on_kernel += each->kernel == own->kernel;
         on_cores += each->kernel == own->kernel && each->affinity == own->affinity;
     }
+    return MIN(own->cores / MAX(on_cores, 1), own->quota / MAX(on_kernel, 1));
+}
 
-    core_supply by_cores = room_for(own->cores, on_cores);
-    core_supply by_quota = room_for(own->quota, on_kernel);
-    return MIN(by_cores, by_quota);
+core_supply machine_core_supply(const machine *machines, int size, int rank)
+{
+    int cores = machine_cores_per_rank(machines, size, rank);
+
+    if (cores == 0)
+        return CORES_OVERSUBSCRIBED;
+    return cores == 1 ? CORES_ONE_EACH : CORES_TO_SPARE;
 }
 
 static bool same_host(const machine *a, const machine *b)

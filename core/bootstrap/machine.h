@@ -29,6 +29,8 @@ roundel_status machine_describe(machine *self, roundel_fault *fault);
 
 /* `machines` has one for each rank. */
 core_supply machine_core_supply(const machine *machines, int size, int rank);
+/* The whole cores that there are for that rank, which may be 0. */
+int machine_cores_per_rank(const machine *machines, int size, int rank);
 
 /* False if memory ran out. */
 bool machines_to_topology(const machine *machines, int size, topology *out);

@@ -22,24 +22,24 @@ static double longest_silence(const star *self)
 
 bool star_init(star *self, int rank, int size, const options *options)
 {
-    *self = (star){rank, size, calloc((size_t)size, sizeof(record_stream)), .options = options};
+    *self = (star){rank, size, calloc((size_t)size, sizeof(message_stream)), .options = options};
     for (int i = 0; self->streams != NULL && i < size; i++)
-        self->streams[i] = record_stream_over(NET_STREAM_CLOSED);
+        self->streams[i] = message_stream_over(NET_STREAM_CLOSED);
     return self->streams != NULL;
 }
 
 void star_close(star *self)
 {
     for (int i = 0; self->streams != NULL && i < self->size; i++)
-        record_stream_close(&self->streams[i]);
+        message_stream_close(&self->streams[i]);
     free(self->streams);
     self->streams = NULL;
 }
 
 void star_attach(star *self, int rank, net_stream stream)
 {
-    record_stream_close(&self->streams[rank]);
-    record_stream_attach(&self->streams[rank], stream);
+    message_stream_close(&self->streams[rank]);
+    message_stream_attach(&self->streams[rank], stream);
 }
 
 double star_send_heartbeats(star *self)
@@ -48,26 +48,26 @@ double star_send_heartbeats(star *self)
         return self->next_heartbeat;
     /* A connection that has failed is found when it is read. */
     for (int rank = 1; self->next_heartbeat > 0 && rank < self->size; rank++) {
-        if (star_has(self, rank) && record_stream_queue(&self->streams[rank], NULL, 0))
-            (void)record_stream_flush(&self->streams[rank]);
+        if (star_has(self, rank) && message_stream_queue(&self->streams[rank], NULL, 0))
+            (void)message_stream_flush(&self->streams[rank]);
     }
     return self->next_heartbeat = clock_now() + heartbeat_seconds;
 }
 
-bool star_send(const star *self, record_stream *to, roundel_status status, const roundel_fault *why,
-               blob payload)
+bool star_send(const star *self, message_stream *to, roundel_status status,
+               const roundel_fault *why, blob payload)
 {
     unsigned char code = (unsigned char)status;
     blob parts[] = {{&code, sizeof code},
                     status == ROUNDEL_OK ? payload : (blob){why->message, strlen(why->message)}};
 
-    return record_stream_send(to, parts, COUNT_OF(parts), clock_now() + longest_silence(self));
+    return message_stream_send(to, parts, COUNT_OF(parts), clock_now() + longest_silence(self));
 }
 
 /* It counts waits and not the clock's time, so that a job can be suspended as a whole. */
 static bool await_bytes(star *self, int rank)
 {
-    record_stream *from = &self->streams[rank];
+    message_stream *from = &self->streams[rank];
 
     for (int waits = 0; waits * heartbeat_seconds < longest_silence(self); waits++) {
         if (waits == (int)(warning_seconds / heartbeat_seconds))
@@ -77,7 +77,7 @@ static bool await_bytes(star *self, int rank)
         if (self->rank == 0)
             (void)star_send_heartbeats(self);
         if (wait_for_socket(from->stream.socket, POLLIN, clock_now() + heartbeat_seconds))
-            return record_stream_fill(from);
+            return message_stream_fill(from);
         if (errno != ETIMEDOUT)
             return false;
     }
@@ -88,7 +88,7 @@ static bool await_bytes(star *self, int rank)
 static bool await_record(star *self, int rank, reader *record)
 {
     do {
-        while (record_stream_next(&self->streams[rank], record)) {
+        while (message_stream_next(&self->streams[rank], record)) {
             if (reader_has_more(record))
                 return true;
         }
@@ -131,6 +131,8 @@ roundel_status star_report_loss(const star *self, int rank, roundel_fault *fault
         text_add(&out,
                  ": it has been silent for %g s (ROUNDEL_TIMEOUT), so it is frozen or cut off",
                  longest_silence(self));
+    else if (code == EBADMSG)
+        text_add(&out, ": " NET_STREAM_ALTERED);
     else
         text_add_errno(&out, code);
     return fault->status = ROUNDEL_ERROR_PEER_LOST;

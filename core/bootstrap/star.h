@@ -7,15 +7,15 @@
 #ifndef BOOTSTRAP_STAR_H
 #define BOOTSTRAP_STAR_H
 
+#include "message_stream.h"
 #include "model/topology.h"
 #include "options/options.h"
-#include "record_stream.h"
 
 typedef struct star {
     int rank;
     int size;
     /* By rank. Rank 0 has one open for every other rank, and they have one for rank 0. */
-    record_stream *streams;
+    message_stream *streams;
     const options *options;
     /* Names hosts in messages. NULL until it is known. */
     const topology *topology;
@@ -40,8 +40,8 @@ double star_send_heartbeats(star *self);
 /* These block for as long as the peer may be silent. False means that errno says why. */
 
 /* `why` is read only after a failure, and `payload` only after success. */
-bool star_send(const star *self, record_stream *to, roundel_status status, const roundel_fault *why,
-               blob payload);
+bool star_send(const star *self, message_stream *to, roundel_status status,
+               const roundel_fault *why, blob payload);
 /* A payload has to be exactly `bytes` long. */
 bool star_receive(star *self, int rank, roundel_fault *outcome, void *payload, size_t bytes);
 

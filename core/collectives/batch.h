@@ -57,6 +57,7 @@ struct batch {
     const kernel_set *kernels;
     algorithm algorithm;
     size_t tick_bytes;
+    int64_t hop_bytes;
     /* Nothing is sent from an output, and so none is read again. */
     bool stays_in_shared_memory;
 

@@ -60,7 +60,7 @@ void schedule_dense(batch *self, pass *out, int64_t bytes)
     workload work = workload_of(self, out, bytes);
     reducer_init_for_bytes(&out->reducer);
     broadcast_by_tree(&out->schedule, &work, params->root,
-                      broadcast_fan_out(self->team, bytes, self->algorithm),
+                      broadcast_fan_out(&work, bytes, self->algorithm),
                       params->collective != ROUNDEL_SEND);
 }
 

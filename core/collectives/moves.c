@@ -125,7 +125,7 @@ static void reduce_with(batch *self, pass *out, const op_params *params, int64_t
         return;
     reducer_init(&out->reducer, self->kernels, params, self->team);
     if (chosen == ALGORITHM_AUTO)
-        chosen = algorithm_for(self->team, bytes, destination, out->reducer.math->widen != NULL);
+        chosen = algorithm_for(&work, bytes, destination, out->reducer.math->widen != NULL);
 
     if (chosen == ALGORITHM_LATENCY)
         allreduce_by_doubling(&out->schedule, &work);

@@ -36,7 +36,7 @@ bool move_combine(batch *self, pass *out, void *data, int64_t count, roundel_dty
 
 static inline workload workload_of(const batch *self, const pass *out, int64_t elements)
 {
-    return (workload){self->team, {0, elements}, &out->reducer, self->tick_bytes};
+    return (workload){self->team, {0, elements}, &out->reducer, self->tick_bytes, self->hop_bytes};
 }
 
 #endif

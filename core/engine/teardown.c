@@ -73,6 +73,8 @@ bool teardown_turn(teardown *self)
     bool is_shutdown = cause->status == ROUNDEL_ERROR_SHUTDOWN;
     bool is_transferring = lane_set_is_transferring(self->lanes);
 
+    if (!is_shutdown)
+        routes_stop_reconnecting(self->routes);
     if (is_transferring && cannot_finish_transfers(self)) {
         /* A shutdown breaks nothing that was negotiated, so it cannot be the reason for that. */
         bool cause_explains = !is_shutdown || lane_set_has_ordered(self->lanes);

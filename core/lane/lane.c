@@ -13,6 +13,7 @@ void lane_init(lane *self, const lane_config *config, int number, backend *backe
                   .kernels = config->kernels,
                   .algorithm = config->algorithm,
                   .tick_bytes = routes->window / 2,
+                  .hop_bytes = routes->hop_bytes,
                   .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL},
         .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + MIN(number, LANE_PAIR)},
     };

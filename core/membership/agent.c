@@ -390,7 +390,7 @@ static bool dial_rank_0(agent *self, star *out, double deadline)
     const membership *members = &self->consensus.members;
     uint64_t epoch = members->epoch;
     endpoint address = members->nodes[0].address;
-    claims own = {self->consensus.rank, epoch_token(members), 0};
+    claims own = {self->consensus.rank, .detail = epoch_token(members)};
     dialer dialer;
 
     if (!star_init(out, own.rank, members->count, &self->options))

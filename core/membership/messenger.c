@@ -5,7 +5,7 @@
 
 #include "clock.h"
 #include "dialer.h"
-#include "record_stream.h"
+#include "message_stream.h"
 
 enum {
     MAX_UNSENT_BYTES = 1 << 20
@@ -30,7 +30,7 @@ typedef struct connection {
     endpoint peer;
     double deadline;
     dialer dialer;
-    record_stream records;
+    message_stream records;
 } connection;
 
 struct messenger {
@@ -53,14 +53,14 @@ static connection *add_connection(messenger *self, double seconds)
     }
     *added = (connection){.deadline = clock_now() + seconds,
                           .dialer.stream = NET_STREAM_CLOSED,
-                          .records = record_stream_over(NET_STREAM_CLOSED)};
+                          .records = message_stream_over(NET_STREAM_CLOSED)};
     return added;
 }
 
 static void connection_free(connection *self)
 {
     net_stream_close(&self->dialer.stream);
-    record_stream_close(&self->records);
+    message_stream_close(&self->records);
     free(self);
 }
 
@@ -79,7 +79,7 @@ static void on_incoming(void *user, incoming *caller)
         incoming_answer(caller, (claims){0}) ? add_connection(self, incoming_seconds) : NULL;
     if (added != NULL) {
         added->state = OPEN;
-        record_stream_attach(&added->records, net_stream_take(&caller->stream));
+        message_stream_attach(&added->records, net_stream_take(&caller->stream));
     }
 }
 
@@ -157,11 +157,11 @@ void messenger_send(messenger *self, const endpoint *to, const membership_messag
 {
     connection *link = find_or_dial(self, to);
 
-    if (link == NULL || record_stream_unsent(&link->records) > MAX_UNSENT_BYTES)
+    if (link == NULL || message_stream_unsent(&link->records) > MAX_UNSENT_BYTES)
         return;
-    if (!record_stream_queue(&link->records, &(blob){message, membership_message_bytes(message)},
-                             1) ||
-        (link->state == OPEN && !record_stream_flush(&link->records)))
+    if (!message_stream_queue(&link->records, &(blob){message, membership_message_bytes(message)},
+                              1) ||
+        (link->state == OPEN && !message_stream_flush(&link->records)))
         link->state = CLOSED;
 }
 
@@ -170,7 +170,7 @@ static void continue_dialling(messenger *self, connection *link)
     handshake_result result = dialer_advance(&link->dialer);
 
     if (result == HANDSHAKE_PROVEN) {
-        record_stream_attach(&link->records, net_stream_take(&link->dialer.stream));
+        message_stream_attach(&link->records, net_stream_take(&link->dialer.stream));
         link->state = OPEN;
     } else if (result != HANDSHAKE_PENDING) {
         link->state = link->dialer.is_connected ? CLOSED : after_failure_to_connect();
@@ -206,9 +206,9 @@ static void exchange_records(messenger *self, connection *link)
 {
     reader record;
 
-    if (!record_stream_fill(&link->records) || !record_stream_flush(&link->records))
+    if (!message_stream_fill(&link->records) || !message_stream_flush(&link->records))
         link->state = CLOSED;
-    while (record_stream_next(&link->records, &record)) {
+    while (message_stream_next(&link->records, &record)) {
         if (!link->is_outgoing && decode(&self->received, get_rest(&record)))
             self->callbacks.on_message(self->callbacks.user, &self->received);
     }
@@ -222,7 +222,8 @@ static struct pollfd awaited_by(const connection *self)
         return (struct pollfd){self->dialer.stream.socket,
                                self->dialer.is_connected ? POLLIN : POLLOUT, 0};
     return (struct pollfd){self->records.stream.socket,
-                           record_stream_unsent(&self->records) > 0 ? POLLIN | POLLOUT : POLLIN, 0};
+                           message_stream_unsent(&self->records) > 0 ? POLLIN | POLLOUT : POLLIN,
+                           0};
 }
 
 bool messenger_watch(const messenger *self, poll_list *out)

@@ -24,9 +24,8 @@ static void show_choice(const option *option, const void *value, text *out)
 
 static bool read_toggle(const option *option, const char *string, void *value)
 {
-    (void)option;
     *(option_toggle *)value = parse_is_on(string);
-    return parse_is_on(string) || parse_is_off(string);
+    return parse_is_on(string) || parse_is_off(string) || read_choice(option, string, value);
 }
 
 /* It also takes the levels of Horovod and of most logging libraries. */
@@ -61,14 +60,17 @@ static void show_count(const option *option, const void *value, text *out)
 static bool read_size(const option *option, const char *string, void *value)
 {
     (void)option;
-    *(option_size *)value = 0;
-    return parse_is_off(string) || parse_size(string, value);
+    *(option_size *)value = parse_is_word(string, "auto") ? SIZE_AUTO : 0;
+    return parse_is_word(string, "auto") || parse_is_off(string) || parse_size(string, value);
 }
 
 static void show_size(const option *option, const void *value, text *out)
 {
     (void)option;
-    text_add(out, "%" PRId64, *(const option_size *)value);
+    if (*(const option_size *)value == SIZE_AUTO)
+        text_add(out, "auto");
+    else
+        text_add(out, "%" PRId64, *(const option_size *)value);
 }
 
 static bool read_seconds(const option *option, const char *string, void *value)

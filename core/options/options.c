@@ -12,6 +12,7 @@
 #include "spelling.h"
 
 const char *const transport_names[] = {"auto", "shm", "tcp", "mpi", "nccl", NULL};
+const char *const encryption_names[] = {"0", "1", "all", NULL};
 static const char *const switch_names[] = {"0", "1", NULL};
 static const char *const log_level_names[] = {"off", "warning", "info", NULL};
 

@@ -19,6 +19,12 @@ typedef enum transport_choice {
     TRANSPORT_BY_PATH
 } transport_choice;
 
+typedef enum encryption {
+    ENCRYPT_NOTHING,
+    ENCRYPT_BETWEEN_HOSTS,
+    ENCRYPT_ALL
+} encryption;
+
 typedef enum log_level {
     LOG_OFF,
     LOG_WARNING = ROUNDEL_LOG_WARNING,
@@ -36,8 +42,9 @@ typedef enum log_level {
       "How a batch travels. tree picks latency or bandwidth by its size. native, "                 \
       "which auto takes on the mpi transport, leaves it to the transport. ring and native "        \
       "change the order of sums.")                                                                 \
-    X(fusion_threshold, "ROUNDEL_FUSION_THRESHOLD", size, NULL, "16M",                             \
-      "The most bytes that are fused into one batch. 0 turns fusion off.")                         \
+    X(fusion_threshold, "ROUNDEL_FUSION_THRESHOLD", size, NULL, "auto",                            \
+      "The most bytes that are fused into one batch. 0 turns fusion off. auto is 16M, or more "    \
+      "over a long link.")                                                                         \
     X(kernels, "ROUNDEL_KERNELS", choice, instruction_set_names, "auto",                           \
       "The instruction set for reductions. All give the same bits.")                               \
     X(timeout, "ROUNDEL_TIMEOUT", seconds, NULL, "30",                                             \
@@ -60,6 +67,13 @@ typedef enum log_level {
       "The ports that TCP may listen on, such as 20000-20099, if not any.")                        \
     X(secret, "ROUNDEL_SECRET", secret, NULL, "",                                                  \
       "Random text that all ranks know, if not that of the key file. none lets anyone join.")      \
+    X(encrypt, "ROUNDEL_ENCRYPT", toggle, encryption_names, "1",                                   \
+      "With 0, tensors cross between hosts in the clear. With all, TCP within a host is "          \
+      "encrypted too.")                                                                            \
+    X(encrypt_threads, "ROUNDEL_ENCRYPT_THREADS", count, NULL, "0",                                \
+      "The threads that encrypt a rank's data, its own included. 0 goes by its cores.")            \
+    X(connections, "ROUNDEL_CONNECTIONS", count, NULL, "0",                                        \
+      "The TCP connections that carry data to a peer on another host. 0 goes by the network.")     \
     X(timeline, "ROUNDEL_TIMELINE", path, NULL, "",                                                \
       "The file in which rank 0 records all ranks, for Perfetto and roundel report.")              \
     X(replace_gloo, "ROUNDEL_REPLACE_GLOO", toggle, switch_names, "0",                             \
@@ -71,6 +85,7 @@ typedef int option_choice;
 typedef option_choice option_toggle;
 typedef option_choice option_level;
 typedef int option_count;
+/* Bytes, or SIZE_AUTO. */
 typedef int64_t option_size;
 typedef double option_seconds;
 /* Seconds, or infinity. */
@@ -84,6 +99,10 @@ typedef char option_secret[1025];
 /* Anyone who records a handshake can test guesses against it offline. */
 enum {
     SHORTEST_SECRET = 16
+};
+
+enum {
+    SIZE_AUTO = -1
 };
 
 typedef struct option_transport {
@@ -106,6 +125,7 @@ typedef struct options {
 } options;
 
 extern const char *const transport_names[];
+extern const char *const encryption_names[];
 
 /* Reads the environment, and then `overrides`: "NAME=value" strings that end in NULL, or NULL. A
  * blank value means that of Horovod's or Gloo's variable, if there is one, or else the default. */

@@ -20,6 +20,8 @@ typedef struct workload {
     const reducer *reducer;
     /* The most that a rank may put into shared memory in one tick. */
     size_t tick_bytes;
+    /* What a link between hosts could send in the time of one hop, or 0. */
+    int64_t hop_bytes;
 } workload;
 
 /* The chunks of `whole`, for an algorithm that sends `load` of them a tick in the form `sent`. */
@@ -62,7 +64,7 @@ void gather_by_rails(schedule *out, const workload *work, const int64_t *bounds)
 void exchange_directly(schedule *out, const workload *work, const span *sent, const span *received);
 
 /* Which to use. */
-algorithm algorithm_for(const team *team, int64_t bytes, int destination, bool widens);
-int broadcast_fan_out(const team *team, int64_t bytes, algorithm algorithm);
+algorithm algorithm_for(const workload *work, int64_t bytes, int destination, bool widens);
+int broadcast_fan_out(const workload *work, int64_t bytes, algorithm algorithm);
 
 #endif

@@ -15,8 +15,25 @@ enum {
     LONGEST_CHAIN = 16
 };
 
-algorithm algorithm_for(const team *team, int64_t bytes, int destination, bool widens)
+/* Doubling waits for each chunk before it sends the next, so it has to fit in one. */
+static bool is_ruled_by_latency(const workload *work, int64_t bytes)
 {
+    int neighbours = MIN(work->team->host_count - 1, DOUBLING_NEIGHBOURS);
+
+    if (neighbours == 0 || work->hop_bytes <= HOP_BYTES)
+        return false;
+    /* Beside parts, it sends no more between two hosts, and else half a batch for each neighbour.
+     */
+    return bytes <= (int64_t)work->tick_bytes / (neighbours == 1 ? 1 : 4) &&
+           bytes * neighbours / 2 <= (neighbours == 1 ? 3 : 1) * work->hop_bytes;
+}
+
+algorithm algorithm_for(const workload *work, int64_t bytes, int destination, bool widens)
+{
+    const team *team = work->team;
+
+    if (is_ruled_by_latency(work, bytes))
+        return ALGORITHM_LATENCY;
     if (widens && bytes >= WIDENING_BYTES)
         return ALGORITHM_BANDWIDTH;
     if (team->size == 2 && destination == EVERY_RANK &&
@@ -28,10 +45,12 @@ algorithm algorithm_for(const team *team, int64_t bytes, int destination, bool w
     return bytes * neighbours * neighbours <= HOP_BYTES ? ALGORITHM_LATENCY : ALGORITHM_BANDWIDTH;
 }
 
-int broadcast_fan_out(const team *team, int64_t bytes, algorithm algorithm)
+int broadcast_fan_out(const workload *work, int64_t bytes, algorithm algorithm)
 {
+    const team *team = work->team;
+
     if (algorithm == ALGORITHM_AUTO)
-        algorithm = algorithm_for(team, bytes, EVERY_RANK, false);
+        algorithm = algorithm_for(work, bytes, EVERY_RANK, false);
     if (algorithm == ALGORITHM_LATENCY)
         return DOUBLING_NEIGHBOURS + 1;
     return algorithm == ALGORITHM_RING || team->host_count <= LONGEST_CHAIN ? 1 : 2;

@@ -46,6 +46,14 @@ size_t routes_footprint(const routes *self)
     return bytes;
 }
 
+void routes_stop_reconnecting(const routes *self)
+{
+    EACH_OPEN_ROUTE (self) {
+        if (each->transport->stop_reconnecting != NULL)
+            each->transport->stop_reconnecting(each->link);
+    }
+}
+
 void routes_halt(const routes *self)
 {
     EACH_OPEN_ROUTE (self) {

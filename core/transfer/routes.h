@@ -39,6 +39,8 @@ typedef struct routes {
     route by[ROUTE_COUNT];
     /* The smallest window of any rank's links, so that all cut the same chunks. */
     size_t window;
+    /* What a link between hosts could send in the time of one hop. It is the same on all ranks. */
+    int64_t hop_bytes;
     /* The local route is open, but data takes the remote one to every rank. */
     bool local_is_for_control;
     /* The transport that formed the job, if one did. */
@@ -86,6 +88,7 @@ bool routes_poll(const routes *self);
 int routes_arm(const routes *self, int descriptors[ROUTE_COUNT]);
 void routes_disarm(const routes *self);
 size_t routes_footprint(const routes *self);
+void routes_stop_reconnecting(const routes *self);
 void routes_halt(const routes *self);
 void routes_close(routes *self);
 

@@ -467,6 +467,7 @@ typedef void (*roundel_fact_callback)(const char *topic, const char *name, const
 /* Reports facts on the calling thread, one topic after another:
  *
  *   "transport"  each transport: "in use", "available" or "unavailable", with the reason
+ *   "encryption" where the traffic of each is encrypted, and how
  *   "kernels"    each instruction set, likewise
  *   "option"     each option with its value; the note is its help
  *

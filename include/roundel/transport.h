@@ -72,6 +72,16 @@ typedef struct roundel_link_config {
     int last_port;
     /* Seconds for which work may wait for ranks that are alive. It may be infinite. */
     double stall_timeout;
+    /* What window() should at least give, to keep the longest path between hosts full. */
+    size_t least_window;
+    /* Nonzero if what goes to other hosts has to be encrypted and authenticated, and if what stays
+     * within a host has to be too. */
+    int encrypts;
+    int encrypts_locally;
+    /* How many connections a channel to another host should use, and how many threads may help
+     * with encryption. */
+    int connections;
+    int encryption_threads;
 } roundel_link_config;
 
 /* Part of a tensor. Without data, an input is the reduction's neutral value and an output is
@@ -262,6 +272,10 @@ typedef struct roundel_transport {
     int (*arm)(roundel_link *link);
     /* May be NULL. */
     void (*disarm)(roundel_link *link);
+
+    /* The group has lost a rank, so a connection that breaks is not worth restoring any more. May
+     * be NULL. */
+    void (*stop_reconnecting)(roundel_link *link);
 } roundel_transport;
 
 /* What a module exports. The core never unloads one. */

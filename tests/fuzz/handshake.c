@@ -36,7 +36,7 @@ static void close_pair(const int ends[2])
 
 static void begin(handshake *self, int socket, role role)
 {
-    *self = handshake_make(role, &key, 0, (claims){1, 2, 0});
+    *self = handshake_make(role, &key, 0, (claims){1, 2, {0}});
     REQUIRE(handshake_begin(self, socket));
 }
 
@@ -102,7 +102,7 @@ void make_seeds(void)
     begin(&callee, ends[1], CALLEE);
     REQUIRE(handshake_advance(&caller, ends[0]) == HANDSHAKE_PENDING);
     REQUIRE(handshake_advance(&callee, ends[1]) == HANDSHAKE_PROVEN);
-    REQUIRE(handshake_answer(&callee, ends[1], (claims){0, 3, 0}));
+    REQUIRE(handshake_answer(&callee, ends[1], (claims){0, 3, {0}}));
     REQUIRE(handshake_advance(&caller, ends[0]) == HANDSHAKE_PROVEN);
     close_pair(ends);
     for (int flags = 0; flags <= ALL_FLAGS; flags++)

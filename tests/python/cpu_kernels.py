@@ -20,7 +20,7 @@ NATIVE = {
     "empty",
     "empty_strided",
     "is_set_to",
-    "record_stream",
+    "message_stream",
     "resize_",
     "set_",
 }

@@ -9,7 +9,7 @@
 #include "clock.h"
 #include "descriptor.h"
 #include "dialer.h"
-#include "record_stream.h"
+#include "message_stream.h"
 
 enum {
     CALLEE_NUMBER = 3,
@@ -38,7 +38,7 @@ static void on_incoming(void *user, incoming *caller)
     if (caller->result != HANDSHAKE_PROVEN)
         return;
     self->claimed = incoming_claims(caller);
-    assert_true(incoming_answer(caller, (claims){7, 8, 0}));
+    assert_true(incoming_answer(caller, (claims){7, 8, {0}}));
     self->stream = net_stream_take(&caller->stream);
 }
 
@@ -70,7 +70,7 @@ static handshake_result dial(server *to, dialer *caller, const job_key *own_key,
     handshake_result result = HANDSHAKE_PENDING;
     double deadline = clock_now() + limit_seconds;
 
-    assert_true(dialer_start(caller, &to->address, own_key, callee, (claims){5, 6, 0}));
+    assert_true(dialer_start(caller, &to->address, own_key, callee, (claims){5, 6, {0}}));
     while (result == HANDSHAKE_PENDING && clock_now() < deadline) {
         assert_true(acceptor_serve(to->acceptor));
         result = dialer_advance(caller);
@@ -85,8 +85,8 @@ TEST(both_ends_learn_what_the_other_claims)
 
     server_open(&callee);
     assert_int_equal(dial(&callee, &caller, &key, CALLEE_NUMBER), HANDSHAKE_PROVEN);
-    assert_memory_equal(&callee.claimed, (&(claims){5, 6, 0}), sizeof(claims));
-    assert_memory_equal(&caller.handshake.heard.claims, (&(claims){7, 8, 0}), sizeof(claims));
+    assert_memory_equal(&callee.claimed, (&(claims){5, 6, {0}}), sizeof(claims));
+    assert_memory_equal(&caller.handshake.heard.claims, (&(claims){7, 8, {0}}), sizeof(claims));
     net_stream_close(&caller.stream);
     server_close(&callee);
 }
@@ -163,27 +163,27 @@ TEST(records_of_any_size_arrive_whole_and_in_order_before_the_end)
     server_open(&callee);
     assert_int_equal(dial(&callee, &caller, &key, CALLEE_NUMBER), HANDSHAKE_PROVEN);
 
-    record_stream out = record_stream_over(net_stream_take(&caller.stream));
-    record_stream in = record_stream_over(net_stream_take(&callee.stream));
+    message_stream out = message_stream_over(net_stream_take(&caller.stream));
+    message_stream in = message_stream_over(net_stream_take(&callee.stream));
     for (size_t i = 0; i < count; i++) {
         size_t half = sizes[i] / 2;
         blob parts[] = {{bytes + i, half}, {bytes + i + half, sizes[i] - half}};
 
-        assert_true(record_stream_queue(&out, parts, 2));
+        assert_true(message_stream_queue(&out, parts, 2));
     }
     for (size_t i = 0; i < count; i++) {
-        while (!record_stream_next(&in, &record))
-            assert_true(record_stream_flush(&out) && record_stream_fill(&in) &&
+        while (!message_stream_next(&in, &record))
+            assert_true(message_stream_flush(&out) && message_stream_fill(&in) &&
                         clock_now() < deadline);
 
         blob got = get_rest(&record);
         assert_int_equal(got.length, sizes[i]);
         assert_memory_equal(got.data, bytes + i, sizes[i]);
     }
-    record_stream_close(&out);
-    assert_false(record_stream_receive(&in, &record, deadline));
+    message_stream_close(&out);
+    assert_false(message_stream_receive(&in, &record, deadline));
     assert_int_equal(errno, ECONNRESET);
-    record_stream_close(&in);
+    message_stream_close(&in);
     server_close(&callee);
 }
 

@@ -36,7 +36,7 @@ static bool prove_to(const shm_connector *self, const roundel_card *cards, const
 {
     exchange both = exchange_with(self, cards, peer->rank);
     credential own = credential_make(&both, peer < self->peers->own ? CALLER : CALLEE,
-                                     (claims){.rank = self->peers->own->rank});
+                                     (claims){.rank = self->peers->own->rank}, NULL);
 
     return send(peer->socket, &own, sizeof own, MSG_NOSIGNAL) == sizeof own;
 }

@@ -20,13 +20,14 @@ static size_t swap_buffer_bytes(size_t window, int ranks)
     return ROUND_UP(window / 2 / (size_t)ranks, LINE_PAIR) + LINE_PAIR;
 }
 
-shared_file shm_file_layout(int ranks, int largest_host, int channels)
+shared_file shm_file_layout(int ranks, int largest_host, int channels, size_t least_window)
 {
     shared_file self = {.ranks = ranks, .channels = channels};
     size_t rings = (size_t)ranks * (size_t)channels;
     uint32_t data_channels = (uint32_t)channels - 1;
 
     self.window = MIN(MAX((size_t)largest_host * WINDOW_PER_RANK, SMALLEST_WINDOW), LARGEST_WINDOW);
+    self.window = MAX(self.window, least_window);
     /* A message does not wrap round the end, so up to half a window can go to waste there. */
     self.outbox_bytes = 2 * self.window;
     self.outbox_offset = ROUND_UP(sizeof(region) + rings * sizeof(ring), PAGE_BYTES);

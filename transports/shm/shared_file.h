@@ -31,7 +31,7 @@ typedef struct shared_file {
 } shared_file;
 
 /* `ranks` are those of this host, and `largest_host` is the most ranks on any host of the job. */
-shared_file shm_file_layout(int ranks, int largest_host, int channels);
+shared_file shm_file_layout(int ranks, int largest_host, int channels, size_t least_window);
 
 /* Returns the descriptor of a new, empty file, or -1 with errno. */
 int shm_file_create(void);

@@ -245,7 +245,8 @@ static bool allocate(roundel_link *link, const roundel_link_config *config)
 
     if (!shm_peers_init(&link->peers, config))
         return false;
-    link->file = shm_file_layout(peers->count, peers->largest_host, config->channels);
+    link->file =
+        shm_file_layout(peers->count, peers->largest_host, config->channels, config->least_window);
     link->channels = calloc((size_t)config->channels, sizeof(data_channel));
     if (link->channels == NULL)
         return false;

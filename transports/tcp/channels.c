@@ -2,223 +2,182 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "acceptor.h"
-#include "connection.h"
+#include "array.h"
+#include "circuit.h"
+#include "clock.h"
 #include "descriptor.h"
-#include "dialer.h"
-#include "macros.h"
+#include "parts.h"
 
 enum {
-    /* A peer drops a call that is slow to prove itself, or that a flood pushes out. */
-    MAX_REDIALS = 8,
     /* With more sockets than this to try, one question to libuv is quicker. */
     MAX_RANKS_TO_SPECULATE = 4,
-    KEEPALIVE_PROBES = 3,
-    LONGEST_KEEPALIVE_SECONDS = 32767
+    /* One write's worth. */
+    STRIPE_BYTES = 256 << 10,
+    POLLS_PER_CLOCK = 64
 };
 
-/* This rank's call. The claims of its handshake are a rank and a channel. */
-typedef struct dial {
-    dialer dialer;
-    watcher *watcher;
-    channels *owner;
-    struct slot *slot;
-} dial;
+/* As often as the heartbeats wake an idle rank. */
+static const double path_check_seconds = 0.5;
+static const double linger_pause_seconds = 1e-3;
 
-/* One channel to one peer. */
-typedef struct slot {
-    /* NULL unless the channel is open. */
-    connection *connection;
-    dial *dial;
-    /* A lower rank's call, which carries nothing. */
-    net_stream held;
-    /* The errno that ended the channel, or 0. */
-    int error;
-    int redials;
-    /* That error came before the peer's kernel had answered. */
-    bool is_unreached;
-} slot;
+/* The bytes that have gone each way on a channel. */
+typedef struct positions {
+    uint64_t written;
+    uint64_t read;
+} positions;
+
+/* Most pairs of ranks in a large job never talk, so the arrays are made at first use. */
+typedef struct peer {
+    circuit_peer shared;
+    /* By number: control's, and then each data channel's in turn. */
+    circuit **circuits;
+    positions *positions;
+} peer;
 
 struct channels {
-    int rank;
+    circuit_context context;
     int size;
-    int per_peer;
-    double timeout;
-    job_key key;
-    poller *poller;
-    endpoint *endpoints;
-    slot *slots;
+    int channel_count;
+    /* For each data channel to a peer that is far. */
+    int stripes;
+    peer *peers;
+    ARRAY(circuit *) all;
+    /* By channel: the connections that have bytes to send. */
+    int *unflushed;
 
-    acceptor *acceptor;
     watcher *acceptor_watcher;
-    /* The errno that stopped it accepting, or 0. */
-    int acceptor_error;
+    unsigned polls;
+    double next_path_check;
 };
 
-static size_t slot_count(const channels *self)
+static int count_circuits(const channels *self)
 {
-    return (size_t)self->size * (size_t)self->per_peer;
+    return 1 + (self->channel_count - 1) * self->stripes;
 }
 
-static slot *slot_at(const channels *self, int peer, int channel)
+static int number_of(const channels *self, int channel, int stripe)
 {
-    return &self->slots[(size_t)peer * (size_t)self->per_peer + (size_t)channel];
+    return channel == ROUNDEL_CONTROL_CHANNEL ? 0 : 1 + (channel - 1) * self->stripes + stripe;
 }
 
-static int peer_of(const channels *self, const slot *slot)
+static bool prepare_peer(const channels *self, peer *other)
 {
-    return (int)((slot - self->slots) / self->per_peer);
+    if (other->positions == NULL)
+        other->positions = calloc((size_t)self->channel_count, sizeof(positions));
+    if (other->circuits == NULL && other->positions != NULL)
+        other->circuits = calloc((size_t)count_circuits(self), sizeof(circuit *));
+    return other->circuits != NULL;
 }
 
-static int channel_of(const channels *self, const slot *slot)
+/* NULL if memory ran out. */
+static circuit *find_circuit(channels *self, peer *other, int number)
 {
-    return (int)((slot - self->slots) % self->per_peer);
-}
-
-/* NULL if there is none. */
-static slot *slot_named_by(const channels *self, claims heard)
-{
-    if (heard.rank < 0 || heard.rank >= self->size || heard.rank == self->rank ||
-        heard.detail < 0 || heard.detail >= self->per_peer)
+    if (other->circuits != NULL && other->circuits[number] != NULL)
+        return other->circuits[number];
+    if (!prepare_peer(self, other) || !array_reserve(&self->all, self->all.count + 1))
         return NULL;
-    return slot_at(self, heard.rank, heard.detail);
+
+    int channel = DIVIDE_UP(number, self->stripes);
+    circuit *made = circuit_new(&self->context, &other->shared, number, &self->unflushed[channel]);
+    if (made != NULL)
+        self->all.items[self->all.count++] = other->circuits[number] = made;
+    return made;
 }
 
-static void set_tcp_option(const net_stream *stream, int option, int value)
+/* Reading and writing */
+
+typedef int64_t circuit_call(circuit *self, const struct iovec *parts, int count,
+                             roundel_fault *fault);
+
+/* Their handshakes then take their round trips side by side. */
+static void open_stripes(channels *self, peer *other, int channel)
 {
-    (void)setsockopt(stream->socket, IPPROTO_TCP, option, &value, sizeof value);
-}
+    for (int stripe = 0; stripe < self->stripes; stripe++) {
+        circuit *each = find_circuit(self, other, number_of(self, channel, stripe));
 
-/* The peer's kernel answers these, so they find a path that is cut and never mistake a slow rank.
- * They take twice the timeout, since a whole host that is lost is for heartbeats to report. */
-static void enable_keepalive(const channels *self, const net_stream *stream)
-{
-    double limit = 2 * self->timeout + KEEPALIVE_PROBES;
-    int interval = (int)MIN(limit / (KEEPALIVE_PROBES + 1) + 1, LONGEST_KEEPALIVE_SECONDS);
-    int on = 1;
-
-    (void)setsockopt(stream->socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    set_tcp_option(stream, TCP_KEEPIDLE, interval);
-    set_tcp_option(stream, TCP_KEEPINTVL, interval);
-    set_tcp_option(stream, TCP_KEEPCNT, KEEPALIVE_PROBES);
-    set_tcp_option(stream, TCP_USER_TIMEOUT, (int)MIN(limit * 1e3, INT_MAX));
-}
-
-static void open_channel(const channels *self, slot *slot, net_stream stream)
-{
-    /* The kernel applies this limit to a full window too, and data may wait long for its turn. */
-    set_tcp_option(&stream, TCP_USER_TIMEOUT, 0);
-    net_stream_close(&slot->held);
-    slot->connection = connection_new(self->poller, stream, self->size <= MAX_RANKS_TO_SPECULATE);
-    if (slot->connection == NULL)
-        slot->error = errno;
-}
-
-/* Dialling */
-
-/* Returns the dial's stream, which is closed if there was none. */
-static net_stream end_dial(slot *slot)
-{
-    net_stream stream = NET_STREAM_CLOSED;
-
-    if (slot->dial != NULL) {
-        watcher_close(slot->dial->watcher);
-        stream = slot->dial->dialer.stream;
+        if (each != NULL)
+            circuit_open(each);
     }
-    free(slot->dial);
-    slot->dial = NULL;
-    return stream;
 }
 
-static void cancel_dial(slot *slot)
+static int64_t move_stripe(circuit *through, circuit_call *call, uint64_t *position,
+                           const struct iovec *parts, int count, roundel_fault *fault)
 {
-    net_stream stream = end_dial(slot);
+    struct iovec within[IOV_MAX];
+    parts_cursor all = {parts, count, 0};
+    size_t left = STRIPE_BYTES - *position % STRIPE_BYTES;
+    int taken = 0;
 
-    net_stream_close(&stream);
+    for (; left > 0 && all.count > 0; left -= within[taken++].iov_len)
+        within[taken] = parts_next(&all, left);
+
+    int64_t moved = call(through, within, taken, fault);
+    *position += (uint64_t)MAX(moved, 0);
+    return moved;
 }
 
-/* Without an error, the channel's next use dials again. */
-static void fail_dial(slot *slot, int code)
+static int64_t move(channels *self, peer *other, int channel, circuit_call *call,
+                    const struct iovec *parts, int count, roundel_fault *fault)
 {
-    bool was_connected = slot->dial->dialer.is_connected;
-    bool was_dropped = was_connected && (code == ECONNRESET || code == EPIPE);
+    bool is_striped =
+        self->stripes > 1 && channel != ROUNDEL_CONTROL_CHANNEL && other->shared.is_far;
+    uint64_t *position = NULL;
+    int stripe = 0;
 
-    cancel_dial(slot);
-    if (was_dropped && slot->redials++ < MAX_REDIALS)
-        return;
-    slot->error = code;
-    slot->is_unreached = !was_connected;
-}
+    if (is_striped && prepare_peer(self, other)) {
+        positions *both = &other->positions[channel];
 
-static void on_dial_ready(void *user, int events)
-{
-    dial *dial = user;
-    const channels *self = dial->owner;
-    slot *slot = dial->slot;
-    handshake_result result = dialer_advance(&dial->dialer);
-    const struct slot *named = result == HANDSHAKE_PROVEN
-                                   ? slot_named_by(self, dial->dialer.handshake.heard.claims)
-                                   : NULL;
-
-    (void)events;
-    poller_note_news(self->poller);
-    if (result == HANDSHAKE_PENDING)
-        watcher_set_events(dial->watcher, dial->dialer.is_connected ? UV_READABLE : UV_WRITABLE);
-    else if (named != NULL && named == slot)
-        open_channel(self, slot, end_dial(slot));
-    else
-        fail_dial(slot, result == HANDSHAKE_BROKEN ? errno : EPROTO);
-}
-
-/* False means that errno says why. */
-static bool start_dial(channels *self, slot *slot)
-{
-    int peer = peer_of(self, slot);
-    claims own = {self->rank, channel_of(self, slot), 0};
-    dial *dial = slot->dial = calloc(1, sizeof *dial);
-
-    if (dial == NULL)
-        return false;
-    dial->owner = self;
-    dial->slot = slot;
-    while (!dialer_start(&dial->dialer, &self->endpoints[peer], &self->key, peer, own)) {
-        if (errno != EMFILE || !acceptor_evict(self->acceptor))
-            return false;
+        position = call == circuit_write ? &both->written : &both->read;
+        stripe = (int)(*position / STRIPE_BYTES % (uint64_t)self->stripes);
+        if (*position <= STRIPE_BYTES && *position + parts_length(parts, count) >= STRIPE_BYTES)
+            open_stripes(self, other, channel);
     }
-    enable_keepalive(self, &dial->dialer.stream);
-    dial->watcher =
-        watcher_new(self->poller, dial->dialer.stream.socket, UV_WRITABLE, on_dial_ready, dial);
-    return dial->watcher != NULL;
+
+    circuit *through = find_circuit(self, other, number_of(self, channel, stripe));
+    if (through == NULL || (is_striped && position == NULL)) {
+        (void)fail_no_memory(fault);
+        return -1;
+    }
+    return is_striped ? move_stripe(through, call, position, parts, count, fault)
+                      : call(through, parts, count, fault);
 }
 
-/* Accepting */
+int64_t channels_write(channels *self, int peer, int channel, const struct iovec *parts, int count,
+                       roundel_fault *fault)
+{
+    return move(self, &self->peers[peer], channel, circuit_write, parts, count, fault);
+}
 
+int64_t channels_read(channels *self, int peer, int channel, const struct iovec *parts, int count,
+                      roundel_fault *fault)
+{
+    return move(self, &self->peers[peer], channel, circuit_read, parts, count, fault);
+}
+
+bool channels_have_flushed(const channels *self, int channel)
+{
+    return self->unflushed[channel] == 0;
+}
+
+/* Background work */
+
+/* A caller that there is no memory for is dropped, and calls again. */
 static void on_incoming(void *user, incoming *caller)
 {
     channels *self = user;
-    slot *slot =
-        caller->result == HANDSHAKE_PROVEN ? slot_named_by(self, incoming_claims(caller)) : NULL;
+    claims heard = incoming_claims(caller);
 
-    if (slot == NULL || slot->connection != NULL)
-        return;
-    if (peer_of(self, slot) < self->rank) {
-        net_stream_close(&slot->held);
-        slot->held = net_stream_take(&caller->stream);
-        return;
-    }
-    if (slot->error != 0)
+    if (caller->result != HANDSHAKE_PROVEN || heard.rank < 0 || heard.rank >= self->size ||
+        heard.rank == self->context.rank || heard.detail < 0 ||
+        heard.detail >= count_circuits(self))
         return;
 
-    cancel_dial(slot);
-    enable_keepalive(self, &caller->stream);
-    if (incoming_answer(caller, (claims){self->rank, channel_of(self, slot), 0}))
-        open_channel(self, slot, net_stream_take(&caller->stream));
-    else
-        slot->error = errno;
+    circuit *named = find_circuit(self, &self->peers[heard.rank], heard.detail);
+    if (named != NULL)
+        circuit_answer(named, caller);
 }
 
 static void on_acceptor_ready(void *user, int events)
@@ -226,103 +185,90 @@ static void on_acceptor_ready(void *user, int events)
     channels *self = user;
 
     (void)events;
-    poller_note_news(self->poller);
-    if (!acceptor_serve(self->acceptor)) {
-        self->acceptor_error = errno;
+    poller_note_news(self->context.poller);
+    if (!acceptor_serve(self->context.acceptor)) {
+        self->context.acceptor_error = errno;
         watcher_set_events(self->acceptor_watcher, 0);
     }
 }
 
-void channels_expire_callers(channels *self)
+static void continue_circuits(const channels *self)
 {
-    (void)acceptor_expire(self->acceptor);
+    for (size_t i = 0; i < self->all.count; i++)
+        circuit_continue(self->all.items[i]);
 }
 
-/* Reading and writing */
-
-static int64_t report(const channels *self, const slot *slot, int code, roundel_fault *fault)
+static void do_timed_work(channels *self)
 {
-    endpoint_text place = endpoint_describe(&self->endpoints[peer_of(self, slot)]);
-    bool own_shortage = code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
+    double now = clock_now();
 
-    if (code == ECONNRESET || code == EPIPE || (code == ECONNREFUSED && slot->redials > 0)) {
-        fault_set(fault, ROUNDEL_ERROR_PEER_LOST, "its process ended, or it left the group");
-        return -1;
-    }
-    errno = code;
-    fault_set_from_errno(fault, "the connection to %s failed", place.string);
-    if (!own_shortage)
-        fault->status = ROUNDEL_ERROR_PEER_LOST;
-    if (!own_shortage && slot->is_unreached && !endpoint_is_loopback(&self->endpoints[self->rank]))
-        fault_set(fault, fault->status,
-                  "%s; if it is running, set ROUNDEL_IFACE to a network that all hosts share, or "
-                  "ROUNDEL_PORTS to a range that their firewalls let through",
-                  fault->message);
-    return -1;
+    (void)acceptor_expire(self->context.acceptor);
+    if (poller_take_alarm(self->context.poller, now))
+        continue_circuits(self);
+    if (now < self->next_path_check)
+        return;
+    self->next_path_check = now + path_check_seconds / 2;
+    for (size_t i = 0; i < self->all.count; i++)
+        circuit_check_path(self->all.items[i], MIN(path_check_seconds, self->context.timeout / 5));
 }
 
-/* The answer for a channel that is not open, which is dialled if nothing is under way. */
-static int64_t await_opening(channels *self, slot *slot, roundel_fault *fault)
+bool channels_poll(channels *self)
 {
-    if (slot->dial == NULL && slot->error == 0 && !start_dial(self, slot)) {
-        slot->error = errno;
-        cancel_dial(slot);
-    }
-    if (slot->error != 0)
-        return report(self, slot, slot->error, fault);
-    if (self->acceptor_error != 0 && peer_of(self, slot) > self->rank)
-        return report(self, slot, self->acceptor_error, fault);
-    return 0;
+    poller *poller = self->context.poller;
+
+    if (poller_run(poller) || poller->is_armed || ++self->polls % POLLS_PER_CLOCK == 0)
+        do_timed_work(self);
+    return poller->has_news;
 }
 
-int64_t channels_write(channels *self, int peer, int channel, const struct iovec *parts, int count,
-                       roundel_fault *fault)
+void channels_stop_reconnecting(channels *self)
 {
-    slot *slot = slot_at(self, peer, channel);
-
-    if (slot->connection == NULL)
-        return await_opening(self, slot, fault);
-
-    /* After an error the connection stays, because what the peer sent can still be read. */
-    ssize_t sent = connection_write(slot->connection, parts, count);
-    return sent >= 0 ? sent : report(self, slot, errno, fault);
-}
-
-int64_t channels_read(channels *self, int peer, int channel, const struct iovec *parts, int count,
-                      roundel_fault *fault)
-{
-    slot *slot = slot_at(self, peer, channel);
-
-    if (slot->connection == NULL)
-        return await_opening(self, slot, fault);
-
-    ssize_t got = connection_read(slot->connection, parts, count);
-    if (got >= 0)
-        return got;
-    slot->error = errno;
-    connection_close(slot->connection);
-    slot->connection = NULL;
-    return report(self, slot, slot->error, fault);
+    if (!self->context.may_reconnect)
+        return;
+    self->context.may_reconnect = false;
+    continue_circuits(self);
 }
 
 /* Setting up and closing */
 
 static bool start_accepting(channels *self, int listener)
 {
-    self->acceptor = acceptor_new(&(acceptor_config){.key = &self->key,
-                                                     .callee = self->rank,
-                                                     .expected = (int)slot_count(self),
-                                                     .on_incoming = on_incoming,
-                                                     .user = self});
-    if (self->acceptor == NULL) {
+    circuit_context *context = &self->context;
+
+    context->acceptor =
+        acceptor_new(&(acceptor_config){.key = &context->key,
+                                        .callee = context->rank,
+                                        .expected = self->size * count_circuits(self),
+                                        .on_incoming = on_incoming,
+                                        .user = self});
+    if (context->acceptor == NULL) {
         descriptor_close(&listener);
         return false;
     }
-    if (!acceptor_listen(self->acceptor, listener))
+    if (!acceptor_listen(context->acceptor, listener))
         return false;
-    self->acceptor_watcher = watcher_new(self->poller, acceptor_descriptor(self->acceptor),
+    self->acceptor_watcher = watcher_new(context->poller, acceptor_descriptor(context->acceptor),
                                          UV_READABLE, on_acceptor_ready, self);
     return self->acceptor_watcher != NULL;
+}
+
+static bool allocate(channels *self, const roundel_link_config *config)
+{
+    bool has_pool = self->context.encrypts && config->encryption_threads > 0;
+
+    self->peers = calloc((size_t)self->size, sizeof *self->peers);
+    self->unflushed = calloc((size_t)self->channel_count, sizeof *self->unflushed);
+    self->context.pool = has_pool ? cipher_pool_new(config->encryption_threads) : NULL;
+    errno = ENOMEM;
+    if (self->peers == NULL || self->unflushed == NULL || (has_pool && self->context.pool == NULL))
+        return false;
+    for (int rank = 0; rank < self->size; rank++) {
+        bool is_elsewhere = config->hosts[rank] != config->hosts[config->rank];
+
+        self->peers[rank].shared.rank = rank;
+        self->peers[rank].shared.is_far = is_elsewhere || config->encrypts_locally;
+    }
+    return true;
 }
 
 channels *channels_new(const roundel_link_config *config, poller *poller, int listener)
@@ -333,20 +279,21 @@ channels *channels_new(const roundel_link_config *config, poller *poller, int li
         descriptor_close(&listener);
         return NULL;
     }
-    *self = (channels){.rank = config->rank,
+    *self = (channels){.context = {.rank = config->rank,
+                                   .timeout = config->timeout,
+                                   .encrypts = config->encrypts != 0,
+                                   .may_speculate = config->size <= MAX_RANKS_TO_SPECULATE,
+                                   .may_reconnect = true,
+                                   .poller = poller},
                        .size = config->size,
-                       .per_peer = config->channels,
-                       .timeout = config->timeout,
-                       .poller = poller};
-    memcpy(&self->key, config->key, sizeof self->key);
-    self->endpoints = calloc((size_t)self->size, sizeof(endpoint));
-    self->slots = calloc(slot_count(self), sizeof(slot));
-    for (size_t i = 0; self->slots != NULL && i < slot_count(self); i++)
-        self->slots[i].held = NET_STREAM_CLOSED;
-    if (start_accepting(self, listener) && self->endpoints != NULL && self->slots != NULL)
+                       .channel_count = config->channels,
+                       .stripes = MAX(config->connections, 1)};
+    memcpy(&self->context.key, config->key, sizeof self->context.key);
+    if (start_accepting(self, listener) && allocate(self, config) &&
+        key_pair_make(&self->context.pair))
         return self;
 
-    int code = self->acceptor_watcher != NULL ? ENOMEM : errno;
+    int code = errno;
     channels_free(self, 0);
     errno = code;
     return NULL;
@@ -354,35 +301,49 @@ channels *channels_new(const roundel_link_config *config, poller *poller, int li
 
 void channels_set_peers(channels *self, const roundel_card *cards)
 {
-    for (int rank = 0; rank < self->size; rank++)
-        memcpy(&self->endpoints[rank], cards[rank].bytes, sizeof(endpoint));
+    endpoint own;
 
-    /* A link-local address names its interface by a number that only its own host knows. */
+    memcpy(&own, cards[self->context.rank].bytes, sizeof own);
+    self->context.is_on_loopback = endpoint_is_loopback(&own);
     for (int rank = 0; rank < self->size; rank++) {
-        if (endpoint_is_link_local(&self->endpoints[rank]))
-            self->endpoints[rank].address.v6.sin6_scope_id =
-                self->endpoints[self->rank].address.v6.sin6_scope_id;
+        endpoint *address = &self->peers[rank].shared.address;
+
+        memcpy(address, cards[rank].bytes, sizeof *address);
+        /* A link-local address names its interface by a number that only its own host knows. */
+        if (endpoint_is_link_local(address))
+            address->address.v6.sin6_scope_id = own.address.v6.sin6_scope_id;
+    }
+}
+
+/* The kernel delivers what a closed socket still holds, unless the connection is reset. More that
+ * arrives on it does that, as control messages may. For data it takes a firewall. */
+static void linger(channels *self, double deadline)
+{
+    for (size_t i = 0; i < self->all.count; i++) {
+        while (circuit_is_delivering(self->all.items[i], self->context.may_reconnect) &&
+               clock_now() < deadline) {
+            poller_allow_skipping(self->context.poller, false);
+            (void)poller_run(self->context.poller);
+            do_timed_work(self);
+            clock_sleep(linger_pause_seconds);
+        }
     }
 }
 
 void channels_free(channels *self, double deadline)
 {
-    /* The kernel delivers what a closed socket still holds, unless more arrives on it: then it
-     * resets the connection. Only control messages arrive unasked, so only those need the wait. */
-    for (int peer = 0; self->slots != NULL && peer < self->size; peer++) {
-        const connection *control = slot_at(self, peer, ROUNDEL_CONTROL_CHANNEL)->connection;
-
-        if (control != NULL)
-            connection_linger(control, deadline);
-    }
-    for (size_t i = 0; self->slots != NULL && i < slot_count(self); i++) {
-        connection_close(self->slots[i].connection);
-        cancel_dial(&self->slots[i]);
-        net_stream_close(&self->slots[i].held);
+    linger(self, deadline);
+    for (size_t i = 0; i < self->all.count; i++)
+        circuit_free(self->all.items[i]);
+    for (int rank = 0; self->peers != NULL && rank < self->size; rank++) {
+        free(self->peers[rank].circuits);
+        free(self->peers[rank].positions);
     }
     watcher_close(self->acceptor_watcher);
-    acceptor_free(self->acceptor);
-    free(self->endpoints);
-    free(self->slots);
+    acceptor_free(self->context.acceptor);
+    cipher_pool_free(self->context.pool);
+    free(self->all.items);
+    free(self->peers);
+    free(self->unflushed);
     free(self);
 }

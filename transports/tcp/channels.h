@@ -1,13 +1,11 @@
-/* One connection for each peer and channel, opened on first use.
+/* A link's channels to all its peers, and the port on which it is called.
  *
- * Whichever rank needs a channel dials, so both usually do. The higher rank's connection is the one
- * that carries the channel, once the lower has answered it. The lower rank's is only held open
- * until then: if the higher rank dies before it has dialled, that connection fails, and the lower
- * does not wait for ever. */
+ * A channel is one circuit or, for data to another host, several: a cloud caps each flow, and the
+ * kernel each window. Its bytes then go round those in stripes of a fixed size, so both ends know
+ * where the next byte is without being told. */
 #ifndef TCP_CHANNELS_H
 #define TCP_CHANNELS_H
 
-#include "endpoint.h"
 #include "fault.h"
 #include "poller.h"
 
@@ -15,19 +13,19 @@ typedef struct channels channels;
 
 /* Takes over the listener, also if it fails. NULL means that errno says why. */
 channels *channels_new(const roundel_link_config *config, poller *poller, int listener);
-/* Gives control messages until the deadline to arrive, and then closes every socket. */
+/* Gives what was written until the deadline to arrive, and then closes every socket. */
 void channels_free(channels *self, double deadline);
 
 /* Each card holds that rank's endpoint. */
 void channels_set_peers(channels *self, const roundel_card *cards);
 
-/* Drops callers that have not proved themselves in time. */
-void channels_expire_callers(channels *self);
-
-/* As a transport's write() and read(). */
+/* As their namesakes in a transport. */
 int64_t channels_write(channels *self, int peer, int channel, const struct iovec *parts, int count,
                        roundel_fault *fault);
 int64_t channels_read(channels *self, int peer, int channel, const struct iovec *parts, int count,
                       roundel_fault *fault);
+bool channels_have_flushed(const channels *self, int channel);
+bool channels_poll(channels *self);
+void channels_stop_reconnecting(channels *self);
 
 #endif

@@ -1,8 +1,11 @@
 #include "poller.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
+#include "clock.h"
 #include "descriptor.h"
 
 enum {
@@ -19,7 +22,7 @@ bool poller_open(poller *self)
     int trials[LOOP_DESCRIPTORS];
     int code = 0;
 
-    *self = (poller){0};
+    *self = (poller){.alarm_at = INFINITY, .timer = -1};
     for (int i = 0; i < LOOP_DESCRIPTORS; i++) {
         trials[i] = eventfd(0, EFD_CLOEXEC);
         code = trials[i] < 0 ? errno : code;
@@ -38,6 +41,8 @@ bool poller_open(poller *self)
 
 void poller_close(poller *self)
 {
+    watcher_close(self->timer_watcher);
+    descriptor_close(&self->timer);
     uv_run(&self->loop, UV_RUN_DEFAULT);
     /* libuv closes with a raw system call, which ThreadSanitizer does not see. The lock orders the
      * loop's last use of a descriptor before another thread's use of the same number. */
@@ -55,6 +60,40 @@ bool poller_run(poller *self)
     if (!skips)
         uv_run(&self->loop, UV_RUN_NOWAIT);
     return self->has_news;
+}
+
+static void on_timer(void *user, int events)
+{
+    poller *self = user;
+    uint64_t expiries;
+
+    (void)events;
+    (void)!read(self->timer, &expiries, sizeof expiries);
+    poller_note_news(self);
+}
+
+/* libuv's own timers do not wake the descriptor that the core sleeps on. Without the means for this
+ * one, the alarm is still taken at the next heartbeat. */
+void poller_set_alarm(poller *self, double when)
+{
+    if (when >= self->alarm_at)
+        return;
+    self->alarm_at = when;
+    if (self->timer < 0)
+        self->timer = DESCRIPTOR_FOR_THIS_PROCESS(
+            timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (self->timer >= 0 && self->timer_watcher == NULL)
+        self->timer_watcher = watcher_new(self, self->timer, UV_READABLE, on_timer, self);
+    (void)timerfd_settime(self->timer, TFD_TIMER_ABSTIME,
+                          &(struct itimerspec){.it_value = clock_span(when + 1e-6)}, NULL);
+}
+
+bool poller_take_alarm(poller *self, double now)
+{
+    if (now < self->alarm_at)
+        return false;
+    self->alarm_at = INFINITY;
+    return true;
 }
 
 int poller_arm(poller *self)
@@ -75,7 +114,7 @@ static void on_ready(uv_poll_t *handle, int status, int events)
     /* The next call on the socket will say what is wrong. */
     if (status < 0) {
         self->events = 0;
-        events = UV_READABLE | UV_WRITABLE;
+        events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
         poller_note_news(self->poller);
     }
     self->callback(self->user, events);

@@ -1,5 +1,5 @@
 /* The link's libuv loop. It only says which sockets are ready, and their owners then read and write
- * them. So data goes straight between the kernel and the tensors, and nothing queues in between. */
+ * them. */
 #ifndef TCP_POLLER_H
 #define TCP_POLLER_H
 
@@ -13,6 +13,10 @@ typedef struct poller {
     bool has_news;
     bool can_skip;
     unsigned polls;
+    /* INFINITY without an alarm. Its timer is made at the first. */
+    double alarm_at;
+    int timer;
+    struct watcher *timer_watcher;
 } poller;
 
 /* False means that errno says why, and that there is nothing to close. */
@@ -35,17 +39,22 @@ static inline void poller_allow_skipping(poller *self, bool is_allowed)
     self->can_skip = is_allowed;
 }
 
+/* Brings news at that time of clock_now(), or at an earlier one that has been set. */
+void poller_set_alarm(poller *self, double when);
+/* True once for each alarm that has rung. */
+bool poller_take_alarm(poller *self, double now);
+
 /* Returns the descriptor to sleep on. */
 int poller_arm(poller *self);
 void poller_disarm(poller *self);
 
-/* After an error on the socket it gets both events, and the watcher has stopped. */
+/* After an error on the socket it gets every event, and the watcher has stopped. */
 typedef void watcher_callback(void *user, int events);
 
 typedef struct watcher {
     uv_poll_t handle;
     poller *poller;
-    /* What it waits for: UV_READABLE, UV_WRITABLE, both or neither. */
+    /* What it waits for: any of UV_READABLE, UV_WRITABLE and UV_DISCONNECT. */
     int events;
     watcher_callback *callback;
     void *user;

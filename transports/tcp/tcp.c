@@ -5,6 +5,7 @@
 #include "channels.h"
 #include "clock.h"
 #include "descriptor.h"
+#include "endpoint.h"
 #include "macros.h"
 
 _Static_assert(sizeof(endpoint) <= sizeof(roundel_card), "a card holds an endpoint");
@@ -119,13 +120,23 @@ static int64_t tcp_read(roundel_link *link, int peer, int channel, const struct 
 
 static int tcp_poll(roundel_link *link)
 {
-    channels_expire_callers(link->channels);
-    return poller_run(&link->poller);
+    return channels_poll(link->channels);
+}
+
+static int tcp_flushed(const roundel_link *link, int channel)
+{
+    return channels_have_flushed(link->channels, channel);
+}
+
+static void tcp_stop_reconnecting(roundel_link *link)
+{
+    channels_stop_reconnecting(link->channels);
 }
 
 static void tcp_halt(roundel_link *link)
 {
     link->linger_seconds = MIN(link->linger_seconds, halted_linger_seconds);
+    tcp_stop_reconnecting(link);
 }
 
 static int tcp_arm(roundel_link *link)
@@ -150,8 +161,10 @@ const roundel_transport tcp_transport = {
     .window = tcp_window,
     .write = tcp_write,
     .read = tcp_read,
+    .flushed = tcp_flushed,
     .halt = tcp_halt,
     .poll = tcp_poll,
     .arm = tcp_arm,
     .disarm = tcp_disarm,
+    .stop_reconnecting = tcp_stop_reconnecting,
 };

@@ -18,8 +18,9 @@ from ranks import Job
 SECRET = "correct horse battery staple"
 PROTOCOL = 2
 GREETING = struct.Struct("8si20s")
-CREDENTIAL = struct.Struct("iiq32s")
+CREDENTIAL = struct.Struct("iiqq32s32s")
 CALLER, CALLEE = 0, 1
+X25519_BASE_POINT = bytes([9]) + bytes(31)
 JOINED = [f"{rank}/3 {rank}/3 shm" for rank in range(3)]
 
 
@@ -27,10 +28,10 @@ def job_of_three(*words, **variables):
     return Job(3, "scenario", "join", *words, **{"ROUNDEL_SECRET": SECRET} | variables)
 
 
-def credential(secret, maker, claims, challenges):
+def credential(secret, maker, claims, challenges, share=X25519_BASE_POINT):
     key = hmac.digest(secret.encode(), b"roundel meeting\0", "sha256")
-    statement = struct.pack("iiiiq", maker, 0, *claims) + b"".join(challenges)
-    return CREDENTIAL.pack(*claims, hmac.digest(key, statement, "sha256"))
+    statement = struct.pack("iiiiqq", maker, 0, *claims, 0) + share + b"".join(challenges)
+    return CREDENTIAL.pack(*claims, 0, share, hmac.digest(key, statement, "sha256"))
 
 
 def read(connection, count):
@@ -72,7 +73,9 @@ def test_rank_0_proves_itself_and_a_credential_is_good_only_once():
             # The wrong size gets it turned away after the handshake.
             recorded = credential(SECRET, CALLER, (1, 99, 0), challenges)
             first.sendall(recorded)
-            assert read(first, CREDENTIAL.size) == credential(SECRET, CALLEE, (0, 3, 0), challenges)
+            heard = read(first, CREDENTIAL.size)
+            share = CREDENTIAL.unpack(heard)[4]
+            assert heard == credential(SECRET, CALLEE, (0, 3, 0), challenges, share)
 
             assert greet(replay) != challenges[1]
             replay.sendall(recorded)
@@ -103,8 +106,8 @@ def test_a_rank_refuses_an_impostor_or_another_version_as_rank_0(version, secret
             challenges = greet(connection, version), bytes(20)
             if version == PROTOCOL:
                 heard = read(connection, CREDENTIAL.size)
-                waited = CREDENTIAL.unpack(heard)[2]
-                assert heard == credential(SECRET, CALLER, (1, 3, waited), challenges)
+                _, _, waited, _, share, _ = CREDENTIAL.unpack(heard)
+                assert heard == credential(SECRET, CALLER, (1, 3, waited), challenges, share)
                 connection.sendall(credential(secret, CALLEE, (0, 3, 0), challenges) + bytes(8))
             assert words in rank.finish()
 

@@ -77,7 +77,7 @@ def wait_for_admission(port):
     deadline = time.monotonic() + TIMEOUT
     while True:
         received = re.findall(r"bytes_received:(\d+)", succeed("ss", "-Htni", f"dport = :{port}"))
-        if any(int(each) > 32 + 48 for each in received):
+        if any(int(each) > 32 + 88 for each in received):
             return
         assert time.monotonic() < deadline
         time.sleep(0.005)

@@ -68,7 +68,7 @@ class DeviceRows:
         like = self.result
         self.result = _allocate_unused((rows, *like.shape[1:]), like.dtype, like.device.index)
         # If nobody waits for the operation, the library makes this stream wait for it.
-        self.result.record_stream(self._stream)
+        self.result.message_stream(self._stream)
         return int(self.result.data_ptr())
 
 
@@ -79,11 +79,11 @@ def record_use(held: object, stream: Any) -> None:
             record_use(each, stream)
     elif isinstance(held, torch.Tensor):
         if held.is_cuda and held.layout is torch.strided:
-            held.record_stream(stream)
+            held.message_stream(stream)
     elif isinstance(held, Plan):
         record_use(held.owner, stream)
     elif isinstance(held, DeviceRows):
-        held.result.record_stream(stream)
+        held.result.message_stream(stream)
 
 
 class StreamSubmission:

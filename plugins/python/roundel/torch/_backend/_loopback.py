@@ -21,7 +21,7 @@ def _follow(event: Any, tensor: Any) -> None:
     if event is not None:
         stream = torch.cuda.current_stream(event.device)
         stream.wait_event(event)
-        tensor.record_stream(stream)
+        tensor.message_stream(stream)
 
 
 class _Receipt:

@@ -1,0 +1,195 @@
+#include "path.h"
+
+#include <linux/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "clock.h"
+#include "macros.h"
+
+enum {
+    PROBE_CHANNEL = FIRST_LANE_CHANNEL + LANE_BULK,
+    /* The first byte of each says whether it is the last. */
+    BLOCK_BYTES = 64 << 10,
+    MOST_BLOCKS = 4096,
+    /* Enough to open the connections and to leave TCP's slow start, with a third to spare. */
+    PROBE_ROUND_TRIPS = 16,
+    WAIT_MILLISECONDS = 20,
+
+    /* A tick then lasts for three hops, so that even a batch of two chunks leaves no gap. */
+    HOPS_PER_WINDOW = 6,
+    LARGEST_WINDOW = 64 << 20,
+    /* The link is idle for about a hop between two batches. */
+    HOPS_PER_BATCH = 32,
+    USUAL_FUSION_BYTES = 16 << 20,
+    LARGEST_FUSION_BYTES = 1 << 30,
+
+    /* A host's flows. One core fills four at the 5 to 10 Gbit/s that clouds allow for each. Over
+     * distance, each is held to the few megabytes of a socket's buffer for a round trip. */
+    FLOWS_NEARBY = 4,
+    FLOWS_OVER_DISTANCE = 16,
+    MOST_CONNECTIONS = 8,
+    /* With more hosts, a rank talks to about this many at a time. */
+    BUSY_PEERS = 7
+};
+
+/* Within a data centre, the usual window is enough, and a probe would only delay the start. */
+static const double long_round_trip = 1e-3;
+static const double assumed_bytes_per_second = 10e9 / 8;
+static const double longest_probe_seconds = 2;
+
+path path_measure_latency(const rendezvous *rendezvous)
+{
+    path longest = {0};
+
+    for (int rank = 1; rendezvous->meeting == NULL && rank < rendezvous->size; rank++) {
+        struct tcp_info info = {0};
+        socklen_t length = sizeof info;
+
+        if (rendezvous->topology->hosts[rank] != 0 &&
+            getsockopt(rendezvous->star.streams[rank].stream.socket, IPPROTO_TCP, TCP_INFO, &info,
+                       &length) == 0 &&
+            info.tcpi_min_rtt != UINT32_MAX && info.tcpi_min_rtt * 1e-6 > longest.round_trip)
+            longest = (path){info.tcpi_min_rtt * 1e-6, assumed_bytes_per_second, rank};
+    }
+    return longest;
+}
+
+/* The probe */
+
+typedef struct probe {
+    const route *route;
+    rendezvous *rendezvous;
+    int peer;
+    double deadline;
+    unsigned char block[BLOCK_BYTES];
+    double arrivals[MOST_BLOCKS];
+} probe;
+
+static void await_link(const probe *self)
+{
+    const route *route = self->route;
+    struct pollfd link = {route->transport->arm(route->link), POLLIN, 0};
+
+    if (route->transport->poll(route->link) == 0)
+        (void)poll(&link, 1, WAIT_MILLISECONDS);
+    (void)route->transport->poll(route->link);
+    route->transport->disarm(route->link);
+    if (self->rendezvous->rank == 0)
+        (void)star_send_heartbeats(&self->rendezvous->star);
+}
+
+static roundel_status move_whole(const probe *self, bool sends, void *data, size_t bytes,
+                                 roundel_fault *fault)
+{
+    const roundel_transport *transport = self->route->transport;
+    rank_label label = topology_label(self->rendezvous->topology, self->peer);
+
+    for (size_t done = 0; done < bytes;) {
+        struct iovec rest = {(char *)data + done, bytes - done};
+        int64_t moved = (sends ? transport->write : transport->read)(
+            self->route->link, self->peer, PROBE_CHANNEL, &rest, 1, fault);
+
+        if (moved < 0)
+            return fail(fault, fault->status, "cannot talk to %s: %s", label.string,
+                        fault->message);
+        if (clock_now() > self->deadline)
+            return fail(fault, ROUNDEL_ERROR_TIMEOUT, "%s is frozen or cut off", label.string);
+        if (moved == 0)
+            await_link(self);
+        done += (size_t)moved;
+    }
+    return ROUNDEL_OK;
+}
+
+static roundel_status send_blocks(probe *self, path *path, roundel_fault *fault)
+{
+    double end = clock_now() + MIN(PROBE_ROUND_TRIPS * path->round_trip, longest_probe_seconds);
+
+    for (int count = 1; self->block[0] == 0; count++) {
+        self->block[0] = count == MOST_BLOCKS || (count > 2 && clock_now() >= end);
+        if (move_whole(self, true, self->block, BLOCK_BYTES, fault) != ROUNDEL_OK)
+            return fault->status;
+    }
+    return move_whole(self, false, &path->bytes_per_second, sizeof path->bytes_per_second, fault);
+}
+
+/* The rate is that of the later half of the bytes, since TCP starts slowly. */
+static roundel_status time_blocks(probe *self, roundel_fault *fault)
+{
+    int count = 0;
+
+    while (self->block[0] == 0 && count < MOST_BLOCKS) {
+        if (move_whole(self, false, self->block, BLOCK_BYTES, fault) != ROUNDEL_OK)
+            return fault->status;
+        self->arrivals[count++] = clock_now();
+    }
+
+    int first = (count - 1) / 2;
+    double seconds = MAX(self->arrivals[count - 1] - self->arrivals[first], 1e-6);
+    double rate = (double)(count - 1 - first) * BLOCK_BYTES / seconds;
+    return move_whole(self, true, &rate, sizeof rate, fault);
+}
+
+static roundel_status run_probe(path *path, const route *route, rendezvous *rendezvous,
+                                roundel_fault *fault)
+{
+    probe *self = calloc(1, sizeof *self);
+
+    if (self == NULL)
+        return fail_no_memory(fault);
+    self->route = route;
+    self->rendezvous = rendezvous;
+    self->peer = rendezvous->rank == 0 ? path->far_rank : 0;
+    self->deadline = clock_now() + longest_probe_seconds + rendezvous->star.options->timeout;
+
+    roundel_status status =
+        rendezvous->rank == 0 ? send_blocks(self, path, fault) : time_blocks(self, fault);
+    free(self);
+    return status;
+}
+
+roundel_status path_measure_bandwidth(path *self, const route *route, rendezvous *rendezvous,
+                                      roundel_fault *fault)
+{
+    if (self->round_trip < long_round_trip)
+        return ROUNDEL_OK;
+
+    double *rates = calloc((size_t)rendezvous->size, sizeof *rates);
+    if (rates == NULL) {
+        rendezvous->broken = true;
+        return fail_no_memory(fault);
+    }
+
+    bool is_an_end = rendezvous->rank == 0 || rendezvous->rank == self->far_rank;
+    roundel_status status = is_an_end ? run_probe(self, route, rendezvous, fault) : ROUNDEL_OK;
+    status = rendezvous_exchange(rendezvous, status, &self->bytes_per_second, sizeof *rates, rates,
+                                 fault);
+    self->bytes_per_second = rates[0];
+    free(rates);
+    return status;
+}
+
+/* What suits it */
+
+size_t path_least_window(const path *self)
+{
+    size_t window = (size_t)MIN(HOPS_PER_WINDOW * path_hop_bytes(self), LARGEST_WINDOW);
+
+    return window / BLOCK_BYTES * BLOCK_BYTES;
+}
+
+int path_choose_connections(const path *self, const topology *topology)
+{
+    int wanted = self->round_trip < long_round_trip ? FLOWS_NEARBY : FLOWS_OVER_DISTANCE;
+    int ranks_per_host = topology->size / topology->host_count;
+    int flows = ranks_per_host * MIN(topology->host_count - 1, BUSY_PEERS);
+
+    return flows > 0 ? MIN(DIVIDE_UP(wanted, flows), MOST_CONNECTIONS) : 1;
+}
+
+int64_t path_choose_fusion_threshold(const path *self)
+{
+    return MIN(MAX(HOPS_PER_BATCH * path_hop_bytes(self), USUAL_FUSION_BYTES),
+               LARGEST_FUSION_BYTES);
+}
