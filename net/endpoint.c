@@ -6,11 +6,14 @@
 #include <sys/un.h>
 
 #include "descriptor.h"
+#include "macros.h"
 #include "text.h"
 
-/* The kernel lowers it to its own limit. */
 enum {
-    BACKLOG = 65535
+    /* The kernel lowers it to its own limit. */
+    BACKLOG = 65535,
+    KEEPALIVE_PROBES = 16,
+    LONGEST_KEEPALIVE_SECONDS = 32767
 };
 
 endpoint endpoint_local(const char *name)
@@ -304,6 +307,16 @@ bool endpoint_is_connected(int socket)
         code = ECONNREFUSED;
     errno = code;
     return code == 0;
+}
+
+void endpoint_keep_alive(int socket, double seconds)
+{
+    int interval = (int)MIN(MAX(seconds, 1), LONGEST_KEEPALIVE_SECONDS);
+
+    (void)(set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true) &&
+           set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval) &&
+           set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&
+           set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES));
 }
 
 uid_t endpoint_user_at(int socket)

@@ -98,6 +98,10 @@ int endpoint_reserve_within(endpoint *at, port_range ports);
 int endpoint_dial(const endpoint *self);
 bool endpoint_is_connected(int socket);
 
+/* The peer's kernel is then probed whenever the connection has been idle for that long, or for a
+ * second. After sixteen probes without an answer, the connection fails. */
+void endpoint_keep_alive(int socket, double seconds);
+
 /* Whose process has the other end of a local socket, or -1. */
 uid_t endpoint_user_at(int socket);
 

@@ -13,7 +13,7 @@ TEST_PACKAGES=(
     "${DEMO_PACKAGES[@]}"
     libcmocka-dev libopenmpi-dev openmpi-bin python3-pytest python3-pytest-xdist iproute2
     python3-cloudpickle python3-dev python3-numpy python3-pyelftools python3-venv mount
-    openssh-client clang file git mandoc
+    openssh-client nftables clang file git mandoc
 )
 # The Arm kernels are tested under emulation, which an Arm machine has no need of.
 if [[ $(uname -m) == x86_64 ]]; then

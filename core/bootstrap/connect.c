@@ -53,8 +53,8 @@ static reply try_endpoint(const connector *self, const endpoint *point, roundel_
         star_attach(star, 0, net_stream_take(&dialer.stream));
         if (star_receive(star, 0, response, NULL, 0))
             return FROM_RANK_0;
-        if (errno == ENOMEM) {
-            (void)fail_no_memory(response);
+        if (errno == ENOMEM || errno == EBADMSG) {
+            (void)star_report_loss(star, 0, response);
             return FROM_RANK_0;
         }
         message_stream_close(&star->streams[0]);

@@ -9,6 +9,7 @@
 #include "descriptor.h"
 #include "diagnosis.h"
 #include "dialer.h"
+#include "exit_watch.h"
 #include "hash.h"
 #include "messenger.h"
 #include "shared_port.h"
@@ -39,6 +40,7 @@ struct agent {
     bool is_stopping;
     consensus consensus;
     messenger *messenger;
+    exit_watch exit_watch;
     contacts contacts;
     shared_port shared_port;
     /* The id of the job that it may create. */
@@ -94,9 +96,8 @@ static bool prepare_star(agent *self)
     return true;
 }
 
-static void on_star_caller(void *user, incoming *caller)
+static void admit_to_star(agent *self, incoming *caller)
 {
-    agent *self = user;
     const consensus *state = &self->consensus;
     claims claimed = incoming_claims(caller);
 
@@ -105,6 +106,16 @@ static void on_star_caller(void *user, incoming *caller)
         claimed.rank < state->members.count && prepare_star(self) &&
         incoming_answer(caller, (claims){0}))
         star_attach(&self->star, claimed.rank, net_stream_take(&caller->stream));
+}
+
+static void on_other_caller(void *user, incoming *caller)
+{
+    agent *self = user;
+
+    if (incoming_claims(caller).detail == EXIT_WATCH_CLAIM)
+        exit_watch_accept(&self->exit_watch, caller, &self->consensus.own);
+    else
+        admit_to_star(self, caller);
 }
 
 static void on_message(void *user, const membership_message *message)
@@ -141,6 +152,20 @@ static void create_job_if_due(agent *self)
         consensus_create_job(state, self->job);
 }
 
+static void watch_exits(agent *self)
+{
+    consensus *state = &self->consensus;
+    const membership *members = &state->members;
+
+    exit_watch_update(&self->exit_watch, consensus_watches_exits(state) ? members : NULL,
+                      &state->own, &self->config.secret.key);
+    for (int rank = 0; consensus_watches_exits(state) && rank < members->count; rank++) {
+        if (!state->peers[rank].is_dead &&
+            exit_watch_has_exited(&self->exit_watch, members->nodes[rank].id))
+            consensus_note_exit(state, rank);
+    }
+}
+
 /* Returns how long it may sleep. A refusal that the tick meets is heard in the same round. */
 static double do_round(agent *self)
 {
@@ -155,6 +180,7 @@ static double do_round(agent *self)
     double seconds =
         consensus_tick(state, self->group_has_ended != NULL && !*self->group_has_ended);
     messenger_serve(self->messenger);
+    watch_exits(self);
     if (state->state != CONSENSUS_FORMING)
         drop_star(self);
     shared_port_update(&self->shared_port, state, self->messenger);
@@ -177,7 +203,8 @@ static void *run_thread(void *argument)
         /* Whatever there is no memory to watch is still served at the next round. */
         watched.count = 0;
         (void)(array_push(&watched, (struct pollfd){self->wake_fd, POLLIN, 0}) &&
-               messenger_watch(self->messenger, &watched));
+               messenger_watch(self->messenger, &watched) &&
+               exit_watch_list(&self->exit_watch, &watched));
         pthread_mutex_unlock(&self->mutex);
         (void)poll(watched.items, watched.count, clock_milliseconds_until(clock_now() + seconds));
         (void)eventfd_read(self->wake_fd, &wakes);
@@ -223,7 +250,7 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
     uint64_t ids[2];
 
     self->messenger = messenger_new(
-        &config->secret.key, (messenger_callbacks){on_message, on_refusal, on_star_caller, self});
+        &config->secret.key, (messenger_callbacks){on_message, on_refusal, on_other_caller, self});
     if (self->messenger == NULL ||
         !messenger_listen(self->messenger, endpoint_listen_within(&address, self->options.ports)))
         return fail_errno(fault, "cannot listen on %s", endpoint_host(&address).string);
@@ -301,6 +328,7 @@ void agent_stop(agent *self)
     }
     drop_star(self);
     messenger_free(self->messenger);
+    exit_watch_close(&self->exit_watch);
     contacts_close(&self->contacts);
     descriptor_close(&self->wake_fd);
     pthread_cond_destroy(&self->changed);

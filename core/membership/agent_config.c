@@ -123,6 +123,7 @@ roundel_status agent_config_read(agent_config *out, contacts *contacts,
     if (read_launch(&launch, config, options, fault) != ROUNDEL_OK)
         return fault->status;
     out->own.launch_rank = launch.rank;
+    out->own.encryption = options->encrypt;
     if (!out->is_late && !launch_is_by_roundel_run(&launch)) {
         out->own.launch_size = launch.size;
         out->own.command = hash_command_line();

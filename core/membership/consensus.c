@@ -11,6 +11,8 @@ static const double join_seconds = 0.1;
 /* After a timeout, a silent rank has had its time. Otherwise it is most likely only slow. */
 static const double short_grace = 0.4;
 static const double long_grace = 5;
+/* Links outlast resets for as long. */
+static const double refusal_grace = 0.75;
 
 /* Sending */
 
@@ -65,7 +67,7 @@ static void adopt(consensus *self, const membership *decided, uint64_t ballot)
                   : is_removed    ? CONSENSUS_REMOVED
                                   : CONSENSUS_JOINING;
     for (int rank = 0; rank < self->members.count; rank++)
-        self->peers[rank] = (peer){.silent_since = INFINITY};
+        self->peers[rank] = (peer){.silent_since = INFINITY, .refused_since = INFINITY};
     joiners_remove_members(&self->joiners, &self->members);
     self->status.has_been_member |= self->rank >= 0;
     self->status.is_healthy = false;
@@ -91,7 +93,7 @@ void consensus_create_job(consensus *self, uint64_t job)
 {
     memset(&self->members, 0, offsetof(membership, nodes));
     self->members.job = job;
-    self->members.count = 1;
+    self->members.count = self->members.first_newcomer = 1;
     self->members.nodes[0] = self->own;
     self->admits_from = -INFINITY;
     adopt(self, &self->members, 0);
@@ -102,6 +104,7 @@ void consensus_create_job(consensus *self, uint64_t job)
 void consensus_run(consensus *self)
 {
     self->status.has_run = true;
+    self->status.last_run = self->members.epoch;
     if (self->state == CONSENSUS_FORMING)
         self->state = CONSENSUS_RUNNING;
     /* The group may end before the next tick. */
@@ -118,7 +121,7 @@ void consensus_recover(consensus *self, bool after_timeout)
     self->grace = MIN(after_timeout ? short_grace : long_grace, self->timeout);
     self->rounds = 0;
     for (int rank = 0; rank < self->members.count; rank++)
-        self->peers[rank].silent_since = INFINITY;
+        self->peers[rank].silent_since = self->peers[rank].refused_since = INFINITY;
 }
 
 bool consensus_wants_change(const consensus *self)
@@ -137,9 +140,19 @@ static const member_status *status_of(const consensus *self, int rank)
     return rank == self->rank ? &self->status : &self->peers[rank].status;
 }
 
+/* A newcomer has no state until its group has run a collective, which takes every member. */
+static bool lacks_state(const consensus *self, int rank)
+{
+    return rank >= self->members.first_newcomer && self->status.last_run != self->members.epoch;
+}
+
+/* A newcomer that is wrongly left out only asks again, so its first refusal will do. */
 static bool is_silent(const consensus *self, int rank)
 {
-    return self->now - self->peers[rank].silent_since >= self->grace;
+    const peer *other = &self->peers[rank];
+
+    return self->now - other->silent_since >= self->grace ||
+           self->now - other->refused_since >= (lacks_state(self, rank) ? 0 : refusal_grace);
 }
 
 static bool is_overdue(const consensus *self, int rank)
@@ -189,10 +202,13 @@ static bool has_quorum(const consensus *self)
 
     for (int rank = 0; rank < self->members.count; rank++) {
         votes += has_voted(self, rank);
-        are_others_dead &= has_voted(self, rank) || self->peers[rank].is_dead;
+        are_others_dead &=
+            has_voted(self, rank) || self->peers[rank].is_dead ||
+            (self->members.has_state && lacks_state(self, rank) && is_silent(self, rank));
     }
     return 2 * votes + has_voted(self, 0) > self->members.count ||
-           (are_others_dead && lease_is_held(&self->lease, self->now));
+           (are_others_dead && consensus_watches_exits(self) &&
+            lease_is_held(&self->lease, self->now));
 }
 
 static void ask_all(consensus *self)
@@ -234,7 +250,8 @@ static void choose_proposal(consensus *self)
 
     for (int rank = 0; rank < self->members.count; rank++)
         reports[rank] = (member_report){status_of(self, rank), is_present(self, rank),
-                                        self->peers[rank].is_dead};
+                                        self->peers[rank].is_dead,
+                                        lacks_state(self, rank) || !consensus_watches_exits(self)};
     next_epoch_choose(&self->members, reports,
                       self->now >= self->admits_from ? &self->joiners : NULL, self->now,
                       &self->proposal);
@@ -307,10 +324,20 @@ void consensus_note_refusal(consensus *self, const endpoint *address)
     for (int rank = 0; rank < self->members.count; rank++) {
         const endpoint *known = &self->members.nodes[rank].address;
 
-        if (known->length == address->length &&
-            memcmp(&known->address, &address->address, address->length) == 0)
+        if (known->length != address->length ||
+            memcmp(&known->address, &address->address, address->length) != 0)
+            continue;
+        self->is_epoch_over = true;
+        self->peers[rank].refused_since = MIN(self->peers[rank].refused_since, self->now);
+        if (endpoint_same_host(address, &self->own.address))
             note_death(self, rank);
     }
+    advance_election(self, false);
+}
+
+void consensus_note_exit(consensus *self, int rank)
+{
+    note_death(self, rank);
     advance_election(self, false);
 }
 
@@ -390,7 +417,7 @@ static void on_peer_message(consensus *self, int rank, const membership_message 
     peer *other = &self->peers[rank];
     const member_status *said = &message->status;
 
-    other->silent_since = INFINITY;
+    other->silent_since = other->refused_since = INFINITY;
     self->is_epoch_over |= said->is_ready;
     self->highest_ballot = MAX(self->highest_ballot, said->promised);
     if (message->kind == MEMBERSHIP_PREPARE || message->kind == MEMBERSHIP_PROPOSE)

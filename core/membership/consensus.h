@@ -3,7 +3,7 @@
  *
  * The members of an epoch choose the next by Paxos, which the lowest of them that answers leads. A
  * quorum is more than half of them, or exactly half with rank 0. Fewer will do if all the others
- * are known to have exited, and the leader holds its lease.
+ * are proved to have exited, and the leader holds its lease.
  *
  * A job that may have lost the member of a slot announces itself where a restart would look. */
 #ifndef MEMBERSHIP_CONSENSUS_H
@@ -32,6 +32,8 @@ typedef struct peer {
     bool is_dead;
     /* Since when messages to it have gone unanswered, or INFINITY. */
     double silent_since;
+    /* Since when they have been refused, which a firewall may do too, or INFINITY. */
+    double refused_since;
     member_status status;
 } peer;
 
@@ -109,8 +111,15 @@ void consensus_create_job(consensus *self, uint64_t job);
 
 void consensus_receive(consensus *self, const membership_message *message);
 
-/* The kernel there says that no process listens at that address. */
+/* A connection to that address was refused. Only on this host does that prove an exit. */
 void consensus_note_refusal(consensus *self, const endpoint *address);
+void consensus_note_exit(consensus *self, int rank);
+
+/* Whether it has a use for proof of the other members' exits. */
+static inline bool consensus_watches_exits(const consensus *self)
+{
+    return self->rank >= 0 && self->members.count <= MAX_WATCHING_MEMBERS;
+}
 
 /* Call it again within the seconds that it returns. */
 double consensus_tick(consensus *self, bool group_is_alive);

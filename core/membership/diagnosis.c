@@ -53,13 +53,16 @@ void diagnose_epoch(const diagnosis *self)
 {
     const consensus *state = self->state;
     const node *evicted = &state->members.evicted;
+    char hold[64] = "";
+    text out = TEXT_IN(hold);
 
-    if (state->rank == 0 && state->members.has_evicted)
-        log_line(self->options, LOG_WARNING,
-                 "the process with RANK %d on %s is frozen or cut off, and has been left out; "
-                 "nobody is admitted for %.0f s",
-                 evicted->launch_rank, endpoint_host(&evicted->address).string,
-                 state->admits_from - state->now);
+    if (state->rank != 0 || evicted->id == 0)
+        return;
+    if (state->members.has_evicted)
+        text_add(&out, "; nobody is admitted for %.0f s", state->admits_from - state->now);
+    log_line(self->options, LOG_WARNING,
+             "the process with RANK %d on %s is frozen or cut off, and has been left out%s",
+             evicted->launch_rank, endpoint_host(&evicted->address).string, hold);
 }
 
 /* Joining */
@@ -96,6 +99,12 @@ static roundel_status diagnose_running_job(diagnosis *self, roundel_fault *fault
         self->fitted_at = state->now;
         return ROUNDEL_OK;
     }
+    if (conflict == SLOT_OF_OTHER_ENCRYPTION)
+        return fail(
+            fault, ROUNDEL_ERROR_INVALID,
+            "ROUNDEL_ENCRYPT is %s here but %s in the job; all ranks need the same",
+            encryption_names[self->options->encrypt],
+            encryption_names[(unsigned)state->members.nodes[0].encryption % (ENCRYPT_ALL + 1)]);
     describe_conflict(state, conflict, &why);
     return warn_or_fail(self, "joining", waited, waited > self->options->start_timeout, &why,
                         fault);

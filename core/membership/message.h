@@ -11,7 +11,9 @@
 #include "macros.h"
 
 enum {
-    MAX_MEMBERS = 1024
+    MAX_MEMBERS = 1024,
+    /* Only so many watch each other for exits, which takes two connections for each pair. */
+    MAX_WATCHING_MEMBERS = 128
 };
 
 /* One process. */
@@ -24,6 +26,8 @@ typedef struct node {
     /* The rest of its slot: WORLD_SIZE, and a hash of its command line. Zeros if it has none. */
     int32_t launch_size;
     uint32_t command;
+    /* ROUNDEL_ENCRYPT. One with another would keep the job's next group from forming. */
+    int32_t encryption;
 } node;
 
 typedef struct membership {
@@ -32,9 +36,12 @@ typedef struct membership {
     uint64_t epoch;
     /* Some member had committed a step, in this epoch or an earlier one. */
     int32_t has_state;
-    /* Someone was left out who may still be alive, and the first such. */
-    int32_t has_evicted;
+    /* The first that was left out and may still be alive, or zeros. */
     node evicted;
+    /* One of those might go on without the job, so nobody is admitted for a while. */
+    int32_t has_evicted;
+    /* The members from this rank on were in no earlier epoch. */
+    int32_t first_newcomer;
     /* The job is over because it has met the one that it had split from. */
     int32_t is_superseded;
     /* The members come first, by rank. Without any, the job is over. After them comes the last
@@ -90,6 +97,8 @@ typedef enum membership_message_kind {
 typedef struct member_status {
     /* Its latest commit, as a number that only grows. 0 if it has none. */
     uint64_t progress;
+    /* The last epoch whose group it was in. */
+    uint64_t last_run;
     /* How long it has asked to join. */
     double waited;
     /* It has been in an epoch, which binds it to that job, and in a group. */

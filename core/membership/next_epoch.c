@@ -52,11 +52,13 @@ void next_epoch_choose(const membership *last, const member_report *reports, con
     memcpy(next, last, offsetof(membership, nodes));
     next->epoch++;
     next->count = next->vacancy_count = next->has_evicted = 0;
+    next->evicted = (node){0};
     for (int rank = 0; rank < last->count; rank++) {
-        if (!next->has_evicted && !reports[rank].is_present && !reports[rank].is_dead) {
-            next->has_evicted = true;
+        bool is_evicted = !reports[rank].is_present && !reports[rank].is_dead;
+
+        if (is_evicted && next->evicted.id == 0)
             next->evicted = last->nodes[rank];
-        }
+        next->has_evicted |= is_evicted && !reports[rank].is_harmless;
         next->has_state |= reports[rank].status->progress > 0;
         next->is_superseded |= reports[rank].status->is_superseded;
     }
@@ -71,6 +73,7 @@ void next_epoch_choose(const membership *last, const member_report *reports, con
         if (rank != furthest && stays(&reports[rank], next))
             next->nodes[next->count++] = last->nodes[rank];
     }
+    next->first_newcomer = next->count;
     slots_note_vacancies(last, next);
     if (!next->has_evicted && waiting != NULL)
         admit(waiting, last, now, next);

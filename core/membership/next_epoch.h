@@ -10,6 +10,8 @@ typedef struct member_report {
     /* It has promised the leader's ballot, and is ready. */
     bool is_present;
     bool is_dead;
+    /* It could not carry the job on by itself, even if it is alive. */
+    bool is_harmless;
 } member_report;
 
 /* `reports` go by rank. `waiting` is NULL while nobody may be admitted. */

@@ -30,6 +30,8 @@ static bool has_member_with(const membership *job, uint32_t command)
 
 slot_conflict slots_find_conflict(const membership *job, const node *applicant)
 {
+    if (job->count > 0 && job->nodes[0].encryption != applicant->encryption)
+        return SLOT_OF_OTHER_ENCRYPTION;
     if (!node_has_slot(applicant) || !slots_are_used(job))
         return SLOT_NO_CONFLICT;
     if (count_slots(job) != applicant->launch_size)

@@ -26,7 +26,9 @@ typedef enum slot_conflict {
     /* These two show that the process belongs to another job. */
     SLOT_OF_OTHER_SIZE,
     SLOT_OF_OTHER_COMMAND,
-    SLOT_TAKEN
+    SLOT_TAKEN,
+    /* This one also goes for a process without a slot. */
+    SLOT_OF_OTHER_ENCRYPTION
 } slot_conflict;
 
 slot_conflict slots_find_conflict(const membership *job, const node *applicant);

@@ -13,8 +13,7 @@
 enum {
     /* A peer drops a call that is slow to prove itself, or that a flood pushes out. */
     MAX_REDIALS = 8,
-    KEEPALIVES_PER_TIMEOUT = 4,
-    LONGEST_KEEPALIVE_SECONDS = 32767
+    KEEPALIVES_PER_TIMEOUT = 4
 };
 
 /* A firewall's refusal is that of a host whose process has died, which is due within a second. */
@@ -81,23 +80,19 @@ static int64_t count_received(const circuit *self)
     return self->connection != NULL ? (int64_t)connection_received(self->connection) : 0;
 }
 
-static void set_tcp_option(const net_stream *stream, int option, int value)
+static void limit_silence(const net_stream *stream, double seconds)
 {
-    (void)setsockopt(stream->socket, IPPROTO_TCP, option, &value, sizeof value);
+    int milliseconds = (int)MIN(seconds * 1e3, INT_MAX);
+
+    (void)setsockopt(stream->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds,
+                     sizeof milliseconds);
 }
 
 /* The peer's kernel answers these, so they show a path that is cut and never mistake a slow rank.
  * The kernel itself gives up only well after circuit_check_path() or the heartbeats have. */
 static void enable_keepalive(const circuit *self, const net_stream *stream)
 {
-    double seconds = self->context->timeout / KEEPALIVES_PER_TIMEOUT;
-    int interval = (int)MIN(MAX(seconds, 1), LONGEST_KEEPALIVE_SECONDS);
-    int on = 1;
-
-    (void)setsockopt(stream->socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    set_tcp_option(stream, TCP_KEEPIDLE, interval);
-    set_tcp_option(stream, TCP_KEEPINTVL, interval);
-    set_tcp_option(stream, TCP_KEEPCNT, 4 * KEEPALIVES_PER_TIMEOUT);
+    endpoint_keep_alive(stream->socket, self->context->timeout / KEEPALIVES_PER_TIMEOUT);
 }
 
 /* Ending */
@@ -203,7 +198,7 @@ static bool begin_session(circuit *self, net_stream *stream)
 static void attach(circuit *self, net_stream stream, int64_t generation, claims heard)
 {
     /* The kernel applies this limit to a full window too, and data may wait long for its turn. */
-    set_tcp_option(&stream, TCP_USER_TIMEOUT, 0);
+    limit_silence(&stream, 0);
     net_stream_close(&self->held);
     self->generation = generation;
     self->failing_since = self->redial_at = INFINITY;
@@ -280,7 +275,7 @@ static bool start_dial(circuit *self)
     /* A whole host that is lost is for the heartbeats to report. */
     double limit = MAX(context->timeout, shortest_dial_seconds) * (self->number == 0 ? 2 : 1);
     enable_keepalive(self, &dial->dialer.stream);
-    set_tcp_option(&dial->dialer.stream, TCP_USER_TIMEOUT, (int)MIN(limit * 1e3, INT_MAX));
+    limit_silence(&dial->dialer.stream, limit);
     dial->watcher =
         watcher_new(context->poller, dial->dialer.stream.socket, UV_WRITABLE, on_dial_ready, self);
     return dial->watcher != NULL;

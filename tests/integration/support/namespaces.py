@@ -10,6 +10,7 @@ import functools
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,26 @@ class Namespace:
     def cut_off(self):
         """Packets to and from it vanish, and nothing tells their senders so."""
         self.switch.configure(f"link set dev {self.port} nomaster")
+
+    def apply_for(self, seconds, rule):
+        """The kernel ends it, so that a busy machine cannot make it last longer."""
+        element = f"elements = {{ tcp timeout {seconds * 1e3:.0f}ms }}"
+        flag = f"set active {{ type inet_proto; flags timeout; {element}; }}"
+        with self.firewall(f"meta l4proto @active {rule}", sets=[flag]):
+            time.sleep(seconds)
+
+    @contextlib.contextmanager
+    def firewall(self, *rules, hooks=("input", "output"), sets=()):
+        """Applies those rules of nftables to the host's packets, while the body runs."""
+        body = "; ".join(rules)
+        chains = [f"chain {e} {{ type filter hook {e} priority 0; {body}; }}" for e in hooks]
+        script = "table inet test {\n" + "\n".join([*sets, *chains]) + "\n}\n"
+        nft = [*self.entry, tool("nft")]
+        subprocess.run([*nft, "-f", "-"], input=script, text=True, timeout=TIMEOUT, check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([*nft, "delete table inet test"], timeout=TIMEOUT, check=True)
 
     def reconnect(self):
         self.switch.configure(f"link set dev {self.port} master bridge0")

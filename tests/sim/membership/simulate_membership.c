@@ -188,6 +188,7 @@ static bool run_seed(uint64_t seed)
     plan.faults_left = 0;
     memset(plan.restarts_at, 0, sizeof plan.restarts_at);
     self.first_size = first_size;
+    self.refuses = one_in(&self.rng, 2);
     self.host_count = plan.scenario == RESTARTS ? 1 + rng_below(&self.rng, first_size) : 0;
     if (!array_push(&self.commits, (commit){0}))
         world_fail(&self, "memory ran out");

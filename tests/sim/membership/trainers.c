@@ -114,7 +114,7 @@ static bool watch_group(world *self, process *own)
         bool has_gone =
             !other->is_alive || other->group != own->group || self->now >= other->notices_at;
 
-        if (has_gone && other->side == own->side)
+        if ((has_gone && other->side == own->side) || (self->refuses && other->side != own->side))
             end_group_for(self, own, rng_below(&self->rng, 60) * 1e-3, other->has_timed_out);
         else if (!hears(self, own, other))
             end_group_for(self, own, TIMEOUT + rng_below(&self->rng, 1000) * 1e-3, true);

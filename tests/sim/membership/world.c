@@ -142,8 +142,11 @@ static void create_job_if_due(const world *self, const process *own)
 static bool deliver(world *self, packet arrived)
 {
     process *to = &self->processes[arrived.to];
+    bool is_cut_off = to->side != self->processes[arrived.from].side;
 
-    if (to->side != self->processes[arrived.from].side)
+    if (is_cut_off && self->refuses && arrived.message != NULL)
+        enqueue(self, arrived.to, arrived.from, NULL);
+    if (is_cut_off && (arrived.message != NULL || !self->refuses))
         return true;
     if (!to->is_alive && arrived.message != NULL)
         enqueue(self, arrived.to, arrived.from, NULL);
@@ -156,6 +159,20 @@ static bool deliver(world *self, packet arrived)
     else
         consensus_note_refusal(to->consensus, &addresses[arrived.from]);
     return true;
+}
+
+/* One that died before it heard that it was a member has not been watched. */
+static void report_exits(const world *self, const process *watcher)
+{
+    consensus *own = watcher->consensus;
+
+    for (int rank = 0; consensus_watches_exits(own) && rank < own->members.count; rank++) {
+        const process *other = &self->processes[own->members.nodes[rank].id - 1];
+
+        if (!other->is_alive && other->side == watcher->side && !own->peers[rank].is_dead &&
+            other->consensus->status.has_been_member)
+            consensus_note_exit(own, rank);
+    }
 }
 
 void world_step(world *self)
@@ -179,6 +196,7 @@ void world_step(world *self)
         if (!is_awake(self, each))
             continue;
         create_job_if_due(self, each);
+        report_exits(self, each);
         (void)consensus_tick(each->consensus, each->group != 0 && self->now < each->notices_at);
     }
     trainers_step(self);

@@ -55,6 +55,8 @@ typedef struct world {
     ARRAY(packet) packets;
     /* One message in so many is lost, or repeated, or late. 0 for none. */
     int unreliability;
+    /* A firewall between the sides refuses connections, in place of dropping them. */
+    bool refuses;
 
     ARRAY(commit) commits;
     /* The latest for which some rank's roundel_commit() has returned. */

@@ -32,7 +32,7 @@ class Codec:
         """None leaves the value to pickle."""
         if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
             return None
-        flat = np.ascontiguousarray(value).reshape(-1)
+        flat: Any = np.ascontiguousarray(value).reshape(-1)
         return "numpy", value.dtype.str, value.shape, pickle.PickleBuffer(flat.view(np.uint8))
 
     def decode(self, record: tuple[Any, ...]) -> Any:

@@ -18,7 +18,7 @@ is_receiving = contextvars.ContextVar("is_receiving", default=False)
 
 
 def pickling_module() -> Any:
-    """cloudpickle also takes functions and classes of the main program, and gives copies of them."""
+    """cloudpickle also takes the main program's functions and classes, and copies them."""
     try:
         import cloudpickle
     except ImportError:

@@ -1,0 +1,70 @@
+/* Jobs for tests that watch or disturb the network. */
+#include <poll.h>
+
+#include "scenario.h"
+
+static bool has_been_told_to_end(void)
+{
+    return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+}
+
+static uint32_t value_at(int rank, int step, size_t place)
+{
+    return (uint32_t)(place * 2654435761U) * (uint32_t)(rank + 1) + (uint32_t)step;
+}
+
+/* Fails the test on any wrong sum. After an error, every element is still an input or a result. */
+static roundel_status reduce_and_check(const job *job, uint32_t *data, size_t count, int step)
+{
+    uint32_t size = (uint32_t)job->size;
+
+    for (size_t i = 0; i < count; i++)
+        data[i] = value_at(job->rank, step, i);
+
+    roundel_status status = roundel_allreduce(job->group, "sum", data, data, (int64_t)count,
+                                              ROUNDEL_UINT32, ROUNDEL_SUM);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t sum = value_at(0, 0, i) * (size * (size + 1) / 2) + size * (uint32_t)step;
+
+        EXPECT(data[i] == sum || (status != ROUNDEL_OK && data[i] == value_at(job->rank, step, i)));
+    }
+    return status;
+}
+
+/* It reduces that many elements, until the test sends some rank a line or a call fails. */
+SCENARIO(checked_sums)
+{
+    job job = job_join();
+    size_t count = (size_t)number_in(argument);
+    uint32_t *data = allocate(count * sizeof *data);
+    roundel_status status = ROUNDEL_OK;
+    uint8_t ends = false;
+
+    for (int step = 0; status == ROUNDEL_OK && !ends; step++) {
+        if (step == 2)
+            puts("running");
+        status = reduce_and_check(&job, data, count, step);
+        ends = has_been_told_to_end();
+        if (status == ROUNDEL_OK)
+            status =
+                roundel_allreduce(job.group, "end", &ends, &ends, 1, ROUNDEL_UINT8, ROUNDEL_MAX);
+    }
+    puts(status == ROUNDEL_OK ? "all sums were right" : roundel_last_error());
+    free(data);
+    (void)roundel_shutdown(job.group);
+    free(job.hosts);
+}
+
+/* The argument is the tensor's name, and its bytes spell another word. */
+SCENARIO(recognisable_bytes)
+{
+    static const char word[] = "CONFIDENTIAL ";
+    job job = job_join();
+    char data[20000];
+
+    for (size_t i = 0; i < sizeof data; i++)
+        data[i] = job.rank == 0 ? word[i % strlen(word)] : '\0';
+    EXPECT_OK(roundel_broadcast(job.group, argument, data, sizeof data, ROUNDEL_UINT8, 0));
+    EXPECT(memcmp(data, word, strlen(word)) == 0);
+    job_leave(&job);
+}
