@@ -130,6 +130,14 @@ bool endpoint_of_peer(int socket, endpoint *out)
     return getpeername(socket, &cleared(out)->address.any, &out->length) == 0 && unmapped(out);
 }
 
+bool endpoint_is_anywhere(const endpoint *self)
+{
+    if (endpoint_family(self) == AF_INET)
+        return self->address.v4.sin_addr.s_addr == htonl(INADDR_ANY);
+    return endpoint_family(self) == AF_INET6 &&
+           IN6_IS_ADDR_UNSPECIFIED(&self->address.v6.sin6_addr);
+}
+
 bool endpoint_is_loopback(const endpoint *self)
 {
     if (self->address.any.sa_family == AF_INET)
@@ -202,6 +210,9 @@ static int open_socket(const endpoint *self)
          !set_option(made, IPPROTO_TCP, TCP_NODELAY, true) ||
          (family == AF_INET6 && !set_option(made, IPPROTO_IPV6, IPV6_V6ONLY, false))))
         descriptor_close(&made);
+    /* A new address cannot otherwise be bound while the kernel checks that no other host has it. */
+    if (made >= 0 && family == AF_INET6)
+        (void)set_option(made, IPPROTO_IP, IP_FREEBIND, true);
     return made;
 }
 

@@ -69,6 +69,7 @@ static inline endpoint endpoint_at_port(endpoint host, int port)
     return host;
 }
 
+bool endpoint_is_anywhere(const endpoint *self);
 bool endpoint_is_loopback(const endpoint *self);
 bool endpoint_is_link_local(const endpoint *self);
 bool endpoint_same_host(const endpoint *self, const endpoint *other);

@@ -17,7 +17,7 @@ typedef enum reach {
 } reach;
 
 /* These addresses are reserved for examples, so only a default route leads to them. */
-static bool has_default_route(const endpoint *address)
+bool interfaces_is_default(const endpoint *address)
 {
     endpoint far;
     endpoint near;
@@ -33,7 +33,7 @@ static reach reach_of(const endpoint *address)
         return WITHIN_HOST;
     if (endpoint_is_link_local(address))
         return WITHIN_LINK;
-    return has_default_route(address) ? BY_DEFAULT_ROUTE : BY_OTHER_ROUTE;
+    return interfaces_is_default(address) ? BY_DEFAULT_ROUTE : BY_OTHER_ROUTE;
 }
 
 static bool describe(const struct ifaddrs *entry, interface *out)

@@ -22,6 +22,9 @@ roundel_status interfaces_list(interface_list *out, roundel_fault *fault);
 
 bool interfaces_have(const interface_list *list, const endpoint *address);
 
+/* Whether a default route leaves from that address of this host. */
+bool interfaces_is_default(const endpoint *address);
+
 /* `wanted` is names, addresses or subnets with commas between them, and the first that this host
  * has counts. It takes an address of `family` if there is a choice. */
 roundel_status interfaces_choose(const interface_list *list, const char *wanted, int family,

@@ -8,7 +8,8 @@
 #include "fault.h"
 
 /* Takes a free port, within ROUNDEL_PORTS, and keeps other programs from being given it. The
- * socket never listens, so rank 0 can, and there is no moment at which the port is free. */
+ * socket never listens, so rank 0 can, and there is no moment at which the port is free. It
+ * covers every address, since the program may be one that listens on them all, as PyTorch does. */
 roundel_status rendezvous_reserve_port(bool is_single_host, int *socket, int *port,
                                        roundel_fault *fault);
 

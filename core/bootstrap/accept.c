@@ -1,5 +1,6 @@
 #include "accept.h"
 
+#include <errno.h>
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -7,7 +8,6 @@
 #include "acceptor.h"
 #include "array.h"
 #include "clock.h"
-#include "descriptor.h"
 #include "leftovers.h"
 #include "macros.h"
 
@@ -208,7 +208,7 @@ static roundel_status wait_for_all(admission *self, roundel_fault *fault)
 
 static roundel_status start_listening(admission *self, locator *locator, roundel_fault *fault)
 {
-    int listener = -1;
+    listeners opened;
 
     self->watched = calloc((size_t)self->star->size, sizeof *self->watched);
     self->suspect_since = calloc((size_t)self->star->size, sizeof(double));
@@ -221,13 +221,14 @@ static roundel_status start_listening(admission *self, locator *locator, roundel
         &(acceptor_config){.key = &locator->secret.key, .on_incoming = on_incoming, .user = self});
     if (self->acceptor == NULL)
         return fail_errno(fault, "rank 0 cannot accept ranks");
-    if (locator_listen(locator, &listener, fault) != ROUNDEL_OK) {
-        descriptor_close(&listener);
-        return fault->status;
+
+    roundel_status status = locator_listen(locator, &opened, fault);
+    while (status == ROUNDEL_OK && opened.count > 0) {
+        if (!acceptor_listen(self->acceptor, opened.sockets[--opened.count]))
+            status = fail_errno(fault, "rank 0 cannot accept ranks");
     }
-    return acceptor_listen(self->acceptor, listener)
-               ? ROUNDEL_OK
-               : fail_errno(fault, "rank 0 cannot accept ranks");
+    listeners_close(&opened);
+    return status;
 }
 
 roundel_status accept_ranks(star *star, locator *locator, roundel_fault *fault)

@@ -32,44 +32,62 @@ static bool means_loopback(const char *address, endpoint *out)
 }
 
 /* The address may be that of a service or a gateway in front of this host, so it is no error. */
-static void check_address(locator *self)
+static void explain_addresses(locator *self, const endpoint_list *called,
+                              const endpoint_list *hosts)
 {
     const launch *launch = self->launch;
-    interface_list own;
-    endpoint_list points;
-    bool is_own = interfaces_list(&own, &self->address_warning) != ROUNDEL_OK;
+    text out = TEXT_IN(self->address_warning.message);
+    bool is_own = false;
 
-    (void)endpoint_resolve(&points, launch->address, 0);
-    for (int i = 0; i < points.count; i++)
-        is_own |= endpoint_is_loopback(&points.items[i]) || interfaces_have(&own, &points.items[i]);
-    free(own.items);
-    self->address_warning.status = ROUNDEL_OK;
+    for (const endpoint *each = called->items; each < called->items + called->count; each++) {
+        is_own |= endpoint_is_loopback(each) || endpoint_is_anywhere(each);
+        for (int i = 0; i < hosts->count; i++)
+            is_own |= endpoint_same_host(each, &hosts->items[i]);
+    }
     if (!is_own)
-        fault_set(&self->address_warning, ROUNDEL_ERROR_INVALID,
-                  "%s gives %s, which is not an address of rank 0's host", launch->source,
-                  quote(launch->address).string);
+        text_add(&out, "%s gives %s, which is not an address of rank 0's host", launch->source,
+                 quote(launch->address).string);
+    if (!endpoint_is_anywhere(&hosts->items[0])) {
+        text_add(&out, "%srank 0 listens only on", is_own ? "" : "; ");
+        for (int i = 0; i < hosts->count; i++)
+            text_add(&out, "%s %s", i > 0 ? "," : "", endpoint_host(&hosts->items[i]).string);
+    }
+    self->address_warning.status = out.length > 0 ? ROUNDEL_ERROR_INVALID : ROUNDEL_OK;
 }
 
-static roundel_status open_at_address(locator *self, int *listener, roundel_fault *fault)
+static roundel_status choose_hosts(locator *self, endpoint_list *out, roundel_fault *fault)
+{
+    endpoint_list called;
+
+    if (means_loopback(self->launch->address, &out->items[0])) {
+        out->count = 1;
+        return ROUNDEL_OK;
+    }
+    (void)endpoint_resolve(&called, self->launch->address, 0);
+    if (listeners_choose(out, &called, self->options->iface, fault) != ROUNDEL_OK)
+        return fault->status;
+    explain_addresses(self, &called, out);
+    return ROUNDEL_OK;
+}
+
+static roundel_status open_at_address(locator *self, listeners *out, roundel_fault *fault)
 {
     const launch *launch = self->launch;
-    endpoint point;
+    endpoint_list hosts = {0};
 
     if (launch->way == BY_LOCAL_SOCKET) {
-        point = local_socket(launch);
-        *listener = endpoint_listen(&point);
-        return *listener >= 0 ? ROUNDEL_OK
-                              : fail_errno(fault, "rank 0 cannot listen on a local socket");
+        endpoint point = local_socket(launch);
+
+        *out = (listeners){.sockets = {endpoint_listen(&point)}, .count = 1};
+        return out->sockets[0] >= 0 ? ROUNDEL_OK
+                                    : fail_errno(fault, "rank 0 cannot listen on a local socket");
     }
-    if (!means_loopback(launch->address, &point))
-        point = endpoint_anywhere();
-    *listener = endpoint_listen_within(&point, launch->ports);
-    if (*listener < 0)
+    if (choose_hosts(self, &hosts, fault) != ROUNDEL_OK)
+        return fault->status;
+    if (!listeners_open_within(out, &hosts, launch->ports))
         return fail_errno(
             fault, "rank 0 cannot listen on %s port %d (from %s; MASTER_PORT chooses another port)",
             launch->address, launch->ports.first, launch->source);
-    if (!endpoint_is_loopback(&point))
-        check_address(self);
     return ROUNDEL_OK;
 }
 
@@ -121,26 +139,46 @@ static void add_if_routable(endpoint_list *list, const endpoint *address)
         endpoint_list_add(list, address);
 }
 
-/* An interface that is missing is reported later, when all ranks can hear of it. */
-static roundel_status list_addresses(const locator *self, endpoint_list *out, roundel_fault *fault)
+/* The store's own address shows a network that all hosts share. An interface that is missing is
+ * reported later, when all ranks can hear of it. */
+static void list_known_addresses(const locator *self, const interface_list *own, endpoint_list *out)
+{
+    endpoint_list of_store = {0};
+    endpoint_list found = {0};
+    roundel_fault ignored;
+    endpoint chosen;
+
+    if (interfaces_choose(own, self->options->iface, AF_INET, &chosen, &ignored) == ROUNDEL_OK)
+        add_if_routable(out, &chosen);
+    if (self->store->route.length > 0)
+        (void)endpoint_resolve(&of_store, self->launch->address, 0);
+    listeners_add_called(&found, &of_store, own);
+    for (int i = 0; i < found.count; i++)
+        add_if_routable(out, &found.items[i]);
+}
+
+/* Ranks on this host call loopback. If no address is known to work, the others try them all. */
+static roundel_status list_addresses(const locator *self, endpoint_list *posted,
+                                     endpoint_list *hosts, roundel_fault *fault)
 {
     interface_list own;
-    endpoint chosen;
     roundel_status status = interfaces_list(&own, fault);
 
-    if (status == ROUNDEL_OK &&
-        interfaces_choose(&own, self->options->iface, AF_INET, &chosen, fault) == ROUNDEL_OK)
-        add_if_routable(out, &chosen);
-    add_if_routable(out, &self->store->route);
-    for (size_t i = 0; i < own.count; i++)
-        add_if_routable(out, &own.items[i].address);
+    list_known_addresses(self, &own, posted);
+    for (int i = 0; i < posted->count; i++)
+        endpoint_list_add(hosts, &posted->items[i]);
+    if (posted->count == 0) {
+        *hosts = (endpoint_list){{endpoint_anywhere()}, 1};
+        for (size_t i = 0; i < own.count; i++)
+            add_if_routable(posted, &own.items[i].address);
+    }
     free(own.items);
     return status;
 }
 
-static roundel_status open_in_store(locator *self, int *listener, roundel_fault *fault)
+static roundel_status open_in_store(locator *self, listeners *out, roundel_fault *fault)
 {
-    endpoint point = self->launch->one_host ? endpoint_loopback() : endpoint_anywhere();
+    endpoint_list hosts = {{endpoint_loopback()}, 1};
     notice notice = {0};
 
     if (store_has_secret(self) && !secret_invent(&notice.secret))
@@ -148,14 +186,14 @@ static roundel_status open_in_store(locator *self, int *listener, roundel_fault 
     if (store_has_secret(self))
         self->secret = secret_from(notice.secret.string, self->store->name.string);
 
-    *listener = endpoint_listen_within(&point, self->options->ports);
-    if (*listener < 0)
+    if (identify_host(&notice.host, fault) != ROUNDEL_OK ||
+        (!self->launch->one_host &&
+         list_addresses(self, &notice.addresses, &hosts, fault) != ROUNDEL_OK))
+        return fault->status;
+    if (!listeners_open_within(out, &hosts, self->options->ports))
         return fail_errno(fault, "rank 0 cannot listen on any port%s",
                           self->options->ports.first != 0 ? " of ROUNDEL_PORTS" : "");
-    if (identify_host(&notice.host, fault) != ROUNDEL_OK ||
-        (!self->launch->one_host && list_addresses(self, &notice.addresses, fault) != ROUNDEL_OK))
-        return fault->status;
-    notice.port = endpoint_port(&point);
+    notice.port = out->port;
     notice.proof = proof_of(&self->secret);
 
     notice_text line = notice_write(&notice);
@@ -211,12 +249,13 @@ static roundel_status find_secret(locator *self, roundel_fault *fault)
     return secret_find(&self->secret, self->launch, self->options, fault);
 }
 
-roundel_status locator_listen(locator *self, int *listener, roundel_fault *fault)
+roundel_status locator_listen(locator *self, listeners *out, roundel_fault *fault)
 {
+    *out = (listeners){0};
     if (find_secret(self, fault) != ROUNDEL_OK)
         return fault->status;
-    return self->store != NULL ? open_in_store(self, listener, fault)
-                               : open_at_address(self, listener, fault);
+    return self->store != NULL ? open_in_store(self, out, fault)
+                               : open_at_address(self, out, fault);
 }
 
 roundel_status locator_find(locator *self, candidates *out, roundel_fault *fault)

@@ -3,6 +3,7 @@
 #ifndef BOOTSTRAP_LOCATOR_H
 #define BOOTSTRAP_LOCATOR_H
 
+#include "listeners.h"
 #include "secret.h"
 #include "store/store.h"
 
@@ -17,8 +18,8 @@ typedef struct locator {
     roundel_fault address_warning;
 } locator;
 
-/* Rank 0's side. The listener is the caller's to close, whatever the result. */
-roundel_status locator_listen(locator *self, int *listener, roundel_fault *fault);
+/* Rank 0's side. The sockets are the caller's to close, whatever the result. */
+roundel_status locator_listen(locator *self, listeners *out, roundel_fault *fault);
 
 /* Where to call. */
 typedef struct candidates {

@@ -270,7 +270,7 @@ static roundel_status start_consensus(agent *self, roundel_fault *fault)
     state->now = lease_clock();
     consensus_join(state);
     self->leftovers_began_by = state->now - leftovers_have_waited();
-    self->shared_port = shared_port_at(&config->shared_address, state->now);
+    self->shared_port = shared_port_at(&config->shared_hosts, config->shared_port, state->now);
     return ROUNDEL_OK;
 }
 
@@ -349,7 +349,7 @@ static roundel_status check_joining(const agent *self, diagnosis *wait, roundel_
     errno = self->shared_port.error;
     if (self->consensus.is_creator && errno != 0 && !creation_knows_of_job(&self->consensus))
         return fail_errno(fault, "rank 0 cannot listen on port %d (MASTER_PORT)",
-                          endpoint_port(&self->config.shared_address));
+                          self->config.shared_port);
     return diagnose_joining(wait, messenger_has_met_other_key(self->messenger), fault);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "bootstrap/listeners.h"
 #include "clock.h"
 #include "file.h"
 #include "hash.h"
@@ -75,6 +76,39 @@ static roundel_status choose_address(const endpoint_list *contacts, const option
     return status;
 }
 
+/* `roundel run` gives newcomers the address that it knows each host by. */
+static roundel_status add_launchers_address(endpoint_list *hosts, roundel_fault *fault)
+{
+    const char *given = launch_variable("ROUNDEL_HOST_ADDRESS");
+    endpoint_list called = {.count = 1};
+    interface_list own;
+
+    if (given == NULL || !endpoint_parse(&called.items[0], given, 0))
+        return ROUNDEL_OK;
+
+    roundel_status status = interfaces_list(&own, fault);
+    listeners_add_called(hosts, &called, &own);
+    free(own.items);
+    return status;
+}
+
+/* The job calls a lost rank's host at that rank's own address. A newcomer on this host may use
+ * localhost, or the host's name, which Debian maps to 127.0.1.1. */
+static roundel_status choose_shared_hosts(agent_config *out, const endpoint_list *contacts,
+                                          const options *options, roundel_fault *fault)
+{
+    endpoint_list *hosts = &out->shared_hosts;
+    endpoint loopback = endpoint_loopback();
+
+    *hosts = (endpoint_list){{out->own.address}, 1};
+    endpoint_list_add(hosts, &loopback);
+    if (endpoint_parse(&loopback, "127.0.1.1", 0))
+        endpoint_list_add(hosts, &loopback);
+    if (add_launchers_address(hosts, fault) != ROUNDEL_OK)
+        return fault->status;
+    return listeners_choose(hosts, contacts, options->iface, fault);
+}
+
 static roundel_status read_launch(launch *launch, const roundel_config *config,
                                   const options *options, roundel_fault *fault)
 {
@@ -137,13 +171,15 @@ roundel_status agent_config_read(agent_config *out, contacts *contacts,
                                 : await_master_addr(contacts, hosts, port, options, fault);
     if (status != ROUNDEL_OK || secret_find(&out->secret, &launch, options, fault) != ROUNDEL_OK)
         return fault->status;
+    out->shared_port = port;
     if (!means_loopback(hosts)) {
-        out->shared_address = endpoint_at_port(endpoint_anywhere(), port);
-        return choose_address(&contacts->found, options, &out->own.address, fault);
+        if (choose_address(&contacts->found, options, &out->own.address, fault) != ROUNDEL_OK)
+            return fault->status;
+        return choose_shared_hosts(out, &contacts->found, options, fault);
     }
     out->own.address = endpoint_loopback();
-    out->shared_address = endpoint_at_port(out->own.address, port);
-    contacts->found = (endpoint_list){{out->shared_address}, 1};
+    out->shared_hosts = (endpoint_list){{out->own.address}, 1};
+    contacts->found = (endpoint_list){{endpoint_at_port(out->own.address, port)}, 1};
     contacts->has_names = false;
     return ROUNDEL_OK;
 }

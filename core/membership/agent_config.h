@@ -13,7 +13,8 @@ typedef struct agent_config {
     secret secret;
     /* It has neither an id nor a port yet. */
     node own;
-    endpoint shared_address;
+    endpoint_list shared_hosts;
+    int shared_port;
     /* It was told that the job is running already. */
     bool is_late;
     /* For the process that may create the job, how many start it, itself included. Otherwise 0. */

@@ -6,14 +6,16 @@
 #ifndef MEMBERSHIP_SHARED_PORT_H
 #define MEMBERSHIP_SHARED_PORT_H
 
+#include "bootstrap/listeners.h"
 #include "consensus.h"
 #include "messenger.h"
 
 typedef struct shared_port {
-    endpoint address;
+    endpoint_list hosts;
+    int port;
     double made_at;
-    /* It is the messenger's, or -1. */
-    int listener;
+    /* They are the messenger's. */
+    listeners listeners;
     /* INFINITY while it does not listen. */
     double listening_since;
     /* The errno of its attempt to listen. Another program may have the port on this host. */
@@ -22,7 +24,7 @@ typedef struct shared_port {
     bool rules_out_job;
 } shared_port;
 
-shared_port shared_port_at(const endpoint *address, double now);
+shared_port shared_port_at(const endpoint_list *hosts, int port, double now);
 
 /* Starts or stops listening, as the state calls for. */
 void shared_port_update(shared_port *self, const consensus *state, messenger *messenger);

@@ -94,6 +94,7 @@ static roundel_status export_variables(const spawner *self, const worker *next, 
     if (next->is_joiner)
         add_join_hosts(self, next, &list);
     if (setenv("ROUNDEL_JOIN_HOSTS", join_hosts, 1) != 0 ||
+        setenv("ROUNDEL_HOST_ADDRESS", host_table_address(self->hosts, next->host_index), 1) != 0 ||
         setenv("HOROVOD_HOSTNAME", next->host.name, 1) != 0)
         return fail_errno(fault, "cannot set the environment");
     if (self->has_started_job)
@@ -141,6 +142,7 @@ static void on_remote_ready(void *user, remote *from, const host_identity *ident
     remote_export(from, "MASTER_ADDR");
     remote_export(from, "MASTER_PORT");
     remote_export(from, "ROUNDEL_JOIN_HOSTS");
+    remote_export(from, "ROUNDEL_HOST_ADDRESS");
     remote_spawn(from, &place);
     note_started(self, next);
 }

@@ -1,11 +1,8 @@
 """Which addresses and ports a job of several hosts uses."""
 
-import ipaddress
-import sys
-
 import pytest
 from harness import BIN, ROUNDEL, succeed
-from listeners import listening_addresses
+from listeners import decoded, listening_addresses
 from names import named_entry
 from namespaces import SpreadJob, address, address6, network, run_spread, write_remote_shell
 
@@ -21,12 +18,6 @@ def hosts():
             host.configure(f"address add 10.9.0.{index + 1}/24 dev eth0 label eth0:fast")
         made[2].configure("address add 10.8.0.3/24 dev eth0 label eth0:rare")
         yield made
-
-
-def decoded(digits):
-    """The kernel prints an address as words in the host's byte order."""
-    words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
-    return str(ipaddress.ip_address(b"".join(word.to_bytes(4, sys.byteorder) for word in words)))
 
 
 def listeners_of(job):
@@ -131,7 +122,7 @@ def test_link_local_addresses_serve_though_hosts_number_their_interfaces_differe
 
 def meet_over_both_families(hosts):
     with SpreadJob(hosts, [0, 1, 2], "scenario", "join") as job:
-        for rank, master in enumerate([address(0), address(0), address6(0)]):
+        for rank, master in enumerate(["::", address(0), address6(0)]):
             job.start(rank, MASTER_ADDR=master)
         return job.finish()
 

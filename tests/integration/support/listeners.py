@@ -1,12 +1,20 @@
 """Finds the ports that a rank listens on."""
 
 import contextlib
+import ipaddress
 import os
 import re
+import sys
 import time
 from pathlib import Path
 
 from harness import TIMEOUT
+
+
+def decoded(digits):
+    """The kernel prints an address as words in the host's byte order."""
+    words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
+    return str(ipaddress.ip_address(b"".join(word.to_bytes(4, sys.byteorder) for word in words)))
 
 
 def listening_addresses(pid):
