@@ -258,3 +258,8 @@ bool session_is_readable(const session *self)
     return self->opened > 0 || self->is_corrupt ||
            size_at(self, 0) <= buffer_length(&self->incoming);
 }
+
+bool session_has_unread(const session *self)
+{
+    return buffer_length(&self->incoming) > 0;
+}

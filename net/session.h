@@ -53,5 +53,7 @@ uint64_t session_received(const session *self);
 ssize_t session_read(session *self, const struct iovec *parts, int count);
 /* Whether that would give bytes or an error. */
 bool session_is_readable(const session *self);
+/* Whether it holds any bytes from the wire, be it only part of a record. */
+bool session_has_unread(const session *self);
 
 #endif

@@ -1,5 +1,8 @@
 /* The table that plugins call. */
+#include <fcntl.h>
+
 #include "error.h"
+#include "sealed_channel.h"
 #include "shared.h"
 #include "submit.h"
 
@@ -135,6 +138,47 @@ static roundel_status set_stall_timeout(roundel_group *given, double seconds)
     return put_back(group, given, status);
 }
 
+static roundel_status open_channel(int socket, int is_caller, const char *secret, const char *peer,
+                                   double seconds, roundel_channel **out)
+{
+    int flags = fcntl(socket, F_GETFL);
+    roundel_fault fault;
+
+    if (secret == NULL || secret[0] == '\0' || peer == NULL || out == NULL)
+        return refuse("open_channel: it needs a secret, the peer's name and `out`");
+    if (flags < 0 || !(flags & O_NONBLOCK))
+        return refuse("open_channel: %d must be an open socket with O_NONBLOCK", socket);
+    if (!(seconds > 0))
+        return refuse("open_channel: seconds is %g; it must be above 0", seconds);
+
+    roundel_status status =
+        sealed_channel_open(socket, is_caller, secret, peer, seconds, out, &fault);
+    return status == ROUNDEL_OK ? status : report_fault(&fault);
+}
+
+static roundel_status send_message(roundel_channel *channel, const void *message, size_t bytes,
+                                   int *is_sent)
+{
+    roundel_fault fault;
+
+    if (channel == NULL || (message == NULL && bytes > 0) || is_sent == NULL)
+        return refuse("send_message: an argument is NULL");
+
+    roundel_status status = sealed_channel_send(channel, message, bytes, is_sent, &fault);
+    return status == ROUNDEL_OK ? status : report_fault(&fault);
+}
+
+static roundel_status receive_message(roundel_channel *channel, void **message, size_t *bytes)
+{
+    roundel_fault fault;
+
+    if (channel == NULL || message == NULL || bytes == NULL)
+        return refuse("receive_message: an argument is NULL");
+
+    roundel_status status = sealed_channel_receive(channel, message, bytes, &fault);
+    return status == ROUNDEL_OK ? status : report_fault(&fault);
+}
+
 const roundel_runtime *roundel_plugin_connect(int abi)
 {
     static const roundel_runtime runtime = {
@@ -166,6 +210,10 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .set_stall_timeout = set_stall_timeout,
         .await_in_background = await_in_background,
         .count_step = count_step,
+        .open_channel = open_channel,
+        .close_channel = sealed_channel_close,
+        .send_message = send_message,
+        .receive_message = receive_message,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

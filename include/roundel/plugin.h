@@ -41,6 +41,8 @@ typedef struct roundel_place {
     int64_t epoch;
 } roundel_place;
 
+typedef struct roundel_channel roundel_channel;
+
 /* It grows only at its end. Check `struct_size` before you use a function that was added later than
  * the oldest library that you support. */
 typedef struct roundel_runtime {
@@ -119,6 +121,26 @@ typedef struct roundel_runtime {
     /* Says that an optimizer takes a step, for `roundel status`. The step's span and its commit do
      * not count it again. It does nothing without a group, and does not wait. */
     void (*count_step)(roundel_group *group);
+
+    /* Channels: encrypted messages on a plugin's own connection, as between a driver and a worker.
+     * They need no group, and each is for one thread at a time. The end of the connection is
+     * ROUNDEL_ERROR_PEER_LOST. ROUNDEL_ERROR_PROTOCOL means that the peer has another secret, or
+     * that a message was altered, repeated, reordered or cut short. After a failure, close it. */
+
+    /* Waits at most so many seconds until both ends have proved that they know `secret`. Exactly
+     * one of them is the caller. `peer` names the other end in errors. The socket is a connected
+     * stream that does not block. It stays yours, and has to outlive the channel. */
+    roundel_status (*open_channel)(int socket, int is_caller, const char *secret, const char *peer,
+                                   double seconds, roundel_channel **out);
+    /* NULL is ignored. */
+    void (*close_channel)(roundel_channel *channel);
+    /* It does not wait. Until it has set `*is_sent` to nonzero, call it again with the same message
+     * whenever the socket is writable. */
+    roundel_status (*send_message)(roundel_channel *channel, const void *message, size_t bytes,
+                                   int *is_sent);
+    /* Gives a whole and genuine message, for you to free(). It does not wait: if it gives NULL,
+     * call it again when the socket is readable. */
+    roundel_status (*receive_message)(roundel_channel *channel, void **message, size_t *bytes);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -12,3 +13,11 @@ def marks():
     """A folder that ranks on all hosts see, unlike TMPDIR."""
     with tempfile.TemporaryDirectory(dir=os.environ.get("TEST_SHARED_FOLDER")) as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    from proxy import Proxy
+
+    with contextlib.closing(Proxy(monkeypatch)) as made:
+        yield made

@@ -23,6 +23,7 @@ from elastic_cases import (
     wait_until,
 )
 from functions import FOREVER, die, full_text_of, raise_key_error
+from proxy import FROM_CALLER, TO_CALLER, flip
 from roundel._clusters.elastic import cooldowns, limits
 from roundel._clusters.elastic.driver import elastic_variables, run_job
 from roundel._clusters.elastic.protocol import Departure
@@ -116,6 +117,20 @@ def test_the_job_grows_with_the_cluster_and_local_ranks_lead_to_own_gpus(run, en
     for each in results:
         visible = each["variables"]["CUDA_VISIBLE_DEVICES"].split(",")
         assert visible[each["local"][1]] == each["variables"]["TEST_OWN_GPU"]
+
+
+def test_a_worker_whose_report_was_altered_is_named_and_replaced(run, proxy, capfd):
+    proxy.spoil(FROM_CALLER, 0, flip)
+    check_training(run(planned(3), 3, 3), 3, faults=0)
+    assert "lost the worker at 127.0.0.1: a record from it is not" in capfd.readouterr().err
+    captured = b"".join(record for records in proxy.captured for record in records)
+    assert b"GPU-" not in captured and len(captured) > 1000
+
+
+def test_a_worker_refuses_an_assignment_that_was_altered(run, proxy):
+    proxy.spoil(TO_CALLER, 0, flip)
+    with pytest.raises(hvd.RoundelError, match=r"lost the driver at .*: a record from it is not"):
+        run(planned(3), 3, 3)
 
 
 def test_too_few_workers_for_too_long_is_a_timeout_that_names_the_loss(run, marks):

@@ -4,6 +4,7 @@ Programs that call roundel.run, and check what it gives. All of this is in __mai
 cannot import. tests/integration/python/test_horovod.py starts them.
 """
 
+import contextlib
 import json
 import os
 import pickle
@@ -12,7 +13,6 @@ import socket
 import sys
 import threading
 import time
-from multiprocessing.connection import Client
 from pathlib import Path
 
 import numpy as np
@@ -147,16 +147,16 @@ def wrong_key():
         environment = Path("/proc/self/environ").read_text().split("\0")
         (ticket,) = (each for each in environment if each.startswith("ROUNDEL_CALL_TICKET="))
         _, port, _ = json.loads(ticket.partition("=")[2])
-        heard = []
-        with Client(("127.0.0.1", port)) as connection, pytest.raises((EOFError, OSError)):
-            heard.append(connection.recv_bytes())
-            connection.send(Marker())
-            while True:
-                heard.append(connection.recv_bytes())
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.sendall(pickle.dumps(Marker()))
+            heard = b""
+            with contextlib.suppress(ConnectionResetError):
+                while part := connection.recv(4096):
+                    heard += part
         return heard
 
-    ((challenge, answer),) = roundel.run(call_without_the_key)
-    assert challenge.startswith(b"#CHALLENGE#") and answer == b"#FAILURE#"
+    (greeting,) = roundel.run(call_without_the_key)
+    assert greeting.startswith(b"roundel\0") and len(greeting) == 32
     assert os.listdir() == []
 
 

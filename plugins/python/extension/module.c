@@ -2,6 +2,7 @@
  * serves every framework, and it keeps to the stable ABI, so one build serves every Python.
  *
  * This file has the functions for the shared group. Those that block do so without the GIL. */
+#include "channel.h"
 #include "errors.h"
 #include "group.h"
 #include "handle.h"
@@ -171,6 +172,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"submit", submit, METH_VARARGS, NULL},
         {"reduce_in_place", handle_reduce_in_place, METH_VARARGS, NULL},
         {"open_group", open_group, METH_VARARGS, NULL},
+        {"open_channel", open_channel, METH_VARARGS, NULL},
         {"check", check_group, METH_O, NULL},
         {"counters", read_counters, METH_O, NULL},
         {"record_timeline", record_timeline, METH_VARARGS, NULL},
@@ -189,9 +191,9 @@ PyMODINIT_FUNC PyInit__core(void)
         return NULL;
 
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL &&
-        !(errors_add_to(module) && handles_add_to(module) && groups_add_to(module) &&
-          PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
+    if (module != NULL && !(errors_add_to(module) && handles_add_to(module) &&
+                            groups_add_to(module) && channels_add_to(module) &&
+                            PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
         Py_CLEAR(module);
     return module;
 }

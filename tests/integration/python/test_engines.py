@@ -18,3 +18,9 @@ def test_the_elastic_driver(cases):
     flags = ["-q", "-k", cases, "-p", "no:cacheprovider"]
     command = [*plain_python(), "-m", "pytest", *flags, SUITES / "test_elastic_on_processes.py"]
     assert " passed" in succeed(*command, timeout=TIMEOUT, **VARIABLES)
+
+
+def test_the_connections_to_a_driver_or_to_the_caller_of_run():
+    flags = ["-q", "-p", "no:cacheprovider"]
+    command = [*plain_python(), "-m", "pytest", *flags, SUITES / "test_connections.py"]
+    assert " passed" in succeed(*command, timeout=TIMEOUT, **VARIABLES)

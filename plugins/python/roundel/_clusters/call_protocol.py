@@ -1,8 +1,9 @@
 """What passes between the caller of run() and a rank, on one connection that lasts the rank's life.
 
-Both ends prove that they know the ticket's key, before either unpickles anything. The rank then
-sends its name, gets a Request, and sends a Result or a Failure. The job's own collectives could not
-carry these: the function starts and ends the job itself, and a failure may be what ended it.
+It is encrypted under keys that come from the ticket's, and only a whole and genuine message is
+unpickled. The rank sends its name, gets a Request, and sends a Result or a Failure. The job's own
+collectives could not carry these: the function starts and ends the job itself, and a failure may be
+what ended it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,10 @@ import marshal
 import pickle
 from collections import ChainMap
 from types import CodeType
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+from .connections import Connection
+from .failures import Failure
 
 # The launcher passes on variables with this prefix, and through no command line.
 TICKET_VARIABLE = "ROUNDEL_CALL_TICKET"
@@ -44,6 +48,14 @@ class Request(NamedTuple):
 class Result(NamedTuple):
     rank: int
     pickled_value: bytes
+
+
+def send(connection: Connection, message: str | Request | Result | Failure) -> None:
+    connection.send(pickle.dumps(message))
+
+
+def receive(connection: Connection) -> Any:
+    return pickle.loads(connection.receive())
 
 
 def pickled(what: str, value: object) -> bytes:

@@ -7,10 +7,10 @@ import secrets
 import socket
 import threading
 import time
-from multiprocessing.connection import Connection
 
-from .call_protocol import Request, Result, Ticket
-from .connections import Acceptor, socket_of
+from .._core import RoundelError
+from .call_protocol import Request, Result, Ticket, receive, send
+from .connections import Acceptor, Connection
 from .failures import Failure
 from .job import LOOPBACK, this_host
 
@@ -23,6 +23,8 @@ class CallServer:
 
     def __init__(self, request: Request, is_local: bool) -> None:
         self.results: list[Result] = []
+        # The network has spoilt a message, which may have been a result.
+        self.corruption: Failure | None = None
         self._request = request
         self._failures: list[Failure] = []
         self._has_failed_rank_exited = False
@@ -51,15 +53,29 @@ class CallServer:
         return min(failures, key=lambda each: each.is_secondary, default=None)
 
     def _serve(self, connection: Connection) -> None:
-        with connection, contextlib.suppress(EOFError, OSError), socket_of(connection) as peer:
-            self._ranks[threading.current_thread()] = peer
-            self._serve_rank(connection.recv(), connection)
+        with contextlib.closing(connection):
+            self._ranks[threading.current_thread()] = connection.socket
+            who = "a rank"
+            try:
+                with contextlib.suppress(EOFError):
+                    who = receive(connection)
+                    self._serve_rank(who, connection)
+            except RoundelError as error:
+                self._note_corruption(who, error)
+
+    def _note_corruption(self, who: str, error: RoundelError) -> None:
+        reason = str(error).removeprefix("roundel: ")
+        failure = Failure(who, f"could not be heard: {reason}")
+        # After a failed rank's exit, it may be the launcher that has cut this one short.
+        if not self._has_failed_rank_exited:
+            self._failures.append(failure)
+        self.corruption = self.corruption or failure
 
     def _serve_rank(self, who: str, connection: Connection) -> None:
         try:
-            connection.send(self._request)
-            outcome = connection.recv()
-        except (EOFError, OSError):
+            send(connection, self._request)
+            outcome = receive(connection)
+        except EOFError:
             # After a failed rank's exit, it is the launcher that ends the others.
             if not self._has_failed_rank_exited:
                 self._failures.append(Failure(who, "died before its function returned"))
@@ -70,7 +86,7 @@ class CallServer:
             self._failures.append(outcome)
 
         # A rank takes the end of its connection for the caller's death, so it closes first.
-        with contextlib.suppress(EOFError, OSError):
-            connection.recv_bytes()
+        with contextlib.suppress(EOFError):
+            connection.receive()
         if isinstance(outcome, Failure):
             self._has_failed_rank_exited = True

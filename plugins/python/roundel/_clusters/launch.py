@@ -98,6 +98,8 @@ def run(
         status = _launch(words, {TICKET_VARIABLE: server.ticket.encode()})
     if status != 0 or not (request.is_elastic or len(server.results) == size):
         raise _error_of(server, status)
+    if server.corruption is not None:
+        raise server.corruption.to_exception()
     return [pickle.loads(result) for _, result in sorted(server.results)]
 
 

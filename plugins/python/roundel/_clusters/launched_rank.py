@@ -8,15 +8,15 @@ import socket
 import sys
 import threading
 import time
-from multiprocessing.connection import Connection
 from typing import NoReturn
 
 import cloudpickle
 
+from .._core import RoundelError
 from .._runtime.lifecycle import EXIT_DISMISSED
 from .._runtime.place import is_initialized, rank
-from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled
-from .connections import connect
+from .call_protocol import TICKET_VARIABLE, Request, Result, Ticket, pickled, receive, send
+from .connections import Connection, connect
 from .failures import Failure, capture
 from .job import LOOPBACK, this_host
 
@@ -37,7 +37,7 @@ def _address_of_caller(ticket: Ticket) -> str:
 def _connect(ticket: Ticket) -> Connection:
     address = _address_of_caller(ticket)
     try:
-        return connect(address, ticket.port, ticket.key)
+        return connect(address, ticket.port, ticket.key, "the caller of run()")
     except OSError as error:
         sys.exit(
             f"roundel: cannot reach the caller of run() at {address} port {ticket.port}: {error}; "
@@ -47,8 +47,14 @@ def _connect(ticket: Ticket) -> Connection:
 
 def _exit_with_caller(connection: Connection) -> NoReturn:
     """The caller sends nothing after the request, so this wakes only if it has died."""
-    connection.poll(None)
-    os._exit(1)
+    try:
+        connection.receive()
+    except EOFError:
+        pass
+    except RoundelError as error:
+        print(error, file=sys.stderr)
+    finally:
+        os._exit(1)
 
 
 def _attempt(who: str, worker: int, request: Request) -> Result | Failure:
@@ -67,13 +73,16 @@ def _attempt(who: str, worker: int, request: Request) -> Result | Failure:
 def _main() -> None:
     worker = int(os.environ["RANK"])
     who = f"rank {worker} ({socket.gethostname()})"
-    connection = _connect(Ticket.decode(os.environ.pop(TICKET_VARIABLE)))
-    connection.send(who)
-    request: Request = connection.recv()
+    try:
+        connection = _connect(Ticket.decode(os.environ.pop(TICKET_VARIABLE)))
+        send(connection, who)
+        request: Request = receive(connection)
+    except (EOFError, RoundelError) as error:
+        sys.exit(str(error))
     threading.Thread(target=_exit_with_caller, args=[connection], daemon=True).start()
 
     outcome = _attempt(who, worker, request)
-    connection.send(outcome)
+    send(connection, outcome)
     if isinstance(outcome, Failure):
         print(outcome if outcome.is_secondary else outcome.trace, file=sys.stderr)
         if outcome.is_secondary and not request.is_elastic:

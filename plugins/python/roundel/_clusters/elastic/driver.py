@@ -11,10 +11,10 @@ import secrets
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from multiprocessing.connection import Connection
 from typing import Any
 
-from ..connections import HANDSHAKE_SECONDS, Acceptor, limit_reads
+from ..._core import RoundelError
+from ..connections import HANDSHAKE_SECONDS, Acceptor, Connection
 from ..failures import GRACE_SECONDS, Failure
 from ..job import LOOPBACK, job_variables
 from . import placement
@@ -69,8 +69,10 @@ def _read_offer(
 ) -> None:
     try:
         keep_alive(connection)
-        limit_reads(connection, HANDSHAKE_SECONDS)
-        offers.put((Offer.decode(receive(connection)), connection))
+        offers.put((Offer.decode(receive(connection, HANDSHAKE_SECONDS)), connection))
+    except RoundelError as error:
+        print(error, file=sys.stderr)
+        connection.close()
     except (EOFError, OSError, TypeError, ValueError):
         connection.close()
 

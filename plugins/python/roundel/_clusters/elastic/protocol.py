@@ -2,8 +2,8 @@
 
 The Job and the Ending go through the engine, which can encrypt them. A task of Spark cannot be told
 anything once it runs, so each worker also has a connection to the driver, for as long as it lives.
-That carries only JSON with no secret in it: an Offer, the driver's Assignment, a Group for each
-group that the worker enters, and null once the function has ended. The driver can then send NOTICE,
+That is encrypted, and carries only JSON: an Offer, the driver's Assignment, a Group for each group
+that the worker enters, and null once the function has ended. The driver can then send NOTICE,
 which stands for SIGTERM. Anything else from it, or the end of the connection, ends the worker.
 """
 
@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import enum
 import json
+import math
 import socket
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Union
 
-from ..connections import socket_of
+from ..connections import Connection
 from ..failures import Failure
 from ..job import Host, SlotInfo
 
@@ -94,21 +94,21 @@ Ending = Union[Returned, Departure, Failure]
 
 
 def send(connection: Connection, message: Offer | Assignment | Group | str | None) -> None:
-    connection.send_bytes(json.dumps(message).encode())
+    connection.send(json.dumps(message).encode())
 
 
-def receive(connection: Connection) -> Any:
-    return json.loads(connection.recv_bytes())
+def receive(connection: Connection, seconds: float = math.inf) -> Any:
+    return json.loads(connection.receive(seconds))
 
 
 def keep_alive(connection: Connection) -> None:
-    with socket_of(connection) as end:
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_SECONDS)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEPALIVE_SECONDS)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, KEEPALIVE_PROBES)
-        # No probe goes while data is unacknowledged.
-        milliseconds = 1000 * KEEPALIVE_SECONDS * (KEEPALIVE_PROBES + 1)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-        # A report that was held back would be lost if the worker died.
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    end = connection.socket
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_SECONDS)
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEPALIVE_SECONDS)
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, KEEPALIVE_PROBES)
+    # No probe goes while data is unacknowledged.
+    milliseconds = 1000 * KEEPALIVE_SECONDS * (KEEPALIVE_PROBES + 1)
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    # A report that was held back would be lost if the worker died.
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

@@ -7,15 +7,15 @@ import hmac
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from ..._core import RoundelError
 from ..._runtime import lifecycle
 from ..._runtime.place import place
-from ..connections import connect, socket_of
+from ..connections import Connection, connect
 from ..failures import capture
 from ..job import FOREIGN_VARIABLES, reserve_port, slot_variables, this_host
 from .protocol import (
@@ -51,8 +51,10 @@ def work(job: Job, number: int, gpus: list[str], dumps: Callable[[Any], bytes]) 
 
 def _connect(job: Job) -> Connection:
     try:
-        connection = connect(job.driver_address, job.driver_port, job.key)
-    except (EOFError, OSError) as error:
+        connection = connect(job.driver_address, job.driver_port, job.key, "the driver")
+    except EOFError as error:
+        raise RoundelError(str(error)) from None
+    except OSError as error:
         raise RoundelError(
             f"roundel: cannot reach the driver at {job.driver_address} port {job.driver_port}: "
             f"{error}; let this host connect to it, or set ROUNDEL_PORTS to ports that are open"
@@ -62,13 +64,12 @@ def _connect(job: Job) -> Connection:
 
 
 def _serve(job: Job, number: int, gpus: list[str], connection: Connection) -> Ending:
-    with socket_of(connection) as end:
-        host = this_host(end.getsockname()[0])
+    host = this_host(connection.socket.getsockname()[0])
     with reserve_port(host.address, job.variables) as holder:
         try:
             send(connection, Offer(number, host, gpus, holder.getsockname()[1]))
             assignment = Assignment.decode(receive(connection))
-        except (EOFError, OSError):
+        except EOFError:
             return Departure.UNASSIGNED
         if assignment.slot.rank > 0:
             holder.close()
@@ -100,12 +101,17 @@ def _own_group() -> Group:
 
 def _report(connection: Connection, group: Group | None) -> None:
     # Without the driver, this process is about to end anyway.
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(EOFError):
         send(connection, group)
 
 
 def _obey_driver(connection: Connection) -> NoReturn:
-    with contextlib.suppress(EOFError, OSError, ValueError):
+    try:
         while receive(connection) == NOTICE:
             os.kill(os.getpid(), signal.SIGTERM)
-    os._exit(1)
+    except EOFError:
+        pass
+    except RoundelError as error:
+        print(error, file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-from multiprocessing.connection import Connection
+import sys
 
+from ..._core import RoundelError
+from ..connections import Connection
 from ..failures import Failure
 from ..job import SlotInfo
 from .engine import Task
@@ -56,15 +58,19 @@ class WorkerHandle:
         """Those that it has entered since the last call."""
         groups = []
         try:
-            while self.connection is not None and self.connection.poll():
-                fields = receive(self.connection)
+            while self.connection is not None:
+                fields = receive(self.connection, 0)
                 if fields is None:
                     self._has_function_ended = True
                     self._deadline = now + self._result_seconds
                 else:
                     self.group = Group(*fields)
                     groups.append(self.group)
-        except (EOFError, OSError, ValueError):
+        except TimeoutError:
+            pass
+        except (EOFError, RoundelError, ValueError) as error:
+            if isinstance(error, RoundelError):
+                print(error, file=sys.stderr)
             self._disconnect()
             if not self._has_function_ended:
                 self._deadline = min(self._deadline, now + DEATH_SECONDS)
@@ -95,9 +101,9 @@ class WorkerHandle:
         self._send(None)
 
     def await_exit(self, seconds: float) -> None:
-        with contextlib.suppress(EOFError, OSError):
-            while self.connection is not None and self.connection.poll(max(seconds, 0)):
-                self.connection.recv_bytes()
+        with contextlib.suppress(EOFError, RoundelError, TimeoutError):
+            while self.connection is not None:
+                self.connection.receive(seconds)
 
     def release(self) -> None:
         self._disconnect()
@@ -108,7 +114,7 @@ class WorkerHandle:
     def _send(self, message: Assignment | str | None) -> None:
         # The next read finds out that it has died.
         if self.connection is not None:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(EOFError):
                 send(self.connection, message)
 
     def _disconnect(self) -> None:
