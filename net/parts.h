@@ -27,9 +27,11 @@ typedef struct parts_cursor {
 /* Moves on by up to `most` bytes that lie together, and returns those. */
 static inline struct iovec parts_next(parts_cursor *self, size_t most)
 {
-    struct iovec next = {(char *)self->parts->iov_base + self->offset,
-                         MIN(self->parts->iov_len - self->offset, most)};
+    struct iovec next = {self->parts->iov_base, MIN(self->parts->iov_len - self->offset, most)};
 
+    /* An empty part may be NULL, to which C allows not even 0 to be added. */
+    if (self->offset > 0)
+        next.iov_base = (char *)next.iov_base + self->offset;
     self->offset += next.iov_len;
     if (self->offset == self->parts->iov_len)
         *self = (parts_cursor){self->parts + 1, self->count - 1, 0};
