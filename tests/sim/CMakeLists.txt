@@ -1,4 +1,5 @@
-add_library(sim_world STATIC check.c cluster.c heap.c layout.c link.c network.c node.c event_queue.c)
+add_library(sim_world STATIC check.c cluster.c heap.c layout.c link.c network.c node.c event_queue.c
+                             packets.c sessions.c)
 target_link_libraries(sim_world PUBLIC roundel_internals test_reference)
 # These send the library's allocations through heap.c, which charges them to a rank.
 foreach(function malloc calloc realloc aligned_alloc free)

@@ -18,9 +18,12 @@ WRAP(void, free, void *memory);
 
 static meter *current;
 
-void heap_charge(meter *owner)
+meter *heap_charge(meter *owner)
 {
+    meter *before = current;
+
     current = owner;
+    return before;
 }
 
 static void *charge(void *memory, int sign)

@@ -10,8 +10,9 @@ typedef struct meter {
     int64_t peak;
 } meter;
 
-/* Charges malloc(), free() and their kin to `owner` from now on, or to nobody if it is NULL. */
-void heap_charge(meter *owner);
+/* Charges malloc(), free() and their kin to `owner` from now on, or to nobody if it is NULL.
+ * Returns the owner before. */
+meter *heap_charge(meter *owner);
 
 /* Zeroed memory that no rank pays for. Never NULL. */
 void *heap_take(size_t count, size_t item_bytes) __attribute__((returns_nonnull));

@@ -9,6 +9,10 @@ enum {
     WINDOW_PER_RANK = 4096,
     /* With these windows, several chunks, and past the size at which the algorithm changes. */
     ROW_BITS = 11,
+    /* Past the sizes at which it changes on the shortest of the long links. */
+    LONG_LINK_ROW_BITS = 13,
+    HOPS_PER_WINDOW = 6,
+    SMALL_JOB_RANKS = 10,
     MAX_WIDTH = 5
 };
 
@@ -34,7 +38,7 @@ static void draw_machines(job_plan *self, rng *rng)
     static const int64_t thresholds[] = {0, 256, 8 << 10, 16 << 20};
     static const size_t capacities[] = {61, 1000, 16 << 10, 1 << 20};
     /* Mostly small, which is quick, and at times enough hosts for a relay between relays. */
-    int size = 1 + rng_below(rng, one_in(rng, 12) ? MAX_RANKS : 10);
+    int size = 1 + rng_below(rng, one_in(rng, 12) ? MAX_RANKS : SMALL_JOB_RANKS);
 
     self->layout = (layout)rng_below(rng, LAYOUT_COUNT);
     self->topology = lay_out(self->layout, size, rng);
@@ -46,6 +50,39 @@ static void draw_machines(job_plan *self, rng *rng)
     self->tuning.algorithm = (algorithm)rng_below(rng, ALGORITHM_TREE);
     self->tuning.fusion_threshold = PICK(rng, thresholds);
     self->tuning.has_shared_memory = one_in(rng, 2);
+}
+
+/* A hop counts once it is worth more than 64 KiB. A module's window stays small however long the
+ * link is. */
+static void draw_long_link(job_plan *self, rng *rng)
+{
+    static const int64_t hops[] = {65 << 10, 65 << 10, 256 << 10, 3 << 20};
+    conditions *link = &self->conditions;
+
+    link->hop_bytes = PICK(rng, hops);
+    if (!one_in(rng, 4))
+        link->window = MAX(link->window, (size_t)(HOPS_PER_WINDOW * link->hop_bytes));
+    link->capacity = link->window;
+    if (!one_in(rng, 4))
+        self->tuning.algorithm = ALGORITHM_AUTO;
+}
+
+static void draw_network(job_plan *self, rng *rng)
+{
+    if (self->topology.host_count == 1)
+        return;
+    if (one_in(rng, 4))
+        draw_long_link(self, rng);
+    /* A large job has so many connections that their sessions would take most of the time. */
+    if (one_in(rng, self->topology.size <= SMALL_JOB_RANKS ? 3 : 12)) {
+        self->conditions.carrier = one_in(rng, 3) ? CLEAR_SESSIONS : SEALED_SESSIONS;
+        self->conditions.reset_rarity = 2 << rng_below(rng, 7);
+    }
+}
+
+static bool has_large_tensors(const job_plan *self)
+{
+    return self->conditions.hop_bytes > 0 && self->topology.size <= SMALL_JOB_RANKS;
 }
 
 static void draw_arithmetic(tensor *self, bool any_order, rng *rng)
@@ -84,7 +121,7 @@ static void draw_tensor(tensor *self, const job_plan *job_plan, const submission
         draw_arithmetic(self, any_order, rng);
 
     self->sample = (sample){op->dtype, any_order ? EXACT : MIXED, random_next(&rng->state)};
-    self->rows = rng_magnitude(rng, ROW_BITS);
+    self->rows = rng_magnitude(rng, has_large_tensors(job_plan) ? LONG_LINK_ROW_BITS : ROW_BITS);
     if (collective_traits_of(op->collective)->ragged)
         self->rows = DIVIDE_UP(self->rows, owner->members.count);
     self->width = 1 + rng_below(rng, MAX_WIDTH);
@@ -222,6 +259,7 @@ void job_plan_draw(job_plan *self, rng *rng)
     int submits = 0;
 
     draw_machines(self, rng);
+    draw_network(self, rng);
     self->uses_ordered_mode = one_in(rng, 2);
     self->priority_rarity = 1 << rng_below(rng, 3);
     self->send_rarity = one_in(rng, 4) ? 1 + rng_below(rng, 2) : 8;

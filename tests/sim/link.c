@@ -5,6 +5,8 @@
 #include "check.h"
 #include "heap.h"
 #include "mapping.h"
+#include "packets.h"
+#include "sessions.h"
 
 static roundel_link *peer_of(const roundel_link *link, int peer)
 {
@@ -13,82 +15,6 @@ static roundel_link *peer_of(const roundel_link *link, int peer)
             "transport", "rank %d tried rank %d%s", link->rank, peer,
             link->closed ? " after it had closed" : "");
     return &link->network->links[peer];
-}
-
-static stream *stream_between(roundel_link *from, const roundel_link *to, int channel)
-{
-    if (from->outgoing[to->rank] == NULL)
-        from->outgoing[to->rank] = heap_take(NETWORK_CHANNELS, sizeof(stream));
-    return &from->outgoing[to->rank][channel];
-}
-
-/* Returns the time, which is `earliest` or later. */
-static int64_t wake_later(const roundel_link *link, int64_t earliest)
-{
-    network *net = link->network;
-    int64_t time = net->event_queue->now + 1 + rng_magnitude(net->rng, net->conditions.delay_bits);
-
-    time = MAX(time, earliest);
-    event_queue_wake(net->event_queue, link->rank, time);
-    return time;
-}
-
-static void count_message(traffic *self, int channel, size_t bytes)
-{
-    if (channel == ROUNDEL_CONTROL_CHANNEL) {
-        self->control_messages++;
-        self->control_bytes += (int64_t)bytes;
-    } else {
-        self->data_messages++;
-        self->data_bytes += (int64_t)bytes;
-    }
-}
-
-/* The caller fills in the data. */
-static packet *post(roundel_link *from, roundel_link *to, int channel, size_t bytes)
-{
-    stream *line = stream_between(from, to, channel);
-    packet *posted = heap_take(1, sizeof *posted + bytes);
-
-    posted->bytes = bytes;
-    posted->arrival = wake_later(to, line->head != NULL ? line->tail->arrival : 0);
-    if (line->head != NULL)
-        line->tail->next = posted;
-    else
-        line->head = posted;
-    line->tail = posted;
-    line->unread += bytes;
-    line->used = true;
-    from->network->messages++;
-    count_message(&from->traffic, channel, bytes);
-    count_message(&to->traffic, channel, bytes);
-    return posted;
-}
-
-/* Frees the packet at `place`, and puts the next one there. */
-static void discard(roundel_link *from, int channel, packet **place)
-{
-    packet *gone = *place;
-
-    if (gone->shared_buffer != NULL && --gone->shared_buffer->readers == 0) {
-        from->shared_bytes[channel] -= gone->bytes;
-        heap_return(gone->shared_buffer);
-        wake_later(from, 0);
-    }
-    *place = gone->next;
-    heap_return(gone);
-}
-
-void link_lose_packets(roundel_link *from, int peer, int64_t time)
-{
-    for (int channel = 0; from->outgoing[peer] != NULL && channel < NETWORK_CHANNELS; channel++) {
-        packet **place = &from->outgoing[peer][channel].head;
-
-        while (*place != NULL && (*place)->arrival <= time)
-            place = &(*place)->next;
-        while (*place != NULL)
-            discard(from, channel, place);
-    }
 }
 
 void link_close(roundel_link *link)
@@ -144,10 +70,13 @@ static int64_t link_write(roundel_link *link, int peer, int channel, const struc
     if (to->closed)
         return one_in(net->rng, 2) ? lost(fault) : (int64_t)portion(net, parts, count, SIZE_MAX);
 
-    size_t room = net->conditions.capacity - stream_between(link, to, channel)->unread;
-    size_t bytes = portion(net, parts, count, room);
-    if (bytes > 0)
+    stream *line = stream_between(link, to, channel);
+    size_t bytes = portion(net, parts, count, net->conditions.capacity - line->unread);
+    if (bytes > 0 && sessions_carry(link, to))
+        bytes = sessions_write(link, to, channel, parts, count, bytes);
+    else if (bytes > 0)
         copy_parts(parts, post(link, to, channel, bytes)->data, bytes, false);
+    line->unread += bytes;
     return (int64_t)bytes;
 }
 
@@ -159,22 +88,36 @@ static int look(const roundel_link *from, const stream *line, roundel_fault *fau
     return line->head->arrival <= from->network->event_queue->now;
 }
 
+static void note_read(const roundel_link *from, stream *line, size_t bytes)
+{
+    if (line->unread == from->network->conditions.capacity || from->network->conditions.needs_flush)
+        wake_later(from, 0);
+    line->unread -= bytes;
+}
+
 static int64_t link_read(roundel_link *link, int peer, int channel, const struct iovec *parts,
                          int count, roundel_fault *fault)
 {
     roundel_link *from = peer_of(link, peer);
     stream *line = stream_between(from, link, channel);
+
+    if (line->session != NULL) {
+        size_t got = sessions_read(link, from, channel, parts, count);
+
+        if (got == 0)
+            return look(from, line, fault) < 0 ? -1 : 0;
+        note_read(from, line, got);
+        return (int64_t)got;
+    }
+
     int found = look(from, line, fault);
     packet *first = line->head;
-
     if (found <= 0)
         return found;
-    if (line->unread == link->network->conditions.capacity || link->network->conditions.needs_flush)
-        wake_later(from, 0);
 
     size_t bytes = portion(link->network, parts, count, first->bytes - first->taken);
     copy_parts(parts, first->data + first->taken, bytes, true);
-    line->unread -= bytes;
+    note_read(from, line, bytes);
     first->taken += bytes;
     if (first->taken == first->bytes)
         discard(from, channel, &line->head);
@@ -184,10 +127,8 @@ static int64_t link_read(roundel_link *link, int peer, int channel, const struct
 static int link_flushed(const roundel_link *link, int channel)
 {
     for (int peer = 0; peer < link->network->topology->size; peer++) {
-        const packet *first =
-            link->outgoing[peer] != NULL ? link->outgoing[peer][channel].head : NULL;
-
-        if (first != NULL && first->shared_buffer == NULL)
+        if (link->outgoing[peer] != NULL && link->outgoing[peer][channel].unread > 0 &&
+            !link->network->links[peer].closed)
             return 0;
     }
     return 1;

@@ -1,4 +1,4 @@
-/* One rank's end of the network. Only link.c and network.c see inside it. */
+/* One rank's end of the network. Ranks and their programs do not see inside it. */
 #ifndef SIM_LINK_H
 #define SIM_LINK_H
 
@@ -22,8 +22,11 @@ typedef struct packet {
 typedef struct stream {
     packet *head;
     packet *tail;
+    /* What the one engine has written and the other has not read. */
     size_t unread;
     bool used;
+    /* The writer's end of the connection, if it has sessions. Packets then hold its wire bytes. */
+    struct session *session;
 } stream;
 
 struct roundel_link {
@@ -36,9 +39,6 @@ struct roundel_link {
     unsigned char *room;
     traffic traffic;
 };
-
-/* Loses the packets to `peer` that arrive after `time`. */
-void link_lose_packets(roundel_link *from, int peer, int64_t time);
 
 /* It may be closed already. */
 void link_close(roundel_link *link);

@@ -1,7 +1,8 @@
 #include "network.h"
 
 #include "heap.h"
-#include "link.h"
+#include "packets.h"
+#include "sessions.h"
 
 void network_open(network *self)
 {
@@ -19,6 +20,7 @@ void network_free(network *self)
     for (roundel_link *link = self->links; link < self->links + self->topology->size; link++) {
         for (int peer = 0; peer < self->topology->size; peer++) {
             link_lose_packets(link, peer, -1);
+            sessions_free(link, peer);
             heap_return(link->outgoing[peer]);
         }
         heap_return(link->outgoing);

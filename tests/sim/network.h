@@ -14,6 +14,13 @@ enum {
     NETWORK_CHANNELS = 8
 };
 
+/* What carries the streams between hosts. */
+typedef enum carrier {
+    NO_SESSIONS,
+    CLEAR_SESSIONS,
+    SEALED_SESSIONS
+} carrier;
+
 typedef struct conditions {
     /* Each delay is below 2^delay_bits. */
     int delay_bits;
@@ -25,6 +32,11 @@ typedef struct conditions {
     size_t capacity;
     /* The unreleased bytes that a rank may share on one channel. */
     size_t window;
+    /* What the engines are told that a link sends during one hop. */
+    int64_t hop_bytes;
+    carrier carrier;
+    /* With sessions, one in this many of the reads and writes that move bytes ends in a reset. */
+    int reset_rarity;
 } conditions;
 
 typedef struct network {
@@ -35,6 +47,9 @@ typedef struct network {
     roundel_link *links;
     /* Messages written by all ranks. */
     int64_t messages;
+    int64_t resets;
+    /* The bytes that resets have lost, and sessions have sent again. */
+    int64_t resent_bytes;
 } network;
 
 /* What one rank has sent and received. A message is one write, or one shared buffer for one peer.

@@ -20,8 +20,10 @@ node *node_new(network *network, int rank, tuning tuning)
 {
     node *self = heap_take(1, sizeof *self);
     roundel_link *link = network_link(network, rank);
-    routes routes = {
-        .topology = network->topology, .rank = rank, .window = network->conditions.window};
+    routes routes = {.topology = network->topology,
+                     .rank = rank,
+                     .window = network->conditions.window,
+                     .hop_bytes = network->conditions.hop_bytes};
     engine_config config = {.kernels = kernels_for(kernels_choose(INSTRUCTIONS_AUTO)),
                             .algorithm = tuning.algorithm,
                             .fusion_threshold = tuning.fusion_threshold};

@@ -15,11 +15,16 @@ static void exchange_settings(const job_plan *job_plan, int64_t seed)
                                           [CRASH] = "a crash",
                                           [CRASH_WHILE_SENDING] = "a crash while sending",
                                           [EARLY_SHUTDOWN] = "a shutdown"};
+    static const char *const carriers[] = {[NO_SESSIONS] = "",
+                                           [CLEAR_SESSIONS] = "clear sessions, ",
+                                           [SEALED_SESSIONS] = "sealed sessions, "};
 
-    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s: ", seed, job_plan->topology.size,
-           layout_names[job_plan->layout], algorithm_names[job_plan->tuning.algorithm],
+    printf("seed %" PRId64 ": %d ranks %s, %s algorithm, %s, %s%s%s: ", seed,
+           job_plan->topology.size, layout_names[job_plan->layout],
+           algorithm_names[job_plan->tuning.algorithm],
            job_plan->tuning.has_shared_memory ? "shared memory" : "streams",
-           endings[job_plan->ending]);
+           job_plan->conditions.hop_bytes > 0 ? "a long link, " : "",
+           carriers[job_plan->conditions.carrier], endings[job_plan->ending]);
     (void)fflush(stdout);
 }
 
@@ -44,9 +49,10 @@ static void summarise(const runner *self)
         }
     }
     printf("succeeded=%d joins=%d mismatched=%d cut_short=%d messages=%" PRId64 " turns=%" PRId64
-           " clock=%" PRId64 "\n",
+           " resets=%" PRId64 " resent_bytes=%" PRId64 " clock=%" PRId64 "\n",
            succeeded, joins, mismatched, cut_short, self->cluster.network.messages,
-           self->cluster.turns, self->cluster.event_queue.now);
+           self->cluster.turns, self->cluster.network.resets, self->cluster.network.resent_bytes,
+           self->cluster.event_queue.now);
 }
 
 static void play(int64_t seed)

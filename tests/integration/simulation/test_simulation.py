@@ -48,8 +48,12 @@ def check_schedules(*arguments):
 
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_random_jobs_keep_every_promise(first):
-    seen = totals(simulate(first, 100))
+    output = simulate(first, 100)
+    seen = totals(output)
     assert all(seen[kind] > 0 for kind in ["succeeded", "joins", "mismatched", "cut_short"])
+    for sessions in ["clear", "sealed"]:
+        assert re.search(rf"{sessions} sessions.* resent_bytes=[1-9]", output)
+    assert "a long link" in output
 
 
 @pytest.mark.full
