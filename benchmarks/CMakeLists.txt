@@ -12,6 +12,10 @@ add_executable(ring_shift ring_shift.c)
 target_compile_definitions(ring_shift PRIVATE _GNU_SOURCE)
 target_link_libraries(ring_shift PRIVATE Roundel::roundel)
 
+add_executable(cipher cipher.c ../net/record.c)
+target_include_directories(cipher PRIVATE ../net)
+target_link_libraries(cipher PRIVATE roundel_support PkgConfig::ROUNDEL_CRYPTO)
+
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
     add_executable(mpi_rank comparison/mpi_rank.c)

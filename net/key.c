@@ -11,11 +11,20 @@
 
 _Static_assert(sizeof(job_key) == SHA256_DIGEST_LENGTH, "a key is a digest");
 
-/* A program may exit without a shutdown, and OpenSSL would then free itself under our threads. All
- * uses of it begin with a key from this file. */
-static void keep_openssl_at_exit(void)
+/* All uses of OpenSSL begin with a key from this file. */
+static void start_openssl(void)
 {
-    (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    /* A program may exit without a shutdown, and OpenSSL would then free itself under our threads.
+     */
+    uint64_t options = OPENSSL_INIT_NO_ATEXIT;
+
+#ifdef PRIVATE_OPENSSL
+    /* Its own file would be in a folder of the machine that built it, and OPENSSL_CONF is meant for
+     * another release. Either can name modules to load. A shared library keeps its configuration,
+     * which the rest of the program relies on. */
+    options |= OPENSSL_INIT_NO_LOAD_CONFIG;
+#endif
+    (void)OPENSSL_init_crypto(options, NULL);
 }
 
 bool fill_randomly(void *bytes, size_t count)
@@ -40,7 +49,7 @@ job_key key_derive(const void *secret, size_t secret_bytes, const void *purpose,
 {
     job_key derived = {{0}};
 
-    keep_openssl_at_exit();
+    start_openssl();
     if (HMAC(EVP_sha256(), secret, (int)secret_bytes, purpose, purpose_bytes, derived.bytes,
              NULL) == NULL)
         (void)fill_randomly(&derived, sizeof derived);
@@ -62,7 +71,7 @@ bool key_pair_make(key_pair *out)
 {
     size_t bytes = sizeof out->share;
 
-    keep_openssl_at_exit();
+    start_openssl();
     if (!fill_randomly(&out->secret, sizeof out->secret))
         return false;
 

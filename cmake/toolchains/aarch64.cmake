@@ -13,6 +13,9 @@ foreach(kind LIBRARY INCLUDE PACKAGE)
     set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
 endforeach()
 
+# Debian keeps OpenSSL's configuration headers apart, where only a native compiler looks.
+set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES "${AARCH64_SYSROOT}/usr/include/aarch64-linux-gnu")
+
 set(ENV{PKG_CONFIG_SYSROOT_DIR} "${AARCH64_SYSROOT}")
 set(ENV{PKG_CONFIG_LIBDIR} "${AARCH64_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig")
 unset(ENV{PKG_CONFIG_PATH})

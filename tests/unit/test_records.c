@@ -78,8 +78,8 @@ typedef struct answer {
     const char *tag;
 } answer;
 
-/* From Python's cryptography 38.0.4. That calls OpenSSL, so they were also computed with libsodium
- * 1.0.18's crypto_aead_aes256gcm_encrypt(), which agrees.
+/* From Python's cryptography 38.0.4. That calls OpenSSL, so they were also computed with an
+ * independent implementation of AES-GCM, which agrees.
  *
  *     key = bytes(range(32))
  *     if number >= 2**20:

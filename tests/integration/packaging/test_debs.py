@@ -37,7 +37,7 @@ def files(package):
 
 def test_the_main_package_depends_on_five_libraries_only(packages):
     names = {re.match("[a-z]+", name)[0] for name in dependencies(packages["roundel"])}
-    assert names == {"libc", "libjansson", "libsodium", "libuv", "zlib"}
+    assert names == {"libc", "libjansson", "libssl", "libuv", "zlib"}
 
 
 def test_the_mpi_module_is_a_package_that_brings_mpi(packages):

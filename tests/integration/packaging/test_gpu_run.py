@@ -122,7 +122,7 @@ def test_the_copy_is_small_and_has_its_own_libraries(copy):
     assert size < MOST_BYTES
     for program in (copy / "build/bundle/bin").iterdir():
         needed = re.findall(
-            r"lib(?:roundel|uv|sodium|jansson|cudart)\S* => (.*)", succeed("ldd", program)
+            r"lib(?:roundel|uv|crypto|jansson|cudart)\S* => (.*)", succeed("ldd", program)
         )
         assert needed and all(path.startswith(str(copy)) for path in needed), (program, needed)
 

@@ -18,10 +18,20 @@ from pythons import VARIABLES, python_with
 pytestmark = [pytest.mark.full, pytest.mark.unsanitized]
 
 GPU_MODULES = ["bench_cuda.so", "cuda.so", "nccl.so"]
+NO_CIPHERS = """openssl_conf = start
+[start]
+providers = providers
+[providers]
+null = null
+[null]
+activate = 1
+"""
 
 
 @pytest.fixture(scope="module")
 def distributions(tmp_path_factory):
+    if not any(map(shutil.which, ["micromamba", "mamba", "conda"])):
+        pytest.skip("scripts/wheel needs micromamba, mamba or conda")
     folder = tmp_path_factory.mktemp("distributions")
     tree = copy_sources(folder)
     succeed(tree / "scripts" / "wheel", timeout=SLOW)
@@ -111,19 +121,44 @@ def test_the_source_distribution_has_the_sources_and_nothing_that_was_built(sdis
 def test_pip_shows_what_to_install(programs, sdist, tmp_path):
     result = run(programs / "pip", "install", sdist, timeout=SLOW, PKG_CONFIG_LIBDIR=tmp_path)
     assert result.returncode != 0
-    assert "apt-get install libuv1-dev libsodium-dev libjansson-dev zlib1g-dev\n" in result.stderr
+    assert "apt-get install libuv1-dev libssl-dev libjansson-dev zlib1g-dev\n" in result.stderr
 
 
 def test_the_wheel_carries_three_libraries_and_their_licences(wheel):
     assert re.search(r"-cp39-abi3-manylinux_2_\d+_", wheel.name)
     with zipfile.ZipFile(wheel) as archive:
         names = "\n".join(archive.namelist())
-    bundled = ["libjansson", "libsodium", "libuv"]
+    bundled = ["libcrypto", "libjansson", "libuv"]
     assert sorted(re.findall(r"roundel\.libs/(\w+)", names)) == bundled
     assert sorted(re.findall(r"dist-info/licenses/(\w+)", names)) == ["LICENSE", *bundled, "nvtx"]
     assert sorted(re.findall(r"roundel/lib/roundel/(.+)", names)) == sorted(
         [*GPU_MODULES, "mpi.so"]
     )
+
+
+def test_the_wheels_openssl_is_its_own_whatever_else_the_process_has(wheel, programs, tmp_path):
+    """A framework's BoringSSL has functions of the same names, and a configuration that leaves
+    OpenSSL with no cipher stands for one that names modules which this copy cannot load."""
+    install(programs, wheel)
+    assert "AES-256-GCM, from OpenSSL 4." in succeed(programs / "roundel", "info")
+
+    names = ["EVP_CipherUpdate", "HMAC", "OPENSSL_init_crypto", "OpenSSL_version"]
+    source = "".join(f"void {name}(void) {{ __builtin_trap(); }}\n" for name in names)
+    (tmp_path / "other.c").write_text(source)
+    succeed("cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", tmp_path / "other.c")
+    (tmp_path / "openssl.cnf").write_text(NO_CIPHERS)
+    (tmp_path / "trainer.py").write_text(
+        f"""import ctypes, hashlib, os, runpy, ssl
+ctypes.CDLL({str(tmp_path / "other.so")!r}, os.RTLD_GLOBAL)
+os.environ["OPENSSL_CONF"] = {str(tmp_path / "openssl.cnf")!r}
+runpy.run_path({str(NUMPY_TRAINER)!r}, run_name="__main__")"""
+    )
+    command = [programs / "roundel", "run", "-np", 3, programs / "python", tmp_path / "trainer.py"]
+    assert_trains(succeed(*command, ROUNDEL_TRANSPORT="tcp", ROUNDEL_ENCRYPT="all"))
+
+    (library,) = packages_of(programs).glob("roundel.libs/libcrypto-*")
+    exported = re.findall(r"(?m) [^A] (\w+)", succeed("nm", "--dynamic", "--defined-only", library))
+    assert exported and all(name.startswith("roundel_") for name in exported)
 
 
 @pytest.mark.parametrize("module", GPU_MODULES)
@@ -205,7 +240,7 @@ def test_the_wheel_trains_on_a_bare_system_and_takes_up_mpi_once_it_is_there(whe
         roundel = "/the environment/bin/roundel"
         trainer = ["/the environment/bin/python", system.bring(NUMPY_TRAINER)]
 
-        assert not any(map(system.has_library, ["libuv", "libsodium", "libjansson", "libmpi"]))
+        assert not any(map(system.has_library, ["libuv", "libjansson", "libmpi"]))
         assert re.match("unavailable.*libmpi", transports(system.succeed(roundel, "info"))["mpi"])
         for module in "cuda", "nccl":
             found = transports(system.succeed(roundel, "info"))[module]

@@ -9,7 +9,7 @@ from installs import SLOW
 
 pytestmark = pytest.mark.unsanitized
 
-ALL_LIBRARIES = "libuv1-dev libsodium-dev libjansson-dev zlib1g-dev"
+ALL_LIBRARIES = "libuv1-dev libssl-dev libjansson-dev zlib1g-dev"
 ARM = SOURCE / "build" / "aarch64" / "bin"
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
@@ -28,7 +28,7 @@ def test_one_error_names_every_library_that_is_missing_or_too_old(tmp_path):
     only_here = {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": ""}
     assert advice(tmp_path / "build", **only_here) == ALL_LIBRARIES
     describe("libuv", "1.39")
-    describe("libsodium", "1.0")
+    describe("libcrypto", "1.1.1")
     describe("zlib", "1.2")
     assert advice(tmp_path / "build", **only_here) == "libuv1-dev libjansson-dev"
 
