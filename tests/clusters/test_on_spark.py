@@ -38,6 +38,19 @@ def short_grace(monkeypatch):
     monkeypatch.setattr("roundel._clusters.spark_driver.GRACE_SECONDS", 8)
 
 
+@pytest.fixture(autouse=True)
+def no_executor_is_lost_by_accident(context, request):
+    def executors():
+        return set(
+            context._jvm.scala.jdk.javaapi.CollectionConverters.asJava(scala.getExecutorIds())
+        )
+
+    scala = context._jsc.sc()
+    before = executors() if HOSTS > 1 else set()
+    yield
+    assert not before or "executor_that_dies" in request.node.name or before <= executors()
+
+
 def on_every_slot(context, function):
     tasks = context.parallelize(range(SLOTS), SLOTS).barrier()
     return tasks.mapPartitions(lambda _: [function()]).collect()
@@ -163,10 +176,14 @@ def test_a_job_that_finds_the_slots_busy_gives_up_and_is_withdrawn(context):
     other = pyspark.InheritableThread(occupy)
     other.start()
     wait_until(lambda: tracker.getJobIdsForGroup("other"))
-    with pytest.raises(TimeoutError, match="did not have 5 task slots free at once within 2 s"):
-        run(reduce_and_describe, (1,), num_proc=SLOTS, start_timeout=2)
-    wait_until(lambda: list(tracker.getActiveJobsIds()) == list(tracker.getJobIdsForGroup("other")))
-    context.cancelJobGroup("other")
+    try:
+        with pytest.raises(TimeoutError, match="did not have 5 task slots free at once within 2 s"):
+            run(reduce_and_describe, (1,), num_proc=SLOTS, start_timeout=2)
+        wait_until(
+            lambda: list(tracker.getActiveJobsIds()) == list(tracker.getJobIdsForGroup("other"))
+        )
+    finally:
+        context.cancelJobGroup("other")
     other.join()
     check_job(run(reduce_and_describe, (4,), num_proc=SLOTS), SLOTS, 4)
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import functools
 import json
 import os
 import pickle
-import re
 import socket
-import threading
+import sys
 import time
 import uuid
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple, TypeVar
@@ -45,10 +42,6 @@ T = TypeVar("T")
 POLL_SECONDS = 0.2
 # Spark's status follows its scheduler with a delay, so even a job that is late gets this long.
 LEAST_START_SECONDS = 3.0
-# A lost peer's own failure may come this much later, from a `finally` that began with shutdown().
-CAUSE_WAIT_SECONDS = 10.0
-# Spark logs a failure several times, so an exception that holds much data goes without it.
-LARGEST_ERROR_BYTES = 64 * 1024
 
 
 class _Job(NamedTuple):
@@ -58,7 +51,19 @@ class _Job(NamedTuple):
     call: bytes
     variables: dict[str, str]
     executable: str | None
-    grace: float
+    # An accumulator. Spark kills all tasks when one fails, and the other ranks may be saving, so a
+    # task reports its rank's failure in this and succeeds.
+    failures: Any
+
+
+class _Concatenation:
+    """What Spark calls an AccumulatorParam."""
+
+    def zero(self, _: object) -> list[Failure]:
+        return []
+
+    def addInPlace(self, earlier: list[Failure], later: list[Failure]) -> list[Failure]:
+        return earlier + later
 
 
 def run(
@@ -98,7 +103,8 @@ def run(
 
     call = spark_context.pickle_call(functools.partial(fn, *args, **(kwargs or {})))
     variables = job_variables(start_timeout, nics, env)
-    job = _Job(f"roundel-{uuid.uuid4().hex}", call, variables, executable, GRACE_SECONDS)
+    failures = context.accumulator([], _Concatenation())
+    job = _Job(f"roundel-{uuid.uuid4().hex}", call, variables, executable, failures)
     results = _run_stage(context, job, size, start_timeout)
     return [pickle.loads(result) for _, result in sorted(results)]
 
@@ -108,19 +114,36 @@ def _run_stage(context: Any, job: _Job, size: int, timeout: float) -> list[tuple
     _wait_for_slots(context, size, deadline)
     stage = _submit(context, job, size)
     try:
-        futures.wait([stage], max(deadline - time.monotonic(), LEAST_START_SECONDS))
-        if not _has_started(context, job) and not stage.done():
-            raise TimeoutError(
-                f"roundel: Spark did not have {size} task slots free at once within {timeout:g} s; "
-                "end other jobs, or raise start_timeout"
-            )
-        refusal = stage.exception()
+        deadline = max(deadline, time.monotonic() + LEAST_START_SECONDS)
+        while not stage.done() and not _has_started(context, job):
+            if time.monotonic() >= deadline:
+                raise TimeoutError(
+                    f"roundel: Spark did not have {size} task slots free at once within "
+                    f"{timeout:g} s; end other jobs, or raise start_timeout"
+                )
+            futures.wait([stage], POLL_SECONDS)
+        _await_end(job, stage)
+        refusal = stage.exception() if stage.done() else None
     finally:
         if not stage.done():
             spark_context.cancel(context, job.name)
-    if isinstance(refusal, Py4JJavaError):
-        raise _cause_of(job, str(refusal.java_exception.getMessage()))
+
+    cause = min(job.failures.value, key=lambda each: each.is_secondary, default=None)
+    if isinstance(refusal, Py4JJavaError) and (cause is None or cause.is_secondary):
+        raise RoundelError(f"roundel: Spark ended the job: {refusal.java_exception.getMessage()}")
+    if cause is not None:
+        raise cause.to_exception()
     return stage.result()
+
+
+def _await_end(job: _Job, stage: futures.Future[Any]) -> None:
+    """Returns when all ranks have ended, or have had the grace period after a failure."""
+    while not stage.done() and not job.failures.value:
+        futures.wait([stage], POLL_SECONDS)
+    if not stage.done():
+        first = job.failures.value[0]
+        print(f"{first}; the other ranks have {GRACE_SECONDS:g} s to end", file=sys.stderr)
+        futures.wait([stage], GRACE_SECONDS)
 
 
 def _wait_for_slots(context: Any, size: int, deadline: float) -> None:
@@ -157,21 +180,6 @@ def _has_started(context: Any, job: _Job) -> bool:
     return any(store.taskCount(stage, 0) > 0 for info in infos for stage in info.stageIds)
 
 
-def _encode(job: _Job, failure: Failure) -> str:
-    """A failed task can tell the driver nothing but text. No other text has the job's name."""
-    if len(failure.pickled_error) > LARGEST_ERROR_BYTES:
-        failure = failure._replace(pickled_error=b"")
-    return f"{job.name}[{base64.b64encode(zlib.compress(pickle.dumps(failure))).decode()}]"
-
-
-def _cause_of(job: _Job, report: str) -> Exception:
-    match = re.search(rf"{job.name}\[([\w+/=]+)\]", report)
-    if match is None:
-        return RoundelError(f"roundel: Spark ended the job: {report}")
-    failure: Failure = pickle.loads(zlib.decompress(base64.b64decode(match[1])))
-    return failure.to_exception()
-
-
 def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     task = pyspark.BarrierTaskContext.get()
     slots, devices = _gather_workers(task)
@@ -181,24 +189,10 @@ def _run_task(job: _Job, _: object) -> Iterator[tuple[int, bytes]]:
     except (OSError, ValueError, RoundelError) as error:
         outcome = capture(slot, error, cloudpickle.dumps)
 
-    if not isinstance(outcome, Failure):
-        task.allGather("")
+    if isinstance(outcome, Failure):
+        job.failures.add([outcome])
+    elif outcome is not None:
         yield slot.rank, outcome
-    elif _is_first_cause(task, outcome, job.grace):
-        raise RoundelError(f"{outcome}\n{_encode(job, outcome)}")
-
-
-def _is_first_cause(task: Any, failure: Failure, grace: float) -> bool:
-    """Spark kills all tasks when one fails, so this waits for the other ranks, which may be saving.
-
-    If they do not all end in time, the failure that has waited out its own time first is the cause.
-    """
-    own = json.dumps([failure.is_secondary, time.time(), task.partitionId()])
-    claims: list[str] = []
-    gathering = threading.Thread(target=lambda: claims.extend(task.allGather(own)), daemon=True)
-    gathering.start()
-    gathering.join(grace + (CAUSE_WAIT_SECONDS if failure.is_secondary else 0))
-    return own == min(filter(None, claims), key=json.loads, default=own)
 
 
 def _gather_workers(task: Any) -> tuple[list[SlotInfo], list[list[str]]]:
@@ -212,13 +206,19 @@ def _gather_workers(task: Any) -> tuple[list[SlotInfo], list[list[str]]]:
 
 def _run_rank(
     job: _Job, task: Any, slots: Sequence[SlotInfo], slot: SlotInfo, visible: dict[str, str]
-) -> bytes | Failure:
+) -> bytes | Failure | None:
+    """Gives None if rank 0 could not reserve a port, which is that rank's failure."""
     with contextlib.ExitStack() as stack:
         offer = ""
-        if slot.rank == 0:
-            holder = stack.enter_context(reserve_rendezvous_port(slots, job.variables))
-            offer = json.dumps(holder.getsockname()[:2])
-        address, port = json.loads("".join(task.allGather(offer)))
+        try:
+            if slot.rank == 0:
+                holder = stack.enter_context(reserve_rendezvous_port(slots, job.variables))
+                offer = json.dumps(holder.getsockname()[:2])
+        finally:
+            offer = "".join(task.allGather(offer))
+        if not offer:
+            return None
+        address, port = json.loads(offer)
         own = slot_variables(slot, address, port)
         variables = without_foreign(os.environ) | visible | job.variables | own
         return run_in_child(str(slot), job.call, variables, job.executable)
