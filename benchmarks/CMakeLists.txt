@@ -16,6 +16,10 @@ add_executable(cipher cipher.c ../net/record.c)
 target_include_directories(cipher PRIVATE ../net)
 target_link_libraries(cipher PRIVATE roundel_support PkgConfig::ROUNDEL_CRYPTO)
 
+add_executable(long_link long_link.c)
+target_compile_definitions(long_link PRIVATE _GNU_SOURCE)
+target_link_libraries(long_link PRIVATE m)
+
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
     add_executable(mpi_rank comparison/mpi_rank.c)

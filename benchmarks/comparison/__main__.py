@@ -62,7 +62,9 @@ def hold(name: str, options: argparse.Namespace) -> report.Section:
 def hold_on_limited_links(name: str, options: argparse.Namespace) -> report.Section:
     """In a copy of this program that has the hosts."""
     flags = [f"--{key}={value}" for key, value in vars(options).items() if key != "sections"]
-    command = [str(BENCHMARKS / "limited"), sys.executable, "-m", "comparison", name, *flags]
+    script, *words = ON_LIMITED_LINKS[SECTIONS[name]].split()
+    arguments = [each.format(bin=options.build.resolve() / "bin") for each in words]
+    command = [str(BENCHMARKS / script), *arguments, sys.executable, "-m", "comparison", name, *flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as copy:
         try:
             if copy.wait() != 0:

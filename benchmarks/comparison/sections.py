@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 
@@ -53,6 +54,18 @@ def tcp(have: Libraries) -> Iterator[Race]:
     runners += [Runner("Floor", have.floor("tcp"))]
     for size in 8, *SIZES[2:]:
         yield Race(in_words(size), of_size(size), runners)
+    ordered = Runner("Roundel", with_variants(runners[0].settings, {1: "ordered"}))
+    yield Race("8 B, ordered", of_size(8), [ordered, *runners[1:]])
+
+
+def encryption_on_loopback(have: Libraries) -> Iterator[Race]:
+    """Encryption on loopback"""
+    runners = [Runner("Clear", have.roundel(ROUNDEL_TRANSPORT="tcp"))]
+    runners += [Runner("Encrypted", have.roundel(ROUNDEL_TRANSPORT="tcp", ROUNDEL_ENCRYPT="all"))]
+    for size in 8, *SIZES[2:-1]:
+        yield Race(in_words(size), of_size(size), runners)
+    ordered = [Runner(each.name, with_variants(each.settings, {1: "ordered"})) for each in runners]
+    yield Race("8 B, ordered", of_size(8), ordered)
 
 
 def crowded(have: Libraries) -> Iterator[Race]:
@@ -216,10 +229,45 @@ def overlap(have: Libraries) -> Iterator[Race]:
     yield Race("autoencoder", Work(works.TRAIN, counts=(1024,)), runners)
 
 
+def _set_rate(rate: str) -> None:
+    limit = f"root tbf rate {rate} burst 1m latency 20ms"
+    for host in "1", "2":
+        for device in f"qdisc replace dev port{host}", f"-n 10.0.0.{host} qdisc replace dev eth0":
+            subprocess.run(f"tc {device} {limit}".split(), check=True)
+
+
+def encryption(have: Libraries) -> Iterator[Race]:
+    """Encryption between two hosts, 16 MiB"""
+    runners = [Runner("Clear", have.roundel(hosts=True, ROUNDEL_ENCRYPT="0"))]
+    runners += [Runner("Encrypted", have.roundel(hosts=True))]
+    for gigabits in 1, 2.5, 5, 10:
+        _set_rate(f"{gigabits}gbit")
+        yield Race(f"{gigabits} Gbit/s", of_size(16 * MIB), runners)
+
+
+def _beside_a_socket(have: Libraries, sizes: dict[str, Work]) -> Iterator[Race]:
+    bare = Runner("One bare socket", have.in_python(TORCH, "tcp", "ring", hosts=True))
+    ours = Runner("Roundel", have.roundel(hosts=True))
+    for name, work in sizes.items():
+        yield Race(name, work, [bare._replace(work=work.as_one_buffer()), ours])
+
+
+def distance(have: Libraries) -> Iterator[Race]:
+    """Two hosts, 1 Gbit/s and a round trip of 50 ms"""
+    sizes = {in_words(each): of_size(each) for each in LARGE}
+    yield from _beside_a_socket(have, sizes | {"resnet50": MODELS["resnet50"]})
+
+
+def capped(have: Libraries) -> Iterator[Race]:
+    """Two hosts, 1 Gbit/s and 250 Mbit/s for each flow"""
+    yield from _beside_a_socket(have, {"16 MiB": of_size(16 * MIB)})
+
+
 ON_ONE_HOST = [
     shm,
     models,
     tcp,
+    encryption_on_loopback,
     crowded,
     halves,
     collectives,
@@ -232,7 +280,14 @@ ON_ONE_HOST = [
     idle,
     timeline,
 ]
-ON_LIMITED_LINKS = [limited, overlap]
+# Each with the script that makes its hosts, and that script's arguments.
+ON_LIMITED_LINKS = {
+    limited: "limited",
+    overlap: "limited",
+    encryption: "limited",
+    distance: "distant {bin}/long_link 25 inf",
+    capped: "distant {bin}/long_link 0.1 250",
+}
 SECTIONS: dict[str, Callable[[Libraries], Iterator[Race]]] = {
-    each.__name__: each for each in ON_ONE_HOST + ON_LIMITED_LINKS
+    each.__name__: each for each in [*ON_ONE_HOST, *ON_LIMITED_LINKS]
 }
