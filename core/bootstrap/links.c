@@ -154,6 +154,7 @@ roundel_status links_connect(formed_job *job, rendezvous *rendezvous, roundel_li
                                 : asked->polls ? "for control within each host"
                                                : ASKED_FOR;
 
+    config.least_window = path_least_window(&job->path);
     /* The path between hosts sets the size of shared memory, so it comes first. */
     if (topology->host_count > 1 &&
         (connect_remote(job, asked, rendezvous, config, fault) != ROUNDEL_OK ||

@@ -12,12 +12,13 @@ enum {
     /* The first byte of each says whether it is the last. */
     BLOCK_BYTES = 64 << 10,
     MOST_BLOCKS = 4096,
-    /* Enough to open the connections and to leave TCP's slow start, with a third to spare. */
-    PROBE_ROUND_TRIPS = 16,
+    /* Enough to open the connections and to leave TCP's slow start. */
+    PROBE_ROUND_TRIPS = 24,
     WAIT_MILLISECONDS = 20,
 
-    /* A tick then lasts for three hops, so that even a batch of two chunks leaves no gap. */
-    HOPS_PER_WINDOW = 6,
+    /* A tick needs three hops, so that even a batch of two chunks leaves no gap. This is twice
+     * that, since a probe can only fall short of a link's rate. */
+    HOPS_PER_WINDOW = 12,
     LARGEST_WINDOW = 64 << 20,
     /* The link is idle for about a hop between two batches. */
     HOPS_PER_BATCH = 32,
@@ -114,8 +115,21 @@ static roundel_status send_blocks(probe *self, path *path, roundel_fault *fault)
     return move_whole(self, false, &path->bytes_per_second, sizeof path->bytes_per_second, fault);
 }
 
-/* The rate is that of the later half of the bytes, since TCP starts slowly. */
-static roundel_status time_blocks(probe *self, roundel_fault *fault)
+/* The best over any span of that length, since TCP starts slowly. */
+static double find_peak_rate(const double *arrivals, int count, double span)
+{
+    double peak = (double)(count - 1) / MAX(arrivals[count - 1] - arrivals[0], span);
+
+    for (int first = 0, last = 0; last < count; last++) {
+        while (first + 1 < last && arrivals[last] - arrivals[first + 1] >= span)
+            first++;
+        if (arrivals[last] - arrivals[first] >= span)
+            peak = MAX(peak, (last - first) / (arrivals[last] - arrivals[first]));
+    }
+    return peak * BLOCK_BYTES;
+}
+
+static roundel_status time_blocks(probe *self, const path *path, roundel_fault *fault)
 {
     int count = 0;
 
@@ -125,9 +139,7 @@ static roundel_status time_blocks(probe *self, roundel_fault *fault)
         self->arrivals[count++] = clock_now();
     }
 
-    int first = (count - 1) / 2;
-    double seconds = MAX(self->arrivals[count - 1] - self->arrivals[first], 1e-6);
-    double rate = (double)(count - 1 - first) * BLOCK_BYTES / seconds;
+    double rate = find_peak_rate(self->arrivals, count, 2 * path->round_trip);
     return move_whole(self, true, &rate, sizeof rate, fault);
 }
 
@@ -144,7 +156,7 @@ static roundel_status run_probe(path *path, const route *route, rendezvous *rend
     self->deadline = clock_now() + longest_probe_seconds + rendezvous->star.options->timeout;
 
     roundel_status status =
-        rendezvous->rank == 0 ? send_blocks(self, path, fault) : time_blocks(self, fault);
+        rendezvous->rank == 0 ? send_blocks(self, path, fault) : time_blocks(self, path, fault);
     free(self);
     return status;
 }
@@ -166,6 +178,11 @@ roundel_status path_measure_bandwidth(path *self, const route *route, rendezvous
     status = rendezvous_exchange(rendezvous, status, &self->bytes_per_second, sizeof *rates, rates,
                                  fault);
     self->bytes_per_second = rates[0];
+    if (rendezvous->rank == 0 && status == ROUNDEL_OK)
+        log_line(rendezvous->star.options, LOG_INFO,
+                 "the path to %s has a round trip of %.1f ms, and carries %.0f Mbit/s",
+                 topology_label(rendezvous->topology, self->far_rank).string,
+                 self->round_trip * 1e3, self->bytes_per_second * 8e-6);
     free(rates);
     return status;
 }

@@ -16,6 +16,7 @@ enum {
     MAX_RANKS_TO_SPECULATE = 4,
     /* One write's worth. */
     STRIPE_BYTES = 256 << 10,
+    DISTANT_BYTES = 4 << 20,
     POLLS_PER_CLOCK = 64
 };
 
@@ -282,6 +283,7 @@ channels *channels_new(const roundel_link_config *config, poller *poller, int li
     *self = (channels){.context = {.rank = config->rank,
                                    .timeout = config->timeout,
                                    .encrypts = config->encrypts != 0,
+                                   .is_distant = config->least_window > DISTANT_BYTES,
                                    .may_speculate = config->size <= MAX_RANKS_TO_SPECULATE,
                                    .may_reconnect = true,
                                    .poller = poller},

@@ -13,7 +13,9 @@
 enum {
     /* A peer drops a call that is slow to prove itself, or that a flood pushes out. */
     MAX_REDIALS = 8,
-    KEEPALIVES_PER_TIMEOUT = 4
+    KEEPALIVES_PER_TIMEOUT = 4,
+    /* As much as a sender's buffer holds by default. */
+    DISTANT_WINDOW_BYTES = 4 << 20
 };
 
 /* A firewall's refusal is that of a host whose process has died, which is due within a second. */
@@ -93,6 +95,17 @@ static void limit_silence(const net_stream *stream, double seconds)
 static void enable_keepalive(const circuit *self, const net_stream *stream)
 {
     endpoint_keep_alive(stream->socket, self->context->timeout / KEEPALIVES_PER_TIMEOUT);
+}
+
+/* The kernel widens a window only as fast as it sees bytes being read, which over distance takes
+ * seconds. SO_RCVBUF is capped far lower, but asking to be woken for this much widens it at once.
+ */
+static void widen_window(const circuit *self, const net_stream *stream)
+{
+    int bytes[] = {DISTANT_WINDOW_BYTES, 1};
+
+    for (size_t i = 0; self->context->is_distant && self->number != 0 && i < COUNT_OF(bytes); i++)
+        (void)setsockopt(stream->socket, SOL_SOCKET, SO_RCVLOWAT, &bytes[i], sizeof *bytes);
 }
 
 /* Ending */
@@ -199,6 +212,7 @@ static void attach(circuit *self, net_stream stream, int64_t generation, claims 
 {
     /* The kernel applies this limit to a full window too, and data may wait long for its turn. */
     limit_silence(&stream, 0);
+    widen_window(self, &stream);
     net_stream_close(&self->held);
     self->generation = generation;
     self->failing_since = self->redial_at = INFINITY;

@@ -22,6 +22,8 @@ typedef struct circuit_context {
     job_key key;
     key_pair pair;
     bool encrypts;
+    /* The path between hosts holds more than a socket's first window. */
+    bool is_distant;
     bool may_speculate;
     bool may_reconnect;
     poller *poller;
