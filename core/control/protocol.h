@@ -17,6 +17,10 @@ typedef enum message_type {
     MESSAGE_CLOSE,
     MESSAGE_PROBE,
     MESSAGE_FOUND,
+    MESSAGE_READY_WITH_INPUTS,
+    MESSAGE_INPUTS,
+    MESSAGE_OFFER,
+    MESSAGE_WAITED,
     /* watchdog/health_messages.h */
     MESSAGE_HEARTBEAT,
     MESSAGE_HEALTH_QUERY,

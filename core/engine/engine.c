@@ -1,6 +1,39 @@
 #include "engine.h"
 
+#include "collectives/gathered.h"
 #include "control/io.h"
+
+_Static_assert((int)MAX_PIGGYBACK_RANKS <= (int)MAX_GATHERED_RANKS, "their inputs can be reduced");
+
+static void reduce_piggybacked(void *user, request *subject, const char *const inputs[])
+{
+    engine *self = user;
+    history *history = &subject->history;
+    const team *everyone = &self->everyone;
+
+    reduce_gathered(self->lanes.config.kernels, subject, inputs);
+    history->sent_bytes = (uint64_t)request_bytes(subject);
+    history->network_bytes =
+        everyone->host_count > 1 && everyone->place.local == 0 ? history->sent_bytes : 0;
+    self->piggybacked.batches++;
+    self->piggybacked.sent_bytes += history->sent_bytes;
+    self->piggybacked.network_bytes += history->network_bytes;
+    self->has_moved_data = true;
+}
+
+/* In shared memory, an eager message is as quick. */
+static bool start_negotiator(engine *self, const engine_config *config)
+{
+    bool has_streams = self->routes.by[ROUTE_REMOTE].link != NULL;
+
+    if (!negotiator_init(&self->negotiator, &self->control, config->fusion_threshold))
+        return false;
+    if (has_streams && self->lanes.config.algorithm == ALGORITHM_AUTO &&
+        config->algorithm != ALGORITHM_NATIVE)
+        self->negotiator.member.piggybacking =
+            (piggybacking){piggyback_limit(self->everyone.size), reduce_piggybacked, self};
+    return true;
+}
 
 bool engine_init(engine *self, const routes *routes, const engine_config *config)
 {
@@ -14,7 +47,7 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
                                    &self->everyone, config->options});
     return team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
            control_init(&self->control, topology, &self->everyone) &&
-           negotiator_init(&self->negotiator, &self->control, config->fusion_threshold) &&
+           start_negotiator(self, config) &&
            watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, config->options,
                          config->process);
 }
@@ -161,7 +194,7 @@ request *engine_take_completed(engine *self)
     queue_splice(completed, &member->finished);
     /* A program may exit once its last call returns, so the others' responses must be out first. */
     if (completed->head == NULL ||
-        (!self->teardown.is_finished && control_owes_children(&self->control)))
+        (!self->teardown.is_finished && negotiator_owes_neighbours(&self->negotiator)))
         return NULL;
 
     request *taken = queue_pop(completed);
@@ -207,8 +240,9 @@ const in_flight *engine_device_tasks(const engine *self)
 
 roundel_counters engine_count(const engine *self)
 {
-    roundel_counters counters = {.scratch_bytes = routes_footprint(&self->routes)};
+    roundel_counters counters = self->piggybacked;
 
+    counters.scratch_bytes = routes_footprint(&self->routes);
     lane_set_count(&self->lanes, &counters);
     return counters;
 }

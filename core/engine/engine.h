@@ -28,6 +28,8 @@ typedef struct engine {
     watchdog watchdog;
     lane_set lanes;
     teardown teardown;
+    /* Of the operations that were piggybacked, and so never reached a lane. */
+    roundel_counters piggybacked;
     /* Some thread is waiting for a request. The owner keeps it up to date. */
     bool has_waiters;
     /* Since the last tick, and since the last turn. */

@@ -2,25 +2,16 @@
 
 #include <string.h>
 
-enum {
-    /* Past this, the schedule costs little beside the data, and may have a better plan. */
-    MAX_BYTES = 4 << 10
-};
-
 bool eager_reaches(const routes *routes, const team *team)
 {
     return team->size > 1 && team->size <= MAX_EAGER_RANKS && team->host_count == 1 &&
-           route_is_mapped(routes_to(routes, team->rank)) && routes->window / 4 >= MAX_BYTES;
+           route_is_mapped(routes_to(routes, team->rank)) && routes->window / 4 >= MAX_EAGER_BYTES;
 }
 
 bool eager_fits(const request *subject, algorithm algorithm)
 {
-    const op_params *params = &subject->signature.params;
-
-    return subject->group_length == 1 && params->collective == ROUNDEL_ALLREDUCE &&
-           algorithm == ALGORITHM_AUTO && subject->count > 0 && !subject->is_placeholder &&
-           request_bytes(subject) <= MAX_BYTES && params->memory == ROUNDEL_MEMORY_HOST &&
-           params->reduction != ROUNDEL_ADASUM && params->wire_dtype == 0 && params->prescale == 1;
+    return algorithm == ALGORITHM_AUTO && request_is_plain_allreduce(subject) &&
+           request_bytes(subject) <= MAX_EAGER_BYTES;
 }
 
 static size_t tensor_bytes(const eager_exchange *self)

@@ -11,7 +11,9 @@
 
 enum {
     /* The ranks that recursive doubling reduces in one round. */
-    MAX_EAGER_RANKS = 4
+    MAX_EAGER_RANKS = 4,
+    /* Past this, the schedule costs little beside the data, and may have a better plan. */
+    MAX_EAGER_BYTES = 4 << 10
 };
 
 typedef struct eager_exchange {
@@ -19,6 +21,8 @@ typedef struct eager_exchange {
     const request *subject;
     bool has_digest;
     bool has_tensor;
+    /* It is for eager_stream.h. */
+    bool is_streamed;
     /* 0 stands for an op group that this rank has refused. */
     uint64_t digest;
     bool is_sent;

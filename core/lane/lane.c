@@ -1,6 +1,7 @@
 #include "lane.h"
 
 #include "collectives/collectives.h"
+#include "eager_stream.h"
 
 void lane_init(lane *self, const lane_config *config, int number, backend *backend)
 {
@@ -60,21 +61,23 @@ static void begin_group(lane *self)
 {
     const request *first = self->queue.head;
     bool is_near = eager_reaches(self->transfer.routes, first->team);
-    bool fits = is_near && eager_fits(first, self->batch.algorithm) &&
+    bool is_streamed = first->ordered && eager_stream_reaches(self->transfer.routes, first->team);
+    bool fits = (is_near || is_streamed) && eager_fits(first, self->batch.algorithm) &&
                 (self->backend == NULL || !backend_runs_host_collectives(self->backend));
 
     self->group_ops = queue_pop_group(&self->queue);
     note_start(self, self->group_ops.head);
-    if (fits || (is_near && first->ordered))
-        self->eager =
-            (eager_exchange){first, first->ordered, fits, .digest = digest_of(&self->group_ops)};
+    if (fits || is_streamed || (is_near && first->ordered))
+        self->eager = (eager_exchange){first, first->ordered, fits, is_streamed,
+                                       .digest = digest_of(&self->group_ops)};
     else if (first->ordered)
         begin_comparing(self, compare_order);
 }
 
 static outcome advance_eager(lane *self, request_queue *completed, roundel_fault *fault)
 {
-    outcome result = eager_advance(&self->eager, &self->transfer, self->batch.kernels, fault);
+    outcome result = (self->eager.is_streamed ? eager_stream_advance : eager_advance)(
+        &self->eager, &self->transfer, self->batch.kernels, fault);
 
     if (result != OUTCOME_DONE)
         return result;

@@ -199,6 +199,16 @@ static inline int64_t request_bytes(const request *self)
     return self->count * (int64_t)dtype_bytes(self->signature.params.dtype);
 }
 
+/* Whether it is an all-reduce by itself that combines its input's bytes as they are. */
+static inline bool request_is_plain_allreduce(const request *self)
+{
+    const op_params *params = &self->signature.params;
+
+    return self->group_length == 1 && params->collective == ROUNDEL_ALLREDUCE && self->count > 0 &&
+           !self->is_placeholder && params->memory == ROUNDEL_MEMORY_HOST &&
+           params->reduction != ROUNDEL_ADASUM && params->wire_dtype == 0 && params->prescale == 1;
+}
+
 /* Adds `allreduce "loss"` or `unnamed barrier #3`. `collective` is 0 if it is in doubt. */
 void describe_operation(text *out, roundel_collective collective, const key *key);
 

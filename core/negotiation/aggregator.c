@@ -79,6 +79,8 @@ static ready_entry *entry_for(aggregator *self, name *name)
 void aggregator_end_entry(aggregator *self, ready_entry *ready)
 {
     probe_matcher_remove(&self->probes, ready);
+    if (self->nearly_complete == ready)
+        self->nearly_complete = NULL;
     ready->name->holder = NULL;
     release_name(self, ready->name);
     scopes_release(self->scopes, ready->scope);
@@ -139,7 +141,15 @@ static void note_latest(aggregator *self, ready_entry *ready, int index)
             wait_timer_stop(&self->timer, ready, &self->children[ready->latest].counted_until);
 }
 
-static void on_ready(aggregator *self, int index, reader *body)
+static void add_inputs(aggregator *self, ready_entry *ready, blob inputs)
+{
+    put_bytes(&ready->inputs, inputs);
+    self->out_of_memory |= ready->inputs.failed;
+    if (++ready->input_givers == self->child_count - 1)
+        self->nearly_complete = ready;
+}
+
+static void on_ready(aggregator *self, int index, blob inputs, reader *body)
 {
     child *from = &self->children[index];
     key key;
@@ -160,6 +170,8 @@ static void on_ready(aggregator *self, int index, reader *body)
     ready->child_ids[index] = id + 1;
     note_latest(self, ready, index);
     ready->scope->own_unmatched += index == 0;
+    if (inputs.length > 0)
+        add_inputs(self, ready, inputs);
     add_claims(self, ready, body);
     if (!body->bad && !self->out_of_memory)
         count_arrival(self, ready);
@@ -212,7 +224,9 @@ static void on_close(aggregator *self, reader *body)
 void aggregator_receive(aggregator *self, int child, int type, reader *body)
 {
     if (type == MESSAGE_READY)
-        on_ready(self, child, body);
+        on_ready(self, child, (blob){0}, body);
+    else if (type == MESSAGE_READY_WITH_INPUTS)
+        on_ready(self, child, get_blob(body, SIZE_MAX), body);
     else if (type == MESSAGE_JOIN)
         on_join(self, child, body);
     else if (type == MESSAGE_PROBE)
@@ -245,6 +259,24 @@ void aggregator_take(aggregator *self, ready_entry *ready, ready_timing given)
         } else if (ready->scope->child_states[i] == JOINED) {
             send_placeholder(to, ready->scope, ready_entry_ops(ready, ready->claims.items));
         }
+    }
+    aggregator_end_entry(self, ready);
+}
+
+void aggregator_send_inputs(aggregator *self, ready_entry *ready, ready_timing given, blob inputs)
+{
+    ready_timing earlier = {.microseconds = given.microseconds};
+
+    for (int i = 0; i < self->child_count; i++) {
+        buffer *out = self->children[i].downwards;
+
+        if (ready->child_ids[i] == 0 || (i > 0 && i == ready->offered_to))
+            continue;
+
+        size_t mark =
+            begin_inputs(out, ready->child_ids[i] - 1, i == ready->latest ? given : earlier);
+        put_bytes(out, inputs);
+        end_message(out, mark);
     }
     aggregator_end_entry(self, ready);
 }

@@ -36,6 +36,8 @@ typedef struct aggregator {
      * joined. */
     ready_queue complete;
     ARRAY(scope *) joined;
+    /* The latest key for which all children but one have given inputs, or NULL. */
+    ready_entry *nearly_complete;
     /* The first reason that a child gave for closing. Its status is ROUNDEL_OK until then. */
     roundel_fault close_reason;
     bool closed;
@@ -54,7 +56,9 @@ void aggregator_end_entry(aggregator *self, ready_entry *ready);
  */
 void aggregator_purge(aggregator *self);
 
-/* Each of these sends its message down. The first two end the ready entry. */
+/* Each of these sends its message down. The first three end the ready entry. A child that has had
+ * an offer of the inputs is not sent them again. */
+void aggregator_send_inputs(aggregator *self, ready_entry *ready, ready_timing timing, blob inputs);
 void aggregator_take(aggregator *self, ready_entry *ready, ready_timing timing);
 void aggregator_reject(aggregator *self, ready_entry *ready, const rejection *rejection);
 void aggregator_send_placeholder(aggregator *self, const scope *scope, blob ops);

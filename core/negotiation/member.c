@@ -17,6 +17,7 @@ void member_free(member *self)
 {
     names_free(&self->names);
     buffer_free(&self->ops);
+    buffer_free(&self->input);
 }
 
 static rank_label own_label(const member *self)
@@ -177,11 +178,28 @@ static blob encode(member *self, const request *first)
     return (blob){self->ops.data, self->ops.end};
 }
 
-static void announce(member *self, request *first)
+static bool may_piggyback(const member *self, const request *subject)
+{
+    return self->piggybacking.limit > 0 && subject->key.scope == ROUNDEL_ALL_RANKS &&
+           subject->status == ROUNDEL_OK && request_is_plain_allreduce(subject) &&
+           (size_t)request_bytes(subject) <= self->piggybacking.limit;
+}
+
+/* One of several is better off in a batch with the others. */
+static void announce(member *self, request *first, bool is_alone)
 {
     blob ops = encode(self, first);
-    size_t mark = begin_ready(self->upwards, first->name);
 
+    self->input.end = 0;
+    if (is_alone && may_piggyback(self, first))
+        put_input(&self->input, self->rank, (blob){first->input, (size_t)request_bytes(first)});
+    self->out_of_memory |= self->input.failed;
+
+    blob input = {self->input.data, self->input.end};
+    if (input.length > 0 && self->offers != NULL)
+        offers_note_announcement(self->offers, first->name, ops, input);
+
+    size_t mark = begin_ready(self->upwards, first->name, input);
     put_claim(self->upwards, (rank_run){self->rank, 1}, ops);
     end_message(self->upwards, mark);
     first->name->holder = first;
@@ -249,7 +267,7 @@ void member_submit(member *self, request_queue *submitted)
     else if (first->ordered)
         plan_in_order(self, &ops);
     else
-        announce(self, first);
+        announce(self, first, self->tracker.length == 1 && submitted->head == NULL);
 }
 
 /* One that ends like " #17" is taken to count calls, and so would never be used again. */
@@ -392,6 +410,30 @@ static void on_take(member *self, reader *body)
         change_sets(self, self->forming.tail);
 }
 
+static void on_inputs(member *self, reader *body)
+{
+    name *name = names_find(&self->names, get_number(body, MAX_ID));
+    ready_timing timing = get_ready_timing(body);
+    request *subject = name != NULL ? name->holder : NULL;
+    const char *inputs[MAX_PIGGYBACK_RANKS];
+
+    if (body->bad || subject == NULL || !may_piggyback(self, subject) ||
+        !get_inputs(get_rest(body), (size_t)request_bytes(subject), self->topology->size, inputs)) {
+        body->bad = true;
+        return;
+    }
+    subject->history.planned = subject->history.started = self->now;
+    subject->history.came_last = timing.came_last;
+    self->waited_for += timing.waited;
+    self->piggybacking.reduce(self->piggybacking.user, subject, inputs);
+    (void)take_waiting(name, &self->finished);
+}
+
+static void on_waited(member *self, reader *body)
+{
+    self->waited_for += get_number(body, INT64_MAX);
+}
+
 static void add_placeholder(member *self, scope *scope, const signature *given)
 {
     request *placeholder = request_clone(&(request){.key = {.scope = scope->id, .name = ""},
@@ -526,7 +568,8 @@ void member_receive(member *self, int type, reader *body)
         [MESSAGE_TAKE] = on_take,     [MESSAGE_PLACEHOLDER] = on_placeholder,
         [MESSAGE_RUN] = on_run,       [MESSAGE_JOINED] = on_joined,
         [MESSAGE_REJECT] = on_reject, [MESSAGE_CLOSE] = on_close,
-        [MESSAGE_FOUND] = on_found,
+        [MESSAGE_FOUND] = on_found,   [MESSAGE_INPUTS] = on_inputs,
+        [MESSAGE_WAITED] = on_waited,
     };
 
     if (type < MESSAGE_LIMIT && handlers[type] != NULL)

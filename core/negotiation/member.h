@@ -4,12 +4,24 @@
 
 #include "messages.h"
 #include "op_tracker.h"
+#include "piggyback.h"
+
+/* All zeros piggybacks nothing. */
+typedef struct piggybacking {
+    size_t limit;
+    /* Writes a request's output. */
+    void (*reduce)(void *user, request *subject, const char *const inputs_by_rank[]);
+    void *user;
+} piggybacking;
 
 typedef struct member {
     const topology *topology;
     int rank;
     scopes *scopes;
     buffer *upwards;
+    piggybacking piggybacking;
+    /* NULL unless its parent is another rank. */
+    offers *offers;
     /* The owner keeps it up to date while a timeline is on. */
     double now;
 
@@ -19,6 +31,7 @@ typedef struct member {
     size_t eviction_cursor;
     size_t pending;
     buffer ops;
+    buffer input;
     op_tracker tracker;
     /* The microseconds for which the others have waited for this rank, as the sequencer says. */
     uint64_t waited_for;

@@ -4,10 +4,12 @@
 
 #include "op_group.h"
 
-size_t begin_ready(buffer *out, name *name)
+size_t begin_ready(buffer *out, name *name, blob inputs)
 {
-    size_t mark = begin_message(out, MESSAGE_READY);
+    size_t mark = begin_message(out, inputs.length > 0 ? MESSAGE_READY_WITH_INPUTS : MESSAGE_READY);
 
+    if (inputs.length > 0)
+        put_blob(out, inputs);
     put_number(out, (uint64_t)name->id << 1 | !name->parent_knows_id);
     if (!name->parent_knows_id) {
         put_number(out, name->key.scope);
@@ -126,15 +128,33 @@ scope_id get_placeholder(reader *in, blob *ops)
     return scope;
 }
 
-void put_take(buffer *out, uint32_t id, ready_timing timing)
+static size_t begin_response(buffer *out, message_type type, uint32_t id, ready_timing timing)
 {
-    size_t mark = begin_message(out, MESSAGE_TAKE);
+    size_t mark = begin_message(out, (int)type);
 
     put_number(out, id);
     put_number(out, (uint64_t)timing.microseconds << 2 | (uint64_t)(timing.waited > 0) << 1 |
                         timing.came_last);
     if (timing.waited > 0)
         put_number(out, timing.waited);
+    return mark;
+}
+
+void put_take(buffer *out, uint32_t id, ready_timing timing)
+{
+    end_message(out, begin_response(out, MESSAGE_TAKE, id, timing));
+}
+
+size_t begin_inputs(buffer *out, uint32_t id, ready_timing timing)
+{
+    return begin_response(out, MESSAGE_INPUTS, id, timing);
+}
+
+void put_waited(buffer *out, uint64_t microseconds)
+{
+    size_t mark = begin_message(out, MESSAGE_WAITED);
+
+    put_number(out, microseconds);
     end_message(out, mark);
 }
 

@@ -18,6 +18,13 @@
  *   FOUND        pair name            This send lacks its receive.
  *   CLOSE        status text          No more batches will come.
  *
+ * And for piggyback.h:
+ *
+ *   READY_WITH_INPUTS  inputs id ...    Upwards: a READY, with the input of every rank in it.
+ *   INPUTS             id timing inputs Reduce these.
+ *   OFFER              key ops inputs   All others have given these. An empty one is withdrawn.
+ *   WAITED             microseconds     The timing that the last offer could not have.
+ *
  * A claim is a run of ranks and the op group that they submitted; see op_group.h. */
 #ifndef NEGOTIATION_MESSAGES_H
 #define NEGOTIATION_MESSAGES_H
@@ -35,8 +42,8 @@ typedef struct rejection {
     size_t item;
 } rejection;
 
-/* Starts a READY. Add its claims, and then call end_message(). */
-size_t begin_ready(buffer *out, name *name);
+/* Starts a READY, with inputs unless those are empty. Add its claims, and call end_message(). */
+size_t begin_ready(buffer *out, name *name, blob inputs);
 /* Returns the id. `key->name` is NULL if the key was not spelled out, and has no final zero. */
 uint32_t get_ready(reader *in, key *key);
 
@@ -74,6 +81,9 @@ typedef struct ready_timing {
 } ready_timing;
 
 void put_take(buffer *out, uint32_t id, ready_timing timing);
+/* Add the inputs, and then call end_message(). */
+size_t begin_inputs(buffer *out, uint32_t id, ready_timing timing);
+void put_waited(buffer *out, uint64_t microseconds);
 /* What follows the id. */
 ready_timing get_ready_timing(reader *in);
 void put_run(buffer *out);

@@ -7,6 +7,11 @@ static bool has_aggregator(const negotiator *self)
     return self->control->tree.child_count > 0;
 }
 
+static bool is_closed(const negotiator *self)
+{
+    return has_aggregator(self) ? self->aggregator.closed : member_is_closed(&self->member);
+}
+
 static bool connect_parts(negotiator *self)
 {
     control *control = self->control;
@@ -21,6 +26,8 @@ static bool connect_parts(negotiator *self)
     self->aggregator.children = children;
     self->aggregator.child_count = control->tree.child_count;
     self->relay.upwards = parent != NULL ? &parent->outgoing : NULL;
+    self->relay.offers = &self->offers;
+    self->member.offers = has_aggregator(self) ? NULL : &self->offers;
     self->aggregator.probes.upwards = self->relay.upwards;
     self->member.upwards = has_aggregator(self) ? &self->from_member : self->relay.upwards;
     return true;
@@ -49,6 +56,7 @@ void negotiator_free(negotiator *self)
     member_free(&self->member);
     aggregator_free(&self->aggregator);
     sequencer_free(&self->sequencer);
+    offers_free(&self->offers);
     scopes_free(&self->scopes);
     buffer_free(&self->from_member);
     buffer_free(&self->to_member);
@@ -66,7 +74,7 @@ static bool next_from_child(negotiator *self, int index, int *type, reader *body
     return control_next(self->control, &self->control->neighbours[index - 1], type, body);
 }
 
-/* The next three are false after a message that made no sense. */
+/* The next five are false after a message that made no sense. */
 
 static bool read_child(negotiator *self, int index)
 {
@@ -81,20 +89,42 @@ static bool read_child(negotiator *self, int index)
     return true;
 }
 
+static bool pass_on(negotiator *self, int type, reader *body)
+{
+    if (has_aggregator(self))
+        relay_receive(&self->relay, type, body);
+    else
+        member_receive(&self->member, type, body);
+    return reader_is_at_end(body);
+}
+
+static bool take_offer(negotiator *self)
+{
+    reader body;
+
+    if (is_closed(self) || !offers_take_answer(&self->offers, &body))
+        return true;
+    self->has_taken_offer = true;
+    return pass_on(self, MESSAGE_INPUTS, &body);
+}
+
 static bool read_parent(negotiator *self, neighbour *parent)
 {
     reader body;
     int type;
 
+    self->has_taken_offer &= buffer_length(&parent->outgoing) > 0;
+    if (!take_offer(self))
+        return false;
     while (control_next(self->control, parent, &type, &body)) {
-        if (has_aggregator(self) ? self->aggregator.closed : member_is_closed(&self->member))
+        if (is_closed(self))
             continue;
         self->has_heard_close |= type == MESSAGE_CLOSE && !parent->lost;
-        if (has_aggregator(self))
-            relay_receive(&self->relay, type, &body);
+        if (type == MESSAGE_OFFER)
+            offers_receive(&self->offers, &body);
         else
-            member_receive(&self->member, type, &body);
-        if (!reader_is_at_end(&body))
+            offers_note_response(&self->offers, type, body);
+        if (type == MESSAGE_OFFER ? !take_offer(self) : !pass_on(self, type, &body))
             return false;
     }
     return true;
@@ -119,7 +149,15 @@ static bool is_out_of_memory(const negotiator *self)
 {
     return self->aggregator.out_of_memory || self->member.out_of_memory ||
            self->scopes.out_of_memory || self->from_member.failed || self->to_member.failed ||
-           control_is_out_of_memory(self->control);
+           offers_are_out_of_memory(&self->offers) || control_is_out_of_memory(self->control);
+}
+
+bool negotiator_owes_neighbours(const negotiator *self)
+{
+    const neighbour *parent = self->has_taken_offer ? control_parent(self->control) : NULL;
+
+    return control_owes_children(self->control) ||
+           (parent != NULL && !parent->lost && buffer_length(&parent->outgoing) > 0);
 }
 
 roundel_status negotiator_turn(negotiator *self, idle_lanes idle, roundel_fault *fault)

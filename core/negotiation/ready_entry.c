@@ -11,7 +11,8 @@ ready_entry *ready_entry_new(int children)
 void ready_entry_clear(ready_entry *self, int children)
 {
     self->claims.count = 0;
-    self->encoded.end = 0;
+    self->encoded.end = self->inputs.end = 0;
+    self->input_givers = self->offered_to = 0;
     self->disputed = false;
     self->wait.microseconds = 0;
     memset(self->child_ids, 0, (size_t)children * sizeof(uint32_t));
@@ -21,6 +22,7 @@ void ready_entry_free(ready_entry *self)
 {
     free(self->claims.items);
     buffer_free(&self->encoded);
+    buffer_free(&self->inputs);
     free(self);
 }
 

@@ -42,6 +42,10 @@ typedef struct ready_entry {
     buffer encoded;
     /* Some claim differs from the first. */
     bool disputed;
+    /* What has been piggybacked, by how many children, and which has had an offer of it, or 0. */
+    buffer inputs;
+    int input_givers;
+    int offered_to;
 
     /* Each child's id for the key, plus one. 0 if it has not arrived. */
     uint32_t child_ids[];
@@ -62,6 +66,14 @@ bool ready_entry_add(ready_entry *self, rank_run ranks, blob ops);
 
 /* Puts the claims in order of rank, and joins neighbours that agree. */
 void ready_entry_merge(ready_entry *self);
+
+/* They are empty unless so many children have given theirs, and agree. */
+static inline blob ready_entry_inputs(const ready_entry *self, int children)
+{
+    bool is_whole = self->input_givers == children && !self->disputed;
+
+    return (blob){self->inputs.data, is_whole ? self->inputs.end : 0};
+}
 
 static inline blob ready_entry_ops(const ready_entry *self, const claim *claim)
 {

@@ -2,8 +2,12 @@
 
 static void report_ready(relay *self, ready_entry *ready)
 {
-    size_t mark = begin_ready(self->upwards, ready->name);
+    blob inputs = ready_entry_inputs(ready, self->aggregator->child_count);
+    size_t mark = begin_ready(self->upwards, ready->name, inputs);
 
+    if (inputs.length > 0)
+        offers_note_announcement(self->offers, ready->name,
+                                 ready_entry_ops(ready, ready->claims.items), inputs);
     ready_entry_merge(ready);
     for (size_t i = 0; i < ready->claims.count; i++) {
         const claim *each = &ready->claims.items[i];
@@ -33,21 +37,27 @@ void relay_report(relay *self)
     }
 }
 
-static void pass_response(aggregator *aggregator, int type, reader *body)
+static void pass_response(relay *self, int type, reader *body)
 {
+    aggregator *aggregator = self->aggregator;
     const name *name = names_find(&aggregator->names, get_number(body, MAX_ID));
     ready_entry *reported = name != NULL ? name->holder : NULL;
-    ready_timing timing = type == MESSAGE_TAKE ? get_ready_timing(body) : (struct ready_timing){0};
+    ready_timing timing =
+        type != MESSAGE_REJECT ? get_ready_timing(body) : (struct ready_timing){0};
     rejection rejection;
 
     if (type == MESSAGE_REJECT)
         get_rejection(body, &rejection);
-    if (body->bad || reported == NULL || reported->missing > 0)
+    if (body->bad || reported == NULL || reported->missing > 0) {
         body->bad = true;
-    else if (type == MESSAGE_REJECT)
+    } else if (type == MESSAGE_REJECT) {
         aggregator_reject(aggregator, reported, &rejection);
-    else
+    } else if (type == MESSAGE_INPUTS) {
+        self->latest = reported->latest;
+        aggregator_send_inputs(aggregator, reported, timing, get_rest(body));
+    } else {
         aggregator_take(aggregator, reported, timing);
+    }
 }
 
 /* For a scope in which every rank below has joined. */
@@ -87,8 +97,10 @@ static void pass_close(aggregator *aggregator, reader *body)
 
 void relay_receive(relay *self, int type, reader *body)
 {
-    if (type == MESSAGE_TAKE || type == MESSAGE_REJECT)
-        pass_response(self->aggregator, type, body);
+    if (type == MESSAGE_TAKE || type == MESSAGE_REJECT || type == MESSAGE_INPUTS)
+        pass_response(self, type, body);
+    else if (type == MESSAGE_WAITED)
+        put_waited(self->aggregator->children[self->latest].downwards, get_number(body, INT64_MAX));
     else if (type == MESSAGE_RUN)
         aggregator_run(self->aggregator);
     else if (type == MESSAGE_PLACEHOLDER || type == MESSAGE_JOINED)

@@ -4,10 +4,14 @@
 #define NEGOTIATION_RELAY_H
 
 #include "aggregator.h"
+#include "piggyback.h"
 
 typedef struct relay {
     aggregator *aggregator;
     buffer *upwards;
+    offers *offers;
+    /* The child that came last to the latest piggybacked operation. */
+    int latest;
     bool has_asked_to_close;
 } relay;
 

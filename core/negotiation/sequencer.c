@@ -5,6 +5,12 @@
 #include "macros.h"
 #include "mismatch.h"
 #include "op_group.h"
+#include "piggyback.h"
+
+enum {
+    /* A shorter wait is not worth a message of its own. */
+    NOTABLE_MICROSECONDS = 1000
+};
 
 void sequencer_free(sequencer *self)
 {
@@ -93,6 +99,47 @@ static fusion *fusion_for(sequencer *self, const ready_entry *ready, const op_pa
     return lane == LANE_URGENT ? &self->urgent : &self->bulk;
 }
 
+static ready_timing timing_of(const sequencer *self, const ready_entry *ready)
+{
+    double kept = MIN((self->aggregator->now - ready->completed) * 1e6, UINT32_MAX);
+
+    return (ready_timing){true, (uint32_t)kept, ready->wait.microseconds};
+}
+
+/* False if it has to run as usual. */
+static bool answer_with_inputs(const sequencer *self, ready_entry *ready)
+{
+    aggregator *aggregator = self->aggregator;
+    blob inputs = ready_entry_inputs(ready, aggregator->child_count);
+    buffer *to_offered = aggregator->children[ready->offered_to].downwards;
+
+    if (ready->offered_to > 0 && inputs.length == 0)
+        put_withdrawal(to_offered);
+    if (inputs.length == 0)
+        return false;
+    if (ready->offered_to > 0 && ready->wait.microseconds >= NOTABLE_MICROSECONDS)
+        put_waited(to_offered, ready->wait.microseconds);
+    aggregator_send_inputs(aggregator, ready, timing_of(self, ready), inputs);
+    return true;
+}
+
+static void offer_inputs(const sequencer *self)
+{
+    aggregator *aggregator = self->aggregator;
+    ready_entry *ready = aggregator->nearly_complete;
+    int last = 0;
+
+    aggregator->nearly_complete = NULL;
+    if (ready == NULL || ready->missing != 1 || ready->child_ids[0] == 0 || ready->disputed)
+        return;
+    while (last < aggregator->child_count - 1 && ready->child_ids[last] != 0)
+        last++;
+    ready->offered_to = last;
+    put_offer(aggregator->children[last].downwards, &ready->name->key,
+              ready_entry_ops(ready, ready->claims.items),
+              ready_entry_inputs(ready, aggregator->child_count - 1));
+}
+
 static void admit(sequencer *self, ready_entry *ready, ready_queue *set_changes)
 {
     decoded_op last;
@@ -117,12 +164,8 @@ static void dispatch(sequencer *self, ready_queue *batch)
 
     if (batch->head == NULL)
         return;
-    while ((each = ready_queue_pop(batch)) != NULL) {
-        double kept = MIN((self->aggregator->now - each->completed) * 1e6, UINT32_MAX);
-
-        aggregator_take(self->aggregator, each,
-                        (ready_timing){true, (uint32_t)kept, each->wait.microseconds});
-    }
+    while ((each = ready_queue_pop(batch)) != NULL)
+        aggregator_take(self->aggregator, each, timing_of(self, each));
     aggregator_run(self->aggregator);
 }
 
@@ -163,7 +206,7 @@ static bool has_work(const sequencer *self)
 
     return aggregator->complete.head != NULL || aggregator->joined.count > 0 ||
            aggregator->close_reason.status != ROUNDEL_OK || self->bulk.bins.count > 0 ||
-           self->urgent.bins.count > 0;
+           self->urgent.bins.count > 0 || aggregator->nearly_complete != NULL;
 }
 
 void sequencer_decide(sequencer *self, idle_lanes idle)
@@ -174,8 +217,10 @@ void sequencer_decide(sequencer *self, idle_lanes idle)
 
     if (aggregator->closed || !has_work(self))
         return;
-    while ((complete = ready_queue_pop(&aggregator->complete)) != NULL)
-        admit(self, complete, &set_changes);
+    while ((complete = ready_queue_pop(&aggregator->complete)) != NULL) {
+        if (complete->input_givers == 0 || !answer_with_inputs(self, complete))
+            admit(self, complete, &set_changes);
+    }
 
     /* Each of these ends something, and so must be planned after all that was agreed before it. */
     bool closing = aggregator->close_reason.status != ROUNDEL_OK;
@@ -195,4 +240,6 @@ void sequencer_decide(sequencer *self, idle_lanes idle)
     dispatch(self, &set_changes);
     if (closing)
         aggregator_close(aggregator, &aggregator->close_reason);
+    else
+        offer_inputs(self);
 }

@@ -22,10 +22,10 @@ static bool is_ruled_by_latency(const workload *work, int64_t bytes)
 
     if (neighbours == 0 || work->hop_bytes <= HOP_BYTES)
         return false;
-    /* Beside parts, it sends no more between two hosts, and else half a batch for each neighbour.
-     */
-    return bytes <= (int64_t)work->tick_bytes / (neighbours == 1 ? 1 : 4) &&
-           bytes * neighbours / 2 <= (neighbours == 1 ? 3 : 1) * work->hop_bytes;
+    /* Between two hosts it sends no more than parts do. */
+    if (neighbours == 1)
+        return bytes <= (int64_t)work->tick_bytes;
+    return bytes <= (int64_t)work->tick_bytes / 4 && bytes * neighbours / 2 <= work->hop_bytes;
 }
 
 algorithm algorithm_for(const workload *work, int64_t bytes, int destination, bool widens)

@@ -67,7 +67,7 @@ static size_t lay_out_steps(scratch *self, pass *pass, const routes *routes)
     return offset;
 }
 
-static bool reserve_memory(scratch *self, size_t bytes)
+bool scratch_reserve(scratch *self, size_t bytes)
 {
     if (bytes <= self->bytes)
         return true;
@@ -94,7 +94,7 @@ bool scratch_lay_out(scratch *self, pass *pass, const routes *routes)
     size_t buffers = lay_out_steps(self, pass, routes);
     size_t spill = spill_needed(pass);
 
-    if (!reserve_memory(self, buffers + spill))
+    if (!scratch_reserve(self, buffers + spill))
         return false;
     if (spill > 0) {
         pass->output.spill = self->memory + buffers;

@@ -25,6 +25,9 @@ typedef struct scratch {
 
 void scratch_free(scratch *self);
 
+/* For a use outside a pass. What it held is lost if it has to grow. False if memory ran out. */
+bool scratch_reserve(scratch *self, size_t bytes);
+
 /* It also sorts each step's targets, and gives the output room for its holes. False if memory ran
  * out. */
 bool scratch_lay_out(scratch *self, pass *pass, const routes *routes);

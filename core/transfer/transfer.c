@@ -252,14 +252,6 @@ static bool find_stable_result(const step_run *run, io_cursor *out)
     return !is_scattered(*out);
 }
 
-static void count_sent(transfer *transfer, const int *targets, int count, size_t bytes)
-{
-    for (int i = 0; i < count; i++) {
-        transfer->sent_bytes += bytes;
-        transfer->network_bytes += routes_is_near(transfer->routes, targets[i]) ? 0 : bytes;
-    }
-}
-
 static outcome deliver(const step_run *run, roundel_fault *fault)
 {
     transfer *transfer = run->transfer;
@@ -291,7 +283,8 @@ static outcome deliver(const step_run *run, roundel_fault *fault)
         compute(run, &to);
     if (mapped > 0)
         local->transport->mapping->commit(local->link, targets, mapped, transfer->channel, bytes);
-    count_sent(transfer, targets, step->target_count, bytes);
+    for (int i = 0; i < step->target_count; i++)
+        transfer_count_sent(transfer, targets[i], bytes);
     for (int i = mapped; i < step->target_count; i++) {
         transfer->sends.items[transfer->sends.count++] =
             (pending_send){streamed, targets[i], transfer->tick};

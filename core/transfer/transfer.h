@@ -47,6 +47,12 @@ pass *transfer_prepare(transfer *self);
 /* Begins the pass. False if memory ran out, now or while its schedule was built. */
 bool transfer_start(transfer *self);
 
+static inline void transfer_count_sent(transfer *self, int peer, size_t bytes)
+{
+    self->sent_bytes += bytes;
+    self->network_bytes += routes_is_near(self->routes, peer) ? 0 : bytes;
+}
+
 /* Does at most one tick's work. After OUTCOME_BROKEN the channel is of no further use. */
 outcome transfer_advance(transfer *self, roundel_fault *fault);
 
