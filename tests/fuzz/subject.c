@@ -1,6 +1,7 @@
 #include "subject.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/validate.h"
 #include "macros.h"
@@ -16,6 +17,14 @@ static void ignore_log(roundel_log_level level, const char *line, void *user)
     (void)user;
 }
 
+/* It touches every byte that a reduction would, for the sanitizer to see. */
+static void copy_inputs(void *user, request *reduced, const char *const inputs[])
+{
+    (void)user;
+    for (int rank = 0; rank < JOB_SIZE; rank++)
+        memcpy(reduced->output, inputs[rank], (size_t)request_bytes(reduced));
+}
+
 void subject_init(subject *self, int rank)
 {
     /* Short enough for a few ticks to reach. */
@@ -27,6 +36,8 @@ void subject_init(subject *self, int rank)
     REQUIRE(team_init(&self->everyone, &job, NULL, JOB_SIZE, rank));
     REQUIRE(control_init(&self->control, &job, &self->everyone));
     REQUIRE(negotiator_init(&self->negotiator, &self->control, 1024));
+    self->negotiator.member.piggybacking =
+        (piggybacking){.limit = piggyback_limit(JOB_SIZE), .reduce = copy_inputs};
     REQUIRE(watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, &self->options,
                           100 + rank));
 }

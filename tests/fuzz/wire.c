@@ -105,6 +105,22 @@ static void record_repeats(int choice)
     end_job();
 }
 
+/* The last one comes to find the others' inputs on offer. */
+static void record_latecomer(int late)
+{
+    begin_job();
+    for (int rank = 0; rank < JOB_SIZE; rank++) {
+        if (rank != late)
+            act(rank, STEP_SUBMIT, URGENT);
+    }
+    run(STEP_TURN, 0, ROUND_TRIP_TURNS);
+    act(late, STEP_SUBMIT, URGENT);
+    act(late, STEP_TURN, 0);
+    REQUIRE(ranks[late].successes == (late == 1));
+    run(STEP_TURN, 0, ROUND_TRIP_TURNS);
+    end_job();
+}
+
 static void record_stand_ins(int choice)
 {
     begin_job();
@@ -163,6 +179,8 @@ void make_seeds(void)
         record_repeats(choice);
     for (int choice = 0; choice < JOIN; choice++)
         record_stand_ins(choice);
+    record_latecomer(1);
+    record_latecomer(3);
     record_set(0);
     record_set(JOIN);
     record_stall(false);

@@ -13,7 +13,8 @@ enum {
     LONG_LINK_ROW_BITS = 13,
     HOPS_PER_WINDOW = 6,
     SMALL_JOB_RANKS = 10,
-    MAX_WIDTH = 5
+    MAX_WIDTH = 5,
+    MAX_SMALL_ROWS = 32
 };
 
 int submission_member(const submission *self, int rank)
@@ -231,6 +232,20 @@ static void add_set(job_plan *self, rng *rng)
     add_submission(self, 0, COLLECTIVE_ADD_SET)->set = self->set_count++;
 }
 
+/* A second one beside it makes some ranks piggyback and others not. */
+static void add_small_allreduces(job_plan *self, rng *rng)
+{
+    for (int number = one_in(rng, 4); number >= 0; number--) {
+        submission *added = add_submission(self, 0, ROUNDEL_ALLREDUCE);
+
+        if (one_in(rng, 2))
+            (void)snprintf(added->name, sizeof added->name, "t%d", number);
+        added->tensors[0].op.ordered = self->uses_ordered_mode && one_in(rng, 4);
+        draw_tensor(added->tensors, self, added, rng);
+        added->tensors[0].rows = 1 + added->tensors[0].rows % MAX_SMALL_ROWS;
+    }
+}
+
 static void add_round(job_plan *self, rng *rng)
 {
     int first = self->submission_count;
@@ -242,8 +257,11 @@ static void add_round(job_plan *self, rng *rng)
         self->set_exists[doomed] = false;
         add_submission(self, 0, COLLECTIVE_REMOVE_SET)->set = doomed;
     } else {
-        for (int number = rng_below(rng, MAX_SUBMITS_A_ROUND - 1); number >= 0; number--)
-            add_operations(self, number, rng);
+        if (self->mostly_blocks && !one_in(rng, 6))
+            add_small_allreduces(self, rng);
+        else
+            for (int number = rng_below(rng, MAX_SUBMITS_A_ROUND - 1); number >= 0; number--)
+                add_operations(self, number, rng);
         if (one_in(rng, 3))
             add_join(self, first, rng);
         for (int i = first; i < self->submission_count; i++)
@@ -261,6 +279,9 @@ void job_plan_draw(job_plan *self, rng *rng)
     draw_machines(self, rng);
     draw_network(self, rng);
     self->uses_ordered_mode = one_in(rng, 2);
+    self->mostly_blocks = one_in(rng, 4);
+    if (self->mostly_blocks)
+        self->tuning.algorithm = ALGORITHM_AUTO;
     self->priority_rarity = 1 << rng_below(rng, 3);
     self->send_rarity = one_in(rng, 4) ? 1 + rng_below(rng, 2) : 8;
     self->conditions.needs_flush = one_in(rng, 3);

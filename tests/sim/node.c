@@ -167,6 +167,11 @@ void node_each_running(const node *self, void (*visit)(void *user))
         visit_lane(lanes->pairs.lanes[i], visit);
 }
 
+uint64_t node_piggybacked(const node *self)
+{
+    return self->engine.piggybacked.batches;
+}
+
 const meter *node_memory(const node *self)
 {
     return &self->memory;

@@ -39,6 +39,9 @@ bool node_turn(node *self);
 /* Visits the `user` of each request whose tensor is on the move. */
 void node_each_running(const node *self, void (*visit)(void *user));
 
+/* How many all-reduces rode on their negotiation. */
+uint64_t node_piggybacked(const node *self);
+
 const meter *node_memory(const node *self);
 
 #endif

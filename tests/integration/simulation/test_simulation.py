@@ -50,7 +50,8 @@ def check_schedules(*arguments):
 def test_random_jobs_keep_every_promise(first):
     output = simulate(first, 100)
     seen = totals(output)
-    assert all(seen[kind] > 0 for kind in ["succeeded", "joins", "mismatched", "cut_short"])
+    for kind in ["succeeded", "piggybacked", "joins", "mismatched", "cut_short"]:
+        assert seen[kind] > 0, kind
     for sessions in ["clear", "sealed"]:
         assert re.search(rf"{sessions} sessions.* resent_bytes=[1-9]", output)
     assert "a long link" in output
