@@ -24,7 +24,8 @@ static void reduce_piggybacked(void *user, request *subject, const char *const i
 /* In shared memory, an eager message is as quick. */
 static bool start_negotiator(engine *self, const engine_config *config)
 {
-    bool has_streams = self->routes.by[ROUTE_REMOTE].link != NULL;
+    bool has_streams = self->everyone.host_count > 1 ||
+                       !route_is_mapped(routes_to(&self->routes, self->routes.rank));
 
     if (!negotiator_init(&self->negotiator, &self->control, config->fusion_threshold))
         return false;
@@ -127,6 +128,8 @@ static bool advance_lanes(engine *self)
 {
     member *member = &self->negotiator.member;
 
+    /* What was piggybacked was answered before anything that is planned now. */
+    queue_splice(&self->lanes.completed, &member->finished);
     lane_set_add(&self->lanes, member->planned);
 
     outcome result = lane_set_advance(&self->lanes, !member_is_closed(member));

@@ -19,6 +19,7 @@ enum {
     ROUND_TRIP_TURNS = 6,
     /* Enough for the subjects' stall timeout. */
     STALL_TICKS = 14,
+    URGENT = 2,
     PAIR = SUBMISSION_COUNT - 3,
     PROBE = SUBMISSION_COUNT - 2,
     JOIN = SUBMISSION_COUNT - 1

@@ -11,10 +11,21 @@ _Static_assert((int)CHANNEL_COUNT <= (int)NETWORK_CHANNELS, "the network has eve
 
 struct node {
     engine engine;
+    /* The engine's own, and the `user` of the latest request that it was called for. */
+    piggybacking piggybacking;
+    const void *piggybacked;
     meter memory;
     int rank;
     int size;
 };
+
+static void note_piggybacked(void *user, request *subject, const char *const inputs[])
+{
+    node *self = user;
+
+    self->piggybacked = subject->user;
+    self->piggybacking.reduce(self->piggybacking.user, subject, inputs);
+}
 
 node *node_new(network *network, int rank, tuning tuning)
 {
@@ -37,6 +48,9 @@ node *node_new(network *network, int rank, tuning tuning)
 
     heap_charge(&self->memory);
     require(engine_init(&self->engine, &routes, &config), "simulator", "out of memory");
+    self->piggybacking = self->engine.negotiator.member.piggybacking;
+    self->engine.negotiator.member.piggybacking =
+        (piggybacking){self->piggybacking.limit, note_piggybacked, self};
     if (tuning.pair_lanes > 0)
         self->engine.lanes.pairs.limit = tuning.pair_lanes;
     heap_charge(NULL);
@@ -167,9 +181,9 @@ void node_each_running(const node *self, void (*visit)(void *user))
         visit_lane(lanes->pairs.lanes[i], visit);
 }
 
-uint64_t node_piggybacked(const node *self)
+bool node_has_piggybacked(const node *self, const void *user)
 {
-    return self->engine.piggybacked.batches;
+    return self->piggybacked == user;
 }
 
 const meter *node_memory(const node *self)

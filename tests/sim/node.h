@@ -39,8 +39,8 @@ bool node_turn(node *self);
 /* Visits the `user` of each request whose tensor is on the move. */
 void node_each_running(const node *self, void (*visit)(void *user));
 
-/* How many all-reduces rode on their negotiation. */
-uint64_t node_piggybacked(const node *self);
+/* For a request's callback: whether its inputs rode on its negotiation. */
+bool node_has_piggybacked(const node *self, const void *user);
 
 const meter *node_memory(const node *self);
 

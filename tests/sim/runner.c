@@ -57,7 +57,11 @@ static void on_completed(roundel_status status, const char *message, void *user)
     rank_state->pending--;
     rank_state->has_failed |= status != submission->expected;
     if (status == ROUNDEL_OK) {
-        rank_state->history[rank_state->history_length++] = index;
+        /* One that takes no lane holds up nothing, so it needs no place in the order. */
+        if (node_has_piggybacked(self->cluster.nodes[own->rank], own))
+            self->piggybacked++;
+        else
+            rank_state->history[rank_state->history_length++] = index;
         own->wrong = !buffers_are_right(&own->buffers, &self->job_plan, submission,
                                         &submission->tensors[own->position], own->rank,
                                         self->reduced[index]);

@@ -48,6 +48,7 @@ struct runner {
     rank_state ranks[MAX_RANKS];
     block reduced[MAX_TENSORS][2];
     int submits;
+    int piggybacked;
     int64_t ending_time;
     bool ending_happened;
     /* The count of control messages at the rank whose turn it is, when that began. */
