@@ -235,14 +235,21 @@ static void add_set(job_plan *self, rng *rng)
 /* A second one beside it makes some ranks piggyback and others not. */
 static void add_small_allreduces(job_plan *self, rng *rng)
 {
-    for (int number = one_in(rng, 4); number >= 0; number--) {
+    for (int number = one_in(rng, 3); number >= 0; number--) {
         submission *added = add_submission(self, 0, ROUNDEL_ALLREDUCE);
+        tensor *usual = &self->small_allreduce;
 
-        if (one_in(rng, 2))
+        /* As in training, the same one comes again with other data. */
+        if (usual->rows == 0 || one_in(rng, 5)) {
+            *usual = added->tensors[0];
+            draw_tensor(usual, self, added, rng);
+            usual->rows = 1 + usual->rows % MAX_SMALL_ROWS;
+        }
+        usual->sample.seed = random_next(&rng->state);
+        usual->op.ordered = self->uses_ordered_mode && one_in(rng, 4);
+        added->tensors[0] = *usual;
+        if (!one_in(rng, 4))
             (void)snprintf(added->name, sizeof added->name, "t%d", number);
-        added->tensors[0].op.ordered = self->uses_ordered_mode && one_in(rng, 4);
-        draw_tensor(added->tensors, self, added, rng);
-        added->tensors[0].rows = 1 + added->tensors[0].rows % MAX_SMALL_ROWS;
     }
 }
 

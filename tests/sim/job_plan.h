@@ -71,6 +71,7 @@ typedef struct job_plan {
     bool uses_ordered_mode;
     /* Most rounds are one small all-reduce, which is what gets piggybacked. */
     bool mostly_blocks;
+    tensor small_allreduce;
     /* One operation in this many draws a priority, and one in this many is a send. */
     int priority_rarity;
     int send_rarity;
