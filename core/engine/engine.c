@@ -24,15 +24,17 @@ static void reduce_piggybacked(void *user, request *subject, const char *const i
 /* In shared memory, an eager message is as quick. */
 static bool start_negotiator(engine *self, const engine_config *config)
 {
-    bool has_streams = self->everyone.host_count > 1 ||
-                       !route_is_mapped(routes_to(&self->routes, self->routes.rank));
+    const team *everyone = &self->everyone;
+    bool has_streams =
+        everyone->host_count > 1 ||
+        (everyone->size > 1 && !route_is_mapped(routes_to(&self->routes, everyone->rank)));
 
     if (!negotiator_init(&self->negotiator, &self->control, config->fusion_threshold))
         return false;
     if (has_streams && self->lanes.config.algorithm == ALGORITHM_AUTO &&
         config->algorithm != ALGORITHM_NATIVE)
         self->negotiator.member.piggybacking =
-            (piggybacking){piggyback_limit(self->everyone.size), reduce_piggybacked, self};
+            (piggybacking){piggyback_limit(everyone->size), reduce_piggybacked, self};
     return true;
 }
 

@@ -76,7 +76,7 @@ static bool next_from_child(negotiator *self, int index, int *type, reader *body
 
 /* The next five are false after a message that made no sense. */
 
-static bool read_child(negotiator *self, int index)
+static bool read_child(negotiator *self, int index, idle_lanes idle)
 {
     reader body;
     int type;
@@ -85,6 +85,11 @@ static bool read_child(negotiator *self, int index)
         aggregator_receive(&self->aggregator, index, type, &body);
         if (!reader_is_at_end(&body) && !self->aggregator.out_of_memory)
             return false;
+
+        /* A child that has taken an offer may announce the same name in its very next message. */
+        const ready_entry *latest = self->aggregator.complete.tail;
+        if (latest != NULL && latest->offered_to > 0)
+            sequencer_decide(&self->sequencer, idle);
     }
     return true;
 }
@@ -167,7 +172,7 @@ roundel_status negotiator_turn(negotiator *self, idle_lanes idle, roundel_fault 
 
     self->aggregator.turn++;
     for (int i = 0; i < self->aggregator.child_count; i++) {
-        if (!read_child(self, i))
+        if (!read_child(self, i, idle))
             return control_reject_message(control, tree_child_rank(&control->tree, i), fault);
     }
 
