@@ -1,15 +1,25 @@
 #include "record.h"
 
+#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "macros.h"
 
+#define TAG_OF(header)                                                                             \
+    ((OSSL_PARAM[]){                                                                               \
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (header).tag, sizeof(header).tag),     \
+        OSSL_PARAM_END})
+
 struct cipher {
     EVP_CIPHER_CTX *context;
     bool has_key;
     job_key key;
+    /* The context is set up for that record, and has seen none of it yet. */
+    bool is_prepared;
+    bool seals;
+    uint64_t number;
 };
 
 size_t record_read_length(const unsigned char *header)
@@ -46,17 +56,20 @@ void cipher_free(cipher *self)
     free(self);
 }
 
-static bool begin(cipher *self, const record_task *task)
+void cipher_prepare(cipher *self, const job_key *key, uint64_t number, bool seals)
 {
-    bool is_same_key = self->has_key && memcmp(&self->key, &task->key, sizeof self->key) == 0;
+    bool is_same_key = self->has_key && memcmp(&self->key, key, sizeof *key) == 0;
     unsigned char nonce[12] = {0};
 
-    memcpy(nonce, &task->number, sizeof task->number);
-    self->key = task->key;
-    self->has_key =
-        EVP_CipherInit_ex(self->context, NULL, NULL, is_same_key ? NULL : task->key.bytes, nonce,
-                          task->parts != NULL) == 1;
-    return self->has_key;
+    if (self->is_prepared && is_same_key && self->number == number && self->seals == seals)
+        return;
+    memcpy(nonce, &number, sizeof number);
+    self->key = *key;
+    self->number = number;
+    self->seals = seals;
+    self->is_prepared = self->has_key =
+        EVP_CipherInit_ex(self->context, NULL, NULL, is_same_key ? NULL : key->bytes, nonce,
+                          seals) == 1;
 }
 
 static bool transform(const cipher *self, unsigned char *to, const void *from, size_t bytes)
@@ -92,8 +105,7 @@ static bool seal_record(const cipher *self, const record_task *task)
         offset -= skipped;
         done += bytes;
     }
-    if (!finish(self) || EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_GCM_GET_TAG, sizeof header.tag,
-                                             header.tag) != 1)
+    if (!finish(self) || EVP_CIPHER_CTX_get_params(self->context, TAG_OF(header)) != 1)
         return false;
     memcpy(task->record, &header, sizeof header);
     return true;
@@ -106,15 +118,16 @@ static bool open_record(const cipher *self, const record_task *task)
 
     memcpy(&header, task->record, sizeof header);
     return transform(self, payload, payload, task->length) &&
-           EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_GCM_SET_TAG, sizeof header.tag,
-                               header.tag) == 1 &&
-           finish(self);
+           EVP_CIPHER_CTX_set_params(self->context, TAG_OF(header)) == 1 && finish(self);
 }
 
 void cipher_run(cipher *self, record_task *task)
 {
-    task->has_succeeded = begin(self, task) &&
-                          (task->parts != NULL ? seal_record(self, task) : open_record(self, task));
+    bool seals = task->parts != NULL;
+
+    cipher_prepare(self, &task->key, task->number, seals);
+    task->has_succeeded = self->is_prepared && (seals ? seal_record : open_record)(self, task);
+    self->is_prepared = false;
 }
 
 const char *cipher_describe(void)

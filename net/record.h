@@ -51,6 +51,8 @@ cipher *cipher_new(void);
 /* NULL is ignored. */
 void cipher_free(cipher *self);
 
+/* Does the part of that record's task that needs none of its bytes. It may be left out. */
+void cipher_prepare(cipher *self, const job_key *key, uint64_t number, bool seals);
 void cipher_run(cipher *self, record_task *task);
 
 /* The library and its release. */

@@ -82,6 +82,15 @@ static record_task next_task(direction *way, unsigned char *record, size_t lengt
     return task;
 }
 
+void session_prepare(session *self)
+{
+    const direction *out = &self->sending;
+    const direction *in = &self->receiving;
+
+    cipher_prepare(out->cipher, &out->key, out->next_number, true);
+    cipher_prepare(in->cipher, &in->key, in->next_number, false);
+}
+
 /* Sending */
 
 send_buffer *session_outgoing(session *self)

@@ -34,6 +34,9 @@ void session_free(session *self);
 void session_use_pool(session *self, cipher_pool *pool);
 
 bool session_is_sealed(const session *self);
+/* For a sealed one, in time that would be spent waiting. The next record each way is then quicker.
+ */
+void session_prepare(session *self);
 
 /* Takes up to `most` bytes, or fewer if that is over a batch, and returns how many. */
 ssize_t session_write(session *self, const struct iovec *parts, int count, size_t most);

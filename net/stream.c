@@ -221,6 +221,8 @@ static ssize_t read_sealed(net_stream *self, const struct iovec *parts, int coun
         if (fill_session(self, wanted) < 0)
             return -1;
     } while (!self->is_drained && !session_is_readable(self->session));
+    if (!session_is_readable(self->session))
+        session_prepare(self->session);
     return session_read(self->session, parts, count);
 }
 
