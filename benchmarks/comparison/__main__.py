@@ -64,7 +64,15 @@ def hold_on_limited_links(name: str, options: argparse.Namespace) -> report.Sect
     flags = [f"--{key}={value}" for key, value in vars(options).items() if key != "sections"]
     script, *words = ON_LIMITED_LINKS[SECTIONS[name]].split()
     arguments = [each.format(bin=options.build.resolve() / "bin") for each in words]
-    command = [str(BENCHMARKS / script), *arguments, sys.executable, "-m", "comparison", name, *flags]
+    command = [
+        str(BENCHMARKS / script),
+        *arguments,
+        sys.executable,
+        "-m",
+        "comparison",
+        name,
+        *flags,
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as copy:
         try:
             if copy.wait() != 0:

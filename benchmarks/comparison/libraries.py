@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ FLOOR_CHUNKS_KIB = 32, 128, 512
 REMOTE_SHELL = """sh -c 'exec ip netns exec "$0" sh -c "$1"'"""
 
 
-def with_variants(settings: list[Setting], variants: dict[int, str]) -> list[Setting]:
+def with_variants(settings: Sequence[Setting], variants: dict[int, str]) -> list[Setting]:
     return [
         Setting(", ".join(filter(None, [each.words, words])), each.job, number)
         for each in settings

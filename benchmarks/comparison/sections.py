@@ -281,7 +281,7 @@ ON_ONE_HOST = [
     timeline,
 ]
 # Each with the script that makes its hosts, and that script's arguments.
-ON_LIMITED_LINKS = {
+ON_LIMITED_LINKS: dict[Callable[[Libraries], Iterator[Race]], str] = {
     limited: "limited",
     overlap: "limited",
     encryption: "limited",

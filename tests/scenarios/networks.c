@@ -63,7 +63,7 @@ SCENARIO(recognisable_bytes)
     char data[20000];
 
     for (size_t i = 0; i < sizeof data; i++)
-        data[i] = job.rank == 0 ? word[i % strlen(word)] : '\0';
+        data[i] = (char)(job.rank == 0 ? word[i % strlen(word)] : 0);
     EXPECT_OK(roundel_broadcast(job.group, argument, data, sizeof data, ROUNDEL_UINT8, 0));
     EXPECT(memcmp(data, word, strlen(word)) == 0);
     job_leave(&job);

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from harness import ROUNDEL, TIMEOUT, environment, run, succeed
@@ -107,6 +108,8 @@ def test_a_second_interrupt_of_the_caller_ends_the_grace_period(tmp_path):
             assert [caller.stdout.readline().split()[1] for _ in range(3)] == [b"ready"] * 3
             caller.send_signal(signal.SIGINT)
             ranks = [int(caller.stdout.readline().split()[1]) for _ in range(3)]
+            # Any sooner, and the launcher would take it for a copy of the first.
+            time.sleep(0.2)
             caller.send_signal(signal.SIGINT)
             assert caller.wait(TIMEOUT) == -signal.SIGINT
         finally:

@@ -67,8 +67,10 @@ def test_resets_at_random_packets_leave_every_sum_right(hosts, hook, one_in):
         before = count_opened(hosts[1])
         with hosts[1].firewall(f"numgen random mod {one_in} == 0 {RESET}", hooks=[hook]):
             wait_until(
-                lambda: count_opened(hosts[1]) > before + 100
-                or any(rank.process.poll() is not None for rank in job.ranks),
+                lambda: (
+                    count_opened(hosts[1]) > before + 100
+                    or any(rank.process.poll() is not None for rank in job.ranks)
+                ),
                 [],
             )
         finish(job)
