@@ -82,6 +82,9 @@ static bool read_child(negotiator *self, int index, idle_lanes idle)
     int type;
 
     while (!self->aggregator.out_of_memory && next_from_child(self, index, &type, &body)) {
+        /* Nothing is answered any more, and a child that has taken an offer cannot know that. */
+        if (self->aggregator.closed)
+            continue;
         aggregator_receive(&self->aggregator, index, type, &body);
         if (!reader_is_at_end(&body) && !self->aggregator.out_of_memory)
             return false;
