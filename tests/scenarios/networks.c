@@ -68,3 +68,15 @@ SCENARIO(recognisable_bytes)
     EXPECT(memcmp(data, word, strlen(word)) == 0);
     job_leave(&job);
 }
+
+/* Every rank waits for the test. An ordered operation then starts without a word to the others. */
+SCENARIO(ordered_sum_on_demand)
+{
+    job job = job_join();
+    trial sum = trial_sum(1, 100);
+
+    sum.op.ordered = true;
+    pause_for_test("joined");
+    trial_run(&sum, &job);
+    job_leave(&job);
+}

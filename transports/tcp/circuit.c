@@ -37,6 +37,7 @@ typedef enum ending {
 typedef struct dial {
     dialer dialer;
     watcher *watcher;
+    double started;
 } dial;
 
 struct circuit {
@@ -208,6 +209,12 @@ static bool begin_session(circuit *self, net_stream *stream)
     return self->connection != NULL;
 }
 
+static void forget_failures(circuit *self)
+{
+    self->failing_since = self->redial_at = INFINITY;
+    self->redials = 0;
+}
+
 static void attach(circuit *self, net_stream stream, int64_t generation, claims heard)
 {
     /* The kernel applies this limit to a full window too, and data may wait long for its turn. */
@@ -215,8 +222,7 @@ static void attach(circuit *self, net_stream stream, int64_t generation, claims 
     widen_window(self, &stream);
     net_stream_close(&self->held);
     self->generation = generation;
-    self->failing_since = self->redial_at = INFINITY;
-    self->redials = 0;
+    forget_failures(self);
     if (self->connection == NULL
             ? !begin_session(self, &stream)
             : !connection_resume(self->connection, &stream, (uint64_t)heard.extra[1]))
@@ -238,6 +244,10 @@ static void fail_dial(circuit *self, int code)
     bool was_dropped = code == ECONNRESET || code == ECONNABORTED || code == EPIPE;
     bool may_be_firewall = may_reconnect(self) && (was_dropped || code == ECONNREFUSED);
 
+    /* A call that the higher rank has held had got through, so this is a failure of its own. */
+    if (was_connected && !is_higher(self) &&
+        clock_now() > self->dial->started + longest_refusal_seconds)
+        forget_failures(self);
     cancel_dial(self);
     self->failing_since = MIN(self->failing_since, clock_now());
     if (may_be_firewall && clock_now() < self->failing_since + longest_refusal_seconds)
@@ -279,6 +289,7 @@ static bool start_dial(circuit *self)
 
     if (dial == NULL)
         return false;
+    dial->started = clock_now();
     while (
         !dialer_start(&dial->dialer, &self->peer->address, &context->key, self->peer->rank, own)) {
         if (errno != EMFILE || !acceptor_evict(context->acceptor))

@@ -1,5 +1,6 @@
 """A firewall that resets connections kills no rank, and splits no job: see docs/networks.md."""
 
+import threading
 import time
 
 import pytest
@@ -74,6 +75,23 @@ def test_resets_at_random_packets_leave_every_sum_right(hosts, hook, one_in):
                 [],
             )
         finish(job)
+
+
+@pytest.mark.full
+def test_a_rank_that_waits_for_a_first_connection_outlasts_two_brief_resets(hosts):
+    """Its call is idle, so only a keepalive meets the second, a second after the first has ended."""
+    with SpreadJob(hosts, [0, 1, 2], "scenario", "ordered_sum_on_demand", ROUNDEL_TIMEOUT=4) as job:
+        assert {rank.read_line() for rank in job.start_all()} == {"joined"}
+        between = f"ip daddr {address(2)} {RESET}"
+        begin = threading.Timer(0.15, job.ranks[1].resume)
+        begin.start()
+        hosts[1].apply_for(0.4, between)
+        time.sleep(0.7)
+        hosts[1].apply_for(0.6, between)
+        begin.join()
+        job.ranks[0].resume()
+        job.ranks[2].resume()
+        job.finish()
 
 
 def test_resets_that_go_on_are_a_loss_that_names_both_causes(hosts):
