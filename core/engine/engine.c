@@ -9,12 +9,11 @@ static void reduce_piggybacked(void *user, request *subject, const char *const i
 {
     engine *self = user;
     history *history = &subject->history;
-    const team *everyone = &self->everyone;
+    uint64_t bytes = (uint64_t)request_bytes(subject);
 
     reduce_gathered(self->lanes.config.kernels, subject, inputs);
-    history->sent_bytes = (uint64_t)request_bytes(subject);
-    history->network_bytes =
-        everyone->host_count > 1 && everyone->place.local == 0 ? history->sent_bytes : 0;
+    history->sent_bytes = bytes * (uint64_t)self->passed_inputs.all;
+    history->network_bytes = bytes * (uint64_t)self->passed_inputs.to_network;
     self->piggybacked.batches++;
     self->piggybacked.sent_bytes += history->sent_bytes;
     self->piggybacked.network_bytes += history->network_bytes;
@@ -25,16 +24,18 @@ static void reduce_piggybacked(void *user, request *subject, const char *const i
 static bool start_negotiator(engine *self, const engine_config *config)
 {
     const team *everyone = &self->everyone;
+    size_t limit = piggyback_limit(everyone->size);
     bool has_streams =
         everyone->host_count > 1 ||
         (everyone->size > 1 && !route_is_mapped(routes_to(&self->routes, everyone->rank)));
 
     if (!negotiator_init(&self->negotiator, &self->control, config->fusion_threshold))
         return false;
-    if (has_streams && self->lanes.config.algorithm == ALGORITHM_AUTO &&
-        config->algorithm != ALGORITHM_NATIVE)
-        self->negotiator.member.piggybacking =
-            (piggybacking){piggyback_limit(everyone->size), reduce_piggybacked, self};
+    if (has_streams && limit > 0 && self->lanes.config.algorithm == ALGORITHM_AUTO &&
+        config->algorithm != ALGORITHM_NATIVE) {
+        self->negotiator.member.piggybacking = (piggybacking){limit, reduce_piggybacked, self};
+        self->passed_inputs = piggyback_count_passed(&self->control.tree);
+    }
     return true;
 }
 

@@ -30,6 +30,7 @@ typedef struct engine {
     teardown teardown;
     /* Of the operations that were piggybacked, and so never reached a lane. */
     roundel_counters piggybacked;
+    passed_inputs passed_inputs;
     /* Some thread is waiting for a request. The owner keeps it up to date. */
     bool has_waiters;
     /* Since the last tick, and since the last turn. */

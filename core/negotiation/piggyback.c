@@ -17,6 +17,31 @@ size_t piggyback_limit(int job_size)
     return (size_t)MIN(MOST_BYTES / job_size, MOST_BYTES_IN_ALL / job_size / job_size);
 }
 
+static void count_passed(passed_inputs *passed, const tree *tree, int neighbour)
+{
+    const int *hosts = tree->topology->hosts;
+
+    passed->all++;
+    passed->to_network += hosts[neighbour] != hosts[tree->everyone->rank];
+}
+
+passed_inputs piggyback_count_passed(const tree *tree)
+{
+    passed_inputs passed = {0};
+
+    for (int rank = 0; rank < tree->topology->size; rank++) {
+        int source = rank == tree->everyone->rank ? 0 : tree_child_towards(tree, rank);
+
+        if (source >= 0 && tree->parent >= 0)
+            count_passed(&passed, tree, tree->parent);
+        for (int child = 1; child < tree->child_count; child++) {
+            if (child != source)
+                count_passed(&passed, tree, tree_child_rank(tree, child));
+        }
+    }
+    return passed;
+}
+
 void put_input(buffer *out, int rank, blob bytes)
 {
     put_number(out, (uint64_t)rank);

@@ -20,6 +20,15 @@ enum {
 /* The largest input in a job of that size, which may be 0. */
 size_t piggyback_limit(int job_size);
 
+/* How many inputs a rank passes on for one operation, and how many of those to other hosts. Each
+ * neighbour needs those of the ranks that are not on its own side. */
+typedef struct passed_inputs {
+    int all;
+    int to_network;
+} passed_inputs;
+
+passed_inputs piggyback_count_passed(const tree *tree);
+
 /* Inputs are a run of these, in any order. */
 void put_input(buffer *out, int rank, blob bytes);
 /* False unless there is one of that length for every rank. */

@@ -105,6 +105,13 @@ def test_a_host_sends_no_more_of_a_large_allreduce_than_one_rank_would(hosts, pl
         assert to_network <= host.sent_bytes() - before[index] < 1.2 * least
 
 
+def test_each_input_of_a_tiny_allreduce_is_counted_once_for_each_rank_that_gets_it(hosts):
+    outputs = run_spread(hosts, PLACEMENTS["3+1+2"], "scenario", "traffic", 2)
+    inputs = [[int(word) / 8 for word in output.split()] for output in outputs]
+    # Ranks 1 to 4 hang from rank 0, and rank 5 from rank 4.
+    assert inputs == [[5 + 5 + 5 + 4, 5 + 4], [1, 0], [1, 0], [1, 1], [2 + 5, 2], [1, 0]]
+
+
 def test_after_only_a_barrier_leaders_alone_have_connections(hosts):
     with SpreadJob(hosts, [0, 0, 1, 1, 1, 2, 2], "scenario", "rest_after_barrier") as job:
         ranks = job.start_all()
