@@ -171,15 +171,20 @@ static void release_delivered(const net_stream *self, size_t next_bytes)
         send_buffer_release(out, out->sent - unacknowledged);
 }
 
-/* The kernel copies from the caller's memory, which is then in the cache for the second copy. */
+/* The kernel copies from the caller's memory, which is then in the cache for the second copy. It
+ * takes as much as a sealed write would, so that a new connection's small buffer does not keep the
+ * caller from its other connections. */
 static ssize_t write_clear(net_stream *self, const struct iovec *parts, int count)
 {
     ssize_t sent = send_parts(self, parts, count);
 
-    if (sent <= 0 || session_write(self->session, parts, count, (size_t)sent) < 0)
-        return sent <= 0 ? sent : -1;
-    send_buffer_note_sent(session_outgoing(self->session), (size_t)sent);
-    return sent;
+    if (sent < 0)
+        return -1;
+
+    ssize_t taken = session_write(self->session, parts, count, MAX((size_t)sent, WRITE_BYTES));
+    if (taken > 0)
+        send_buffer_note_sent(session_outgoing(self->session), (size_t)sent);
+    return taken;
 }
 
 ssize_t net_stream_write(net_stream *self, const struct iovec *parts, int count)

@@ -9,9 +9,10 @@
 
 enum {
     PROBE_CHANNEL = FIRST_LANE_CHANNEL + LANE_BULK,
-    /* The first byte of each says whether it is the last. */
-    BLOCK_BYTES = 64 << 10,
-    MOST_BLOCKS = 4096,
+    /* The first byte of each says whether it is the last. One fills a stripe, so all connections
+     * open at once and go through TCP's slow start side by side. */
+    BLOCK_BYTES = 256 << 10,
+    MOST_BLOCKS = 1024,
     /* Enough to open the connections and to leave TCP's slow start. */
     PROBE_ROUND_TRIPS = 24,
     WAIT_MILLISECONDS = 20,
@@ -19,6 +20,7 @@ enum {
     /* A tick needs three hops, so that even a batch of two chunks leaves no gap. This is twice
      * that, since a probe can only fall short of a link's rate. */
     HOPS_PER_WINDOW = 12,
+    WINDOW_GRAIN = 64 << 10,
     LARGEST_WINDOW = 64 << 20,
     /* The link is idle for about a hop between two batches. */
     HOPS_PER_BATCH = 32,
@@ -31,7 +33,10 @@ enum {
     FLOWS_OVER_DISTANCE = 16,
     MOST_CONNECTIONS = 8,
     /* With more hosts, a rank talks to about this many at a time. */
-    BUSY_PEERS = 7
+    BUSY_PEERS = 7,
+
+    /* Blocks that travel side by side arrive together, so fewer would overstate the rate. */
+    LEAST_TIMED_BLOCKS = 2 * MOST_CONNECTIONS
 };
 
 /* Within a data centre, the usual window is enough, and a probe would only delay the start. */
@@ -115,13 +120,13 @@ static roundel_status send_blocks(probe *self, path *path, roundel_fault *fault)
     return move_whole(self, false, &path->bytes_per_second, sizeof path->bytes_per_second, fault);
 }
 
-/* The best over any span of that length, since TCP starts slowly. */
+/* The best over any span of that length, since TCP starts slowly. Arrivals count from the start. */
 static double find_peak_rate(const double *arrivals, int count, double span)
 {
-    double peak = (double)(count - 1) / MAX(arrivals[count - 1] - arrivals[0], span);
+    double peak = count / arrivals[count - 1];
 
-    for (int first = 0, last = 0; last < count; last++) {
-        while (first + 1 < last && arrivals[last] - arrivals[first + 1] >= span)
+    for (int first = 0, last = LEAST_TIMED_BLOCKS; last < count; last++) {
+        while (last - first > LEAST_TIMED_BLOCKS && arrivals[last] - arrivals[first + 1] >= span)
             first++;
         if (arrivals[last] - arrivals[first] >= span)
             peak = MAX(peak, (last - first) / (arrivals[last] - arrivals[first]));
@@ -131,12 +136,13 @@ static double find_peak_rate(const double *arrivals, int count, double span)
 
 static roundel_status time_blocks(probe *self, const path *path, roundel_fault *fault)
 {
+    double start = clock_now();
     int count = 0;
 
     while (self->block[0] == 0 && count < MOST_BLOCKS) {
         if (move_whole(self, false, self->block, BLOCK_BYTES, fault) != ROUNDEL_OK)
             return fault->status;
-        self->arrivals[count++] = clock_now();
+        self->arrivals[count++] = clock_now() - start;
     }
 
     double rate = find_peak_rate(self->arrivals, count, 2 * path->round_trip);
@@ -193,7 +199,7 @@ size_t path_least_window(const path *self)
 {
     size_t window = (size_t)MIN(HOPS_PER_WINDOW * path_hop_bytes(self), LARGEST_WINDOW);
 
-    return window / BLOCK_BYTES * BLOCK_BYTES;
+    return window / WINDOW_GRAIN * WINDOW_GRAIN;
 }
 
 int path_choose_connections(const path *self, const topology *topology)

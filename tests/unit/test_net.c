@@ -438,6 +438,32 @@ TEST(a_stream_does_not_resume_from_bytes_that_it_has_released_or_never_sent)
     }
 }
 
+static void limit_send_buffer(const net_stream *stream, int bytes)
+{
+    assert_int_equal(setsockopt(stream->socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes), 0);
+}
+
+TEST(a_write_takes_a_whole_stripe_though_the_kernel_has_less_room)
+{
+    enum {
+        STRIPE_BYTES = 256 << 10
+    };
+
+    for (int is_sealed = 0; is_sealed < 2; is_sealed++) {
+        struct iovec stripe = {transfer_text, STRIPE_BYTES};
+        transfer self;
+
+        transfer_open(&self, is_sealed);
+        limit_send_buffer(&self.ends[0].stream, SOCKET_BYTES / 16);
+        assert_int_equal(net_stream_write(&self.ends[0].stream, &stripe, 1), STRIPE_BYTES);
+        assert_true(net_stream_unsent(&self.ends[0].stream) > 0);
+        limit_send_buffer(&self.ends[0].stream, SOCKET_BYTES);
+        self.ends[0].written = STRIPE_BYTES;
+        transfer_until(&self, TRANSFER_BYTES);
+        transfer_close(&self);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -451,6 +477,7 @@ int main(void)
         cmocka_unit_test(a_sealed_stream_resumes_where_a_reset_stopped_it),
         cmocka_unit_test(a_clear_stream_resumes_where_a_reset_stopped_it),
         cmocka_unit_test(a_stream_does_not_resume_from_bytes_that_it_has_released_or_never_sent),
+        cmocka_unit_test(a_write_takes_a_whole_stripe_though_the_kernel_has_less_room),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
