@@ -11,6 +11,9 @@ static const double longest_poll_seconds = 0.05;
 
 /* A process that is killed may be put off the core between closing one socket and the next. */
 static const double linger_seconds = 0.05;
+/* Any parent but rank 0 has its own on another host, which takes most of a second to tell a death
+ * from a firewall's resets, and only then tells the others. */
+static const double linger_seconds_below_relay = 1;
 
 enum {
     /* Few enough that even turns which move a whole chunk each do not delay a tick. */
@@ -123,10 +126,12 @@ static bool stop_lingering_if_due(event_loop *self)
     if (!teardown_is_lingering(teardown))
         return false;
 
+    bool is_below_relay = self->engine->control.tree.parent != 0;
+    double seconds = is_below_relay ? linger_seconds_below_relay : linger_seconds;
     double now = clock_now();
     if (self->parent_lost_at == 0)
         self->parent_lost_at = now;
-    teardown->lingers_after_parent = now < self->parent_lost_at + linger_seconds;
+    teardown->lingers_after_parent = now < self->parent_lost_at + seconds;
     return !teardown->lingers_after_parent;
 }
 

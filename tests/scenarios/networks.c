@@ -80,3 +80,19 @@ SCENARIO(ordered_sum_on_demand)
     trial_run(&sum, &job);
     job_leave(&job);
 }
+
+/* Rank 0 waits for data from rank 2, which waits for an answer from above, until a rank is lost. */
+SCENARIO(wait_for_data_from_rank_2)
+{
+    job job = job_join();
+    roundel_op op = {.struct_size = sizeof op, .collective = ROUNDEL_BARRIER, .ordered = true};
+
+    EXPECT_OK(roundel_add_process_set(job.group, (const int[]){0, 2}, 2, &op.process_set));
+    if (job.rank != 1)
+        EXPECT_OK(roundel_execute(job.group, &op));
+    puts("running");
+    PRINT_FAILURE(ROUNDEL_ERROR_PEER_LOST, job.rank == 0 ? roundel_execute(job.group, &op)
+                                                         : roundel_barrier(job.group, "never"));
+    (void)roundel_shutdown(job.group);
+    free(job.hosts);
+}

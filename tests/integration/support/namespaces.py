@@ -166,10 +166,15 @@ def write_remote_shell(hosts, path):
     return path
 
 
-def count_connections(process):
-    """How many established TCP connections a process holds."""
+def unread_bytes(process):
+    """What the kernel keeps for each established TCP connection that a process holds."""
     folder = Path(f"/proc/{process.pid}")
     held = {os.readlink(descriptor) for descriptor in (folder / "fd").iterdir()}
     rows = [line.split() for line in (folder / "net/tcp").read_text().splitlines()[1:]]
     established = "01"
-    return sum(row[3] == established and f"socket:[{row[9]}]" in held for row in rows)
+    own = (row for row in rows if row[3] == established and f"socket:[{row[9]}]" in held)
+    return [int(row[4].partition(":")[2], 16) for row in own]
+
+
+def count_connections(process):
+    return len(unread_bytes(process))

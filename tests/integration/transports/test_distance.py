@@ -21,7 +21,7 @@ wait ${ranks[0]} && wait ${ranks[1]}"""
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("encrypt", [1, 0])
 def test_the_probe_finds_the_links_rate_and_not_that_of_slow_start(encrypt):
-    """The link sets the rate, which asks little of the processor. Slow start gives a fifth of it."""
+    """The link sets the rate, which asks little of the processor. Slow start gives a fifth."""
     privilege_flags()
     tool("tc")
     link = [SOURCE / "benchmarks/distant", BIN / "long_link", 25, "inf"]

@@ -1,5 +1,7 @@
 """A firewall that resets connections kills no rank, and splits no job: see docs/networks.md."""
 
+import os
+import signal
 import threading
 import time
 
@@ -7,7 +9,7 @@ import pytest
 from daemons import wait_until
 from elastic import ENDLESS, follow_all, kill
 from harness import TIMEOUT
-from namespaces import SpreadJob, address, network
+from namespaces import SpreadJob, address, network, unread_bytes
 from scenarios import assert_says
 
 RESET = "meta l4proto tcp tcp flags & rst == 0 reject with tcp reset"
@@ -79,7 +81,7 @@ def test_resets_at_random_packets_leave_every_sum_right(hosts, hook, one_in):
 
 @pytest.mark.full
 def test_a_rank_that_waits_for_a_first_connection_outlasts_two_brief_resets(hosts):
-    """Its call is idle, so only a keepalive meets the second, a second after the first has ended."""
+    """Its call is idle, so only a keepalive meets the second, 1 s after the first has ended."""
     with SpreadJob(hosts, [0, 1, 2], "scenario", "ordered_sum_on_demand", ROUNDEL_TIMEOUT=4) as job:
         assert {rank.read_line() for rank in job.start_all()} == {"joined"}
         between = f"ip daddr {address(2)} {RESET}"
@@ -101,6 +103,19 @@ def test_resets_that_go_on_are_a_loss_that_names_both_causes(hosts):
             messages = job.finish()
     for each in messages[:2]:
         assert_says(each, "lost rank 2 (node2)", "or else a firewall has reset every connection")
+
+
+def test_a_killed_leader_is_blamed_and_not_the_rank_below_it_that_ends_first(hosts):
+    """It leaves a heartbeat unread, so rank 0 sees a reset, and takes 0.75 s over that."""
+    with SpreadJob(hosts, [0, 1, 1], "scenario", "wait_for_data_from_rank_2") as job:
+        run_until_steady(job)
+        leader, *others = (job.ranks[rank] for rank in (1, 0, 2))
+        leader.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, leader.process.pid, os.WSTOPPED)
+        wait_until(lambda: any(unread_bytes(leader.process)), [])
+        leader.process.kill()
+        messages = [rank.finish() for rank in others]
+    assert [each for each in messages if "lost rank 1 (node1)" not in each] == []
 
 
 def test_a_cut_between_two_ranks_that_both_reach_rank_0_is_named(hosts):
