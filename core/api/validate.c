@@ -83,6 +83,20 @@ static roundel_status take_wire_dtype(op_params *out, const roundel_op *op, roun
     return ROUNDEL_OK;
 }
 
+static roundel_status take_skips_zero_rows(signature *out, const roundel_op *op,
+                                           roundel_fault *fault)
+{
+    if (op->skips_zero_rows == 0)
+        return ROUNDEL_OK;
+    if (op->collective != ROUNDEL_ALLREDUCE || !reduction_adds(op->reduction))
+        return invalid(fault, "skips_zero_rows is only for an allreduce that sums or averages");
+    if (out->dimensions == 0)
+        return invalid(fault, "it sets skips_zero_rows, but a scalar has no rows");
+    /* Only the host can look for the rows. */
+    out->params.skips_zero_rows = op->memory == ROUNDEL_MEMORY_HOST;
+    return ROUNDEL_OK;
+}
+
 static roundel_status take_ranks(request *out, const roundel_op *op, int rank, int size,
                                  roundel_fault *fault)
 {
@@ -266,7 +280,8 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
         return invalid(fault, "it sets %s, which this collective does not take", stray);
     if (take_memory(out, op, fault) != ROUNDEL_OK || take_shape(out, op, fault) != ROUNDEL_OK ||
         (traits->reduces && take_reduction(params, op, fault) != ROUNDEL_OK) ||
-        take_wire_dtype(params, op, fault) != ROUNDEL_OK)
+        take_wire_dtype(params, op, fault) != ROUNDEL_OK ||
+        take_skips_zero_rows(&out->signature, op, fault) != ROUNDEL_OK)
         return fault->status;
     return take_buffers(out, op, rank, fault);
 }

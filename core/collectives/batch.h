@@ -90,6 +90,12 @@ void batch_free(batch *self);
 /* Runs the first slice, and goes straight on to `then` if that was all. A phase ends with this. */
 bool batch_loop(batch *self, pass *out, sliced_loop loop);
 
+/* For a loop's body: the slice that it has is the last. */
+static inline void batch_break_loop(batch *self)
+{
+    self->loop.count = self->loop.done;
+}
+
 /* Whether the phase has stopped within a loop. Its pass cannot begin until batch_resume(), which
  * runs one more slice, has brought the phase to its end. */
 static inline bool batch_is_paused(const batch *self)

@@ -14,5 +14,7 @@ phase *first_phase_of(const op_params *params)
         [ROUNDEL_SPARSE_ALLREDUCE] = begin_sparse,
     };
 
+    if (params->skips_zero_rows)
+        return begin_skipping_zero_rows;
     return params->reduction == ROUNDEL_ADASUM ? begin_adasum : phases[params->collective];
 }

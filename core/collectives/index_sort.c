@@ -95,10 +95,15 @@ static bool after_counting(batch *self, pass *out)
     return loop_over(self, out, state, deal_by_digit, end_digit);
 }
 
+static int64_t rows_of_table(const signature *given)
+{
+    return given->params.skips_zero_rows ? given->shape[0] : given->table_rows;
+}
+
 static bool begin_digit(batch *self, pass *out)
 {
     sorter *state = self->loop.context;
-    int64_t highest = self->requests.head->signature.table_rows - 1;
+    int64_t highest = rows_of_table(&self->requests.head->signature) - 1;
 
     if (state->shift >= 63 || highest >> state->shift <= 0)
         return loop_over(self, out, state, list_distinct, hand_over);

@@ -1,4 +1,4 @@
-/* Sorts the indices of a sparse all-reduce, in slices. */
+/* Sorts indices of the rows of the batch's one table, in slices. */
 #ifndef COLLECTIVES_INDEX_SORT_H
 #define COLLECTIVES_INDEX_SORT_H
 

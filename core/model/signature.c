@@ -30,7 +30,8 @@ bool op_params_fuse(const op_params *a, const op_params *b)
     const collective_traits *traits = collective_traits_of(a->collective);
 
     if (!traits->fuses || a->collective != b->collective || a->root != b->root ||
-        a->priority != b->priority || a->memory != b->memory)
+        a->priority != b->priority || a->memory != b->memory || a->skips_zero_rows ||
+        b->skips_zero_rows)
         return false;
     /* Bytes that are only moved have no use for a dtype. */
     if (!traits->reduces)

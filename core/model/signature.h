@@ -18,6 +18,7 @@ typedef struct op_params {
     int root;
     int priority;
     roundel_memory memory;
+    bool skips_zero_rows;
     double prescale;
     double postscale;
 } op_params;
@@ -56,7 +57,7 @@ typedef struct signature_field {
 enum {
     FIELD_DTYPE = 1,
     FIELD_REDUCTION = 3,
-    SIGNATURE_FIELDS = 12
+    SIGNATURE_FIELDS = 13
 };
 extern const signature_field signature_fields[SIGNATURE_FIELDS];
 

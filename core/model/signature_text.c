@@ -72,6 +72,11 @@ static void add_memory(text *out, const signature *given)
     text_add(out, "%s", given->params.memory == ROUNDEL_MEMORY_CUDA ? "cuda" : "host");
 }
 
+static void add_skips_zero_rows(text *out, const signature *given)
+{
+    text_add(out, "%d", given->params.skips_zero_rows);
+}
+
 static void add_table_rows(text *out, const signature *given)
 {
     text_add(out, "%" PRId64, given->table_rows);
@@ -94,6 +99,7 @@ const signature_field signature_fields[SIGNATURE_FIELDS] = {
     {"wire_dtype", add_wire_dtype},
     {"priority", add_priority},
     {"memory", add_memory},
+    {"skips_zero_rows", add_skips_zero_rows},
     {"table_rows", add_table_rows},
     {"the set", add_subject},
 };

@@ -18,7 +18,8 @@ static bool is_plain(const signature *given)
 
     return params->wire_dtype == 0 && params->root == 0 && params->priority == 0 &&
            params->memory == ROUNDEL_MEMORY_HOST && params->prescale == 1 &&
-           params->postscale == 1 && given->table_rows == 0 && given->subject_length == 0;
+           params->postscale == 1 && !params->skips_zero_rows && given->table_rows == 0 &&
+           given->subject_length == 0;
 }
 
 static void put_op(buffer *out, const signature *given, uint32_t name_hash)
@@ -41,6 +42,7 @@ static void put_op(buffer *out, const signature *given, uint32_t name_hash)
     put_number(out, (uint64_t)params->root);
     put_number(out, (uint32_t)params->priority);
     put_number(out, params->memory);
+    put_number(out, params->skips_zero_rows);
     put_number(out, (factor_bits){params->prescale}.bits ^ factor_of_one.bits);
     put_number(out, (factor_bits){params->postscale}.bits ^ factor_of_one.bits);
     put_number(out, (uint64_t)given->table_rows);
@@ -61,6 +63,7 @@ static void get_unusual_fields(reader *in, decoded_op *out)
     params->root = (int)get_number(in, ROUNDEL_MAX_RANKS - 1);
     params->priority = (int32_t)get_number(in, UINT32_MAX);
     params->memory = (roundel_memory)get_number(in, ROUNDEL_MEMORY_CUDA);
+    params->skips_zero_rows = get_number(in, 1) == 1;
     params->prescale = get_factor(in);
     params->postscale = get_factor(in);
     out->signature.table_rows = (int64_t)get_number(in, INT64_MAX);
@@ -86,8 +89,9 @@ bool get_op(reader *in, decoded_op *out)
     if (get_number(in, 1) == 1)
         get_unusual_fields(in, out);
 
-    in->bad |= traits_of(given) == NULL || given->params.dtype == 0 || signature_count(given) < 0 ||
-               (traits_of(given)->reshapes && given->dimensions == 0);
+    in->bad |=
+        traits_of(given) == NULL || given->params.dtype == 0 || signature_count(given) < 0 ||
+        ((traits_of(given)->reshapes || given->params.skips_zero_rows) && given->dimensions == 0);
     return !in->bad;
 }
 

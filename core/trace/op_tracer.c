@@ -13,12 +13,14 @@ enum {
     SAMPLED_BYTES = 32
 };
 
+/* One whose zero rows are skipped needs no advice about them. */
 static bool may_be_a_table(const request *subject)
 {
     const signature *given = &subject->signature;
 
-    return given->params.collective == ROUNDEL_ALLREDUCE && given->dimensions == 2 &&
-           given->shape[0] >= TABLE_ROWS && request_bytes(subject) >= TABLE_BYTES;
+    return given->params.collective == ROUNDEL_ALLREDUCE && !given->params.skips_zero_rows &&
+           given->dimensions == 2 && given->shape[0] >= TABLE_ROWS &&
+           request_bytes(subject) >= TABLE_BYTES;
 }
 
 static int percent_of_zero_rows(const request *table)

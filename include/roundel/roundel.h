@@ -334,6 +334,13 @@ typedef struct roundel_op {
      * It is Roundel's until the device has finished the operation. A group's operations may all
      * give the same, but another group's may not. Without it, Roundel allocates its own. */
     void *workspace;
+
+    /* More for reductions */
+
+    /* Nonzero keeps the rows that are zero on all members from travelling, in an all-reduce that
+     * sums or averages. The result is the same. It costs a read of the input, and the operation
+     * does not fuse. All ranks give the same. It has no effect on a device's tensor. */
+    int64_t skips_zero_rows;
 } roundel_op;
 
 /* An operation in flight. */

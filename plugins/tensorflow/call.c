@@ -250,6 +250,7 @@ static void start(call *self, const kernel *node)
         self->slots[i] = (slot){.call = self, .index = (int)i};
         self->ops[i] = common;
         self->ops[i].name = name;
+        self->ops[i].skips_zero_rows = node->skips_zero_rows[i];
         prepare(&self->slots[i], &self->ops[i]);
     }
 

@@ -11,6 +11,8 @@ typedef struct kernel {
     roundel_op op;
     /* For each tensor: something else had its input in an earlier run. */
     atomic_bool *input_is_shared;
+    /* For each tensor too. */
+    bool *skips_zero_rows;
     /* One name for each tensor, each ending in a zero byte. */
     size_t count;
     char names[];

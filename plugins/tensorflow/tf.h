@@ -89,6 +89,8 @@ typedef void tf_destroy(void *kernel);
       int32_t *, tf_status *)                                                                      \
     X(void, OpKernelConstruction_GetAttrInt32, tf_construction *, const char *, int32_t *,         \
       tf_status *)                                                                                 \
+    X(void, OpKernelConstruction_GetAttrInt32List, tf_construction *, const char *, int32_t *,     \
+      int, tf_status *)                                                                            \
     X(void, OpKernelConstruction_GetAttrInt64, tf_construction *, const char *, int64_t *,         \
       tf_status *)                                                                                 \
     X(void, OpKernelConstruction_GetAttrString, tf_construction *, const char *, char *, size_t,   \

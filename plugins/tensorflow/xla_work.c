@@ -2,7 +2,7 @@
  * they are. It has numbers, each followed by a space, and names in hexadecimal, likewise:
  *
  *   collective process_set reduction root wire_dtype prescale postscale count
- *   and for each tensor: dtype dimensions extent... name
+ *   and for each tensor: skips_zero_rows dtype dimensions extent... name
  *
  * Then come the set's size and this rank's place in it, or 0 and -1 where the results' shapes do
  * not depend on them, and last whether there is a workspace. Numbers that are missing count as 0.
@@ -61,6 +61,7 @@ static roundel_op take_common(char **text)
 
 static void take_tensor(char **text, roundel_op *op, int64_t *shape)
 {
+    op->skips_zero_rows = take_number(text);
     op->dtype = dtype_from_tf((tf_dtype)take_number(text));
     op->wire_dtype = op->dtype == ROUNDEL_FLOAT32 ? op->wire_dtype : 0;
     op->dimensions = (int)take_number(text);

@@ -124,6 +124,45 @@ static void add_compressed(suite *self, trial wanted)
     }
 }
 
+static trial table_of(roundel_dtype dtype, int64_t width, int rarity)
+{
+    trial wanted = case_of(ROUNDEL_ALLREDUCE, dtype);
+
+    wanted.op.skips_zero_rows = 1;
+    wanted.rarity = rarity;
+    return width > 1 ? with_rows_of(wanted, width) : wanted;
+}
+
+/* Few rows, and then none, all, or about as many as are worth listing. */
+static void add_zero_rows(suite *self, trial wanted)
+{
+    static const int others[] = {1 << 30, 0, 100, 20};
+    const int rarities[] = {500, others[suite_pick(self, LENGTH(others))]};
+
+    for (size_t i = 0; i < LENGTH(rarities); i++) {
+        bool varies = wanted.op.dtype != ROUNDEL_BOOL;
+
+        wanted.rarity = rarities[i];
+        wanted.op.reduction = varies && suite_pick(self, 2) ? ROUNDEL_AVERAGE : ROUNDEL_SUM;
+        add_some(self, varies && suite_pick(self, 2) ? with_scales(self, wanted) : wanted, 900);
+    }
+}
+
+/* Tables of several slices, with rows that are wider than one, and with single elements. */
+static void add_tables(suite *self)
+{
+    trial compressed = table_of(ROUNDEL_FLOAT32, 7, 0);
+
+    for (roundel_dtype wire = ROUNDEL_FLOAT16; wire <= ROUNDEL_BFLOAT16; wire++) {
+        compressed.op.wire_dtype = wire;
+        add_zero_rows(self, compressed);
+    }
+    add_small_sizes(self, table_of(ROUNDEL_FLOAT64, 1, 20));
+    add_some(self, with_scales(self, table_of(ROUNDEL_FLOAT64, 9, 150)), 9000);
+    add_some(self, table_of(ROUNDEL_FLOAT64, 33000, 8), 5);
+    add_some(self, table_of(ROUNDEL_FLOAT64, 1, 2000), 40000);
+}
+
 static bool can_send(const suite *self)
 {
     return suite_job(self)->size > 1 && suite_stage(self) != JOINED_RANKS;
@@ -147,6 +186,7 @@ static void add_dtype(suite *self, roundel_dtype dtype)
     add_spreads(self, case_of(ROUNDEL_ALLGATHER, dtype), ONE_EMPTY);
     add_spreads(self, case_of(ROUNDEL_ALLTOALL, dtype), BALANCED);
     add_sparse(self, dtype);
+    add_zero_rows(self, table_of(dtype, 3 + suite_pick(self, 9), 0));
 }
 
 /* Several chunks, with small tensors to be fused on either side. */
@@ -224,4 +264,5 @@ void add_cases(suite *self)
     add_large_reductions(self);
     add_large_movements(self);
     add_sliced_sparse(self);
+    add_tables(self);
 }

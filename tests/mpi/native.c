@@ -84,7 +84,7 @@ SCENARIO(own_schedules)
 SCENARIO(digest_of_sums)
 {
     job job = job_join();
-    sample sample = {ROUNDEL_FLOAT32, MIXED, 7};
+    sample sample = {ROUNDEL_FLOAT32, MIXED, .seed = 7};
     uint64_t digest = 0;
 
     for (int64_t count = 3; count < 1000000; count *= 11) {

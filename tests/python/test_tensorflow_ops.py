@@ -161,6 +161,23 @@ def test_indexed_slices_under_xla():
     assert_equal(result, summed_table())
 
 
+def test_large_indexed_slices_under_xla_send_only_their_rows():
+    shape, indices = (70_000, 4), 1000 * np.arange(6) + rank()
+
+    def function():
+        slices = tf.IndexedSlices(
+            tf.constant(own((6, 4))), tf.constant(indices), tf.constant(shape)
+        )
+        return hvd.allreduce(slices, op=hvd.Sum).values
+
+    expected = np.zeros(shape, np.float32)
+    for each, values in enumerate(everyones((6, 4))):
+        expected[indices - rank() + each] = values
+    before = hvd.counters()["sent_bytes"]
+    assert_equal(xla(function), expected)
+    assert hvd.counters()["sent_bytes"] - before < expected.nbytes / 100
+
+
 def test_shapes_are_inferred():
     @tf.function(input_signature=[tf.TensorSpec([6, None, 5]), tf.TensorSpec(None)])
     def function(known, unknown):

@@ -25,6 +25,7 @@ static void deviate(trial *self, const char *argument)
     op->prescale = mentions(argument, "prescale") ? 2 : 0;
     op->postscale = mentions(argument, "postscale") ? 2 : 0;
     op->wire_dtype = mentions(argument, "wire_dtype") ? ROUNDEL_FLOAT16 : 0;
+    op->skips_zero_rows = mentions(argument, "skips_zero_rows");
     op->root += mentions(argument, "root");
     op->priority += mentions(argument, "priority");
     op->table_rows += mentions(argument, "table_rows");

@@ -154,7 +154,7 @@ SCENARIO(huge)
     const int64_t count = ((int64_t)1 << 31) + 100003;
     const int64_t starts[] = {0, ((int64_t)1 << 31) - RUN / 2, count - RUN};
     job job = job_join();
-    sample sample = {ROUNDEL_UINT8, MIXED, 9};
+    sample sample = {ROUNDEL_UINT8, MIXED, .seed = 9};
     reduction_spec reduction_spec = {.count = job.size};
     char *data = allocate((size_t)count);
     char wanted[RUN];

@@ -27,15 +27,21 @@ static uint64_t bytes_sent_in(trial *self, const job *job)
     return sent;
 }
 
+static void read_numbers(const char *argument, int64_t *numbers, int count)
+{
+    char *rest = (char *)argument;
+
+    for (int i = 0; i < count; i++)
+        numbers[i] = strtoll(rest + (i > 0), &rest, 10);
+}
+
 /* The argument is "TABLE_ROWS,HOT_ROWS,LOOKUPS,WIDTH". Prints the bytes sent, and the rows got. */
 SCENARIO(sparse_traffic)
 {
     job job = job_join();
     int64_t numbers[4];
-    char *rest = (char *)argument;
 
-    for (int i = 0; i < 4; i++)
-        numbers[i] = strtoll(rest + (i > 0), &rest, 10);
+    read_numbers(argument, numbers, 4);
 
     trial lookups = trial_of(ROUNDEL_SPARSE_ALLREDUCE, 1, numbers[2], numbers[3]);
     lookups.op.table_rows = numbers[0];
@@ -43,6 +49,23 @@ SCENARIO(sparse_traffic)
 
     uint64_t sent = bytes_sent_in(&lookups, &job);
     printf("%" PRIu64 " %" PRId64 "\n", sent, lookups.grants[ROUNDEL_RESULT_VALUES].rows);
+    job_leave(&job);
+}
+
+/* The argument is "ROWS,WIDTH,RARITY". Prints the bytes sent without skips_zero_rows, and with. */
+SCENARIO(zero_rows_traffic)
+{
+    job job = job_join();
+    int64_t numbers[3];
+
+    read_numbers(argument, numbers, 3);
+    for (int skips = 0; skips < 2; skips++) {
+        trial table = trial_of(ROUNDEL_ALLREDUCE, 1, numbers[0], numbers[1]);
+
+        table.rarity = (int)numbers[2];
+        table.op.skips_zero_rows = skips;
+        printf("%" PRIu64 "\n", bytes_sent_in(&table, &job));
+    }
     job_leave(&job);
 }
 

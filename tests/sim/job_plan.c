@@ -103,6 +103,21 @@ static void draw_arithmetic(tensor *self, bool any_order, rng *rng)
         op->wire_dtype = one_in(rng, 2) ? ROUNDEL_FLOAT16 : ROUNDEL_BFLOAT16;
 }
 
+/* From tables that are dense to those in which no rank has a row. */
+static void draw_zero_rows(tensor *self, rng *rng)
+{
+    roundel_op *op = &self->op;
+
+    if (op->collective != ROUNDEL_ALLREDUCE || !reduction_adds(op->reduction) || !one_in(rng, 4))
+        return;
+    op->skips_zero_rows = 1;
+    if (op->dtype != ROUNDEL_BOOL && one_in(rng, 4))
+        op->postscale = -3;
+    self->rows += 1 << (ROW_BITS - 2);
+    self->sample.rarity = 1 << rng_below(rng, ROW_BITS);
+    self->sample.width = self->width;
+}
+
 static void draw_tensor(tensor *self, const job_plan *job_plan, const submission *owner, rng *rng)
 {
     /* Repeats make tensors that fuse. */
@@ -121,7 +136,7 @@ static void draw_tensor(tensor *self, const job_plan *job_plan, const submission
     if (collective_traits_of(op->collective)->reduces)
         draw_arithmetic(self, any_order, rng);
 
-    self->sample = (sample){op->dtype, any_order ? EXACT : MIXED, random_next(&rng->state)};
+    self->sample = (sample){op->dtype, any_order ? EXACT : MIXED, .seed = random_next(&rng->state)};
     self->rows = rng_magnitude(rng, has_large_tensors(job_plan) ? LONG_LINK_ROW_BITS : ROW_BITS);
     if (collective_traits_of(op->collective)->ragged)
         self->rows = DIVIDE_UP(self->rows, owner->members.count);
@@ -129,6 +144,7 @@ static void draw_tensor(tensor *self, const job_plan *job_plan, const submission
     self->in_place = one_in(rng, 2);
     int64_t table_rows = 1 + rng_magnitude(rng, ROW_BITS);
     op->table_rows = op->collective == ROUNDEL_SPARSE_ALLREDUCE ? table_rows : 0;
+    draw_zero_rows(self, rng);
 }
 
 static submission *add_submission(job_plan *self, int set, roundel_collective collective)

@@ -107,7 +107,7 @@ static void report_and_close(job *self)
 
 static void allreduce_and_verify(job *self, const char *name, size_t bytes)
 {
-    const sample values = {ROUNDEL_FLOAT32, MIXED, bytes};
+    const sample values = {ROUNDEL_FLOAT32, MIXED, .seed = bytes};
     const reduction_spec sum = {.count = self->size, .hosts = self->cluster.topology.hosts};
     int64_t count = (int64_t)(bytes / sizeof(float));
     char *all = heap_take((size_t)self->size, bytes);

@@ -25,6 +25,8 @@ typedef struct workload {
     roundel_reduction reduction;
     int64_t shape[2];
     int64_t table_rows;
+    /* If set, zero rows are skipped, and a rank has one other row in this many. */
+    size_t rarity;
 } workload;
 
 static const workload workloads[] = {
@@ -34,9 +36,11 @@ static const workload workloads[] = {
     {"allgather", ROUNDEL_ALLGATHER, .shape = {3 << 20, 1}},
     {"alltoall", ROUNDEL_ALLTOALL, .shape = {9 << 20, 1}},
     {"reduce_scatter", ROUNDEL_REDUCE_SCATTER, .shape = {9 << 20, 1}},
-    {"sparse_gathered", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1 << 18, 1}, INT64_MAX},
-    {"sparse_marked", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1 << 20, 1}, 1 << 20},
-    {"sparse_wide", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1, 9 << 20}, 100},
+    {"sparse_gathered", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1 << 18, 1}, .table_rows = INT64_MAX},
+    {"sparse_marked", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1 << 20, 1}, .table_rows = 1 << 20},
+    {"sparse_wide", ROUNDEL_SPARSE_ALLREDUCE, .shape = {1, 9 << 20}, .table_rows = 100},
+    {"zero_rows", ROUNDEL_ALLREDUCE, .shape = {1 << 20, 8}, .rarity = 200},
+    {"zero_rows_wide", ROUNDEL_ALLREDUCE, .shape = {4, 2 << 20}, .rarity = 100},
 };
 
 typedef struct job {
@@ -94,8 +98,12 @@ static roundel_op op_for(job *self, const workload *work, int rank)
     float *input = heap_take(count, sizeof *input);
     int64_t *indices = is_sparse ? heap_take((size_t)work->shape[0], sizeof *indices) : NULL;
 
-    for (size_t i = 0; i < count; i++)
-        input[i] = (float)(i % 1000) + (float)rank;
+    for (size_t i = 0; i < count; i++) {
+        bool is_zero =
+            work->rarity > 0 && i / (size_t)work->shape[1] % work->rarity != (size_t)rank;
+
+        input[i] = is_zero ? 0 : (float)(i % 1000) + (float)rank;
+    }
     for (int64_t i = 0; is_sparse && i < work->shape[0]; i++)
         indices[i] = (i * INDEX_STRIDE + rank) % work->table_rows;
     return (roundel_op){.struct_size = sizeof(roundel_op),
@@ -110,6 +118,7 @@ static roundel_op op_for(job *self, const workload *work, int rank)
                         .dimensions = 2,
                         .indices = indices,
                         .table_rows = work->table_rows,
+                        .skips_zero_rows = work->rarity > 0,
                         .callback = on_done,
                         .user = self};
 }

@@ -21,7 +21,7 @@ reduction_spec trial_recipe(const trial *self)
 sample trial_sample(const trial *self)
 {
     const roundel_op *op = &self->op;
-    sample sample = {op->dtype, self->job->value_kind, self->seed};
+    sample sample = {op->dtype, self->job->value_kind, self->seed, self->rarity, trial_width(self)};
     bool is_integer = op->dtype <= ROUNDEL_UINT64;
     bool is_plain_sum = op->reduction == ROUNDEL_SUM && op->prescale == 0 && op->postscale == 0;
 

@@ -146,7 +146,7 @@ static uint64_t hostile_bits(roundel_dtype dtype, uint64_t bits, uint64_t choice
     return choice % 16 < 4 ? kinds[choice % 16] : bits;
 }
 
-static uint64_t bits_at(sample sample, int rank, int64_t position)
+static uint64_t dense_bits_at(sample sample, int rank, int64_t position)
 {
     uint64_t state = sample.seed * 0x10001 + (uint64_t)rank;
 
@@ -165,6 +165,35 @@ static uint64_t bits_at(sample sample, int rank, int64_t position)
         return encode(sample.dtype,
                       (number){(double)((int64_t)bits >> (choice % 13)) * 0x1p-58, 0});
     return bits;
+}
+
+/* A rank of -1 draws for all. */
+static uint64_t draw_for_row(sample sample, int rank, int64_t row)
+{
+    uint64_t state = ~sample.seed * 0x10001 + (uint64_t)rank;
+
+    state = random_next(&state) + (uint64_t)row;
+    return random_next(&state) >> 1;
+}
+
+/* Half of a rank's rows are those of all ranks. Some have one element, and that may be -0.0. */
+static uint64_t table_bits_at(sample sample, int rank, int64_t position)
+{
+    int64_t row = position / sample.width;
+    uint64_t odds = 2 * (uint64_t)sample.rarity;
+    uint64_t own = draw_for_row(sample, rank, row);
+    uint64_t kind = own / odds % 4;
+    bool is_chosen = own / odds / 4 % (uint64_t)sample.width == (uint64_t)(position % sample.width);
+
+    if ((own % odds != 0 && draw_for_row(sample, -1, row) % odds != 0) || (kind < 2 && !is_chosen))
+        return 0;
+    return kind == 0 ? encode(sample.dtype, (number){-0.0, 1})
+                     : dense_bits_at(sample, rank, position);
+}
+
+static uint64_t bits_at(sample sample, int rank, int64_t position)
+{
+    return (sample.rarity > 0 ? table_bits_at : dense_bits_at)(sample, rank, position);
 }
 
 void reference_fill(void *out, sample sample, int rank, int64_t first, int64_t count)

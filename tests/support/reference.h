@@ -21,6 +21,10 @@ typedef struct sample {
     roundel_dtype dtype;
     value_kind value_kind;
     uint64_t seed;
+    /* If set, it is a table with rows of `width`, of which a rank has about one in `rarity` that is
+     * not zero. */
+    int rarity;
+    int64_t width;
 } sample;
 
 typedef struct reduction_spec {

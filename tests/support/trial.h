@@ -97,6 +97,8 @@ typedef struct trial {
     bool withheld;
     /* A send goes from this rank to `op.peer`, where it is turned into a receive. */
     int sender;
+    /* If set, only about one in this many of a rank's rows is not zero. */
+    int rarity;
     /* A sparse all-reduce names this many different rows at most. Zero means any in the table. */
     int64_t hot_rows;
     /* Replaces the even draw of those rows. It is given random bits. */

@@ -84,7 +84,7 @@ static bool check_reductions(const kernel_set *kernels)
     for (roundel_dtype dtype = ROUNDEL_INT8; dtype <= ROUNDEL_BOOL; dtype++) {
         for (int i = 0; i < (ROUNDEL_PRODUCT + 1) * (int)COUNT_OF(scales) * 4; i++) {
             const double *scale = scales[i / 4 % (int)COUNT_OF(scales)];
-            sample sample = {dtype, i % 2 ? HOSTILE : MIXED, random_next(&random)};
+            sample sample = {dtype, i % 2 ? HOSTILE : MIXED, .seed = random_next(&random)};
             reduction_spec reduction_spec = {
                 .reduction = (roundel_reduction)(i / 4 / (int)COUNT_OF(scales)),
                 .prescale = scale[0],

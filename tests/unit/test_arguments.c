@@ -120,6 +120,9 @@ TEST(a_field_that_does_not_suit_the_collective_is_named)
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.dtype = ROUNDEL_INT32);
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE);
     REFUSED("adasum", op.reduction = ROUNDEL_ADASUM, op.collective = ROUNDEL_REDUCE_SCATTER);
+    REFUSED("sums or averages", op.skips_zero_rows = 1, op.reduction = ROUNDEL_MAX);
+    REFUSED("only for an allreduce", op.skips_zero_rows = 1, op.collective = ROUNDEL_REDUCE);
+    REFUSED("a scalar has no rows", op.skips_zero_rows = 1, op.shape = &op.count, op.count = 1);
     REFUSED("peer is 1", op.collective = ROUNDEL_SEND, op.peer = 1);
     REFUSED("this rank itself", op.collective = ROUNDEL_SEND, op.peer = 0);
     REFUSED("peer is -1", op.collective = ROUNDEL_RECEIVE, op.peer = -1);

@@ -19,6 +19,7 @@ MISMATCHES = {
     "allreduce:prescale": ["prescale 2"],
     "allreduce:postscale": ["postscale 2"],
     "allreduce:wire_dtype": ["wire_dtype float16"],
+    "allreduce:skips_zero_rows": ["skips_zero_rows 1"],
     "broadcast:root": ["root 1"],
     "reduce:root": ["root 1"],
     "reduce_scatter:rows": ["[100012, 4]", "[12, 4]"],

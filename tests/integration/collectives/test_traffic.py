@@ -65,6 +65,26 @@ def test_shared_rows_of_a_vast_table_cost_less_than_gathering_them(transport):
     assert sent <= 0.6 * gathered_bytes(1000, 64)
 
 
+def zero_rows_traffic(transport, rows, width, rarity):
+    """The mean of the bytes that the ranks sent, without skips_zero_rows and with it."""
+    outputs = run_scenario(RANKS, transport, "zero_rows_traffic", f"{rows},{width},{rarity}")
+    return [sum(each) / RANKS for each in numbers_of(outputs)]
+
+
+@each_transport
+def test_rows_that_are_zero_everywhere_are_not_sent(transport):
+    plain, skipping = zero_rows_traffic(transport, 20_000, 16, 200)
+    own = 20_000 / 200
+    assert plain >= dense_bytes(20_000, 16)
+    assert skipping <= dense_bytes(RANKS * own, 16) + gathered_bytes(own, 0) + OVERHEAD
+
+
+@each_transport
+def test_a_table_with_no_zero_rows_costs_only_their_count(transport):
+    plain, skipping = zero_rows_traffic(transport, 5000, 16, 0)
+    assert skipping == plain + (RANKS - 1) * INDEX
+
+
 @each_transport
 def test_zipf_lookups_in_an_embedding_table_send_little(transport):
     sent, raw, rows, _ = numbers_of(run_scenario(RANKS, transport, "embedding_table"))

@@ -127,7 +127,7 @@ def test_the_busiest_rank_has_the_documented_and_a_modest_load(ranks):
 
 @pytest.mark.parametrize(
     "workload",
-    ["adasum", "sparse_gathered", "sparse_marked", "sparse_wide"]
+    ["adasum", "sparse_gathered", "sparse_marked", "sparse_wide", "zero_rows", "zero_rows_wide"]
     + [
         pytest.param(each, marks=pytest.mark.full)
         for each in ["allreduce", "broadcast", "allgather", "alltoall", "reduce_scatter"]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 MAX_GROUPED = 16384
 WORKSPACE_BYTES = 64 << 20
+# A smaller table gains more by fusing than by skipping its zero rows.
+LARGE_TABLE_BYTES = 1 << 20
 
 ALLREDUCE = 1
 BROADCAST = 2
@@ -76,6 +78,7 @@ class OpParams(NamedTuple):
     process_set: int = 0
     priority: int = 0
     wire_dtype: int = 0
+    skips_zero_rows: bool = False
 
 
 class Operation(NamedTuple):

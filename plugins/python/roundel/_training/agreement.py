@@ -36,7 +36,8 @@ def digest_of(text: str) -> int:
 def plan_bounds(numbers: Sequence[int], name: str, members: ProcessSet) -> Plan[list[Bounds]]:
     """The range of each number over the members, from one small all-reduce."""
     both = np.array([*numbers, *(-each for each in numbers)], np.int64)
-    address, op_params = both.ctypes.data, (REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0)
+    address = both.ctypes.data
+    op_params = REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0, False
 
     def finish(_: object) -> list[Bounds]:
         found = both.tolist()

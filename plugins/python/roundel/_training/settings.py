@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from .._ops.operations import Average, reduction_code
+from .._ops.operations import Average, Sum, reduction_code
 from .._runtime.process_sets import ProcessSet, global_process_set
 from .groups import choose_groups
 
@@ -68,6 +68,11 @@ class Settings:
     def plain(cls, compression: Any) -> Any:
         """The average over all ranks, with no option. `compression` is the framework's none."""
         return cls("", "", compression, False, Average, 1.0, 0, None, global_process_set)
+
+    @property
+    def may_skip_zero_rows(self) -> bool:
+        """For an embedding's gradient that the framework, and not the program, has made dense."""
+        return self.op in (Average, Sum) and not self.sparse_as_dense
 
     @staticmethod
     def identity_of(variable: Any) -> int:

@@ -14,6 +14,13 @@ from ._names import identity_of
 
 _accumulators: weakref.WeakSet[Accumulator] = weakref.WeakSet()
 
+_MARK = "_roundel_is_sum_of_slices"
+
+
+def is_sum_of_slices(gradient: Any) -> bool:
+    """Whether it is the very total that an Accumulator has made of tf.IndexedSlices."""
+    return hasattr(gradient, _MARK)
+
 
 def _zeros(shape: Any, dtype: Any) -> Any:
     """Its values belong to this rank, and so stay out of checkpoints."""
@@ -33,6 +40,8 @@ class Accumulator:
         self.average = average
         self.count = _zeros([], tf.int64)
         self._totals: dict[int, tuple[Any, Any]] = {}
+        # The variables that have had a sparse gradient. A later pass may have none for them.
+        self._sparse: set[int] = set()
         _accumulators.add(self)
 
     @classmethod
@@ -53,6 +62,10 @@ class Accumulator:
             total = kept + (0 if gradient is None else tf.convert_to_tensor(gradient))
             updates.append(kept.assign(tf.where(due, tf.zeros_like(total), total)))
             totals.append(total / self.passes if self.average else total)
+            if isinstance(gradient, tf.IndexedSlices):
+                self._sparse.add(identity_of(variable))
+            if identity_of(variable) in self._sparse:
+                setattr(totals[-1], _MARK, True)
         with tf.control_dependencies(updates):
             return tf.identity(due), totals
 

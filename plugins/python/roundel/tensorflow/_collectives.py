@@ -40,6 +40,11 @@ def reduction_spec(
     )
 
 
+def is_large_table(tensor: Any) -> bool:
+    elements = tensor.shape.num_elements() or 0
+    return bool(elements * tensor.dtype.size >= operations.LARGE_TABLE_BYTES)
+
+
 def _reduce_dense(spec: Spec, values: Sequence[Any], compression: Any) -> list[Any]:
     adds = spec.reduction in (reduction_code(Sum), reduction_code(Average))
     on_wire = adds and compression in (Compression.fp16, Compression.bf16)
@@ -61,8 +66,9 @@ def _reduce_sparse(spec: Spec, slices: Any) -> Any:
         )
     if not _xla.is_compiling():
         return _kernels.sparse_allreduce(spec, slices)
-    # XLA has no results whose size the ranks decide, so every row counts as touched.
-    (table,) = _kernels.run(spec, [slices])
+    # XLA has no results whose size the ranks decide, so the result has every row.
+    table = tf.convert_to_tensor(slices)
+    (table,) = _kernels.run(spec._replace(skips_zero_rows=(0,) * is_large_table(table)), [table])
     rows = tf.range(table.shape[0], dtype=slices.indices.dtype)
     return tf.IndexedSlices(table, rows, slices.dense_shape)
 
@@ -75,12 +81,16 @@ def reduce_together(
     results: dict[int, Any] = {}
     with on_device(device_dense):
         names = tuple(spec.names[i] for i in dense)
-        reduced = _reduce_dense(spec._replace(names=names), [values[i] for i in dense], compression)
+        tables = tuple(map(dense.index, spec.skips_zero_rows))
+        unit = spec._replace(names=names, skips_zero_rows=tables)
+        reduced = _reduce_dense(unit, [values[i] for i in dense], compression)
         results.update(zip(dense, reduced))
     with on_device(device_sparse):
         for i, each in enumerate(values):
             if i not in results:
-                results[i] = _reduce_sparse(spec._replace(names=(spec.names[i],)), each)
+                results[i] = _reduce_sparse(
+                    spec._replace(names=(spec.names[i],), skips_zero_rows=()), each
+                )
     return [results[i] for i in range(len(values))]
 
 

@@ -92,7 +92,7 @@ def join(process_set: int) -> Any:
 
 def _derived(spec: Spec, purpose: str = "gradient", **changes: Any) -> Spec:
     names = tuple(name and unique(f"{name}/{purpose}") for name in spec.names)
-    return spec._replace(names=names, **changes)
+    return spec._replace(names=names, skips_zero_rows=(), **changes)
 
 
 def _plain(spec: Spec, purpose: str, collective: int, reduction: int = SUM) -> Spec:

@@ -12,7 +12,8 @@ from .._runtime.process_sets import id_of
 from .._training.groups import plan_groups
 from .._training.settings import Settings, declared_local, name_for
 from . import _kernels, _xla
-from ._collectives import on_device, reduce_together, reduction_spec
+from ._accumulator import is_sum_of_slices
+from ._collectives import is_large_table, on_device, reduce_together, reduction_spec
 from ._compat import unwrap
 from ._drift import Checks
 from ._names import identity_of, name_of, unique
@@ -77,7 +78,8 @@ class Reducer(Settings):
                 results[place] = self._gather(results[place], names[place])
                 shared.remove(place)
         for unit in self._units(shared, variables):
-            reduced = self._reduce([results[i] for i in unit], [names[i] for i in unit])
+            tables = [at for at, i in enumerate(unit) if self._skips_rows(gradients[i], results[i])]
+            reduced = self._reduce([results[i] for i in unit], [names[i] for i in unit], tables)
             for place, gradient in zip(unit, reduced):
                 results[place] = gradient
         return self.checked(results, variables, checks)
@@ -111,10 +113,16 @@ class Reducer(Settings):
         check = checks.of(sampled, are_sparse, self.process_set)
         return check.run("replicas", [_values_of(each) for each in gradients if each is not None])
 
-    def _reduce(self, gradients: list[Any], names: list[str]) -> list[Any]:
+    def _skips_rows(self, given: Any, prepared: Any) -> bool:
+        """Whether it was sparse until XLA or an Accumulator made it dense."""
+        was_sparse = isinstance(given, tf.IndexedSlices) or is_sum_of_slices(given)
+        is_dense = not isinstance(prepared, tf.IndexedSlices)
+        return was_sparse and is_dense and self.may_skip_zero_rows and is_large_table(prepared)
+
+    def _reduce(self, gradients: list[Any], names: list[str], tables: list[int]) -> list[Any]:
         factor = self.gradient_predivide_factor
         spec = reduction_spec(ALLREDUCE, self.op, 1 / factor, factor, self.process_set)
-        spec = spec._replace(names=tuple(map(unique, names)))
+        spec = spec._replace(names=tuple(map(unique, names)), skips_zero_rows=tuple(tables))
         return reduce_together(
             spec, gradients, self.compression, self.device_dense, self.device_sparse
         )

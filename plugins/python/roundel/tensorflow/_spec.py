@@ -27,6 +27,8 @@ class Spec(NamedTuple):
     wire_dtype: int = 0
     prescale: float = 1.0
     postscale: float = 1.0
+    # The places of the tensors whose zero rows are skipped.
+    skips_zero_rows: tuple[int, ...] = ()
 
     def numbers(self) -> dict[str, int]:
         """In the order in which the XLA target reads them."""
@@ -41,12 +43,14 @@ class Spec(NamedTuple):
         }
 
     def attributes(self) -> dict[str, Any]:
-        return {"names": "\0".join(self.names), **self.numbers()}
+        names = "\0".join(self.names)
+        return {"names": names, "skips_zero_rows": self.skips_zero_rows, **self.numbers()}
 
     @classmethod
     def of(cls, op: Any) -> Spec:
         found = {name: op.get_attr(name) for name in cls._fields}
         found["names"] = tuple(tf.compat.as_text(found["names"]).split("\0"))
+        found["skips_zero_rows"] = tuple(found["skips_zero_rows"])
         found["prescale"], found["postscale"] = (
             _value(found["prescale"]),
             _value(found["postscale"]),

@@ -107,13 +107,14 @@ def call(
 def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
     words: list[object] = [*spec.numbers().values(), len(tensors)]
     results = []
-    for name, tensor in zip(spec.names, tensors):
+    for i, (name, tensor) in enumerate(zip(spec.names, tensors)):
         reason = unavailable_reason()
         if not tensor.shape.is_fully_defined():
             reason = reason or f"its shape, {tensor.shape}, is not known when it is traced"
         if reason is not None:
             raise refusal(repr(name), reason)
         shape = tensor.shape.as_list()
+        words.append(int(i in spec.skips_zero_rows))
         words += [tensor.dtype.base_dtype.as_datatype_enum, len(shape), *shape, name.encode().hex()]
         results.append(tf.TensorSpec(_result_shape(spec, shape), tensor.dtype))
 

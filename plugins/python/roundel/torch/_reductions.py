@@ -31,7 +31,7 @@ def _op_params(
     """The fields of OpParams, in a plain tuple, which is much quicker to make."""
     if prescale != 1 or postscale != 1:
         prescale, postscale = scale(prescale), scale(postscale)
-    return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0
+    return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0, False
 
 
 def _compressed(

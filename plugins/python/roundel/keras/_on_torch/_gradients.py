@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import torch
 
-from ..._ops.operations import OpParams, reduction_code
+from ..._ops.operations import LARGE_TABLE_BYTES, OpParams, reduction_code
 from ..._ops.plans import synchronize, together
 from ..._runtime import rewind
 from ..._runtime.process_sets import ProcessSet, id_of
@@ -35,6 +35,12 @@ def name_of(variable: Any) -> str | None:
 def _is_reduced(gradient: Any) -> bool:
     """Whether a Reducer has given it, and nothing has changed it since."""
     return bool(getattr(gradient, "_roundel_version", None) == version_of(gradient))
+
+
+def _is_large_table(gradient: Any, variable: Any) -> bool:
+    """A variable does not know its layer, but Embedding always gives its table this name."""
+    is_table = isinstance(variable, keras.Variable) and variable.name == "embeddings"
+    return is_table and not gradient.is_sparse and gradient.nbytes >= LARGE_TABLE_BYTES
 
 
 def weigh(gradients: list[Any], variables: list[Any]) -> list[Any]:
@@ -107,7 +113,9 @@ class Reducer(Settings):
                 numbers[place] if numbers else place,
                 self.agreed_names.get(id(variable)) or name_of(variable),
             )
-            plans[place] = plan_reduction(gradient, name, op_params, self.compression)
+            skips = self.may_skip_zero_rows and _is_large_table(gradient, variable)
+            its_params = op_params._replace(skips_zero_rows=True) if skips else op_params
+            plans[place] = plan_reduction(gradient, name, its_params, self.compression)
 
         places = list(plans)
         shared = [each for each in variables if id(each) not in declared_local]
