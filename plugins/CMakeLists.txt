@@ -2,7 +2,7 @@
 add_library(roundel_python MODULE
     python/extension/channel.c python/extension/errors.c python/extension/group.c
     python/extension/handle.c python/extension/module.c python/extension/profiling.c
-    python/extension/runtime.c python/extension/submission.c)
+    python/extension/runtime.c python/extension/submission.c python/extension/tables.c)
 set_target_properties(roundel_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
 target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)
 target_link_libraries(roundel_python PRIVATE Python::Module)
@@ -11,7 +11,7 @@ add_library(roundel_tensorflow MODULE
     tensorflow/call.c tensorflow/drift.c tensorflow/drift_kernels.c tensorflow/glue.cc
     tensorflow/gpu.c tensorflow/kernel.c tensorflow/ops.c tensorflow/place.c tensorflow/shapes.c
     tensorflow/message.c tensorflow/output_pool.c tensorflow/tf.c tensorflow/xla_cpu.c
-    tensorflow/xla_gpu.c tensorflow/xla_work.c)
+    tensorflow/xla_gpu.c tensorflow/xla_work.c tensorflow/tables.c)
 set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
                                                     CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)

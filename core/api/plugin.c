@@ -5,6 +5,7 @@
 #include "sealed_channel.h"
 #include "shared.h"
 #include "submit.h"
+#include "tables.h"
 
 /* The group that was given, or else a reference to the shared one, or else NULL. */
 static roundel_group *borrow(roundel_group *given)
@@ -214,6 +215,9 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .close_channel = sealed_channel_close,
         .send_message = send_message,
         .receive_message = receive_message,
+        .route_ids = table_route_ids,
+        .merge_requests = table_merge_requests,
+        .list_ids = table_list_ids,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

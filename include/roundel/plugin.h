@@ -43,6 +43,16 @@ typedef struct roundel_place {
 
 typedef struct roundel_channel roundel_channel;
 
+/* A table whose rows are dealt out to members, each of which has ceil(rows / members) of them.
+ * Which member has an id may change between releases, so store a table in the order of its ids. */
+typedef struct roundel_table {
+    size_t struct_size;
+    /* For errors. */
+    const char *name;
+    int64_t rows;
+    int members;
+} roundel_table;
+
 /* It grows only at its end. Check `struct_size` before you use a function that was added later than
  * the oldest library that you support. */
 typedef struct roundel_runtime {
@@ -141,6 +151,25 @@ typedef struct roundel_runtime {
     /* Gives a whole and genuine message, for you to free(). It does not wait: if it gives NULL,
      * call it again when the socket is readable. */
     roundel_status (*receive_message)(roundel_channel *channel, void **message, size_t *bytes);
+
+    /* Sharded tables. These only compute, in host memory, and need no group. A lookup sends its
+     * requests by all-to-all, each owner merges what it gets, and the rows come back the same way.
+     */
+
+    /* Gives a request for each distinct id, in the order of their owners, and in `splits` how many
+     * are for each member. `positions` gets the request of each id. `requests` has room for
+     * `count`, and for twice the members. An id out of range fails merge_requests() on every
+     * member. */
+    roundel_status (*route_ids)(const roundel_table *table, const int64_t *ids, int64_t count,
+                                int64_t *requests, int64_t *splits, int64_t *positions);
+    /* Gives the distinct rows of this member that the requests ask for, and in `positions` which of
+     * those each one wants. Both arrays have room for `count`. */
+    roundel_status (*merge_requests)(const roundel_table *table, const int64_t *requests,
+                                     int64_t count, int64_t *rows, int64_t *row_count,
+                                     int64_t *positions);
+    /* Gives the ids of some of a member's rows, which ascend. Its last may lie past the table. */
+    roundel_status (*list_ids)(const roundel_table *table, int member, int64_t first_row,
+                               int64_t count, int64_t *ids);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -9,6 +9,7 @@
 #include "kernel.h"
 #include "place.h"
 #include "shapes.h"
+#include "tables.h"
 #include "xla.h"
 
 /* Each list ends in NULL. */
@@ -16,9 +17,9 @@ typedef struct op_definition {
     const char *name;
     const char *types;
     const char *inputs[4];
-    const char *outputs[3];
+    const char *outputs[4];
     /* The arguments that stay in the host's memory when the op runs on a GPU. */
-    const char *on_host[4];
+    const char *on_host[7];
     tf_infer *infer;
     /* An op that waits for other ranks has the first three, and any other has `compute`. */
     const char *const *attributes;
@@ -74,6 +75,18 @@ static const op_definition definitions[] = {
      .on_host = {"process_set", "place"},
      .infer = infer_vector,
      .compute = compute_place},
+    {.name = "RoundelRouteIds",
+     .inputs = {"ids: int64", "layout: int64", "table: uint8"},
+     .outputs = {"requests: int64", "positions: int64", "splits: int64"},
+     .on_host = {"ids", "layout", "table", "requests", "positions", "splits"},
+     .infer = infer_three_vectors,
+     .compute = compute_route},
+    {.name = "RoundelMergeRequests",
+     .inputs = {"requests: int64", "layout: int64", "table: uint8"},
+     .outputs = {"rows: int64", "positions: int64"},
+     .on_host = {"requests", "layout", "table", "rows", "positions"},
+     .infer = infer_two_vectors,
+     .compute = compute_merge},
     {.name = "RoundelDriftTurn",
      .inputs = {"key: int32"},
      .outputs = {"turn: int32"},

@@ -10,6 +10,12 @@ static void set_output(tf_inference *context, int index, tf_shape *shape, tf_sta
     tf.DeleteShapeHandle(shape);
 }
 
+static void set_vector(tf_inference *context, int index, tf_status *status)
+{
+    set_output(context, index, tf.ShapeInferenceContextVectorFromSize(context, UNKNOWN_SIZE),
+               status);
+}
+
 static tf_shape *input_shape(tf_inference *context, int index, tf_status *status)
 {
     tf_shape *shape = tf.NewShapeHandle();
@@ -51,7 +57,7 @@ void infer_rows(tf_inference *context, tf_status *status)
 void infer_rows_and_list(tf_inference *context, tf_status *status)
 {
     set_output(context, 0, with_any_rows(context, 0, status), status);
-    set_output(context, 1, tf.ShapeInferenceContextVectorFromSize(context, UNKNOWN_SIZE), status);
+    set_vector(context, 1, status);
 }
 
 void infer_scalar(tf_inference *context, tf_status *status)
@@ -61,5 +67,17 @@ void infer_scalar(tf_inference *context, tf_status *status)
 
 void infer_vector(tf_inference *context, tf_status *status)
 {
-    set_output(context, 0, tf.ShapeInferenceContextVectorFromSize(context, UNKNOWN_SIZE), status);
+    set_vector(context, 0, status);
+}
+
+void infer_two_vectors(tf_inference *context, tf_status *status)
+{
+    infer_vector(context, status);
+    set_vector(context, 1, status);
+}
+
+void infer_three_vectors(tf_inference *context, tf_status *status)
+{
+    infer_two_vectors(context, status);
+    set_vector(context, 2, status);
 }

@@ -12,5 +12,7 @@ tf_infer infer_rows;
 tf_infer infer_rows_and_list;
 tf_infer infer_scalar;
 tf_infer infer_vector;
+tf_infer infer_two_vectors;
+tf_infer infer_three_vectors;
 
 #endif

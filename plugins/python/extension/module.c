@@ -7,6 +7,7 @@
 #include "group.h"
 #include "handle.h"
 #include "profiling.h"
+#include "tables.h"
 
 static PyObject *init(PyObject *module, PyObject *arguments)
 {
@@ -182,6 +183,9 @@ PyMODINIT_FUNC PyInit__core(void)
         {"end_span", end_span, METH_VARARGS, NULL},
         {"transports", transports, METH_NOARGS, NULL},
         {"read_option", read_option, METH_VARARGS, NULL},
+        {"route_ids", route_ids, METH_VARARGS, NULL},
+        {"merge_requests", merge_requests, METH_VARARGS, NULL},
+        {"list_ids", list_ids, METH_VARARGS, NULL},
         {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "roundel._core", .m_size = -1,

@@ -17,6 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._ops.objects import pickling_module
+from .._runtime.folders import sync_folder
 
 VERSION = 1
 # Another rank may be writing a draft that has changed more lately.
@@ -79,14 +80,6 @@ def _write_archive(file: IO[bytes], commit: int, saved: Any, codec: Codec) -> No
             pickler.dump(saved)
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _remove_older(folder: Path, commit: int) -> None:
     """The one before stays, in case the disk damages the last."""
     files = _numbered(folder, _NAME)
@@ -114,7 +107,7 @@ def write(folder: Path, commit: int, saved: Any, codec: Codec) -> None:
         os.replace(draft, path_of(folder, commit))
     finally:
         Path(draft).unlink(missing_ok=True)
-    _sync_folder(folder)
+    sync_folder(folder)
     _remove_older(folder, commit)
 
 

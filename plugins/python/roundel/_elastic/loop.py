@@ -15,8 +15,10 @@ from .._runtime import rewind
 from .._runtime.lifecycle import leave, recover
 from .._runtime.place import place
 from .._runtime.process_sets import global_process_set
+from .._runtime.sharded import find_sharded
 from .._training.agreement import bounds
 from . import failures, notice, persistence
+from .checkpointing import Checkpointing
 
 if TYPE_CHECKING:
     from .state import State
@@ -118,13 +120,23 @@ def _prepare_for_change(state: State) -> None:
     """If any rank stays, it has the state in memory, and none has to wait for the disk."""
     if state._persistence is None:
         return
-    _store_final_values(state)
     with contextlib.suppress(_core.PeerLostError):
+        _store_final_values(state)
         if bounds([notice.is_given()], "notice", global_process_set)[0].lowest:
             state._persistence.finish_together()
 
 
+def _require_checkpoints(state: State) -> None:
+    if not isinstance(state._persistence, Checkpointing) and (held := find_sharded()):
+        raise ValueError(
+            f"roundel: a rank that is lost would take its share of {held.name} with it. In an "
+            "elastic job, keep the model and the optimizer in a KerasState or a TorchState, call "
+            "its persist(folder), and train under elastic.run"
+        )
+
+
 def _outlive_groups(state: State, train: Callable[[], T]) -> T:
+    _require_checkpoints(state)
     rewind_layers = rewind.mark()
     is_first = True
     # A failure in the first sync must not undo a checkpoint that was loaded after State().
@@ -136,6 +148,8 @@ def _outlive_groups(state: State, train: Callable[[], T]) -> T:
                     rewind_layers()
                     state.on_reset()
                 persistence.resume(state._persistence)
+                if stale := find_sharded(lambda each: not each.is_current):
+                    stale.require_current()
                 state.sync()
             with _in_phase(_Phase.TRAINING):
                 state.commit()

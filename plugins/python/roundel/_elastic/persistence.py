@@ -18,6 +18,7 @@ from .._runtime.place import rank, size
 from .._runtime.process_sets import global_process_set
 from .._training.agreement import gather, spell_ranks
 from . import files
+from .checkpointing import Checkpointing
 from .writer import Writer
 
 if TYPE_CHECKING:
@@ -118,9 +119,10 @@ class Persistence:
             )
 
 
-def resume(persistence: Persistence | None) -> None:
+def resume(persistence: Persistence | Checkpointing | None) -> None:
     """Every rank calls it before a sync. If rank 0 has nothing newer, it gets the stored state."""
-    described = gather(persistence and persistence.describe(), "persistence", global_process_set)
+    own = None if persistence is None else persistence.describe()
+    described = gather(own, "persistence", global_process_set)
     without = [each for each, its in described.items() if its is None]
     if 0 < len(without) < len(described):
         raise MismatchError(

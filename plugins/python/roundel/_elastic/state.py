@@ -13,6 +13,7 @@ from .._ops.objects import broadcast_object
 from .._runtime.devices import confirm_results
 from .._runtime.place import is_initialized, rank
 from . import loop
+from .checkpointing import Checkpointing, ShardedParts
 from .files import Codec
 from .persistence import Persistence
 
@@ -26,7 +27,7 @@ class State:
     persist(), it also gives it get_saved() and set_saved().
     """
 
-    _persistence: Persistence | None = None
+    _persistence: Persistence | Checkpointing | None = None
     _codec: type[Codec] = Codec
 
     def __init__(
@@ -56,7 +57,10 @@ class State:
                 f"roundel: {saves.__name__} has a save() of its own, so it needs get_saved() and "
                 "set_saved() too in order to persist"
             )
-        self._persistence = Persistence(self, folder)
+        self._persistence = (Checkpointing if self._sharded_parts() else Persistence)(self, folder)
+
+    def _sharded_parts(self) -> ShardedParts | None:
+        return None
 
     def on_reset(self) -> None:
         """Calls reset() and then the callbacks. `elastic.run` does so in each new group."""
@@ -117,6 +121,22 @@ class Part(Protocol):
 
     def share(self) -> None:
         """Gives all ranks rank 0's values."""
+
+
+@dataclass
+class InCheckpoints:
+    """A part that there is no room to copy, and that a checkpoint restores."""
+
+    part: Part
+
+    def copy(self) -> None:
+        return None
+
+    def assign(self, copied: None) -> None:
+        pass
+
+    def share(self) -> None:
+        self.part.share()
 
 
 def require_same_names(stored: Iterable[str], own: Iterable[str]) -> None:
@@ -234,7 +254,18 @@ class ModelState(ObjectState):
     def _parts(self) -> dict[str, Part]:
         from ..keras._state import Training
 
-        return {"variables": Training(self.model, self.optimizer), **super()._parts()}
+        part = Training(self.model, self.optimizer)
+        return {"variables": InCheckpoints(part) if part.is_sharded else part, **super()._parts()}
+
+    def _sharded_parts(self) -> ShardedParts | None:
+        from ..keras._sharding._checkpoint import load_checkpoint, save_checkpoint
+        from ..keras._state import Training
+
+        part = Training(self.model, self.optimizer)
+        if not part.is_sharded:
+            return None
+        objects = {"model": self.model} | part.optimizers_outside_model()
+        return ShardedParts(objects, save_checkpoint, load_checkpoint)
 
     def reset(self) -> None:
         # A trace may hold the old size, or a process set's old number.

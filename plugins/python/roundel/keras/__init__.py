@@ -27,11 +27,14 @@ from ._backend import (
     shard,
 )
 from ._distribute import distribute
+from ._sharding._checkpoint import load_checkpoint, save_checkpoint
+from ._sharding._embedding import ShardedEmbedding
 
 __all__ = [
     "Compression",
     "DistributedOptimizer",
     "PartialDistributedOptimizer",
+    "ShardedEmbedding",
     "SyncBatchNormalization",
     "allgather",
     "allgather_object",
@@ -44,8 +47,10 @@ __all__ = [
     "callbacks",
     "distribute",
     "elastic",
+    "load_checkpoint",
     "load_model",
     "reducescatter",
+    "save_checkpoint",
     "shard",
     "sharded",
 ]

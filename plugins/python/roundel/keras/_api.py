@@ -8,11 +8,13 @@ from typing import Any
 from .._ops import collectives
 from .._ops.operations import Average, choose_op
 from .._runtime.process_sets import ProcessSet, global_process_set
+from .._sharding import state as sharding
 from . import _backend as ops
 from ._backend import Compression, Reducer, keras
-from ._compat import package_of
+from ._compat import is_optimizer, is_version_3, package_of
 from ._optimizer import distribute
 from ._patches import install
+from ._sharding._shares import shard_state_of
 from ._stored import stored_arguments
 
 
@@ -38,12 +40,16 @@ def DistributedOptimizer(
     groups: Any = None,
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
+    *,
+    shard_state: bool = False,
 ) -> Any:
     """Makes the optimizer step by the members' average gradient. It changes and gives that object.
 
     From then on each update is a collective, which every member takes part in. The first gives all
     the same weights and state, and any later one fails if those have drifted apart. The optimizer
     gains register_local_var(var), and is saved as the plain one. `name` has no effect.
+
+    With `shard_state`, each rank keeps the state of a share of each weight, and updates only that.
     """
     reducer = Reducer(
         device_dense,
@@ -57,6 +63,12 @@ def DistributedOptimizer(
         process_set,
         scale_local_gradients,
     )
+    if shard_state and is_optimizer(optimizer):
+        if not is_version_3(package_of(optimizer)):
+            raise ValueError("roundel: shard_state needs Keras 3")
+        sharding.check_reduction(op, process_set, "shard_state")
+        sharding.check_compression(compression, Compression)
+        shard_state_of(optimizer)
     return distribute_patched(
         optimizer, reducer, backward_passes_per_step, average_aggregated_gradients
     )

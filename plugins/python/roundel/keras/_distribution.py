@@ -12,6 +12,8 @@ from .._core import MismatchError
 from .._ops.operations import Sum
 from .._runtime.place import place
 from .._runtime.process_sets import count_joins
+from .._runtime.sharded import sharded_of
+from .._sharding.state import check_reduction
 from .._training.agreement import disagreements, gather, spell_ranks
 from .._training.settings import declared_local
 from . import _compat as compat
@@ -29,11 +31,13 @@ from ._backend import (
     replica_strategy,
     weigh,
 )
+from ._sharding._shares import Shares, Touched, shares_for
+from ._sharding._variables import agree, table_of
 
 
 def shared_state_of(optimizer: Any, variables: Sequence[Any]) -> list[Any]:
     """Its own variables, but for the slots of those among `variables` that each rank keeps."""
-    state = compat.variables_of(optimizer)
+    state = [each for each in compat.variables_of(optimizer) if not sharded_of(each)]
     local = [each for each in variables if identity_of(each) in declared_local]
     if not local:
         return state
@@ -63,6 +67,8 @@ class Distribution:
         self._joins = count_joins(reducer.process_set)
         # The variables that all members have been given the same values of.
         self._alike: set[int] = set()
+        # What reduce() has passed on for each table, by the id of its variable.
+        self._table_gradients: dict[int, Any] = {}
 
         # Keras 3 takes each repeat of a row apart, which matters unless the update is linear.
         package = compat.package_of(inner)
@@ -123,6 +129,7 @@ class Distribution:
             haves = [have for _, have, _ in found.values()]
             ready = [each for each, *have in zip(shared, *haves) if all(have)]
             assign_from(ready, min(found), members)
+            agree([*new, *compat.variables_of(optimizer)], min(found))
 
     @contextlib.contextmanager
     def unreduced(self) -> Iterator[None]:
@@ -145,8 +152,32 @@ class Distribution:
 
     def reduce(self, gradients: list[Any], variables: list[Any], places: Any) -> list[Any]:
         """For gradients that are to come to step() later, which then leaves them as they are."""
-        own = weigh(gradients, variables)
-        return self.reducer(own, variables, None, places, self._keeps_repeats)
+        tables = {place: gradients[place] for place, v in enumerate(variables) if table_of(v)}
+        self._table_gradients |= {id(variables[place]): each for place, each in tables.items()}
+        own = weigh([None if i in tables else each for i, each in enumerate(gradients)], variables)
+        reduced = self.reducer(own, variables, None, places, self._keeps_repeats)
+        return [tables.get(place, each) for place, each in enumerate(reduced)]
+
+    def _take_tables(self, shares: Shares, gradients: list[Any], variables: list[Any]) -> Touched:
+        check_reduction(self.reducer.op, self.reducer.process_set, "a ShardedEmbedding")
+        if shares.shards_state and self.reducer.locals():
+            raise ValueError("roundel: shard_state cannot be used with local variables")
+        for gradient, variable in zip(gradients, variables):
+            if self._table_gradients.pop(id(variable), gradient) is not gradient:
+                raise ValueError(
+                    f"roundel: the step has changed the gradient of {sharded_of(variable).name}, "
+                    "of which this rank has only a share; leave clipping to the optimizer"
+                )
+        return shares.take_tables(gradients, variables, self.reducer.op)
+
+    def _reduce_shares(
+        self, shares: Shares, gradients: list[Any], variables: list[Any], places: Any
+    ) -> list[Any]:
+        """The settings are compared along with the weights, and a model may have only tables."""
+        shares.scatter(gradients, variables, self.reducer)
+        gradient, weight = shares.blank_weight()
+        own, places = [*gradients, gradient], places and [*places, len(places)]
+        return self.reducer(own, [*variables, weight], self._checks, places, self._keeps_repeats)[:-1]
 
     def step(
         self,
@@ -164,13 +195,24 @@ class Distribution:
                 return update(gradients)
         if is_stateless and self.accumulator is not None:
             raise ValueError("roundel: stateless_apply() cannot keep backward_passes_per_step")
+        shares = shares_for(optimizer, variables)
+        if shares is not None and is_stateless:
+            raise ValueError(f"roundel: stateless_apply() cannot keep the shares of {shares.name}")
+        if shares is not None:
+            compat.build(optimizer, variables)
+            shares.adopt_slots(optimizer)
         if not is_stateless:
             self._start_alike(optimizer, variables)
+        touched = {} if shares is None else self._take_tables(shares, gradients, variables)
         gradients = weigh(gradients, variables)
 
         def reduce_and_update(own: list[Any]) -> Any:
             places = None if is_stateless else compat.places_in(optimizer, variables)
-            return update(self.reducer(own, variables, self._checks, places, self._keeps_repeats))
+            if shares is None:
+                return update(self.reducer(own, variables, self._checks, places, self._keeps_repeats))
+            reduced = self._reduce_shares(shares, list(own), variables, places)
+            shares.put_tables(reduced, variables, touched)
+            return update(reduced)
 
         with self.unreduced():
             if self.accumulator is None:
@@ -178,6 +220,10 @@ class Distribution:
             # Variables cannot be made inside a branch.
             compat.build(optimizer, variables)
             due, totals = self.accumulator.add(gradients, variables)
+            if shares is not None:
+                divisor = self.passes if self.averages_passes else 1
+                parts = {key: (rows, each / divisor) for key, (rows, each) in touched.items()}
+                touched = shares.accumulate(parts, variables, due)
             counter = compat.pass_counter(optimizer)
 
             def take_step() -> Any:

@@ -15,6 +15,7 @@ from .._training.settings import check_passes
 from . import _compat as compat
 from ._backend import NAME, Reducer
 from ._distribution import Distribution, distribution_of
+from ._sharding._optimizer import Sharding
 from ._stored import with_settings
 
 
@@ -110,7 +111,7 @@ class _Distributed2(_Distributed):
 @functools.cache
 def _class_for(plain: type, package: Any, counts_updates: bool) -> Any:
     is_3 = compat.is_version_3(package)
-    bases: list[type] = [_Distributed3 if is_3 else _Distributed2]
+    bases: list[type] = [_Distributed3, Sharding] if is_3 else [_Distributed2]
     if counts_updates:
         bases.append(compat.CountingUpdates3 if is_3 else compat.CountingUpdates2)
 

@@ -21,9 +21,12 @@ from . import _compat as compat
 from ._backend import Compression, Reducer, can_compile, has_our_strategy, keras, replica_strategy
 from ._distribute import job_of
 from ._distribution import distribution_of
-from ._fit import evaluate_together, fit_together, is_together
+from ._fit import evaluate_together, fit_together, is_together, listed
 from ._marks import marking
 from ._optimizer import attach, distribute
+from ._sharding._checkpoint import check_callbacks, require_whole
+from ._sharding._compat import saving_functions
+from ._sharding._variables import table_of
 from ._state import share_before_first_step
 from ._stored import was_distributed
 
@@ -40,7 +43,17 @@ def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
     if may_reduce and bound.arguments.get("jit_compile", "auto") == "auto" and not can_compile():
         bound.arguments["jit_compile"] = False
     _left_xla_open[bound.args[0]] = bound.arguments.get("jit_compile", "auto") == "auto"
-    return method(*bound.args, **bound.kwargs)
+    result = method(*bound.args, **bound.kwargs)
+    model = bound.args[0]
+    if model.optimizer is not None and any(map(table_of, model.weights)):
+        _distribute_plainly(model.optimizer)
+    return result
+
+
+def _distribute_plainly(optimizer: Any) -> Any:
+    if distribution_of(optimizer) is None:
+        distribute(optimizer, Reducer.plain(Compression.none), 1, False)
+    return optimizer
 
 
 def _job_without_unusable_xla(model: Any) -> Any:
@@ -50,13 +63,17 @@ def _job_without_unusable_xla(model: Any) -> Any:
     return job
 
 
-def _update_in_replica(method: Method, bound: inspect.BoundArguments) -> Any:
-    """Keras 3 would add up the replicas' gradients only after it has clipped and judged them."""
-    optimizer, *arguments = bound.args
-    if distribution_of(optimizer) is None and replica_strategy() is not None:
-        return distribute(optimizer, Reducer.plain(Compression.none), 1, False).apply(
-            *arguments, **bound.kwargs
-        )
+def _update_as_distributed(method: Method, bound: inspect.BoundArguments) -> Any:
+    """Keras 3 would add up a strategy's gradients only after it has clipped and judged them. And it
+    knows nothing of a table's shares."""
+    optimizer = bound.args[0]
+    if distribution_of(optimizer) is None:
+        given = bound.arguments.get("trainable_variables")
+        if given is not None:
+            given = bound.arguments["trainable_variables"] = list(given)
+        variables = compat.built_for(optimizer, ()) if given is None else given
+        if replica_strategy() is not None or any(map(table_of, variables)):
+            return _distribute_plainly(optimizer).apply(*bound.args[1:], **bound.kwargs)
     return method(*bound.args, **bound.kwargs)
 
 
@@ -87,6 +104,7 @@ def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
 
 def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
     """Callbacks alone cannot come before and after all others, or be there unasked."""
+    check_callbacks(bound.args[0], listed(bound.arguments.get("callbacks")))
     if (job := _job_without_unusable_xla(bound.args[0])) is not None:
         return job.call("fit", method, bound)
     with marking(bound) if is_recording() else contextlib.nullcontext():
@@ -108,7 +126,19 @@ def _predict(method: Method, bound: inspect.BoundArguments) -> Any:
     )
 
 
+def _saving_only_wholes(function: Method) -> Method:
+    @functools.wraps(function)
+    def wrapper(model: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(model, keras.layers.Layer):
+            require_whole(model)
+        return function(model, *arguments, **options)
+
+    return wrapper
+
+
 def _save(method: Method, bound: inspect.BoundArguments) -> Any:
+    # An export has no optimizer in it.
+    require_whole(bound.args[0], with_optimizers=method.__name__ != "export")
     job = job_of(bound.args[0])
     return method(*bound.args, **bound.kwargs) if job is None else job.save(method, bound)
 
@@ -143,9 +173,11 @@ def install(package: Any) -> None:
         _wrap(package.Model, "compile", _compile)
         _wrap(package.optimizers.Optimizer, "apply", _update)
         for kind in package.optimizers.Optimizer, *compat.scaler_classes(package):
-            _wrap(kind, "apply", _update_in_replica)
+            _wrap(kind, "apply", _update_as_distributed)
         for name in "save", "save_weights", "export":
             _wrap(package.Model, name, _save)
+        for module, name in saving_functions():
+            setattr(module, name, _saving_only_wholes(getattr(module, name)))
     else:
         for kind in package.optimizers.Optimizer, package.optimizers.legacy.Optimizer:
             _wrap(kind, "apply_gradients", _update)

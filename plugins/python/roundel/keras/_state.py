@@ -10,6 +10,7 @@ from .._elastic.state import Restore, require_same_shapes
 from .._ops.objects import broadcast_object
 from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set
+from .._runtime.sharded import Sharded, sharded_of
 from .._training.agreement import DIGEST_MASK, bounds
 from .._training.drift import compare_variables
 from .._training.layers import derives_state
@@ -17,6 +18,8 @@ from .._training.settings import declared_local
 from . import _compat as compat
 from ._backend import assign_from, identity_of, name_of, replicas, to_numpy
 from ._distribution import Distribution, distribution_of, shared_state_of
+from ._sharding._shares import shares_of
+from ._sharding._variables import agree
 
 ADVICE = (
     "The optimizer has to be a DistributedOptimizer, also after a model was loaded, and every rank "
@@ -65,6 +68,11 @@ def _is_shared(model: Any, weights: list[Any]) -> list[bool]:
     for each in distributed_optimizers(model).values():
         each.reducer.locals()
     return [identity_of(each) not in declared_local for each in weights]
+
+
+def sharded_parts_of(model: Any) -> list[Sharded]:
+    found = [*map(sharded_of, compat.weights_of(model)), *map(shares_of, all_optimizers(model))]
+    return [each for each in found if each is not None]
 
 
 def shared_weights_of(model: Any) -> list[Any]:
@@ -127,6 +135,14 @@ def _setting_weights(model: Any, assign: Restore) -> None:
         _forget_traces(model)
 
 
+def note_new_weights(model: Any) -> None:
+    """After a load, which may also have changed the shares' shapes."""
+    for each in compat.layers_of(model):
+        if each.built and derives_state(each):
+            each.finalize_state()
+    _forget_traces(model)
+
+
 def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = None) -> None:
     """Gives all members the root's weights and optimizer state, but for the local variables."""
     optimizers = optimizers_of(model) if optimizers is None else optimizers
@@ -164,6 +180,7 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
         variables += [distribution.accumulator.count] if distribution.accumulator else []
     _setting_weights(model, lambda: assign_from(variables, root, members))
     _set_tables(model, tables)
+    agree([*weights, *(slot for each in optimizers for slot in compat.variables_of(each))], root)
 
 
 def can_share(model: Any, members: ProcessSet) -> bool:
@@ -198,6 +215,11 @@ class Training:
             compat.build(each, model.trainable_variables)
         slots = [each for optimizer in self.optimizers for each in compat.variables_of(optimizer)]
         self.variables = [*compat.weights_of(model), *slots]
+        self.is_sharded = bool(sharded_parts_of(model) or any(map(shares_of, self.optimizers)))
+
+    def optimizers_outside_model(self) -> dict[str, Any]:
+        inside = all_optimizers(self.model)
+        return {"optimizer": each for each in self.optimizers if each not in inside}
 
     def copy(self) -> list[Any]:
         return [to_numpy(each).copy() for each in self.variables]

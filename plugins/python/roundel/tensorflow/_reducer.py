@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from .._ops.operations import ALLGATHER, ALLREDUCE, Average, Sum
 from .._runtime.process_sets import id_of
+from .._runtime.sharded import sharded_of
 from .._training.groups import plan_groups
 from .._training.settings import Settings, declared_local, name_for
 from . import _kernels, _xla
@@ -31,7 +32,7 @@ def _values_of(gradient: Any) -> Any:
     return gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
 
 
-def _mark_reduced(gradient: Any) -> Any:
+def mark_reduced(gradient: Any) -> Any:
     setattr(gradient, MARK, True)
     setattr(_values_of(gradient), MARK, True)
     return gradient
@@ -55,7 +56,7 @@ class Reducer(Settings):
         """
         local, results, shared = self.locals(), list(gradients), []
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
-            if gradient is None or is_reduced(gradient):
+            if gradient is None or is_reduced(gradient) or sharded_of(variable):
                 continue
             if identity_of(variable) in local:
                 results[place] = self._scale_local(gradient)
@@ -93,7 +94,7 @@ class Reducer(Settings):
         if passed is not None and not tf.compat.v1.executing_eagerly_outside_functions():
             with tf.control_dependencies([passed]):
                 gradients = [each if each is None else tf.identity(each) for each in gradients]
-        return [each if each is None else _mark_reduced(each) for each in gradients]
+        return [each if each is None else mark_reduced(each) for each in gradients]
 
     def _compare(
         self, gradients: Sequence[Any], variables: Sequence[Any], checks: Checks | None

@@ -11,11 +11,14 @@ import tensorflow as tf
 from .._ops import objects
 from .._ops.operations import ALLGATHER, BROADCAST, MAX_GROUPED
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.sharded import sharded_of
+from .._sharding.state import agree
 from .._training.layers import deriving_layers
 from . import _kernels
 from ._collectives import on_device
 from ._names import identity_of, name_of, unique
 from ._spec import Spec
+from ._tables import VariableRows
 
 # While a group of variables is broadcast, there is a second copy of it.
 GROUP_BYTES = 256 << 20
@@ -81,7 +84,9 @@ def assign_from_root(
     prefix, numbers, assigned = unique(name), {}, {}
     spec = Spec(BROADCAST, (), id_of(process_set), root=operator.index(root))
     for place, each in enumerate(variables):
-        if hasattr(each, "get_tensors"):
+        if sharded_of(each):
+            assigned[place] = each
+        elif hasattr(each, "get_tensors"):
             assigned[place] = _set_vocabulary(each, root, process_set)
         elif tf.as_dtype(each.dtype).base_dtype == tf.string:
             value = _roots_strings(spec._replace(names=(f"{prefix}/{place}",)), each)
@@ -92,6 +97,9 @@ def assign_from_root(
         named = spec._replace(names=tuple(f"{prefix}/{place}" for place in group))
         values = _roots_numbers(named, [variables[place] for place in group])
         assigned |= {place: variables[place].assign(value) for place, value in zip(group, values)}
+    if tf.executing_eagerly():
+        shares = [each for each in variables if sharded_of(each)]
+        agree({sharded_of(each): VariableRows(each) for each in shares}, root)
     return [assigned[place] for place in range(len(variables))]
 
 

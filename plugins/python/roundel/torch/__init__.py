@@ -13,7 +13,9 @@ from .._ops.objects import allgather_object, broadcast_object
 from .._ops.plans import Handle, poll, synchronize
 from . import _patches, _serialization, elastic
 from ._batch_norm import SyncBatchNorm
+from ._checkpoint import load_checkpoint, save_checkpoint
 from ._compression import Compression
+from ._embedding import ShardedEmbedding
 from ._moves import (
     allgather,
     allgather_async,
@@ -55,6 +57,7 @@ __all__ = [
     "Compression",
     "DistributedOptimizer",
     "Handle",
+    "ShardedEmbedding",
     "SyncBatchNorm",
     "allgather",
     "allgather_async",
@@ -83,9 +86,11 @@ __all__ = [
     "grouped_reducescatter",
     "grouped_reducescatter_async",
     "join",
+    "load_checkpoint",
     "poll",
     "reducescatter",
     "reducescatter_async",
+    "save_checkpoint",
     "sparse_allreduce_async",
     "synchronize",
 ]

@@ -43,6 +43,10 @@ current_pass: Callable[[], int] = _require("_C._current_graph_task_id")
 current_node: Callable[[], Any] = _require("_C._current_autograd_node")
 at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
 
+# For a tensor that has no memory, and whose operations are its class's.
+make_wrapper = _require("Tensor._make_wrapper_subclass")
+no_torch_function = _require("_C._disabled_torch_function_impl")
+
 when_cuda_starts: Callable[[Callable[[], None]], None] = _require("cuda._lazy_call")
 
 if torch.distributed.is_available():
@@ -61,6 +65,20 @@ def compiled_module_class() -> Any:
 def has_compiled() -> bool:
     """Whether torch.compile() has traced anything in this process."""
     return bool(_require("_dynamo.convert_frame.FRAME_COUNTER"))
+
+
+def argument_names(op: Any) -> list[str]:
+    return [each.name for each in op._schema.arguments]
+
+
+def allow_in_foreach(kind: type) -> None:
+    """Before 2.2, clipping takes such tensors one at a time."""
+    getattr(_require("utils._foreach_utils"), "_foreach_supported_types", []).append(kind)
+
+
+def leave_out_of_ddp(module: Any, names: list[str]) -> None:
+    earlier = getattr(module, "_ddp_params_and_buffers_to_ignore", [])
+    module._ddp_params_and_buffers_to_ignore = [*earlier, *names]
 
 
 def count_gradient_hooks(parameter: Any) -> int:

@@ -14,6 +14,9 @@ from .._ops.plans import synchronize_all
 from .._runtime import rewind
 from .._runtime.process_sets import ProcessSet, id_of
 from .._runtime.profiling import count_step
+from .._runtime.sharded import sharded_of
+from .._sharding.state import check_reduction
+from .._sharding.table import Table
 from .._training.drift import DriftCheck
 from .._training.groups import plan_groups
 from . import _replicas
@@ -22,6 +25,7 @@ from ._compat import uncompiled
 from ._plans import planner
 from ._reducer import Entry, Phase, Policy, Summary, plan_reduction
 from ._reductions import allreduce
+from ._sharded_optimizer import parameters_of
 
 FIRST_ADVICE = (
     "Start all ranks alike, with hvd.broadcast_parameters(model.state_dict(), 0) and "
@@ -34,10 +38,6 @@ Step = Callable[[Any], Any]
 # How often each name has been given in each process set. Two models may well have the same names.
 _uses: collections.Counter[tuple[tuple[int, ...], str]] = collections.Counter()
 _distributions: weakref.WeakSet[Distribution] = weakref.WeakSet()
-
-
-def parameters_of(optimizer: Any) -> list[Any]:
-    return [each for group in optimizer.param_groups for each in group["params"]]
 
 
 class Distribution:
@@ -67,6 +67,13 @@ class Distribution:
         _uses[key] += 1
         return name if _uses[key] == 1 else f"{name}#{_uses[key]}"
 
+    def _watch_table(self, table: Table) -> None:
+        """Its lookups reduce its gradient."""
+        reduction = self.policy.op_params.reduction
+        op = next(op for op, code in REDUCTIONS.items() if code == reduction)
+        check_reduction(op, self.members, "a ShardedEmbedding")
+        table.averages = self.policy.is_average
+
     def watch(self, optimizer: Any, groups: Any = None) -> None:
         """Parameters can be added to an optimizer at any time."""
         parameters = parameters_of(optimizer)
@@ -80,7 +87,9 @@ class Distribution:
             )
         added = []
         for place, each in enumerate(parameters):
-            if id(each) not in self._watched and (each.is_floating_point() or each.is_complex()):
+            if (table := sharded_of(each)) is not None:
+                self._watch_table(table)
+            elif id(each) not in self._watched and (each.is_floating_point() or each.is_complex()):
                 hooks = hooks_on(each)
                 entry = Entry(hooks.gradient, self.policy, self._name_for(each, place))
                 hooks.attach(entry, None if self.is_adasum else self._passes)
@@ -165,10 +174,10 @@ class Distribution:
         named = [(entry.name, entry.gradient.parameter) for _, entry in self._current]
         if self._drift.is_first_step and not self.is_adasum:
             named += [
-                (f"{name}/{key}", value)
-                for name, parameter in named
-                for key, value in sorted(optimizer.state.get(parameter, {}).items(), key=_by_key)
-                if isinstance(value, torch.Tensor)
+                (f"{entry.name}/{key}", value)
+                for _, entry in self._current
+                for key, value in _state_of(optimizer, entry)
+                if isinstance(value, torch.Tensor) and not (entry.is_sharded and value.dim())
             ]
         return named
 
@@ -237,8 +246,9 @@ class Distribution:
             hooks.gradient.parameter.grad = None
 
 
-def _by_key(item: tuple[Any, Any]) -> str:
-    return str(item[0])
+def _state_of(optimizer: Any, entry: Entry) -> list[tuple[Any, Any]]:
+    items = optimizer.state.get(entry.gradient.parameter, {}).items()
+    return sorted(items, key=lambda each: str(each[0]))
 
 
 def _mark() -> rewind.Rewind:

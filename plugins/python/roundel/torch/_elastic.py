@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._elastic.checkpointing import ShardedParts
 from .._elastic.files import Codec
-from .._elastic.state import Attributes, ObjectState, Part
+from .._elastic.state import Attributes, InCheckpoints, ObjectState, Part
 from .._ops.objects import broadcast_object
+from ._checkpoint import is_sharded, load_checkpoint, save_checkpoint
 from ._optimizer_state import broadcast_optimizer_state, load_in_place
 from ._parameters import broadcast_module
 from ._sampler import ElasticSampler
@@ -89,10 +91,21 @@ class TorchState(ObjectState):
     def _parts(self) -> dict[str, Part]:
         stateful = self._stateful()
         plain = Attributes(self, [name for name in self._names if name not in stateful])
+        large = self._in_checkpoints()
         parts: dict[str, Part] = {
-            f"{name}.state_dict": _Stateful(each) for name, each in stateful.items()
+            f"{name}.state_dict": InCheckpoints(_Stateful(each)) if name in large else _Stateful(each)
+            for name, each in stateful.items()
         }
         return parts | {"values": plain}
+
+    def _in_checkpoints(self) -> dict[str, Any]:
+        kinds = torch.nn.Module, torch.optim.Optimizer
+        found = {name: each for name, each in self._stateful().items() if isinstance(each, kinds)}
+        return found if any(map(is_sharded, found.values())) else {}
+
+    def _sharded_parts(self) -> ShardedParts | None:
+        objects = self._in_checkpoints()
+        return ShardedParts(objects, save_checkpoint, load_checkpoint) if objects else None
 
     def reset(self) -> None:
         for each in self._stateful().values():

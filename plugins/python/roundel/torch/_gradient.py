@@ -13,6 +13,7 @@ import torch
 
 from ._compat import version_of
 from ._replicas import checksum
+from ._sharded_gradient import ShardedGradient
 
 # A tensor's address and version can both come again in a new one, so the tensor itself is marked.
 MARK = "_roundel_version"
@@ -81,6 +82,9 @@ class Gradient:
         if self._usage is not None:
             return
         self._usage = self.usage()
+        if isinstance(tensor, ShardedGradient):
+            self._set_share_aside(tensor)
+            return
         if tensor is None or not self._was_reduced:
             return
         is_untouched = self._is_untouched(tensor)
@@ -91,6 +95,13 @@ class Gradient:
         if (is_wait_cheap or not is_untouched) and not tensor.is_sparse and not tensor.any():
             return
         self._held, self._is_held_changed, self.parameter.grad = tensor, not is_untouched, None
+
+    def _set_share_aside(self, share: ShardedGradient) -> None:
+        if share.part.is_zeroed:
+            self.parameter.grad = torch.zeros_like(self.parameter)
+        else:
+            self._held, self._is_held_changed = share, not self._is_untouched(share)
+            self.parameter.grad = None
 
     def put_back(self) -> None:
         """Undoes prepare() for a pass that has added nothing, such as that of autograd.grad()."""
@@ -110,7 +121,9 @@ class Gradient:
 
     def receive(self, result: Any) -> None:
         held, self._held, self._sent = self._held, None, None
-        if held is not None:
+        if isinstance(result, ShardedGradient) and held is not None:
+            result.add_earlier(held)
+        elif held is not None:
             with torch.no_grad():
                 result = result.add_(held) if held.is_sparse else held.add_(result)
         self._was_reduced, self._was_dropped, self._usage = True, False, None
@@ -172,7 +185,7 @@ class Gradient:
         tensor = self.parameter.grad
         if tensor is None or not self._was_reduced or self.has_new:
             return False
-        return doubts_all or not self._is_untouched(tensor)
+        return doubts_all or isinstance(tensor, ShardedGradient) or not self._is_untouched(tensor)
 
     def note_step(self, optimizer_id: int) -> None:
         self._stepped_by.add(optimizer_id)

@@ -16,12 +16,14 @@ import torch
 
 from .._ops.operations import Average, OpParams, reduction_code
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._sharding import state as sharding
 from .._training.groups import choose_groups
 from .._training.settings import check_passes, check_reduction
 from ._compat import copy_step_marks
 from ._compression import Compression
-from ._distribution import Distribution, parameters_of
+from ._distribution import Distribution
 from ._reducer import Policy
+from ._sharded_optimizer import parameters_of, shard_state_of, shares_of
 from ._timeline import after_optimizer_step
 
 # The attribute of a plain optimizer that was made from a distributed one.
@@ -73,6 +75,8 @@ class Distributed:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A copy is the plain optimizer, so that a checkpoint opens anywhere."""
+        if (shares := shares_of(self)) is not None:
+            shares.refuse_saving()
         plain = type(self).__bases__[1]
         state = {key: each for key, each in self.__getstate__().items() if key != "_roundel"}
         return object.__new__, (plain,), state | {WAS_DISTRIBUTED: True}
@@ -148,12 +152,16 @@ def DistributedOptimizer(
     groups: Any = None,
     sparse_as_dense: bool = False,
     process_set: ProcessSet = global_process_set,
+    *,
+    shard_state: bool = False,
 ) -> Any:
     """Makes the optimizer step by the members' average gradient. It changes and gives that object.
 
     Every member makes its optimizers in the same order. From then on backward() returns with the
     gradients reduced. The optimizer gains synchronize(), skip_synchronize() and
     set_backward_passes_per_step(), and is pickled as the plain one.
+
+    With `shard_state`, each rank keeps the state of a share of each weight, and updates only that.
     """
     if not isinstance(optimizer, torch.optim.Optimizer) or isinstance(optimizer, Distributed):
         kind = "distributed already" if isinstance(optimizer, Distributed) else "no optimizer"
@@ -164,8 +172,13 @@ def DistributedOptimizer(
 
     factor = gradient_predivide_factor
     op_params = OpParams(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
-    policy = Policy(op_params, compression, check_passes(backward_passes_per_step), sparse_as_dense)
-    distribution = Distribution(policy, _names_of(optimizer, named_parameters), process_set)
+    passes, names = check_passes(backward_passes_per_step), _names_of(optimizer, named_parameters)
+    if shard_state:
+        sharding.check_reduction(op, process_set, "shard_state")
+        sharding.check_compression(compression, Compression)
+        shard_state_of(optimizer)
+    policy = Policy(op_params, compression, passes, sparse_as_dense or shard_state, shard_state)
+    distribution = Distribution(policy, names, process_set)
     distribution.watch(optimizer, groups)
 
     optimizer.__class__ = _class_for(optimizer)

@@ -11,8 +11,10 @@ import torch
 
 from .._ops.objects import broadcast_object
 from .._runtime.place import rank
-from ._distribution import parameters_of
+from .._sharding.state import agree
 from ._parameters import broadcast_each
+from ._sharded_optimizer import parameters_of, shares_of
+from ._shards import Shard
 
 
 class _Outline(NamedTuple):
@@ -21,15 +23,19 @@ class _Outline(NamedTuple):
     is_on_host: bool
 
 
-def _replaced(value: Any, kind: type, by: Callable[[Any], Any]) -> Any:
+class _OwnShare:
+    """In place of the root's."""
+
+
+def replaced(value: Any, kind: type, by: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return by(value)
     if isinstance(value, dict):
-        replaced = copy.copy(value)
-        replaced.update({key: _replaced(each, kind, by) for key, each in value.items()})
-        return replaced
+        copied = copy.copy(value)
+        copied.update({key: replaced(each, kind, by) for key, each in value.items()})
+        return copied
     if type(value) in (list, tuple):
-        return type(value)(_replaced(each, kind, by) for each in value)
+        return type(value)(replaced(each, kind, by) for each in value)
     return value
 
 
@@ -100,6 +106,11 @@ def load_in_place(optimizer: Any, state_dict: Any) -> None:
         optimizer.load_state_dict(state_dict)
 
 
+def _keep_own_shares(roots: dict[Any, Any], own: dict[Any, Any]) -> None:
+    for number, state in roots.items():
+        state.update({k: own[number][k] for k, v in state.items() if isinstance(v, _OwnShare)})
+
+
 def _broadcast_one(optimizer: Any, root: int) -> None:
     device = next((each.device for each in parameters_of(optimizer) if not each.is_cpu), "cpu")
     tensors: list[Any] = []
@@ -116,10 +127,14 @@ def _broadcast_one(optimizer: Any, root: int) -> None:
         return tensors[-1]
 
     is_root = rank() == root
-    state = _replaced(optimizer.state_dict(), torch.Tensor, outline_of) if is_root else None
-    state = broadcast_object(state, root, "optimizer state")
+    if (shares := shares_of(optimizer)) is not None:
+        agree({shares: None}, root)
+    state = replaced(optimizer.state_dict(), torch.Tensor, outline_of) if is_root else None
+    state = broadcast_object(replaced(state, Shard, lambda _: _OwnShare()), root, "optimizer state")
     if not is_root:
-        state = _replaced(state, _Outline, room_for)
+        state = replaced(state, _Outline, room_for)
+        if shares is not None:
+            _keep_own_shares(state["state"], optimizer.state_dict()["state"])
     broadcast_each([(f"optimizer state/{i}", each) for i, each in enumerate(tensors)], root)
     if not is_root:
         load_in_place(optimizer, state)

@@ -13,9 +13,12 @@ from .._ops.operations import BROADCAST, OpParams
 from .._ops.plans import Plan, synchronize_all
 from .._runtime.place import rank
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from .._runtime.sharded import sharded_of
+from .._sharding.state import agree
 from .._training.instances import instances_of, subclasses_of
 from ._compat import EXTRA_STATE_KEY
 from ._plans import planner
+from ._shards import Shard, TensorRows
 from ._tensors import CODES
 
 
@@ -23,9 +26,19 @@ def broadcast_each(
     named: Iterable[tuple[str | None, Any]], root: int, members: ProcessSet = global_process_set
 ) -> None:
     """In place. Nothing starts unless all of them can."""
-    op_params = OpParams(root=root, process_set=id_of(members))
-    ready = [_plan(tensor, name, op_params) for name, tensor in named]
+    op_params, pairs = OpParams(root=root, process_set=id_of(members)), list(named)
+    ready = [_plan(each, name, op_params) for name, each in pairs if not _is_share(each)]
     synchronize_all([each.start() for each in ready])
+    agree_on_shares([each for _, each in pairs if _is_share(each)], root)
+
+
+def _is_share(value: Any) -> bool:
+    return isinstance(value, Shard) or sharded_of(value) is not None
+
+
+def agree_on_shares(shares: Iterable[Any], root: int) -> None:
+    pairs = ((s.owner, s.values) if isinstance(s, Shard) else (sharded_of(s), s) for s in shares)
+    agree({owner: TensorRows(tensor) for owner, tensor in pairs}, root)
 
 
 def _plan(tensor: Any, name: str | None, op_params: OpParams) -> Plan[Any]:
@@ -55,7 +68,7 @@ def _broadcast(pairs: list[tuple[str | None, Any]], root: int) -> dict[Any, Any]
     """Sets the tensors. Of the other entries, it gives those that the root has otherwise."""
     tensors, others = [], {}
     for place, (name, value) in enumerate(pairs):
-        if isinstance(value, torch.Tensor) and not _is_extra(name):
+        if isinstance(value, (torch.Tensor, Shard)) and not _is_extra(name):
             tensors.append((name, value))
         elif name is None:
             raise TypeError(f"roundel: params[{place}] is a {type(value).__name__}, not a tensor")
@@ -99,7 +112,8 @@ def _module_behind(state: dict[Any, Any]) -> Any:
             map(torch.nn.parameter.is_lazy, module.parameters())
         ):
             continue
-        if addresses(module.parameters()) <= given and module.state_dict().keys() == state.keys():
+        whole = (each for each in module.parameters() if not _is_share(each))
+        if addresses(whole) <= given and module.state_dict().keys() == state.keys():
             found.append(module)
     return found[0] if len(found) == 1 else None
 

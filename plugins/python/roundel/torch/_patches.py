@@ -5,15 +5,20 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import (
+    Optimizer,
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
 
 from .._runtime.place import is_initialized, size
 from .._runtime.profiling import count_step
-from ._compat import GradScaler, is_compiling, is_in_backward
+from .._runtime.sharded import sharded_of
+from ._compat import GradScaler, is_compiling, is_in_backward, leave_out_of_ddp
 from ._optimizer import WAS_DISTRIBUTED, Distributed
+from ._parameters import agree_on_shares
+from ._sharded_optimizer import adopt_tables
 from ._timeline import after_optimizer_step
 
 
@@ -60,7 +65,32 @@ def _reducing_first(method: Any) -> Any:
     return wrapper
 
 
+def _adopting_tables(add_param_group: Any) -> Any:
+    @functools.wraps(add_param_group)
+    def wrapper(self: Any, *arguments: Any, **options: Any) -> None:
+        add_param_group(self, *arguments, **options)
+        adopt_tables(self, self.param_groups[-1]["params"])
+
+    return wrapper
+
+
+def _leaving_out_tables(construct: Any) -> Any:
+    """DDP would overwrite each rank's rows with rank 0's."""
+
+    @functools.wraps(construct)
+    def wrapper(self: Any, module: Any, *arguments: Any, **options: Any) -> None:
+        named = module.named_parameters(remove_duplicate=False)
+        if tables := {name: each for name, each in named if sharded_of(each)}:
+            leave_out_of_ddp(module, list(tables))
+            agree_on_shares(tables.values(), 0)
+        construct(self, module, *arguments, **options)
+
+    return wrapper
+
+
 def install() -> None:
+    Optimizer.add_param_group = _adopting_tables(Optimizer.add_param_group)
+    DistributedDataParallel.__init__ = _leaving_out_tables(DistributedDataParallel.__init__)
     register_optimizer_step_pre_hook(_refuse_plain_copy)
     register_optimizer_step_post_hook(_mark_step)
     GradScaler.unscale_ = _reducing_first(GradScaler.unscale_)

@@ -28,6 +28,7 @@ from .._ops.collectives import allgather
 from .._ops.operations import ALLREDUCE, REDUCTIONS, Average, OpParams
 from .._ops.plans import Handle, Plan, synchronize_all, together
 from .._runtime.process_sets import ProcessSet, id_of
+from .._sharding.state import is_worth_sharding
 from .._training.agreement import (
     DIGEST_MASK,
     bounds,
@@ -40,6 +41,7 @@ from ._compression import Compression, wire_code
 from ._gradient import Gradient
 from ._plans import each_in_place, planner, sparse
 from ._replicas import checksum
+from ._sharded_gradient import ShardedGradient, plan_share
 
 # Unlike processors may find norms that differ by less.
 SMALLEST_SCALING = 1e-4
@@ -64,6 +66,7 @@ class Policy:
     compression: Any
     passes: int
     sparse_as_dense: bool
+    shards_state: bool = False
     passes_done: int = 0
 
     @property
@@ -84,6 +87,10 @@ class Entry:
 
     def __post_init__(self) -> None:
         self.code = digest_of(self.name)
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.policy.shards_state and is_worth_sharding(self.gradient.parameter.shape)
 
     def in_memory_order(self, tensor: Any) -> Any:
         """A channels_last gradient then needs no copy. The further dimension makes ranks whose
@@ -135,6 +142,14 @@ def plan_reduction(tensor: Any, name: str, op_params: OpParams, compression: Any
     return plan.then(lambda result: _copied(compression.decompress(result, ctx), tensor))
 
 
+def _plan_for_sharded_state(entry: Entry, tensor: Any) -> Plan[Any]:
+    op_params, compression = entry.policy.op_params, entry.policy.compression
+    if not entry.is_sharded:
+        return plan_reduction(tensor, entry.name, op_params, compression)
+    wire = wire_code(compression, [tensor], op_params.reduction) or 0
+    return plan_share(tensor, entry.name, op_params._replace(wire_dtype=wire))
+
+
 def _copied(source: Any, target: Any) -> Any:
     target.data.copy_(source)
     return target
@@ -164,6 +179,10 @@ class Reducer:
         if policy.op_params.process_set != self.members.process_set_id:
             policy.op_params = policy.op_params._replace(process_set=id_of(self.members))
         gradients = [each.gradient.send(sparse_dim) for each in entries]
+        if policy.shards_state:
+            plans = list(map(_plan_for_sharded_state, entries, gradients))
+            self._in_flight.append((entries, together(plans).start()))
+            return
         tensors = [each.in_memory_order(it) for each, it in zip(entries, gradients)]
         names = [each.name for each in entries]
         if policy.compression is Compression.none and not sparse_dim:
@@ -267,7 +286,7 @@ class Reducer:
         addresses = collections.Counter(
             tensor.data_ptr()
             for each in rest
-            if (tensor := each.gradient.parameter.grad) is not None and not tensor.is_sparse
+            if _has_memory(tensor := each.gradient.parameter.grad)
         )
         for each in rest:
             each.gradient.prepare(each.policy.is_average)
@@ -348,6 +367,8 @@ class Reducer:
                     f"{what}. There were fewer backward passes on {spell_ranks(late)}, so call "
                     "optimizer.synchronize() before you clip or scale gradients"
                 )
+            if isinstance(tensors[entry.name], ShardedGradient):
+                raise MismatchError(f"{what}. With shard_state, all have to scale it alike")
             if not entry.policy.is_average:
                 raise MismatchError(
                     f"{what}. Only op=Average can reduce it again; add such a term to the loss, or "
@@ -386,10 +407,14 @@ def _is_multiple(owns: Sequence[Any], means: Sequence[Any]) -> bool:
     return abs(factor - 1) > max(SMALLEST_SCALING, 100 * rest)
 
 
+def _has_memory(gradient: Any) -> bool:
+    return not (gradient is None or gradient.is_sparse or isinstance(gradient, ShardedGradient))
+
+
 def _give_own_memory(parameter: Any, addresses: collections.Counter[int]) -> None:
     """autograd.grad() may give two parameters one tensor, or one whose elements share memory."""
     tensor = parameter.grad
-    if tensor is None or tensor.is_sparse:
+    if not _has_memory(tensor):
         return
     if addresses[tensor.data_ptr()] > 1 or 0 in tensor.stride():
         parameter.grad = tensor.clone(memory_format=torch.contiguous_format)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ._sharded_gradient import ShardedGradient
 from ._tensors import is_plain
 
 # Above this many bytes, summing a tensor first is quicker than a CRC of it all.
@@ -28,6 +29,8 @@ def _fold(octets: Any) -> Any:
 
 
 def checksum(variable: Any, rows: slice | None = None) -> int:
+    if isinstance(variable, ShardedGradient):
+        return variable.digest()
     tensor = variable if rows is None else variable.detach()[rows]
     if tensor.layout is not torch.strided:
         merged = tensor.detach().to_sparse_coo().coalesce()

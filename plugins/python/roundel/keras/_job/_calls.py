@@ -414,7 +414,9 @@ class Predict(_Call):
 
     def _whole_outputs(self, parts: Iterator[Part]) -> Any:
         step = self._step_for("predict").compiled
-        own = [batches.on_host(step(*each)) if each[1].rows else None for each in parts]
+        # A rank without rows takes the step too, since its layers may have collectives.
+        outputs = [(step(batch, share), share) for batch, share in parts]
+        own = [batches.on_host(each) if share.rows else None for each, share in outputs]
         by_batch = zip(*allgather_object(own, "predictions"))
         return _join([each for ranks in by_batch for each in ranks if each is not None])
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..._ops.collectives import allreduce
 from ..._ops.operations import Sum
 from ..._runtime.process_sets import global_process_set
+from ..._runtime.sharded import sharded_of
 from ..._training.agreement import bounds
 from ..._training.shares import seed_offset
 from .._backend import assign_from, identity_of, replicas, to_numpy
@@ -23,7 +24,7 @@ def settle(model: Any, rows: int, when: str) -> None:
     the statistics of batch normalisation. It is a collective."""
     compare_replicas(model, when)
     skipped = set(map(identity_of, shared_weights_of(model)))
-    own = [each for each in model.non_trainable_weights if identity_of(each) not in skipped]
+    own = [each for each in model.non_trainable_weights if identity_of(each) not in skipped and not sharded_of(each)]
     found = bounds([replicas.checksum(each) for each in own], "statistics", global_process_set)
     differing = [each for each, its in zip(own, found) if its.differ]
 
@@ -38,7 +39,7 @@ def settle(model: Any, rows: int, when: str) -> None:
 
 
 def share_if_different(model: Any) -> None:
-    own = [replicas.checksum(each) for each in model.weights]
+    own = [replicas.checksum(each) for each in model.weights if not sharded_of(each)]
     if any(each.differ for each in bounds(own, "weights", global_process_set)):
         share_state(model, 0, global_process_set)
 

@@ -32,7 +32,7 @@ def name_of(variable: Any) -> str | None:
     return str(variable.path) if isinstance(variable, keras.Variable) else None
 
 
-def _is_reduced(gradient: Any) -> bool:
+def is_reduced(gradient: Any) -> bool:
     """Whether a Reducer has given it, and nothing has changed it since."""
     return bool(getattr(gradient, "_roundel_version", None) == version_of(gradient))
 
@@ -43,6 +43,11 @@ def _is_large_table(gradient: Any, variable: Any) -> bool:
     return is_table and not gradient.is_sparse and gradient.nbytes >= LARGE_TABLE_BYTES
 
 
+def mark_reduced(gradient: Any) -> Any:
+    gradient._roundel_version = version_of(gradient)
+    return gradient
+
+
 def weigh(gradients: list[Any], variables: list[Any]) -> list[Any]:
     """Within the step of a distributed model, a gradient counts for its rank's rows."""
     weighting = current_weighting()
@@ -50,7 +55,7 @@ def weigh(gradients: list[Any], variables: list[Any]) -> list[Any]:
         return gradients
 
     def scale(gradient: Any, variable: Any) -> Any:
-        if gradient is None or _is_reduced(gradient):
+        if gradient is None or is_reduced(gradient):
             return gradient
         own = gradient if gradient is tensor_of(variable).grad else gradient.detach().clone()
         return own.mul_(weighting.factor) if weighting.factor else own.zero_()
@@ -99,7 +104,7 @@ class Reducer(Settings):
         op_params = OpParams(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
         local, results, plans = self.locals(), list(gradients), {}
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
-            if gradient is None or (torch.is_tensor(gradient) and _is_reduced(gradient)):
+            if gradient is None or (torch.is_tensor(gradient) and is_reduced(gradient)):
                 continue
             gradient = keras.ops.convert_to_tensor(gradient).detach()
             if id(variable) in local:
@@ -123,8 +128,7 @@ class Reducer(Settings):
             for unit in plan_groups(places, 1):
                 reduced = together([plans[places[each]] for each in unit]).run()
                 for each, gradient in zip(unit, reduced):
-                    results[places[each]] = gradient
-                    gradient._roundel_version = version_of(gradient)
+                    results[places[each]] = mark_reduced(gradient)
         return results
 
 

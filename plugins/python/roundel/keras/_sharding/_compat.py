@@ -1,0 +1,68 @@
+"""Every private name of Keras' that sharding needs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+
+from ..._runtime.private_names import require
+
+# The optimizer's methods that _optimizer.py overrides.
+_STEPS = (
+    "_apply_weight_decay _backend_apply_gradients _backend_increment_gradient_accumulators "
+    "_backend_update_step _clip_gradients"
+)
+
+
+@functools.cache
+def check(what: str) -> None:
+    if not hasattr(keras, "ops"):
+        raise ValueError(f"roundel: {what} needs Keras 3")
+    for each in _STEPS.split():
+        require(keras.optimizers.Optimizer, each, f"Keras {keras.__version__}")
+
+
+def saving_functions() -> list[tuple[Any, str]]:
+    """Whatever writes Keras' own files goes through these, which open the file first."""
+    module = sys.modules["keras.src.saving.saving_lib"]
+    return [(module, "save_model"), (module, "save_weights_only")]
+
+
+def storage_of(variable: Any) -> Any:
+    """The framework's own variable. It is None while Keras only works out shapes."""
+    return variable._value
+
+
+def set_storage(variable: Any, storage: Any) -> None:
+    vars(variable)["_value"] = storage
+
+
+def set_shape(variable: Any, shape: Sequence[int | None]) -> None:
+    vars(variable).update(_shape=tuple(shape), _ndim=len(shape))
+
+
+@contextlib.contextmanager
+def holding(variable: Any, storage: Any) -> Iterator[None]:
+    """Meanwhile the variable reads and writes that instead of its own."""
+    own, shape = storage_of(variable), variable.shape
+    set_storage(variable, storage)
+    set_shape(variable, storage.shape)
+    try:
+        yield
+    finally:
+        set_storage(variable, own)
+        set_shape(variable, shape)
+
+
+def key_of(storage: Any) -> dict[str, Any]:
+    """The attributes by which an optimizer on TensorFlow knows a variable."""
+    return {"_unique_id": storage._unique_id}
+
+
+def is_overwritten_by_gradient(variable: Any) -> bool:
+    return bool(getattr(variable, "overwrite_with_gradient", False))

@@ -1,0 +1,171 @@
+"""Shares as TensorFlow's variables and tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ..._ops.operations import ALLGATHER, ALLREDUCE, REDUCE_SCATTER
+from ..._runtime.process_sets import global_process_set
+from ..._runtime.sharded import Sharded
+from ..._sharding.table import Table
+from ..._training.shares import share_of
+from ...tensorflow import _kernels, _xla
+from ...tensorflow._collectives import reduce_together, reduction_spec
+from ...tensorflow._names import unique
+from ...tensorflow._reducer import is_reduced, mark_reduced
+from ...tensorflow._spec import Spec
+from ...tensorflow._tables import VariableRows as Rows
+from ...tensorflow._tables import look_up, merge
+from . import _compat as compat
+
+__all__ = [
+    "RowTotals",
+    "Rows",
+    "allgather",
+    "combine",
+    "fill",
+    "is_reduced",
+    "look_up",
+    "make_resizable",
+    "mark_reduced",
+    "put_rows",
+    "read",
+    "reduce_scatter",
+    "refuse_strategy",
+    "rows_and_values",
+    "stand_in",
+    "take_rows",
+]
+
+
+def refuse_strategy(what: str) -> None:
+    if tf.distribute.has_strategy():
+        raise ValueError(f"roundel: {what} cannot be under a Strategy; use hvd.distribute()")
+
+
+def make_resizable(variable: Any, dimensions: int) -> None:
+    """The new variable shares the old one's memory."""
+    old = compat.storage_of(variable)
+    values = tf.reshape(old, [-1]) if dimensions == 1 else old
+    shape = [None, *values.shape[1:]]
+    compat.set_storage(variable, tf.Variable(values, old.trainable, shape=shape))
+
+
+def fill(variable: Any, values: Any) -> None:
+    """They may have another length than it had."""
+    compat.storage_of(variable).assign(values)
+    compat.set_shape(variable, values.shape)
+
+
+class _StandIn:
+    """As much of a variable as an optimizer's update needs. It only holds a tensor, so that tensor
+    may have any number of rows, and takes no memory between steps."""
+
+    def __init__(self, storage: Any, values: Any) -> None:
+        self.values, self.dtype, self.shape = values, values.dtype, values.shape
+        self.device = storage.device
+        vars(self).update(compat.key_of(storage))
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
+        return self.values
+
+    def __mul__(self, other: Any) -> Any:
+        return self.values * other
+
+    def assign(self, values: Any) -> None:
+        self.values = values
+
+    def assign_add(self, values: Any) -> None:
+        self.values += values
+
+    def assign_sub(self, values: Any) -> None:
+        self.values -= values
+
+
+def stand_in(variable: Any, values: Any) -> Any:
+    return _StandIn(compat.storage_of(variable), values)
+
+
+def read(held: Any) -> Any:
+    return held.values
+
+
+def take_rows(variable: Any, rows: Any) -> Any:
+    return tf.gather(compat.storage_of(variable), rows)
+
+
+def put_rows(variable: Any, rows: Any, values: Any) -> None:
+    compat.storage_of(variable).scatter_update(tf.IndexedSlices(values, rows))
+
+
+def rows_and_values(table: Table, gradient: Any) -> tuple[Any, Any] | None:
+    """None if the gradient has come from anything but lookups."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return None
+    return merge(table, gradient.indices, gradient.values)
+
+
+class RowTotals:
+    """A table's gradients since the last update."""
+
+    def __init__(self, table: Table, dtype: str) -> None:
+        self._table = table
+        with tf.init_scope():
+            self._rows = tf.Variable(tf.zeros([0], tf.int64), False, shape=[None])
+            self._values = tf.Variable(
+                tf.zeros([0, table.width], dtype), False, shape=[None, table.width]
+            )
+
+    def add(self, found: tuple[Any, Any] | None, is_due: Any) -> tuple[Any, Any]:
+        """Gives the totals, which start again if the update is due."""
+        kept = tf.identity(self._rows), tf.identity(self._values)
+        if found is not None:
+            kept = merge(self._table, *(tf.concat(each, 0) for each in zip(kept, found)))
+        count = tf.where(is_due, 0, tf.size(kept[0]))
+        self._rows.assign(kept[0][:count])
+        self._values.assign(kept[1][:count])
+        return kept
+
+    def clear(self) -> None:
+        self.add(None, True)
+
+
+def combine(tensor: Any, name: str, op: int) -> Any:
+    spec = reduction_spec(ALLREDUCE, op, 1, 1, global_process_set)
+    return _kernels.run(spec._replace(names=(unique(name),)), [tensor])[0]
+
+
+def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]:
+    """Outside XLA each goes as soon as it is there."""
+    factor = reducer.gradient_predivide_factor
+    spec = reduction_spec(REDUCE_SCATTER, reducer.op, 1 / factor, factor, global_process_set)
+    places = range(len(flat))
+    units = [places] if tf.executing_eagerly() or _xla.is_compiling() else [[i] for i in places]
+    return [
+        share
+        for unit in units
+        for share in reduce_together(
+            spec._replace(names=tuple(unique(names[i]) for i in unit)),
+            [flat[i] for i in unit],
+            reducer.compression,
+            reducer.device_dense,
+            "",
+        )
+    ]
+
+
+def allgather(shares: list[Any], sizes: Sequence[int], owner: Sharded) -> list[Any]:
+    spec = Spec(ALLGATHER, tuple(unique(f"updated weights/{i}") for i in range(len(shares))))
+    if not _xla.is_compiling():
+        return _kernels.run(spec, shares)
+
+    # XLA has to know the result's shape, so all ranks bring as many.
+    lengths = [[share_of(n, i, owner.members).rows for i in range(owner.members)] for n in sizes]
+    padded = [tf.pad(each, [[0, its[0] - its[owner.member]]]) for each, its in zip(shares, lengths)]
+    return [
+        tf.concat([each[i * its[0] :][:length] for i, length in enumerate(its)], 0)
+        for each, its in zip(_kernels.run(spec, padded), lengths)
+    ]

@@ -1,0 +1,382 @@
+"""ShardedEmbedding, shard_state and their checkpoints, in Keras 3."""
+
+import gc
+import json
+
+import numpy as np
+import pytest
+import roundel
+import roundel.keras as hvd
+from keras_models import keras
+from roundel import rank, size
+from samples import assert_close, assert_same_bits_everywhere
+
+if not hasattr(keras, "ops"):
+    pytest.skip("it needs Keras 3", allow_module_level=True)
+
+pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.two_ranks]
+slow = pytest.mark.full_on_tensorflow
+IS_ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+ROWS, WIDTH, BATCH = 101, 6, 12
+layers, optimizers = keras.layers, keras.optimizers
+
+
+@pytest.fixture(autouse=True)
+def leave_nothing_sharded():
+    yield
+    gc.collect()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return roundel.broadcast_object(tmp_path) / "checkpoint"
+
+
+class Whole(layers.Embedding):
+    """On TensorFlow, Keras would give its optimizer each repeat of a row apart."""
+
+    def call(self, inputs):
+        return keras.ops.take(self.embeddings * 1, keras.ops.cast(inputs, "int32"), axis=0)
+
+
+def network(kind, seed=0, model_kind=keras.Model):
+    keras.utils.set_random_seed(seed)
+    table = kind(ROWS, WIDTH, keras.initializers.RandomNormal(0, 1), name="table")
+    ids = keras.Input([3], dtype="int32")
+    # The table is used twice, and its ids have two dimensions and one.
+    rows = layers.Concatenate()([layers.Flatten()(table(ids[:, :2])), table(ids[:, 2])])
+    hidden = layers.Dense(19, "tanh")(layers.Dense(17, "tanh")(rows))
+    return model_kind(ids, layers.Dense(2)(hidden))
+
+
+def whole_weights(model):
+    def of(layer):
+        return layer.to_embedding() if isinstance(layer, hvd.ShardedEmbedding) else layer
+
+    return [each for layer in model.layers for each in of(layer).get_weights()]
+
+
+def assert_matches(model, reference, tolerance=5e-5):
+    found = whole_weights(model)
+    for own, expected in zip(found, reference.get_weights(), strict=True):
+        assert_close(own, expected, tolerance)
+    assert_same_bits_everywhere(found)
+
+
+def data(count, seed=1):
+    random = np.random.default_rng(seed)
+    ids = (random.random((count, 3)) ** 2 * ROWS).astype(np.int32)
+    return ids, random.normal(size=(count, 2)).astype(np.float32)
+
+
+def train_alone(reference, x, y, lazily, passes=1):
+    """After each update, the rows that had no lookup are put back with their state."""
+    reference.optimizer.built or reference.optimizer.build(reference.trainable_variables)
+    every = [*reference.weights, *reference.optimizer.variables]
+    tables = [each for each in every if lazily and each.shape == (ROWS, WIDTH)]
+    for start in range(0, len(x), BATCH * passes):
+        before = [each.numpy().copy() for each in tables]
+        for first in range(start, min(start + BATCH * passes, len(x)), BATCH):
+            reference.train_on_batch(x[first : first + BATCH], y[first : first + BATCH])
+        is_touched = np.isin(np.arange(ROWS), x[start : start + BATCH * passes])[:, None]
+        for each, old in zip(tables, before):
+            each.assign(np.where(is_touched, each.numpy(), old))
+
+
+def train(model, x, y):
+    for start in range(0, len(x), BATCH):
+        own = slice(start + rank(), start + BATCH, size())
+        model.train_on_batch(x[own], y[own])
+
+
+def adam(**options):
+    return lambda: optimizers.Adam(0.01, epsilon=1e-3, **options)
+
+
+def sgd(**options):
+    return lambda: optimizers.SGD(0.1, momentum=0.5, **options)
+
+
+def pair(make, kind=hvd.ShardedEmbedding, compiling=None, plain=None, **options):
+    """Only rank 0's model starts from the seed of the reference."""
+    model, reference = network(kind, 10 * rank()), network(Whole)
+    reference.set_weights(whole_weights(network(kind)))
+    model.compile(hvd.DistributedOptimizer(make(), **options), "mse", **compiling or {})
+    reference.compile((plain or make)(), "mse", run_eagerly=True)
+    return model, reference
+
+
+def compare(make, kind=hvd.ShardedEmbedding, passes=1, **options):
+    model, reference = pair(make, kind, **options)
+    start = reference.get_weights()[0].copy()
+    train(model, *data(3 * passes * BATCH))
+    train_alone(reference, *data(3 * passes * BATCH), kind is hvd.ShardedEmbedding, passes)
+    assert abs(reference.get_weights()[0] - start).max() > 1e-3, "it has not trained"
+    assert_matches(model, reference)
+    return model, reference
+
+
+OTHERS = {
+    "AdamW": lambda: optimizers.AdamW(0.01, 0.1, epsilon=1e-3, amsgrad=True),
+    "Adadelta": lambda: optimizers.Adadelta(5.0),
+    "Adagrad": lambda: optimizers.Adagrad(0.1),
+    "Adamax": lambda: optimizers.Adamax(0.01, epsilon=1e-3),
+    "Ftrl": lambda: optimizers.Ftrl(0.1),
+    "Lion": lambda: optimizers.Lion(0.01),
+    "Nadam": lambda: optimizers.Nadam(0.01, epsilon=1e-3),
+    "RMSprop": lambda: optimizers.RMSprop(0.01, momentum=0.5, epsilon=1e-3, centered=True),
+    "clipnorm": sgd(clipnorm=0.05),
+    "clipvalue": sgd(clipvalue=0.01),
+}
+
+
+@slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_each_optimizer_trains_as_one_process_does(name):
+    compare(OTHERS[name], shard_state=True)
+
+
+def test_a_rank_holds_its_shares_and_clips_by_the_global_norm():
+    model, reference = compare(adam(global_clipnorm=0.1, weight_decay=0.1), shard_state=True)
+    assert model.get_layer("table").embeddings.shape == (-(-ROWS // size()), WIDTH)
+    kept, whole = (sum(v.numpy().size for v in m.optimizer.variables) for m in (model, reference))
+    assert kept < (whole + 2 * 76 * size()) / size() + 20
+
+
+@slow
+@pytest.mark.parametrize("compiling", [{}, {"run_eagerly": True}])
+def test_a_table_without_sharded_state(compiling):
+    compare(adam(), compiling=compiling)
+
+
+@slow
+@pytest.mark.parametrize("xla", [False, True] if IS_ON_TENSORFLOW else [False])
+def test_sharded_state_without_a_table(xla):
+    make = adam(global_clipnorm=0.1, use_ema=True, ema_overwrite_frequency=2)
+    compare(make, Whole, shard_state=True, compiling={"jit_compile": xla})
+
+
+@slow
+def test_accumulation():
+    accumulating = adam(gradient_accumulation_steps=2, global_clipnorm=0.1)
+    compare(accumulating, passes=2, shard_state=True)
+    ours = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    compare(adam(global_clipnorm=0.1), passes=2, plain=accumulating, shard_state=True, **ours)
+
+
+@slow
+def test_sums():
+    compare(sgd(), plain=lambda: optimizers.SGD(0.1 * size(), 0.5), shard_state=True, op=hvd.Sum)
+
+
+@slow
+def test_an_overflow_on_one_rank_skips_the_step_on_all():
+    def scaled():
+        return optimizers.LossScaleOptimizer(adam(global_clipnorm=0.1)(), 1024)
+
+    model, reference = pair(scaled, shard_state=True)
+    x, y = data(3 * BATCH)
+    y[BATCH + 1] = 1e38
+    train(model, x, y)
+    train_alone(reference, x, y, True)
+    assert float(model.optimizer.dynamic_scale) == 512
+    assert_matches(model, reference)
+
+
+def test_distribute_with_a_last_batch_that_leaves_ranks_without_rows():
+    model, reference = pair(adam(), shard_state=True)
+    x, y = data(2 * BATCH + 1)
+    hvd.distribute(model).fit(x, y, BATCH, shuffle=False, verbose=0)
+    train_alone(reference, x, y, True)
+    assert_matches(model, reference)
+    assert_close(model.predict(x, BATCH, verbose=0), keras.ops.convert_to_numpy(reference(x)), 1e-4)
+
+
+@slow
+def test_a_plain_optimizer_becomes_a_distributed_one():
+    _, reference = pair(lambda: optimizers.Adam())
+    model = network(hvd.ShardedEmbedding, 10 * rank())
+    model.compile("adam", "mse")
+    x, y = data(2 * BATCH)
+    model.fit(x[rank() :: size()], y[rank() :: size()], BATCH // size(), shuffle=False, verbose=0)
+    train_alone(reference, x, y, True)
+    assert_matches(model, reference, 1e-3)
+
+
+@slow
+def test_a_frozen_table_stays_as_it_is():
+    model = network(hvd.ShardedEmbedding)
+    model.get_layer("table").trainable = False
+    before = whole_weights(model)[0]
+    model.compile("adam", "mse")
+    hvd.distribute(model).fit(*data(BATCH), verbose=0)
+    assert np.array_equal(whole_weights(model)[0], before)
+
+
+class OwnStep(keras.Model):
+    def change(self, gradients):
+        return gradients
+
+    def train_step(self, batch):
+        x, y = batch
+        if IS_ON_TENSORFLOW:
+            import tensorflow as tf
+
+            with tf.GradientTape() as tape:
+                loss = self.compute_loss(x, y, self(x))
+            gradients = tape.gradient(loss, self.trainable_weights)
+        else:
+            self.zero_grad()
+            (loss := self.compute_loss(x, y, self(x))).backward()
+            gradients = [each.value.grad for each in self.trainable_weights]
+        self.optimizer.apply(self.change(gradients), self.trainable_weights)
+        return {"loss": loss}
+
+
+@slow
+def test_distribute_with_a_step_of_ones_own():
+    _, reference = pair(adam())
+    model = network(hvd.ShardedEmbedding, model_kind=OwnStep)
+    model.compile(hvd.DistributedOptimizer(adam()(), shard_state=True), "mse")
+    x, y = data(BATCH + 5)
+    hvd.distribute(model).fit(x, y, BATCH, shuffle=False, verbose=0)
+    train_alone(reference, x, y, True)
+    assert_matches(model, reference)
+
+
+@slow
+def test_a_model_of_tables_alone_still_compares_its_settings():
+    model = keras.Sequential([keras.Input([], dtype="int32"), hvd.ShardedEmbedding(ROWS, 2)])
+    model.compile("sgd", "mse")
+    x, y = data(BATCH)
+    model.train_on_batch(x[:, 0], y)
+    model.optimizer.learning_rate = 0.1 * (1 + rank())
+    with pytest.raises(Exception, match="learning_rate"):
+        model.train_on_batch(x[:, 0], y)
+
+
+def test_masks_and_mixed_precision():
+    table = hvd.ShardedEmbedding(ROWS, WIDTH, mask_zero=True, dtype="mixed_bfloat16")
+    plain, ids = table.to_embedding(), np.array([[3 + rank(), 0, 0], [7, 100, 3]], np.float32)
+    found, expected = (layers.GlobalAveragePooling1D()(each(ids)) for each in (table, plain))
+    assert np.array_equal(*map(keras.ops.convert_to_numpy, (found, expected)))
+    assert keras.backend.standardize_dtype(table(ids).dtype) == "bfloat16"
+    values = plain.get_weights()[0]
+    assert values.dtype == np.float32 and 0.045 < abs(values).max() <= 0.05
+
+
+def test_a_bad_id_on_one_rank_is_named_on_all():
+    model = network(hvd.ShardedEmbedding)
+    ids = np.array([[1, 2, ROWS if rank() == 1 else 3]])
+    with pytest.raises(Exception, match=r"\(101 x 6\) was given the id 101"):
+        model.predict_on_batch(ids)
+    assert model.predict_on_batch(ids % ROWS).shape == (1, 2)
+
+
+def test_what_cannot_be_sharded_is_refused_by_name():
+    for kind in optimizers.Lamb, optimizers.Adafactor, optimizers.Muon:
+        with pytest.raises(ValueError, match=f"{kind.__name__} cannot be used with shard_state"):
+            hvd.DistributedOptimizer(kind(), shard_state=True)
+    with pytest.raises(ValueError, match="cannot start from GlorotUniform"):
+        hvd.ShardedEmbedding(ROWS, WIDTH, "glorot_uniform")
+    with pytest.raises(ValueError, match="rows is 0"):
+        hvd.ShardedEmbedding(0, WIDTH)
+    model = network(hvd.ShardedEmbedding)
+    model.compile(optimizers.Lamb(), "mse")
+    with pytest.raises(ValueError, match="Lamb cannot be used with a ShardedEmbedding"):
+        model.optimizer.build(model.trainable_variables)
+
+
+@pytest.mark.parametrize("kind", [hvd.ShardedEmbedding, Whole])
+def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
+    model, _ = pair(adam(), kind, shard_state=kind is Whole)
+    path = tmp_path / "model.keras"
+    path.write_text("an earlier one")
+    for save in (
+        lambda: model.save(path),
+        lambda: keras.saving.save_model(model, path),
+        lambda: model.save_weights(tmp_path / "model.weights.h5"),
+    ):
+        with pytest.raises(ValueError, match="only a share of .* hvd.save_checkpoint"):
+            save()
+    assert path.read_text() == "an earlier one"
+    callbacks = [keras.callbacks.ModelCheckpoint(path)] if rank() == 0 else []
+    with pytest.raises(ValueError, match="ModelCheckpoint .* only one rank's share"):
+        model.fit(*data(BATCH), callbacks=callbacks)
+    if IS_ON_TENSORFLOW:
+        import tensorflow as tf
+
+        with pytest.raises(ValueError, match="only a share"):
+            tf.train.Checkpoint(model=model, optimizer=model.optimizer).save(tmp_path / "own")
+
+
+def test_a_checkpoint_loads_into_sharded_and_plain_models(folder):
+    model, reference = compare(adam(), shard_state=True)
+    hvd.save_checkpoint(folder, model=model, epoch=np.int64(2))
+    again, whole = pair(adam(), shard_state=True)
+    for each in again, whole:
+        assert hvd.load_checkpoint(folder, model=each) == {"epoch": 2}
+    train(again, *data(BATCH, 2))
+    for each in whole, reference:
+        train_alone(each, *data(BATCH, 2), True)
+    assert_matches(again, reference)
+    assert_matches(whole, reference)
+
+    other = keras.Sequential([hvd.ShardedEmbedding(ROWS, WIDTH)])
+    with pytest.raises(ValueError, match="has 7 weights for model, and not 1"):
+        hvd.load_checkpoint(folder, model=other)
+
+
+@slow
+def test_a_plain_optimizers_state_is_cut_into_shares(tmp_path):
+    _, reference = pair(adam(), Whole)
+    train_alone(reference, *data(BATCH), False)
+    reference.save(tmp_path / "model.keras")
+    model = keras.models.load_model(tmp_path / "model.keras", {"Whole": Whole})
+    hvd.DistributedOptimizer(model.optimizer, shard_state=True)
+    train(model, *data(BATCH, 2))
+    train_alone(reference, *data(BATCH, 2), False)
+    assert_matches(model, reference)
+
+
+if IS_ON_TENSORFLOW:
+
+    def test_the_safetensors_library_reads_a_table_in_the_order_of_its_ids(folder):
+        import safetensors.numpy
+
+        table = hvd.ShardedEmbedding(120_001, 8)
+        whole = np.random.default_rng(0).random((120_001, 8), np.float32)
+        table.assign(whole)
+        hvd.save_checkpoint(folder, table=table)
+        manifest = json.loads((folder / "checkpoint.json").read_text())
+        paths = [folder / manifest["data"] / each["name"] for each in manifest["files"]]
+        parts = [safetensors.numpy.load_file(each)["table/weights/0"] for each in paths]
+        assert np.array_equal(np.concatenate(parts), whole)
+
+    def test_ragged_ids_and_a_tape():
+        import roundel.tensorflow
+        import tensorflow as tf
+
+        table = hvd.ShardedEmbedding(ROWS, WIDTH, keras.initializers.RandomNormal(0, 1, seed=1))
+        whole = tf.Variable(table.to_embedding().get_weights()[0])
+        ids = [tf.ragged.constant([[1, 5 + each], [], [5] * each]) for each in range(size())]
+        with tf.GradientTape(persistent=True) as tape:
+            loss = tf.reduce_sum(tf.sin(table(ids[rank()])))
+            mean = sum(tf.reduce_sum(tf.sin(tf.gather(whole, each))) for each in ids) / size()
+        whole.assign_sub(tf.convert_to_tensor(tape.gradient(mean, whole)))
+        gradients = roundel.tensorflow.DistributedGradientTape(tape).gradient(loss, table.weights)
+        optimizers.SGD(1.0).apply(gradients, table.weights)
+        assert_close(table.to_embedding().get_weights()[0], whole.numpy())
+
+    @slow
+    def test_a_step_that_clips_a_tables_gradient_itself_is_refused():
+        import tensorflow as tf
+
+        class Clipping(OwnStep):
+            def change(self, gradients):
+                return tf.clip_by_global_norm(gradients, 0.1)[0]
+
+        model = network(hvd.ShardedEmbedding, model_kind=Clipping)
+        model.compile("adam", "mse")
+        with pytest.raises(ValueError, match="leave clipping to the optimizer"):
+            hvd.distribute(model).fit(*data(BATCH), verbose=0)
