@@ -136,6 +136,7 @@ def test_each_optimizer_trains_as_one_process_does(name):
     compare(OTHERS[name], shard_state=True)
 
 
+@slow
 def test_a_rank_holds_its_shares_and_clips_by_the_global_norm():
     model, reference = compare(adam(global_clipnorm=0.1, weight_decay=0.1), shard_state=True)
     assert model.get_layer("table").embeddings.shape == (-(-ROWS // size()), WIDTH)
@@ -184,7 +185,7 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all():
 
 
 def test_distribute_with_a_last_batch_that_leaves_ranks_without_rows():
-    model, reference = pair(adam(), shard_state=True)
+    model, reference = pair(adam(global_clipnorm=0.1), shard_state=True)
     x, y = data(2 * BATCH + 1)
     hvd.distribute(model).fit(x, y, BATCH, shuffle=False, verbose=0)
     train_alone(reference, x, y, True)
@@ -294,7 +295,7 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
     path.write_text("an earlier one")
     for save in (
         lambda: model.save(path),
-        lambda: keras.saving.save_model(model, path),
+        lambda: keras.models.save_model(model, path),
         lambda: model.save_weights(tmp_path / "model.weights.h5"),
     ):
         with pytest.raises(ValueError, match="only a share of .* hvd.save_checkpoint"):
@@ -310,6 +311,7 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
             tf.train.Checkpoint(model=model, optimizer=model.optimizer).save(tmp_path / "own")
 
 
+@slow
 def test_a_checkpoint_loads_into_sharded_and_plain_models(folder):
     model, reference = compare(adam(), shard_state=True)
     hvd.save_checkpoint(folder, model=model, epoch=np.int64(2))

@@ -88,11 +88,17 @@ def test_the_custom_loop_example_learns():
 
 @pytest.mark.full
 @pytest.mark.unsanitized
-def test_the_word2vec_example_learns_and_sends_few_rows():
-    output = example("word2vec.py")
+def test_the_word2vec_example_trains_what_no_rank_has_room_for(tmp_path):
+    cap = 2400 * 10**6
+    command = ["prlimit", f"--data={cap}", python_with("newest"), EXAMPLES / "word2vec.py"]
+    alone = run(*command, cwd=tmp_path, **VARIABLES)
+    assert alone.returncode != 0 and re.search("OOM|[Mm]emory|alloc", alone.stderr), alone.stderr
+
+    output = launch(4, *command, cwd=tmp_path)
+    assert figures("their state take", output)[0] * 10**6 > cap
     losses = figures("loss", output)
     assert losses[-1] < 0.7 * losses[0]
-    assert figures("sent", output)[0] < figures("tables of", output)[0] / 100
+    assert figures("sent", output)[0] < 2
 
 
 @pytest.mark.full

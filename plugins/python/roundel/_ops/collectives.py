@@ -12,6 +12,7 @@ import numpy as np
 
 from .._runtime.place import place
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of, note_join
+from .._runtime.sharded import refuse_joining
 from . import arrays, operations
 from .forms import forms, grouped
 from .operations import Average, Operation, OpParams, reduction_code, scale
@@ -193,6 +194,11 @@ def _barrier(
 
 def _join(*, process_set: ProcessSet = global_process_set) -> Plan[int]:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
+    refuse_joining()
+    return plan_join(process_set)
+
+
+def plan_join(process_set: ProcessSet) -> Plan[int]:
     note_join(process_set)
     last = np.empty((), np.intc)
     operation = Operation(operations.JOIN, output=last.ctypes.data, op_params=_moving(process_set))

@@ -10,7 +10,6 @@ from typing import Any
 from .. import _core
 from . import rewind
 from .blocking import interruptibly
-from .sharded import find_sharded
 from .place import place
 
 
@@ -89,11 +88,6 @@ def find_added(ranks: list[int]) -> ProcessSet | None:
 
 
 def note_join(process_set: ProcessSet) -> None:
-    if process_set is global_process_set and (held := find_sharded(lambda each: each.members > 1)):
-        raise ValueError(
-            f"roundel: this rank cannot join(), since the others need its share of {held.name}; "
-            "give all ranks the same number of steps"
-        )
     process_set._joins += 1
 
 

@@ -75,3 +75,11 @@ def find_sharded(fits: Callable[[Sharded], bool] = lambda _: True) -> Sharded | 
     if any(map(fits, _live)):
         gc.collect()
     return next(filter(fits, _live), None)
+
+
+def refuse_joining() -> None:
+    if held := find_sharded(lambda each: each.members > 1):
+        raise ValueError(
+            f"roundel: this rank cannot join(), since the others need its share of {held.name}; "
+            "give all ranks the same number of steps"
+        )

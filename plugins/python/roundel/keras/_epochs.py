@@ -6,14 +6,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .._ops.collectives import allgather, join
+from .._ops.collectives import allgather, plan_join
 from .._runtime import rewind
 from .._runtime.profiling import counters
 from ._backend import to_numpy
 from ._compat import Callback, pass_counter
 from ._distribute import job_of
 from ._metrics import Snapshot, merge_logs, take_snapshot
-from ._state import optimizers_of, process_set_of, share_state
+from ._state import optimizers_of, process_set_of, share_state, sharded_parts_of
 
 # What a rank says at a meeting, unless it names a root.
 HAS_RUN_OUT, GOES_ON = -2, -1
@@ -61,7 +61,9 @@ def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
     while epoch is not None and epoch.is_training:
         operations = counters()["operations"] - epoch.operations
         passes = sum(int(to_numpy(pass_counter(each))) for each in optimizers_of(model))
-        join(process_set=members)
+        # A rank cannot stand in for its own shares, so with those all need as many steps.
+        if not sharded_parts_of(model):
+            plan_join(members).run()
         rows = allgather([[operations, passes, root]], name="meeting", process_set=members).tolist()
         progress = {rank: row[:2] for rank, row in zip(members.ranks or [], rows)}
         furthest = max(progress, key=progress.__getitem__)

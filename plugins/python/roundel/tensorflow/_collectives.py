@@ -12,6 +12,7 @@ import tensorflow as tf
 from .._ops import operations
 from .._ops.operations import ALLREDUCE, Average, Sum, choose_op, reduction_code, scale
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of, note_join
+from .._runtime.sharded import refuse_joining
 from . import _kernels, _xla
 from ._compression import Compression
 from ._names import name_for
@@ -242,6 +243,7 @@ def alltoall(
 
 def join(*, process_set: ProcessSet = global_process_set) -> Any:
     """Stands in for this rank until all members have joined, and gives the last to do so."""
+    refuse_joining()
     note_join(process_set)
     return _kernels.join(id_of(process_set))
 
