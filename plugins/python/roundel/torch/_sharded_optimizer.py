@@ -95,6 +95,17 @@ def _on_touched_rows(optimizer: Any, weight: Any) -> Iterator[None]:
         state.update(slots)
 
 
+def gather_weights(weights: list[Any], shares: list[Any]) -> None:
+    """The share of a contiguous weight is a view of it, so that is filled in place."""
+    wholes = [each.data.contiguous() for each in weights]
+    plans = [planner.filling(ALLGATHER, *each, OpParams()) for each in zip(shares, wholes)]
+    for first in range(0, len(plans), MAX_GROUPED):
+        together(plans[first : first + MAX_GROUPED]).named("updated weights").run()
+    for weight, whole in zip(weights, wholes):
+        if not weight.is_contiguous():
+            weight.data.copy_(whole)
+
+
 class Shares(Sharded):
     """What an optimizer with a table, or with shard_state, has beside its own state."""
 
@@ -113,24 +124,18 @@ class Shares(Sharded):
     @uncompiled
     def step(self, optimizer: Any, own_step: Any) -> Any:
         self.require_current()
-        updated = []
+        weights, shares = [], []
         with contextlib.ExitStack() as stack:
             for each in (each for each in parameters_of(optimizer) if each.grad is not None):
                 if (table := sharded_of(each)) is not None:
                     table.is_trained = True
                     stack.enter_context(_on_touched_rows(optimizer, each))
                 elif (span := self._span_of(each)) is not None:
-                    flat = each.data.reshape(-1)
-                    updated.append((each, flat, flat[span.start : span.stop]))
-                    stack.enter_context(_narrowed(each, updated[-1][2], share_in(each.grad)))
+                    weights.append(each)
+                    shares.append(each.data.reshape(-1)[span.start : span.stop])
+                    stack.enter_context(_narrowed(each, shares[-1], share_in(each.grad)))
             result = own_step()
-
-        plans = [planner.filling(ALLGATHER, own, flat, OpParams()) for _, flat, own in updated]
-        for first in range(0, len(plans) if self.members > 1 else 0, MAX_GROUPED):
-            together(plans[first : first + MAX_GROUPED]).named("updated weights").run()
-        for parameter, flat, _ in updated:
-            if flat.data_ptr() != parameter.data_ptr():
-                parameter.data.copy_(flat.view(parameter.shape))
+        gather_weights(weights, shares)
         return result
 
     # State

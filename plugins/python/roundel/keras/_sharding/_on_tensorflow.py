@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -24,9 +25,9 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
-    "allgather",
     "combine",
     "fill",
+    "gather_into",
     "is_reduced",
     "look_up",
     "make_resizable",
@@ -39,6 +40,8 @@ __all__ = [
     "stand_in",
     "take_rows",
 ]
+
+_ELEMENTS_AT_ONCE = 4 << 20
 
 
 def refuse_strategy(what: str) -> None:
@@ -157,15 +160,37 @@ def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]
     ]
 
 
-def allgather(shares: list[Any], sizes: Sequence[int], owner: Sharded) -> list[Any]:
-    spec = Spec(ALLGATHER, tuple(unique(f"updated weights/{i}") for i in range(len(shares))))
-    if not _xla.is_compiling():
-        return _kernels.run(spec, shares)
-
-    # XLA has to know the result's shape, so all ranks bring as many.
+def _gather_compiled(spec: Spec, shares: list[Any], sizes: list[int], owner: Sharded) -> list[Any]:
+    """XLA has to know the result's shape, so all ranks bring as many."""
     lengths = [[share_of(n, i, owner.members).rows for i in range(owner.members)] for n in sizes]
     padded = [tf.pad(each, [[0, its[0] - its[owner.member]]]) for each, its in zip(shares, lengths)]
     return [
         tf.concat([each[i * its[0] :][:length] for i, length in enumerate(its)], 0)
         for each, its in zip(_kernels.run(spec, padded), lengths)
     ]
+
+
+def _in_units(sizes: list[int]) -> Iterator[range]:
+    start, total = 0, 0
+    for end, each in enumerate(sizes, 1):
+        total += each
+        if total >= _ELEMENTS_AT_ONCE or end == len(sizes):
+            yield range(start, end)
+            start, total = end, 0
+
+
+def gather_into(variables: list[Any], shares: list[Any], owner: Sharded) -> None:
+    """A few at a time, since a second copy of all would take more than the shares save."""
+    sizes, earlier = [math.prod(each.shape) for each in variables], []
+    for unit in _in_units(sizes):
+        spec = Spec(ALLGATHER, tuple(unique(f"updated weights/{place}") for place in unit))
+        own, storages = [shares[i] for i in unit], [compat.storage_of(variables[i]) for i in unit]
+        with tf.control_dependencies(earlier):
+            if _xla.is_compiling():
+                wholes = _gather_compiled(spec, own, [sizes[i] for i in unit], owner)
+            else:
+                wholes = _kernels.run(spec, own)
+        earlier = [
+            storage.assign(tf.reshape(whole, storage.shape), read_value=False)
+            for storage, whole in zip(storages, wholes)
+        ]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from ..._ops.operations import ALLGATHER, ALLREDUCE, OpParams, reduction_code
+from ..._ops.operations import ALLREDUCE, OpParams, reduction_code
 from ..._ops.plans import together
 from ..._runtime.sharded import Sharded
 from ..._sharding.table import Table
@@ -15,6 +14,7 @@ from ...torch import _lookup
 from ...torch._compression import wire_code
 from ...torch._plans import planner
 from ...torch._sharded_gradient import Part, ShardedGradient, plan_share
+from ...torch._sharded_optimizer import gather_weights
 from ...torch._shards import TensorRows
 from .._on_torch._gradients import is_reduced, mark_reduced
 from . import _compat as compat
@@ -22,9 +22,9 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
-    "allgather",
     "combine",
     "fill",
+    "gather_into",
     "is_reduced",
     "look_up",
     "make_resizable",
@@ -125,5 +125,5 @@ def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]
     return [each.part.values for each in together(list(map(plan, flat, names))).run()]
 
 
-def allgather(shares: list[Any], sizes: Sequence[int], owner: Sharded) -> list[Any]:
-    return planner.each(ALLGATHER, shares, "updated weights", OpParams()).run()
+def gather_into(variables: list[Any], shares: list[Any], owner: Sharded) -> None:
+    gather_weights(list(map(compat.storage_of, variables)), shares)

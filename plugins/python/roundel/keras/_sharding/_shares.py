@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -203,10 +202,7 @@ class Shares(Sharded):
 
         for variable, rows, held in tables:
             backend.put_rows(variable, rows, backend.read(held))
-        sizes = [math.prod(variable.shape) for variable, _ in spans]
-        wholes = backend.allgather([backend.read(held) for _, held in spans], sizes, self)
-        for (variable, _), whole in zip(spans, wholes):
-            variable.assign(ops.reshape(whole, variable.shape))
+        backend.gather_into([each for each, _ in spans], [backend.read(its) for _, its in spans], self)
 
 
 def _hold(stack: contextlib.ExitStack, variable: Any, values: Any) -> Any:
