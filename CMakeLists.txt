@@ -17,6 +17,7 @@ option(ROUNDEL_BUILD_PYTHON "Build the binaries of the Python package" OFF)
 option(ROUNDEL_BUILD_TESTS "Build the tests" OFF)
 option(ROUNDEL_BUILD_BENCHMARKS "Build the comparisons with MPI and NCCL" OFF)
 option(ROUNDEL_PRIVATE_OPENSSL "OpenSSL is Roundel's own copy, and reads no configuration" OFF)
+option(ROUNDEL_STATIC_OPENSSL "Put OpenSSL inside the shared library, if it has an archive" ON)
 option(ROUNDEL_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)

@@ -10,12 +10,10 @@ import statistics
 import time
 from typing import Any
 
+import keras
 import numpy as np
 import roundel
 import roundel.keras as hvd
-
-# isort: split
-import keras
 
 TABLES, WIDTH = 2, 16
 WARM_UP_STEPS, STEPS = 2, 12

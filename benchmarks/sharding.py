@@ -1,8 +1,8 @@
 """Usage: roundel run -np 4 python benchmarks/sharding.py keras|torch CASE
 
 The cases table, sharded-table, dense and sharded-state print by how much the peak of a rank's
-resident memory grows, from after a small model's step until three steps of Adam have been taken. The
-sharded ones also save and load a checkpoint. The case rows times a step on two tables in turns.
+resident memory grows, from after a small model's step until three steps of Adam have been taken.
+The sharded ones also save and load a checkpoint. The case rows times two tables' steps in turns.
 """
 
 from __future__ import annotations
@@ -86,7 +86,9 @@ def batch_for(table: tuple[int, int] | None, units: int) -> Any:
 
 
 def megabytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1.024e-3
+    return (
+        int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1.024e-3
+    )
 
 
 def report(line: str) -> None:

@@ -8,6 +8,15 @@ add_library(roundel SHARED ${ROUNDEL_OBJECTS})
 set_target_properties(roundel PROPERTIES VERSION ${PROJECT_VERSION}
                                          SOVERSION ${PROJECT_VERSION_MAJOR})
 
+# TensorFlow exports BoringSSL's functions to the whole process, under OpenSSL's names. They would
+# take the place of a shared libcrypto's, even within that library. It has a handler for the end of
+# each thread, so it must never be unloaded.
+find_library(ROUNDEL_CRYPTO_ARCHIVE libcrypto.a PATHS "${ROUNDEL_CRYPTO_LIBDIR}" NO_DEFAULT_PATH)
+if(ROUNDEL_STATIC_OPENSSL AND ROUNDEL_CRYPTO_ARCHIVE)
+    target_link_libraries(roundel PRIVATE "${ROUNDEL_CRYPTO_ARCHIVE}")
+    target_link_options(roundel PRIVATE LINKER:--exclude-libs,libcrypto.a,--as-needed,-z,nodelete)
+endif()
+
 # An archive ignores visibility, so its internal names would clash with a program's. Joining the
 # objects first allows them to be made local.
 add_custom_command(

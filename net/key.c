@@ -1,5 +1,6 @@
 #include "key.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -25,6 +26,17 @@ static void start_openssl(void)
     options |= OPENSSL_INIT_NO_LOAD_CONFIG;
 #endif
     (void)OPENSSL_init_crypto(options, NULL);
+}
+
+/* BoringSSL has the first of these names, and not the second. */
+const char *find_openssl_interposer(void)
+{
+    Dl_info common;
+    Dl_info own;
+
+    if (!dladdr((void *)EVP_CipherInit_ex, &common) || !dladdr((void *)OPENSSL_atexit, &own))
+        return NULL;
+    return common.dli_fbase != own.dli_fbase ? common.dli_fname : NULL;
 }
 
 bool fill_randomly(void *bytes, size_t count)

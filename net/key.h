@@ -28,6 +28,9 @@ bool key_pair_make(key_pair *out);
 /* Gives what only the two ends know, and erases the pair's secret. */
 bool key_pair_agree(key_pair *self, const job_key *other_share, job_key *out);
 
+/* The file whose functions have taken the place of OpenSSL's in this process, or NULL. */
+const char *find_openssl_interposer(void);
+
 bool fill_randomly(void *bytes, size_t count);
 
 /* 256 random bits in hexadecimal. */

@@ -1,16 +1,10 @@
 #include "record.h"
 
-#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "macros.h"
-
-#define TAG_OF(header)                                                                             \
-    ((OSSL_PARAM[]){                                                                               \
-        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (header).tag, sizeof(header).tag),     \
-        OSSL_PARAM_END})
 
 struct cipher {
     EVP_CIPHER_CTX *context;
@@ -105,7 +99,8 @@ static bool seal_record(const cipher *self, const record_task *task)
         offset -= skipped;
         done += bytes;
     }
-    if (!finish(self) || EVP_CIPHER_CTX_get_params(self->context, TAG_OF(header)) != 1)
+    if (!finish(self) || EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_GCM_GET_TAG, sizeof header.tag,
+                                             header.tag) != 1)
         return false;
     memcpy(task->record, &header, sizeof header);
     return true;
@@ -118,7 +113,9 @@ static bool open_record(const cipher *self, const record_task *task)
 
     memcpy(&header, task->record, sizeof header);
     return transform(self, payload, payload, task->length) &&
-           EVP_CIPHER_CTX_set_params(self->context, TAG_OF(header)) == 1 && finish(self);
+           EVP_CIPHER_CTX_ctrl(self->context, EVP_CTRL_GCM_SET_TAG, sizeof header.tag,
+                               header.tag) == 1 &&
+           finish(self);
 }
 
 void cipher_run(cipher *self, record_task *task)

@@ -3,6 +3,7 @@
 
 #include "elastic.h"
 #include "error.h"
+#include "key.h"
 #include "settings.h"
 #include "structs.h"
 
@@ -55,6 +56,10 @@ roundel_status roundel_init(const roundel_config *config, roundel_group **out)
     *out = NULL;
     if (thread_is_in_callback())
         return refuse("roundel_init blocks, so a callback cannot call it");
+    if (find_openssl_interposer() != NULL)
+        return refuse("%s has taken the place of OpenSSL's functions; load Roundel before it, or "
+                      "use the wheel or a build with ROUNDEL_STATIC_OPENSSL",
+                      find_openssl_interposer());
     if (config != NULL &&
         adopt_struct(&adopted, sizeof adopted, SIZE_THROUGH(roundel_config, store_user), config,
                      "roundel_config", &fault) != ROUNDEL_OK)

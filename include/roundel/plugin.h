@@ -47,10 +47,10 @@ typedef struct roundel_channel roundel_channel;
  * Which member has an id may change between releases, so store a table in the order of its ids. */
 typedef struct roundel_table {
     size_t struct_size;
+    int members;
+    int64_t rows;
     /* For errors. */
     const char *name;
-    int64_t rows;
-    int members;
 } roundel_table;
 
 /* It grows only at its end. Check `struct_size` before you use a function that was added later than

@@ -78,7 +78,7 @@ static void run_on(run *self, tf_tensor *const inputs[], routine *body)
     }
     (void)snprintf(name, sizeof name, "%.*s", (int)tf.TensorElementCount(inputs[NAME_INPUT]),
                    (const char *)tf.TensorData(inputs[NAME_INPUT]));
-    self->table = (roundel_table){sizeof self->table, name, layout[0], (int)layout[1]};
+    self->table = (roundel_table){sizeof self->table, (int)layout[1], layout[0], name};
     self->values = tf.TensorData(inputs[VALUES_INPUT]);
     self->count = tf.TensorElementCount(inputs[VALUES_INPUT]);
     self->positions = new_vector(self, POSITIONS_OUTPUT, self->count);

@@ -298,11 +298,11 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
         lambda: keras.models.save_model(model, path),
         lambda: model.save_weights(tmp_path / "model.weights.h5"),
     ):
-        with pytest.raises(ValueError, match="only a share of .* hvd.save_checkpoint"):
+        with pytest.raises(ValueError, match=r"only a share of .* hvd.save_checkpoint"):
             save()
     assert path.read_text() == "an earlier one"
     callbacks = [keras.callbacks.ModelCheckpoint(path)] if rank() == 0 else []
-    with pytest.raises(ValueError, match="ModelCheckpoint .* only one rank's share"):
+    with pytest.raises(ValueError, match=r"ModelCheckpoint .* only one rank's share"):
         model.fit(*data(BATCH), callbacks=callbacks)
     if IS_ON_TENSORFLOW:
         import tensorflow as tf

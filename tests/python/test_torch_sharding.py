@@ -123,7 +123,9 @@ def pair(make=adam, table=None, **options):
     model = Net(table, seed=10 * rank())
     hvd.broadcast_parameters(model.state_dict(), 0)
     reference = plain_copy(model)
-    optimizer = hvd.DistributedOptimizer(make(model.parameters()), model.named_parameters(), **options)
+    optimizer = hvd.DistributedOptimizer(
+        make(model.parameters()), model.named_parameters(), **options
+    )
     hvd.broadcast_optimizer_state(optimizer, 0)
     return model, optimizer, reference, make(reference.parameters())
 
@@ -142,7 +144,9 @@ def compare(make=adam, table=None, loop=None, **options):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-@pytest.mark.parametrize("table, shard_state", [(sharded(), False), (None, True), (sharded(), True)])
+@pytest.mark.parametrize(
+    "table, shard_state", [(sharded(), False), (None, True), (sharded(), True)]
+)
 def test_it_trains_as_one_process_does(name, table, shard_state):
     compare(OPTIMIZERS[name], table, shard_state=shard_state)
 
@@ -448,8 +452,14 @@ def test_a_step_that_fails_leaves_the_weights_whole():
 def test_one_share_is_never_saved_as_the_whole():
     model, optimizer, *_ = compare(table=sharded(), shard_state=True)
     only_state = compare(shard_state=True)[1]
-    for each in model, model.state_dict(), optimizer.state_dict(), only_state, only_state.state_dict():
-        with pytest.raises(ValueError, match="only a share of .* hvd.save_checkpoint"):
+    for each in (
+        model,
+        model.state_dict(),
+        optimizer.state_dict(),
+        only_state,
+        only_state.state_dict(),
+    ):
+        with pytest.raises(ValueError, match=r"only a share of .* hvd.save_checkpoint"):
             torch.save(each, io.BytesIO())
     with pytest.raises(ValueError, match="only a share"):
         pickle.dumps(model.table.weight)
@@ -511,7 +521,7 @@ def test_a_save_that_fails_on_one_rank_keeps_the_checkpoint_before(folder, monke
     def fail(_):
         raise OSError(28, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="rank 1 cannot .* No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"rank 1 cannot .* No space"):
         if rank() == 1:
             patch.setattr("os.fsync", fail)
         hvd.save_checkpoint(folder, table=table, step=3)
@@ -526,7 +536,7 @@ def test_hosts_that_do_not_share_the_folder_are_told(tmp_path):
 
 def test_a_bad_checkpoint_changes_nothing(folder):
     model = Net(sharded(seed=1))
-    with pytest.raises(FileNotFoundError, match="checkpoint.json"):
+    with pytest.raises(FileNotFoundError, match=r"checkpoint.json"):
         hvd.load_checkpoint(folder, model=model)
     with pytest.raises(TypeError, match="cannot hold 'f', which is a function"):
         hvd.save_checkpoint(folder, f=batches)

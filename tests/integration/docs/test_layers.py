@@ -89,7 +89,7 @@ def test_only_the_net_layer_accepts_or_dials():
 
 
 PACKAGE = SOURCE / "plugins/python/roundel"
-FRAMEWORK_FREE = ["_runtime", "_ops", "_training"]
+FRAMEWORK_FREE = ["_runtime", "_ops", "_training", "_sharding"]
 FRAMEWORKS = ["torch", "tensorflow", "keras", "tf_keras"]
 
 

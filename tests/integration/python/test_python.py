@@ -70,6 +70,14 @@ def test_keras_on_two_ranks(environment, backend):
     run_suites([python_with(environment)], markers, 2, KERAS_BACKEND=backend)
 
 
+@pytest.mark.unsanitized
+def test_a_job_forms_after_tensorflow_has_made_boringssl_global():
+    code = (
+        "import tensorflow, roundel; roundel.init(); print(roundel.allreduce(roundel.rank() / 2))"
+    )
+    assert launch(2, python_with("newest"), "-c", code, ROUNDEL_START_TIMEOUT=60).endswith("0.25")
+
+
 def example(name, *arguments):
     return launch(3, python_with("newest"), EXAMPLES / name, *arguments)
 

@@ -1,7 +1,7 @@
 """Persistence for a state of which each rank has a share.
 
-A lost rank takes its share with it, so memory holds no commit to go back to. Commits are checkpoints
-instead, which all ranks write together, and every new group starts from the latest.
+A lost rank takes its share with it, so memory holds no commit to go back to. Commits are
+checkpoints instead, which all ranks write together, and every new group starts from the latest.
 """
 
 from __future__ import annotations
@@ -81,9 +81,13 @@ class Checkpointing:
         began, parts = time.monotonic(), self._parts()
         values = parts.load(self._folder, **parts.objects)
         if "_commit" not in values:
-            raise ValueError(f"roundel: the checkpoint in {self._folder} is not of an elastic state")
+            raise ValueError(
+                f"roundel: the checkpoint in {self._folder} is not of an elastic state"
+            )
         self._commits = values["_commit"]
         self._state.set_saved(pickle.loads(values["_values"]))
         self._rest_after(began)
         if rank() == 0:
-            print(f"roundel: resuming from commit {self._commits} in {self._folder}", file=sys.stderr)
+            print(
+                f"roundel: resuming from commit {self._commits} in {self._folder}", file=sys.stderr
+            )

@@ -99,6 +99,8 @@ def _store_final_values(state: State) -> None:
 
 
 def _run_in_fixed_job(state: State, train: Callable[[], T]) -> T:
+    if state._persistence is not None:
+        _require_checkpoints(state)
     persistence.resume(state._persistence)
     state.sync()
     if state._persistence is None:
@@ -129,9 +131,9 @@ def _prepare_for_change(state: State) -> None:
 def _require_checkpoints(state: State) -> None:
     if not isinstance(state._persistence, Checkpointing) and (held := find_sharded()):
         raise ValueError(
-            f"roundel: a rank that is lost would take its share of {held.name} with it. In an "
-            "elastic job, keep the model and the optimizer in a KerasState or a TorchState, call "
-            "its persist(folder), and train under elastic.run"
+            f"roundel: a rank that is lost would take its share of {held.name} with it. Keep the "
+            "model and the optimizer in a KerasState or a TorchState, call its persist(folder), "
+            "and train under elastic.run"
         )
 
 

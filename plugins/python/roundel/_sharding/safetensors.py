@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 # Each with its bytes.
@@ -34,7 +34,7 @@ def item_bytes(dtype: str) -> int:
     return DTYPES[dtype][1]
 
 
-def make_header(tensors: dict[str, tuple[str, Sequence[int]]]) -> bytes:
+def make_header(tensors: Mapping[str, tuple[str, Sequence[int]]]) -> bytes:
     """The tensors' bytes follow it, in their order."""
     entries: dict[str, Any] = {}
     end = 0

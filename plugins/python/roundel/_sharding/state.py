@@ -51,7 +51,7 @@ def check_elementwise(optimizer: Any, is_known: bool, what: str) -> None:
 def agree(owners: Mapping[Sharded, Any], root: int) -> None:
     """Stands in for a broadcast, since the root has only its own share. It is a collective.
 
-    A table comes with its Rows. If nothing has changed it yet, it starts again from the root's seed.
+    A table comes with its Rows. If nothing has changed it yet, it takes the root's seed.
     """
     parts = list(owners)
     tables = [(each, rows) for each, rows in owners.items() if isinstance(each, Table)]

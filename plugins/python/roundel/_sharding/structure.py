@@ -96,4 +96,6 @@ def read_objects(opened: Checkpoint, names: Mapping[str, Any]) -> dict[str, Any]
 
 
 def read_values(opened: Checkpoint, tensor_of: Callable[[Stored], Any]) -> dict[str, Any]:
-    return {name: decode(its, opened, tensor_of) for name, its in opened.structure["values"].items()}
+    return {
+        name: decode(its, opened, tensor_of) for name, its in opened.structure["values"].items()
+    }

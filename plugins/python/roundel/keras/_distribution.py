@@ -177,7 +177,9 @@ class Distribution:
         shares.scatter(gradients, variables, self.reducer)
         gradient, weight = shares.blank_weight()
         own, places = [*gradients, gradient], places and [*places, len(places)]
-        return self.reducer(own, [*variables, weight], self._checks, places, self._keeps_repeats)[:-1]
+        return self.reducer(own, [*variables, weight], self._checks, places, self._keeps_repeats)[
+            :-1
+        ]
 
     def step(
         self,
@@ -209,7 +211,9 @@ class Distribution:
         def reduce_and_update(own: list[Any]) -> Any:
             places = None if is_stateless else compat.places_in(optimizer, variables)
             if shares is None:
-                return update(self.reducer(own, variables, self._checks, places, self._keeps_repeats))
+                return update(
+                    self.reducer(own, variables, self._checks, places, self._keeps_repeats)
+                )
             reduced = self._reduce_shares(shares, list(own), variables, places)
             shares.put_tables(reduced, variables, touched)
             return update(reduced)

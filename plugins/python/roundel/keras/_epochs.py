@@ -13,7 +13,7 @@ from ._backend import to_numpy
 from ._compat import Callback, pass_counter
 from ._distribute import job_of
 from ._metrics import Snapshot, merge_logs, take_snapshot
-from ._state import optimizers_of, process_set_of, share_state, sharded_parts_of
+from ._state import optimizers_of, process_set_of, sharded_parts_of, share_state
 
 # What a rank says at a meeting, unless it names a root.
 HAS_RUN_OUT, GOES_ON = -2, -1

@@ -219,7 +219,7 @@ class Training:
 
     def optimizers_outside_model(self) -> dict[str, Any]:
         inside = all_optimizers(self.model)
-        return {"optimizer": each for each in self.optimizers if each not in inside}
+        return {f"optimizer {i}": it for i, it in enumerate(self.optimizers) if it not in inside}
 
     def copy(self) -> list[Any]:
         return [to_numpy(each).copy() for each in self.variables]

@@ -47,7 +47,9 @@ def _load_module(module: Any, state: dict[str, Any]) -> None:
     tables = {name for name, each in named if sharded_of(each)}
     # Its own has the versions of its parts.
     given = module.state_dict()
-    given.update({k: v if k in tables else replaced(v, Stored, tensor_of) for k, v in state.items()})
+    given.update(
+        {k: v if k in tables else replaced(v, Stored, tensor_of) for k, v in state.items()}
+    )
     module.load_state_dict(given)
 
 
@@ -57,13 +59,15 @@ def _load_optimizer(optimizer: Any, state: dict[str, Any]) -> None:
         return
     # There may be no room for the old state beside the new.
     optimizer.state.clear()
-    load_in_place(optimizer, state | {"param_groups": replaced(state["param_groups"], Stored, tensor_of)})
+    load_in_place(
+        optimizer, state | {"param_groups": replaced(state["param_groups"], Stored, tensor_of)}
+    )
 
 
 def load_checkpoint(folder: str | os.PathLike[str], /, **objects: Any) -> dict[str, Any]:
     """Loads those objects in place, and gives the plain values that were saved with them.
 
-    Every rank calls it. The job may have any size, and the objects need not be sharded as they were.
+    Every rank calls it. The job may have any size, and the objects may be sharded or not.
     """
     opened = Checkpoint(folder)
     states = structure.read_objects(opened, objects)

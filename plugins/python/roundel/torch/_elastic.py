@@ -93,7 +93,9 @@ class TorchState(ObjectState):
         plain = Attributes(self, [name for name in self._names if name not in stateful])
         large = self._in_checkpoints()
         parts: dict[str, Part] = {
-            f"{name}.state_dict": InCheckpoints(_Stateful(each)) if name in large else _Stateful(each)
+            f"{name}.state_dict": InCheckpoints(_Stateful(each))
+            if name in large
+            else _Stateful(each)
             for name, each in stateful.items()
         }
         return parts | {"values": plain}

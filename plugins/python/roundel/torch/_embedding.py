@@ -15,7 +15,7 @@ from ._lookup import look_up
 from ._shards import Shard, TensorRows, from_bytes, load_rows
 
 
-class ShardedEmbedding(torch.nn.Module):
+class ShardedEmbedding(torch.nn.Module):  # type: ignore[misc]
     """As torch.nn.Embedding or, with a `mode` of "sum" or "mean", as torch.nn.EmbeddingBag.
 
     `weight` has only this rank's rows, so a lookup and its backward pass are collectives. An
@@ -111,7 +111,7 @@ class ShardedEmbedding(torch.nn.Module):
     def register_parameter(self, name: str, param: Any) -> None:
         if name == "weight" and sharded_of(param) is not None:
             self._table = sharded_of(param)
-        elif name == "weight" and "weight" in self._parameters:
+        elif name == "weight" and hasattr(self, "weight"):
             raise ValueError("roundel: a ShardedEmbedding takes other values through assign()")
         super().register_parameter(name, param)
         self._mark()

@@ -34,7 +34,7 @@ def add_parts(table: Table, first: Part, second: Part) -> Part:
     return Part(_merged(torch.cat([first.values, second.values]), places, len(rows)), rows)
 
 
-class _Fetch(torch.autograd.Function):
+class _Fetch(torch.autograd.Function):  # type: ignore[misc]
     """Autograd would want a gradient of the weight's shape, so this sets `grad` itself."""
 
     @staticmethod
@@ -44,7 +44,7 @@ class _Fetch(torch.autograd.Function):
         return _exchange(answers, route.received_splits, f"{table.name}/rows")
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, upstream: Any) -> tuple[None, ...]:
         weight, table, route, weighting = ctx.weight, ctx.table, ctx.route, ctx.weighting
         if weighting is not None and weighting.factor is not None:

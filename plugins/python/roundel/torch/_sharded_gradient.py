@@ -39,7 +39,7 @@ class Part:
     changes: list[Any] = field(default_factory=list)
 
 
-class ShardedGradient(torch.Tensor):
+class ShardedGradient(torch.Tensor):  # type: ignore[misc]
     part: Part
     __torch_function__ = _compat.no_torch_function
 
@@ -48,7 +48,7 @@ class ShardedGradient(torch.Tensor):
         made.part = part
         return made
 
-    def __repr__(self, **_: object) -> str:  # type: ignore[override]
+    def __repr__(self, **_: object) -> str:
         return f"ShardedGradient({self.part.values!r})"
 
     def add_earlier(self, gradient: Any) -> None:
@@ -60,14 +60,18 @@ class ShardedGradient(torch.Tensor):
         return hash(tuple(map(float, self.part.changes)))
 
     @classmethod
-    def __torch_dispatch__(cls, op: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_dispatch__(
+        cls, op: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         name, first = op.overloadpacket.__name__, arguments[0]
         given = dict(zip(_compat.argument_names(op), arguments)) | (options or {})
         if name == "detach":
             return ShardedGradient(first, first.part)
         if name == "_foreach_norm":
             return _norms(first, given.get("ord", 2), given.get("dtype"))
-        if name in ("linalg_vector_norm", "norm") and not (given.get("dim") or given.get("keepdim")):
+        if name in ("linalg_vector_norm", "norm") and not (
+            given.get("dim") or given.get("keepdim")
+        ):
             return _norms([first], given.get("ord", given.get("p", 2)), given.get("dtype"))[0]
         numbers = [each for each in _flattened(list(given.values())[1:]) if each is not None]
         if name in (*_ELEMENTWISE, _UNSCALE) and all(map(_is_number, numbers)):
@@ -145,9 +149,7 @@ def _norms(tensors: Sequence[Any], order: float | None, dtype: Any) -> list[Any]
         whole = _combine(own**order, "gradients/norms", Sum) ** (1 / order)
     for place, each in zip(places, whole):
         norms[place] = each
-    return [
-        norm.to(dtype or each.dtype.to_real()) for norm, each in zip(norms, tensors)
-    ]
+    return [norm.to(dtype or each.dtype.to_real()) for norm, each in zip(norms, tensors)]
 
 
 _compat.allow_in_foreach(ShardedGradient)

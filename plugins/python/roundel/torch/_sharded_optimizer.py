@@ -30,7 +30,19 @@ from ._replicas import checksum
 from ._sharded_gradient import ShardedGradient, share_in
 from ._shards import Shard, load_rows, tensor_of
 
-_ELEMENTWISE = "ASGD Adadelta Adagrad Adam AdamW Adamax NAdam RAdam RMSprop Rprop SGD".split()
+_ELEMENTWISE = [
+    "ASGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "SGD",
+]
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -39,7 +51,7 @@ def parameters_of(optimizer: Any) -> list[Any]:
 
 def _require_elementwise(optimizer: Any, names: Sequence[str], what: str) -> None:
     """A class that derives from one of those counts, unless it has a step() of its own."""
-    kind = type(optimizer).__bases__[1] if "_roundel" in vars(optimizer) else type(optimizer)
+    kind: Any = type(optimizer).__bases__[1] if "_roundel" in vars(optimizer) else type(optimizer)
     known = {inspect.unwrap(getattr(torch.optim, each).step) for each in names}
     check_elementwise(optimizer, inspect.unwrap(kind.step) in known, what)
 
@@ -198,7 +210,8 @@ class Shares(Sharded):
 
 
 def shares_of(optimizer: Any) -> Shares | None:
-    return vars(optimizer).get("_roundel_shares")
+    found: Shares | None = vars(optimizer).get("_roundel_shares")
+    return found
 
 
 def _adopt(optimizer: Any) -> Shares:

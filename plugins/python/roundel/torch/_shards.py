@@ -96,8 +96,8 @@ class Shard:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
-            f"roundel: a share of {self.owner.name} is no tensor, and has no {name!r}; copy it with "
-            "copy.deepcopy(), and save it with hvd.save_checkpoint()"
+            f"roundel: a share of {self.owner.name} is no tensor, and has no {name!r}; copy it "
+            "with copy.deepcopy(), and save it with hvd.save_checkpoint()"
         )
 
     def values_for(self, owner: Sharded, shape: Any) -> Any:

@@ -24,7 +24,11 @@ def settle(model: Any, rows: int, when: str) -> None:
     the statistics of batch normalisation. It is a collective."""
     compare_replicas(model, when)
     skipped = set(map(identity_of, shared_weights_of(model)))
-    own = [each for each in model.non_trainable_weights if identity_of(each) not in skipped and not sharded_of(each)]
+    own = [
+        each
+        for each in model.non_trainable_weights
+        if identity_of(each) not in skipped and not sharded_of(each)
+    ]
     found = bounds([replicas.checksum(each) for each in own], "statistics", global_process_set)
     differing = [each for each, its in zip(own, found) if its.differ]
 

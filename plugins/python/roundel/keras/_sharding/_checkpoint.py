@@ -67,7 +67,7 @@ def _match(name: str, value: Any, state: Any, opened: Checkpoint) -> list[tuple[
 def load_checkpoint(folder: str | os.PathLike[str], /, **objects: Any) -> dict[str, Any]:
     """Loads those objects in place, and gives the plain values that were saved with them.
 
-    Every rank calls it. The job may have any size, and the objects need not be sharded as they were.
+    Every rank calls it. The job may have any size, and the objects may be sharded or not.
     """
     compat.check("load_checkpoint()")
     for name in (name for name, each in objects.items() if not _is_object(each)):

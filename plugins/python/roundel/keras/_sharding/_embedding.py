@@ -75,7 +75,7 @@ class ShardedEmbedding(keras.layers.Layer):  # type: ignore[misc]
             mark(self.embeddings, Layout(table, table.shape, table))
             table.initialize(backend.Rows(self.embeddings))
         compat.set_shape(self.embeddings, (table.own_rows, table.width))
-        vars(self)["_table"] = table
+        self._table = table
         self.built = True
 
     def call(self, inputs: Any) -> Any:

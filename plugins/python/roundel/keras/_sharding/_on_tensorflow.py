@@ -69,7 +69,7 @@ class _StandIn:
 
     def __init__(self, storage: Any, values: Any) -> None:
         self.values, self.dtype, self.shape = values, values.dtype, values.shape
-        self.device = storage.device
+        self.first_values, self.device = values, storage.device
         vars(self).update(compat.key_of(storage))
 
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
@@ -179,9 +179,13 @@ def _in_units(sizes: list[int]) -> Iterator[range]:
             start, total = end, 0
 
 
-def gather_into(variables: list[Any], shares: list[Any], owner: Sharded) -> None:
-    """A few at a time, since a second copy of all would take more than the shares save."""
-    sizes, earlier = [math.prod(each.shape) for each in variables], []
+def gather_into(variables: list[Any], held: list[Any], owner: Sharded) -> None:
+    """A few at a time, since a second copy of all would take more than the shares save. It is the
+    changes that travel, because only an addition writes into the memory that a variable has. New
+    memory at each step would fragment the heap."""
+    shares = [each.values - each.first_values for each in held]
+    sizes = [math.prod(each.shape) for each in variables]
+    earlier: list[Any] = []
     for unit in _in_units(sizes):
         spec = Spec(ALLGATHER, tuple(unique(f"updated weights/{place}") for place in unit))
         own, storages = [shares[i] for i in unit], [compat.storage_of(variables[i]) for i in unit]
@@ -191,6 +195,6 @@ def gather_into(variables: list[Any], shares: list[Any], owner: Sharded) -> None
             else:
                 wholes = _kernels.run(spec, own)
         earlier = [
-            storage.assign(tf.reshape(whole, storage.shape), read_value=False)
+            storage.assign_add(tf.reshape(whole, storage.shape), read_value=False)
             for storage, whole in zip(storages, wholes)
         ]

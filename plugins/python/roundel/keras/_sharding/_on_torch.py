@@ -125,5 +125,5 @@ def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]
     return [each.part.values for each in together(list(map(plan, flat, names))).run()]
 
 
-def gather_into(variables: list[Any], shares: list[Any], owner: Sharded) -> None:
-    gather_weights(list(map(compat.storage_of, variables)), shares)
+def gather_into(variables: list[Any], held: list[Any], owner: Sharded) -> None:
+    gather_weights(list(map(compat.storage_of, variables)), held)

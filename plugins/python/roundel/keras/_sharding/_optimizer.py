@@ -95,7 +95,9 @@ class Sharding:
         if self._own_shares() is None:
             self._plain._apply_weight_decay(variables)
 
-    def _backend_update_step(self, grads: Any, trainable_variables: Any, learning_rate: Any) -> None:
+    def _backend_update_step(
+        self, grads: Any, trainable_variables: Any, learning_rate: Any
+    ) -> None:
         if (shares := self._own_shares()) is None:
             self._plain._backend_update_step(grads, trainable_variables, learning_rate)
             return

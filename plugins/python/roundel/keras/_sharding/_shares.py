@@ -20,7 +20,7 @@ from . import _backend as backend
 from . import _compat as compat
 from ._variables import Layout, assign_whole, mark, table_of
 
-_ELEMENTWISE = "Adadelta Adagrad Adam Adamax Ftrl Lion Nadam RMSprop SGD".split()
+_ELEMENTWISE = ["Adadelta", "Adagrad", "Adam", "Adamax", "Ftrl", "Lion", "Nadam", "RMSprop", "SGD"]
 
 # By the id of a table's variable: some of this rank's rows, and their gradients.
 Touched = dict[int, tuple[Any, Any]]
@@ -33,7 +33,8 @@ def _require_elementwise(optimizer: Any, what: str) -> None:
 
 
 def shares_of(optimizer: Any) -> Shares | None:
-    return vars(optimizers.inner_of(optimizer)).get("_roundel_shares")
+    found: Shares | None = vars(optimizers.inner_of(optimizer)).get("_roundel_shares")
+    return found
 
 
 def _adopt(optimizer: Any) -> Shares:
@@ -144,7 +145,7 @@ class Shares(Sharded):
         self.put_tables(gradients, self.variables, self.accumulate(touched, self.variables, is_due))
 
     def scatter(self, gradients: list[Any], variables: Sequence[Any], reducer: Any) -> None:
-        """Replaces the gradient of each sharded weight with this rank's share of the reduced one."""
+        """Replaces each sharded weight's gradient with this rank's share of the reduced one."""
         self.require_current()
         flat, names = {}, []
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
@@ -192,7 +193,9 @@ class Shares(Sharded):
                     continue
                 if layout.table is None:
                     flat = ops.reshape(compat.storage_of(variable), (-1,))
-                    spans.append((variable, hold(variable, flat[layout.span.start : layout.span.stop])))
+                    spans.append(
+                        (variable, hold(variable, flat[layout.span.start : layout.span.stop]))
+                    )
                     continue
                 layout.table.is_trained = True
                 rows = self._rows[id(variable)]
@@ -202,7 +205,7 @@ class Shares(Sharded):
 
         for variable, rows, held in tables:
             backend.put_rows(variable, rows, backend.read(held))
-        backend.gather_into([each for each, _ in spans], [backend.read(its) for _, its in spans], self)
+        backend.gather_into([each for each, _ in spans], [its for _, its in spans], self)
 
 
 def _hold(stack: contextlib.ExitStack, variable: Any, values: Any) -> Any:
