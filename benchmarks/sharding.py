@@ -122,19 +122,22 @@ def measure_memory(make: Callable[..., Trainer], case: str) -> None:
 def measure_rows(make: Callable[..., Trainer]) -> None:
     trainers = {table: make(table, 0, True) for table in NARROW_TABLES}
 
-    def time_steps(table: tuple[int, int]) -> float:
-        batches = [batch_for(table, 0) for _ in range(STEPS_PER_ROUND)]
+    def time_steps(table: tuple[int, int], ids_of: tuple[int, int]) -> float:
+        batches = [batch_for(ids_of, 0) for _ in range(STEPS_PER_ROUND)]
         roundel.barrier()
         start = time.perf_counter()
         for each in batches:
             trainers[table].step(each)
         return (time.perf_counter() - start) / STEPS_PER_ROUND
 
+    small, large = NARROW_TABLES
+    turns = (small, small), (large, small), (large, large)
     # The first round traces, and makes the optimizer's state.
-    small, large = np.array([list(map(time_steps, trainers)) for _ in range(1 + ROUNDS)])[1:].T
-    low, median, high = np.percentile(large / small, [25, 50, 75])
-    report(f"rows: {np.median(small) * 1e3:.1f} ms a step")
-    report(f"at ten times the rows: {median:.2f} ({low:.2f}-{high:.2f}) times that")
+    base, *others = np.array([[time_steps(*it) for it in turns] for _ in range(1 + ROUNDS)])[1:].T
+    report(f"rows: {np.median(base) * 1e3:.1f} ms a step")
+    for ids, times in zip(("the same ids", "ids from all of them"), others):
+        low, median, high = np.percentile(times / base, [25, 50, 75])
+        report(f"ten times the rows, {ids}: {median:.2f} ({low:.2f}-{high:.2f}) times that")
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """ShardedEmbedding, shard_state and their checkpoints, in Keras 3."""
 
-import gc
 import json
 
 import numpy as np
@@ -19,12 +18,6 @@ slow = pytest.mark.full_on_tensorflow
 IS_ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 ROWS, WIDTH, BATCH = 101, 6, 12
 layers, optimizers = keras.layers, keras.optimizers
-
-
-@pytest.fixture(autouse=True)
-def leave_nothing_sharded():
-    yield
-    gc.collect()
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """ShardedEmbedding, shard_state and their checkpoints, in PyTorch."""
 
 import copy
-import gc
 import io
 import json
 import pickle
@@ -29,12 +28,6 @@ OPTIMIZERS = {
     "NAdam": lambda p: optim.NAdam(p, 0.01),
 }
 adam = OPTIMIZERS["Adam"]
-
-
-@pytest.fixture(autouse=True)
-def leave_nothing_sharded():
-    yield
-    gc.collect()
 
 
 @pytest.fixture
