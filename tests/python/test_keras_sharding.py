@@ -289,19 +289,50 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
     for save in (
         lambda: model.save(path),
         lambda: keras.models.save_model(model, path),
+        lambda: keras.models.save_model(model, tmp_path / "model.h5"),
         lambda: model.save_weights(tmp_path / "model.weights.h5"),
     ):
         with pytest.raises(ValueError, match=r"only a share of .* hvd.save_checkpoint"):
             save()
     assert path.read_text() == "an earlier one"
-    callbacks = [keras.callbacks.ModelCheckpoint(path)] if rank() == 0 else []
-    with pytest.raises(ValueError, match=r"ModelCheckpoint .* only one rank's share"):
-        model.fit(*data(BATCH), callbacks=callbacks)
+    # Orbax itself need not be installed.
+    orbax = getattr(keras.callbacks, "OrbaxCheckpoint", keras.callbacks.BackupAndRestore)
+    for each in keras.callbacks.ModelCheckpoint(path), object.__new__(orbax):
+        with pytest.raises(ValueError, match=r"ModelCheckpoint .* only one rank's share"):
+            model.fit(*data(BATCH), callbacks=[each] if rank() == 0 else [])
     if IS_ON_TENSORFLOW:
         import tensorflow as tf
 
         with pytest.raises(ValueError, match="only a share"):
             tf.train.Checkpoint(model=model, optimizer=model.optimizer).save(tmp_path / "own")
+        model.optimizer.build(model.trainable_variables)
+        bare = model.weights if kind is hvd.ShardedEmbedding else model.optimizer.variables
+        with pytest.raises(ValueError, match="only a share"):
+            tf.train.Checkpoint(variables=list(bare)).save(tmp_path / "own")
+    elif kind is hvd.ShardedEmbedding:
+        with pytest.raises(ValueError, match="only a share"):
+            model.state_dict()
+    else:
+        assert model.state_dict()
+
+
+def test_a_plain_optimizer_that_has_only_been_built_saves_and_loads_its_shares(folder):
+    def built(kind):
+        table, optimizer = kind(ROWS, WIDTH), optimizers.Adagrad()
+        table.built or table.build()
+        optimizer.build(table.weights)
+        return optimizer
+
+    plain, whole = built(layers.Embedding), np.random.default_rng(0).random((ROWS, WIDTH), "f4")
+    plain.variables[-1].assign(whole)
+    hvd.save_checkpoint(folder, optimizer=plain, scale=keras.ops.arange(3))
+    own = built(hvd.ShardedEmbedding)
+    assert hvd.load_checkpoint(folder, optimizer=own)["scale"].tolist() == [0, 1, 2]
+    for optimizer, expected in (own, whole), (built(hvd.ShardedEmbedding), whole * 0 + 0.1):
+        hvd.save_checkpoint(folder, optimizer=optimizer)
+        plain.variables[-1].assign(-whole)
+        hvd.load_checkpoint(folder, optimizer=plain)
+        assert_close(plain.variables[-1].numpy(), expected)
 
 
 @slow
@@ -348,7 +379,10 @@ if IS_ON_TENSORFLOW:
         parts = [safetensors.numpy.load_file(each)["table/weights/0"] for each in paths]
         assert np.array_equal(np.concatenate(parts), whole)
 
-    def test_ragged_ids_and_a_tape():
+    @pytest.mark.parametrize(
+        "on_tape, on_optimizer", [("Average", None), ("Sum", None), ("Sum", "Sum")]
+    )
+    def test_ragged_ids_and_a_tape(on_tape, on_optimizer):
         import roundel.tensorflow
         import tensorflow as tf
 
@@ -357,10 +391,14 @@ if IS_ON_TENSORFLOW:
         ids = [tf.ragged.constant([[1, 5 + each], [], [5] * each]) for each in range(size())]
         with tf.GradientTape(persistent=True) as tape:
             loss = tf.reduce_sum(tf.sin(table(ids[rank()])))
-            mean = sum(tf.reduce_sum(tf.sin(tf.gather(whole, each))) for each in ids) / size()
-        whole.assign_sub(tf.convert_to_tensor(tape.gradient(mean, whole)))
-        gradients = roundel.tensorflow.DistributedGradientTape(tape).gradient(loss, table.weights)
-        optimizers.SGD(1.0).apply(gradients, table.weights)
+            total = sum(tf.reduce_sum(tf.sin(tf.gather(whole, each))) for each in ids)
+        divisor = size() if on_tape == "Average" else 1
+        whole.assign_sub(tf.convert_to_tensor(tape.gradient(total, whole)) / divisor)
+        tape = roundel.tensorflow.DistributedGradientTape(tape, op=getattr(hvd, on_tape))
+        optimizer = optimizers.SGD(1.0)
+        if on_optimizer:
+            hvd.DistributedOptimizer(optimizer, op=getattr(hvd, on_optimizer))
+        optimizer.apply(tape.gradient(loss, table.weights), table.weights)
         assert_close(table.to_embedding().get_weights()[0], whole.numpy())
 
     @slow

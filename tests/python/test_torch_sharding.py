@@ -254,6 +254,20 @@ def test_a_broadcast_keeps_rows_that_the_program_has_written():
     assert (table.weight == 3).all()
 
 
+def test_a_table_that_was_widened_still_takes_the_roots_seed():
+    model = Net(sharded(), seed=rank()).double()
+    hvd.broadcast_parameters(model.state_dict(), 0)
+    assert_matches(model, plain_copy(Net(sharded()).double()), 1e-6)
+
+
+def test_shares_that_one_seed_has_filled_alike_are_an_error():
+    table = hvd.ShardedEmbedding(ROWS, WIDTH)
+    torch.manual_seed(0)
+    torch.nn.init.uniform_(table.weight, -1, 1)
+    with pytest.raises(ValueError, match=f"every {size()} ids would start as one"):
+        hvd.broadcast_parameters(table.state_dict(), 0)
+
+
 def test_a_table_that_only_the_root_has_loaded_is_an_error():
     table = hvd.ShardedEmbedding(ROWS, WIDTH, seed=0)
     if rank() == 0:
@@ -271,6 +285,8 @@ def test_a_table_takes_its_rows_from_a_mapped_file(tmp_path):
     assert plain is None if rank() != 1 else np.array_equal(plain.weight.detach(), whole)
     with pytest.raises(ValueError, match=r"shape \(100, 6\)"):
         table.assign(whole[1:])
+    with pytest.raises(ValueError, match=f"root_rank is {size()}"):
+        table.to_embedding(root_rank=size())
 
 
 def test_a_tables_weight_serves_no_other_layer():
@@ -389,6 +405,19 @@ def test_an_overflow_in_one_share_skips_the_step_on_all_ranks(overflowing):
     assert_matches(model, reference)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.3", reason="this GradScaler is only for CUDA")
+def test_clipping_by_a_norm_that_is_not_a_number_only_skips_the_step():
+    model, optimizer, reference, _ = pair(adam, sharded(), shard_state=True)
+    scaler = torch.amp.GradScaler("cpu", init_scale=1024)
+    scaler.scale(own_loss(model, batches(1)[0]) * (float("inf") if rank() == 1 else 1)).backward()
+    scaler.unscale_(optimizer)
+    assert CLIPS["norm"](model).isnan()
+    scaler.step(optimizer)
+    scaler.update()
+    assert scaler.get_scale() == 512
+    assert_matches(model, reference, 0)
+
+
 def test_a_weight_that_only_some_ranks_use():
     def run(shard_state):
         weights = [torch.nn.Parameter(torch.linspace(0, n, 300)) for n in (1, 2, 3)]
@@ -410,6 +439,8 @@ def test_whatever_needs_a_whole_gradient_says_so():
     for use in gradient.sum, gradient.clone, lambda: gradient.mul_(model.hidden.weight.data):
         with pytest.raises(RuntimeError, match="needs a whole gradient"):
             use()
+    with pytest.raises(RuntimeError, match=r"Call zero_grad\(\) before you move or cast"):
+        gradient.double()
     gradient.data.mul_(1 + rank())
     with pytest.raises(roundel.MismatchError, match=r"'hidden\.weight.* scale it alike"):
         optimizer.step()
@@ -456,6 +487,16 @@ def test_one_share_is_never_saved_as_the_whole():
             torch.save(each, io.BytesIO())
     with pytest.raises(ValueError, match="only a share"):
         pickle.dumps(model.table.weight)
+    with pytest.raises(ValueError, match="the optimizer cannot be copied"):
+        copy.deepcopy(adam(model.parameters()))
+
+
+def test_plain_values_come_back_whole(folder):
+    table, swapped = hvd.ShardedEmbedding(ROWS, WIDTH, seed=1), np.arange(5, dtype=">i4")
+    hvd.save_checkpoint(folder, named=dict(table.named_parameters()), swapped=swapped)
+    found = hvd.load_checkpoint(folder)
+    assert torch.equal(found["named"]["weight"], table.to_embedding().weight)
+    assert found["swapped"].tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_copy_of_a_state_dict_can_be_loaded_again():
@@ -520,6 +561,33 @@ def test_a_save_that_fails_on_one_rank_keeps_the_checkpoint_before(folder, monke
         hvd.save_checkpoint(folder, table=table, step=3)
     assert hvd.load_checkpoint(folder, table=table) == {"step": 2}
     assert len(list(folder.iterdir())) == 2
+
+
+def test_shares_from_a_larger_group_do_not_replace_a_checkpoint(folder):
+    weight = torch.nn.Parameter(torch.linspace(0, 1, 300))
+    optimizer = hvd.DistributedOptimizer(optim.Adagrad([weight]), shard_state=True)
+    hvd.save_checkpoint(folder, step=1)
+    state = optimizer.state_dict()
+    share = state["state"][0]["sum"]
+    share.span, share.values = range(10 * rank(), 10 * rank() + 10), share.values[:10]
+    with pytest.raises(ValueError, match="parts of 'state/state/0/sum' are missing"):
+        hvd.save_checkpoint(folder, state=state, step=2)
+    assert hvd.load_checkpoint(folder) == {"step": 1}
+
+
+def test_another_dtype_or_optimizer_is_refused_before_any_weight_changes(folder):
+    model, optimizer, *_ = compare(table=sharded(), shard_state=True)
+    hvd.save_checkpoint(folder, model=model, optimizer=optimizer)
+    same, wide = Net(sharded(seed=2), 2), Net(sharded(seed=2), 2).double()
+    for other, parameters, complaint in (
+        (wide, wide.parameters(), "is float32 .* and not float64"),
+        (same, same.table.parameters(), r"have \[7\] parameters, and not \[1\]"),
+        (same, list(same.parameters())[::-1], r"exp_avg' is float32 \(17, 18\)"),
+    ):
+        before = plain_copy(other)
+        with pytest.raises(ValueError, match=complaint):
+            hvd.load_checkpoint(folder, model=other, optimizer=adam(parameters))
+        assert_matches(other, before, 0)
 
 
 def test_hosts_that_do_not_share_the_folder_are_told(tmp_path):

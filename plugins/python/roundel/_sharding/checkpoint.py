@@ -108,8 +108,19 @@ def _write_file(path: Path, sources: dict[str, Source], faults: _Faults) -> dict
     return {"name": path.name, "crc32": checksum, "ranges": ranges}
 
 
+def _require_every_element(manifest: dict[str, Any]) -> None:
+    """Shares from a group of another size leave gaps, which a load would fill with zeros."""
+    for name, array in manifest["arrays"].items():
+        end = 0
+        for first, count in (each["ranges"].get(name, (0, 0)) for each in manifest["files"]):
+            end += count if first == end else 0
+        if end != math.prod(array["shape"]):
+            raise ValueError(f"parts of {name!r} are missing; it was shared out among other ranks")
+
+
 def _commit(data: Path, manifest: dict[str, Any]) -> None:
     """Until the manifest is replaced, the folder holds the checkpoint before."""
+    _require_every_element(manifest)
     for each in manifest["files"]:
         if not (data / each["name"]).exists():
             raise OSError(f"it does not see {each['name']}; all hosts have to share the folder")

@@ -58,13 +58,21 @@ def agree(owners: Mapping[Sharded, Any], root: int) -> None:
     if not parts:
         return
     own = {place: each.origin for place, each in enumerate(parts)}
-    found = gather((own, [table.seed for table, _ in tables]), "shares", global_process_set)
+    starts = [(table.seed, table.fingerprint(rows)) for table, rows in tables]
+    found = gather((own, starts), "shares", global_process_set)
     for place, ranks in disagreements({rank: its for rank, (its, _) in found.items()}).items():
         raise MismatchError(
             f"roundel: {parts[min(place, len(parts) - 1)].name} was not loaded alike on rank 0 "
             f"and on {spell_ranks(ranks)}. No rank has the whole to broadcast, so load it on all"
         )
-    for (table, rows), *seeds in zip(tables, *(its for _, its in found.values())):
+    for (table, rows), *starts in zip(tables, *(its for _, its in found.values())):
+        seeds, fingerprints = zip(*starts)
+        if len(seeds) > 1 and None not in fingerprints and len(set(fingerprints)) == 1:
+            raise ValueError(
+                "roundel: all ranks have written the same values into their shares of "
+                f"{table.name}, so every {len(seeds)} ids would start as one. Leave the first "
+                "values to the ShardedEmbedding's arguments, or give the whole to its assign()"
+            )
         if len(set(seeds)) == 1:
             continue
         are_new = gather(table.is_as_initialized(rows), "new tables", global_process_set)

@@ -15,7 +15,9 @@ _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set}
 
 
 def bytes_of(array: Any) -> Any:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    """An array from a file may have the other byte order, which its dtype's name does not tell."""
+    flat = np.ascontiguousarray(array).reshape(-1)
+    return (flat if flat.dtype.isnative else flat.byteswap()).view(np.uint8)
 
 
 class Encoder:

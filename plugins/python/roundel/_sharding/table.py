@@ -19,6 +19,8 @@ from .initial import Distribution
 
 # Whatever goes through a whole table holds a few arrays of this many elements at a time.
 CHUNK_ELEMENTS = 1 << 18
+# So many random rows are not alike on two ranks by chance.
+_FINGERPRINT_ROWS = 64
 
 _numbers = itertools.count(1)
 
@@ -129,8 +131,19 @@ class Table(Sharded):
         if self.is_trained or self.origin:
             return False
         rows = next(self._chunks(0, self.own_rows))
-        expected = own.encode(self._initial_rows(self._ids_of(rows)))
-        return bool(np.array_equal(own.take(np.asarray(rows)), expected))
+        found, first = own.take(np.asarray(rows)), self._initial_rows(self._ids_of(rows))
+        # It may have been made in float32, and widened since.
+        return any(np.array_equal(found, own.encode(first.astype(each))) for each in ("f8", "f4"))
+
+    def fingerprint(self, own: Rows) -> int | None:
+        """Of a new table's first rows. Ranks have the same only if the program wrote them so.
+
+        It is None for a constant, which may have a row of padding.
+        """
+        if self.is_trained or self.origin:
+            return None
+        found = own.take(np.arange(min(self.own_rows, _FINGERPRINT_ROWS)))
+        return zlib.crc32(found) if len(set(map(bytes, found))) > 2 else None
 
     def assign(self, own: Rows, shape: Any, rows_for: Callable[[Any], Any]) -> int:
         """Takes this rank's rows of a whole, and gives a digest of that. It talks to no other."""
@@ -158,6 +171,11 @@ class Table(Sharded):
 
     def read_range(self, own: Rows) -> Iterator[Any]:
         return (self.fetch(own, ids) for ids in self._rounds())
+
+    def is_wanted_here(self, root_rank: int | None) -> bool:
+        if root_rank is not None and root_rank not in range(self.members):
+            raise ValueError(f"roundel: root_rank is {root_rank!r}, among {self.members} ranks")
+        return root_rank in (None, self.member)
 
     def read_whole(self, own: Rows, is_wanted: bool) -> Iterator[tuple[range, Any]]:
         """Every rank goes through it, and those that want the rows get them."""

@@ -25,7 +25,7 @@ from ._fit import evaluate_together, fit_together, is_together, listed
 from ._marks import marking
 from ._optimizer import attach, distribute
 from ._sharding._checkpoint import check_callbacks, require_whole
-from ._sharding._compat import saving_functions
+from ._sharding._compat import before_state_dict, saving_functions
 from ._sharding._variables import table_of
 from ._state import share_before_first_step
 from ._stored import was_distributed
@@ -178,6 +178,7 @@ def install(package: Any) -> None:
             _wrap(package.Model, name, _save)
         for module, name in saving_functions():
             setattr(module, name, _saving_only_wholes(getattr(module, name)))
+        before_state_dict(functools.partial(require_whole, with_optimizers=False))
     else:
         for kind in package.optimizers.Optimizer, package.optimizers.legacy.Optimizer:
             _wrap(kind, "apply_gradients", _update)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from .._ops.operations import ALLGATHER, ALLREDUCE, Average, Sum
 from .._runtime.process_sets import id_of
 from .._runtime.sharded import sharded_of
+from .._sharding import state as sharding
 from .._training.groups import plan_groups
 from .._training.settings import Settings, declared_local, name_for
 from . import _kernels, _xla
@@ -56,9 +57,11 @@ class Reducer(Settings):
         """
         local, results, shared = self.locals(), list(gradients), []
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
-            if gradient is None or is_reduced(gradient) or sharded_of(variable):
+            if gradient is None or is_reduced(gradient):
                 continue
-            if identity_of(variable) in local:
+            if sharded_of(variable):
+                results[place] = self._for_table(gradient)
+            elif identity_of(variable) in local:
                 results[place] = self._scale_local(gradient)
             else:
                 results[place] = self._prepare(gradient, variable)
@@ -84,6 +87,14 @@ class Reducer(Settings):
             for place, gradient in zip(unit, reduced):
                 results[place] = gradient
         return self.checked(results, variables, checks)
+
+    def _for_table(self, gradient: Any) -> Any:
+        """Its lookups have found the ranks' mean."""
+        sharding.check_reduction(self.op, self.process_set, "a ShardedEmbedding")
+        if self.op != Sum or not isinstance(gradient, tf.IndexedSlices):
+            return gradient
+        total = gradient.values * self.process_set.size()
+        return tf.IndexedSlices(total, gradient.indices, gradient.dense_shape)
 
     def checked(
         self, gradients: Sequence[Any], variables: Sequence[Any], checks: Checks | None

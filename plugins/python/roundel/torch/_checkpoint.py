@@ -11,8 +11,8 @@ from .._runtime.sharded import sharded_of
 from .._sharding import structure
 from .._sharding.checkpoint import Checkpoint, Stored
 from ._optimizer_state import load_in_place, replaced
-from ._sharded_optimizer import shares_of
-from ._shards import source_of, tensor_of
+from ._sharded_optimizer import parameters_of, shares_of
+from ._shards import name_of_dtype, source_of, tensor_of
 
 
 def is_sharded(value: Any) -> bool:
@@ -32,14 +32,37 @@ def save_checkpoint(folder: str | os.PathLike[str], /, **contents: Any) -> None:
     structure.save(folder, objects, values, source_of)
 
 
+def _require_fit(stored: Stored, tensor: Any) -> None:
+    """A table's rows are moved as bytes, so nothing casts them."""
+    if (table := sharded_of(tensor)) is not None:
+        stored.require(table.shape, name_of_dtype(tensor))
+    elif not torch.nn.parameter.is_lazy(tensor):
+        stored.require(tensor.shape)
+
+
 def _check_module(module: Any, state: dict[str, Any], opened: Checkpoint) -> None:
-    own = module.state_dict()
+    own, parameters = module.state_dict(), dict(module.named_parameters(remove_duplicate=False))
     for name in sorted(own.keys() ^ state.keys()):
         where = "the module and not in" if name in own else "not the module, but in"
         raise ValueError(f"roundel: {name!r} is in {where} {opened.folder}")
     for name, each in state.items():
-        if isinstance(each, Stored) and not torch.nn.parameter.is_lazy(own[name]):
-            each.require(own[name].shape)
+        if isinstance(each, Stored):
+            _require_fit(each, parameters.get(name, own[name]))
+
+
+def _check_optimizer(optimizer: Any, state: dict[str, Any], opened: Checkpoint) -> None:
+    groups = state.get("param_groups", [])
+    stored, own = ([len(it["params"]) for it in each] for each in (groups, optimizer.param_groups))
+    if stored != own:
+        raise ValueError(
+            f"roundel: in {opened.folder}, the optimizer's groups have {stored} parameters, and "
+            f"not {own}"
+        )
+    numbers = (each for group in groups for each in group["params"])
+    for number, parameter in zip(numbers, parameters_of(optimizer)):
+        for each in state["state"].get(number, {}).values():
+            if isinstance(each, Stored) and each.shape:
+                _require_fit(each, parameter)
 
 
 def _load_module(module: Any, state: dict[str, Any]) -> None:
@@ -74,6 +97,9 @@ def load_checkpoint(folder: str | os.PathLike[str], /, **objects: Any) -> dict[s
     modules = [name for name, each in objects.items() if isinstance(each, torch.nn.Module)]
     for name in modules:
         _check_module(objects[name], states[name], opened)
+    # Any other optimizer may keep its state in a form of its own.
+    for name in (name for name in objects if name not in modules and is_sharded(objects[name])):
+        _check_optimizer(objects[name], states[name], opened)
     # An optimizer lays its state out as its tables are.
     for name in modules:
         _load_module(objects[name], states.pop(name))

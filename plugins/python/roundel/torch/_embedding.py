@@ -90,7 +90,7 @@ class ShardedEmbedding(torch.nn.Module):  # type: ignore[misc]
         Every rank calls it. With a `root_rank`, the others get None and need no room for it.
         """
         table, dtype = self._table, self.weight.dtype
-        is_wanted = root_rank in (None, table.member)
+        is_wanted = table.is_wanted_here(root_rank)
         whole = torch.empty(table.shape if is_wanted else 0, dtype=dtype, device="cpu")
         for ids, octets in table.read_whole(TensorRows(self.weight), is_wanted):
             whole[ids.start : ids.stop] = from_bytes(octets, dtype).view(-1, table.width)

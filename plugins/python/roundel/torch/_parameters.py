@@ -112,6 +112,9 @@ def _module_behind(state: dict[Any, Any]) -> Any:
             map(torch.nn.parameter.is_lazy, module.parameters())
         ):
             continue
+        # A Keras layer with a share has no state_dict().
+        if any(_is_share(each) and name not in state for name, each in module.named_parameters()):
+            continue
         whole = (each for each in module.parameters() if not _is_share(each))
         if addresses(whole) <= given and module.state_dict().keys() == state.keys():
             found.append(module)

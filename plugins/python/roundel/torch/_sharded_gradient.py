@@ -16,6 +16,7 @@ import torch
 from .._ops.operations import ALLREDUCE, REDUCE_SCATTER, REDUCTIONS, Max, OpParams, Sum
 from .._ops.plans import Plan
 from .._runtime.place import rank, size
+from .._training.agreement import digest_of
 from .._training.shares import share_of
 from . import _compat
 from ._plans import planner
@@ -57,7 +58,8 @@ class ShardedGradient(torch.Tensor):  # type: ignore[misc]
         self.part.changes = gradient.part.changes if isinstance(gradient, ShardedGradient) else []
 
     def digest(self) -> int:
-        return hash(tuple(map(float, self.part.changes)))
+        """Clipping after an overflow scales by NaN, whose hash() differs by process."""
+        return digest_of(repr(list(map(float, self.part.changes))))
 
     @classmethod
     def __torch_dispatch__(
@@ -79,6 +81,8 @@ class ShardedGradient(torch.Tensor):  # type: ignore[misc]
         raise RuntimeError(
             f"roundel: {name}() needs a whole gradient, and this rank has only its share. A "
             "sharded gradient can be scaled, clamped or zeroed in place, and has a norm()"
+            + ". Call zero_grad() before you move or cast the model"
+            * (name == "_to_copy")
         )
 
 

@@ -11,7 +11,7 @@ import functools
 import inspect
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -152,6 +152,13 @@ class Shares(Sharded):
 
     # State
 
+    def refuse_copying(self, memo: object) -> NoReturn:
+        """A copy would be a plain optimizer, which takes its share of the state for the whole."""
+        raise ValueError(
+            f"roundel: {self.name} is shared out, so the optimizer cannot be copied; make another, "
+            "and have it load a deep copy of the state_dict()"
+        )
+
     def _saved(self, parameter: Any, value: Any) -> Any:
         table, span = sharded_of(parameter), self._span_of(parameter)
         own_shape = parameter.shape if span is None else (len(span),)
@@ -230,6 +237,7 @@ def _adopt(optimizer: Any) -> Shares:
 
     copy_step_marks(step, own, wrapped or own)
     optimizer.step = types.MethodType(step, optimizer)
+    optimizer.__deepcopy__ = shares.refuse_copying
     optimizer.register_state_dict_post_hook(shares.after_state_dict, prepend=True)
     optimizer.register_load_state_dict_pre_hook(shares.before_loading)
     return shares

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._runtime.sharded import Sharded
+from .._runtime.sharded import Sharded, sharded_of
 from .._sharding import checkpoint
 from .._sharding.checkpoint import Source, Stored
 from .._sharding.table import Table
@@ -112,6 +112,8 @@ def source_of(value: Any) -> Source | None:
     if isinstance(value, Shard) and value.span is not None:
         dtype = name_of_dtype(value.values)
         return checkpoint.share(dtype, value.shape, value.span, lambda: bytes_of(value.values))
+    if isinstance(value, torch.Tensor) and isinstance(table := sharded_of(value), Table):
+        return checkpoint.of_table(table, TensorRows(value))
     if isinstance(value, torch.Tensor) and value.layout is torch.strided:
         return checkpoint.replicated(name_of_dtype(value), value.shape, lambda: bytes_of(value))
     return None

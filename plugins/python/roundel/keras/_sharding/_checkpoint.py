@@ -16,7 +16,7 @@ from ..._training.agreement import bounds
 from .. import _compat as optimizers
 from .._state import all_optimizers, note_new_weights, sharded_parts_of
 from . import _compat as compat
-from ._shares import shares_of
+from ._shares import shares_for, shares_of
 from ._variables import array_of, load, source_of, table_of, whole_shape
 
 
@@ -24,9 +24,18 @@ def _is_object(value: Any) -> bool:
     return isinstance(value, keras.layers.Layer) or optimizers.is_optimizer(value)
 
 
+def _variables_of(optimizer: Any) -> list[Any]:
+    """A plain optimizer that was built for a table learns of it only at its first step."""
+    if optimizers.is_built(optimizer):
+        shares = shares_for(optimizer, optimizers.built_for(optimizer, ()))
+        if shares is not None:
+            shares.adopt_slots(optimizer)
+    return list(optimizer.variables)
+
+
 def _state_of(value: Any) -> dict[str, Any]:
     if optimizers.is_optimizer(value):
-        return {"variables": value.variables}
+        return {"variables": _variables_of(value)}
     return {"weights": value.weights, "optimizers": list(map(_state_of, all_optimizers(value)))}
 
 
@@ -54,7 +63,8 @@ def _pair(what: str, own: list[Any], stored: list[Any], opened: Checkpoint) -> l
 def _match(name: str, value: Any, state: Any, opened: Checkpoint) -> list[tuple[Any, Stored]]:
     """A model without an optimizer gets only its weights."""
     if optimizers.is_optimizer(value):
-        return _pair(f"variables for {name}", value.variables, state.get("variables", []), opened)
+        own = _variables_of(value)
+        return _pair(f"variables for {name}", own, state.get("variables", []), opened)
     pairs = _pair(f"weights for {name}", value.weights, state.get("weights", []), opened)
     own = all_optimizers(value)
     for each, its in _pair("optimizers", own, state["optimizers"] if own else [], opened):
@@ -105,13 +115,14 @@ def check_callbacks(model: Any, callbacks: list[Any]) -> None:
     parts = [each for each in sharded_parts_of(model) if each.members > 1]
     if not parts:
         return
-    stock = keras.callbacks
-    saves = any(type(each) in (stock.ModelCheckpoint, stock.BackupAndRestore) for each in callbacks)
+    names = "ModelCheckpoint", "BackupAndRestore", "OrbaxCheckpoint"
+    stock = [getattr(keras.callbacks, each, None) for each in names]
+    saves = any(type(each) in stock for each in callbacks)
     restores = any(getattr(each, "restore_best_weights", False) for each in callbacks)
     saving, restoring = bounds([saves, restores], "sharded callbacks", global_process_set)
     if saving.highest:
         raise ValueError(
-            f"roundel: ModelCheckpoint and BackupAndRestore would save only one rank's share of "
+            f"roundel: {' or '.join(names)} would save only one rank's share of "
             f"{parts[0].name}; call hvd.save_checkpoint() from a callback on every rank"
         )
     if restoring.differ and any(map(table_of, model.weights)):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 
 from ..._runtime.private_names import require
+from ..._runtime.sharded import Sharded
 
 # The optimizer's methods that _optimizer.py overrides.
 _STEPS = (
@@ -30,7 +31,31 @@ def check(what: str) -> None:
 def saving_functions() -> list[tuple[Any, str]]:
     """Whatever writes Keras' own files goes through these, which open the file first."""
     module = sys.modules["keras.src.saving.saving_lib"]
-    return [(module, "save_model"), (module, "save_weights_only")]
+    legacy = sys.modules["keras.src.legacy.saving.legacy_h5_format"]
+    return [(module, "save_model"), (module, "save_weights_only"), (legacy, "save_model_to_hdf5")]
+
+
+def before_state_dict(check: Callable[[Any], None]) -> None:
+    """On PyTorch a layer is a module, which lists the weights of the layers in it as its own."""
+    save = getattr(keras.layers.Layer, "_save_to_state_dict", None)
+    if save is None:
+        return
+
+    def checked(layer: Any, *arguments: Any, **options: Any) -> Any:
+        check(layer)
+        return save(layer, *arguments, **options)
+
+    keras.layers.Layer._save_to_state_dict = checked
+
+
+def _no_children(owner: Sharded, *_: object, **__: object) -> dict[str, Any]:
+    owner.require_whole()
+    return {}
+
+
+def keep_from_checkpoints(variable: Any, owner: Sharded) -> None:
+    """TensorFlow's own may be given a variable without its layer or its optimizer."""
+    vars(variable)["_trackable_children"] = functools.partial(_no_children, owner)
 
 
 def storage_of(variable: Any) -> Any:

@@ -115,7 +115,7 @@ class ShardedEmbedding(keras.layers.Layer):  # type: ignore[misc]
         Every rank calls it. With a `root_rank`, the others get None and need no room for it.
         """
         table, dtype = self._table, self.embeddings.dtype
-        is_wanted = root_rank in (None, table.member)
+        is_wanted = table.is_wanted_here(root_rank)
         whole = np.empty(table.shape if is_wanted else 0, dtype)
         for ids, octets in table.read_whole(backend.Rows(self.embeddings), is_wanted):
             whole[ids.start : ids.stop] = octets.view(dtype)

@@ -119,7 +119,9 @@ class Shares(Sharded):
                     "has only this rank's rows, so no other layer or loss can use it"
                 )
             rows, values = found
-            touched[id(variable)] = rows, values * table.members if op == Sum else values
+            # A distributed tape has applied its own op.
+            sums = op == Sum and not backend.is_reduced(gradients[place])
+            touched[id(variable)] = rows, values * table.members if sums else values
             gradients[place] = None
         return touched
 

@@ -47,6 +47,7 @@ def mark(variable: Any, layout: Layout) -> None:
     backend.make_resizable(variable, 1 if layout.table is None else 2)
     vars(variable).update({MARK: layout.owner, "_roundel_layout": layout})
     setattr(compat.storage_of(variable), MARK, layout.owner)
+    compat.keep_from_checkpoints(variable, layout.owner)
     declared_local[identity_of(variable)] = variable
 
 
@@ -97,14 +98,19 @@ def assign_whole(variable: Any, whole: Any) -> int:
 
 def source_of(variable: Any) -> Source | None:
     if not isinstance(variable, keras.Variable):
-        return None
+        if not keras.ops.is_tensor(variable):
+            return None
+        # A variable's `value` does not tell where its share belongs.
+        if (owner := sharded_of(variable)) is not None:
+            raise TypeError(f"roundel: give a checkpoint the variable of {owner.name} itself")
 
     def read() -> Any:
         return bytes_of(to_numpy(variable))
 
     layout = layout_of(variable)
     if layout is None:
-        return checkpoint.replicated(variable.dtype, variable.shape, read)
+        dtype = keras.backend.standardize_dtype(variable.dtype)
+        return checkpoint.replicated(dtype, variable.shape, read)
     if layout.table is not None:
         return checkpoint.of_table(layout.table, backend.Rows(variable))
     return checkpoint.share(variable.dtype, layout.shape, layout.span, read)
