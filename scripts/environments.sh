@@ -64,6 +64,18 @@ make_oldest_torch_environment() {
     make_torch_environment torch-oldest python=3.9 'pytorch=2.1*=cpu*' 'numpy<2' pytest
 }
 
+make_newest_jax_environment() {
+    if "$SYSTEM_PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then
+        make_environment jax-newest
+    elif find_conda >/dev/null; then
+        make_conda_environment python-3.13 python=3.13
+        SYSTEM_PYTHON=build/environments/python-3.13/bin/python make_environment jax-newest
+    else
+        warn "The newest JAX needs Python 3.12, or micromamba, mamba or conda to fetch that, so" \
+            "its tests will be skipped"
+    fi
+}
+
 make_trainers_environment() {
     make_torch_environment trainers python=3.12 'pytorch-cpu=2.13' transformers accelerate \
         lightning pytest pip

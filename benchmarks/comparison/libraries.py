@@ -123,6 +123,12 @@ class Libraries:
             settings.append(Setting(", ".join(words), job))
         return settings
 
+    def psum(self, environment: str) -> list[Setting]:
+        """JAX's own collectives, over Gloo."""
+        rank, [address] = self._python(environment, "jax", "gloo"), _free_addresses(1)
+        job = Job([(rank, {"COORDINATOR": address, "PROCESS": str(i)}) for i in range(2)])
+        return [Setting("", job)] * bool(rank)
+
     def strategy(self, environment: str) -> list[Setting]:
         """MultiWorkerMirroredStrategy. A variant is the megabytes in a pack."""
         rank, cluster = self._python(environment, "tensorflow", "strategy"), _free_addresses(2)

@@ -167,6 +167,16 @@ def tensorflow(have: Libraries) -> Iterator[Race]:
         yield Race(f"`fit`, {name}, 2.15", Work(kind, counts=(64,)), [ours, *peers])
 
 
+def jax(have: Libraries) -> Iterator[Race]:
+    """From JAX, compiled"""
+    ours, psum = have.in_python("jax-newest", "jax", "roundel"), have.psum("jax-newest")
+    in_c, whole = Runner("Roundel from C", have.roundel()), have.psum("jax-newest")
+    for name in "resnet50", "autoencoder":
+        work = MODELS[name]
+        peers = [Runner("psum", psum), Runner("psum, one buffer", whole, work.as_one_buffer())]
+        yield Race(name, work, [Runner("Roundel", ours), in_c, *peers])
+
+
 def drift(have: Libraries) -> Iterator[Race]:
     """The cost of the drift check"""
     parts = ["The step", "The check alone", "Without the check"]
@@ -275,6 +285,7 @@ ON_ONE_HOST = [
     pytorch,
     backend,
     tensorflow,
+    jax,
     one_line,
     drift,
     idle,

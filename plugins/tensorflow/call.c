@@ -6,7 +6,6 @@
 #include "glue.h"
 #include "gpu.h"
 #include "kernel.h"
-#include "message.h"
 #include "output_pool.h"
 #include "text.h"
 

@@ -5,7 +5,6 @@
 
 #include "drift.h"
 #include "glue.h"
-#include "message.h"
 
 typedef struct pending_call {
     tf_context *context;

@@ -93,7 +93,7 @@ bool xla_register_target(const char *name, void *function, const char *platform)
 }
 
 /* The function for this, XlaCustomCallStatusSetFailure(), is not exported. */
-void xla_set_failure(void *status, const char *message)
+void xla_fail_call(void *status, const char *message)
 {
     *static_cast<std::optional<std::string> *>(status) = message;
 }

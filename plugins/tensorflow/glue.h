@@ -33,7 +33,7 @@ void *tf_cuda_stream(const void *context);
 bool xla_register_target(const char *name, void *function, const char *platform);
 
 /* Fails the custom call that was given this status. */
-void xla_set_failure(void *status, const char *message);
+void xla_fail_call(void *status, const char *message);
 
 #ifdef __cplusplus
 }

@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cuda_driver.h"
+#include "calls.h"
 #include "glue.h"
-#include "message.h"
 
 /* A pluggable device's streams are of a type that only it knows. One whose streams are CUDA's says
  * so with a global symbol of this name, as the tests' does. */
@@ -47,16 +46,6 @@ bool gpu_memory_is_usable(void)
 {
     return has_cuda_module() &&
            (tf_gpu_is_pluggable() ? pluggable_streams_are_cuda() : tf_has_cuda_devices());
-}
-
-roundel_status gpu_find_ordinal(const void *memory, int *ordinal, roundel_fault *fault)
-{
-    unsigned attribute = DRIVER_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-    void *answer = ordinal;
-
-    if (cuda_driver_load(fault) != ROUNDEL_OK)
-        return fault->status;
-    return CUDA(fault, cuPointerGetAttributes, 1, &attribute, &answer, cuda_address(memory));
 }
 
 /* TF_GetStream() serves only pluggable devices, and fails for TensorFlow's own. */

@@ -9,9 +9,6 @@
  * program may still be going to set CUDA_VISIBLE_DEVICES. */
 bool gpu_memory_is_usable(void);
 
-/* Which device has this memory. It makes no context. */
-roundel_status gpu_find_ordinal(const void *memory, int *ordinal, roundel_fault *fault);
-
 /* Gives `op` the device, the compute stream and the workspace of a kernel that is starting. */
 void gpu_describe(tf_context *context, roundel_op *op, tf_status *status);
 

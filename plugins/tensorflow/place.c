@@ -1,18 +1,8 @@
 #include "place.h"
-#include "message.h"
 
 #include <string.h>
 
-roundel_status read_place(int process_set, int32_t facts[PLACE_FACTS])
-{
-    roundel_place place = {.struct_size = sizeof place};
-    roundel_status status = runtime->place(process_set, &place);
-    const int32_t found[PLACE_FACTS] = {place.rank, place.local_rank, place.local_size,
-                                        place.set_rank, place.set_size};
-
-    memcpy(facts, found, sizeof found);
-    return status;
-}
+#include "calls.h"
 
 static void write_place(tf_context *context, int process_set, tf_status *status)
 {

@@ -4,13 +4,6 @@
 
 #include "tf.h"
 
-enum {
-    PLACE_FACTS = 5
-};
-
-/* The rank, the local rank and size, and the rank and size in the set. */
-roundel_status read_place(int process_set, int32_t facts[PLACE_FACTS]);
-
 /* From a process set's id to [rank, local_rank, local_size, set_rank, set_size]. */
 tf_compute compute_place;
 

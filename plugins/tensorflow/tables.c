@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "message.h"
-
 enum {
     VALUES_INPUT,
     LAYOUT_INPUT,

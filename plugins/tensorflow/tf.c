@@ -5,7 +5,6 @@
 #define FRAMEWORK "libtensorflow_framework.so.2"
 
 tf_functions tf;
-const roundel_runtime *runtime;
 
 const char *tf_connect(void)
 {

@@ -3,8 +3,8 @@
 #ifndef TENSORFLOW_TF_H
 #define TENSORFLOW_TF_H
 
-#include <roundel/plugin.h>
-#include <stdbool.h>
+#include "../xla/escape.h"
+#include "../xla/host.h"
 
 typedef struct tf_status tf_status;
 typedef struct tf_tensor tf_tensor;
@@ -114,9 +114,8 @@ typedef struct tf_functions {
 #undef TF_FIELD
 } tf_functions;
 
-/* Both are set when the plugin loads. */
+/* It is set when the plugin loads. */
 extern tf_functions tf;
-extern const roundel_runtime *runtime;
 
 /* Fills in `tf`. Returns the name of what this process lacks, or NULL. */
 const char *tf_connect(void);
@@ -124,6 +123,11 @@ const char *tf_connect(void);
 static inline bool tf_failed(const tf_status *status)
 {
     return tf.GetCode(status) != TF_OK;
+}
+
+static inline void tf_fail(tf_status *status, tf_code code, const char *message)
+{
+    tf.SetStatus(status, code, escape(message).string);
 }
 
 /* 0 if Roundel has no such dtype. */

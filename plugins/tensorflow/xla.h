@@ -1,8 +1,4 @@
-/* Collectives inside a function that XLA has compiled.
- *
- * TensorFlow's XlaCustomCallV2 always asks for API_VERSION_STATUS_RETURNING_UNIFIED, so the targets
- * have those signatures and not the typed FFI's. Every call has a token of 4 bytes after its
- * operands and after its results, which orders the calls. */
+/* Registers the custom calls, for collectives inside a function that XLA has compiled. */
 #ifndef TENSORFLOW_XLA_H
 #define TENSORFLOW_XLA_H
 

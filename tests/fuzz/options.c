@@ -49,7 +49,7 @@ static void load(char **variables, const char *const *overrides)
     environ = variables;
     if (options_load(&loaded, overrides, &fault) == ROUNDEL_OK) {
         REQUIRE(loaded.timeout > 0 && loaded.stall_timeout > 0 && loaded.start_timeout > 0);
-        REQUIRE(loaded.fusion_threshold >= 0);
+        REQUIRE(loaded.fusion_threshold >= 0 || loaded.fusion_threshold == SIZE_AUTO);
         REQUIRE(loaded.secret[0] == '\0' || options_are_open(&loaded) ||
                 strlen(loaded.secret) >= SHORTEST_SECRET);
         loaded.logger = on_log;

@@ -58,6 +58,8 @@ def execute(command: list[object], deadline: float, **variables: str) -> tuple[i
         text=True,
         errors="replace",
         start_new_session=True,
+        # A shell's background job ignores it, and it is what makes pytest write its report.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     lines = []
 

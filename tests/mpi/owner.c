@@ -111,11 +111,12 @@ SCENARIO(finalize_too_soon)
     start_mpi(MPI_THREAD_MULTIPLE);
 
     job job = job_join();
-    int value = job.rank;
+    /* A tiny tensor would travel with the negotiation, and so without MPI. */
+    static int values[1 << 14];
 
     MPI_Finalize();
-    EXPECT(roundel_allreduce(job.group, "late", &value, &value, 1, ROUNDEL_INT32, ROUNDEL_SUM) !=
-           ROUNDEL_OK);
+    EXPECT(roundel_allreduce(job.group, "late", values, values, sizeof values / sizeof *values,
+                             ROUNDEL_INT32, ROUNDEL_SUM) != ROUNDEL_OK);
     puts(roundel_last_error());
     (void)roundel_shutdown(job.group);
 }

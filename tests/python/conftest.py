@@ -9,7 +9,7 @@ import roundel
 
 # The markers that say in which jobs a file runs. pyproject.toml describes them.
 JOBS = {"numpy", "tensorflow", "torch", "keras_on_tensorflow", "keras_on_torch", "tf_keras"}
-JOBS |= {"torch_cuda"}
+JOBS |= {"torch_cuda", "jax", "keras_on_jax"}
 
 # A framework makes millions of objects as it loads and traces. At Python's default of 700, the
 # collector takes a fifth of the time.
@@ -29,7 +29,14 @@ def pytest_ignore_collect(collection_path, config):
     return None if marked & wanted else True
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Of the tests that are not marked as slow to trace, it marks three in four."""
+    keras = [each for each in items if each.get_closest_marker("keras_on_tensorflow")]
+    quick = [each for each in keras if not each.get_closest_marker("full_on_tensorflow")]
+    for place, each in enumerate(quick):
+        if place % 4 != 0:
+            each.add_marker(pytest.mark.full_on_tensorflow)
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 

@@ -14,7 +14,7 @@ import pytest
 import roundel
 import roundel.keras as hvd
 from elastic_jobs import is_first_to, report
-from keras_models import IS_ON_TORCH, keras
+from keras_models import IS_ON_TENSORFLOW, IS_ON_TORCH, keras
 from one_process import (
     TOLERANCE,
     assert_same_weights,
@@ -160,7 +160,7 @@ def resumed(how):
     assert_same_weights(model, reference)
 
     model.save("model.keras")
-    if not IS_ON_TORCH:
+    if IS_ON_TENSORFLOW:
         model.export("served")
     np.save(f"expected-{hvd.rank()}.npy", model.predict(np.eye(5), verbose=0))
     report(model.get_weights(), size=hvd.size())

@@ -7,11 +7,14 @@ import roundel.keras as hvd
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
-IS_ON_TORCH = os.environ.get("KERAS_BACKEND") == "torch"
-if IS_ON_TORCH:
-    import keras
-else:
+BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
+IS_ON_TENSORFLOW, IS_ON_TORCH, IS_ON_JAX = (
+    each == BACKEND for each in ("tensorflow", "torch", "jax")
+)
+if IS_ON_TENSORFLOW:
     from tensorflow import keras, reduce_sum
+else:
+    import keras
 
 IS_KERAS_3 = hasattr(keras.optimizers.SGD, "apply")
 BATCH, WORDS = 4, 30
@@ -55,7 +58,7 @@ def compare(optimizer, embedding=False, distributed=None, passes=1, callbacks=()
     """Returns the losses of the ranks and of one process. Only rank 0 starts from its weights."""
     model, reference = new_model(10 * rank(), embedding), new_model(0, embedding)
     model.compile(hvd.DistributedOptimizer(optimizer(), **distributed or {}), "mse", **options)
-    if embedding and (options.get("jit_compile") or passes > 1) and not IS_ON_TORCH:
+    if embedding and (options.get("jit_compile") or passes > 1) and IS_ON_TENSORFLOW:
         # These reduce the whole table, and this makes the reference's gradient dense too.
         table = reference.layers[0].embeddings
         plain_loss = keras.losses.MeanSquaredError()

@@ -1,13 +1,14 @@
 """After distribute(), N ranks give what a plain model gives in one process."""
 
 import csv
+import functools
 import os
 
 import numpy as np
 import pytest
 import roundel
 import roundel.keras as hvd
-from keras_models import IS_KERAS_3, IS_ON_TORCH, keras
+from keras_models import IS_KERAS_3, IS_ON_JAX, IS_ON_TENSORFLOW, IS_ON_TORCH, keras
 from one_process import (
     ROWS,
     TOLERANCE,
@@ -33,10 +34,12 @@ pytestmark = [
     pytest.mark.one_line,
     pytest.mark.keras_on_tensorflow,
     pytest.mark.keras_on_torch,
+    pytest.mark.keras_on_jax,
     pytest.mark.skipif(not IS_KERAS_3, reason="distribute() needs Keras 3"),
 ]
 slow = pytest.mark.full_on_tensorflow
-only_on_tensorflow = pytest.mark.skipif(IS_ON_TORCH, reason="Keras has it only on TensorFlow")
+only_on_tensorflow = pytest.mark.skipif(not IS_ON_TENSORFLOW, reason="it is TensorFlow's")
+not_on_torch = pytest.mark.skipif(IS_ON_TORCH, reason="Keras lacks it on PyTorch")
 callbacks, ops = keras.callbacks, getattr(keras, "ops", None)
 
 
@@ -171,7 +174,8 @@ def test_a_reader_that_fails_fails_every_rank():
 @slow
 def test_shards_of_different_lengths_use_each_row_once():
     x, y = rows()
-    lengths = [0, 21, *[5] * (size() - 2)]
+    # Keras refuses an empty generator.
+    lengths = [int(IS_ON_JAX), 21, *[5] * (size() - 2)]
     starts = np.cumsum([0, *lengths])
     own = slice(starts[rank()], starts[rank() + 1])
 
@@ -184,6 +188,8 @@ def test_shards_of_different_lengths_use_each_row_once():
         from torch.utils.data import DataLoader
 
         data = DataLoader(list(zip(x[own], y[own])), 4)
+    elif IS_ON_JAX:
+        data = ((x[own][i : i + 4], y[own][i : i + 4]) for i in range(0, lengths[rank()], 4))
     else:
         import tensorflow as tf
 
@@ -252,7 +258,7 @@ def test_synchronised_batch_normalisation_is_exact_on_uneven_shares():
     def make(seed):
         is_reference = len(made) > 0
         made.append(seed)
-        if IS_ON_TORCH:
+        if not IS_ON_TENSORFLOW:
             kind = layers.BatchNormalization if is_reference else hvd.SyncBatchNormalization
             return compiled(network(seed, kind(momentum=0.5)))
         return compiled(network(seed, layers.BatchNormalization(momentum=0.5, synchronized=True)))
@@ -267,7 +273,11 @@ def test_plain_batch_normalisation_and_dropout_leave_one_model():
 
     class Spy(layers.Layer):
         def call(self, values, training=None):
-            if training:
+            if training and IS_ON_JAX:
+                import jax
+
+                jax.debug.callback(lambda own: seen.append(np.asarray(own)[:8] == 0), values)
+            elif training:
                 seen.append(ops.convert_to_numpy(values)[:8] == 0)
             return values
 
@@ -313,12 +323,75 @@ class Clipping(keras.Model):
         return {"mean": self.tracker.result(), "mae": self.error.result(), "last": loss}
 
 
+class StatelessClipping(Clipping):
+    """The same, as the guides teach it for JAX."""
+
+    def train_step(self, state, data):
+        import jax
+
+        (trained, others, slots, totals), (x, y) = state, data
+
+        def forward(values):
+            predicted, _ = self.stateless_call(values, others, x)
+            return ops.mean(ops.square(predicted - y)), predicted
+
+        (loss, predicted), gradients = jax.value_and_grad(forward, has_aux=True)(trained)
+        clipped = [ops.clip(each, -0.02, 0.02) for each in gradients]
+        trained, slots = self.optimizer.stateless_apply(slots, clipped, trained)
+        losses = self.tracker.stateless_update_state(totals[:2], loss)
+        errors = self.error.stateless_update_state(totals[2:], y, predicted)
+        logs = {"mean": self.tracker.stateless_result(losses), "last": loss}
+        logs["mae"] = self.error.stateless_result(errors)
+        return logs, (trained, others, slots, losses + errors)
+
+
 @slow
 def test_a_custom_step_may_clip_and_log_what_it_likes():
     def make(seed):
-        return compiled(network(seed, kind=Clipping))
+        return compiled(network(seed, kind=StatelessClipping if IS_ON_JAX else Clipping))
 
     compare_with_batch_logs(arrays(batch_size=101), make)
+
+
+@slow
+@pytest.mark.skipif(not IS_ON_JAX, reason="it is JAX's")
+@pytest.mark.parametrize("way", ["each row", "compiled"])
+def test_a_stateless_step_may_clip_each_row_or_be_compiled(way):
+    import jax
+
+    class Own(keras.Model):
+        def train_step(self, state, data):
+            return (self.step if way == "each row" else self.compiled_step)(state, data)
+
+        @functools.cached_property
+        def compiled_step(self):
+            return jax.jit(self.step)
+
+        def step(self, state, data):
+            def error(values, x, y):
+                return ops.mean(ops.square(self.stateless_call(values, state[1], x)[0] - y))
+
+            if way == "each row":
+                each_row = jax.vmap(jax.grad(fun=error), (None, 0, 0))
+                found = each_row(state[0], *(each[:, None] for each in data))
+                gradients = [each.clip(-0.05, 0.05).mean(0) for each in found]
+            else:
+                gradients = jax.grad(error)(state[0], *data)
+            trained, slots = self.optimizer.stateless_apply(state[2], gradients, state[0])
+            return {"error": error(state[0], *data)}, (trained, state[1], slots, state[3])
+
+    # The first rank has four rows of either batch, and so two weights for one shape.
+    x, y = rows(7 * size() + 1)
+    given = {"x": x, "y": y, "batch_size": 4 * size()}
+    compare_fits(given.copy, lambda seed: compiled(network(seed, kind=Own)), verbose=0)
+
+
+@slow
+def test_freezing_a_layer_changes_no_prediction():
+    model = keras.Sequential([keras.Input([5]), dense(5, 1, "tanh"), dense(5, 2)])
+    before = hvd.distribute(model).predict(rows()[0], verbose=0)
+    model.layers[0].trainable = False
+    assert_close(model.predict(rows()[0], verbose=0), before)
 
 
 class Largest(keras.metrics.Metric):
@@ -347,8 +420,8 @@ def test_a_metric_may_merge_its_own_state():
     "options",
     [
         pytest.param({"jit_compile": True}, marks=only_on_tensorflow),
-        pytest.param({"steps_per_execution": 3}, marks=only_on_tensorflow),
-        pytest.param({"run_eagerly": True}, marks=only_on_tensorflow),
+        pytest.param({"steps_per_execution": 3}, marks=not_on_torch),
+        pytest.param({"run_eagerly": True}, marks=not_on_torch),
         pytest.param({"jit_compile": True, "loss": dice}, marks=only_on_tensorflow),
     ],
     ids=["xla", "steps_per_execution", "eager", "xla_scalar_loss"],
@@ -535,6 +608,8 @@ def test_under_one_seed_the_ranks_draw_different_numbers_and_save_the_same():
                 import torch
 
                 draws = [torch.rand(x.shape), keras.random.uniform(x.shape)]
+            elif IS_ON_JAX:
+                draws = []
             else:
                 import tensorflow as tf
 

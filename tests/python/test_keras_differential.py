@@ -13,12 +13,17 @@ import numpy as np
 import pytest
 import roundel
 import roundel.keras as hvd
-from keras_models import IS_KERAS_3, IS_ON_TORCH, keras
+from keras_models import BACKEND, IS_KERAS_3, IS_ON_JAX, keras
 from roundel import rank, size
 from samples import assert_same_bits_everywhere
 
 # Rank 0 alone builds the references, so afterwards Keras numbers new objects differently there.
-pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.last]
+pytestmark = [
+    pytest.mark.keras_on_tensorflow,
+    pytest.mark.keras_on_torch,
+    pytest.mark.keras_on_jax,
+    pytest.mark.last,
+]
 
 if IS_KERAS_3:
     ops, LossScaleOptimizer = keras.ops, keras.optimizers.LossScaleOptimizer
@@ -66,7 +71,11 @@ DIMENSIONS = {
     "groups": ["none", "count", "lists"],
     "resume": ["none", "all-load-model", "rank-0-loads-model", "rank-0-loads-weights"],
     # A traced program takes several times as long, so half of them are eager.
-    "mode": ["eager"] if IS_ON_TORCH else ["eager", "graph", "xla", "eager"],
+    "mode": {
+        "torch": ["eager"],
+        "jax": ["xla", "eager"],
+        "tensorflow": ["eager", "graph", "xla", "eager"],
+    }[BACKEND],
 }
 
 
@@ -100,7 +109,13 @@ def program(seed):
     drawn = draw(seed)
     keras.backend.set_floatx("float64" if drawn.precision == "float64" else "float32")
     keras.mixed_precision.set_global_policy(drawn.precision)
+    if IS_ON_JAX:
+        import jax
+
+        jax.config.update("jax_enable_x64", drawn.precision == "float64")
     yield drawn
+    if IS_ON_JAX:
+        jax.config.update("jax_enable_x64", False)
     keras.backend.set_floatx("float32")
     keras.mixed_precision.set_global_policy("float32")
 
@@ -289,6 +304,8 @@ def state_of(model):
     """The first variable is left out, since it counts passes where the reference counts updates."""
     optimizer = model.optimizer
     variables = list(inner_of(optimizer).variables)[1:]
+    # On JAX the sums of passes are among them.
+    variables = [each for each in variables if not each.name.startswith("accumulated_")]
     found = {f"state {place}": each.numpy().copy() for place, each in enumerate(variables)}
     if inner_of(optimizer) is not optimizer:
         found["scale"] = (optimizer.dynamic_scale if IS_KERAS_3 else optimizer.loss_scale).numpy()

@@ -9,6 +9,7 @@ import roundel
 import roundel.keras as hvd
 from keras_models import (
     IS_KERAS_3,
+    IS_ON_TENSORFLOW,
     IS_ON_TORCH,
     adam,
     assert_matches,
@@ -23,7 +24,7 @@ from keras_models import (
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
-pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch]
+pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.keras_on_jax]
 
 callbacks = keras.callbacks
 if IS_KERAS_3:
@@ -49,6 +50,20 @@ def test_a_forgotten_broadcast_is_made_up_for():
     model, reference = pair(adam, 10 * rank())
     fit_bare(model, examples(3))
     fit_alone(reference, examples(3))
+    assert_matches(model, reference)
+
+
+@pytest.mark.full_on_tensorflow
+@pytest.mark.parametrize("way", ["fit", "train_on_batch"])
+def test_an_optimizer_that_is_distributed_after_a_plain_step_reduces(way):
+    model, reference, (x, y) = new_model(), new_model(), examples(1)
+    for each in model, reference:
+        each.compile(sgd(), "mse")
+        fit_alone(each, (x[:, :1], y[:, :1]))
+        each.train_on_batch(x[0, 0], y[0, 0])
+    hvd.DistributedOptimizer(model.optimizer)
+    fit_bare(model, (x, y)) if way == "fit" else model.train_on_batch(x[0, rank()], y[0, rank()])
+    fit_alone(reference, (x, y))
     assert_matches(model, reference)
 
 
@@ -103,14 +118,15 @@ def test_a_rate_that_one_ranks_callback_sets_is_named():
 @pytest.mark.full_on_tensorflow
 def test_a_change_in_the_last_batch_is_named():
     model, _ = pair()
-    bias = model.layers[-1].bias
 
-    def corrupt(batch, logs):
-        if (batch, rank()) == (1, 2):
-            bias.assign(bias + 0.01)
+    class Corrupting(callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            bias = self.model.layers[-1].bias
+            if (batch, rank()) == (1, 2):
+                bias.assign(bias + 0.01)
 
     with pytest.raises(hvd.MismatchError, match=r"after epoch 1, '.*d2/bias' on rank 2"):
-        fit(model, examples(2), callbacks=[callbacks.LambdaCallback(on_train_batch_end=corrupt)])
+        fit(model, examples(2), callbacks=[Corrupting()])
 
 
 @pytest.mark.full_on_tensorflow
@@ -237,7 +253,7 @@ def test_every_callback_sees_the_logs_of_one_process(validators):
         assert plain(found) == pytest.approx(plain(expected), 1e-4)
 
 
-@pytest.mark.skipif(IS_ON_TORCH, reason="the lookup needs TensorFlow")
+@pytest.mark.skipif(not IS_ON_TENSORFLOW, reason="the lookup needs TensorFlow")
 def test_what_rank_0_has_adapted_reaches_the_others_and_their_traces():
     layers = keras.layers
     adapted = [layers.Normalization(), layers.Discretization(num_bins=3), layers.IntegerLookup()]
@@ -358,7 +374,7 @@ def test_a_later_format_is_refused(tmp_path):
         hvd.load_model(tmp_path / "model.keras")
 
 
-@pytest.mark.skipif(not IS_ON_TORCH, reason="Keras refuses it on TensorFlow")
+@pytest.mark.skipif(IS_ON_TENSORFLOW, reason="Keras refuses it on TensorFlow")
 def test_stateless_apply_reduces_before_a_scaler_checks():
     weight = keras.Variable(np.zeros(2, np.float32))
     optimizer = keras.optimizers.LossScaleOptimizer(

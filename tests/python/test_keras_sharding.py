@@ -6,16 +6,21 @@ import numpy as np
 import pytest
 import roundel
 import roundel.keras as hvd
-from keras_models import keras
+from keras_models import IS_ON_JAX, IS_ON_TENSORFLOW, keras
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
 if not hasattr(keras, "ops"):
     pytest.skip("it needs Keras 3", allow_module_level=True)
 
-pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.two_ranks]
+pytestmark = [
+    pytest.mark.keras_on_tensorflow,
+    pytest.mark.keras_on_torch,
+    pytest.mark.keras_on_jax,
+    pytest.mark.two_ranks,
+]
 slow = pytest.mark.full_on_tensorflow
-IS_ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+with_tables = pytest.mark.skipif(IS_ON_JAX, reason="JAX has no ShardedEmbedding")
 ROWS, WIDTH, BATCH = 101, 6, 12
 layers, optimizers = keras.layers, keras.optimizers
 
@@ -30,6 +35,10 @@ class Whole(layers.Embedding):
 
     def call(self, inputs):
         return keras.ops.take(self.embeddings * 1, keras.ops.cast(inputs, "int32"), axis=0)
+
+
+# Where there are no sharded tables, the same tests shard the optimizer's state alone.
+TABLE = Whole if IS_ON_JAX else hvd.ShardedEmbedding
 
 
 def network(kind, seed=0, model_kind=keras.Model):
@@ -66,7 +75,7 @@ def train_alone(reference, x, y, lazily, passes=1):
     """After each update, the rows that had no lookup are put back with their state."""
     reference.optimizer.built or reference.optimizer.build(reference.trainable_variables)
     every = [*reference.weights, *reference.optimizer.variables]
-    tables = [each for each in every if lazily and each.shape == (ROWS, WIDTH)]
+    tables = [each for each in every if lazily and not IS_ON_JAX and each.shape == (ROWS, WIDTH)]
     for start in range(0, len(x), BATCH * passes):
         before = [each.numpy().copy() for each in tables]
         for first in range(start, min(start + BATCH * passes, len(x)), BATCH):
@@ -90,7 +99,7 @@ def sgd(**options):
     return lambda: optimizers.SGD(0.1, momentum=0.5, **options)
 
 
-def pair(make, kind=hvd.ShardedEmbedding, compiling=None, plain=None, **options):
+def pair(make, kind=TABLE, compiling=None, plain=None, **options):
     """Only rank 0's model starts from the seed of the reference."""
     model, reference = network(kind, 10 * rank()), network(Whole)
     reference.set_weights(whole_weights(network(kind)))
@@ -99,7 +108,7 @@ def pair(make, kind=hvd.ShardedEmbedding, compiling=None, plain=None, **options)
     return model, reference
 
 
-def compare(make, kind=hvd.ShardedEmbedding, passes=1, **options):
+def compare(make, kind=TABLE, passes=1, **options):
     model, reference = pair(make, kind, **options)
     start = reference.get_weights()[0].copy()
     train(model, *data(3 * passes * BATCH))
@@ -132,19 +141,21 @@ def test_each_optimizer_trains_as_one_process_does(name):
 @slow
 def test_a_rank_holds_its_shares_and_clips_by_the_global_norm():
     model, reference = compare(adam(global_clipnorm=0.1, weight_decay=0.1), shard_state=True)
-    assert model.get_layer("table").embeddings.shape == (-(-ROWS // size()), WIDTH)
+    rows = ROWS if IS_ON_JAX else -(-ROWS // size())
+    assert model.get_layer("table").embeddings.shape == (rows, WIDTH)
     kept, whole = (sum(v.numpy().size for v in m.optimizer.variables) for m in (model, reference))
     assert kept < (whole + 2 * 76 * size()) / size() + 20
 
 
 @slow
 @pytest.mark.parametrize("compiling", [{}, {"run_eagerly": True}])
+@with_tables
 def test_a_table_without_sharded_state(compiling):
     compare(adam(), compiling=compiling)
 
 
 @slow
-@pytest.mark.parametrize("xla", [False, True] if IS_ON_TENSORFLOW else [False])
+@pytest.mark.parametrize("xla", [False, True] if IS_ON_TENSORFLOW or IS_ON_JAX else [False])
 def test_sharded_state_without_a_table(xla):
     make = adam(global_clipnorm=0.1, use_ema=True, ema_overwrite_frequency=2)
     compare(make, Whole, shard_state=True, compiling={"jit_compile": xla})
@@ -187,6 +198,7 @@ def test_distribute_with_a_last_batch_that_leaves_ranks_without_rows():
 
 
 @slow
+@with_tables
 def test_a_plain_optimizer_becomes_a_distributed_one():
     _, reference = pair(lambda: optimizers.Adam())
     model = network(hvd.ShardedEmbedding, 10 * rank())
@@ -198,6 +210,7 @@ def test_a_plain_optimizer_becomes_a_distributed_one():
 
 
 @slow
+@with_tables
 def test_a_frozen_table_stays_as_it_is():
     model = network(hvd.ShardedEmbedding)
     model.get_layer("table").trainable = False
@@ -228,6 +241,7 @@ class OwnStep(keras.Model):
 
 
 @slow
+@with_tables
 def test_distribute_with_a_step_of_ones_own():
     _, reference = pair(adam())
     model = network(hvd.ShardedEmbedding, model_kind=OwnStep)
@@ -239,6 +253,7 @@ def test_distribute_with_a_step_of_ones_own():
 
 
 @slow
+@with_tables
 def test_a_model_of_tables_alone_still_compares_its_settings():
     model = keras.Sequential([keras.Input([], dtype="int32"), hvd.ShardedEmbedding(ROWS, 2)])
     model.compile("sgd", "mse")
@@ -249,6 +264,7 @@ def test_a_model_of_tables_alone_still_compares_its_settings():
         model.train_on_batch(x[:, 0], y)
 
 
+@with_tables
 def test_masks_and_mixed_precision():
     table = hvd.ShardedEmbedding(ROWS, WIDTH, mask_zero=True, dtype="mixed_bfloat16")
     plain, ids = table.to_embedding(), np.array([[3 + rank(), 0, 0], [7, 100, 3]], np.float32)
@@ -259,6 +275,7 @@ def test_masks_and_mixed_precision():
     assert values.dtype == np.float32 and 0.045 < abs(values).max() <= 0.05
 
 
+@with_tables
 def test_a_bad_id_on_one_rank_is_named_on_all():
     model = network(hvd.ShardedEmbedding)
     ids = np.array([[1, 2, ROWS if rank() == 1 else 3]])
@@ -271,6 +288,10 @@ def test_what_cannot_be_sharded_is_refused_by_name():
     for kind in optimizers.Lamb, optimizers.Adafactor, optimizers.Muon:
         with pytest.raises(ValueError, match=f"{kind.__name__} cannot be used with shard_state"):
             hvd.DistributedOptimizer(kind(), shard_state=True)
+    if IS_ON_JAX:
+        with pytest.raises(ValueError, match="needs Keras on TensorFlow or PyTorch"):
+            hvd.ShardedEmbedding(ROWS, WIDTH)
+        return
     with pytest.raises(ValueError, match="cannot start from GlorotUniform"):
         hvd.ShardedEmbedding(ROWS, WIDTH, "glorot_uniform")
     with pytest.raises(ValueError, match="rows is 0"):
@@ -281,7 +302,7 @@ def test_what_cannot_be_sharded_is_refused_by_name():
         model.optimizer.build(model.trainable_variables)
 
 
-@pytest.mark.parametrize("kind", [hvd.ShardedEmbedding, Whole])
+@pytest.mark.parametrize("kind", [pytest.param(hvd.ShardedEmbedding, marks=with_tables), Whole])
 def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
     model, _ = pair(adam(), kind, shard_state=kind is Whole)
     path = tmp_path / "model.keras"
@@ -312,10 +333,11 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
     elif kind is hvd.ShardedEmbedding:
         with pytest.raises(ValueError, match="only a share"):
             model.state_dict()
-    else:
+    elif not IS_ON_JAX:
         assert model.state_dict()
 
 
+@with_tables
 def test_a_plain_optimizer_that_has_only_been_built_saves_and_loads_its_shares(folder):
     def built(kind):
         table, optimizer = kind(ROWS, WIDTH), optimizers.Adagrad()
@@ -348,7 +370,7 @@ def test_a_checkpoint_loads_into_sharded_and_plain_models(folder):
     assert_matches(again, reference)
     assert_matches(whole, reference)
 
-    other = keras.Sequential([hvd.ShardedEmbedding(ROWS, WIDTH)])
+    other = keras.Sequential([keras.Input([1]), TABLE(ROWS, WIDTH)])
     with pytest.raises(ValueError, match="has 7 weights for model, and not 1"):
         hvd.load_checkpoint(folder, model=other)
 

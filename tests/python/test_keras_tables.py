@@ -8,13 +8,13 @@ from keras_models import IS_KERAS_3, IS_ON_TORCH, keras
 from roundel import rank, size
 from samples import assert_close, assert_same_bits_everywhere
 
-pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch]
+pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytest.mark.keras_on_jax]
 
 ROWS, WIDTH, LOOKUPS, BATCH, STEPS = 20_000, 16, 5, 4, 4
 TABLE_BYTES = ROWS * WIDTH * 4
 
 slow = pytest.mark.full_on_tensorflow
-only_on_tensorflow = pytest.mark.skipif(IS_ON_TORCH, reason="it is TensorFlow's")
+with_xla = pytest.mark.skipif(IS_ON_TORCH, reason="PyTorch has no XLA")
 
 
 def new_model():
@@ -84,10 +84,8 @@ def train(is_one_line=False, passes=1, jit_compile=False, run_eagerly=False, **o
     [
         pytest.param({}, marks=slow, id="plain"),
         pytest.param({"passes": 2}, id="passes"),
-        pytest.param({"jit_compile": True}, marks=only_on_tensorflow, id="xla"),
-        pytest.param(
-            {"jit_compile": True, "passes": 2}, marks=[only_on_tensorflow, slow], id="xla-passes"
-        ),
+        pytest.param({"jit_compile": True}, marks=with_xla, id="xla"),
+        pytest.param({"jit_compile": True, "passes": 2}, marks=[with_xla, slow], id="xla-passes"),
     ],
 )
 @pytest.mark.parametrize(

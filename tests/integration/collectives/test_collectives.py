@@ -16,12 +16,14 @@ def conform(size, seed=0, **variables):
 
 
 def same_bits_cases():
-    """Every combination. The default ones have every pair of size, algorithm and threshold."""
+    """Every combination. The default ones have each value of each setting twice or more."""
     axes = [[3, 4, 5, 7], ALGORITHMS, THRESHOLDS, ["shm", "tcp"]]
     for seed, places in enumerate(itertools.product(*(range(len(axis)) for axis in axes))):
         size, algorithm, threshold, transport = places
         is_default = (
-            threshold == (size + algorithm) % 4 and transport == (size + algorithm // 2) % 2
+            (size + algorithm) % 2 == 0
+            and threshold == (size // 2 + algorithm) % 4
+            and transport == (size // 2 + algorithm // 2) % 2
         )
         values = [axis[place] for axis, place in zip(axes, places)]
         yield pytest.param(*values, seed, marks=[] if is_default else [pytest.mark.full])

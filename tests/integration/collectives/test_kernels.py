@@ -24,6 +24,7 @@ def test_kernels_match_the_reference(kernels):
     assert f"{kernels} passed" in native_results()
 
 
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_portable_kernels_vectorise_on_arm_and_give_the_same_bits(tmp_path):
     cross = platform.machine() != "aarch64"

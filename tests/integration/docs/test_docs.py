@@ -160,16 +160,18 @@ def test_a_program_compiles_and_runs_on_three_ranks(block, tmp_path):
 
 
 def environment_of(block):
+    if "import jax" in block.code:
+        return "jax-newest"
     return "torch-newest" if "import torch" in block.code else "newest"
 
 
 def check_output(block, output):
-    if block.page.name == "README.md":
+    if block.page.name in ("README.md", "jax.md"):
         losses = re.findall(r"loss: (\S+)", output)
         assert losses and float(losses[-1]) < 0.01
 
 
-@pytest.mark.parametrize("environment", ["newest", "torch-newest"])
+@pytest.mark.parametrize("environment", ["newest", "torch-newest", "jax-newest"])
 def test_the_python_programs_run_in_turn_on_three_ranks(environment, tmp_path):
     blocks = [block for block in RANKS if environment_of(block) == environment]
     programs = [f"{block.page.stem}_{block.line}.py" for block in blocks]

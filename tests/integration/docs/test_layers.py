@@ -36,19 +36,24 @@ def test_a_folder_includes_only_those_below_it():
 @functools.cache
 def references():
     """For each source file of the product, the files whose symbols its object file needs."""
-    needs, definers = {}, defaultdict(dict)
+    objects = {}
     for entry in json.loads((BIN.parent / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         if not any(source.is_relative_to(SOURCE / folder) for folder in PRODUCT):
             continue
         built = Path(entry["directory"], re.search(r" -o (\S+)", entry["command"])[1])
         target = next(part for part in built.parts if part.endswith(".dir"))
-        name = source.relative_to(SOURCE).as_posix()
-        symbols = [line.split() for line in succeed("nm", "-gP", built).splitlines()]
-        needs[name, target] = [symbol for symbol, kind, *_ in symbols if kind == "U"]
-        for symbol, kind, *_ in symbols:
-            if kind in "TDBR":
-                definers[symbol][target] = name
+        objects[str(built)] = source.relative_to(SOURCE).as_posix(), target
+
+    needs, definers = defaultdict(list), defaultdict(dict)
+    for built, symbol, kind in re.findall(
+        r"(?m)^(.*): (\S+) (\w)", succeed("nm", "-gPA", *objects)
+    ):
+        name, target = objects[built]
+        if kind == "U":
+            needs[name, target].append(symbol)
+        elif kind in "TDBR":
+            definers[symbol][target] = name
 
     # Separate programs may define the same name, so a target's own comes first.
     found = defaultdict(set)
@@ -90,7 +95,7 @@ def test_only_the_net_layer_accepts_or_dials():
 
 PACKAGE = SOURCE / "plugins/python/roundel"
 FRAMEWORK_FREE = ["_runtime", "_ops", "_training", "_sharding"]
-FRAMEWORKS = ["torch", "tensorflow", "keras", "tf_keras"]
+FRAMEWORKS = ["torch", "tensorflow", "jax", "keras", "tf_keras"]
 
 
 def imported_by(path):

@@ -16,7 +16,7 @@ full = pytest.mark.full
 
 
 def words(backend, *arguments):
-    python = python_with({"tensorflow": "newest", "torch": "torch-newest"}[backend])
+    python = python_with("newest" if backend == "tensorflow" else f"{backend}-newest")
     return ["/usr/bin/env", f"KERAS_BACKEND={backend}", python, *arguments]
 
 
@@ -34,6 +34,7 @@ def elastic(flags, backend, *arguments, cwd):
     "backend, kind",
     [
         pytest.param("torch", "py_dataset", marks=full),
+        pytest.param("jax", "arrays", marks=full),
         pytest.param("tensorflow", "arrays", marks=full),
         pytest.param("tensorflow", "pipeline", marks=full),
     ],
@@ -49,7 +50,8 @@ def test_a_job_that_loses_ranks_in_every_call_gives_what_one_process_does(backen
 @pytest.mark.parametrize(
     "backend, kind",
     [
-        pytest.param("torch", "arrays", marks=pytest.mark.long),
+        pytest.param("torch", "arrays", marks=full),
+        pytest.param("jax", "py_dataset", marks=full),
         pytest.param("tensorflow", "pipeline", marks=full),
         pytest.param("tensorflow", "endless", marks=full),
     ],
@@ -73,7 +75,7 @@ if keras.backend.backend() == "tensorflow":
 
 
 @full
-@pytest.mark.parametrize("backend", ["tensorflow", "torch"])
+@pytest.mark.parametrize("backend", ["tensorflow", "torch", "jax"])
 def test_a_killed_job_resumes_on_other_ranks_and_its_model_needs_no_roundel(backend, tmp_path):
     command = words(backend, JOBS, "resumed", "killed")
     killed = run(ROUNDEL, "run", "-np", 2, *command, cwd=tmp_path, timeout=TIMEOUT, **VARIABLES)
@@ -92,6 +94,7 @@ def test_under_plain_python_the_model_stays_as_it_is():
     [
         ("torch", "distribute"),
         pytest.param("torch", "by_hand", marks=full),
+        pytest.param("jax", "distribute", marks=full),
         pytest.param("tensorflow", "distribute", marks=full),
         pytest.param("tensorflow", "by_hand", marks=full),
     ],

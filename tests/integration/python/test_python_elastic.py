@@ -114,8 +114,9 @@ def test_traced_functions_match_a_newcomers(mode):
         ("newest", {}),
         ("newest", {"TF_USE_LEGACY_KERAS": 1}),
         ("torch-newest", {"KERAS_BACKEND": "torch"}),
+        ("jax-newest", {"KERAS_BACKEND": "jax"}),
     ],
-    ids=["on_tensorflow", "tf_keras", "on_torch"],
+    ids=["on_tensorflow", "tf_keras", "on_torch", "on_jax"],
 )
 def test_fit_takes_every_step_once(environment, variables):
     output = job(REPLACING, [python_with(environment)], "elastic_jobs_keras.py", **variables)

@@ -16,7 +16,7 @@ from pythons import launch, plain_python, python_with
 
 RELEASES = sorted((SOURCE / "tests" / "released").glob("*/python"))
 SOURCES = SOURCE / "plugins" / "python"
-FRAMEWORKS = ("tensorflow", "torch", "keras")
+FRAMEWORKS = ("tensorflow", "torch", "jax", "keras")
 # Every call of these raised NotImplementedError, so no program relies on their parameters.
 PLACEHOLDERS = {"roundel.spark.run_elastic(*args, **kwargs)"}
 
@@ -62,6 +62,7 @@ def case(environment, program, *frameworks, marks=()):
         case(None, "numpy"),
         case("newest", "keras", "tensorflow", "keras"),
         case("torch-newest", "torch", "torch", "keras"),
+        case("jax-newest", "jax", "jax", "keras"),
         case("torch-oldest", "torch", "torch", marks=[pytest.mark.full]),
     ],
 )

@@ -71,11 +71,12 @@ def test_every_operation_conforms_when_it_is_encrypted(variables):
 
 def test_a_packet_that_is_altered_fails_the_job_and_reaches_no_tensor(hosts):
     with SpreadJob(hosts, [0, 1, 2], "scenario", "checked_sums", 10**6) as job:
-        assert [rank.read_line() for rank in job.start_all()] == ["running"] * 3
+        ranks = job.start_all()
+        assert [rank.read_line() for rank in ranks] == ["running"] * 3
         # Between namespaces, nothing verifies TCP's own checksum.
         rule = f"ip saddr {address(2)} ip length > 1400 @th,8000,32 set 0x12345678"
         with hosts[1].firewall(rule, hooks=["input"]):
-            messages = job.finish()
+            messages = [rank.read_line() for rank in ranks]
     assert_says(messages[1], "rank 2 (node2): a record from it is not genuine")
     assert all("all sums were right" not in each for each in messages)
 

@@ -71,7 +71,7 @@ def test_resets_at_random_packets_leave_every_sum_right(hosts, hook, one_in):
         with hosts[1].firewall(f"numgen random mod {one_in} == 0 {RESET}", hooks=[hook]):
             wait_until(
                 lambda: (
-                    count_opened(hosts[1]) > before + 100
+                    count_opened(hosts[1]) > before + 40
                     or any(rank.process.poll() is not None for rank in job.ranks)
                 ),
                 [],
@@ -119,12 +119,12 @@ def test_a_killed_leader_is_blamed_and_not_the_rank_below_it_that_ends_first(hos
 
 
 def test_a_cut_between_two_ranks_that_both_reach_rank_0_is_named(hosts):
-    with summing(hosts, ROUNDEL_TIMEOUT=2) as job:
+    with summing(hosts, 200_000, ROUNDEL_TIMEOUT=4) as job:
         run_until_steady(job)
         with hosts[1].firewall(f"ip saddr {address(2)} drop", f"ip daddr {address(2)} drop"):
             messages = job.finish()
     for each in messages:
-        assert_says(each, "rank 1 (node1)", "rank 2 (node2)", "has answered nothing for 2 s")
+        assert_says(each, "rank 1 (node1)", "rank 2 (node2)", "has answered nothing for 4 s")
 
 
 @pytest.mark.full

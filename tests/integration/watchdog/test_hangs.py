@@ -5,6 +5,7 @@ The limits here are short, so a sleep stands for the long time that they measure
 
 import contextlib
 import os
+import re
 import signal
 import time
 
@@ -71,10 +72,11 @@ def test_a_host_whose_link_drops_packets_is_lost():
     ):
         ranks = start(job, "running")
         hosts[1].cut_off()
+        # A connection for data and the heartbeats have one timeout, so either may be first.
         for rank in (0, 1, 4):
-            assert_says(ranks[rank].finish(), "lost rank 2 (node1)", "cut off")
+            assert re.search(r"rank [23] \(node1\): it is .*cut off", ranks[rank].finish())
         for rank in (2, 3):
-            assert_says(ranks[rank].finish(), "lost rank 0 (node0)", "cut off")
+            assert re.search(r"rank [014] \(node[02]\): it is .*cut off", ranks[rank].finish())
 
 
 @each_transport

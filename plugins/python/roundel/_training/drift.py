@@ -18,6 +18,8 @@ from .._runtime.process_sets import ProcessSet
 from .agreement import DIGEST_MASK, disagreements, gather, spell_ranks
 
 VARIABLES_PER_STEP = 4
+# The sums that a compiled step takes of each, as in plugins/xla/drift.h.
+SAMPLE_WIDTH = 64
 # The sample covers every weight in about this many steps, unless there are too many variables.
 STEPS_PER_ROTATION = 256
 # A smaller window would cost as much, since the calls outweigh the reading.

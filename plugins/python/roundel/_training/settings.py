@@ -14,6 +14,8 @@ from .groups import choose_groups
 
 # Every variable that the program has said each rank keeps for itself, by its identity.
 declared_local: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# The attribute of an optimizer's variable that is neither saved nor shared between ranks.
+UNSAVED = "_roundel_is_unsaved"
 
 
 def check_reduction(op: int, gradient_predivide_factor: float) -> None:

@@ -1,7 +1,7 @@
-"""Horovod's API for Keras, on TensorFlow or PyTorch: `import roundel.keras as hvd`.
+"""Horovod's API for Keras, on TensorFlow, JAX or PyTorch: `import roundel.keras as hvd`.
 
 help(roundel) has the rules for all collectives. Tensors and exceptions are those of
-roundel.tensorflow or roundel.torch, whichever Keras runs on.
+roundel.tensorflow, roundel.jax or roundel.torch, whichever Keras runs on.
 """
 
 from .. import _common, _exports

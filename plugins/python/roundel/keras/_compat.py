@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._runtime.private_names import require, require_assigned
+from .._training.settings import UNSAVED
 from ._backend import identity_of, keras, outside_graph
 
 
@@ -165,7 +166,7 @@ def pass_counter(optimizer: Any) -> Any:
 
 def variables_of(optimizer: Any) -> list[Any]:
     if is_version_3(package_of(optimizer)):
-        return list(optimizer.variables)
+        return [each for each in optimizer.variables if not hasattr(each, UNSAVED)]
     # Keras 2 lists neither the learning rate nor a loss scale.
     inner = inner_of(optimizer)
     variables = list(inner.variables())

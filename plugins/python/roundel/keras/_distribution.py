@@ -18,6 +18,7 @@ from .._training.agreement import disagreements, gather, spell_ranks
 from .._training.settings import declared_local
 from . import _compat as compat
 from ._backend import (
+    IS_STATELESS,
     Accumulator,
     Checks,
     Reducer,
@@ -80,6 +81,10 @@ class Distribution:
     @property
     def has_started(self) -> bool:
         return bool(self._alike)
+
+    def note_built(self, inner: Any) -> None:
+        if IS_STATELESS and self.accumulator is not None and inner.built:
+            self.accumulator.build(inner, compat.built_for(inner, ()))  # type: ignore[attr-defined]
 
     def come_together(self) -> bool:
         """Whether all members reach a first step at once. If not, the drift check guards them."""
@@ -195,10 +200,10 @@ class Distribution:
         if self._is_stepping:
             with self.unreduced():
                 return update(gradients)
-        if is_stateless and self.accumulator is not None:
+        if is_stateless and self.accumulator is not None and not IS_STATELESS:
             raise ValueError("roundel: stateless_apply() cannot keep backward_passes_per_step")
         shares = shares_for(optimizer, variables)
-        if shares is not None and is_stateless:
+        if shares is not None and is_stateless and not IS_STATELESS:
             raise ValueError(f"roundel: stateless_apply() cannot keep the shares of {shares.name}")
         if shares is not None:
             compat.build(optimizer, variables)
@@ -237,11 +242,13 @@ class Distribution:
                 ops = compat.package_of(optimizer).ops
                 before = ops.add(counter, 0)
                 reduce_and_update(totals)
+                after = ops.add(counter, 0)
                 return counter.assign(
-                    ops.where(ops.equal(counter, before), before - (self.passes - 1), counter)
+                    ops.where(ops.equal(after, before), before - (self.passes - 1), after)
                 )
 
-            return either(due, take_step, lambda: counter.assign_add(1))
+            changing = [*variables, *compat.variables_of(optimizer)]
+            return either(due, take_step, lambda: counter.assign_add(1), changing)
 
 
 def distribution_of(optimizer: Any) -> Distribution | None:

@@ -59,8 +59,9 @@ def meet(model: Any, root: int = HAS_RUN_OUT) -> None:
     """
     members, epoch = process_set_of(model), _epochs.get(id(model))
     while epoch is not None and epoch.is_training:
-        operations = counters()["operations"] - epoch.operations
+        # On JAX this also waits for the last step.
         passes = sum(int(to_numpy(pass_counter(each))) for each in optimizers_of(model))
+        operations = counters()["operations"] - epoch.operations
         # A rank cannot stand in for its own shares, so with those all need as many steps.
         if not sharded_parts_of(model):
             plan_join(members).run()

@@ -84,5 +84,5 @@ def _marks_for(bound: inspect.BoundArguments) -> Any:
             return _reading_before_steps(model)
     elif not is_3 and (isinstance(data, Generator) or hasattr(data, "element_spec")):
         bound.arguments["x"] = timed_input(data)
-    surround(bound, [], [_StepMarks(marks_input=NAME == "torch")])
+    surround(bound, [], [_StepMarks(marks_input=NAME != "tensorflow" and is_3)])
     return contextlib.nullcontext()

@@ -124,8 +124,10 @@ def can_compile() -> bool:
     return not _xla.unavailable_reason()
 
 
-def either(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
-    """Runs one of two updates."""
+def either(
+    condition: Any, first: Callable[[], Any], second: Callable[[], Any], changing: Any
+) -> Any:
+    """Runs one of two updates, which may change those variables."""
     return tf.cond(condition, lambda: _after(first()), lambda: _after(second()))
 
 

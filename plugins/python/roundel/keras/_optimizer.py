@@ -11,7 +11,7 @@ import functools
 from typing import Any, ClassVar
 
 from .._ops.operations import Average, Sum
-from .._training.settings import check_passes
+from .._training.settings import UNSAVED, check_passes
 from . import _compat as compat
 from ._backend import NAME, Reducer
 from ._distribution import Distribution, distribution_of
@@ -64,6 +64,7 @@ class _Distributed:
 class _Distributed3(_Distributed):
     _entry = "apply"
     built: bool
+    variables: list[Any]
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
         apply = self._own_update()
@@ -76,12 +77,32 @@ class _Distributed3(_Distributed):
     def stateless_apply(
         self, optimizer_variables: Any, grads: Any, trainable_variables: Any
     ) -> Any:
+        """The step finds those values in the variables, which also have their names."""
         apply = super().stateless_apply  # type: ignore[misc]
+        if not self.built:
+            return apply(optimizer_variables, grads, trainable_variables)
+        weights, state = compat.built_for(self, ()), self.variables
 
-        def update(reduced: list[Any]) -> Any:
-            return apply(optimizer_variables, reduced, trainable_variables)
+        def values(variables: list[Any]) -> list[Any]:
+            return [each.value for each in variables]
 
-        return self._roundel.step(self, list(grads), list(trainable_variables), update, True)
+        def update(reduced: list[Any]) -> None:
+            # The accumulator's variables are not in reach within a branch, nor needed there.
+            pairs = zip(state, optimizer_variables)
+            current = [given if hasattr(each, UNSAVED) else each.value for each, given in pairs]
+            new_weights, new_state = apply(current, reduced, values(weights))
+            for variable, value in (*zip(weights, new_weights), *zip(state, new_state)):
+                if not hasattr(variable, UNSAVED):
+                    variable.assign(value)
+
+        given = [*zip(weights, trainable_variables), *zip(state, optimizer_variables)]
+        with compat.package_of(self).StatelessScope(given):
+            self._roundel.step(self, list(grads), weights, update, True)
+            return values(weights), values(state)
+
+    def build(self, variables: Any) -> None:
+        super().build(variables)  # type: ignore[misc]
+        self._roundel.note_built(compat.inner_of(self))
 
 
 class _Distributed2(_Distributed):
@@ -156,4 +177,6 @@ def distribute(optimizer: Any, reducer: Reducer, passes: int, averages_passes: b
     distribution = Distribution(inner, reducer, passes, averages_passes)
     for each in optimizer, inner:
         attach(each, distribution)
+    if compat.is_version_3(package):
+        distribution.note_built(inner)
     return optimizer

@@ -34,6 +34,8 @@ Method = Callable[..., Any]
 
 # Whether a model's compile() left it to Keras. distribute() comes later.
 _left_xla_open: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
+# The Distribution that a model's train_function was made for.
+_traced_with: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def _compile(method: Method, bound: inspect.BoundArguments) -> Any:
@@ -77,14 +79,8 @@ def _update_as_distributed(method: Method, bound: inspect.BoundArguments) -> Any
     return method(*bound.args, **bound.kwargs)
 
 
-def _update(method: Method, bound: inspect.BoundArguments) -> Any:
+def _refuse_plain_copy(optimizer: Any) -> None:
     """Keras' own load_model() gives a plain optimizer, which would check nothing."""
-    optimizer = bound.args[0]
-    if distribution_of(optimizer) is None and current_weighting() is not None:
-        raise ValueError(
-            f"roundel: the model's step uses {type(optimizer).__name__} {optimizer.name!r}, which "
-            "distribute() could not find; keep it in an attribute of the model"
-        )
     is_plain_copy = distribution_of(optimizer) is None and was_distributed(optimizer)
     if is_plain_copy and is_initialized() and size() > 1:
         raise ValueError(
@@ -92,12 +88,33 @@ def _update(method: Method, bound: inspect.BoundArguments) -> Any:
             "DistributedOptimizer, so each rank would train its own model. Use hvd.load_model() or "
             "DistributedOptimizer(), or make a new optimizer to train on this rank alone"
         )
+
+
+def _update(method: Method, bound: inspect.BoundArguments) -> Any:
+    optimizer = bound.args[0]
+    if distribution_of(optimizer) is None and current_weighting() is not None:
+        raise ValueError(
+            f"roundel: the model's step uses {type(optimizer).__name__} {optimizer.name!r}, which "
+            "distribute() could not find; keep it in an attribute of the model"
+        )
+    _refuse_plain_copy(optimizer)
     return method(*bound.args, **bound.kwargs)
+
+
+def _forget_plain_step(model: Any) -> None:
+    """One that was traced before the optimizer was distributed would reduce nothing."""
+    distribution = distribution_of(getattr(model, "optimizer", None))
+    if distribution is None or has_our_strategy(model):
+        return
+    if _traced_with.get(model) != id(distribution) and model.train_function is not None:
+        model.make_train_function(force=True)
+    _traced_with[model] = id(distribution)
 
 
 def _train_on_batch(method: Method, bound: inspect.BoundArguments) -> Any:
     if (job := job_of(bound.args[0])) is not None and not has_our_strategy(bound.args[0]):
         job.distribute_optimizers()
+    _forget_plain_step(bound.args[0])
     share_before_first_step(bound.args[0])
     return method(*bound.args, **bound.kwargs)
 
@@ -107,6 +124,10 @@ def _fit(method: Method, bound: inspect.BoundArguments) -> Any:
     check_callbacks(bound.args[0], listed(bound.arguments.get("callbacks")))
     if (job := _job_without_unusable_xla(bound.args[0])) is not None:
         return job.call("fit", method, bound)
+    # On JAX, a model whose first step raises has lost its weights.
+    if compat.is_optimizer(optimizer := getattr(bound.args[0], "optimizer", None)):
+        _refuse_plain_copy(optimizer)
+    _forget_plain_step(bound.args[0])
     with marking(bound) if is_recording() else contextlib.nullcontext():
         if is_together(bound.args[0], bound.arguments.get("callbacks")):
             return fit_together(method, bound)

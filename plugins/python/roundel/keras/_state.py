@@ -177,7 +177,8 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
             variables += shared_state_of(optimizer, trained)
     for distribution, its_names in zip(distributions, names):
         distribution.note_alike(weights, its_names)
-        variables += [distribution.accumulator.count] if distribution.accumulator else []
+        count = distribution.accumulator and distribution.accumulator.count
+        variables += [] if count is None else [count]
     _setting_weights(model, lambda: assign_from(variables, root, members))
     _set_tables(model, tables)
     agree([*weights, *(slot for each in optimizers for slot in compat.variables_of(each))], root)

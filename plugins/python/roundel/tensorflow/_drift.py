@@ -1,4 +1,4 @@
-"""The drift check, as ops that run beside a step's gradients. plugins/tensorflow/drift.h has the
+"""The drift check, as ops that run beside a step's gradients. plugins/xla/drift.h has the
 comparison."""
 
 from __future__ import annotations
@@ -13,14 +13,12 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime.process_sets import ProcessSet, id_of
-from .._training.drift import VARIABLES_PER_STEP, Rotation
+from .._training.drift import SAMPLE_WIDTH, VARIABLES_PER_STEP, Rotation
 from . import _xla
 from ._compat import indexed_case
 from ._library import ops
 from ._names import name_of, unique
 from ._tracing import add_op
-
-SAMPLE_WIDTH = 64
 
 Settings = Callable[[], Mapping[str, Any]]
 

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-
-def _bits(value: float) -> int:
-    return int(struct.unpack("q", struct.pack("d", value))[0])
+from .._ops.xla import bits_of
 
 
 def _value(bits: int) -> float:
@@ -31,15 +29,14 @@ class Spec(NamedTuple):
     skips_zero_rows: tuple[int, ...] = ()
 
     def numbers(self) -> dict[str, int]:
-        """In the order in which the XLA target reads them."""
         return {
             "collective": self.collective,
             "process_set": self.process_set,
             "reduction": self.reduction,
             "root": self.root,
             "wire_dtype": self.wire_dtype,
-            "prescale": _bits(self.prescale),
-            "postscale": _bits(self.postscale),
+            "prescale": bits_of(self.prescale),
+            "postscale": bits_of(self.postscale),
         }
 
     def attributes(self) -> dict[str, Any]:

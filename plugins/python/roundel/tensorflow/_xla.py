@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._ops.operations import ALLGATHER, REDUCE_SCATTER
-from .._runtime.place import place
+from .._ops import xla
+from .._ops.operations import DTYPES, OpParams
 from ._compat import custom_call, is_in_xla, is_saving
 from ._library import has_xla_target, has_xla_target_on_gpu
 from ._names import current_graph
@@ -20,8 +20,7 @@ ADVICE = "Compile the model or the function with jit_compile=False, or move this
 NUMBER = tf.TensorSpec([], tf.int32)
 # TensorFlow keeps an int32 variable on the host, where a function for a GPU cannot use it.
 TOKEN = tf.TensorSpec([], tf.float32)
-# ROUNDEL_WORKSPACE_BYTES, and room to align them.
-WORKSPACE = tf.TensorSpec([(64 << 20) + 256], tf.uint8)
+WORKSPACE = tf.TensorSpec([xla.WORKSPACE_BYTES], tf.uint8)
 
 # XLA locks a function's variables while it runs, so threads cannot share the one for the token.
 _thread = threading.local()
@@ -46,16 +45,6 @@ def unavailable_reason() -> str | None:
 
 def refusal(what: str, reason: str) -> Exception:
     return NotImplementedError(f"roundel: {what} cannot run under XLA: {reason}. {ADVICE}")
-
-
-def _result_shape(spec: Spec, shape: list[int]) -> list[int]:
-    if spec.collective not in (ALLGATHER, REDUCE_SCATTER) or not shape:
-        return shape
-    here = place(spec.process_set)
-    if spec.collective == ALLGATHER:
-        return [shape[0] * here.set_size, *shape[1:]]
-    share, over = divmod(shape[0], here.set_size)
-    return [share + (here.set_rank < over), *shape[1:]]
 
 
 def _token_variable() -> Any:
@@ -105,8 +94,7 @@ def call(
 
 
 def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
-    words: list[object] = [*spec.numbers().values(), len(tensors)]
-    results = []
+    operands, results = [], []
     for i, (name, tensor) in enumerate(zip(spec.names, tensors)):
         reason = unavailable_reason()
         if not tensor.shape.is_fully_defined():
@@ -114,15 +102,12 @@ def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
         if reason is not None:
             raise refusal(repr(name), reason)
         shape = tensor.shape.as_list()
-        words.append(int(i in spec.skips_zero_rows))
-        words += [tensor.dtype.base_dtype.as_datatype_enum, len(shape), *shape, name.encode().hex()]
-        results.append(tf.TensorSpec(_result_shape(spec, shape), tensor.dtype))
+        dtype = DTYPES[tensor.dtype.base_dtype.name]
+        operands.append(xla.Operand(name, dtype, shape, i in spec.skips_zero_rows))
+        result = xla.result_shape(spec.collective, spec.process_set, shape)
+        results.append(tf.TensorSpec(result, tensor.dtype))
 
-    if spec.collective in (ALLGATHER, REDUCE_SCATTER):
-        here = place(spec.process_set)
-        words += [here.set_size, here.set_rank if spec.collective == REDUCE_SCATTER else -1]
-    else:
-        words += [0, -1]
-    scratch = [WORKSPACE] if _sees_gpu() else []
-    text = "".join(f"{word} " for word in [*words, len(scratch)])
-    return call("roundel_collective", tensors, results, text, scratch)
+    scales = spec.prescale, spec.postscale
+    params = OpParams(spec.reduction, spec.root, *scales, spec.process_set, 0, spec.wire_dtype)
+    text = xla.describe(spec.collective, params, operands, _sees_gpu())
+    return call("roundel_collective", tensors, results, text, [WORKSPACE] * _sees_gpu())

@@ -47,6 +47,7 @@ __all__ = [
     "reduce_when_differentiated",
     "require_own_gpu",
     "set_training",
+    "take_step",
     "whole_moments",
 ]
 
@@ -123,6 +124,10 @@ def _from_tensor(numbers: Any, has_factor: bool) -> Weighting:
     *counts, weight, inverse, factor = tf.unstack(numbers)
     start, rows, total = (tf.cast(each, tf.int32) for each in counts)
     return Weighting(start, rows, total, weight, inverse, factor if has_factor else None)
+
+
+def take_step(model: Any, kind: str, batch: Any) -> Any:
+    return getattr(model, f"{kind}_step")(batch)
 
 
 class CompiledStep:

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from ..._runtime.place import place
-from ..._training.batches import common_length
 from ..._training.shares import Share, Weighting, seed_offset, weighting_of
 from ...torch._gpus import require_own_gpu
 from .._backend import to_numpy
 from .._on_torch._batch_norm import add_up, whole_moments
 from . import _compat as compat
+from ._host_batches import ArrayRows, HostBatches
 
 __all__ = [
     "READS_BEFORE_CALLBACKS",
@@ -34,45 +34,21 @@ __all__ = [
     "reduce_when_differentiated",
     "require_own_gpu",
     "set_training",
+    "take_step",
     "whole_moments",
 ]
 
 READS_BEFORE_CALLBACKS = True
 
 
-def _has_rows(value: Any) -> bool:
-    """A scalar belongs to the whole batch."""
-    return isinstance(value, (torch.Tensor, np.ndarray)) and value.ndim > 0
+def _as_tensor(array: Any) -> Any:
+    """Keras would narrow an array's dtype, but leaves a tensor's as it is."""
+    return keras.ops.convert_to_tensor(
+        torch.from_numpy(array) if array.dtype.kind != "V" else array
+    )
 
 
-class _Batches:
-    def count_rows(self, batch: Any) -> int:
-        return common_length([len(each) for each in keras.tree.flatten(batch) if _has_rows(each)])
-
-    def on_host(self, batch: Any) -> Any:
-        return keras.tree.map_structure(
-            lambda each: to_numpy(each) if isinstance(each, torch.Tensor) else each, batch
-        )
-
-    def split(self, batch: Any, ranges: list[range]) -> list[Any]:
-        def cut(rows: range, value: Any) -> Any:
-            return value[rows.start : rows.stop] if _has_rows(value) else value
-
-        arrays = self.on_host(batch)
-        return [keras.tree.map_structure(functools.partial(cut, each), arrays) for each in ranges]
-
-    def restore(self, part: Any) -> Any:
-        def as_tensor(value: Any) -> Any:
-            if not isinstance(value, np.ndarray):
-                return value
-            # Keras would narrow an array's dtype, but leaves a tensor's as it is.
-            is_native = value.dtype.kind != "V"
-            return keras.ops.convert_to_tensor(torch.from_numpy(value) if is_native else value)
-
-        return keras.tree.map_structure(as_tensor, part)
-
-
-batches = _Batches()
+batches = HostBatches(_as_tensor)
 
 
 def iterating(adapter: Any) -> Callable[[], Iterator[Any]]:
@@ -80,27 +56,8 @@ def iterating(adapter: Any) -> Callable[[], Iterator[Any]]:
     return lambda: iter(adapter.get_torch_dataloader())
 
 
-class ArrayRows:
-    """Takes rows from arrays."""
-
-    def __init__(self, arrays: Any) -> None:
-        self._arrays = compat.sliceable(arrays, "torch")
-
-    def _gather(self, rows: Any) -> Any:
-        def gather(array: Any) -> Any:
-            if array is None:
-                return None
-            return keras.ops.convert_to_tensor(array.convert_to_torch_compatible(array[rows]))
-
-        return keras.tree.map_structure(gather, self._arrays)
-
-    def sample(self, rows: Any) -> list[Any]:
-        found = keras.tree.flatten(self._gather(rows))
-        return [to_numpy(each) for each in found if each is not None]
-
-    def read(self, batches: list[Any]) -> Iterator[Any]:
-        """Gives a batch for each array of row numbers."""
-        return map(self._gather, batches)
+def take_step(model: Any, kind: str, batch: Any) -> Any:
+    return getattr(model, f"{kind}_step")(batch)
 
 
 class CompiledStep:

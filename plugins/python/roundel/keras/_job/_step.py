@@ -21,7 +21,7 @@ from .._backend import SyncBatchNormalization, has_our_strategy, to_numpy
 from .._compat import layers_of
 from .._distribution import Distribution, distribution_of
 from . import _metrics as metrics
-from ._backend import CompiledStep, reduce_when_differentiated
+from ._backend import CompiledStep, reduce_when_differentiated, take_step
 from ._feed import STEPS_AT_ONCE
 from ._metrics import Origin, entries
 
@@ -111,7 +111,7 @@ class Step:
         self.compiled = CompiledStep(model, self._run)
 
     def _run(self, batch: Any, weighting: Weighting) -> Any:
-        step = getattr(self._model, f"{self._kind}_step")
+        step = functools.partial(take_step, self._model, self._kind)
         if self._kind == "predict":
             return step(batch)
         custom = self._custom if self._kind == "train" else None

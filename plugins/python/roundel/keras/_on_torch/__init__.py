@@ -100,7 +100,9 @@ def on_device(device: str) -> Any:
     return contextlib.nullcontext()
 
 
-def either(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+def either(
+    condition: Any, first: Callable[[], Any], second: Callable[[], Any], changing: Any
+) -> Any:
     return first() if condition else second()
 
 

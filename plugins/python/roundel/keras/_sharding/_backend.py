@@ -6,5 +6,7 @@ from .._backend import NAME
 
 if TYPE_CHECKING or NAME == "tensorflow":
     from ._on_tensorflow import *  # noqa: F403
-else:
+elif NAME == "torch":
     from ._on_torch import *  # noqa: F403
+else:
+    from ._on_jax import *  # noqa: F403

@@ -30,7 +30,7 @@ def _variables_of(optimizer: Any) -> list[Any]:
         shares = shares_for(optimizer, optimizers.built_for(optimizer, ()))
         if shares is not None:
             shares.adopt_slots(optimizer)
-    return list(optimizer.variables)
+    return optimizers.variables_of(optimizer)
 
 
 def _state_of(value: Any) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _match(name: str, value: Any, state: Any, opened: Checkpoint) -> list[tuple[
     pairs = _pair(f"weights for {name}", value.weights, state.get("weights", []), opened)
     own = all_optimizers(value)
     for each, its in _pair("optimizers", own, state["optimizers"] if own else [], opened):
-        if len(its["variables"]) > len(each.variables):
+        if len(its["variables"]) > len(optimizers.variables_of(each)):
             optimizers.build(each, value.trainable_variables)
         pairs += _match(f"{name}'s optimizer", each, its, opened)
     return pairs

@@ -22,8 +22,9 @@ _STEPS = (
 
 @functools.cache
 def check(what: str) -> None:
-    if not hasattr(keras, "ops"):
-        raise ValueError(f"roundel: {what} needs Keras 3")
+    # Earlier ones clip and decay before the point at which a step is narrowed to a share.
+    if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 5):
+        raise ValueError(f"roundel: {what} needs Keras 3.5 or later")
     for each in _STEPS.split():
         require(keras.optimizers.Optimizer, each, f"Keras {keras.__version__}")
 
@@ -72,13 +73,13 @@ def set_shape(variable: Any, shape: Sequence[int | None]) -> None:
 
 
 @contextlib.contextmanager
-def holding(variable: Any, storage: Any) -> Iterator[None]:
+def holding(variable: Any, storage: Any) -> Iterator[Any]:
     """Meanwhile the variable reads and writes that instead of its own."""
     own, shape = storage_of(variable), variable.shape
     set_storage(variable, storage)
     set_shape(variable, storage.shape)
     try:
-        yield
+        yield storage
     finally:
         set_storage(variable, own)
         set_shape(variable, shape)

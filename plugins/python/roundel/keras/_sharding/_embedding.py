@@ -57,7 +57,7 @@ class ShardedEmbedding(keras.layers.Layer):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         compat.check("a ShardedEmbedding")
-        backend.refuse_strategy("a ShardedEmbedding")
+        backend.check_tables()
         super().__init__(**options)
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
         self.mask_zero = self.supports_masking = mask_zero

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..._ops.operations import ALLGATHER, ALLREDUCE, REDUCE_SCATTER
 from ..._runtime.process_sets import global_process_set
-from ..._runtime.sharded import Sharded
+from ..._runtime.sharded import MARK, Sharded
 from ..._sharding.table import Table
 from ..._training.shares import share_of
 from ...tensorflow import _kernels, _xla
@@ -25,23 +25,31 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
+    "check_tables",
     "combine",
     "fill",
     "gather_into",
+    "holding",
     "is_reduced",
     "look_up",
-    "make_resizable",
     "mark_reduced",
+    "mark_storage",
     "put_rows",
     "read",
     "reduce_scatter",
     "refuse_strategy",
     "rows_and_values",
-    "stand_in",
     "take_rows",
+    "values_of",
 ]
 
+values_of = compat.storage_of
+
 _ELEMENTS_AT_ONCE = 4 << 20
+
+
+def check_tables() -> None:
+    refuse_strategy("a ShardedEmbedding")
 
 
 def refuse_strategy(what: str) -> None:
@@ -49,12 +57,13 @@ def refuse_strategy(what: str) -> None:
         raise ValueError(f"roundel: {what} cannot be under a Strategy; use hvd.distribute()")
 
 
-def make_resizable(variable: Any, dimensions: int) -> None:
-    """The new variable shares the old one's memory."""
+def mark_storage(variable: Any, owner: Sharded, dimensions: int) -> None:
+    """It gets a variable whose length may change, and which shares the old one's memory."""
     old = compat.storage_of(variable)
     values = tf.reshape(old, [-1]) if dimensions == 1 else old
     shape = [None, *values.shape[1:]]
     compat.set_storage(variable, tf.Variable(values, old.trainable, shape=shape))
+    setattr(compat.storage_of(variable), MARK, owner)
 
 
 def fill(variable: Any, values: Any) -> None:
@@ -88,8 +97,8 @@ class _StandIn:
         self.values -= values
 
 
-def stand_in(variable: Any, values: Any) -> Any:
-    return _StandIn(compat.storage_of(variable), values)
+def holding(variable: Any, values: Any) -> Any:
+    return compat.holding(variable, _StandIn(compat.storage_of(variable), values))
 
 
 def read(held: Any) -> Any:

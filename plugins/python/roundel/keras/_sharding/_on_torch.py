@@ -8,7 +8,7 @@ import torch
 
 from ..._ops.operations import ALLREDUCE, OpParams, reduction_code
 from ..._ops.plans import together
-from ..._runtime.sharded import Sharded
+from ..._runtime.sharded import MARK, Sharded
 from ..._sharding.table import Table
 from ...torch import _lookup
 from ...torch._compression import wire_code
@@ -22,21 +22,25 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
+    "check_tables",
     "combine",
     "fill",
     "gather_into",
+    "holding",
     "is_reduced",
     "look_up",
-    "make_resizable",
     "mark_reduced",
+    "mark_storage",
     "put_rows",
     "read",
     "reduce_scatter",
     "refuse_strategy",
     "rows_and_values",
-    "stand_in",
     "take_rows",
+    "values_of",
 ]
+
+values_of = compat.storage_of
 
 
 class Rows(TensorRows):
@@ -44,12 +48,16 @@ class Rows(TensorRows):
         super().__init__(compat.storage_of(variable))
 
 
+def check_tables() -> None:
+    """Nothing stands in their way."""
+
+
 def refuse_strategy(what: str) -> None:
     """PyTorch has none."""
 
 
-def make_resizable(variable: Any, dimensions: int) -> None:
-    """Any tensor is."""
+def mark_storage(variable: Any, owner: Sharded, dimensions: int) -> None:
+    setattr(compat.storage_of(variable), MARK, owner)
 
 
 def fill(variable: Any, values: Any) -> None:
@@ -66,8 +74,8 @@ def look_up(table: Table, variable: Any, ids: Any) -> Any:
     return torch.nn.functional.embedding(positions, rows)
 
 
-def stand_in(variable: Any, values: Any) -> Any:
-    return values.detach()
+def holding(variable: Any, values: Any) -> Any:
+    return compat.holding(variable, values.detach())
 
 
 def read(held: Any) -> Any:

@@ -8,6 +8,7 @@ import keras
 
 from ..._ops.operations import Min
 from .._backend import outside_graph, to_numpy
+from .._compat import variables_of
 from . import _backend as backend
 from ._shares import shares_for, shares_of
 from ._variables import assign_whole, mark, table_of, whole_shape
@@ -108,21 +109,26 @@ class Sharding:
     # Keras' own files, and TensorFlow's
 
     def save_own_variables(self, store: Any) -> None:
-        if (shares := shares_of(self)) is None:
+        shares, variables = shares_of(self), variables_of(self)
+        if shares is None and len(variables) == len(self.variables):
             self._plain.save_own_variables(store)
             return
-        shares.require_whole()
-        for place, each in enumerate(self.variables):
+        if shares is not None:
+            shares.require_whole()
+        for place, each in enumerate(variables):
             store[str(place)] = to_numpy(each).reshape(whole_shape(each))
 
     def load_own_variables(self, store: Any) -> None:
-        shares = shares_of(self)
-        if shares is None or len(store.keys()) != len(self.variables):
+        shares, variables = shares_of(self), variables_of(self)
+        is_plain = shares is None and len(variables) == len(self.variables)
+        if is_plain or len(store.keys()) != len(variables):
             self._plain.load_own_variables(store)
             return
-        shares.lay_out()
-        digests = [assign_whole(each, store[str(i)]) for i, each in enumerate(self.variables)]
-        shares.origin = hash(tuple(digests))
+        if shares is not None:
+            shares.lay_out()
+        digests = [assign_whole(each, store[str(i)]) for i, each in enumerate(variables)]
+        if shares is not None:
+            shares.origin = hash(tuple(digests))
 
     def _trackable_children(self, *arguments: Any, **options: Any) -> Any:
         if (shares := shares_of(self)) is not None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -69,7 +68,8 @@ class Shares(Sharded):
         # The variables of the update that is under way, and the rows of the tables among them.
         self.variables: list[Any] = []
         self._rows: dict[int, Any] = {}
-        self._blank: Any = None
+        with outside_graph():
+            self._blank = keras.Variable(ops.zeros((1,), "float32"), name="blank")
         self._totals: dict[int, backend.RowTotals] = {}
         super().__init__(f"{type(optimizer).__name__}'s state")
 
@@ -165,9 +165,6 @@ class Shares(Sharded):
 
     def blank_weight(self) -> tuple[Any, Any]:
         """A reduced gradient and its variable, which are the same on all ranks."""
-        if self._blank is None:
-            with outside_graph():
-                self._blank = keras.Variable(ops.zeros((1,), "float32"), name="blank")
         return backend.mark_reduced(ops.zeros((1,), "float32")), self._blank
 
     def squared_norms(self, gradients: Sequence[Any]) -> list[Any]:
@@ -189,12 +186,15 @@ class Shares(Sharded):
         spans: list[tuple[Any, Any]] = []
         slots = [pair for pair in optimizers.slots_of(optimizer, ()) if sharded_of(pair[1])]
         with contextlib.ExitStack() as stack:
-            hold: Callable[[Any, Any], Any] = functools.partial(_hold, stack)
+
+            def hold(variable: Any, values: Any) -> Any:
+                return stack.enter_context(backend.holding(variable, values))
+
             for variable in self.variables:
                 if (layout := self.layout_for(variable)) is None:
                     continue
                 if layout.table is None:
-                    flat = ops.reshape(compat.storage_of(variable), (-1,))
+                    flat = ops.reshape(backend.values_of(variable), (-1,))
                     spans.append(
                         (variable, hold(variable, flat[layout.span.start : layout.span.stop]))
                     )
@@ -208,9 +208,3 @@ class Shares(Sharded):
         for variable, rows, held in tables:
             backend.put_rows(variable, rows, backend.read(held))
         backend.gather_into([each for each, _ in spans], [its for _, its in spans], self)
-
-
-def _hold(stack: contextlib.ExitStack, variable: Any, values: Any) -> Any:
-    held = backend.stand_in(variable, values)
-    stack.enter_context(compat.holding(variable, held))
-    return held

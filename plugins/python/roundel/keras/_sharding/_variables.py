@@ -44,9 +44,8 @@ def table_of(variable: Any) -> Table | None:
 
 
 def mark(variable: Any, layout: Layout) -> None:
-    backend.make_resizable(variable, 1 if layout.table is None else 2)
+    backend.mark_storage(variable, layout.owner, 1 if layout.table is None else 2)
     vars(variable).update({MARK: layout.owner, "_roundel_layout": layout})
-    setattr(compat.storage_of(variable), MARK, layout.owner)
     compat.keep_from_checkpoints(variable, layout.owner)
     declared_local[identity_of(variable)] = variable
 

@@ -1,23 +1,26 @@
-/* The custom calls for CUDA. Each gets XLA's stream with its context current, and one list of its
- * operands and then its results, all in device memory.
- *
- * XLA puts a call of this kind into a command buffer only if a debug option names its target. That
- * is needed, since a replay would not negotiate with the other ranks. */
+/* The custom calls for CUDA. */
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "calls.h"
 #include "cuda_driver.h"
-#include "glue.h"
-#include "gpu.h"
-#include "message.h"
-#include "place.h"
-#include "xla.h"
-#include "xla_work.h"
+#include "escape.h"
+#include "work.h"
 
 enum {
-    /* XLA may align its buffers to less, so _xla.py asks for this many bytes more. */
+    /* XLA may align its buffers to less, so the Python side asks for this many bytes more. */
     WORKSPACE_ALIGNMENT = 256
 };
+
+roundel_status gpu_find_ordinal(const void *memory, int *ordinal, roundel_fault *fault)
+{
+    unsigned attribute = DRIVER_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    void *answer = ordinal;
+
+    if (cuda_driver_load(fault) != ROUNDEL_OK)
+        return fault->status;
+    return CUDA(fault, cuPointerGetAttributes, 1, &attribute, &answer, cuda_address(memory));
+}
 
 static bool succeeded(roundel_status result, const roundel_fault *fault, void *status)
 {
@@ -26,7 +29,7 @@ static bool succeeded(roundel_status result, const roundel_fault *fault, void *s
     if (result == ROUNDEL_OK)
         return true;
     (void)snprintf(message, sizeof message, "roundel: %s", fault->message);
-    xla_set_failure(status, tf_message_from(message).string);
+    xla_set_failure(status, escape(message).string);
     return false;
 }
 
@@ -73,7 +76,7 @@ static void run_collective(xla_collective *call, CUstream stream, void **buffers
     void **results = buffers + call->count + 1;
     void *token = results[call->count];
     roundel_fault fault;
-    int ordinal;
+    int ordinal = 0;
 
     if (!succeeded(gpu_find_ordinal(token, &ordinal, &fault), &fault, status) ||
         !write_number(stream, token, 0, status))
@@ -92,8 +95,8 @@ static void run_collective(xla_collective *call, CUstream stream, void **buffers
     (void)xla_collective_run(call, status);
 }
 
-static void on_collective(CUstream stream, void **buffers, const char *text, size_t length,
-                          void *status)
+void xla_collective_on_gpu(void *stream, void **buffers, const char *text, size_t length,
+                           void *status)
 {
     xla_collective call;
 
@@ -102,7 +105,7 @@ static void on_collective(CUstream stream, void **buffers, const char *text, siz
     xla_collective_free(&call);
 }
 
-static void on_place(CUstream stream, void **buffers, const char *text, size_t length, void *status)
+void xla_place_on_gpu(void *stream, void **buffers, const char *text, size_t length, void *status)
 {
     enum {
         PROCESS_SET,
@@ -117,13 +120,14 @@ static void on_place(CUstream stream, void **buffers, const char *text, size_t l
     if (!read_operand(stream, &process_set, buffers[PROCESS_SET], sizeof process_set, status))
         return;
     if (read_place(process_set, facts) != ROUNDEL_OK)
-        xla_set_failure(status, tf_message_from(runtime->last_error()).string);
+        xla_set_failure(status, escape(runtime->last_error()).string);
     else if (write_numbers(stream, buffers[FACTS], facts, PLACE_FACTS, status))
         (void)write_number(stream, buffers[TOKEN], 0, status);
 }
 
 /* The check's key is also the text, which saves waiting for the operand. */
-static void on_turn(CUstream stream, void **buffers, const char *text, size_t length, void *status)
+void xla_drift_turn_on_gpu(void *stream, void **buffers, const char *text, size_t length,
+                           void *status)
 {
     enum {
         TURN = 2,
@@ -137,8 +141,8 @@ static void on_turn(CUstream stream, void **buffers, const char *text, size_t le
 }
 
 /* The host has to wait for the sample, since only it can stop the step before the update. */
-static void on_compare(CUstream stream, void **buffers, const char *labels, size_t length,
-                       void *status)
+void xla_compare_replicas_on_gpu(void *stream, void **buffers, const char *labels, size_t length,
+                                 void *status)
 {
     enum {
         HEADER,
@@ -160,12 +164,4 @@ static void on_compare(CUstream stream, void **buffers, const char *labels, size
              write_number(stream, buffers[PASSED], 0, status))
         (void)write_number(stream, buffers[TOKEN], 0, status);
     free(values);
-}
-
-bool xla_register_for_gpu(void)
-{
-    return xla_register_target("roundel_collective", (void *)on_collective, "CUDA") &&
-           xla_register_target("roundel_place", (void *)on_place, "CUDA") &&
-           xla_register_target("roundel_drift_turn", (void *)on_turn, "CUDA") &&
-           xla_register_target("roundel_compare_replicas", (void *)on_compare, "CUDA");
 }

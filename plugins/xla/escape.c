@@ -1,14 +1,14 @@
-#include "message.h"
+#include "escape.h"
 
 #include <string.h>
 
 #include "text.h"
 #include "utf8.h"
 
-tf_message tf_message_from(const char *bytes)
+escaped escape(const char *bytes)
 {
     const char *end = bytes + strlen(bytes);
-    tf_message message;
+    escaped message;
     text out = TEXT_IN(message.string);
 
     while (bytes < end) {
@@ -21,9 +21,4 @@ tf_message tf_message_from(const char *bytes)
         bytes += length > 0 ? length : 1;
     }
     return message;
-}
-
-void tf_fail(tf_status *status, tf_code code, const char *message)
-{
-    tf.SetStatus(status, code, tf_message_from(message).string);
 }

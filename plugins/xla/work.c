@@ -7,13 +7,12 @@
  * Then come the set's size and this rank's place in it, or 0 and -1 where the results' shapes do
  * not depend on them, and last whether there is a workspace. Numbers that are missing count as 0.
  */
-#include "xla_work.h"
+#include "work.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "glue.h"
-#include "message.h"
+#include "escape.h"
 
 /* The call blocks in any case, and only needs the limit to be finite. */
 static const double wait_seconds = 3600;
@@ -62,7 +61,7 @@ static roundel_op take_common(char **text)
 static void take_tensor(char **text, roundel_op *op, int64_t *shape)
 {
     op->skips_zero_rows = take_number(text);
-    op->dtype = dtype_from_tf((tf_dtype)take_number(text));
+    op->dtype = (roundel_dtype)take_number(text);
     op->wire_dtype = op->dtype == ROUNDEL_FLOAT32 ? op->wire_dtype : 0;
     op->dimensions = (int)take_number(text);
     op->count = op->dimensions == 0;
@@ -77,12 +76,12 @@ static bool execute(const roundel_op *ops, int count, roundel_request **requests
     bool failed = false;
 
     if (runtime->submit(NULL, ops, count, requests, wait_seconds) != ROUNDEL_OK) {
-        xla_set_failure(status, tf_message_from(runtime->last_error()).string);
+        xla_set_failure(status, escape(runtime->last_error()).string);
         return false;
     }
     for (int i = 0; i < count; i++) {
         if (runtime->wait(requests[i]) != ROUNDEL_OK && !failed) {
-            xla_set_failure(status, tf_message_from(runtime->last_error()).string);
+            xla_set_failure(status, escape(runtime->last_error()).string);
             failed = true;
         }
     }
@@ -99,9 +98,9 @@ static bool is_place_as_traced(char **text, int process_set, void *status)
     if (members == 0 || runtime->place(process_set, &place) != ROUNDEL_OK ||
         (members == place.set_size && (own < 0 || own == place.set_rank)))
         return true;
-    xla_set_failure(status, "roundel: the job has changed since this function was compiled, and "
-                            "with it the shape that allgather or reducescatter gives; make the "
-                            "tf.function again");
+    xla_set_failure(status,
+                    "roundel: the job has changed since this function was compiled, and "
+                    "with it the shape that allgather or reducescatter gives; compile it again");
     return false;
 }
 
@@ -160,7 +159,7 @@ bool xla_compare_replicas(const drift_header *header, const float *values, const
     bool passed = begun != NULL ? execute(&op, 1, &request, status) : fail_for_memory(status);
 
     if (passed && comparison_conclude(begun, mismatch)) {
-        xla_set_failure(status, tf_message_from(mismatch).string);
+        xla_set_failure(status, escape(mismatch).string);
         passed = false;
     }
     comparison_free(begun);

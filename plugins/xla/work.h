@@ -1,6 +1,6 @@
 /* What XLA's custom calls do on any device. A function that gives false has failed the call. */
-#ifndef TENSORFLOW_XLA_WORK_H
-#define TENSORFLOW_XLA_WORK_H
+#ifndef XLA_WORK_H
+#define XLA_WORK_H
 
 #include "drift.h"
 

@@ -1,12 +1,12 @@
 /* Compares a sample of each rank's weights, for a graph or for XLA, where Python cannot.
  *
- * roundel/tensorflow/_drift.py takes the sample: SAMPLE_WIDTH sums from each of SAMPLED_VARIABLES
+ * Each framework's _drift.py takes the sample: SAMPLE_WIDTH sums from each of SAMPLED_VARIABLES
  * variables, which ones depending on the turn. One all-reduce finds each number's extremes, and the
  * ranks that have them. */
-#ifndef TENSORFLOW_DRIFT_H
-#define TENSORFLOW_DRIFT_H
+#ifndef XLA_DRIFT_H
+#define XLA_DRIFT_H
 
-#include "tf.h"
+#include "host.h"
 
 enum {
     SAMPLED_VARIABLES = 4,

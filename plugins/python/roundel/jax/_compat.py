@@ -1,0 +1,30 @@
+"""Every private name of JAX's that this package needs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import jax
+
+from .._runtime.private_names import require
+
+_FRAMEWORK = f"JAX {jax.__version__}"
+
+
+def _from(module: str, path: str) -> Any:
+    return require(importlib.import_module(f"jax._src.{module}"), path, _FRAMEWORK)
+
+
+Effect = _from("effects", "Effect")
+BatchTracer = _from("interpreters.batching", "BatchTracer")
+abstract_token = _from("core", "abstract_token")
+TokenSet = _from("interpreters.mlir", "TokenSet")
+
+
+def make_ordered(effect: type) -> None:
+    """JAX then threads a token through all that has this effect, and allows it anywhere."""
+    for kind in "lowerable", "ordered", "control_flow_allowed", "custom_derivatives_allowed":
+        _from("effects", f"{kind}_effects").add_type(effect)
+    for kind in "remat_allowed", "partial_eval_kept":
+        _from("effects", f"{kind}_effects").add_type(effect)
