@@ -2,7 +2,8 @@
  * then on overlapping process sets, and then with ranks that have joined.
  *
  * Run it under any launcher, with any transport and options. TEST_HOSTS ("0,0,1") says which ranks
- * share a host, if not all do. The seed decides the data and the finer choices.
+ * share a host, if not all do. The seed decides the data and the finer choices. With
+ * TEST_ONE_IN=N on rank 0, it also picks one in N of the cases.
  * Built as device_conformance or double_conformance, it keeps its tensors on a device.
  *
  * Usage: conformance [SEED] */

@@ -28,6 +28,8 @@ struct suite {
     /* The same on every rank, and different on each. */
     uint64_t shared_random;
     uint64_t own_random;
+    /* It takes one in so many of the cases. */
+    int32_t one_in;
     stage stage;
     member_set member_sets[MEMBER_SETS];
 
@@ -264,6 +266,9 @@ static op_group *op_group_for(suite *self, roundel_collective collective)
 
 void suite_add_case(suite *self, trial wanted)
 {
+    if (self->one_in > 1 && suite_pick(self, self->one_in) > 0)
+        return;
+
     roundel_collective collective = wanted.op.collective;
     int size = self->job->size;
 
@@ -328,10 +333,13 @@ static void add_member_sets(suite *self)
 suite *suite_new(const job *job, uint64_t seed)
 {
     suite *self = allocate(sizeof *self);
+    const char *one_in = getenv("TEST_ONE_IN");
 
     *self = (suite){.job = job,
                     .shared_random = seed,
                     .own_random = seed * ROUNDEL_MAX_RANKS + (uint64_t)job->rank + 1};
+    self->one_in = one_in != NULL ? (int32_t)strtol(one_in, NULL, 10) : 1;
+    EXPECT_OK(roundel_broadcast(job->group, "one in", &self->one_in, 1, ROUNDEL_INT32, 0));
     add_member_sets(self);
     return self;
 }

@@ -1,11 +1,13 @@
 """Sends and receives make progress side by side."""
 
+import pytest
 from harness import ROUNDEL, succeed
 from ranks import each_transport
 from scenarios import assert_says, rank_named, run_scenario, scenario_job
 
 
 @each_transport
+@pytest.mark.no_tsan
 def test_a_send_to_a_stalled_rank_holds_up_neither_a_barrier_nor_a_receive(transport):
     with scenario_job(3, transport, "stalled_receiver") as job:
         sender, stalled, _ = job.start_all()

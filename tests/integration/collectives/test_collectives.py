@@ -46,7 +46,8 @@ def test_the_bits_are_those_of_the_reference(size, algorithm, threshold, transpo
 @each_transport
 def test_three_ranks_conform_under_the_launcher(transport):
     command = [ROUNDEL, "run", "-np", 3, BIN / "conformance"]
-    assert succeed(*command, ROUNDEL_TRANSPORT=transport).count("operations conform") == 3
+    output = succeed(*command, ROUNDEL_TRANSPORT=transport, TEST_ONE_IN=1)
+    assert output.count("operations conform") == 3
 
 
 @each_transport

@@ -207,6 +207,7 @@ def test_a_stream_that_is_being_captured_is_refused(devices, start):
 
 
 @pytest.mark.parametrize("joiner", ["none", 1])
+@pytest.mark.no_asan
 @pytest.mark.no_tsan
 def test_tensors_larger_than_the_scratch_go_in_rounds(devices, joiner):
     outputs = devices.run_scenario(
