@@ -45,6 +45,7 @@ typedef struct command {
 } command;
 
 extern const command run_command;
+extern const command server_command;
 extern const command agent_command;
 extern const command bench_command;
 extern const command info_command;

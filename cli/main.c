@@ -15,8 +15,8 @@ static const command help_command;
 
 /* The last is internal, so it is not listed. */
 static const command *const commands[] = {
-    &run_command,  &bench_command, &status_command, &report_command,
-    &info_command, &help_command,  &agent_command,
+    &run_command,    &server_command, &bench_command, &status_command,
+    &report_command, &info_command,   &help_command,  &agent_command,
 };
 
 typedef struct arguments {

@@ -167,7 +167,7 @@ static const flag tensor_flags[] = {
                         "REDUCTION",
                         "The reduction, if there is one (default: sum)"},
     [FLAG_DEVICE] = {{"--device"}, "KIND", "Where tensors are: host or cuda (default: host)"},
-    [FLAG_WIRE] = {{"--wire"}, "TYPE", "Send float32 sums as float16 or bfloat16"},
+    [FLAG_WIRE] = {{"--wire"}, "TYPE", "Send float32 sums as float16, bfloat16 or int8"},
     [FLAG_GROUPED] = {{"--grouped"}, NULL, "Submit a step's tensors, or those of -m, as one"},
 };
 

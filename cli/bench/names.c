@@ -33,7 +33,7 @@ const char *subject_name(size_t index)
 
 const element_type *wire_type_at(size_t index)
 {
-    static const roundel_dtype dtypes[] = {ROUNDEL_FLOAT16, ROUNDEL_BFLOAT16};
+    static const roundel_dtype dtypes[] = {ROUNDEL_FLOAT16, ROUNDEL_BFLOAT16, ROUNDEL_INT8};
 
     return index < COUNT_OF(dtypes) ? element_type_of(dtypes[index]) : NULL;
 }

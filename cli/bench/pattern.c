@@ -121,6 +121,16 @@ static void allow_for_rounding(pattern *results, const trial *test)
         results->absolute_tolerance = nextafter(1, 0);
 }
 
+/* A step is 1/127 of the largest sum. Inputs are off by half of one in all, and the hosts' sums and
+ * the result by less than one each. */
+static void allow_for_int8(pattern *results, const trial *test)
+{
+    double step = (double)MAX(exact_limit(test), test->ranks) / INT8_MAX;
+
+    results->absolute_tolerance =
+        2.6 * step / (trial_reduces_by(test, ROUNDEL_AVERAGE) ? test->ranks : 1);
+}
+
 void pattern_set_reduced(pattern *out, const trial *test)
 {
     roundel_reduction reduction = test->reduction->reduction;
@@ -132,7 +142,9 @@ void pattern_set_reduced(pattern *out, const trial *test)
             result = combine(reduction, result, trial_input(test, rank, position));
         set(out, position, reduction == ROUNDEL_AVERAGE ? result / test->ranks : result);
     }
-    if (reduction == ROUNDEL_AVERAGE)
+    if (test->wire && test->wire->dtype == ROUNDEL_INT8)
+        allow_for_int8(out, test);
+    else if (reduction == ROUNDEL_AVERAGE)
         allow_for_rounding(out, test);
 }
 

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "remedies.h"
 #include "text.h"
 
 enum {
@@ -379,8 +380,10 @@ static void add_links_verdict(const analysis *self, double cost)
     if (of[NETWORK_BYTES] > 0)
         text_add(&out, ", at %.3g Gbit/s out of a host", profile_network_gigabits(self->profile));
     text_add(&out, ". Take larger batches or accumulate gradients, and %s.",
-             is_network ? "compress them. If the link can do more, check ROUNDEL_IFACE"
+             is_network ? "if the link can do more, check ROUNDEL_IFACE"
                         : "start no more ranks than there are cores");
+    if (is_network && of[NETWORK_BYTES] > 0)
+        remedies_add(self->profile, self->step, cost, &out);
     if (totals->unseen.all_bytes > totals->operation_bytes / 2)
         text_add(&out, " If \"%s\" is an embedding, keep its gradient sparse.",
                  escape_name(&totals->unseen.name).string);

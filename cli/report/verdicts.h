@@ -13,7 +13,7 @@ enum {
 /* Its text is fit for a terminal. */
 typedef struct verdict {
     const char *title;
-    char advice[768];
+    char advice[1024];
     /* The gain is in microseconds. Its sentence is empty if there is nothing to remove. */
     double gain;
     char gain_text[128];

@@ -78,6 +78,18 @@ static int exit_no_memory(roundel_fault *fault)
     return EXIT_FAILURE;
 }
 
+int cluster_connect_apart(cluster *self, remote *own, roundel_fault *fault)
+{
+    int status = remote_connect(own, self->loop, self->file_limit, fault);
+
+    /* ssh must survive the signals that stop the job, because it carries them to the agent. */
+    if (status == 0 && !local_ranks_exclude(&self->local, remote_ssh_id(own)))
+        status = exit_no_memory(fault);
+    if (status != 0)
+        remote_disconnect(own);
+    return status;
+}
+
 int cluster_connect(cluster *self, const host *at, remote_callbacks callbacks, remote **out,
                     roundel_fault *fault)
 {
@@ -93,14 +105,7 @@ int cluster_connect(cluster *self, const host *at, remote_callbacks callbacks, r
     *out = added;
     if (!uv_is_active((uv_handle_t *)&self->heartbeat_timer))
         (void)uv_timer_start(&self->heartbeat_timer, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
-
-    int status = remote_connect(added, self->loop, self->file_limit, fault);
-    /* ssh must survive the signals that stop the job, because it carries them to the agent. */
-    if (status == 0 && !local_ranks_exclude(&self->local, remote_ssh_id(added)))
-        status = exit_no_memory(fault);
-    if (status != 0)
-        remote_disconnect(added);
-    return status;
+    return cluster_connect_apart(self, added, fault);
 }
 
 bool cluster_has_remotes(const cluster *self)

@@ -35,6 +35,9 @@ int cluster_spawn_local(cluster *self, const placement *place, child_input input
 int cluster_connect(cluster *self, const host *at, remote_callbacks callbacks, remote **out,
                     roundel_fault *fault);
 
+/* The same for a remote that stays the caller's, and gets none of the calls below. */
+int cluster_connect_apart(cluster *self, remote *own, roundel_fault *fault);
+
 bool cluster_has_remotes(const cluster *self);
 
 /* Returns the remotes from index 0 up, closed ones included, and then NULL. */

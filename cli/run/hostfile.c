@@ -197,7 +197,8 @@ static roundel_status read_entries(host_list *list, char *line, int default_slot
     return ROUNDEL_OK;
 }
 
-roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_fault *fault)
+roundel_status hostfile_parse_list(host_list *list, const char *flag, const char *typed,
+                                   roundel_fault *fault)
 {
     char *copy = strdup(typed);
     size_t before = list->count;
@@ -205,8 +206,8 @@ roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_f
 
     free(copy);
     if (status != ROUNDEL_OK)
-        return fail(fault, status, "-H %s", fault->message);
-    return before > 0 || list->count > 0 ? ROUNDEL_OK : refuse(fault, "-H names no host");
+        return fail(fault, status, "%s %s", flag, fault->message);
+    return before > 0 || list->count > 0 ? ROUNDEL_OK : refuse(fault, "%s names no host", flag);
 }
 
 /* Browsers and editors leave no-break spaces, zero-width spaces and byte order marks that nobody

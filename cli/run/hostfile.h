@@ -6,8 +6,9 @@
 #include "file.h"
 #include "hosts.h"
 
-/* Parses the value of -H. */
-roundel_status hostfile_parse_list(host_list *list, const char *typed, roundel_fault *fault);
+/* Parses the value of a flag such as -H. */
+roundel_status hostfile_parse_list(host_list *list, const char *flag, const char *typed,
+                                   roundel_fault *fault);
 
 /* Fails unless the file is UTF-8 text that names a host. */
 roundel_status hostfile_read(host_list *list, const char *path, roundel_fault *fault);

@@ -25,6 +25,8 @@ typedef struct job_spec {
 
     /* Each host has the ranks that it gets. If there is no host, all ranks run on this one. */
     host_list hosts;
+    /* Each has as many servers as slots, whose ids follow the ranks. */
+    host_list servers;
     const char *remote_shell;
     const char *ssh_port;
     const char *ssh_identity;

@@ -178,7 +178,7 @@ static void send_config(remote *self, const char *folder)
     config.rank_count = self->host->slots;
     config.timeout_ticks = timeout_in_ticks(spec);
     config.has_rank_0 = self->host->first_rank == 0;
-    config.is_single_host = self->host->slots == spec->size;
+    config.is_single_host = self->host->first_rank == 0 && self->host->slots == spec->size;
     config.binds = spec->binds;
     config.grace = spec->grace;
     config.is_elastic = job_is_elastic(spec);
@@ -290,7 +290,7 @@ static void on_ssh_stderr(pipe_reader *errors, const char *bytes, size_t length)
 int remote_connect(remote *self, uv_loop_t *loop, struct rlimit file_limit, roundel_fault *fault)
 {
     child process;
-    int status = ssh_start(self->spec, self->host->name, file_limit, &process, fault);
+    int status = ssh_start(self->spec, self->host, file_limit, &process, fault);
 
     if (status != 0)
         return status;

@@ -6,6 +6,7 @@
 
 #include "command.h"
 #include "elastic_flags.h"
+#include "environment.h"
 #include "hostfile.h"
 #include "ignored_flags.h"
 #include "macros.h"
@@ -19,6 +20,7 @@ enum {
     FLAG_RANKS,
     FLAG_HOSTS,
     FLAG_HOSTFILE,
+    FLAG_SERVERS,
     FLAG_EXPORT,
     FLAG_PORT,
     FLAG_IDENTITY,
@@ -40,6 +42,7 @@ static const flag flags[] = {
     [FLAG_HOSTFILE] = {{"-hostfile", "--hostfile"},
                        "FILE",
                        "The same from a file, with a host on each line"},
+    [FLAG_SERVERS] = {{"--servers"}, "HOST,...", "Start a reduction server on each of these hosts"},
     [FLAG_EXPORT] = {{"-x", "--export"},
                      "NAME[=VALUE]",
                      "Give other hosts this variable; * matches several"},
@@ -52,6 +55,10 @@ static const flag flags[] = {
     [FLAG_VERBOSE] = {{"--verbose"}, NULL, "Say where the ranks run and meet"},
     [FLAG_CHECK_BUILD] = {{"-cb", "--check-build"}, NULL, "Start nothing, and do as roundel info"},
     HELP_FLAG,
+};
+
+enum {
+    FEWEST_SERVED_HOSTS = 3
 };
 
 /* This is far beyond any use, and small enough for a timer's milliseconds. */
@@ -86,9 +93,11 @@ static roundel_status apply(const flag_use *use, void *args, roundel_fault *faul
     case FLAG_RANKS:
         return value_integer(use, 1, ROUNDEL_MAX_RANKS, &spec->size, fault);
     case FLAG_HOSTS:
-        return hostfile_parse_list(&spec->hosts, use->value, fault);
+        return hostfile_parse_list(&spec->hosts, "-H", use->value, fault);
     case FLAG_HOSTFILE:
         return hostfile_read(&spec->hosts, use->value, fault);
+    case FLAG_SERVERS:
+        return hostfile_parse_list(&spec->servers, "--servers", use->value, fault);
     case FLAG_EXPORT:
         return add_export(use, spec, fault);
     case FLAG_PORT:
@@ -139,6 +148,28 @@ static roundel_status read_seconds(const char *option, double *out, roundel_faul
     return ROUNDEL_OK;
 }
 
+static roundel_status place_servers(job_spec *spec, roundel_fault *fault)
+{
+    host_list *list = &spec->servers;
+    int count = 0;
+
+    if (list->count == 0)
+        return ROUNDEL_OK;
+    if (job_is_elastic(spec))
+        return fail(fault, ROUNDEL_ERROR_INVALID, "an elastic job cannot have --servers");
+    if (spec->hosts.count < FEWEST_SERVED_HOSTS)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "--servers helps only a job whose ranks are on %d or more hosts",
+                    FEWEST_SERVED_HOSTS);
+    if (hosts_place_ranks(list, &count, fault) != ROUNDEL_OK)
+        return fault->status;
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].first_rank += spec->size;
+    return export_number("ROUNDEL_SERVERS", count)
+               ? ROUNDEL_OK
+               : fail_errno(fault, "cannot set the environment");
+}
+
 /* The launcher waits twice as long as the ranks for a silent host, so that they notice it first and
  * can say what they were doing. */
 static roundel_status complete(job_spec *spec, roundel_fault *fault)
@@ -170,8 +201,9 @@ static int read_and_launch(char **words, job_spec *spec)
         return status;
     if (spec->wants_info)
         return info_command.perform((char *[]){NULL});
-    return complete(spec, &fault) == ROUNDEL_OK ? supervisor_run(spec)
-                                                : command_refuse(&run_command, &fault);
+    return complete(spec, &fault) == ROUNDEL_OK && place_servers(spec, &fault) == ROUNDEL_OK
+               ? supervisor_run(spec)
+               : command_refuse(&run_command, &fault);
 }
 
 /* Looking up the hosts can take seconds. The supervisor gets these once it has started. */
@@ -197,6 +229,7 @@ static int perform(char **words)
         free(spec.exports.items[i]);
     free(spec.exports.items);
     free(spec.hosts.items);
+    free(spec.servers.items);
     return status;
 }
 

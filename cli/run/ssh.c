@@ -41,7 +41,7 @@ static void add_agent_line(text *out)
     text_add(out, "'");
 }
 
-int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, child *out,
+int ssh_start(const job_spec *spec, const host *at, struct rlimit file_limit, child *out,
               roundel_fault *fault)
 {
     char agent_line[5 * PATH_MAX];
@@ -69,7 +69,10 @@ int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, 
     if (spec->ssh_identity)
         add(&words, "-i", spec->ssh_identity);
     add_agent_line(&line);
-    add(&words, host, agent_line);
+    add(&words, at->name, agent_line);
+    /* Only servers have an agent on this host. */
+    if (at->is_local)
+        words = (word_list){.items = {"sh", "-c", agent_line}};
 
     /* ssh keeps these ignored, and so goes on carrying the output of ranks that are saving. */
     child_options options = {words.items, INPUT_PIPE, .file_limit = file_limit,

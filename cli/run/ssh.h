@@ -6,7 +6,7 @@
 #include "job_spec.h"
 
 /* Returns as child_spawn() does. The child gets a pipe for its input. */
-int ssh_start(const job_spec *spec, const char *host, struct rlimit file_limit, child *out,
+int ssh_start(const job_spec *spec, const host *at, struct rlimit file_limit, child *out,
               roundel_fault *fault);
 
 /* Returns advice on a failure of ssh, which starts with "; ", or "" if there is none. */

@@ -20,6 +20,7 @@ struct static_job {
     /* Rank 0 will listen on this port. The socket holds it if rank 0 runs here, and is else -1. */
     int port;
     int port_socket;
+    servers *servers; /* NULL if there are none. */
     /* There is one for each of the job's hosts, in their order. */
     host_state hosts[];
 };
@@ -172,6 +173,8 @@ static void spawn_if_all_are_ready(static_job *self)
         return;
     }
     self->has_spawned = true;
+    if (self->servers)
+        servers_start(self->servers);
     for (size_t i = 0; i < job->host_count; i++)
         if (self->hosts[i].remote)
             spawn_remote_ranks(self, self->hosts[i].remote);
@@ -203,6 +206,11 @@ static void on_remote_error(void *user, remote *from, int status, const char *me
     self->on_error(self->user, status, message, self->has_spawned && !remote_is_running(from));
 }
 
+static void on_server_error(void *user, int status, const char *message)
+{
+    report_error(user, status, message);
+}
+
 static_job *static_job_create(const job_context *job, host_error_callback *on_error, void *user)
 {
     static_job *self = calloc(1, sizeof *self + job->host_count * sizeof *self->hosts);
@@ -214,7 +222,11 @@ static_job *static_job_create(const job_context *job, host_error_callback *on_er
     self->user = user;
     self->local = host_identity_local();
     self->port_socket = -1;
-    return self;
+    if (job->spec->servers.count == 0 ||
+        (self->servers = servers_create(job, on_server_error, self)))
+        return self;
+    free(self);
+    return NULL;
 }
 
 void static_job_start(static_job *self)
@@ -242,9 +254,16 @@ void static_job_start(static_job *self)
     spawn_if_all_are_ready(self);
 }
 
+servers *static_job_servers(const static_job *self)
+{
+    return self ? self->servers : NULL;
+}
+
 void static_job_free(static_job *self)
 {
-    if (self)
-        descriptor_close(&self->port_socket);
+    if (!self)
+        return;
+    descriptor_close(&self->port_socket);
+    servers_free(self->servers);
     free(self);
 }

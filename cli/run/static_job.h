@@ -3,7 +3,7 @@
 #ifndef CLI_RUN_STATIC_JOB_H
 #define CLI_RUN_STATIC_JOB_H
 
-#include "job_context.h"
+#include "servers.h"
 
 typedef struct static_job static_job;
 
@@ -19,5 +19,8 @@ void static_job_start(static_job *self);
 
 /* Releases the rendezvous port. The loop must have closed. `self` may be NULL. */
 void static_job_free(static_job *self);
+
+/* Returns NULL if there are none, or if `self` is NULL. */
+servers *static_job_servers(const static_job *self);
 
 #endif

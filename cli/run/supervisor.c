@@ -140,6 +140,8 @@ static void settle_status(supervisor *job)
 
 static void ask_to_stop(supervisor *job, int number, job_phase phase, double seconds)
 {
+    if (cluster_running_count(job->cluster) == 0)
+        servers_stop(static_job_servers(job->fixed));
     cluster_disconnect_idle(job->cluster);
     cluster_ask_to_stop(job->cluster, number);
     /* A suspended process would not act on it. */
@@ -185,6 +187,7 @@ static void kill_round(supervisor *job)
         finish(job);
         return;
     }
+    servers_stop(static_job_servers(job->fixed));
     if (job->kill_rounds >= ROUNDS_FOR_HOSTS)
         cluster_disconnect_all(job->cluster);
     else
@@ -259,6 +262,8 @@ static void on_rank_exit(void *user, int rank, int wait_status)
         rank_table_note_exit(&job->ranks, rank, wait_status);
 
     bool have_all_exited = cluster_running_count(job->cluster) == 0;
+    if (have_all_exited)
+        servers_stop(static_job_servers(job->fixed));
     if (job->phase == RUNNING && rank_table_has_failure(&job->ranks))
         wait_for_survivors(job);
     else if (job->phase == RUNNING && have_all_exited && !job->elastic)
@@ -317,6 +322,7 @@ static void on_child_exit(void *user, pid_t id, int wait_status)
 {
     supervisor *job = user;
 
+    servers_note_child_exit(static_job_servers(job->fixed), id, wait_status);
     if (job->elastic)
         elastic_driver_note_child_exit(job->elastic, id, wait_status);
 }

@@ -11,7 +11,7 @@ static void free_group(roundel_group *self)
     timeline_free(&self->timeline);
     engine_free(&self->engine);
     device_manager_free(&self->devices);
-    topology_free(&self->job.topology);
+    formed_job_free(&self->job);
     free(self);
 }
 
@@ -86,7 +86,8 @@ static roundel_status start(roundel_group *self, roundel_fault *fault)
                             .device_use = device_manager_use(&self->devices),
                             .fusion_threshold = options->fusion_threshold,
                             .options = options,
-                            .process = getpid()};
+                            .process = getpid(),
+                            .server_rates = job->server_rates};
     if (!engine_init(&self->engine, &job->routes, &config) ||
         !timeline_init(&self->timeline, &self->engine.control, options))
         return fail_no_memory(fault);

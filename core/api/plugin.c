@@ -94,6 +94,14 @@ static void count_step(roundel_group *given)
     (void)put_back(group, given, ROUNDEL_OK);
 }
 
+static void drop_residuals(roundel_group *given, int64_t error_feedback)
+{
+    roundel_group *group = borrow(given);
+
+    roundel_drop_residuals(group, error_feedback);
+    (void)put_back(group, given, ROUNDEL_OK);
+}
+
 static roundel_status read_counters(roundel_group *given, roundel_counters *counters)
 {
     roundel_group *group = borrow(given);
@@ -218,6 +226,7 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .route_ids = table_route_ids,
         .merge_requests = table_merge_requests,
         .list_ids = table_list_ids,
+        .drop_residuals = drop_residuals,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

@@ -239,3 +239,9 @@ roundel_status roundel_barrier(roundel_group *group, const char *name)
                                                 .collective = ROUNDEL_BARRIER,
                                                 .name = name});
 }
+
+void roundel_drop_residuals(roundel_group *group, int64_t error_feedback)
+{
+    if (group != NULL && group_is_own(group))
+        residual_table_drop(&group->engine.lanes.residuals, error_feedback);
+}

@@ -73,13 +73,24 @@ static roundel_status take_wire_dtype(op_params *out, const roundel_op *op, roun
 {
     if (op->wire_dtype == 0 || op->wire_dtype == op->dtype)
         return ROUNDEL_OK;
-    if (op->wire_dtype != ROUNDEL_FLOAT16 && op->wire_dtype != ROUNDEL_BFLOAT16)
-        return invalid(fault, "wire_dtype must be float16, bfloat16 or unset");
+    if (op->wire_dtype != ROUNDEL_FLOAT16 && op->wire_dtype != ROUNDEL_BFLOAT16 &&
+        op->wire_dtype != ROUNDEL_INT8)
+        return invalid(fault, "wire_dtype must be float16, bfloat16, int8 or unset");
     if (!collective_traits_of(op->collective)->reduces ||
         op->collective == ROUNDEL_SPARSE_ALLREDUCE || op->dtype != ROUNDEL_FLOAT32 ||
         !reduction_adds(op->reduction))
         return invalid(fault, "wire_dtype is only for a dense sum or average of float32");
     out->wire_dtype = op->wire_dtype;
+    return ROUNDEL_OK;
+}
+
+static roundel_status take_error_feedback(request *out, const roundel_op *op, roundel_fault *fault)
+{
+    if (op->error_feedback != 0 && out->signature.params.wire_dtype != ROUNDEL_INT8)
+        return invalid(fault, "error_feedback is only for float32 whose wire_dtype is int8");
+    if (op->error_feedback != 0 && out->key.length == 0)
+        return invalid(fault, "error_feedback needs a name, under which the residual is kept");
+    out->error_feedback = op->error_feedback;
     return ROUNDEL_OK;
 }
 
@@ -281,6 +292,7 @@ static roundel_status take_op(request *out, const roundel_op *op, int rank, int 
     if (take_memory(out, op, fault) != ROUNDEL_OK || take_shape(out, op, fault) != ROUNDEL_OK ||
         (traits->reduces && take_reduction(params, op, fault) != ROUNDEL_OK) ||
         take_wire_dtype(params, op, fault) != ROUNDEL_OK ||
+        take_error_feedback(out, op, fault) != ROUNDEL_OK ||
         take_skips_zero_rows(&out->signature, op, fault) != ROUNDEL_OK)
         return fault->status;
     return take_buffers(out, op, rank, fault);

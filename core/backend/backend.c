@@ -4,6 +4,7 @@
 
 #include "collectives/collectives.h"
 #include "collectives/moves.h"
+#include "collectives/served.h"
 #include "task.h"
 
 void backend_init(backend *self, routes *routes, backend_config config)
@@ -198,14 +199,26 @@ static bool after_reports(batch *batch, pass *out)
                                                   : run_for_team(self, batch, out);
 }
 
+/* Only the host can compute between passes, as Adasum and sparse rows do, or round to int8. And
+ * only its links reach the servers. */
+static bool needs_host(const backend *self, const batch *batch)
+{
+    const op_params *params = batch_params(batch);
+    int64_t bytes = 0;
+
+    EACH_REQUEST (batch)
+        bytes += request_bytes(each);
+    return params->reduction == ROUNDEL_ADASUM || params->collective == ROUNDEL_SPARSE_ALLREDUCE ||
+           params->wire_dtype == ROUNDEL_INT8 ||
+           (self->config.device_use != DEVICE_ALWAYS &&
+            served_helps(batch, MIN(bytes, STAGING_WINDOW_BYTES)));
+}
+
 static bool begin_on_device(batch *batch, pass *out)
 {
     backend *self = batch->hooks.context;
-    const op_params *params = batch_params(batch);
 
-    /* Adasum and sparse rows compute between their passes, which only the host can do. */
-    if (self->config.device_use == DEVICE_NEVER || params->reduction == ROUNDEL_ADASUM ||
-        params->collective == ROUNDEL_SPARSE_ALLREDUCE)
+    if (self->config.device_use == DEVICE_NEVER || needs_host(self, batch))
         return staging_begin(&self->staging, self->device, batch);
     if (team_of(self, batch) != NULL)
         return run_for_team(self, batch, out);

@@ -5,8 +5,6 @@
 #include "collectives/collectives.h"
 
 enum {
-    /* A copy of this takes several times as long as handing it to the transport's thread. */
-    WINDOW_BYTES = 4 << 20,
     POOL_BYTES = 32 << 20
 };
 
@@ -45,24 +43,24 @@ typedef struct overlap {
     char *on_host;
 } overlap;
 
-typedef bool overlap_visitor(staging *self, pass *out, overlap part);
+typedef bool overlap_visitor(batch *batch, pass *out, overlap part);
 
 static bool visit_window(staging *self, batch *batch, pass *out, int64_t window,
                          overlap_visitor *visit)
 {
-    char *memory = offset_by(self->pool.data, window % 2 * WINDOW_BYTES);
-    int64_t position = -window * WINDOW_BYTES;
+    char *memory = offset_by(self->pool.data, window % 2 * STAGING_WINDOW_BYTES);
+    int64_t position = -window * STAGING_WINDOW_BYTES;
 
     EACH_REQUEST (batch) {
         int64_t start = MAX(position, 0);
-        int64_t end = MIN(position + request_bytes(each), WINDOW_BYTES);
+        int64_t end = MIN(position + request_bytes(each), STAGING_WINDOW_BYTES);
         overlap part = {each, start - position, start, end - start, NULL};
 
-        position += request_bytes(each);
+        position += batch_padded(batch, request_bytes(each));
         if (part.bytes <= 0)
             continue;
         part.on_host = offset_by(memory, start);
-        if (!visit(self, out, part))
+        if (!visit(batch, out, part))
             return false;
     }
     return true;
@@ -78,8 +76,10 @@ static bool is_root(const request *self)
     return self->signature.params.root == self->team->rank;
 }
 
-static bool add_download(staging *self, pass *out, overlap part)
+static bool add_download(batch *batch, pass *out, overlap part)
 {
+    staging *self = batch->hooks.context;
+
     (void)out;
     return (is_broadcast(part.owner) && !is_root(part.owner)) ||
            copy_list_add(&self->downloads,
@@ -87,20 +87,22 @@ static bool add_download(staging *self, pass *out, overlap part)
                          part.on_host);
 }
 
-static bool add_to_views(staging *self, pass *out, overlap part)
+static bool add_to_views(batch *batch, pass *out, overlap part)
 {
     const request *owner = part.owner;
 
-    (void)self;
-    return view_add(&out->input, part.in_window, owner->input != NULL ? part.on_host : NULL,
+    return batch_add_residual(batch, out, part.in_window, part.owner,
+                              (span){part.in_tensor, part.bytes}) &&
+           view_add(&out->input, part.in_window, owner->input != NULL ? part.on_host : NULL,
                     part.bytes) &&
            (owner->signature.params.collective == ROUNDEL_SEND ||
             view_add(&out->output, part.in_window, owner->output != NULL ? part.on_host : NULL,
                      part.bytes));
 }
 
-static bool add_upload(staging *self, pass *out, overlap part)
+static bool add_upload(batch *batch, pass *out, overlap part)
 {
+    staging *self = batch->hooks.context;
     const request *owner = part.owner;
 
     (void)out;
@@ -115,7 +117,7 @@ static bool add_upload(staging *self, pass *out, overlap part)
 static bool advance_windows(batch *batch, pass *out)
 {
     staging *self = batch->hooks.context;
-    int64_t count = DIVIDE_UP(self->batch_bytes, WINDOW_BYTES);
+    int64_t count = DIVIDE_UP(self->batch_bytes, STAGING_WINDOW_BYTES);
     int64_t next = self->window++;
 
     batch->next = next <= count ? advance_windows : NULL;
@@ -129,10 +131,10 @@ static bool advance_windows(batch *batch, pass *out)
         return false;
     if (next < 1 || next > count)
         return true;
-    if (!visit_window(self, batch, out, next - 1, add_to_views))
-        return false;
-    schedule_dense(batch, out, MIN(self->batch_bytes - (next - 1) * WINDOW_BYTES, WINDOW_BYTES));
-    return true;
+    return visit_window(self, batch, out, next - 1, add_to_views) &&
+           schedule_dense(
+               batch, out,
+               MIN(self->batch_bytes - (next - 1) * STAGING_WINDOW_BYTES, STAGING_WINDOW_BYTES));
 }
 
 /* Whole */
@@ -227,7 +229,7 @@ bool staging_begin(staging *self, const device *device, batch *batch)
     self->device = device;
     self->pool_used = self->window = self->batch_bytes = 0;
     EACH_REQUEST (batch)
-        self->batch_bytes += request_bytes(each);
+        self->batch_bytes += batch_padded(batch, request_bytes(each));
 
     batch->hooks = (batch_hooks){.place_result = place_result, .context = self};
     batch->next = goes_in_windows(batch_params(batch)) ? advance_windows : download_whole;

@@ -9,6 +9,11 @@
 #include "copy_list.h"
 
 /* All zeros is idle. */
+enum {
+    /* A copy of this takes several times as long as handing it to the transport's thread. */
+    STAGING_WINDOW_BYTES = 4 << 20
+};
+
 typedef struct staging {
     /* NULL on a rank that has only placeholders. */
     const device *device;

@@ -31,13 +31,31 @@ typedef struct admission {
     roundel_fault refusal;
 } admission;
 
+static int count_ranks(const star *star)
+{
+    return star->size - star->servers;
+}
+
+/* Servers are alike, so each takes the first number that is free. */
+static roundel_status place_server(const star *star, int *member, roundel_fault *why)
+{
+    for (*member = count_ranks(star); *member < star->size; ++*member) {
+        if (!star_has(star, *member))
+            return ROUNDEL_OK;
+    }
+    return fail(why, ROUNDEL_ERROR_INVALID,
+                "a server has come, but the job has all that rank 0 waits for, which is %d "
+                "(ROUNDEL_SERVERS)",
+                star->servers);
+}
+
 static roundel_status check_claims(const star *star, claims claimed, roundel_fault *why)
 {
-    if (claimed.detail != star->size || claimed.rank < 1 || claimed.rank >= star->size)
+    if (claimed.detail != count_ranks(star) || claimed.rank < 1 || claimed.rank >= claimed.detail)
         return fail(why, ROUNDEL_ERROR_INVALID,
                     "rank %d was told that the job has %d ranks, but rank 0 was told %d; check "
                     "WORLD_SIZE, and that no other job uses this MASTER_PORT",
-                    claimed.rank, claimed.detail, star->size);
+                    claimed.rank, claimed.detail, count_ranks(star));
     if (star_has(star, claimed.rank))
         return fail(why, ROUNDEL_ERROR_INVALID,
                     "two processes were told that they are rank %d; check RANK, and that no other "
@@ -52,7 +70,7 @@ static void dismiss_if_older(admission *self, claims claimed, double since)
     int rank = claimed.rank;
     roundel_fault why;
 
-    if (claimed.detail != star->size || rank < 1 || rank >= star->size ||
+    if (claimed.detail != count_ranks(star) || rank < 1 || rank >= claimed.detail ||
         isinf(self->suspect_since[rank]) || self->suspect_since[rank] >= since)
         return;
     fault_set(&why, ROUNDEL_ERROR_INVALID,
@@ -75,12 +93,14 @@ static void admit(admission *self, incoming *caller)
         return;
     dismiss_if_older(self, claimed, since);
 
-    roundel_status status = check_claims(self->star, claimed, &self->refusal);
+    bool is_server = claimed.rank == RANK_OF_SERVER;
+    roundel_status status = is_server ? place_server(self->star, &claimed.rank, &self->refusal)
+                                      : check_claims(self->star, claimed, &self->refusal);
     message_stream stream = message_stream_over(net_stream_take(&caller->stream));
     if (star_send(self->star, &stream, status, &self->refusal, (blob){0}) && status == ROUNDEL_OK) {
         star_attach(self->star, claimed.rank, net_stream_take(&stream.stream));
         self->missing--;
-        if (since < self->leftovers_began_by) {
+        if (!is_server && since < self->leftovers_began_by) {
             self->suspect_since[claimed.rank] = since;
             self->suspects++;
         }
@@ -111,13 +131,19 @@ static void on_incoming(void *user, incoming *caller)
 static void list_missing(const admission *self, text *out)
 {
     ARRAY(rank_run) missing = {0};
+    int servers = 0;
     bool listed = true;
 
-    for (int rank = 1; rank < self->star->size && listed; rank++)
+    for (int member = count_ranks(self->star); member < self->star->size; member++)
+        servers += !star_has(self->star, member);
+    for (int rank = 1; rank < count_ranks(self->star) && listed; rank++)
         listed = star_has(self->star, rank) || array_push(&missing, (rank_run){rank, 1});
     topology_describe_ranks(NULL, out, missing.items, missing.count);
     free(missing.items);
-    text_add(out, " of %d", self->star->size);
+    if (missing.count > 0)
+        text_add(out, " of %d%s", count_ranks(self->star), servers > 0 ? " and " : "");
+    if (servers > 0)
+        text_add(out, "%d of %d servers (ROUNDEL_SERVERS)", servers, self->star->servers);
 }
 
 static void add_hints(const admission *self, text *out)
@@ -151,7 +177,7 @@ static void remind(const admission *self)
 
 static roundel_status poll_once(admission *self, double until, roundel_fault *fault)
 {
-    const star *star = self->star;
+    star *star = self->star;
     nfds_t count = 0;
 
     /* poll() refuses more entries than the process may have descriptors, even unused ones. */
@@ -163,12 +189,18 @@ static roundel_status poll_once(admission *self, double until, roundel_fault *fa
     if (poll(self->watched, count, clock_milliseconds_until(until)) < 0 && errno != EINTR)
         return fail_errno(fault, "rank 0 cannot wait for the other ranks");
 
-    /* A rank that has been admitted has nothing to say, so news from it is that it has gone. */
+    /* A rank that has been admitted has nothing to say, so news from it is that it has gone. For a
+     * server, another will do. */
     const struct pollfd *next = self->watched + 1;
     errno = ECONNRESET;
     for (int rank = 1; rank < star->size; rank++) {
-        if (star_has(star, rank) && (next++)->revents != 0)
+        if (!star_has(star, rank) || (next++)->revents == 0)
+            continue;
+        if (rank < count_ranks(star))
             return star_report_loss(star, rank, fault);
+        message_stream_close(&star->streams[rank]);
+        self->missing++;
+        errno = ECONNRESET;
     }
     acceptor_set_expected(self->acceptor, self->missing);
     return acceptor_serve(self->acceptor) ? ROUNDEL_OK
@@ -246,8 +278,11 @@ roundel_status accept_ranks(star *star, locator *locator, roundel_fault *fault)
 
     /* A rank that has gone meanwhile is found by the first exchange. */
     for (int rank = 1; rank < star->size; rank++) {
+        star_place place = {rank, star->size, star->servers};
+
         if (star_has(star, rank) &&
-            !star_send(star, &star->streams[rank], status, fault, (blob){0}) && errno == ENOMEM)
+            !star_send(star, &star->streams[rank], status, fault, (blob){&place, sizeof place}) &&
+            errno == ENOMEM)
             return fail_no_memory(fault);
     }
     return status;

@@ -7,6 +7,8 @@
 #include "links.h"
 #include "macros.h"
 #include "nccl_network.h"
+#include "schedule/shares.h"
+#include "server_rates.h"
 #include "transfer/modules.h"
 
 enum {
@@ -85,8 +87,9 @@ static roundel_status compare_settings(const bootstrap_state *self, roundel_faul
     const rank_settings *all = self->settings;
 
     for (int rank = 1; rank < self->rendezvous.size; rank++) {
-        if (require_same(self, "ROUNDEL_TRANSPORT", all[0].transport, rank, all[rank].transport,
-                         fault) != ROUNDEL_OK ||
+        if ((rank < self->out->topology.size &&
+             require_same(self, "ROUNDEL_TRANSPORT", all[0].transport, rank, all[rank].transport,
+                          fault) != ROUNDEL_OK) ||
             require_same(self, "ROUNDEL_ENCRYPT", encryption_names[all[0].encryption], rank,
                          encryption_names[all[rank].encryption], fault) != ROUNDEL_OK)
             return fault->status;
@@ -148,6 +151,61 @@ static roundel_status leave_meeting_for_tcp(bootstrap_state *self, roundel_fault
     return status;
 }
 
+static bool is_server(const bootstrap_state *self)
+{
+    return self->launch.rank == RANK_OF_SERVER;
+}
+
+#define TOO_FEW_HOSTS "reduction servers help only a job whose ranks are on %d or more hosts"
+
+/* Every member has the topology, so none needs to be told. */
+static roundel_status dismiss_useless_servers(bootstrap_state *self, roundel_fault *fault)
+{
+    topology *topology = &self->out->topology;
+
+    if (topology->host_count >= FEWEST_SERVED_HOSTS)
+        return ROUNDEL_OK;
+    if (is_server(self))
+        return fail(fault, ROUNDEL_ERROR_INVALID, TOO_FEW_HOSTS, FEWEST_SERVED_HOSTS);
+    if (self->rendezvous.rank == 0 && self->options->servers > 0)
+        log_line(self->options, LOG_WARNING, "ROUNDEL_SERVERS has no effect: " TOO_FEW_HOSTS,
+                 FEWEST_SERVED_HOSTS);
+    if (topology->servers > 0)
+        rendezvous_dismiss_servers(&self->rendezvous);
+    topology->servers = 0;
+    return ROUNDEL_OK;
+}
+
+/* Servers are reached by TCP, and have to set up their links as the ranks do. */
+static roundel_status settle_transport_for_servers(bootstrap_state *self, roundel_fault *fault)
+{
+    const char *chosen = self->settings[0].transport;
+    bool is_tcp = strcmp(chosen, transport_names[TRANSPORT_TCP]) == 0;
+
+    if (self->out->topology.servers == 0)
+        return ROUNDEL_OK;
+    if (!is_tcp && strcmp(chosen, transport_names[TRANSPORT_AUTO]) != 0 &&
+        strcmp(chosen, transport_names[TRANSPORT_NCCL]) != 0)
+        return fail(fault, ROUNDEL_ERROR_INVALID,
+                    "reduction servers are reached by TCP, but ROUNDEL_TRANSPORT is %s", chosen);
+    if (is_server(self))
+        self->options->transport.choice = is_tcp ? TRANSPORT_TCP : TRANSPORT_AUTO;
+    return ROUNDEL_OK;
+}
+
+static roundel_status measure_servers(bootstrap_state *self, roundel_fault *fault)
+{
+    formed_job *out = self->out;
+
+    if (out->topology.servers == 0)
+        return ROUNDEL_OK;
+    out->server_rates = calloc((size_t)out->topology.servers, sizeof(double));
+    if (out->server_rates == NULL)
+        return fail_no_memory(fault);
+    return server_rates_measure(out->server_rates, &out->routes.by[ROUTE_REMOTE], &self->rendezvous,
+                                self->machines, &out->path, fault);
+}
+
 /* `loaded` is how loading this rank's module went, with `fault`. */
 static roundel_status form_job(bootstrap_state *self, roundel_status loaded, roundel_fault *fault)
 {
@@ -166,17 +224,22 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     if (rendezvous_exchange(rendezvous, machine_describe(&own, fault), &own, sizeof own,
                             self->machines, fault) != ROUNDEL_OK)
         return fault->status;
-    if (!machines_to_topology(self->machines, rendezvous->size, &out->topology) ||
+    int servers = rendezvous->star.servers;
+    if (!machines_to_topology(self->machines, rendezvous->size - servers, servers,
+                              &out->topology) ||
         !local_place_find(self->machines, &out->topology, rendezvous->rank, &out->local))
         return fail_no_memory(fault);
     rendezvous->topology = &out->topology;
     out->cores = machine_core_supply(self->machines, rendezvous->size, rendezvous->rank);
+    if (dismiss_useless_servers(self, fault) != ROUNDEL_OK)
+        return fault->status;
 
     *fault = of_loading;
     roundel_status ready =
         loaded == ROUNDEL_OK ? nccl_network_select(self->options, fault) : loaded;
     if (exchange_settings(self, ready, fault) != ROUNDEL_OK ||
-        compare_settings(self, fault) != ROUNDEL_OK)
+        compare_settings(self, fault) != ROUNDEL_OK ||
+        settle_transport_for_servers(self, fault) != ROUNDEL_OK)
         return fault->status;
 
     const rank_settings *first = &self->settings[0];
@@ -199,7 +262,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     roundel_link_config config = {
         .struct_size = sizeof config,
         .rank = rendezvous->rank,
-        .size = rendezvous->size,
+        .size = out->topology.size,
         .channels = CHANNEL_COUNT,
         .hosts = out->topology.hosts,
         .job_id = first->job_id,
@@ -216,7 +279,8 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
         .connections = self->options->connections,
         .encryption_threads = self->options->encrypt_threads - 1,
     };
-    if (links_connect(out, rendezvous, config, self->options, fault) != ROUNDEL_OK)
+    if (links_connect(out, rendezvous, config, self->options, fault) != ROUNDEL_OK ||
+        measure_servers(self, fault) != ROUNDEL_OK)
         return fault->status;
     if (self->options->fusion_threshold == SIZE_AUTO)
         self->options->fusion_threshold = path_choose_fusion_threshold(&out->path);
@@ -343,17 +407,11 @@ static roundel_status meet_through_launcher(bootstrap_state *self, const roundel
     return meet_through_pmi(self, fault);
 }
 
-static roundel_status meet_where_told(bootstrap_state *self, const roundel_config *config,
-                                      roundel_fault *fault)
+static roundel_status meet_at_place(bootstrap_state *self, roundel_fault *fault)
 {
-    launch *launch = &self->launch;
+    const launch *launch = &self->launch;
     store store;
-    roundel_status status = launch_find_meeting_place(launch, config, self->options->ports, fault);
 
-    if (launch->is_unplaced && (launch_is_by_mpi(launch) || launch->pmi != PMI_NOWHERE))
-        return meet_through_launcher(self, config, fault);
-    if (status != ROUNDEL_OK || learn_size(self, fault) != ROUNDEL_OK)
-        return fault->status;
     if (launch->way != BY_TORCHRUN_STORE)
         return rendezvous_open(&self->rendezvous, launch, NULL, self->options, fault);
     if (store_of_torchrun(&store, launch, self->options->start_timeout, fault) != ROUNDEL_OK)
@@ -361,17 +419,56 @@ static roundel_status meet_where_told(bootstrap_state *self, const roundel_confi
     return rendezvous_open(&self->rendezvous, launch, &store, self->options, fault);
 }
 
+static roundel_status meet_where_told(bootstrap_state *self, const roundel_config *config,
+                                      roundel_fault *fault)
+{
+    launch *launch = &self->launch;
+    roundel_status status = launch_find_meeting_place(launch, config, self->options->ports, fault);
+
+    if (launch->is_unplaced && (launch_is_by_mpi(launch) || launch->pmi != PMI_NOWHERE))
+        return meet_through_launcher(self, config, fault);
+    if (status != ROUNDEL_OK || learn_size(self, fault) != ROUNDEL_OK)
+        return fault->status;
+    return meet_at_place(self, fault);
+}
+
+static bool has_own_store(const roundel_config *config)
+{
+    return config->store_set != NULL || config->store_get != NULL;
+}
+
+static bool meets_in_store(const roundel_config *config, const options *options)
+{
+    return has_own_store(config) || (options->store[0] != '\0' && config->master_port == 0);
+}
+
+static roundel_status meet_in_store(bootstrap_state *self, const roundel_config *config,
+                                    roundel_fault *fault)
+{
+    const options *options = self->options;
+    store store;
+    roundel_status status = has_own_store(config)
+                                ? store_of_caller(&store, config, fault)
+                                : store_in_folder(&store, options->store, &self->launch,
+                                                  options->secret[0] == '\0', fault);
+
+    if (status != ROUNDEL_OK)
+        return status;
+    return rendezvous_open(&self->rendezvous, &self->launch, &store, options, fault);
+}
+
 /* What the caller gives comes before the options, and those before the launcher's variables. */
 static roundel_status meet(bootstrap_state *self, const roundel_config *config,
                            roundel_fault *fault)
 {
     const options *options = self->options;
-    bool has_store = config->store_set != NULL || config->store_get != NULL;
-    store store;
     roundel_status status = launch_identify(&self->launch, config, fault);
 
     if (status != ROUNDEL_OK)
         return status;
+    /* Where a launcher says that they would not help, servers could not reach rank 0 either. */
+    if (!self->launch.one_host && self->launch.size != 1)
+        self->launch.servers = options->servers;
     if (config->mpi_comm != NULL) {
         status = meet_through_module(self, config, fault);
         return status == ROUNDEL_OK ? status
@@ -379,17 +476,25 @@ static roundel_status meet(bootstrap_state *self, const roundel_config *config,
     }
     if (self->out->module.meet != NULL)
         return meet_through_module(self, config, fault);
-    if (!has_store && (options->store[0] == '\0' || config->master_port != 0))
+    if (!meets_in_store(config, options))
         return meet_where_told(self, config, fault);
+    return learn_size(self, fault) == ROUNDEL_OK ? meet_in_store(self, config, fault)
+                                                 : fault->status;
+}
 
-    if (learn_size(self, fault) != ROUNDEL_OK)
-        return fault->status;
-    status = has_store ? store_of_caller(&store, config, fault)
-                       : store_in_folder(&store, options->store, &self->launch,
-                                         options->secret[0] == '\0', fault);
-    if (status != ROUNDEL_OK)
-        return status;
-    return rendezvous_open(&self->rendezvous, &self->launch, &store, options, fault);
+static roundel_status meet_as_server(bootstrap_state *self, const roundel_config *config,
+                                     roundel_fault *fault)
+{
+    self->launch = (launch){.rank = RANK_OF_SERVER};
+    if (meets_in_store(config, self->options))
+        return meet_in_store(self, config, fault);
+    if (launch_find_meeting_place(&self->launch, config, self->options->ports, fault) == ROUNDEL_OK)
+        return meet_at_place(self, fault);
+    return !self->launch.is_unplaced
+               ? fault->status
+               : fail(fault, ROUNDEL_ERROR_INVALID,
+                      "a server has to find rank 0: give it the job's MASTER_ADDR and MASTER_PORT, "
+                      "or its ROUNDEL_STORE");
 }
 
 static roundel_status finish(bootstrap_state *self, roundel_status status)
@@ -419,6 +524,21 @@ roundel_status bootstrap(const roundel_config *config, options *options, formed_
     if (status == ROUNDEL_OK)
         return finish(&self, form_job(&self, loaded, fault));
     return finish(&self, loaded != ROUNDEL_OK ? loaded : fault_copy(fault, &of_meeting));
+}
+
+roundel_status bootstrap_server(const roundel_config *config, options *options, formed_job *out,
+                                roundel_fault *fault)
+{
+    bootstrap_state self = {.options = options, .out = out};
+    roundel_status status = meet_as_server(&self, config, fault);
+
+    return finish(&self, status == ROUNDEL_OK ? form_job(&self, ROUNDEL_OK, fault) : status);
+}
+
+void formed_job_free(formed_job *self)
+{
+    topology_free(&self->topology);
+    free(self->server_rates);
 }
 
 roundel_status bootstrap_over(rendezvous *rendezvous, options *options, formed_job *out,

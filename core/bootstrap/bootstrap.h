@@ -17,6 +17,8 @@ typedef struct formed_job {
     core_supply cores;
     local_place local;
     path path;
+    /* By server, as shares_divide() takes them. */
+    double *server_rates;
     /* Rank 0 has ROUNDEL_TIMELINE. */
     bool is_recorded;
     /* The module that ROUNDEL_TRANSPORT names, and the one that formed the job, or all zeros. */
@@ -26,10 +28,17 @@ typedef struct formed_job {
     const char *reasons[ROUTE_COUNT];
 } formed_job;
 
+/* It leaves the routes alone. */
+void formed_job_free(formed_job *self);
+
 /* The options take on rank 0's timeouts, and what goes by the job is resolved. `out` starts as
- * zeros. On failure, only its topology is left to free. */
+ * zeros. On failure, its routes are closed. */
 roundel_status bootstrap(const roundel_config *config, options *options, formed_job *out,
                          roundel_fault *fault);
+
+/* The same for a reduction server. */
+roundel_status bootstrap_server(const roundel_config *config, options *options, formed_job *out,
+                                roundel_fault *fault);
 
 /* The same over a rendezvous that is open already, which it closes. */
 roundel_status bootstrap_over(rendezvous *rendezvous, options *options, formed_job *out,

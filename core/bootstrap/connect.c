@@ -35,6 +35,12 @@ typedef enum reply {
     FROM_RANK_0
 } reply;
 
+static rank_label own_label(const star *star)
+{
+    return star->rank == RANK_OF_SERVER ? (rank_label){"this server"}
+                                        : star_label(star, star->rank);
+}
+
 /* Without a reply, errno says why: ETIME if a process has the port, and is silent. Another program
  * may still give up the port. */
 static reply try_endpoint(const connector *self, const endpoint *point, roundel_fault *response)
@@ -66,15 +72,16 @@ static reply try_endpoint(const connector *self, const endpoint *point, roundel_
         errno = EPROTO;
     else if (result == HANDSHAKE_OTHER_VERSION)
         fault_set(response, ROUNDEL_ERROR_PROTOCOL,
-                  "rank %d speaks protocol version %d, but rank 0 at %s speaks version %d; install "
+                  "%s speaks protocol version %d, but rank 0 at %s speaks version %d; install "
                   "the same Roundel on every host",
-                  star->rank, PROTOCOL_VERSION, place.string, dialer.handshake.greeting.version);
+                  own_label(star).string, PROTOCOL_VERSION, place.string,
+                  dialer.handshake.greeting.version);
     else if (result == HANDSHAKE_OTHER_KEY)
         fault_set(response, ROUNDEL_ERROR_INVALID,
-                  "rank %d has its secret from %s, and the process at %s has another; give every "
+                  "%s has its secret from %s, and the process at %s has another; give every "
                   "rank the same ROUNDEL_SECRET or key file, and check that no other job uses this "
                   "MASTER_PORT",
-                  star->rank, secret->source.string, place.string);
+                  own_label(star).string, secret->source.string, place.string);
     return result == HANDSHAKE_OTHER_VERSION || result == HANDSHAKE_OTHER_KEY ? FROM_WRONG_PEER
                                                                               : NO_REPLY;
 }
@@ -129,6 +136,17 @@ static bool attempt(connector *self, roundel_fault *fault)
     return heard == FROM_RANK_0 || now - self->wrong_peer_since >= to.wrong_key_seconds;
 }
 
+static roundel_status await_place(star *star, roundel_fault *fault)
+{
+    star_place place;
+
+    if (!star_receive(star, 0, fault, &place, sizeof place))
+        return star_report_loss(star, 0, fault);
+    if (fault->status == ROUNDEL_OK && !star_take_place(star, place))
+        return fail_no_memory(fault);
+    return fault->status;
+}
+
 roundel_status connect_to_rank_0(star *star, locator *locator, roundel_fault *fault)
 {
     double timeout = locator->options->start_timeout;
@@ -142,18 +160,16 @@ roundel_status connect_to_rank_0(star *star, locator *locator, roundel_fault *fa
             return fault->status;
         if (clock_now() >= self.began + timeout)
             return fail(fault, ROUNDEL_ERROR_TIMEOUT,
-                        "rank %d did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",
-                        star->rank, timeout, fault->message);
+                        "%s did not reach rank 0 within %g s (ROUNDEL_START_TIMEOUT): %s",
+                        own_label(star).string, timeout, fault->message);
         if (clock_now() >= reminder) {
-            log_line(locator->options, LOG_WARNING, "rank %d is still looking for rank 0: %s",
-                     star->rank, fault->message);
+            log_line(locator->options, LOG_WARNING, "%s is still looking for rank 0: %s",
+                     own_label(star).string, fault->message);
             reminder_seconds *= 3;
             reminder = clock_now() + reminder_seconds;
         }
         poll(NULL, 0, pause);
         pause = MIN(pause + pause / 2 + 1, LONGEST_PAUSE_MILLISECONDS);
     }
-    if (fault->status == ROUNDEL_OK && !star_receive(star, 0, fault, NULL, 0))
-        return star_report_loss(star, 0, fault);
-    return fault->status;
+    return fault->status == ROUNDEL_OK ? await_place(star, fault) : fault->status;
 }

@@ -53,12 +53,16 @@ static roundel_status connect_route(routes *routes, int index, const roundel_tra
         return fail_no_memory(fault);
     }
 
-    roundel_status status = transport->probe(fault);
-    if (status == ROUNDEL_OK)
+    /* A server has no peer on its host, and only keeps step with those who have. */
+    bool takes_part = index == ROUTE_REMOTE || !topology_is_server(routes->topology, routes->rank);
+    roundel_status status = takes_part ? transport->probe(fault) : ROUNDEL_OK;
+    if (takes_part && status == ROUNDEL_OK)
         status = transport->open(config, &card, &link, fault);
     status = rendezvous_exchange(rendezvous, status, &card, sizeof card, cards, fault);
     for (int round = 0; round < transport->connect_rounds && status == ROUNDEL_OK; round++)
-        status = rendezvous_agree(rendezvous, transport->connect(link, cards, round, fault), fault);
+        status = rendezvous_agree(
+            rendezvous, takes_part ? transport->connect(link, cards, round, fault) : ROUNDEL_OK,
+            fault);
 
     if (status == ROUNDEL_OK)
         routes->by[index] = (route){transport, link};
@@ -122,6 +126,7 @@ static roundel_status connect_remote(formed_job *job, const roundel_transport *a
     }
     if (transport->meet == NULL)
         config.meeting = NULL;
+    config.size = topology_members(&job->topology);
     return connect_route(&job->routes, ROUTE_REMOTE, transport, rendezvous, &config, fault);
 }
 

@@ -108,7 +108,7 @@ core_supply machine_core_supply(const machine *machines, int size, int rank)
     return cores == 1 ? CORES_ONE_EACH : CORES_TO_SPARE;
 }
 
-static bool same_host(const machine *a, const machine *b)
+bool machines_are_one_host(const machine *a, const machine *b)
 {
     return a->kernel == b->kernel && a->network == b->network;
 }
@@ -120,24 +120,29 @@ static void copy_printable(host_name *to, const host_name *from)
             (char)(from->string[i] >= ' ' && from->string[i] <= '~' ? from->string[i] : '?');
 }
 
-bool machines_to_topology(const machine *machines, int size, topology *out)
+bool machines_to_topology(const machine *machines, int ranks, int servers, topology *out)
 {
+    size_t members = (size_t)ranks + (size_t)servers;
+    int hosts = 0;
+
     *out = (topology){
-        .size = size,
-        .hosts = calloc((size_t)size, sizeof(int)),
-        .host_names = calloc((size_t)size, sizeof(host_name)),
+        .size = ranks,
+        .hosts = calloc(members, sizeof(int)),
+        .host_names = calloc(members, sizeof(host_name)),
+        .servers = servers,
     };
     if (out->hosts == NULL || out->host_names == NULL)
         return false;
 
-    for (int rank = 0; rank < size; rank++) {
-        int earlier = rank - 1;
+    for (int member = 0; member < ranks + servers; member++) {
+        int earlier = member < ranks ? member - 1 : -1;
 
-        while (earlier >= 0 && !same_host(&machines[earlier], &machines[rank]))
+        while (earlier >= 0 && !machines_are_one_host(&machines[earlier], &machines[member]))
             earlier--;
-        out->hosts[rank] = earlier >= 0 ? out->hosts[earlier] : out->host_count++;
+        out->hosts[member] = earlier >= 0 ? out->hosts[earlier] : hosts++;
         if (earlier < 0)
-            copy_printable(&out->host_names[out->hosts[rank]], &machines[rank].name);
+            copy_printable(&out->host_names[out->hosts[member]], &machines[member].name);
     }
+    out->host_count = hosts - servers;
     return true;
 }

@@ -32,7 +32,9 @@ core_supply machine_core_supply(const machine *machines, int size, int rank);
 /* The whole cores that there are for that rank, which may be 0. */
 int machine_cores_per_rank(const machine *machines, int size, int rank);
 
-/* False if memory ran out. */
-bool machines_to_topology(const machine *machines, int size, topology *out);
+bool machines_are_one_host(const machine *a, const machine *b);
+
+/* Those of the servers follow those of the ranks. False if memory ran out. */
+bool machines_to_topology(const machine *machines, int ranks, int servers, topology *out);
 
 #endif

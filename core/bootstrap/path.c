@@ -1,21 +1,17 @@
 #include "path.h"
 
 #include <linux/tcp.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "clock.h"
 #include "macros.h"
+#include "probe.h"
 
 enum {
-    PROBE_CHANNEL = FIRST_LANE_CHANNEL + LANE_BULK,
     /* The first byte of each says whether it is the last. One fills a stripe, so all connections
      * open at once and go through TCP's slow start side by side. */
     BLOCK_BYTES = 256 << 10,
     MOST_BLOCKS = 1024,
-    /* Enough to open the connections and to leave TCP's slow start. */
-    PROBE_ROUND_TRIPS = 24,
-    WAIT_MILLISECONDS = 20,
 
     /* A tick needs three hops, so that even a batch of two chunks leaves no gap. This is twice
      * that, since a probe can only fall short of a link's rate. */
@@ -42,7 +38,6 @@ enum {
 /* Within a data centre, the usual window is enough, and a probe would only delay the start. */
 static const double long_round_trip = 1e-3;
 static const double assumed_bytes_per_second = 10e9 / 8;
-static const double longest_probe_seconds = 2;
 
 path path_measure_latency(const rendezvous *rendezvous)
 {
@@ -72,19 +67,6 @@ typedef struct probe {
     double arrivals[MOST_BLOCKS];
 } probe;
 
-static void await_link(const probe *self)
-{
-    const route *route = self->route;
-    struct pollfd link = {route->transport->arm(route->link), POLLIN, 0};
-
-    if (route->transport->poll(route->link) == 0)
-        (void)poll(&link, 1, WAIT_MILLISECONDS);
-    (void)route->transport->poll(route->link);
-    route->transport->disarm(route->link);
-    if (self->rendezvous->rank == 0)
-        (void)star_send_heartbeats(&self->rendezvous->star);
-}
-
 static roundel_status move_whole(const probe *self, bool sends, void *data, size_t bytes,
                                  roundel_fault *fault)
 {
@@ -102,7 +84,7 @@ static roundel_status move_whole(const probe *self, bool sends, void *data, size
         if (clock_now() > self->deadline)
             return fail(fault, ROUNDEL_ERROR_TIMEOUT, "%s is frozen or cut off", label.string);
         if (moved == 0)
-            await_link(self);
+            probe_await_link(self->route, self->rendezvous);
         done += (size_t)moved;
     }
     return ROUNDEL_OK;
@@ -110,7 +92,7 @@ static roundel_status move_whole(const probe *self, bool sends, void *data, size
 
 static roundel_status send_blocks(probe *self, path *path, roundel_fault *fault)
 {
-    double end = clock_now() + MIN(PROBE_ROUND_TRIPS * path->round_trip, longest_probe_seconds);
+    double end = clock_now() + MIN(PROBE_ROUND_TRIPS * path->round_trip, LONGEST_PROBE_SECONDS);
 
     for (int count = 1; self->block[0] == 0; count++) {
         self->block[0] = count == MOST_BLOCKS || (count > 2 && clock_now() >= end);
@@ -159,7 +141,7 @@ static roundel_status run_probe(path *path, const route *route, rendezvous *rend
     self->route = route;
     self->rendezvous = rendezvous;
     self->peer = rendezvous->rank == 0 ? path->far_rank : 0;
-    self->deadline = clock_now() + longest_probe_seconds + rendezvous->star.options->timeout;
+    self->deadline = clock_now() + LONGEST_PROBE_SECONDS + rendezvous->star.options->timeout;
 
     roundel_status status =
         rendezvous->rank == 0 ? send_blocks(self, path, fault) : time_blocks(self, path, fault);
@@ -206,8 +188,11 @@ int path_choose_connections(const path *self, const topology *topology)
 {
     int wanted = self->round_trip < long_round_trip ? FLOWS_NEARBY : FLOWS_OVER_DISTANCE;
     int ranks_per_host = topology->size / topology->host_count;
-    int flows = ranks_per_host * MIN(topology->host_count - 1, BUSY_PEERS);
+    int flows = ranks_per_host * MIN(topology->host_count - 1 + topology->servers, BUSY_PEERS);
 
+    /* Messages to servers are shorter than a stripe, so connections would only take turns. */
+    if (topology->servers > 0 && self->round_trip < long_round_trip)
+        return 1;
     return flows > 0 ? MIN(DIVIDE_UP(wanted, flows), MOST_CONNECTIONS) : 1;
 }
 

@@ -6,12 +6,17 @@
 
 #include "accept.h"
 #include "connect.h"
+#include "macros.h"
 
 static roundel_status form_star(star *star, locator *locator, roundel_fault *fault)
 {
-    if (!star_init(star, locator->launch->rank, locator->launch->size, locator->options))
+    const launch *launch = locator->launch;
+    int servers = launch->rank == 0 ? launch->servers : 0;
+
+    if (!star_init(star, launch->rank, MAX(launch->size, 1) + servers, locator->options))
         return fail_no_memory(fault);
-    if (star->size == 1)
+    star->servers = servers;
+    if (launch->size == 1)
         return ROUNDEL_OK;
     return star->rank == 0 ? accept_ranks(star, locator, fault)
                            : connect_to_rank_0(star, locator, fault);
@@ -33,6 +38,15 @@ roundel_status rendezvous_open(rendezvous *self, const launch *launch, store *st
 void rendezvous_close(rendezvous *self)
 {
     star_close(&self->star);
+}
+
+void rendezvous_dismiss_servers(rendezvous *self)
+{
+    star *star = &self->star;
+
+    for (; star->servers > 0; star->servers--)
+        message_stream_close(&star->streams[--star->size]);
+    self->size = star->size;
 }
 
 /* Over the star */
@@ -141,12 +155,12 @@ static roundel_status exchange_in_meeting(rendezvous *self, roundel_status resul
 roundel_status rendezvous_exchange(rendezvous *self, roundel_status result, const void *record,
                                    size_t bytes, void *records, roundel_fault *fault)
 {
+    self->star.topology = self->topology;
     if (result != ROUNDEL_OK)
-        fault_set(fault, result, "%s: %s", topology_label(self->topology, self->rank).string,
+        fault_set(fault, result, "%s: %s", star_label(&self->star, self->rank).string,
                   fault->message);
     if (self->meeting != NULL)
         return exchange_in_meeting(self, result, record, bytes, records, fault);
-    self->star.topology = self->topology;
     if (self->rank != 0)
         return follow(self, result, record, bytes, records, fault);
     if (bytes > 0)

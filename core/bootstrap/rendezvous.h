@@ -9,6 +9,7 @@
 #include "store/store.h"
 
 typedef struct rendezvous {
+    /* This member, and how many there are. The star says how many of them are servers. */
     int rank;
     int size;
     /* The key that the ranks have proved, and their connections. Both are zeros in a meeting, which
@@ -35,6 +36,9 @@ static inline rendezvous rendezvous_over(star star, const job_key *key)
 {
     return (rendezvous){star.rank, star.size, *key, .star = star};
 }
+
+/* Every member calls it, and the servers then get no further exchange. */
+void rendezvous_dismiss_servers(rendezvous *self);
 
 /* Every rank brings the result of its last piece of work, with `fault` if it failed, and a record.
  * If any failed, all get the lowest such rank's fault. Otherwise all get every record, by rank. */

@@ -36,6 +36,27 @@ void star_close(star *self)
     self->streams = NULL;
 }
 
+bool star_take_place(star *self, star_place place)
+{
+    star old = *self;
+
+    if (!star_init(self, place.member, place.members, old.options)) {
+        *self = old;
+        return false;
+    }
+    self->servers = place.servers;
+    self->streams[0] = old.streams[0];
+    free(old.streams);
+    return true;
+}
+
+rank_label star_label(const star *self, int member)
+{
+    topology roles = {.size = self->size - self->servers, .servers = self->servers};
+
+    return topology_label(self->topology != NULL ? self->topology : &roles, member);
+}
+
 void star_attach(star *self, int rank, net_stream stream)
 {
     message_stream_close(&self->streams[rank]);
@@ -73,7 +94,7 @@ static bool await_bytes(star *self, int rank)
         if (waits == (int)(warning_seconds / heartbeat_seconds))
             log_line(self->options, LOG_WARNING,
                      "%s has been silent for %g s while the job is forming",
-                     topology_label(self->topology, rank).string, warning_seconds);
+                     star_label(self, rank).string, warning_seconds);
         if (self->rank == 0)
             (void)star_send_heartbeats(self);
         if (wait_for_socket(from->stream.socket, POLLIN, clock_now() + heartbeat_seconds))
@@ -125,8 +146,7 @@ roundel_status star_report_loss(const star *self, int rank, roundel_fault *fault
         return fail_no_memory(fault);
 
     text out = TEXT_IN(fault->message);
-    text_add(&out, "lost %s while the job was forming",
-             topology_label(self->topology, rank).string);
+    text_add(&out, "lost %s while the job was forming", star_label(self, rank).string);
     if (code == ETIMEDOUT)
         text_add(&out,
                  ": it has been silent for %g s (ROUNDEL_TIMEOUT), so it is frozen or cut off",

@@ -38,6 +38,8 @@ static void release(allocation block)
 
 void batch_end(batch *self, request_queue *out)
 {
+    EACH_REQUEST (self)
+        residual_give_back(each);
     queue_splice(out, &self->requests);
     self->loop.count = 0;
     self->mapped_bytes = 0;
@@ -105,6 +107,14 @@ void batch_unmap_slice(batch *self)
     (void)munmap(block->data + block->mapped_bytes, UNMAPPED_AT_ONCE);
     if (block->mapped_bytes == 0)
         block->data = NULL;
+}
+
+bool batch_add_residual(batch *self, pass *out, int64_t position, request *owner, span bytes)
+{
+    return owner->signature.params.wire_dtype != ROUNDEL_INT8 ||
+           (residual_table_lend(self->residuals, owner) &&
+            view_add(&out->residual, position, offset_by(residual_of(owner), bytes.start),
+                     bytes.count));
 }
 
 static char *ask_allocator(request *owner, roundel_result result, int64_t rows, size_t bytes)

@@ -6,11 +6,13 @@
 #ifndef COLLECTIVES_BATCH_H
 #define COLLECTIVES_BATCH_H
 
-#include "model/request.h"
+#include "model/residuals.h"
 #include "model/span.h"
 #include "transfer/transfer.h"
 
 typedef struct batch batch;
+typedef struct served served;
+typedef struct server_pool server_pool;
 typedef roundel_piece piece;
 
 /* It may leave the pass empty, and sets `next` unless it is the last. False if memory ran out. */
@@ -60,6 +62,9 @@ struct batch {
     int64_t hop_bytes;
     /* Nothing is sent from an output, and so none is read again. */
     bool stays_in_shared_memory;
+    residual_table *residuals;
+    /* NULL if the lane has no servers. */
+    served *served;
 
     request_queue requests;
     size_t length;
@@ -122,6 +127,18 @@ static inline bool batch_output_is_cold(const batch *self, int64_t bytes)
 
 /* Zeroed memory that lasts as long as the batch. NULL if there is none. */
 void *batch_allocate(batch *self, int64_t count, size_t item_bytes);
+
+/* Each tensor begins at a whole unit, so that fusion changes no block of an int8 wire. */
+static inline int64_t batch_padded(const batch *self, int64_t bytes)
+{
+    const op_params *params = batch_params(self);
+
+    return params->wire_dtype == ROUNDEL_INT8 ? ROUND_UP(bytes, op_params_unit(params)) : bytes;
+}
+
+/* Adds those bytes of a request's residual to the pass, which has the rest of it by the same call
+ * for every request. False if memory ran out. */
+bool batch_add_residual(batch *self, pass *out, int64_t position, request *owner, span bytes);
 
 typedef struct result_form {
     roundel_result result;

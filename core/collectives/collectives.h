@@ -17,8 +17,8 @@ phase begin_sparse;
 phase begin_adasum;
 
 /* The pass of the batch's all-reduce, reduce, broadcast, send or receive, over the first `bytes` of
- * views that the caller has filled in. */
-void schedule_dense(batch *self, pass *out, int64_t bytes);
+ * views that the caller has filled in. It has set `next` already. False if memory ran out. */
+bool schedule_dense(batch *self, pass *out, int64_t bytes);
 
 /* Fails every request of an ordered op group, on every member, unless all members have the same. */
 phase compare_order;

@@ -2,19 +2,21 @@
  * rank does not have is NULL, and makes a hole in the view. */
 #include "collectives.h"
 #include "moves.h"
+#include "served.h"
 
 /* Returns the bytes in all, or -1 if memory ran out. */
-static int64_t lay_end_to_end(const batch *self, view *input, view *output)
+static int64_t lay_end_to_end(batch *self, pass *out, bool has_output)
 {
     int64_t position = 0;
 
     EACH_REQUEST (self) {
         int64_t bytes = request_bytes(each);
 
-        if ((input != NULL && !view_add(input, position, each->input, bytes)) ||
-            (output != NULL && !view_add(output, position, each->output, bytes)))
+        if (!view_add(&out->input, position, each->input, bytes) ||
+            (has_output && !view_add(&out->output, position, each->output, bytes)) ||
+            !batch_add_residual(self, out, position, each, (span){0, bytes}))
             return -1;
-        position += bytes;
+        position += batch_padded(self, bytes);
     }
     return position;
 }
@@ -45,16 +47,18 @@ static bool has_cold_output(const batch *self)
 }
 
 /* A send is a broadcast between two, in which the root has no output. */
-void schedule_dense(batch *self, pass *out, int64_t bytes)
+bool schedule_dense(batch *self, pass *out, int64_t bytes)
 {
     const op_params *params = batch_params(self);
 
     if (bytes == 0)
-        return;
+        return true;
+    if (served_helps(self, bytes))
+        return served_begin(self, out, bytes);
     if (collective_traits_of(params->collective)->reduces) {
         move_reduce(self, out, params, bytes,
                     params->collective == ROUNDEL_REDUCE ? params->root : EVERY_RANK);
-        return;
+        return true;
     }
 
     workload work = workload_of(self, out, bytes);
@@ -62,6 +66,7 @@ void schedule_dense(batch *self, pass *out, int64_t bytes)
     broadcast_by_tree(&out->schedule, &work, params->root,
                       broadcast_fan_out(&work, bytes, self->algorithm),
                       params->collective != ROUNDEL_SEND);
+    return true;
 }
 
 bool begin_reduce(batch *self, pass *out)
@@ -69,12 +74,11 @@ bool begin_reduce(batch *self, pass *out)
     if (self->hooks.move != NULL)
         return hand_off_whole(self, batch_params(self)->collective);
 
-    int64_t bytes = lay_end_to_end(self, &out->input, &out->output);
+    int64_t bytes = lay_end_to_end(self, out, true);
     if (bytes < 0)
         return false;
     out->output_is_cold = has_cold_output(self);
-    schedule_dense(self, out, bytes);
-    return true;
+    return schedule_dense(self, out, bytes);
 }
 
 bool begin_broadcast(batch *self, pass *out)
@@ -82,13 +86,11 @@ bool begin_broadcast(batch *self, pass *out)
     if (self->hooks.move != NULL)
         return hand_off_whole(self, ROUNDEL_BROADCAST);
 
-    bool keeps = batch_params(self)->collective != ROUNDEL_SEND;
-    int64_t bytes = lay_end_to_end(self, &out->input, keeps ? &out->output : NULL);
+    int64_t bytes = lay_end_to_end(self, out, batch_params(self)->collective != ROUNDEL_SEND);
     if (bytes < 0)
         return false;
     out->output_is_cold = batch_output_is_cold(self, bytes);
-    schedule_dense(self, out, bytes);
-    return true;
+    return schedule_dense(self, out, bytes);
 }
 
 /* Reduce-scatter */
@@ -102,53 +104,54 @@ static span share_in_bytes(const request *owner, int index)
     return (span){rows.start * row_bytes, rows.count * row_bytes};
 }
 
-/* Every member's shares lie together, so that each goes to its owner in one piece. */
-static bool scatter_directly(batch *self, pass *out)
+/* Every member's shares lie together, so that each goes to its owner in one piece. With
+ * `fills_output`, the others' shares are holes in the output. Gives where each member's begin, in
+ * units, or NULL if memory ran out. */
+static int64_t *lay_out_shares(batch *self, pass *out, bool fills_output)
 {
     const team *team = self->team;
-    int64_t element_bytes = (int64_t)dtype_bytes(batch_params(self)->dtype);
     int64_t *bounds = batch_allocate(self, team->size + 1, sizeof *bounds);
     int64_t position = 0;
 
-    if (bounds == NULL)
-        return false;
-    for (int i = 0; i < team->size; i++) {
+    for (int i = 0; bounds != NULL && i < team->size; i++) {
         EACH_REQUEST (self) {
             span share = share_in_bytes(each, i);
+            void *output = i == team->index ? each->output : NULL;
 
             if (!view_add(&out->input, position, offset_by(each->input, share.start),
                           share.count) ||
-                (i == team->index && !view_add(&out->output, position, each->output, share.count)))
-                return false;
-            position += share.count;
+                !batch_add_residual(self, out, position, each, share) ||
+                ((i == team->index || fills_output) &&
+                 !view_add(&out->output, position, output, share.count)))
+                return NULL;
+            position += batch_padded(self, share.count);
         }
-        bounds[i + 1] = position / element_bytes;
+        bounds[i + 1] = position / op_params_unit(batch_params(self));
+    }
+    return bounds;
+}
+
+/* Over several levels it is an all-reduce, of which this rank keeps only its shares. */
+static bool scatter(batch *self, pass *out)
+{
+    const team *team = self->team;
+    const op_params *params = batch_params(self);
+    const int64_t *bounds = lay_out_shares(self, out, !team_is_one_level(team));
+
+    if (bounds == NULL)
+        return false;
+
+    int64_t bytes = bounds[team->size] * op_params_unit(params);
+    if (!team_is_one_level(team)) {
+        move_reduce(self, out, params, bytes, EVERY_RANK);
+        return true;
     }
 
     workload work = workload_of(self, out, bounds[team->size]);
-    out->output_is_cold = batch_output_is_cold(self, position / team->size);
-    reducer_init(&out->reducer, self->kernels, batch_params(self), team);
+    out->output_is_cold = batch_output_is_cold(self, bytes / team->size);
+    reducer_init(&out->reducer, self->kernels, params, team);
     reduce_scatter_directly(&out->schedule, &work, bounds);
     return true;
-}
-
-/* An all-reduce, of which this rank keeps only its shares. */
-static bool scatter_by_levels(batch *self, pass *out)
-{
-    int64_t position = 0;
-
-    EACH_REQUEST (self) {
-        span share = share_in_bytes(each, self->team->index);
-        int64_t after = share.start + share.count;
-
-        if (!view_add(&out->output, position, NULL, share.start) ||
-            !view_add(&out->output, position + share.start, each->output, share.count) ||
-            !view_add(&out->output, position + after, NULL, request_bytes(each) - after))
-            return false;
-        position += request_bytes(each);
-    }
-    move_reduce(self, out, batch_params(self), position, EVERY_RANK);
-    return lay_end_to_end(self, &out->input, NULL) >= 0;
 }
 
 static bool hand_off_shares(batch *self)
@@ -182,8 +185,5 @@ bool begin_reduce_scatter(batch *self, pass *out)
             return false;
         each->output = output;
     }
-    if (self->hooks.move != NULL)
-        return hand_off_shares(self);
-    return team_is_one_level(self->team) ? scatter_directly(self, out)
-                                         : scatter_by_levels(self, out);
+    return self->hooks.move != NULL ? hand_off_shares(self) : scatter(self, out);
 }

@@ -119,7 +119,7 @@ bool move_exchange_evenly(batch *self, pass *out, void *outgoing, void *incoming
 static void reduce_with(batch *self, pass *out, const op_params *params, int64_t bytes,
                         algorithm chosen, int destination)
 {
-    workload work = workload_of(self, out, bytes / (int64_t)dtype_bytes(params->dtype));
+    workload work = workload_of(self, out, bytes / op_params_unit(params));
 
     if (bytes == 0)
         return;

@@ -117,11 +117,15 @@ static bool reduce_laid_out(batch *self, pass *out)
     table *state = self->state;
     int64_t bytes = state->united.count * state->row_bytes;
     void *zero = state->owner->is_placeholder ? NULL : &state->zero;
+    op_params *params = &self->requests.head->signature.params;
 
     self->next = after_reducing;
-    schedule_dense(self, out, bytes + element_bytes(self));
+    /* The rows are not the tensor's blocks, and are few, so they travel as they are. */
+    if (params->wire_dtype == ROUNDEL_INT8)
+        params->wire_dtype = 0;
     return view_add(&out->input, bytes, zero, element_bytes(self)) &&
-           view_add(&out->output, bytes, zero, element_bytes(self));
+           view_add(&out->output, bytes, zero, element_bytes(self)) &&
+           schedule_dense(self, out, bytes + element_bytes(self));
 }
 
 static bool after_uniting(batch *self, pass *out)

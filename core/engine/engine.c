@@ -49,7 +49,9 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
     lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
                   (backend_config){config->algorithm == ALGORITHM_NATIVE, config->device_use,
                                    &self->everyone, config->options});
-    return team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
+    return server_pool_init(&self->servers, &self->routes, config->server_rates, config->options) &&
+           (topology->servers == 0 || lane_set_use_servers(&self->lanes, &self->servers)) &&
+           team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
            control_init(&self->control, topology, &self->everyone) &&
            start_negotiator(self, config) &&
            watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, config->options,
@@ -60,6 +62,7 @@ void engine_free(engine *self)
 {
     routes_close(&self->routes);
     lane_set_free(&self->lanes);
+    server_pool_free(&self->servers);
     watchdog_free(&self->watchdog);
     negotiator_free(&self->negotiator);
     control_free(&self->control);
@@ -183,6 +186,8 @@ void engine_tick(engine *self, double elapsed, bool has_waited)
     double counted = watchdog_tick(&self->watchdog, elapsed, activity);
 
     drop_frozen_neighbours(self);
+    if (!self->teardown.is_finished)
+        link_monitor_tick(&self->servers.links, counted, self->options->timeout);
 
     /* A device may work for long without a sign, and its transport has a limit of its own. */
     bool is_moving = self->has_moved_data ||

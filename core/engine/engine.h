@@ -3,6 +3,7 @@
 #ifndef ENGINE_ENGINE_H
 #define ENGINE_ENGINE_H
 
+#include "collectives/served.h"
 #include "teardown.h"
 #include "watchdog/watchdog.h"
 
@@ -17,6 +18,8 @@ typedef struct engine_config {
     const options *options;
     /* What this rank reports as its process's id. */
     int process;
+    /* If the job has servers, as shares_divide() takes them. They outlive the engine. */
+    const double *server_rates;
 } engine_config;
 
 typedef struct engine {
@@ -26,6 +29,7 @@ typedef struct engine {
     control control;
     negotiator negotiator;
     watchdog watchdog;
+    server_pool servers;
     lane_set lanes;
     teardown teardown;
     /* Of the operations that were piggybacked, and so never reached a lane. */

@@ -14,7 +14,7 @@ static encoding packed(const kernel_set *kernels, roundel_dtype wire, double gro
     return self;
 }
 
-static void compress(reducer *self, const kernel_set *kernels, const team *team)
+static void pack_in_halves(reducer *self, const kernel_set *kernels, const team *team)
 {
     roundel_dtype wire = self->params.wire_dtype;
     double growth = fabs(self->params.postscale) * (self->divisor == 1 ? team->size : 1);
@@ -22,6 +22,23 @@ static void compress(reducer *self, const kernel_set *kernels, const team *team)
     self->forms[FORM_PACKED_RAW] = packed(kernels, wire, 1);
     self->forms[FORM_PACKED_HOST] = packed(kernels, wire, team->largest_host);
     self->forms[FORM_PACKED_FINAL] = packed(kernels, wire, growth);
+}
+
+static void pack_in_blocks(reducer *self, const int8_kernels *kernels)
+{
+    encoding of_sums = {INT8_BLOCK_BYTES, kernels->decode, kernels->dither, 1};
+
+    self->forms[FORM_PACKED_RAW] = (encoding){INT8_BLOCK_BYTES, kernels->decode, kernels->round, 1};
+    self->forms[FORM_PACKED_HOST] = self->forms[FORM_PACKED_FINAL] = of_sums;
+    self->feed_back = kernels->feed_back;
+}
+
+static void compress(reducer *self, const kernel_set *kernels, const team *team)
+{
+    if (self->params.wire_dtype == ROUNDEL_INT8)
+        pack_in_blocks(self, &kernels->int8);
+    else
+        pack_in_halves(self, kernels, team);
     self->first_hop = FORM_PACKED_RAW;
     self->host_hop = FORM_PACKED_HOST;
     self->last_hop = FORM_PACKED_FINAL;
@@ -32,11 +49,12 @@ void reducer_init(reducer *self, const kernel_set *kernels, const op_params *par
 {
     self->params = *params;
     self->divisor = params->reduction == ROUNDEL_AVERAGE ? team->size : 1;
-    self->math = &kernels->of[params->dtype];
+    self->math =
+        params->wire_dtype == ROUNDEL_INT8 ? &kernels->int8.math : &kernels->of[params->dtype];
     if (self->math->scale == NULL && reducer_scales(self))
         self->math = &wide_integer_kernels.of[params->dtype];
 
-    encoding plain = {dtype_bytes(params->dtype), self->math->widen, self->math->narrow, 1};
+    encoding plain = {(size_t)op_params_unit(params), self->math->widen, self->math->narrow, 1};
     self->forms[FORM_RAW] = plain;
     self->forms[FORM_PARTIAL] = (encoding){self->math->accumulator_bytes, NULL, NULL, 1};
     self->forms[FORM_FINAL] = plain;
@@ -80,7 +98,8 @@ static __int128_t neutral_integer(const reducer *self)
 
 void reducer_fill_neutral(const reducer *self, char *out, size_t count)
 {
-    size_t bytes = self->math->accumulator_bytes;
+    size_t per_unit = (size_t)op_params_unit(&self->params) / dtype_bytes(self->params.dtype);
+    size_t bytes = self->math->accumulator_bytes / per_unit;
     /* Both supported processors put the low bytes first, so a narrower integer is a prefix. */
     union {
         float single;
@@ -95,6 +114,7 @@ void reducer_fill_neutral(const reducer *self, char *out, size_t count)
     else
         neutral.single = (float)neutral_float(self->params.reduction);
 
+    count *= per_unit;
     memcpy(out, &neutral, bytes);
     for (size_t done = 1; done < count; done *= 2)
         memcpy(out + done * bytes, out, (count - done < done ? count - done : done) * bytes);

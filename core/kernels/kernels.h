@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "model/traits.h"
+#include "model/signature.h"
 
 typedef void convert_kernel(void *out, const void *in, size_t count);
 typedef void combine_kernel(void *out, const void *left, const void *right, size_t count);
@@ -28,8 +28,23 @@ typedef struct arithmetic {
     pair_kernel *sum_pair;
 } arithmetic;
 
+/* Adds the residual to the input, encodes that, and leaves what was lost as the new residual. */
+typedef void feedback_kernel(void *out, const void *in, void *residual, size_t count);
+
+/* For float32 that travels as int8. Every count is in blocks. */
+typedef struct int8_kernels {
+    arithmetic math;
+    convert_kernel *decode;
+    /* To the nearest code, for inputs. */
+    convert_kernel *round;
+    feedback_kernel *feed_back;
+    /* Up or down at random, for sums. No rank keeps their error, so it must have no bias. */
+    convert_kernel *dither;
+} int8_kernels;
+
 typedef struct kernel_set {
     arithmetic of[DTYPE_LIMIT];
+    int8_kernels int8;
 } kernel_set;
 
 /* For integers that are averaged or scaled, where wrapping round would give nonsense. */

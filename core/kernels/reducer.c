@@ -89,21 +89,22 @@ typedef struct finish {
     int divisor;
     double factor;
     convert_kernel *narrow;
+    char *residual;
 } finish;
 
-static finish finish_for(const reducer *self, form from, form result)
+static finish finish_for(const reducer *self, form from, form result, char *residual)
 {
     const encoding *to = &self->forms[result];
 
     if (result < FORM_PACKED_FINAL || from >= FORM_PACKED_FINAL)
-        return (finish){1, 1 / to->headroom, to->narrow};
+        return (finish){1, 1 / to->headroom, to->narrow, residual};
 
     /* A power of two has an exact reciprocal, and multiplying is several times faster. */
     double factor = self->params.postscale / to->headroom;
     if (factor == 1 && (self->divisor & (self->divisor - 1)) == 0 &&
         dtype_is_float(self->params.dtype))
-        return (finish){1, 1.0 / self->divisor, to->narrow};
-    return (finish){self->divisor, factor, to->narrow};
+        return (finish){1, 1.0 / self->divisor, to->narrow, NULL};
+    return (finish){self->divisor, factor, to->narrow, NULL};
 }
 
 /* Returns where the block's result lies. The last stage that has work writes it to `out`. */
@@ -120,11 +121,14 @@ static const char *reduce_block(const reducer *self, const operand *operands, in
         self->math->scale(scaled, value, at.count, finish->divisor, finish->factor);
         value = scaled;
     }
-    if (narrowing) {
+    if (!narrowing)
+        return value;
+    if (finish->residual != NULL)
+        self->feed_back(out, value, finish->residual + at.first * self->forms[FORM_RAW].bytes,
+                        at.count);
+    else
         finish->narrow(out, value, at.count);
-        value = out;
-    }
-    return value;
+    return out;
 }
 
 static void spread(const char *value, const sinks *sinks, size_t offset, size_t bytes)
@@ -166,7 +170,7 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
         return;
     }
 
-    finish finish = finish_for(self, operands[0].form, result);
+    finish finish = finish_for(self, operands[0].form, result, sinks->residual);
     bool is_pair = finish.divisor == 1 && is_plain_pair(self, operands, operand_count, result);
     bool is_one_stage = is_pair && sinks->count == 1 && sinks->uncached_count == 0;
     size_t block_count = is_one_stage ? count : BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
@@ -187,4 +191,26 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
         spread(value, sinks, offset, at.count * width);
     }
     float_mode_leave(mode);
+}
+
+void reducer_run_short(const reducer *self, operand source, form result, const sinks *to,
+                       size_t bytes)
+{
+    char values[INT8_BLOCK * sizeof(float)] = {0};
+    char residual[sizeof values] = {0};
+
+    if (result == FORM_FINAL) {
+        reducer_run(self, &source, 1, result, &(sinks){.cached = {values}, .count = 1}, 1);
+        spread(values, to, 0, bytes);
+        return;
+    }
+
+    sinks padded = *to;
+    if (source.data != NULL)
+        source.data = memcpy(values, source.data, bytes);
+    if (to->residual != NULL)
+        padded.residual = memcpy(residual, to->residual, bytes);
+    reducer_run(self, &source, 1, result, &padded, 1);
+    if (to->residual != NULL)
+        memcpy(to->residual, residual, bytes);
 }

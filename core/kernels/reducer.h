@@ -44,6 +44,7 @@ typedef struct reducer {
 
     op_params params;
     const arithmetic *math;
+    feedback_kernel *feed_back;
     int divisor;
 } reducer;
 
@@ -69,10 +70,16 @@ typedef struct sinks {
     /* More that are written with uncached_copy(). */
     char *uncached[2];
     int uncached_count;
+    /* For a lone input that is rounded to int8, or NULL. It is read too. */
+    char *residual;
 } sinks;
 
-/* Writes `count` elements in the form `result`. */
+/* Writes `count` units in the form `result`. */
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
                  const sinks *sinks, size_t count);
+
+/* Converts the last block of a tensor, which has only `bytes` of it. The rest counts as zeros. */
+void reducer_run_short(const reducer *self, operand source, form result, const sinks *to,
+                       size_t bytes);
 
 #endif

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "half.h"
+#include "int8.h"
 #include "kernels.h"
 #include "loops.h"
 
@@ -130,6 +131,16 @@ static void sum_pair_half(void *out, const void *left, const void *right, size_t
 #define sum_pair_half sum_pair_half_in_software
 #endif
 
+static void sum_blocks(void *out, const void *left, const void *right, size_t count)
+{
+    sum_float(out, left, right, count * INT8_BLOCK);
+}
+
+static void scale_blocks(void *out, const void *in, size_t count, int divisor, double factor)
+{
+    scale_float(out, in, count * INT8_BLOCK, divisor, factor);
+}
+
 #define INTEGER(sign, bits)                                                                        \
     .accumulator_bytes = (bits) / 8,                                                               \
     .combine = COMBINERS(sum_##bits, min_##sign##bits, max_##sign##bits, product_##bits)
@@ -138,18 +149,30 @@ static void sum_pair_half(void *out, const void *left, const void *right, size_t
     .accumulator_bytes = sizeof(type), .scale = scale_##type, .sum_pair = sum_pair_##stored,       \
     .combine = COMBINERS(sum_##type, min_##type, max_##type, product_##type)
 
-const kernel_set KERNEL_SET = {{
-    [ROUNDEL_INT8] = {INTEGER(int, 8)},
-    [ROUNDEL_UINT8] = {INTEGER(uint, 8)},
-    [ROUNDEL_INT16] = {INTEGER(int, 16)},
-    [ROUNDEL_UINT16] = {INTEGER(uint, 16)},
-    [ROUNDEL_INT32] = {INTEGER(int, 32)},
-    [ROUNDEL_UINT32] = {INTEGER(uint, 32)},
-    [ROUNDEL_INT64] = {INTEGER(int, 64)},
-    [ROUNDEL_UINT64] = {INTEGER(uint, 64)},
-    [ROUNDEL_FLOAT16] = {FLOAT(float, half), .widen = widen_half, .narrow = narrow_half},
-    [ROUNDEL_BFLOAT16] = {FLOAT(float, bfloat), .widen = widen_bfloat, .narrow = narrow_bfloat},
-    [ROUNDEL_FLOAT32] = {FLOAT(float, float)},
-    [ROUNDEL_FLOAT64] = {FLOAT(double, double)},
-    [ROUNDEL_BOOL] = {.accumulator_bytes = 1, .combine = COMBINERS(either, both, either, both)},
-}};
+const kernel_set KERNEL_SET = {
+    .int8 = {{.accumulator_bytes = INT8_BLOCK * sizeof(float),
+              .combine = {[ROUNDEL_SUM] = sum_blocks, [ROUNDEL_AVERAGE] = sum_blocks},
+              .scale = scale_blocks},
+             decode_blocks,
+             round_blocks,
+             feed_back_blocks,
+             dither_blocks},
+    .of =
+        {
+            [ROUNDEL_INT8] = {INTEGER(int, 8)},
+            [ROUNDEL_UINT8] = {INTEGER(uint, 8)},
+            [ROUNDEL_INT16] = {INTEGER(int, 16)},
+            [ROUNDEL_UINT16] = {INTEGER(uint, 16)},
+            [ROUNDEL_INT32] = {INTEGER(int, 32)},
+            [ROUNDEL_UINT32] = {INTEGER(uint, 32)},
+            [ROUNDEL_INT64] = {INTEGER(int, 64)},
+            [ROUNDEL_UINT64] = {INTEGER(uint, 64)},
+            [ROUNDEL_FLOAT16] = {FLOAT(float, half), .widen = widen_half, .narrow = narrow_half},
+            [ROUNDEL_BFLOAT16] = {FLOAT(float, bfloat), .widen = widen_bfloat,
+                                  .narrow = narrow_bfloat},
+            [ROUNDEL_FLOAT32] = {FLOAT(float, float)},
+            [ROUNDEL_FLOAT64] = {FLOAT(double, double)},
+            [ROUNDEL_BOOL] = {.accumulator_bytes = 1,
+                              .combine = COMBINERS(either, both, either, both)},
+        },
+};

@@ -69,4 +69,4 @@ WIDE_MAP(CONVERSIONS)
     [dtype] = {sizeof(wide),  COMBINERS(sum, min, max, product),                                   \
                scale,         widen_##type,                                                        \
                narrow_##type, .sum_pair = NULL},
-const kernel_set wide_integer_kernels = {{WIDE_MAP(ROW)}};
+const kernel_set wide_integer_kernels = {.of = {WIDE_MAP(ROW)}};

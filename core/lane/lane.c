@@ -1,6 +1,7 @@
 #include "lane.h"
 
 #include "collectives/collectives.h"
+#include "collectives/served.h"
 #include "eager_stream.h"
 
 void lane_init(lane *self, const lane_config *config, int number, backend *backend)
@@ -15,13 +16,21 @@ void lane_init(lane *self, const lane_config *config, int number, backend *backe
                   .algorithm = config->algorithm,
                   .tick_bytes = routes->window / 2,
                   .hop_bytes = routes->hop_bytes,
+                  .residuals = config->residuals,
                   .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL},
         .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + MIN(number, LANE_PAIR)},
     };
 }
 
+bool lane_use_servers(lane *self, server_pool *servers)
+{
+    self->batch.served = served_new(servers);
+    return self->batch.served != NULL;
+}
+
 void lane_free(lane *self)
 {
+    served_free(self->batch.served);
     batch_free(&self->batch);
     transfer_free(&self->transfer);
 }

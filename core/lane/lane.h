@@ -10,6 +10,7 @@ typedef struct lane_config {
     const routes *routes;
     const kernel_set *kernels;
     algorithm algorithm;
+    residual_table *residuals;
 } lane_config;
 
 typedef struct lane {
@@ -37,6 +38,8 @@ typedef struct lane {
 } lane;
 
 void lane_init(lane *self, const lane_config *config, int number, backend *backend);
+/* For a lane of collectives. False if memory ran out. */
+bool lane_use_servers(lane *self, server_pool *servers);
 void lane_free(lane *self);
 
 static inline bool lane_is_idle(const lane *self)

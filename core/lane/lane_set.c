@@ -1,15 +1,25 @@
 #include "lane_set.h"
 
+#include "collectives/served.h"
+
 void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
                    backend_config backend)
 {
-    *self = (lane_set){
-        .config = {routes, kernels, algorithm < ALGORITHM_TREE ? algorithm : ALGORITHM_AUTO}};
+    *self = (lane_set){.config = {routes, kernels,
+                                  algorithm < ALGORITHM_TREE ? algorithm : ALGORITHM_AUTO,
+                                  &self->residuals},
+                       .residuals = RESIDUAL_TABLE_EMPTY};
     backend_init(&self->backend, routes, backend);
     lane_init(&self->bulk, &self->config, LANE_BULK, &self->backend);
     lane_init(&self->urgent, &self->config, LANE_URGENT, NULL);
     lane_init(&self->ordered, &self->config, LANE_ORDERED, NULL);
     pair_lanes_init(&self->pairs, &self->config);
+}
+
+bool lane_set_use_servers(lane_set *self, server_pool *servers)
+{
+    return lane_use_servers(&self->bulk, servers) && lane_use_servers(&self->urgent, servers) &&
+           lane_use_servers(&self->ordered, servers);
 }
 
 void lane_set_free(lane_set *self)
@@ -19,6 +29,7 @@ void lane_set_free(lane_set *self)
     lane_free(&self->ordered);
     pair_lanes_free(&self->pairs);
     backend_free(&self->backend);
+    residual_table_free(&self->residuals);
 }
 
 void lane_set_add(lane_set *self, request_queue planned[LANE_COUNT])
@@ -101,7 +112,7 @@ bool lane_set_awaits_links(const lane_set *self)
 static void count_lane(const lane *lane, roundel_counters *counters)
 {
     counters->batches += lane->batches_done;
-    counters->scratch_bytes += lane->transfer.scratch.bytes;
+    counters->scratch_bytes += lane->transfer.scratch.bytes + served_footprint(lane->batch.served);
     counters->sent_bytes += lane->transfer.sent_bytes;
     counters->network_bytes += lane->transfer.network_bytes;
 }

@@ -6,6 +6,7 @@
 
 typedef struct lane_set {
     lane_config config;
+    residual_table residuals;
     backend backend;
     lane bulk;
     lane urgent;
@@ -22,6 +23,8 @@ typedef struct lane_set {
 /* `self` must not move afterwards. */
 void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
                    backend_config backend);
+/* False if memory ran out. */
+bool lane_set_use_servers(lane_set *self, server_pool *servers);
 void lane_set_free(lane_set *self);
 
 /* Takes whole op groups, in the order to run them. */

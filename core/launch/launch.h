@@ -28,10 +28,17 @@ typedef enum pmi_offer {
     PMI_OF_SLURM
 } pmi_offer;
 
+enum {
+    /* A reduction server's, until rank 0 has given it a number. */
+    RANK_OF_SERVER = -1
+};
+
 typedef struct launch {
     int rank;
-    /* 0 while the launcher has given only a rank. */
+    /* 0 while the launcher has given only a rank, and for a server. */
     int size;
+    /* How many rank 0 is to wait for. */
+    int servers;
     /* NULL if none started this process, or the caller has given its rank. */
     const struct launcher *launcher;
     /* It says that every rank is on this host. */

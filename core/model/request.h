@@ -109,6 +109,9 @@ struct roundel_request {
     /* How many come before the first that is outside the table. The submitting thread counts them,
      * since that takes too long for a turn of the engine. */
     int64_t valid_indices;
+    int64_t error_feedback;
+    /* While its batch runs. */
+    struct residual *residual;
     device_state device;
     bool ordered;
     bool blocking;

@@ -23,6 +23,19 @@ typedef struct op_params {
     double postscale;
 } op_params;
 
+enum {
+    /* The values that share a scale on an int8 wire, and the bytes that they take there. */
+    INT8_BLOCK = 64,
+    INT8_BLOCK_BYTES = INT8_BLOCK + 2
+};
+
+/* The bytes of a tensor that a reduction never cuts apart: an element, or a block of them.
+ * Schedules count in these. */
+static inline int64_t op_params_unit(const op_params *self)
+{
+    return (int64_t)dtype_bytes(self->dtype) * (self->wire_dtype == ROUNDEL_INT8 ? INT8_BLOCK : 1);
+}
+
 typedef struct signature {
     op_params params;
     int dimensions;

@@ -18,8 +18,11 @@ rank_label topology_label(const topology *self, int rank)
     rank_label label;
     text out = TEXT_IN(label.string);
 
-    text_add(&out, "rank %d", rank);
-    if (self != NULL && rank >= 0 && rank < self->size)
+    if (self != NULL && topology_is_server(self, rank))
+        text_add(&out, "server %d", rank - self->size);
+    else
+        text_add(&out, "rank %d", rank);
+    if (self != NULL && self->hosts != NULL && rank >= 0 && rank < topology_members(self))
         text_add(&out, " (%s)", self->host_names[self->hosts[rank]].string);
     return label;
 }

@@ -1,6 +1,12 @@
-/* Where every rank of the job runs. It is the same on all ranks, and never changes. */
+/* The members of a job, and where each runs. It is the same on all, and never changes.
+ *
+ * A member has one of two roles. Ranks have tensors, and are numbered from 0. Reduction servers
+ * follow them, and only add up what ranks send. Each counts as a host of its own, after those of
+ * the ranks. */
 #ifndef MODEL_TOPOLOGY_H
 #define MODEL_TOPOLOGY_H
+
+#include <stdbool.h>
 
 #include "text.h"
 
@@ -9,17 +15,29 @@ typedef struct host_name {
 } host_name;
 
 typedef struct topology {
+    /* The ranks, and their hosts. */
     int size;
     int host_count;
-    /* Each rank's host. Hosts are numbered in order of their lowest ranks. */
+    /* Each member's host. Hosts are numbered in order of their lowest members. */
     int *hosts;
     host_name *host_names;
+    int servers;
 } topology;
+
+static inline int topology_members(const topology *self)
+{
+    return self->size + self->servers;
+}
+
+static inline bool topology_is_server(const topology *self, int member)
+{
+    return member >= self->size && member < topology_members(self);
+}
 
 void topology_free(topology *self);
 
-/* `rank 2 (node7)`, as a value for a "%s". A number that is no rank, as a peer may send, gets no
- * host. */
+/* `rank 2 (node7)` or `server 0 (node9)`, as a value for a "%s". A number that is no member, as a
+ * peer may send, gets no host. */
 typedef struct rank_label {
     char string[96];
 } rank_label;

@@ -210,7 +210,7 @@ const option_kind secret_kind = {read_secret, show_secret,
 const option_kind choice_kind = {read_choice, show_choice, "one of "};
 const option_kind toggle_kind = {read_toggle, show_choice, "on, off or one of "};
 const option_kind level_kind = {read_level, show_choice, "one of "};
-const option_kind count_kind = {read_count, show_count, "a number of ranks"};
+const option_kind count_kind = {read_count, show_count, "a whole number"};
 const option_kind size_kind = {read_size, show_size, "a size, such as 65536 or 64M"};
 const option_kind seconds_kind = {read_seconds, show_seconds,
                                   "a time above zero, such as 30 or 5min"};

@@ -59,6 +59,8 @@ typedef enum log_level {
       "Above 0, the job is elastic, and goes on while it has this many ranks.")                    \
     X(join_hosts, "ROUNDEL_JOIN_HOSTS", hosts, NULL, "",                                           \
       "Hosts of a running elastic job that this process is to join, with commas between them.")    \
+    X(servers, "ROUNDEL_SERVERS", count, NULL, "0",                                                \
+      "How many reduction servers the job waits for. Rank 0's counts.")                            \
     X(store, "ROUNDEL_STORE", path, NULL, "",                                                      \
       "A folder that all ranks share, where they meet instead of at MASTER_ADDR.")                 \
     X(iface, "ROUNDEL_IFACE", names, NULL, "",                                                     \

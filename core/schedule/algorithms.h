@@ -7,6 +7,7 @@
 
 #include "model/team.h"
 #include "schedule.h"
+#include "shares.h"
 
 /* A power of two, so that blocks of hosts are subtrees. */
 enum {
@@ -43,6 +44,15 @@ void allreduce_by_doubling(schedule *out, const workload *work);
 void allreduce_by_ring(schedule *out, const workload *work);
 /* The result reaches the output of `destination`. Other ranks use theirs as working space. */
 void reduce_by_parts(schedule *out, const workload *work, int destination);
+
+/* The same for a team of all ranks, with servers, and a server's side of it. */
+void allreduce_through_servers(schedule *out, const workload *work, const server_share *shares,
+                               int servers);
+void serve_share(schedule *out, const workload *work, server_share share);
+
+/* How those three cut a batch, and the form that the size of a chunk goes by. */
+stripe parts_chunks(const workload *work);
+form parts_widest_form(const workload *work);
 
 /* Member i gets the elements from bounds[i] to bounds[i + 1]. For a team that is one level. */
 void reduce_scatter_directly(schedule *out, const workload *work, const int64_t *bounds);

@@ -16,6 +16,7 @@ void schedule_reset(schedule *self)
     self->sources.count = 0;
     self->targets.count = 0;
     self->order.count = 0;
+    self->slack = 0;
     self->ticks = 0;
     self->reach = 0;
     self->failed = false;
@@ -144,12 +145,17 @@ stripe stripe_over(span whole, int64_t most)
     return (stripe){{whole.start, chunk}, chunk, whole.start + whole.count};
 }
 
-stripe stripe_part(stripe whole, int part, int parts)
+stripe stripe_between(stripe whole, int64_t from, int64_t to, int64_t parts)
 {
     int64_t grains = DIVIDE_UP(whole.first.count, GRAIN);
-    int64_t begin = MIN(grains * part / parts * GRAIN, whole.first.count);
-    int64_t end = MIN(grains * (part + 1) / parts * GRAIN, whole.first.count);
+    int64_t begin = MIN(grains * from / parts * GRAIN, whole.first.count);
+    int64_t end = MIN(grains * to / parts * GRAIN, whole.first.count);
 
     whole.first = (span){whole.first.start + begin, end - begin};
     return whole;
+}
+
+stripe stripe_part(stripe whole, int part, int parts)
+{
+    return stripe_between(whole, part, part + 1, parts);
 }

@@ -7,7 +7,8 @@
  *
  * A schedule must keep these rules, which are what make bounded buffers free of deadlock:
  *
- *  - A message is received in the tick in which it is sent or in the next.
+ *  - A message is received in the tick in which it is sent or in the next, unless its sender's
+ *    schedule has slack.
  *  - Two ranks send and receive the messages between them in the same order.
  *  - A held result is used in its own tick or in the next. */
 #ifndef SCHEDULE_SCHEDULE_H
@@ -60,12 +61,20 @@ typedef struct schedule {
     ARRAY(int) targets;
     /* The steps as they run within a tick: by lag, and then as they were added. */
     ARRAY(int) order;
+    /* How many ticks later still its messages may be received. It takes a buffer for each. */
+    int slack;
     int64_t ticks;
     /* The elements between the newest and the oldest that any steps of one tick work on. */
     int64_t reach;
     /* Memory ran out. Building goes on harmlessly, and schedule_seal() reports it. */
     bool failed;
 } schedule;
+
+/* How many chunks of a step's result may be in use at once. */
+static inline int schedule_buffers(const schedule *self)
+{
+    return 2 + self->slack;
+}
 
 /* Empties it, and keeps its memory. */
 void schedule_reset(schedule *self);
@@ -113,6 +122,9 @@ stripe stripe_over(span whole, int64_t most);
 
 /* One of `parts` nearly equal parts of every chunk. It may be empty. */
 stripe stripe_part(stripe whole, int part, int parts);
+
+/* The same, from one of `parts` to another. */
+stripe stripe_between(stripe whole, int64_t from, int64_t to, int64_t parts);
 
 int64_t stripe_chunks(const stripe *self);
 

@@ -1,5 +1,7 @@
 #include "io_cursor.h"
 
+#include "link_monitor.h"
+
 /* Enough that a system call moves a useful amount, even of the smallest unpacked tensors. */
 enum {
     MAX_PARTS = 256
@@ -22,8 +24,8 @@ static int describe(const io_cursor *self, void *padding, struct iovec parts[MAX
     return count;
 }
 
-int64_t io_cursor_move(io_cursor *self, direction way, const routes *routes, int peer, int channel,
-                       roundel_fault *fault)
+static int64_t move(io_cursor *self, direction way, const routes *routes, int peer, int channel,
+                    roundel_fault *fault)
 {
     const route *route = routes_to(routes, peer);
     int64_t began = self->moved;
@@ -42,5 +44,21 @@ int64_t io_cursor_move(io_cursor *self, direction way, const routes *routes, int
             break;
         self->moved += moved;
     }
+    return self->moved - began;
+}
+
+int64_t io_cursor_move(io_cursor *self, direction way, const routes *routes, int peer, int channel,
+                       roundel_fault *fault)
+{
+    int64_t began = self->moved;
+    roundel_fault why;
+
+    if (!topology_is_server(routes->topology, peer))
+        return move(self, way, routes, peer, channel, fault);
+    if (link_monitor_loss(routes->servers, peer) == NULL &&
+        move(self, way, routes, peer, channel, &why) < 0)
+        link_monitor_lose(routes->servers, peer, &why);
+    if (link_monitor_loss(routes->servers, peer) != NULL)
+        self->moved = ROUND_UP(self->end - self->start, STREAM_ALIGNMENT);
     return self->moved - began;
 }

@@ -25,7 +25,9 @@ static inline bool io_cursor_is_done(const io_cursor *self)
     return self->moved == ROUND_UP(self->end - self->start, STREAM_ALIGNMENT);
 }
 
-/* Moves what the link takes or has now. Returns the bytes moved, or -1 with a fault. */
+/* Moves what the link takes or has now. Returns the bytes moved, or -1 with a fault. A server that
+ * is lost takes everything and delivers nonsense, so that the ranks come to the end of their pass.
+ */
 int64_t io_cursor_move(io_cursor *self, direction way, const routes *routes, int peer, int channel,
                        roundel_fault *fault);
 

@@ -33,6 +33,8 @@ enum {
     ROUTE_COUNT
 };
 
+typedef struct link_monitor link_monitor;
+
 typedef struct routes {
     const topology *topology;
     int rank;
@@ -43,6 +45,8 @@ typedef struct routes {
     int64_t hop_bytes;
     /* The local route is open, but data takes the remote one to every rank. */
     bool local_is_for_control;
+    /* On a rank of a job that has servers: which of those are lost. */
+    link_monitor *servers;
     /* The transport that formed the job, if one did. */
     const roundel_transport *meeting_transport;
     roundel_meeting *meeting;

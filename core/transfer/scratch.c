@@ -61,7 +61,7 @@ static size_t lay_out_steps(scratch *self, pass *pass, const routes *routes)
 
         if (step->held || layout.mapped_targets < step->target_count)
             layout.buffer_bytes = room_for(pass, step, step->result);
-        offset += 2 * layout.buffer_bytes;
+        offset += (size_t)schedule_buffers(schedule) * layout.buffer_bytes;
         self->layouts.items[i] = layout;
     }
     return offset;

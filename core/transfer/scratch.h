@@ -10,7 +10,7 @@
 typedef struct step_layout {
     /* Its targets are sorted: this many in shared memory, and then those behind streams. */
     int mapped_targets;
-    /* Two buffers in the scratch memory, for even and odd chunks. */
+    /* Its buffers in the scratch memory, which the chunks take in turn. */
     size_t buffer_offset;
     size_t buffer_bytes;
 } step_layout;

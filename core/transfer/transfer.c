@@ -12,6 +12,8 @@ void transfer_free(transfer *self)
     schedule_free(&self->pass.schedule);
     view_free(&self->pass.input);
     view_free(&self->pass.output);
+    view_free(&self->pass.residual);
+    free(self->pass.headers.items);
     free(self->arrivals.items);
     free(self->operands.items);
     free(self->sends.items);
@@ -23,7 +25,10 @@ pass *transfer_prepare(transfer *self)
     schedule_reset(&self->pass.schedule);
     view_reset(&self->pass.input);
     view_reset(&self->pass.output);
+    view_reset(&self->pass.residual);
     self->pass.output_is_cold = false;
+    self->pass.headers.count = 0;
+    self->pass.backup = NULL;
     return &self->pass;
 }
 
@@ -33,11 +38,16 @@ bool transfer_start(transfer *self)
 
     self->tick = 0;
     self->position = 0;
-    self->step_begun = self->has_streamed = false;
+    self->tick_begun = self->step_begun = self->has_streamed = false;
+    for (size_t i = 0; i < self->pass.headers.count; i++) {
+        if (!array_push(&self->sends, self->pass.headers.items[i]))
+            return false;
+    }
     return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
-           array_reserve(&self->sends, 2 * schedule->targets.count) &&
+           array_reserve(&self->sends, self->sends.count + (size_t)schedule_buffers(schedule) *
+                                                               schedule->targets.count) &&
            scratch_lay_out(&self->scratch, &self->pass, self->routes);
 }
 
@@ -76,8 +86,9 @@ static bool is_scattered(io_cursor whole)
 
 static char *buffer_of(const step_run *run, const step_layout *owner)
 {
-    return run->transfer->scratch.memory + owner->buffer_offset +
-           (size_t)(run->chunk & 1) * owner->buffer_bytes;
+    size_t turn = (size_t)(run->chunk % schedule_buffers(&run->pass->schedule));
+
+    return run->transfer->scratch.memory + owner->buffer_offset + turn * owner->buffer_bytes;
 }
 
 static bool only_forwards(const step_run *run)
@@ -180,19 +191,28 @@ static void release_sources(const step_run *run)
 
 /* The result */
 
-/* The element `done` places into the span. Lowers `*count` to what is contiguous there. */
-static char *element_of(const step_run *run, const io_cursor *where, form form, int64_t done,
-                        int64_t *count)
+/* The units of a step's span that are contiguous everywhere, from `done` on. */
+typedef struct stretch {
+    int64_t done;
+    int64_t count;
+    /* Above 0, it is the last block of a tensor, which has only these bytes of it. */
+    int64_t short_bytes;
+} stretch;
+
+/* Where the stretch begins. It is cut down to what is contiguous there. */
+static char *locate(const step_run *run, const io_cursor *where, form form, stretch *at)
 {
     int64_t width = (int64_t)run->pass->reducer.forms[form].bytes;
 
     if (where->view == NULL)
-        return where->data + done * width;
+        return where->data + at->done * width;
 
-    int64_t bytes = *count * width;
-    char *data = view_find(where->view, (run->span.start + done) * width, &bytes);
-    if (bytes < *count * width)
-        *count = bytes / width;
+    int64_t bytes = at->count * width;
+    char *data = view_find(where->view, (run->span.start + at->done) * width, &bytes);
+    if (bytes < at->count * width)
+        at->count = MAX(bytes / width, 1);
+    if (bytes < width)
+        at->short_bytes = bytes;
     return data;
 }
 
@@ -203,32 +223,43 @@ typedef struct destinations {
     int count;
 } destinations;
 
+/* Every algorithm rounds each of a rank's inputs exactly once, in a step of its own. */
+static bool has_residual(const step_run *run)
+{
+    return run->pass->residual.segments.count > 0 && run->sources[0].origin == FROM_INPUT;
+}
+
 static void compute(const step_run *run, const destinations *to)
 {
     const step *step = run->step;
+    const reducer *reducer = &run->pass->reducer;
     operand *operands = run->transfer->operands.items;
     sinks sinks = {0};
-    int64_t count;
 
-    for (int64_t done = 0; done < run->span.count; done += count) {
-        count = run->span.count - done;
+    for (stretch at = {0}; at.done < run->span.count; at = (stretch){.done = at.done + at.count}) {
+        at.count = run->span.count - at.done;
         for (int i = 0; i < step->source_count; i++) {
             const io_cursor *where = &run->transfer->arrivals.items[i].cursor;
             form form = run->sources[i].form;
 
-            operands[i] = (operand){element_of(run, where, form, done, &count), form};
+            operands[i] = (operand){locate(run, where, form, &at), form};
         }
+        if (has_residual(run))
+            sinks.residual = locate(run, &(io_cursor){.view = &run->pass->residual}, FORM_RAW, &at);
         sinks.count = sinks.uncached_count = 0;
         for (int i = 0; i < to->count; i++) {
-            char *place = element_of(run, &to->items[i], step->result, done, &count);
+            char *place = locate(run, &to->items[i], step->result, &at);
 
             if (to->is_uncached[i])
                 sinks.uncached[sinks.uncached_count++] = place;
             else
                 sinks.cached[sinks.count++] = place;
         }
-        reducer_run(&run->pass->reducer, operands, step->source_count, step->result, &sinks,
-                    (size_t)count);
+        if (at.short_bytes > 0)
+            reducer_run_short(reducer, operands[0], step->result, &sinks, (size_t)at.short_bytes);
+        else
+            reducer_run(reducer, operands, step->source_count, step->result, &sinks,
+                        (size_t)at.count);
     }
     if (sinks.uncached_count > 0)
         uncached_finish();
@@ -339,13 +370,24 @@ static bool flush(transfer *self, roundel_fault *fault)
     return sent >= 0;
 }
 
+static void save_chunk(const transfer *self)
+{
+    span chunk = stripe_at(&self->pass.chunks, self->tick);
+    int64_t unit = (int64_t)self->pass.reducer.forms[FORM_RAW].bytes;
+
+    backup_save(self->pass.backup, (span){chunk.start * unit, chunk.count * unit});
+}
+
 static outcome run_tick(transfer *self, roundel_fault *fault)
 {
     const schedule *schedule = &self->pass.schedule;
 
-    /* This tick reuses the buffers of the one before last. */
-    if (!send_queue_has_sent(&self->sends, self->tick - 2))
+    /* This tick reuses the buffers of an earlier one. */
+    if (!send_queue_has_sent(&self->sends, self->tick - schedule_buffers(schedule)))
         return OUTCOME_WAITING;
+    if (self->pass.backup != NULL && !self->tick_begun)
+        save_chunk(self);
+    self->tick_begun = true;
 
     for (; self->position < schedule->order.count; self->position++) {
         size_t queued = self->sends.count;
@@ -357,6 +399,7 @@ static outcome run_tick(transfer *self, roundel_fault *fault)
             return OUTCOME_BROKEN;
     }
     self->position = 0;
+    self->tick_begun = false;
     self->tick++;
     self->moved = true;
     return OUTCOME_DONE;

@@ -29,6 +29,7 @@ typedef struct transfer {
 
     int64_t tick;
     size_t position;
+    bool tick_begun;
     bool step_begun;
     /* The pass has sent something through a stream. */
     bool has_streamed;

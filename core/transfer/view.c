@@ -41,6 +41,18 @@ bool view_add(view *self, int64_t start, const void *data, int64_t bytes)
     return array_push(&self->segments, (segment){start, start + bytes, (char *)data});
 }
 
+bool view_copy(view *self, const view *from)
+{
+    view_reset(self);
+    for (size_t i = 0; i < from->segments.count; i++) {
+        segment each = from->segments.items[i];
+
+        if (!view_add(self, each.start, each.data, each.end - each.start))
+            return false;
+    }
+    return true;
+}
+
 static size_t search(const view *self, int64_t position)
 {
     const segment *segments = self->segments.items;
@@ -62,6 +74,13 @@ static size_t search(const view *self, int64_t position)
             low = middle + 1;
     }
     return low;
+}
+
+const segment *view_segment_from(const view *self, int64_t position)
+{
+    const segment *last = array_last(&self->segments);
+
+    return position >= last->end ? last + 1 : &self->segments.items[search(self, position)];
 }
 
 char *view_find(view *self, int64_t position, int64_t *bytes)

@@ -32,6 +32,12 @@ void view_free(view *self);
 /* Segments are added in ascending order, and may leave gaps. False if memory ran out. */
 bool view_add(view *self, int64_t start, const void *data, int64_t bytes);
 
+/* False if memory ran out. */
+bool view_copy(view *self, const view *from);
+
+/* The first segment that ends after `position`, or the end of them all. There is at least one. */
+const segment *view_segment_from(const view *self, int64_t position);
+
 /* The memory at `position`, or NULL in a hole without a spill. Lowers `*bytes` to what is
  * contiguous there. */
 char *view_find(view *self, int64_t position, int64_t *bytes);

@@ -170,6 +170,9 @@ typedef struct roundel_runtime {
     /* Gives the ids of some of a member's rows, which ascend. Its last may lie past the table. */
     roundel_status (*list_ids)(const roundel_table *table, int member, int64_t first_row,
                                int64_t count, int64_t *ids);
+
+    /* For any group. It does nothing without one, and does not wait. */
+    void (*drop_residuals)(roundel_group *group, int64_t error_feedback);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

@@ -86,7 +86,8 @@ typedef int (*roundel_store_getter)(const char *key, char *value, size_t capacit
 typedef struct roundel_config {
     size_t struct_size;
     /* With `size` at zero, both come from the launcher's variables. Only then does a
-     * ROUNDEL_MIN_RANKS in the environment count, and for one group at a time. */
+     * ROUNDEL_MIN_RANKS or ROUNDEL_SERVERS in the environment count, and for one group at a time.
+     */
     int rank;
     int size;
     /* Where rank 0 listens while the job forms. The defaults are MASTER_ADDR and MASTER_PORT. */
@@ -266,7 +267,8 @@ typedef struct roundel_op {
     /* Reductions */
 
     roundel_reduction reduction;
-    /* float16 or bfloat16, for a sum or average of float32 to travel as. */
+    /* float16, bfloat16 or int8, for a sum or average of float32 to travel as. int8 goes in blocks
+     * of 64 values that share a scale. */
     roundel_dtype wire_dtype;
     /* Factors for each rank's input and for the result. Zero means 1. */
     double prescale;
@@ -341,6 +343,10 @@ typedef struct roundel_op {
      * sums or averages. The result is the same. It costs a read of the input, and the operation
      * does not fuse. All ranks give the same. It has no effect on a device's tensor. */
     int64_t skips_zero_rows;
+    /* For a named operation whose `wire_dtype` is int8. With a number other than zero, this rank
+     * keeps what rounding has taken from the input, and adds it to the next one that has the same
+     * number, name and process set. That residual is as large as the input, in host memory. */
+    int64_t error_feedback;
 } roundel_op;
 
 /* An operation in flight. */
@@ -381,6 +387,17 @@ ROUNDEL_API roundel_status roundel_allreduce(roundel_group *group, const char *n
 ROUNDEL_API roundel_status roundel_broadcast(roundel_group *group, const char *name, void *buffer,
                                              int64_t count, roundel_dtype dtype, int root);
 ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *name);
+
+/* Frees the residuals of that `error_feedback`, once no operation is using them. The end of the
+ * group frees all. No other rank takes part, and NULL is ignored. Any thread. */
+ROUNDEL_API void roundel_drop_residuals(roundel_group *group, int64_t error_feedback);
+
+/* Reduction servers */
+
+/* Makes this process one of the ROUNDEL_SERVERS of a job, which add up large all-reduces for its
+ * ranks. It finds rank 0 as a rank would, and returns when the job's group has ended. `config` may
+ * be NULL, and has no rank, size or `mpi_comm`. Any thread. */
+ROUNDEL_API roundel_status roundel_serve(const roundel_config *config);
 
 /* Elastic jobs
  *

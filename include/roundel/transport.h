@@ -276,6 +276,9 @@ typedef struct roundel_transport {
     /* The group has lost a rank, so a connection that breaks is not worth restoring any more. May
      * be NULL. */
     void (*stop_reconnecting)(roundel_link *link);
+    /* The core will not use that peer again, so flushed() no longer waits for it. Only a link to
+     * reduction servers needs it. */
+    void (*disconnect)(roundel_link *link, int peer);
 } roundel_transport;
 
 /* What a module exports. The core never unloads one. */

@@ -138,6 +138,8 @@ static void describe(slot *self, roundel_op *op)
 
     if (op->dtype != ROUNDEL_FLOAT32)
         op->wire_dtype = 0;
+    if (op->wire_dtype != ROUNDEL_INT8)
+        op->error_feedback = 0;
     if (op->dtype == 0)
         fail_tensor(self->call, TF_INVALID_ARGUMENT, op->name,
                     "roundel: its dtype is not supported");

@@ -14,6 +14,7 @@ const char *const kernel_attributes[] = {
     "prescale: int",
     "postscale: int",
     "skips_zero_rows: list(int) = []",
+    "error_feedback: int = 0",
     NULL,
 };
 
@@ -91,6 +92,7 @@ static kernel *read_kernel(tf_construction *from, roundel_memory memory, tf_stat
     self->op.reduction = read_int(from, "reduction", status);
     self->op.root = read_int(from, "root", status);
     self->op.wire_dtype = read_int(from, "wire_dtype", status);
+    self->op.error_feedback = read_int(from, "error_feedback", status);
     self->op.prescale = read_double(from, "prescale", status);
     self->op.postscale = read_double(from, "postscale", status);
     read_skips_zero_rows(self, from, status);

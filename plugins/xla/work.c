@@ -5,8 +5,8 @@
  *   and for each tensor: skips_zero_rows dtype dimensions extent... name
  *
  * Then come the set's size and this rank's place in it, or 0 and -1 where the results' shapes do
- * not depend on them, and last whether there is a workspace. Numbers that are missing count as 0.
- */
+ * not depend on them, whether there is a workspace, and error_feedback. Numbers that are missing
+ * count as 0. */
 #include "work.h"
 
 #include <stdlib.h>
@@ -132,6 +132,10 @@ bool xla_collective_read(xla_collective *self, const char *text, size_t length, 
     if (!is_place_as_traced(&rest, common.process_set, status))
         return false;
     self->has_workspace = take_number(&rest) != 0;
+
+    int64_t error_feedback = take_number(&rest);
+    for (size_t i = 0; i < self->count; i++)
+        self->ops[i].error_feedback = self->ops[i].wire_dtype == ROUNDEL_INT8 ? error_feedback : 0;
     return true;
 }
 

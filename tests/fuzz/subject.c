@@ -8,7 +8,7 @@
 
 static int hosts[JOB_SIZE] = {0, 0, 1, 1, 1};
 static host_name host_names[] = {{"node0"}, {"node1"}};
-static const topology job = {JOB_SIZE, COUNT_OF(host_names), hosts, host_names};
+static const topology job = {JOB_SIZE, COUNT_OF(host_names), hosts, .host_names = host_names};
 
 static void ignore_log(roundel_log_level level, const char *line, void *user)
 {

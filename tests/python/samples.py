@@ -37,3 +37,20 @@ def assert_same_bits_everywhere(arrays):
     assert (
         len(set(roundel.allgather_object(b"".join(np.asarray(a).tobytes() for a in arrays)))) == 1
     )
+
+
+def lopsided(rank, length=200):
+    """Each block of 8-bit values has one that is so large that the rest would round to zero."""
+    values = np.random.default_rng(rank).uniform(0.1, 0.3, length).astype(np.float32)
+    values[::64] = 100 + rank
+    return values
+
+
+def assert_descended_by_lopsided(weights, steps):
+    """After SGD from zero at a rate of 1, on the ranks' average of lopsided()."""
+    expected = np.mean([lopsided(each) for each in range(roundel.size())], 0)
+    found = -np.asarray(weights, np.float64).reshape(-1) / steps
+    assert not np.allclose(found, expected, 1e-4), "nothing was rounded"
+    assert abs(found[expected < 1].mean() / expected[expected < 1].mean() - 1) < 0.1
+    assert_close(found[expected > 1], expected[expected > 1], 0.01)
+    assert_same_bits_everywhere([found])

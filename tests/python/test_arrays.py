@@ -299,7 +299,7 @@ def read_only(array):
         (ValueError, "out has 8 bytes", lambda: roundel.allgather(own(2), out=own(2))),
         (ValueError, "op is 'sum'", lambda: roundel.allreduce(own(2), op="sum")),
         (ValueError, "cannot be 0", lambda: roundel.allreduce(own(2), prescale_factor=0)),
-        (ValueError, "wire_dtype", lambda: roundel.allreduce(own(2), wire_dtype="int8")),
+        (ValueError, "wire_dtype", lambda: roundel.allreduce(own(2), wire_dtype="int16")),
         (ValueError, "root 77", lambda: roundel.broadcast(own(2), 77)),
         (ValueError, "scalar has no rows", lambda: roundel.allgather(1.0)),
         (ValueError, "list of integers", lambda: roundel.alltoall(own(3), [1.5] * size())),

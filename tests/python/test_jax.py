@@ -11,7 +11,13 @@ import optax
 import pytest
 import roundel.jax as hvd
 from roundel import rank, size
-from samples import assert_close, assert_equal, assert_same_bits_everywhere
+from samples import (
+    assert_close,
+    assert_descended_by_lopsided,
+    assert_equal,
+    assert_same_bits_everywhere,
+    lopsided,
+)
 
 pytestmark = pytest.mark.jax
 Failure = jax.errors.JaxRuntimeError
@@ -183,12 +189,21 @@ def test_a_process_set(ends):
         assert found.tolist() == [0, size() - 1]
 
 
+@contextlib.contextmanager
+def failure(pattern):
+    """Expects one, and then clears it as the manual says."""
+    with pytest.raises(Failure, match=pattern):
+        yield
+        jax.effects_barrier()
+    with contextlib.suppress(Failure):
+        hvd.barrier()
+
+
 def test_a_mismatch_names_the_leaf_and_the_rank_and_the_job_goes_on():
     tree = {"bias": jnp.ones(2), "kernel": jnp.ones(3 + (rank() == 1))}
     for call in hvd.allreduce, jax.jit(hvd.allreduce):
-        with pytest.raises(Failure, match=r"(?s)rank 1 .*\[4\].*\['kernel'\]"):
+        with failure(r"(?s)rank 1 .*\[4\].*\['kernel'\]"):
             call(tree)
-            jax.effects_barrier()
         assert hvd.allreduce(1, op=hvd.Sum) == size()
 
 
@@ -295,13 +310,13 @@ def test_optax_trains_as_one_process_does(around):
 
 def test_parameters_that_were_never_broadcast_or_drift_are_named():
     optimizer = hvd.DistributedOptimizer(optax.sgd(0.1))
-    with pytest.raises(Failure, match=r"'params\['w0'\]' on rank \d differs from rank \d's"):
+    with failure(r"'params\['w0'\]' on rank \d differs from rank \d's"):
         train(optimizer, new_params(rank()), BATCHES[:1])
 
     def spoil(params):
         return params | {"w3": params["w3"] + 0.01 * (rank() == 2)}
 
-    with pytest.raises(Failure, match=r"' on rank 2 differs from rank 0's"):
+    with failure(r"' on rank 2 differs from rank 0's"):
         train(hvd.DistributedOptimizer(optax.sgd(0.1)), new_params(0), BATCHES, spoil)
     with pytest.raises(ValueError, match=r"give update\(\) the parameters"):
         optimizer.update(new_params(0), optimizer.init(new_params(0)))
@@ -316,3 +331,19 @@ def test_an_ensemble_under_vmap():
 
 def test_it_imports_no_other_framework():
     assert not {"tensorflow", "torch"} & sys.modules.keys()
+
+
+def test_the_optimizer_carries_the_rounding_error_of_int8():
+    optimizer = hvd.DistributedOptimizer(optax.sgd(1.0), compression=hvd.Compression.int8)
+    weights = jnp.zeros(200)
+    state = optimizer.init(weights)
+    step = jax.jit(lambda w: w + optimizer.update(jnp.asarray(lopsided(rank())), state, w)[0])
+    for _ in range(40):
+        weights = step(weights)
+    assert_descended_by_lopsided(weights, 40)
+
+
+def test_a_function_that_was_compiled_ahead_of_time_runs_again_and_again():
+    compiled = jax.jit(hvd.allreduce).lower(jnp.zeros(3)).compile()
+    for x in everyones((3,)), everyones((3,)) + 1, everyones((3,)) * 2:
+        assert_close(compiled(x[rank()]), x.mean(0))

@@ -9,7 +9,16 @@ import roundel.tensorflow as hvd
 import tensorflow as tf
 from modes import eager, graph, xla
 from roundel import rank, size
-from samples import assert_close, assert_equal, assert_same_bits_everywhere, everyones, own, sample
+from samples import (
+    assert_close,
+    assert_descended_by_lopsided,
+    assert_equal,
+    assert_same_bits_everywhere,
+    everyones,
+    lopsided,
+    own,
+    sample,
+)
 
 pytestmark = pytest.mark.tensorflow
 
@@ -286,3 +295,19 @@ def test_sharding_after_an_unseeded_shuffle_is_refused():
 def test_a_bad_option_is_named(words, options):
     with pytest.raises(ValueError, match=words):
         hvd.DistributedOptimizer(**{"optimizer": v1.train.AdamOptimizer()} | options)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tf.function], ids=["eager", "graph"])
+def test_tapes_carry_the_rounding_error_of_int8_from_one_to_the_next(wrap):
+    weights = tf.Variable(tf.zeros(200))
+
+    @wrap
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(weights * lopsided(rank()))
+        tape = hvd.DistributedGradientTape(tape, compression=hvd.Compression.int8)
+        weights.assign_sub(tape.gradient(loss, [weights])[0])
+
+    for _ in range(40):
+        step()
+    assert_descended_by_lopsided(weights.numpy(), 40)

@@ -153,3 +153,48 @@ SCENARIO(sends_both_ways)
     EXPECT_OK(roundel_barrier(job.group, NULL));
     job_leave(&job);
 }
+
+static void compare_with_host(const job *job, roundel_op op, uint64_t seed)
+{
+    size_t bytes = (size_t)op.count * sizeof(float);
+    float *host = allocate(bytes);
+    float *found = allocate(bytes);
+    void *device;
+
+    reference_fill(host, (sample){ROUNDEL_FLOAT32, MIXED, .seed = seed}, job->rank, 0, op.count);
+    EXPECT_CUDA(cudaMalloc(&device, bytes));
+    EXPECT_CUDA(cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice));
+    op.name = "host";
+    op.input = op.output = host;
+    EXPECT_OK(roundel_execute(job->group, &op));
+
+    op.name = "device";
+    op.input = op.output = device;
+    op.memory = ROUNDEL_MEMORY_CUDA;
+    EXPECT_CUDA(cudaGetDevice(&op.device));
+    EXPECT_OK(roundel_execute(job->group, &op));
+    EXPECT_CUDA(cudaMemcpy(found, device, bytes, cudaMemcpyDeviceToHost));
+    EXPECT(memcmp(found, host, bytes) == 0);
+    EXPECT_CUDA(cudaFree(device));
+    free(found);
+    free(host);
+}
+
+/* For sums that go through host memory though there is NCCL: with "int8", or else with servers. The
+ * tensor takes two windows. */
+SCENARIO(as_on_the_host)
+{
+    job job = job_join();
+    bool is_int8 = mentions(argument, "int8");
+    roundel_op op = {.struct_size = sizeof op,
+                     .collective = ROUNDEL_ALLREDUCE,
+                     .count = 1500001,
+                     .dtype = ROUNDEL_FLOAT32,
+                     .wire_dtype = is_int8 ? ROUNDEL_INT8 : 0,
+                     .error_feedback = is_int8};
+
+    device_choose(&job);
+    compare_with_host(&job, op, 0);
+    compare_with_host(&job, op, 1);
+    job_leave(&job);
+}

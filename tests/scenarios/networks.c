@@ -1,4 +1,5 @@
 /* Jobs for tests that watch or disturb the network. */
+#include <inttypes.h>
 #include <poll.h>
 
 #include "scenario.h"
@@ -95,4 +96,45 @@ SCENARIO(wait_for_data_from_rank_2)
                                                          : roundel_barrier(job.group, "never"));
     (void)roundel_shutdown(job.group);
     free(job.hosts);
+}
+
+static uint64_t add_sums(const job *job, roundel_op op, uint64_t digest)
+{
+    size_t bytes = (size_t)op.count * sizeof(float);
+    float *data = allocate(bytes);
+
+    op.struct_size = sizeof op;
+    op.collective = ROUNDEL_ALLREDUCE;
+    op.dtype = ROUNDEL_FLOAT32;
+    op.input = op.output = data;
+    for (uint64_t step = 0; step < 2; step++) {
+        reference_fill(data, (sample){ROUNDEL_FLOAT32, MIXED, .seed = step}, job->rank, 0,
+                       op.count);
+        EXPECT_OK(roundel_execute(job->group, &op));
+        for (size_t i = 0; i < bytes; i++)
+            digest = digest * 1000003 + ((const unsigned char *)data)[i];
+    }
+    free(data);
+    return digest;
+}
+
+/* It prints a digest of sums of about that many elements, in each lane and on each wire. */
+SCENARIO(digest_of_sums)
+{
+    job job = job_join();
+    int64_t count = number_in(argument);
+    const roundel_op ops[] = {
+        {.count = count, .reduction = ROUNDEL_AVERAGE},
+        {.count = count + 1, .ordered = 1},
+        {.count = count + 2, .priority = 1, .wire_dtype = ROUNDEL_FLOAT16},
+        {.count = 3 * count + 3, .name = "a", .wire_dtype = ROUNDEL_INT8, .error_feedback = 1},
+        {.count = 5, .name = "b", .wire_dtype = ROUNDEL_INT8, .prescale = 0.3},
+    };
+    uint64_t digest = 0;
+
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
+        digest = add_sums(&job, ops[i], digest);
+    roundel_drop_residuals(job.group, 1);
+    printf("size %d digest %016" PRIx64 "\n", job.size, digest);
+    job_leave(&job);
 }

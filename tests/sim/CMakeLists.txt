@@ -8,9 +8,10 @@ endforeach()
 
 add_executable(simulate verify.c runner.c job_plan.c simulate.c tensors.c)
 add_executable(measure_costs measure_costs.c)
+add_executable(simulate_servers simulate_servers.c)
 add_executable(measure_turns measure_turns.c)
 add_executable(check_schedules check_schedules.c proof.c symbolic.c)
-foreach(program simulate measure_costs measure_turns check_schedules)
+foreach(program simulate simulate_servers measure_costs measure_turns check_schedules)
     target_link_libraries(${program} PRIVATE sim_world)
 endforeach()
 

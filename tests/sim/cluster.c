@@ -16,17 +16,17 @@ void cluster_open(cluster *self, topology topology, rng rng, conditions conditio
                     .conditions = conditions,
                     .event_queue = &self->event_queue,
                     .rng = &self->rng},
-        .nodes = heap_take((size_t)topology.size, sizeof(node *)),
-        .resumes = heap_take((size_t)topology.size, sizeof(int64_t)),
+        .nodes = heap_take((size_t)topology_members(&topology), sizeof(node *)),
+        .resumes = heap_take((size_t)topology_members(&topology), sizeof(int64_t)),
     };
     network_open(&self->network);
-    for (int rank = 0; rank < topology.size; rank++)
+    for (int rank = 0; rank < topology_members(&topology); rank++)
         self->nodes[rank] = node_new(&self->network, rank, tuning);
 }
 
 void cluster_free(cluster *self)
 {
-    for (int rank = 0; rank < self->topology.size; rank++)
+    for (int rank = 0; rank < topology_members(&self->topology); rank++)
         node_free(self->nodes[rank]);
     network_free(&self->network);
     event_queue_free(&self->event_queue);
@@ -54,7 +54,7 @@ void cluster_run(cluster *self, program program)
     int64_t last_turn = self->turns + MAX_TURNS;
     int rank;
 
-    for (rank = 0; rank < self->topology.size; rank++)
+    for (rank = 0; rank < topology_members(&self->topology); rank++)
         event_queue_wake(&self->event_queue, rank, self->event_queue.now);
     while ((rank = event_queue_advance(&self->event_queue)) >= 0) {
         if (self->event_queue.now < self->resumes[rank])

@@ -1,6 +1,7 @@
 #include "layout.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "heap.h"
 
@@ -47,6 +48,21 @@ topology lay_out(layout layout, int size, rng *rng)
         (void)snprintf(self.host_names[host].string, sizeof(host_name), "node%d", host);
     }
     return self;
+}
+
+void add_servers(topology *self, int count)
+{
+    size_t members = (size_t)self->size + (size_t)count;
+    topology old = *self;
+
+    self->servers = count;
+    self->hosts =
+        memcpy(heap_take(members, sizeof(int)), old.hosts, (size_t)old.size * sizeof(int));
+    self->host_names = memcpy(heap_take(members, sizeof(host_name)), old.host_names,
+                              (size_t)old.size * sizeof(host_name));
+    for (int i = 0; i < count; i++)
+        self->hosts[self->size + i] = self->host_count + i;
+    topology_free(&old);
 }
 
 int largest_host_of(const topology *topology)

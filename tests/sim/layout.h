@@ -21,6 +21,8 @@ extern const char *const layout_names[LAYOUT_COUNT];
 /* Release it with topology_free(). */
 topology lay_out(layout layout, int size, rng *rng);
 
+void add_servers(topology *self, int count);
+
 int largest_host_of(const topology *topology);
 
 #endif

@@ -10,7 +10,7 @@
 
 static roundel_link *peer_of(const roundel_link *link, int peer)
 {
-    require(!link->closed && peer >= 0 && peer < link->network->topology->size &&
+    require(!link->closed && peer >= 0 && peer < topology_members(link->network->topology) &&
                 peer != link->rank,
             "transport", "rank %d tried rank %d%s", link->rank, peer,
             link->closed ? " after it had closed" : "");
@@ -19,7 +19,7 @@ static roundel_link *peer_of(const roundel_link *link, int peer)
 
 void link_close(roundel_link *link)
 {
-    for (int peer = 0; !link->closed && peer < link->network->topology->size; peer++) {
+    for (int peer = 0; !link->closed && peer < topology_members(link->network->topology); peer++) {
         roundel_link *other = &link->network->links[peer];
 
         link_lose_packets(other, link->rank, -1);
@@ -126,7 +126,7 @@ static int64_t link_read(roundel_link *link, int peer, int channel, const struct
 
 static int link_flushed(const roundel_link *link, int channel)
 {
-    for (int peer = 0; peer < link->network->topology->size; peer++) {
+    for (int peer = 0; peer < topology_members(link->network->topology); peer++) {
         if (link->outgoing[peer] != NULL && link->outgoing[peer][channel].unread > 0 &&
             !link->network->links[peer].closed)
             return 0;

@@ -6,10 +6,10 @@
 
 void network_open(network *self)
 {
-    size_t size = (size_t)self->topology->size;
+    size_t size = (size_t)topology_members(self->topology);
 
     self->links = heap_take(size, sizeof *self->links);
-    for (int rank = 0; rank < self->topology->size; rank++) {
+    for (int rank = 0; rank < topology_members(self->topology); rank++) {
         self->links[rank] = (roundel_link){
             .network = self, .rank = rank, .outgoing = heap_take(size, sizeof(stream *))};
     }
@@ -17,8 +17,9 @@ void network_open(network *self)
 
 void network_free(network *self)
 {
-    for (roundel_link *link = self->links; link < self->links + self->topology->size; link++) {
-        for (int peer = 0; peer < self->topology->size; peer++) {
+    for (roundel_link *link = self->links; link < self->links + topology_members(self->topology);
+         link++) {
+        for (int peer = 0; peer < topology_members(self->topology); peer++) {
             link_lose_packets(link, peer, -1);
             sessions_free(link, peer);
             heap_return(link->outgoing[peer]);
@@ -36,7 +37,7 @@ roundel_link *network_link(const network *self, int rank)
 
 void network_cut(network *self, int rank)
 {
-    for (int peer = 0; peer < self->topology->size; peer++) {
+    for (int peer = 0; peer < topology_members(self->topology); peer++) {
         if (one_in(self->rng, 2))
             link_lose_packets(&self->links[rank], peer, self->event_queue->now);
     }
@@ -57,7 +58,7 @@ int network_connections(const network *self, int rank)
 {
     int count = 0;
 
-    for (int peer = 0; peer < self->topology->size; peer++) {
+    for (int peer = 0; peer < topology_members(self->topology); peer++) {
         bool remote = self->topology->hosts[peer] != self->topology->hosts[rank];
 
         for (int channel = 0; remote && channel < NETWORK_CHANNELS; channel++) {

@@ -6,11 +6,14 @@
 #include "api/validate.h"
 #include "check.h"
 #include "engine/engine.h"
+#include "server/server.h"
 
 _Static_assert((int)CHANNEL_COUNT <= (int)NETWORK_CHANNELS, "the network has every channel");
 
 struct node {
+    /* It has the one that its role calls for. */
     engine engine;
+    server server;
     /* The engine's own, and the `user` of the latest request that it was called for. */
     piggybacking piggybacking;
     const void *piggybacked;
@@ -27,6 +30,11 @@ static void note_piggybacked(void *user, request *subject, const char *const inp
     self->piggybacking.reduce(self->piggybacking.user, subject, inputs);
 }
 
+static bool is_server(const node *self)
+{
+    return self->rank >= self->size;
+}
+
 node *node_new(network *network, int rank, tuning tuning)
 {
     node *self = heap_take(1, sizeof *self);
@@ -37,16 +45,22 @@ node *node_new(network *network, int rank, tuning tuning)
                      .hop_bytes = network->conditions.hop_bytes};
     engine_config config = {.kernels = kernels_for(kernels_choose(INSTRUCTIONS_AUTO)),
                             .algorithm = tuning.algorithm,
-                            .fusion_threshold = tuning.fusion_threshold};
+                            .fusion_threshold = tuning.fusion_threshold,
+                            .server_rates = tuning.server_rates};
 
     routes.by[ROUTE_REMOTE] = (route){
         .transport = network->conditions.needs_flush ? &flushed_streams : &streams, .link = link};
-    if (tuning.has_shared_memory)
+    if (tuning.has_shared_memory && rank < network->topology->size)
         routes.by[ROUTE_LOCAL] = (route){.transport = &mapped_streams, .link = link};
     self->rank = rank;
     self->size = network->topology->size;
 
     heap_charge(&self->memory);
+    if (is_server(self)) {
+        require(server_init(&self->server, &routes, config.kernels), "simulator", "out of memory");
+        heap_charge(NULL);
+        return self;
+    }
     require(engine_init(&self->engine, &routes, &config), "simulator", "out of memory");
     self->piggybacking = self->engine.negotiator.member.piggybacking;
     self->engine.negotiator.member.piggybacking =
@@ -60,7 +74,10 @@ node *node_new(network *network, int rank, tuning tuning)
 void node_free(node *self)
 {
     heap_charge(&self->memory);
-    engine_free(&self->engine);
+    if (is_server(self))
+        server_free(&self->server);
+    else
+        engine_free(&self->engine);
     heap_charge(NULL);
     require(self->memory.bytes == 0, "memory", "rank %d has leaked %" PRId64 " bytes", self->rank,
             self->memory.bytes);
@@ -139,10 +156,23 @@ bool node_has_shut_down(const node *self)
 
 void node_abandon(node *self)
 {
+    const roundel_fault crash = {ROUNDEL_ERROR_PEER_LOST, "it has crashed"};
+
     heap_charge(&self->memory);
-    teardown_abandon(&self->engine.teardown,
-                     &(roundel_fault){ROUNDEL_ERROR_PEER_LOST, "it has crashed"});
+    if (is_server(self))
+        self->server.end = crash;
+    else
+        teardown_abandon(&self->engine.teardown, &crash);
     heap_charge(NULL);
+}
+
+static bool serve(server *self)
+{
+    bool moved = self->end.status == ROUNDEL_OK && server_turn(self);
+
+    if (self->end.status != ROUNDEL_OK)
+        routes_close(&self->routes);
+    return moved;
 }
 
 bool node_turn(node *self)
@@ -150,8 +180,8 @@ bool node_turn(node *self)
     request *completed;
 
     heap_charge(&self->memory);
-    bool moved = engine_turn(&self->engine);
-    while ((completed = engine_take_completed(&self->engine)) != NULL) {
+    bool moved = is_server(self) ? serve(&self->server) : engine_turn(&self->engine);
+    while (!is_server(self) && (completed = engine_take_completed(&self->engine)) != NULL) {
         if (!completed->is_placeholder)
             request_call_back(completed);
         heap_return(completed->message);

@@ -1,4 +1,5 @@
-/* One rank's real engine. Nothing else in the simulator knows what is inside one. */
+/* One member's real engine, or its real server. Nothing else in the simulator knows what is inside
+ * one. */
 #ifndef SIM_NODE_H
 #define SIM_NODE_H
 
@@ -15,6 +16,8 @@ typedef struct tuning {
     bool has_shared_memory;
     /* Fewer than usual, so that they run out, or 0. */
     int pair_lanes;
+    /* For a job with servers, as shares_divide() takes them. */
+    const double *server_rates;
 } tuning;
 
 node *node_new(network *network, int rank, tuning tuning);

@@ -59,8 +59,11 @@ static bool check_reduction(const kernel_set *kernels, sample sample,
     reference_reduce(wanted, sample, reduction_spec, 0, (int64_t)count);
 
     /* In place over one of the operands, and into a second place. */
-    sinks sinks = {
-        {(char *)operands[sample.seed % (uint64_t)reduction_spec->count].data}, 1, {copy + 3}, 1};
+    sinks sinks = {{(char *)operands[sample.seed % (uint64_t)reduction_spec->count].data},
+                   1,
+                   {copy + 3},
+                   1,
+                   NULL};
     disturb_float_mode();
     uint64_t disturbed = float_mode_get();
     reducer_run(&reducer, operands, reduction_spec->count, FORM_FINAL, &sinks, count);

@@ -112,7 +112,8 @@ TEST(a_field_that_does_not_suit_the_collective_is_named)
     REFUSED("collective is 13", op.collective = ROUNDEL_PROBE + 1);
     REFUSED("gets the sender", op.collective = ROUNDEL_PROBE, op.output = NULL);
     REFUSED("no set", op.collective = ROUNDEL_PROBE, op.process_set = 1);
-    REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_INT8);
+    REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_UINT8);
+    REFUSED("error_feedback", op.error_feedback = 1);
     REFUSED("wire_dtype", op.wire_dtype = 99);
     REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_FLOAT16, op.dtype = ROUNDEL_FLOAT64);
     REFUSED("wire_dtype", op.wire_dtype = ROUNDEL_FLOAT16, op.reduction = ROUNDEL_MAX);

@@ -13,7 +13,7 @@ enum {
 
 static int hosts[RANKS] = {0, 1, 2};
 static host_name names[RANKS];
-static const topology job = {RANKS, RANKS, hosts, names};
+static const topology job = {RANKS, RANKS, hosts, .host_names = names};
 static const roundel_fault closing = {ROUNDEL_ERROR_SHUTDOWN, "it has shut down"};
 
 static struct rank {

@@ -12,7 +12,7 @@ enum {
 
 static int hosts[RANKS];
 static host_name names[RANKS / RANKS_PER_HOST];
-static const topology job = {RANKS, RANKS / RANKS_PER_HOST, hosts, names};
+static const topology job = {RANKS, RANKS / RANKS_PER_HOST, hosts, .host_names = names};
 
 /* A rank waits for 1,000 operations, of which the oldest is named by its number modulo `kinds`.
  * Those that are multiples of 7 lack the one that was asked about. */

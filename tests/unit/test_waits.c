@@ -12,7 +12,7 @@ enum {
 
 static int hosts[RANKS];
 static host_name names[1];
-static const topology job = {RANKS, 1, hosts, names};
+static const topology job = {RANKS, 1, hosts, .host_names = names};
 
 static struct rank {
     team everyone;

@@ -230,6 +230,17 @@ void channels_stop_reconnecting(channels *self)
     continue_circuits(self);
 }
 
+void channels_disconnect(channels *self, int peer)
+{
+    struct peer *other = &self->peers[peer];
+
+    other->shared.has_ended = true;
+    for (int i = 0; other->circuits != NULL && i < count_circuits(self); i++) {
+        if (other->circuits[i] != NULL)
+            circuit_abandon(other->circuits[i]);
+    }
+}
+
 /* Setting up and closing */
 
 static bool start_accepting(channels *self, int listener)

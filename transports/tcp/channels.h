@@ -27,5 +27,6 @@ int64_t channels_read(channels *self, int peer, int channel, const struct iovec 
 bool channels_have_flushed(const channels *self, int channel);
 bool channels_poll(channels *self);
 void channels_stop_reconnecting(channels *self);
+void channels_disconnect(channels *self, int peer);
 
 #endif

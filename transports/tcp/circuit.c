@@ -458,6 +458,11 @@ void circuit_check_path(circuit *self, double seconds_to_next_check)
     }
 }
 
+void circuit_abandon(circuit *self)
+{
+    end(self, ECONNABORTED, BY_ERROR);
+}
+
 bool circuit_is_delivering(circuit *self, bool data_too)
 {
     return (self->number == 0 || (data_too && self->peer->is_far)) && self->connection != NULL &&

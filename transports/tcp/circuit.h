@@ -67,6 +67,9 @@ void circuit_continue(circuit *self);
 /* Fails it if the path to the peer has been cut for the timeout, or will have been by then. */
 void circuit_check_path(circuit *self, double seconds_to_next_check);
 
+/* Ends it, whatever is left to send. */
+void circuit_abandon(circuit *self);
+
 /* As connection_is_delivering(). */
 bool circuit_is_delivering(circuit *self, bool data_too);
 

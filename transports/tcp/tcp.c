@@ -133,6 +133,11 @@ static void tcp_stop_reconnecting(roundel_link *link)
     channels_stop_reconnecting(link->channels);
 }
 
+static void tcp_disconnect(roundel_link *link, int peer)
+{
+    channels_disconnect(link->channels, peer);
+}
+
 static void tcp_halt(roundel_link *link)
 {
     link->linger_seconds = MIN(link->linger_seconds, halted_linger_seconds);
@@ -167,4 +172,5 @@ const roundel_transport tcp_transport = {
     .arm = tcp_arm,
     .disarm = tcp_disarm,
     .stop_reconnecting = tcp_stop_reconnecting,
+    .disconnect = tcp_disconnect,
 };

@@ -157,6 +157,17 @@ static PyObject *read_option(PyObject *module, PyObject *arguments)
     return status == ROUNDEL_OK ? PyUnicode_DecodeFSDefault(value) : raise_status(status);
 }
 
+static PyObject *drop_residuals(PyObject *module, PyObject *number)
+{
+    long long error_feedback = PyLong_AsLongLong(number);
+
+    (void)module;
+    if (PyErr_Occurred())
+        return NULL;
+    runtime->drop_residuals(NULL, error_feedback);
+    Py_RETURN_NONE;
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -177,6 +188,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"check", check_group, METH_O, NULL},
         {"counters", read_counters, METH_O, NULL},
         {"record_timeline", record_timeline, METH_VARARGS, NULL},
+        {"drop_residuals", drop_residuals, METH_O, NULL},
         {"count_step", count_step, METH_O, NULL},
         {"is_recording", is_recording, METH_O, NULL},
         {"begin_span", begin_span, METH_VARARGS, NULL},

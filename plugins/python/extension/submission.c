@@ -100,25 +100,27 @@ static bool take_tuple(operation *self, roundel_op *op, extents room, PyObject *
 {
     PyObject *shape;
     long long table_rows = 0;
+    long long error_feedback = 0;
     int skips_zero_rows = 0;
     int device = -1;
 
     *op = (roundel_op){.struct_size = sizeof *op, .user = self};
     self->capacity = NO_ALLOCATOR;
     self->provider = Py_None;
-    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|(iiddiiii)iLO&iO&O&LO", &op->collective, &op->name,
+    if (!PyArg_ParseTuple(tuple, "izO&O&O!i|(iiddiiiiL)iLO&iO&O&LO", &op->collective, &op->name,
                           to_pointer, &op->input, to_pointer, &op->output, &PyTuple_Type, &shape,
                           &op->dtype, &op->reduction, &op->root, &op->prescale, &op->postscale,
                           &op->process_set, &op->priority, &op->wire_dtype, &skips_zero_rows,
-                          &device, &self->capacity, to_pointer, &op->splits, &op->split_count,
-                          to_pointer, &op->received_splits, to_pointer, &op->indices, &table_rows,
-                          &self->provider))
+                          &error_feedback, &device, &self->capacity, to_pointer, &op->splits,
+                          &op->split_count, to_pointer, &op->received_splits, to_pointer,
+                          &op->indices, &table_rows, &self->provider))
         return false;
 
     self->output = op->output;
     op->peer = op->root;
     op->table_rows = table_rows;
     op->skips_zero_rows = skips_zero_rows;
+    op->error_feedback = op->wire_dtype == ROUNDEL_INT8 ? error_feedback : 0;
     op->allocate = self->capacity != NO_ALLOCATOR ? allocate : NULL;
     if (device >= 0) {
         op->memory = ROUNDEL_MEMORY_CUDA;

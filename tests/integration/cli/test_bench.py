@@ -239,7 +239,7 @@ def test_only_an_urgent_tensor_overtakes_a_large_one(transport):
     ("flags", "message"),
     [
         ("allgather --wire float16", "--wire does not go with allgather"),
-        ("allreduce --wire int8", '--wire "int8": expected one of float16, bfloat16'),
+        ("allreduce --wire int4", '--wire "int4": expected one of float16, bfloat16, int8'),
         ("allreduce --rows 5", "--rows does not go with allreduce"),
         ("barrier -e 8", "-e does not go with barrier"),
         ("priority --ordered", "--ordered does not go with priority"),

@@ -23,7 +23,7 @@ def test_a_value_may_follow_its_flag_or_touch_it(spelling):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("", "no command: expected one of run, bench, status, report, info"),
+        ("", "no command: expected one of run, server, bench, status, report, info"),
         ("walk", 'unknown command "walk"'),
         ("--fast", 'unknown flag "--fast"'),
         ("--version=2", "--version takes no value"),

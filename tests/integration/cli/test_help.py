@@ -13,7 +13,7 @@ from namespaces import network
 
 pytestmark = pytest.mark.no_tsan
 
-COMMANDS = ["run", "bench", "status", "report", "info", "help"]
+COMMANDS = ["run", "server", "bench", "status", "report", "info", "help"]
 PAGE = SOURCE / "cli" / "roundel.1"
 PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 

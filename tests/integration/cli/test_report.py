@@ -251,6 +251,25 @@ def test_the_root_cause_comes_first_with_what_removing_it_gains(
     assert gain is None or report.gain == gain
 
 
+@pytest.mark.parametrize(
+    "sent, remedies",
+    [
+        (1.5, {"Compression.int8": 2.3, "4 reduction servers": 1.3, "50 local steps": 3.8}),
+        (1.5 * 66 / 256, {"4 reduction servers": 1.3, "50 local steps": 3.8}),
+        (66 / 256, {"50 local steps": 3.8}),
+    ],
+    ids=["plain", "int8", "both"],
+)
+def test_a_slow_network_gets_the_remedies_that_it_lacks_with_their_gains(path, sent, remedies):
+    """A step is 10 ms of compute and then 30 of transfer."""
+    events = job(lambda *_: (0, 0, 10), ranks=4, hosts=4, transfer=30)
+    for each in events:
+        if each.get("cat") == "batch":
+            each["args"]["network_bytes"] = round(sent * 10**6)
+    found = re.findall(r"about (\S+) times as fast with ([\w. ]*\w)", report_of(path, events).prose)
+    assert {name: float(gain) for gain, name in found} == remedies
+
+
 @pytest.mark.parametrize("marking", [(), (1,)])
 def test_without_steps_on_every_rank_it_explains_the_whole_recording(path, marking):
     events = job(slow_rank_1, transfer=10)

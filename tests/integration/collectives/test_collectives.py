@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from harness import BIN, ROUNDEL, succeed
+from namespaces import network, run_spread
 from ranks import each_transport, run_job
 
 ALGORITHMS = ["auto", "latency", "bandwidth", "ring"]
@@ -90,3 +91,19 @@ def test_adasum_adds_orthogonal_tensors_and_averages_parallel_ones(transport):
 def test_more_than_two_to_the_31_elements_in_bounded_scratch(transport):
     for mebibytes in run_job(3, "scenario", "huge", ROUNDEL_TRANSPORT=transport):
         assert int(mebibytes) < 64
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"ROUNDEL_ALGORITHM": "latency", "ROUNDEL_KERNELS": "portable"}, {"ROUNDEL_TRANSPORT": "tcp"}],
+    ids=["latency-portable", "tcp"],
+)
+def test_int8_has_the_same_bits_in_any_algorithm_and_instruction_set(variables):
+    command, placement = ("scenario", "digest_of_sums", 30_000), [0, 0, 1, 2, 2]
+    with network(3) as hosts:
+        usual = run_spread(hosts, placement, *command, ROUNDEL_ALGORITHM="bandwidth")
+        assert len({*usual, *run_spread(hosts, placement, *command, **variables)}) == 1
+
+
+def test_int8_has_the_same_bits_on_all_ranks_of_a_ring():
+    assert len(set(run_job(4, "scenario", "digest_of_sums", 30_000, ROUNDEL_ALGORITHM="ring"))) == 1

@@ -97,6 +97,18 @@ def test_pytorch_uses_every_example_once(environment, flags, size):
     assert output.count(f"done: size={size}") == size
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "flags, size",
+    [(NOT_REPLACING, 2), pytest.param(REPLACING, 3, marks=pytest.mark.full)],
+    ids=["shrinking", "replacing"],
+)
+def test_local_steps_go_on_with_the_same_weights_and_momentum(flags, size):
+    output = job(flags, [python_with("torch-newest")], "elastic_jobs_local_steps.py", size)
+    assert min(starts(output) - {0}) == 8
+    assert output.count(f"done: size={size}") == size
+
+
 @pytest.mark.full
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("mode", ["graph", "xla"])

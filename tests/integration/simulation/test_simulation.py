@@ -137,3 +137,28 @@ def test_no_turn_does_much_of_a_large_operations_work(workload):
     """An interrupt can make any one turn long, but unsliced work does so in every run."""
     runs = (totals(succeed(BIN / "measure_turns", workload)) for _ in range(5))
     assert any(each["longest"] < each["total"] / 8 for each in runs)
+
+
+@pytest.mark.parametrize("first, count", [(0, 6), pytest.param(6, 200, marks=pytest.mark.full)])
+def test_servers_that_crash_change_no_bit(first, count):
+    found = totals(succeed(BIN / "simulate_servers", "seeds", first, count, timeout=600))
+    assert found["served"] > count / 2 and found["crashes"] > 0
+
+
+def server_load(*words):
+    found = totals(succeed(BIN / "simulate_servers", "load", *words))
+    return found["plain_bytes"] / found["served_bytes"], found["server_memory"]
+
+
+@pytest.mark.parametrize(
+    "hosts, servers",
+    [(4, 1), (4, 4), (4, 9), (16, 8), pytest.param(128, 128, marks=pytest.mark.full)],
+)
+def test_the_busiest_link_gains_what_the_formula_gives(hosts, servers):
+    best = 1 + (hosts - 2) / hosts * min(servers / hosts, 1)
+    assert server_load(hosts, servers, 2 << 20)[0] == pytest.approx(best, rel=0.025)
+
+
+@pytest.mark.full
+def test_a_servers_memory_does_not_grow_with_the_tensor():
+    assert server_load(3, 2, 200 << 20)[1] <= 1.01 * server_load(3, 2, 64 << 20)[1]

@@ -67,6 +67,13 @@ class Namespace:
         command = [*self.entry, tool("ip"), "-batch", "-"]
         subprocess.run(command, input="\n".join(lines), text=True, timeout=TIMEOUT, check=True)
 
+    def limit(self, rate):
+        """Of its link, each way, as tc spells it."""
+        shape = ["root", "tbf", "rate", rate, "burst", "128k", "latency", "20ms"]
+        for side, device in (self, INTERFACE), (self.switch, self.port):
+            command = [*side.entry, tool("tc"), "qdisc", "replace", "dev", device, *shape]
+            subprocess.run(command, timeout=TIMEOUT, check=True)
+
     def cut_off(self):
         """Packets to and from it vanish, and nothing tells their senders so."""
         self.switch.configure(f"link set dev {self.port} nomaster")

@@ -50,6 +50,10 @@ def test_nccl_conforms_on_all_gpus():
     Devices("device", gpus).conform(gpus, 11, ROUNDEL_TRANSPORT="nccl")
 
 
+def test_int8_goes_through_the_host_with_its_residual(devices):
+    devices.run_scenario(3, "as_on_the_host", "int8")
+
+
 def test_an_op_group_may_mix_host_and_device_memory(devices):
     devices.run_scenario(3, "mixed_unit")
 

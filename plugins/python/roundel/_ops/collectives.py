@@ -30,8 +30,8 @@ def _reducing(
     op: int, prescale: float, postscale: float, members: ProcessSet, priority: int, wire: Any = None
 ) -> OpParams:
     wire_name = getattr(wire, "name", None) or getattr(wire, "__name__", wire)
-    if wire_name not in (None, "float16", "bfloat16"):
-        raise ValueError(f"roundel: wire_dtype is {wire!r}; it must be float16 or bfloat16")
+    if wire_name not in (None, "float16", "bfloat16", "int8"):
+        raise ValueError(f"roundel: wire_dtype is {wire!r}; it must be float16, bfloat16 or int8")
     scales, wire_code = (scale(prescale), scale(postscale)), operations.DTYPES.get(wire_name, 0)
     return OpParams(reduction_code(op), 0, *scales, id_of(members), priority, wire_code)
 
@@ -50,7 +50,7 @@ def _allreduce(
 ) -> Plan[Any]:
     """Gives every member the reduction of all members' tensors, in a new array or in `out`.
 
-    `out` may be `tensor`. With a `wire_dtype` of float16 or bfloat16, float32 travels as that.
+    `out` may be `tensor`. float32 travels as `wire_dtype`: float16, bfloat16 or int8.
     """
     op_params = _reducing(op, prescale_factor, postscale_factor, process_set, priority, wire_dtype)
     return _plan.keeping_shape(operations.ALLREDUCE, tensor, name, op_params, out)

@@ -15,3 +15,7 @@ class Unchanged:
     def decompress(tensor: Any, ctx: Any) -> Any:
         """Gives the result, from what was reduced."""
         return tensor
+
+
+class Quantized(Unchanged):
+    """The base of each framework's Compression.int8. The library does the rounding."""

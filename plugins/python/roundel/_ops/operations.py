@@ -79,6 +79,8 @@ class OpParams(NamedTuple):
     priority: int = 0
     wire_dtype: int = 0
     skips_zero_rows: bool = False
+    # It is this rank's own, and counts only on an int8 wire.
+    error_feedback: int = 0
 
 
 class Operation(NamedTuple):

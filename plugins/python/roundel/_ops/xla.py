@@ -47,4 +47,4 @@ def describe(
         words += [here.set_size, here.set_rank if collective == REDUCE_SCATTER else -1]
     else:
         words += [0, -1]
-    return "".join(f"{word} " for word in [*words, int(has_workspace)])
+    return "".join(f"{word} " for word in [*words, int(has_workspace), params.error_feedback])

@@ -34,8 +34,8 @@ def check_reduction(op: int, members: ProcessSet, what: str) -> None:
 
 def check_compression(compression: Any, kinds: Any) -> None:
     """A compressor's output need not have a part for each share."""
-    if compression not in (kinds.none, kinds.fp16, kinds.bf16):
-        raise ValueError("roundel: shard_state takes only Compression.none, fp16 or bf16")
+    if compression not in (kinds.none, kinds.fp16, kinds.bf16, kinds.int8):
+        raise ValueError("roundel: shard_state takes only Compression.none, fp16, bf16 or int8")
 
 
 def check_elementwise(optimizer: Any, is_known: bool, what: str) -> None:

@@ -37,7 +37,7 @@ def plan_bounds(numbers: Sequence[int], name: str, members: ProcessSet) -> Plan[
     """The range of each number over the members, from one small all-reduce."""
     both = np.array([*numbers, *(-each for each in numbers)], np.int64)
     address = both.ctypes.data
-    op_params = REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0, False
+    op_params = REDUCTIONS[Max], 0, 1.0, 1.0, id_of(members), 0, 0, False, 0
 
     def finish(_: object) -> list[Bounds]:
         found = both.tolist()

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._ops.operations import Average, Sum, reduction_code
 from .._runtime.process_sets import ProcessSet, global_process_set
+from .feedback import feedback_for
 from .groups import choose_groups
 
 # Every variable that the program has said each rank keeps for itself, by its identity.
@@ -61,10 +62,12 @@ class Settings:
     local_layers: list[Any] = field(default_factory=list, init=False)
     # What all members call a variable, by its identity.
     agreed_names: dict[int, str | None] = field(default_factory=dict, init=False)
+    error_feedback: int = field(init=False)
 
     def __post_init__(self, num_groups: int) -> None:
         check_reduction(self.op, self.gradient_predivide_factor)
         self.groups = choose_groups(num_groups, self.groups, 5)
+        self.error_feedback = feedback_for(self, self.compression, self.op)
 
     @classmethod
     def plain(cls, compression: Any) -> Any:

@@ -29,13 +29,21 @@ _TOKEN = jax.core.ShapedArray((), np.int32)
 _handlers = ctypes.CDLL(os.path.join(os.path.dirname(_core.__file__), "_jax_handlers.so"))
 
 
-class _Collective(compat.Effect):  # type: ignore[misc]
+class _Unordered(compat.Effect):  # type: ignore[misc]
+    """Without one, what lower().compile() gives takes a fast path that forgets the token."""
+
     def __str__(self) -> str:
         return "roundel"
 
 
-_EFFECT = _Collective()
-compat.make_ordered(_Collective)
+class _Ordered(_Unordered):
+    pass
+
+
+_EFFECT = _Ordered()
+_EFFECTS = {_EFFECT, _Unordered()}
+compat.allow_anywhere(_Unordered)
+compat.make_ordered(_Ordered)
 
 
 class Call(NamedTuple):
@@ -73,7 +81,7 @@ def define(name: str, results: Callable[..., Sequence[Any]], describe: Callable[
     primitive = Primitive(target)
     primitive.multiple_results = True
     primitive.def_effectful_abstract_eval(
-        lambda *its, **params: (results(*its, **params), {_EFFECT})
+        lambda *its, **params: (results(*its, **params), _EFFECTS)
     )
 
     @functools.lru_cache(4096)
@@ -82,9 +90,11 @@ def define(name: str, results: Callable[..., Sequence[Any]], describe: Callable[
 
     def run_eagerly(*operands: Any, **params: Any) -> Any:
         """It waits, so that a failure is raised by the call that it belongs to."""
-        with jax.disable_jit(False):
-            found = compiled(**params)(*operands)
-        jax.effects_barrier()
+        try:
+            with jax.disable_jit(False):
+                found = compiled(**params)(*operands)
+        finally:
+            compat.wait_for_effects()
         return jax.block_until_ready(found)
 
     primitive.def_impl(run_eagerly)
@@ -99,7 +109,7 @@ def define(name: str, results: Callable[..., Sequence[Any]], describe: Callable[
 def _finish_calls() -> None:
     """JAX may still be running a function whose results the program never read."""
     with contextlib.suppress(jax.errors.JaxRuntimeError):
-        jax.effects_barrier()
+        compat.wait_for_effects()
 
 
 def _begin_again() -> None:

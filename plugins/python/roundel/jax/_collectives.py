@@ -22,6 +22,7 @@ from .._ops.operations import (
 )
 from .._runtime.place import place
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
+from . import _compat as compat
 from ._compression import Compression, wire_code
 from ._primitive import run
 
@@ -69,17 +70,22 @@ def named_leaves(tree: Any, name: str) -> tuple[list[str], list[Any], Any]:
     return names, [leaf for _, leaf in pairs], structure
 
 
-def _on_tree(collective: int, params: OpParams, tree: Any, name: str) -> Any:
+def on_tree(collective: int, params: OpParams, tree: Any, name: str) -> Any:
     names, leaves, structure = named_leaves(tree, name)
     return structure.unflatten(on_leaves(collective, params, names, leaves))
 
 
 def reducing(
-    op: int, prescale: float, postscale: float, compression: Any, members: ProcessSet
+    op: int,
+    prescale: float,
+    postscale: float,
+    compression: Any,
+    members: ProcessSet,
+    error_feedback: int = 0,
 ) -> OpParams:
     reduction = reduction_code(op)
     scales, wire = (scale(prescale), scale(postscale)), wire_code(compression, reduction)
-    return OpParams(reduction, 0, *scales, id_of(members), 0, wire)
+    return OpParams(reduction, 0, *scales, id_of(members), 0, wire, False, error_feedback)
 
 
 def allreduce(
@@ -94,7 +100,7 @@ def allreduce(
 ) -> Any:
     """Gives every member the reduction of all members' leaves, by default their average."""
     params = reducing(op, prescale_factor, postscale_factor, compression, process_set)
-    return _on_tree(operations.ALLREDUCE, params, tree, name or "allreduce")
+    return on_tree(operations.ALLREDUCE, params, tree, name or "allreduce")
 
 
 def reducescatter(
@@ -109,7 +115,7 @@ def reducescatter(
 ) -> Any:
     """Gives each member its share of the reduced rows. The first get any that are over."""
     params = reducing(op, prescale_factor, postscale_factor, compression, process_set)
-    return _on_tree(operations.REDUCE_SCATTER, params, tree, name or "reducescatter")
+    return on_tree(operations.REDUCE_SCATTER, params, tree, name or "reducescatter")
 
 
 def broadcast(
@@ -121,7 +127,7 @@ def broadcast(
 ) -> Any:
     """Gives every member the root's leaves. `root_rank` is a rank of the job, not of the set."""
     params = OpParams(root=operator.index(root_rank), process_set=id_of(process_set))
-    return _on_tree(operations.BROADCAST, params, tree, name or "broadcast")
+    return on_tree(operations.BROADCAST, params, tree, name or "broadcast")
 
 
 def allgather(
@@ -129,7 +135,7 @@ def allgather(
 ) -> Any:
     """Gives every member all members' rows. All bring as many, since JAX's shapes are static."""
     params = OpParams(process_set=id_of(process_set))
-    return _on_tree(operations.ALLGATHER, params, tree, name or "allgather")
+    return on_tree(operations.ALLGATHER, params, tree, name or "allgather")
 
 
 def alltoall(
@@ -137,13 +143,13 @@ def alltoall(
 ) -> Any:
     """Deals the rows out evenly to the members, and gives those that were dealt to this one."""
     params = OpParams(process_set=id_of(process_set))
-    return _on_tree(operations.ALLTOALL, params, tree, name or "alltoall")
+    return on_tree(operations.ALLTOALL, params, tree, name or "alltoall")
 
 
 def barrier(*, name: str | None = None, process_set: ProcessSet = global_process_set) -> None:
     """Waits for all members. In a compiled function, later collectives wait for it."""
     params = OpParams(process_set=id_of(process_set))
-    _on_tree(operations.ALLREDUCE, params, jnp.int8(0), name or "barrier")
+    on_tree(operations.ALLREDUCE, params, jnp.int8(0), name or "barrier")
 
 
 def join(*, process_set: ProcessSet = global_process_set) -> int:
@@ -153,5 +159,5 @@ def join(*, process_set: ProcessSet = global_process_set) -> int:
     """
     if isinstance(jnp.zeros(()) + 0, jax.core.Tracer):
         raise ValueError("roundel: join() cannot be in a compiled function")
-    jax.effects_barrier()
+    compat.wait_for_effects()
     return int(collectives.join(process_set=process_set))

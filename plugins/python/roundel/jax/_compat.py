@@ -20,11 +20,24 @@ Effect = _from("effects", "Effect")
 BatchTracer = _from("interpreters.batching", "BatchTracer")
 abstract_token = _from("core", "abstract_token")
 TokenSet = _from("interpreters.mlir", "TokenSet")
+_runtime_tokens = _from("dispatch", "runtime_tokens")
+
+
+def wait_for_effects() -> None:
+    """JAX 0.8's own barrier keeps a failed token, and so raises its error for ever."""
+    try:
+        jax.effects_barrier()
+    finally:
+        _runtime_tokens.clear()
 
 
 def make_ordered(effect: type) -> None:
-    """JAX then threads a token through all that has this effect, and allows it anywhere."""
-    for kind in "lowerable", "ordered", "control_flow_allowed", "custom_derivatives_allowed":
+    """JAX then threads a token through all that has this effect."""
+    _from("effects", "ordered_effects").add_type(effect)
+
+
+def allow_anywhere(effect: type) -> None:
+    for kind in "lowerable", "control_flow_allowed", "custom_derivatives_allowed":
         _from("effects", f"{kind}_effects").add_type(effect)
     for kind in "remat_allowed", "partial_eval_kept":
         _from("effects", f"{kind}_effects").add_type(effect)

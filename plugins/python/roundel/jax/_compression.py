@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from .._ops.compression import Unchanged
+from .._ops.compression import Quantized, Unchanged
 from .._ops.operations import ADDING, DTYPES
 
 
@@ -41,13 +41,20 @@ class Compression:
 
         _wire_dtype = "bfloat16"
 
+    class int8(Quantized):
+        """Float32 travels as blocks of 8-bit values.
+
+        A distributed optimizer carries what the rounding loses into the next step.
+        """
+
 
 def wire_code(compression: type, reduction: int) -> int:
     codes = {
         Compression.none: 0,
         Compression.fp16: DTYPES["float16"],
         Compression.bf16: DTYPES["bfloat16"],
+        Compression.int8: DTYPES["int8"],
     }
     if compression not in codes:
-        raise ValueError("roundel: on JAX, compression is Compression.none, fp16 or bf16")
+        raise ValueError("roundel: on JAX, compression is Compression.none, fp16, bf16 or int8")
     return codes[compression] if reduction in ADDING else 0

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._ops.operations import Average, Sum
+from .._ops.operations import ALLREDUCE, Average, Sum
 from .._runtime.process_sets import ProcessSet, global_process_set
+from .._training.feedback import feedback_for
 from .._training.settings import check_reduction
-from ._collectives import allreduce, named_leaves
+from ._collectives import named_leaves, on_tree, reducing
 from ._compression import Compression
 from ._drift import Check
 
@@ -35,6 +36,7 @@ def DistributedOptimizer(
     if not isinstance(optimizer, optax.GradientTransformation):
         raise TypeError(f"roundel: {optimizer!r} is no Optax transformation")
     inner, check = optax.with_extra_args_support(optimizer), Check()
+    feedback = feedback_for(check, compression, op)
 
     def update(updates: Any, state: Any, params: Any = None, **extra: Any) -> Any:
         if params is None:
@@ -46,15 +48,9 @@ def DistributedOptimizer(
             )
         names, leaves, _ = named_leaves(params, "params")
         check.run(list(zip(names, leaves)), {}, process_set)
-        reduced = allreduce(
-            updates,
-            op=op,
-            name="gradients",
-            prescale_factor=1 / gradient_predivide_factor,
-            postscale_factor=gradient_predivide_factor,
-            compression=compression,
-            process_set=process_set,
-        )
+        factor = gradient_predivide_factor
+        how = reducing(op, 1 / factor, factor, compression, process_set, feedback)
+        reduced = on_tree(ALLREDUCE, how, updates, "gradients")
         return inner.update(reduced, state, params, **extra)
 
     return optax.GradientTransformationExtraArgs(inner.init, update)

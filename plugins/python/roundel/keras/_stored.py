@@ -20,7 +20,7 @@ from ._distribution import Distribution
 
 VERSION = 1
 ENDING = re.compile(r"__roundel(\d+)((?:__[a-z_]+-[\w.-]+?)*)$")
-COMPRESSIONS = {"none": Compression.none, "fp16": Compression.fp16, "bf16": Compression.bf16}
+COMPRESSIONS = {each: getattr(Compression, each) for each in ("none", "fp16", "bf16", "int8")}
 DEFAULTS = {
     "op": 0,
     "backward_passes_per_step": 1,

@@ -7,6 +7,7 @@ from ._callbacks import (
     DriftCheckCallback,
     MetricAverageCallback,
 )
+from ._local_steps import LocalStepsCallback
 from ._schedules import LearningRateScheduleCallback, LearningRateWarmupCallback
 from ._timeline import TimelineCallback
 
@@ -16,6 +17,7 @@ __all__ = [
     "DriftCheckCallback",
     "LearningRateScheduleCallback",
     "LearningRateWarmupCallback",
+    "LocalStepsCallback",
     "MetricAverageCallback",
     "TimelineCallback",
 ]

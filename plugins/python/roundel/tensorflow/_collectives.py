@@ -48,7 +48,7 @@ def is_large_table(tensor: Any) -> bool:
 
 def _reduce_dense(spec: Spec, values: Sequence[Any], compression: Any) -> list[Any]:
     adds = spec.reduction in (reduction_code(Sum), reduction_code(Average))
-    on_wire = adds and compression in (Compression.fp16, Compression.bf16)
+    on_wire = adds and compression in (Compression.fp16, Compression.bf16, Compression.int8)
     if on_wire:
         spec = spec._replace(wire_dtype=operations.DTYPES[compression._wire_dtype.name])
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from .._ops.compression import Unchanged
+from .._ops.compression import Quantized, Unchanged
 
 
 class _Narrowing:
@@ -41,3 +41,21 @@ class Compression:
         """Wider floating-point tensors travel as bfloat16, which has the range of float32."""
 
         _wire_dtype = tf.bfloat16
+
+    class int8(Quantized):
+        """In a sum or an average, floating-point tensors travel as blocks of 8-bit values.
+
+        A distributed optimizer or tape carries what the rounding loses into the next step.
+        """
+
+        _wire_dtype = tf.int8
+
+        @staticmethod
+        def compress(tensor: Any) -> tuple[Any, Any]:
+            """Gives the tensor in float32, which the library rounds, and a context."""
+            return tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor, tensor.dtype
+
+        @staticmethod
+        def decompress(tensor: Any, ctx: Any) -> Any:
+            """Gives the tensor in the dtype that it had."""
+            return tf.cast(tensor, ctx)

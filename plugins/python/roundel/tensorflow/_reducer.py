@@ -11,6 +11,7 @@ from .._ops.operations import ALLGATHER, ALLREDUCE, Average, Sum
 from .._runtime.process_sets import id_of
 from .._runtime.sharded import sharded_of
 from .._sharding import state as sharding
+from .._training.feedback import feedback_for
 from .._training.groups import plan_groups
 from .._training.settings import Settings, declared_local, name_for
 from . import _kernels, _xla
@@ -22,6 +23,7 @@ from ._names import identity_of, name_of, unique
 from ._spec import Spec
 
 MARK = "_roundel_is_reduced"
+FEEDBACK = "_roundel_error_feedback"
 
 
 def is_reduced(gradient: Any) -> bool:
@@ -83,7 +85,8 @@ class Reducer(Settings):
                 shared.remove(place)
         for unit in self._units(shared, variables):
             tables = [at for at, i in enumerate(unit) if self._skips_rows(gradients[i], results[i])]
-            reduced = self._reduce([results[i] for i in unit], [names[i] for i in unit], tables)
+            own = [results[i] for i in unit], [names[i] for i in unit]
+            reduced = self._reduce(*own, tables, self._feedback_of(variables[unit[0]]))
             for place, gradient in zip(unit, reduced):
                 results[place] = gradient
         return self.checked(results, variables, checks)
@@ -131,10 +134,22 @@ class Reducer(Settings):
         is_dense = not isinstance(prepared, tf.IndexedSlices)
         return was_sparse and is_dense and self.may_skip_zero_rows and is_large_table(prepared)
 
-    def _reduce(self, gradients: list[Any], names: list[str], tables: list[int]) -> list[Any]:
+    def _feedback_of(self, variable: Any) -> int:
+        """A tape lasts for one step, so the residuals belong to a unit's first variable."""
+        if self.error_feedback and not hasattr(variable := unwrap(variable), FEEDBACK):
+            setattr(variable, FEEDBACK, feedback_for(variable, self.compression, self.op))
+        return int(self.error_feedback and getattr(variable, FEEDBACK))
+
+    def _reduce(
+        self, gradients: list[Any], names: list[str], tables: list[int], error_feedback: int
+    ) -> list[Any]:
         factor = self.gradient_predivide_factor
         spec = reduction_spec(ALLREDUCE, self.op, 1 / factor, factor, self.process_set)
-        spec = spec._replace(names=tuple(map(unique, names)), skips_zero_rows=tuple(tables))
+        spec = spec._replace(
+            names=tuple(map(unique, names)),
+            skips_zero_rows=tuple(tables),
+            error_feedback=error_feedback,
+        )
         return reduce_together(
             spec, gradients, self.compression, self.device_dense, self.device_sparse
         )

@@ -27,6 +27,7 @@ class Spec(NamedTuple):
     postscale: float = 1.0
     # The places of the tensors whose zero rows are skipped.
     skips_zero_rows: tuple[int, ...] = ()
+    error_feedback: int = 0
 
     def numbers(self) -> dict[str, int]:
         return {
@@ -35,6 +36,7 @@ class Spec(NamedTuple):
             "reduction": self.reduction,
             "root": self.root,
             "wire_dtype": self.wire_dtype,
+            "error_feedback": self.error_feedback,
             "prescale": bits_of(self.prescale),
             "postscale": bits_of(self.postscale),
         }

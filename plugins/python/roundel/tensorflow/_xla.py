@@ -109,5 +109,6 @@ def collective(spec: Spec, tensors: Sequence[Any]) -> list[Any]:
 
     scales = spec.prescale, spec.postscale
     params = OpParams(spec.reduction, spec.root, *scales, spec.process_set, 0, spec.wire_dtype)
+    params = params._replace(error_feedback=spec.error_feedback)
     text = xla.describe(spec.collective, params, operands, _sees_gpu())
     return call("roundel_collective", tensors, results, text, [WORKSPACE] * _sees_gpu())

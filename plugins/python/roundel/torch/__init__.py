@@ -14,8 +14,10 @@ from .._ops.plans import Handle, poll, synchronize
 from . import _patches, _serialization, elastic
 from ._batch_norm import SyncBatchNorm
 from ._checkpoint import load_checkpoint, save_checkpoint
+from ._comm_hook import register_comm_hook
 from ._compression import Compression
 from ._embedding import ShardedEmbedding
+from ._local_steps import LocalSteps
 from ._moves import (
     allgather,
     allgather_async,
@@ -57,6 +59,7 @@ __all__ = [
     "Compression",
     "DistributedOptimizer",
     "Handle",
+    "LocalSteps",
     "ShardedEmbedding",
     "SyncBatchNorm",
     "allgather",
@@ -90,6 +93,7 @@ __all__ = [
     "poll",
     "reducescatter",
     "reducescatter_async",
+    "register_comm_hook",
     "save_checkpoint",
     "sparse_allreduce_async",
     "synchronize",

@@ -17,6 +17,7 @@ import torch
 from .._ops.operations import Average, OpParams, reduction_code
 from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 from .._sharding import state as sharding
+from .._training.feedback import feedback_for
 from .._training.groups import choose_groups
 from .._training.settings import check_passes, check_reduction
 from ._compat import copy_step_marks
@@ -172,6 +173,7 @@ def DistributedOptimizer(
 
     factor = gradient_predivide_factor
     op_params = OpParams(reduction_code(op), 0, 1 / factor, factor, id_of(process_set))
+    op_params = op_params._replace(error_feedback=feedback_for(optimizer, compression, op))
     passes, names = check_passes(backward_passes_per_step), _names_of(optimizer, named_parameters)
     if shard_state:
         sharding.check_reduction(op, process_set, "shard_state")

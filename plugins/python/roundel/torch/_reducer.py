@@ -138,7 +138,8 @@ def plan_reduction(tensor: Any, name: str, op_params: OpParams, compression: Any
         op_params = op_params._replace(wire_dtype=wire) if wire else op_params
         return planner.in_place(ALLREDUCE, tensor, name, op_params)
     packed, ctx = compression.compress(tensor.detach())
-    plan = planner.in_place(ALLREDUCE, packed, name, op_params)
+    wire = wire_code(compression, [packed], op_params.reduction) or 0
+    plan = planner.in_place(ALLREDUCE, packed, name, op_params._replace(wire_dtype=wire))
     return plan.then(lambda result: _copied(compression.decompress(result, ctx), tensor))
 
 

@@ -31,7 +31,7 @@ def _op_params(
     """The fields of OpParams, in a plain tuple, which is much quicker to make."""
     if prescale != 1 or postscale != 1:
         prescale, postscale = scale(prescale), scale(postscale)
-    return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0, False
+    return reduction_code(op), 0, prescale, postscale, id_of(process_set), 0, 0, False, 0
 
 
 def _compressed(
@@ -42,7 +42,9 @@ def _compressed(
     if wire is not None:
         return run(collective, tensors, name, op_params._replace(wire_dtype=wire))
     packed = [compression.compress(each) for each in tensors]
-    results = run(collective, [each for each, _ in packed], name, op_params)
+    tensors = [each for each, _ in packed]
+    wire = wire_code(compression, tensors, op_params.reduction) or 0
+    results = run(collective, tensors, name, op_params._replace(wire_dtype=wire))
     return [compression.decompress(each, ctx) for each, (_, ctx) in zip(results, packed)]
 
 

@@ -91,7 +91,9 @@ class Reducer(Settings):
 
         if checks is not None:
             checks.run([each for each in variables if id(each) not in declared_local], members)
-        params = reducing(self.op, 1 / factor, factor, self.compression, members)
+        params = reducing(
+            self.op, 1 / factor, factor, self.compression, members, self.error_feedback
+        )
         own = [results[place] for place in names]
         for place, each in zip(names, run(ALLREDUCE, params, names.values(), own, tables)):
             results[place] = mark_reduced(each)

@@ -102,6 +102,7 @@ class Reducer(Settings):
         """Keras has no sparse gradients on PyTorch, so there are no repeats to keep."""
         factor, members = self.gradient_predivide_factor, self.process_set
         op_params = OpParams(reduction_code(self.op), 0, 1 / factor, factor, id_of(members))
+        op_params = op_params._replace(error_feedback=self.error_feedback)
         local, results, plans = self.locals(), list(gradients), {}
         for place, (gradient, variable) in enumerate(zip(gradients, variables)):
             if gradient is None or (torch.is_tensor(gradient) and is_reduced(gradient)):

@@ -77,7 +77,14 @@ def combine(tensor: Any, name: str, op: int) -> Any:
 
 def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]:
     factor = reducer.gradient_predivide_factor
-    params = reducing(reducer.op, 1 / factor, factor, reducer.compression, global_process_set)
+    params = reducing(
+        reducer.op,
+        1 / factor,
+        factor,
+        reducer.compression,
+        global_process_set,
+        reducer.error_feedback,
+    )
     return run(REDUCE_SCATTER, params, names, flat)
 
 

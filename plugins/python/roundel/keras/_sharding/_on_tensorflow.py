@@ -154,6 +154,7 @@ def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]
     """Outside XLA each goes as soon as it is there."""
     factor = reducer.gradient_predivide_factor
     spec = reduction_spec(REDUCE_SCATTER, reducer.op, 1 / factor, factor, global_process_set)
+    spec = spec._replace(error_feedback=reducer.error_feedback)
     places = range(len(flat))
     units = [places] if tf.executing_eagerly() or _xla.is_compiling() else [[i] for i in places]
     return [

@@ -128,7 +128,8 @@ def reduce_scatter(flat: list[Any], names: list[str], reducer: Any) -> list[Any]
 
     def plan(gradient: Any, name: str) -> Any:
         wire = wire_code(reducer.compression, [gradient], reduction) or 0
-        return plan_share(gradient, name, OpParams(reduction, 0, 1 / factor, factor, 0, 0, wire))
+        op_params = OpParams(reduction, 0, 1 / factor, factor, 0, 0, wire)
+        return plan_share(gradient, name, op_params._replace(error_feedback=reducer.error_feedback))
 
     return [each.part.values for each in together(list(map(plan, flat, names))).run()]
 
