@@ -142,7 +142,7 @@ static void ask_to_stop_alone(uv_timer_t *timer)
     if (!self->is_stopping)
         ask_to_stop(self, SIGTERM);
     /* A suspended process would not act on it. */
-    local_ranks_signal_tree(&self->ranks, SIGCONT);
+    local_ranks_signal_tree(&self->ranks, WAKE_STOPPED);
     start_timer(self, terminate, self->config.grace);
 }
 

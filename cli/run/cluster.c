@@ -210,6 +210,9 @@ signal_mask cluster_notifications(const cluster *self)
 
 void cluster_signal_tree(cluster *self, int number)
 {
+    /* Its own SIGSTOP may not have taken effect yet. */
+    if (number == WAKE_STOPPED && self->is_suspended)
+        number = SIGCONT;
     if (number == SIGSTOP || number == SIGCONT)
         self->is_suspended = number == SIGSTOP;
     local_ranks_signal_tree(&self->local, number);

@@ -34,10 +34,13 @@ int descendants_signal(int number, const exclusions *excluded)
 
         living = 0;
         for (size_t i = 0; i < found; i++) {
+            const process *each = &list.items[i];
+            int sent = number != WAKE_STOPPED ? number : each->is_stopped ? SIGCONT : 0;
+
             /* A zombie gets the signal too: its other threads may still be running. */
-            if (kill(list.items[i].id, number) == 0 && !list.items[i].is_zombie)
+            if (kill(each->id, sent) == 0 && !each->is_zombie)
                 living++;
-            found = gather_children(&list, found, list.items[i].id, excluded);
+            found = gather_children(&list, found, each->id, excluded);
         }
     }
     free(list.items);

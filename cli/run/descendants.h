@@ -3,6 +3,8 @@
 #ifndef CLI_RUN_DESCENDANTS_H
 #define CLI_RUN_DESCENDANTS_H
 
+#include <signal.h>
+
 #include "processes.h"
 
 /* A process can fork between being found and being killed, so killing takes rounds. Whatever
@@ -10,6 +12,12 @@
 enum {
     KILL_ROUNDS = 200,
     KILL_ROUND_MILLISECONDS = 50
+};
+
+/* In place of a signal: SIGCONT, for stopped processes only. Sent to any other, it would cancel
+ * the SIGSTOP of a tracer that attaches, as LeakSanitizer's does at exit, and both would hang. */
+enum {
+    WAKE_STOPPED = NSIG
 };
 
 /* The processes to leave alone: those of a session, if it is not 0, and those with these ids. */

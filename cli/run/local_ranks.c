@@ -305,7 +305,7 @@ void local_ranks_signal_tree(const local_ranks *self, int number)
     if (descendants_signal(number, &self->excluded) >= 0)
         return;
     for (size_t i = 0; i < self->processes.count; i++)
-        signal_group(self->processes.items[i]->id, number);
+        signal_group(self->processes.items[i]->id, number == WAKE_STOPPED ? SIGCONT : number);
 }
 
 void local_ranks_each_reader(local_ranks *self, void (*action)(pipe_reader *))

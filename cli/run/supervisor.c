@@ -145,7 +145,7 @@ static void ask_to_stop(supervisor *job, int number, job_phase phase, double sec
     cluster_disconnect_idle(job->cluster);
     cluster_ask_to_stop(job->cluster, number);
     /* A suspended process would not act on it. */
-    cluster_signal_tree(job->cluster, SIGCONT);
+    cluster_signal_tree(job->cluster, WAKE_STOPPED);
     enter(job, phase, seconds);
     if (job_is_elastic(job->spec))
         on_children_changed(job);

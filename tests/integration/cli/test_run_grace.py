@@ -28,7 +28,7 @@ TRAINER = """
     stops = [signal.SIGINT, signal.SIGTERM]
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     worker = subprocess.Popen(["sleep", "600"])
-    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [*stops, signal.SIGCONT])
     print(os.getpid(), worker.pid)
     signal.sigwait(stops)
     time.sleep(0.5)
