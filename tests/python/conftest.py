@@ -31,12 +31,12 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of the tests that are not marked as slow to trace, it marks three in four."""
+    """Of the tests that are not marked as slow, it marks three in four."""
     keras = [each for each in items if each.get_closest_marker("keras_on_tensorflow")]
-    quick = [each for each in keras if not each.get_closest_marker("full_on_tensorflow")]
+    quick = [each for each in keras if not each.get_closest_marker("slow_keras")]
     for place, each in enumerate(quick):
         if place % 4 != 0:
-            each.add_marker(pytest.mark.full_on_tensorflow)
+            each.add_marker(pytest.mark.slow_keras)
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 

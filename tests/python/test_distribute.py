@@ -37,7 +37,7 @@ pytestmark = [
     pytest.mark.keras_on_jax,
     pytest.mark.skipif(not IS_KERAS_3, reason="distribute() needs Keras 3"),
 ]
-slow = pytest.mark.full_on_tensorflow
+slow = pytest.mark.slow_keras
 only_on_tensorflow = pytest.mark.skipif(not IS_ON_TENSORFLOW, reason="it is TensorFlow's")
 not_on_torch = pytest.mark.skipif(IS_ON_TORCH, reason="Keras lacks it on PyTorch")
 callbacks, ops = keras.callbacks, getattr(keras, "ops", None)

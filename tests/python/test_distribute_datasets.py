@@ -27,7 +27,7 @@ pytestmark = [
     pytest.mark.keras_on_tensorflow,
     pytest.mark.skipif(not IS_KERAS_3, reason="distribute() needs Keras 3"),
 ]
-slow = pytest.mark.full_on_tensorflow
+slow = pytest.mark.slow_keras
 Dataset, AUTOTUNE = tf.data.Dataset, tf.data.AUTOTUNE
 
 

@@ -35,7 +35,7 @@ only_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such fe
 
 
 def full(*values):
-    return pytest.param(*values, marks=pytest.mark.full_on_tensorflow)
+    return pytest.param(*values, marks=pytest.mark.slow_keras)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_clipping_acts_on_the_reduced_gradient(clip):
     compare(lambda: sgd(**{clip: 0.05}))
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @only_keras_3
 def test_keras_own_accumulation_acts_on_the_reduced_gradient():
     compare(lambda: adam(gradient_accumulation_steps=2, clipnorm=0.1))
@@ -177,7 +177,7 @@ def test_drift_is_noticed_on_every_rank():
         fit(model, examples(2), callbacks=[hvd.callbacks.DriftCheckCallback(fatal=False)])
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_metrics_are_averaged():
     model, reference = new_model(), new_model()
     model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=["mae"])
@@ -217,7 +217,7 @@ def test_momentum_correction_stops_the_velocity_when_the_rate_falls(corrected):
     assert np.allclose(longer.get_weights()[0], shorter.get_weights()[0], atol=1e-6) == corrected
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_momentum_correction_leaves_adam_alone():
     def weights(corrected):
         callback = hvd.callbacks.LearningRateScheduleCallback(

@@ -340,7 +340,7 @@ def compare(program, folder):
 # TensorFlow takes ten times as long over a program as PyTorch does.
 @pytest.mark.parametrize(
     "seed",
-    [0, *(pytest.param(seed, marks=pytest.mark.full_on_tensorflow) for seed in range(1, SEEDS))],
+    [0, *(pytest.param(seed, marks=pytest.mark.slow_keras) for seed in range(1, SEEDS))],
     ids="seed-{}".format,
 )
 def test_a_drawn_program_gives_what_one_process_gives(program, tmp_path):

@@ -53,7 +53,7 @@ def test_a_forgotten_broadcast_is_made_up_for():
     assert_matches(model, reference)
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.parametrize("way", ["fit", "train_on_batch"])
 def test_an_optimizer_that_is_distributed_after_a_plain_step_reduces(way):
     model, reference, (x, y) = new_model(), new_model(), examples(1)
@@ -82,7 +82,7 @@ def test_a_model_without_an_input_shape_starts_from_rank_0s_weights():
     assert_close(model.get_weights()[0], reference.get_weights()[0])
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_adam_counts_updates_under_accumulation():
     compare(
         adam,
@@ -91,7 +91,7 @@ def test_adam_counts_updates_under_accumulation():
     )
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 has no such feature")
 def test_a_schedule_counts_passes_as_under_keras_own_accumulation():
     def make(**options):
@@ -115,7 +115,7 @@ def test_a_rate_that_one_ranks_callback_sets_is_named():
         fit(model, examples(2), epochs=2, callbacks=own)
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_change_in_the_last_batch_is_named():
     model, _ = pair()
 
@@ -129,7 +129,7 @@ def test_a_change_in_the_last_batch_is_named():
         fit(model, examples(2), callbacks=[Corrupting()])
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_rank_0_alone_stops_early_and_restores_the_best_weights():
     model, reference = pair()
     x = examples(1)[0][0, 0]
@@ -161,7 +161,7 @@ class Crashing(callbacks.Callback):
             raise InterruptedError
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.parametrize("backup_rank", [0, 1])
 def test_a_backup_that_one_rank_keeps_is_resumed_by_all_or_refused(tmp_path, backup_rank):
     def backup():
@@ -224,7 +224,7 @@ def test_evaluate_merges_the_state_of_uneven_shards_only_when_asked():
     assert evaluate(shard) != pytest.approx(evaluate(whole), 1e-3)
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.parametrize("validators", ["all", "rank 1"])
 def test_every_callback_sees_the_logs_of_one_process(validators):
     whole, shard = labelled_rows([100] + [10] * (size() - 1))
@@ -283,7 +283,7 @@ def save(model, path):
 
 
 @pytest.mark.parametrize(
-    "name", ["model.keras", pytest.param("model.h5", marks=pytest.mark.full_on_tensorflow)]
+    "name", ["model.keras", pytest.param("model.h5", marks=pytest.mark.slow_keras)]
 )
 def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name):
     options = {"op": hvd.Sum, "backward_passes_per_step": 2, "compression": hvd.Compression.bf16}
@@ -308,7 +308,7 @@ def test_a_loaded_model_has_the_arguments_that_it_was_saved_with(tmp_path, name)
     assert all(map(np.array_equal, loaded.get_weights(), model.get_weights()))
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_loaded_model_keeps_its_local_layers_and_its_process_set(tmp_path, ends):
     model, path = new_model(rank()), str(tmp_path / "own.keras")
     optimizer = hvd.PartialDistributedOptimizer(
@@ -325,7 +325,7 @@ def test_a_loaded_model_keeps_its_local_layers_and_its_process_set(tmp_path, end
     assert all(map(np.array_equal, loaded.get_weights(), model.get_weights()))
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_model_that_keras_has_loaded_does_not_train_apart_in_silence(tmp_path):
     path, (model, reference) = shared_path(tmp_path, "model.keras"), pair()
     save(model, path)
@@ -388,7 +388,7 @@ def test_stateless_apply_reduces_before_a_scaler_checks():
         assert_close(keras.ops.convert_to_numpy(found), [expected] * 2)
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.parametrize("when", ["before", "after", "after, around it"])
 def test_an_update_that_a_library_replaces_still_reduces_or_is_refused(when):
     optimizer, (model, reference) = sgd(), pair()
@@ -452,7 +452,7 @@ class MergingLargest(Largest):
             self.value.assign(OPS.maximum(self.value, each.value))
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_metric_that_keeps_a_maximum_merges_by_its_own_method_or_is_refused():
     model, data = new_model(), examples(2)
     model.compile(hvd.DistributedOptimizer(sgd()), "mse", metrics=[MergingLargest()])
@@ -462,7 +462,7 @@ def test_a_metric_that_keeps_a_maximum_merges_by_its_own_method_or_is_refused():
         fit(model, data)
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_frozen_layer_is_shared_before_the_first_batch_and_compared_later():
     model, reference = new_model(rank()), new_model()
     for each, wrap in (model, hvd.DistributedOptimizer), (reference, lambda it: it):
@@ -480,7 +480,7 @@ def test_a_frozen_layer_is_shared_before_the_first_batch_and_compared_later():
         fit_bare(model, (x, y))
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 def test_a_callback_list_stops_all_ranks_too():
     def stop(batch, logs):
         model.stop_training = batch == 1
@@ -499,7 +499,7 @@ def test_another_optimizer_of_the_same_class_is_plain_and_can_be_distributed():
     assert hvd.DistributedOptimizer(second).get_config() == first.get_config()
 
 
-@pytest.mark.full_on_tensorflow
+@pytest.mark.slow_keras
 @pytest.mark.skipif(not IS_KERAS_3, reason="Keras 2 counts a step that it skips")
 def test_a_step_that_the_scaler_skips_leaves_none_of_its_passes_counted():
     model, reference = pair(adam)

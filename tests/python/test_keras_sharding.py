@@ -19,7 +19,7 @@ pytestmark = [
     pytest.mark.keras_on_jax,
     pytest.mark.two_ranks,
 ]
-slow = pytest.mark.full_on_tensorflow
+slow = pytest.mark.slow_keras
 with_tables = pytest.mark.skipif(IS_ON_JAX, reason="JAX has no ShardedEmbedding")
 ROWS, WIDTH, BATCH = 101, 6, 12
 layers, optimizers = keras.layers, keras.optimizers

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.keras_on_torch, pytes
 ROWS, WIDTH, LOOKUPS, BATCH, STEPS = 20_000, 16, 5, 4, 4
 TABLE_BYTES = ROWS * WIDTH * 4
 
-slow = pytest.mark.full_on_tensorflow
+slow = pytest.mark.slow_keras
 with_xla = pytest.mark.skipif(IS_ON_TORCH, reason="PyTorch has no XLA")
 
 

@@ -22,7 +22,7 @@ from roundel import rank, size
 from samples import assert_close, assert_equal, everyones, own
 
 pytestmark = [pytest.mark.keras_on_tensorflow, pytest.mark.one_line]
-slow = pytest.mark.full_on_tensorflow
+slow = pytest.mark.slow_keras
 needs_keras_3 = pytest.mark.skipif(not IS_KERAS_3, reason="it needs Keras 3")
 Dataset, ReduceOp, Aggregation = tf.data.Dataset, tf.distribute.ReduceOp, tf.VariableAggregation
 BATCH = 101

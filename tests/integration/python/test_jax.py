@@ -20,11 +20,9 @@ def test_the_suite(jax):
 @pytest.mark.parametrize(
     "size, markers",
     [
-        pytest.param(3, "not full_on_tensorflow", id="quick"),
-        pytest.param(
-            3, "full_on_tensorflow and not one_line", marks=pytest.mark.full, id="by_hand"
-        ),
-        pytest.param(3, "full_on_tensorflow and one_line", marks=pytest.mark.full, id="one_line"),
+        pytest.param(3, "not slow_keras", id="quick"),
+        pytest.param(3, "slow_keras and not one_line", marks=pytest.mark.full, id="by_hand"),
+        pytest.param(3, "slow_keras and one_line", marks=pytest.mark.full, id="one_line"),
         pytest.param(2, "two_ranks", marks=pytest.mark.full, id="two_ranks"),
     ],
 )

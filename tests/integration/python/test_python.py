@@ -37,11 +37,9 @@ def test_tensorflow(environment):
 @pytest.mark.parametrize(
     "environment, markers",
     [
-        ("newest", "keras_on_tensorflow and not full_on_tensorflow and not one_line"),
-        ("newest", "keras_on_tensorflow and not full_on_tensorflow and one_line"),
-        pytest.param(
-            "newest", "keras_on_tensorflow and full_on_tensorflow", marks=pytest.mark.full
-        ),
+        ("newest", "keras_on_tensorflow and not slow_keras and not one_line"),
+        ("newest", "keras_on_tensorflow and not slow_keras and one_line"),
+        pytest.param("newest", "keras_on_tensorflow and slow_keras", marks=pytest.mark.full),
         pytest.param("oldest", "keras_on_tensorflow", marks=pytest.mark.full),
     ],
     ids=["newest", "newest-one-line", "newest-rest", "oldest"],

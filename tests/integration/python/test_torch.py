@@ -16,8 +16,14 @@ each_torch = pytest.mark.parametrize(
 @pytest.mark.long
 @each_torch
 def test_the_suites(torch):
-    markers = "torch or keras_on_torch" if torch == "torch-newest" else "torch"
-    run_suites([python_with(torch)], markers, KERAS_BACKEND="torch")
+    keras = " or (keras_on_torch and not slow_keras)" * (torch == "torch-newest")
+    run_suites([python_with(torch)], "torch" + keras, KERAS_BACKEND="torch")
+
+
+@pytest.mark.full
+def test_the_rest_of_keras():
+    markers = "keras_on_torch and slow_keras"
+    run_suites([python_with("torch-newest")], markers, KERAS_BACKEND="torch")
 
 
 def torchrun(python, size):
