@@ -158,7 +158,7 @@ def test_a_daemon_lives_while_its_rank_saves_and_is_then_asked_to_stop(start):
         daemon = "trap 'echo stopped; exit' TERM; sleep 600 & echo up; wait"
         signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.6), print("saved"), sys.exit()))
         subprocess.run(["setsid", "--fork", "sh", "-c", daemon])
-        print("up")
+        os.write(1, b"up\\n")  # In one piece, since the daemon writes to the same pipe.
         time.sleep(600)
     """
     job = start(launcher(*LONG_GRACE, *python(program)))
