@@ -91,7 +91,13 @@ static ssize_t send_parts(net_stream *self, const struct iovec *parts, int count
                               : sendmsg(self->socket, &message, MSG_NOSIGNAL);
 
     if (sent < 0 && !descriptor_would_block()) {
-        (void)note_error(self, errno);
+        int code = errno;
+
+        /* These leave the connection open, and the peer would wait for the bytes until it times
+         * out. */
+        if (code == ENOBUFS || code == ENOMEM)
+            (void)shutdown(self->socket, SHUT_WR);
+        (void)note_error(self, code);
         return -1;
     }
     sent = MAX(sent, 0);

@@ -87,6 +87,13 @@ def test_a_sample_of_failures_end_in_errors_or_right_results(victim, transport):
     fail_each(transport, victim, random.Random(victim).sample(sites, SAMPLE))
 
 
+@pytest.mark.no_asan
+@pytest.mark.no_tsan
+def test_peers_learn_at_once_of_a_send_that_failed():
+    """What the victim is doing by then depends on timing, so each site fails several times."""
+    fail_each("tcp", 2, 6 * [each for each in list_sites("tcp", 2) if each.startswith("send")])
+
+
 @pytest.mark.full
 @each_transport
 @each_victim
