@@ -158,10 +158,11 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-/* Signals are blocked first, since closing their handles makes them fatal again. */
+/* Signals are blocked first, since closing their handles makes them fatal again. Even a blocked
+ * SIGCONT cancels the stop with which a tracer such as LeakSanitizer attaches at the exit. */
 static int close_loop(uv_loop_t *loop, const sigset_t *watched)
 {
-    if (sigprocmask(SIG_BLOCK, watched, NULL) != 0)
+    if (sigprocmask(SIG_BLOCK, watched, NULL) != 0 || prctl(PR_SET_PDEATHSIG, 0) != 0)
         return uv_translate_sys_error(errno);
     uv_walk(loop, close_handle, NULL);
     uv_run(loop, UV_RUN_DEFAULT);

@@ -16,7 +16,8 @@ from ranks import Rank
 WORKERS = 3
 COUNT = 400_000
 DIGEST = ("scenario", "digest_of_sums", COUNT)
-SUMS = ("scenario", "checked_sums", COUNT)
+# A single server must be worth using, even if a busy machine has spoilt the measures of the links.
+SUMS = ("scenario", "checked_sums", 4 * COUNT)
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +144,8 @@ def test_a_killed_rank_is_blamed_and_not_the_servers_that_end_with_it(hosts):
             each.process.wait(TIMEOUT)
 
 
+# The shares come from a measurement, so no other test may run beside this one.
+@pytest.mark.full
 @pytest.mark.unsanitized
 def test_a_slow_server_gets_a_share_by_its_link(hosts):
     slow, fast = hosts[WORKERS:]
@@ -151,7 +154,7 @@ def test_a_slow_server_gets_a_share_by_its_link(hosts):
         with ServedJob(hosts, [0, 1, 2], *SUMS) as job:
             run_until_steady(job)
             before = slow.sent_bytes(), fast.sent_bytes()
-            for _ in range(5):
+            for _ in range(15):
                 await_more_traffic(fast)
             assert 0.1 < (slow.sent_bytes() - before[0]) / (fast.sent_bytes() - before[1]) < 0.7
             finish(job)
