@@ -91,9 +91,18 @@ make_open_mpi_5_environment() {
     fi
 }
 
+make_intel_mpi_environment() {
+    if [[ $(uname -m) == x86_64 ]]; then
+        # The headers' package would hold impi-rt back to the first release of its series.
+        make_environment intel-mpi 'impi-devel==2021.19.*'
+    else
+        warn "Intel MPI exists only for x86-64, so it will be skipped"
+    fi
+}
+
 # The launchers and libraries of two of MPICH's kin.
 make_hydra_environments() {
-    make_environment intel-mpi
+    make_intel_mpi_environment
     if find_conda >/dev/null; then
         make_conda_environment mvapich mvapich=4
     else

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import socket
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,11 @@ from .timing import Job, Setting
 
 OPEN_MPI_ALGORITHMS = "own choice, linear, two trees, doubling, ring, segmented ring, Rabenseifner"
 MPICH_ALGORITHMS = {0: "own choice", 3: "doubling", 4: "Rabenseifner"}
+# Those of I_MPI_ADJUST_ALLREDUCE that come first at some size on two ranks. Intel names only the
+# first twelve.
+INTEL_MPI_ALGORITHMS = {2: "Rabenseifner", 8: "ring"} | {
+    each: f"preset {each}" for each in (13, 14, 17, 20, 23)
+}
 # What each rank is bound to, and its variables.
 HOROVOD_SETTINGS = [
     ("none", {}),
@@ -24,6 +31,13 @@ HOROVOD_SETTINGS = [
 FLOOR_CHUNKS_KIB = 32, 128, 512
 # Starts a rank on one of the hosts of benchmarks/limited.
 REMOTE_SHELL = """sh -c 'exec ip netns exec "$0" sh -c "$1"'"""
+ISOLATED = str(Path(__file__).resolve().parents[1] / "isolated")
+
+
+@functools.cache
+def _can_isolate() -> bool:
+    """If not, unshare has said why."""
+    return subprocess.run([ISOLATED, "true"], check=False).returncode == 0
 
 
 def with_variants(settings: Sequence[Setting], variants: dict[int, str]) -> list[Setting]:
@@ -110,6 +124,21 @@ class Libraries:
         generic = Job([(command, {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"})])
         by_algorithm = [Setting(words, generic, i) for i, words in MPICH_ALGORITHMS.items()]
         return [Setting("device's collectives", device), *by_algorithm]
+
+    def intel_mpi(self) -> list[Setting]:
+        """The first two leave the algorithm to it. Its launcher listens on every interface."""
+        own = self.environments / "intel-mpi"
+        if not (own / "bin" / "mpi_rank").exists() or not _can_isolate():
+            return []
+        flags = "-bootstrap fork -localhost 127.0.0.1 -iface lo -n 2"
+        launcher = [ISOLATED, str(own / "bin" / "mpiexec.hydra"), *flags.split()]
+        command = [*launcher, str(own / "bin" / "mpi_rank")]
+        common = {"I_MPI_ROOT": str(own), "I_MPI_FABRICS": "shm", "I_MPI_PIN_DOMAIN": "core"}
+        # On AMD's processors its own choice of transport copies with SSE.
+        choices = {"own choice": {}, "own choice, AVX2": {"I_MPI_SHM": "bdw_avx2"}}
+        for number, words in INTEL_MPI_ALGORITHMS.items():
+            choices[words] = {"I_MPI_ADJUST_ALLREDUCE": str(number)}
+        return [Setting(words, Job([(command, common | more)])) for words, more in choices.items()]
 
     def horovod(self, module: str) -> list[Setting]:
         rank = self._python("horovod", module, "horovod")

@@ -5,14 +5,33 @@
 
 #include "rank.h"
 
+#ifdef I_MPI_VERSION
+/* Intel MPI takes its algorithm from the environment, so each is a job with no variants. */
+static MPI_Comm communicator_for(int variant)
+{
+    if (variant != 0)
+        errx(1, "Intel MPI has no variant %d; set I_MPI_ADJUST_ALLREDUCE", variant);
+    return MPI_COMM_WORLD;
+}
+#else
 #ifdef OPEN_MPI
 #define SETTING "coll_tuned_allreduce_algorithm"
 #else
 #define SETTING "MPIR_CVAR_ALLREDUCE_INTRA_ALGORITHM"
 #endif
 
-static MPI_T_cvar_handle setting;
-static int size;
+static void write_setting(int value)
+{
+    MPI_T_cvar_handle setting;
+    int index, count;
+
+    if (MPI_T_cvar_get_index(SETTING, &index) != MPI_SUCCESS ||
+        MPI_T_cvar_handle_alloc(index, NULL, &setting, &count) != MPI_SUCCESS)
+        errx(1, "this MPI has no " SETTING);
+    if (MPI_T_cvar_write(setting, &value) != MPI_SUCCESS)
+        errx(1, "cannot set " SETTING " to %d", value);
+    MPI_T_cvar_handle_free(&setting);
+}
 
 /* Open MPI reads the setting when it makes a communicator, and MPICH in every call. */
 static MPI_Comm communicator_for(int variant)
@@ -23,13 +42,15 @@ static MPI_Comm communicator_for(int variant)
     if (variant != current) {
         if (current >= 0)
             MPI_Comm_free(&communicator);
-        if (MPI_T_cvar_write(setting, &variant) != MPI_SUCCESS)
-            errx(1, "cannot set " SETTING " to %d", variant);
+        write_setting(variant);
         MPI_Comm_dup(MPI_COMM_WORLD, &communicator);
         current = variant;
     }
     return communicator;
 }
+#endif
+
+static int size;
 
 static void perform(const work *work, int variant)
 {
@@ -52,17 +73,14 @@ static void perform(const work *work, int variant)
 
 int main(int argc, char **argv)
 {
-    int rank, level, index, count;
+    int rank, level;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (MPI_T_init_thread(MPI_THREAD_SINGLE, &level) != MPI_SUCCESS ||
-        MPI_T_cvar_get_index(SETTING, &index) != MPI_SUCCESS ||
-        MPI_T_cvar_handle_alloc(index, NULL, &setting, &count) != MPI_SUCCESS)
-        errx(1, "this MPI has no " SETTING);
+    if (MPI_T_init_thread(MPI_THREAD_SINGLE, &level) != MPI_SUCCESS)
+        errx(1, "cannot start this MPI's tool interface");
     serve(rank, size, perform);
-    MPI_T_cvar_handle_free(&setting);
     MPI_T_finalize();
     return MPI_Finalize();
 }

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from .report import Section, columns, duration
 
 COLOURS = {"Roundel": "#c8372d", "Open MPI": "#2a6fb0", "MPICH": "#3d9970", "Horovod": "#8a5fb5"}
-COLOURS |= {"Gloo": "#d98e04", "Floor": "#777777"}
+COLOURS |= {"Gloo": "#d98e04", "Floor": "#777777", "Intel MPI": "#17a2b8"}
 
 
 def _medians(races: list[Any], name: str) -> list[float]:

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 FORMAT = {"format": "roundel-comparison", "version": 1}
+MPIS = "Open MPI", "MPICH", "Intel MPI"
+BEST_MPI = "Best MPI"
 
 # As in the JSON: {"name", "title", "races": [{"name", "bytes", "results": [Result's fields]}]}
 Section = dict[str, Any]
@@ -45,16 +47,24 @@ def columns(section: Section) -> list[str]:
     return list({each["name"]: 0 for race in section["races"] for each in race["results"]})
 
 
+def _cell(result: dict[str, Any], base: dict[str, Any]) -> str:
+    low, middle, high = map(_figure, ratios(result, base))
+    return f"**{middle}** ({low}-{high})"
+
+
 def row(race: dict[str, Any], names: list[str]) -> str:
     base, *others = race["results"]
     cells = {base["name"]: duration(statistics.median(base["seconds"]))}
-    for each in others:
-        low, middle, high = map(_figure, ratios(each, base))
-        cells[each["name"]] = f"**{middle}** ({low}-{high})"
+    cells |= {each["name"]: _cell(each, base) for each in others}
+    if mpis := [each for each in others if each["name"] in MPIS]:
+        best = min(mpis, key=lambda each: statistics.median(each["seconds"]))
+        cells[BEST_MPI] = f"{cells[best['name']]}, {best['name']}"
     return f"| {race['name']} | {' | '.join(cells.get(name, '') for name in names)} |"
 
 
 def table(section: Section) -> str:
     names = columns(section)
+    if len(set(names) & set(MPIS)) > 1:
+        names.insert(1, BEST_MPI)
     head = [f"| {section['title']} | {' | '.join(names)} |", "|---|" + "--:|" * len(names)]
     return "\n".join(head + [row(race, names) for race in section["races"]])

@@ -15,6 +15,7 @@ from .works import KIB, MIB, MODELS, Work, in_words, of_size
 TINY = 8, 256, 4 * KIB
 LARGE = MIB, 16 * MIB, 128 * MIB
 SIZES = *TINY, 64 * KIB, *LARGE
+SHM_SIZES = *TINY, 64 * KIB, 256 * KIB, *LARGE
 TORCH = "torch-newest"
 APART_OR_GROUPED = {0: "one by one", 1: "grouped"}
 
@@ -26,14 +27,15 @@ def _gloo(have: Libraries, ranks: int = 2) -> list[Setting]:
 def shm(have: Libraries) -> Iterator[Race]:
     """All-reduce in shared memory"""
     ours = have.roundel()
-    peers = [Runner("Open MPI", have.open_mpi("shm")), Runner("MPICH", have.mpich())]
-    peers += [Runner("Floor", have.floor("shm")), Runner("Horovod", have.horovod("torch"))]
-    for size in SIZES:
+    mpis = [Runner("Open MPI", have.open_mpi("shm")), Runner("MPICH", have.mpich())]
+    mpis += [Runner("Intel MPI", have.intel_mpi())]
+    peers = [*mpis, Runner("Floor", have.floor("shm")), Runner("Horovod", have.horovod("torch"))]
+    for size in SHM_SIZES:
         runners = [Runner("Roundel", ours), *(peers if size in TINY else peers[:-1])]
         yield Race(in_words(size), of_size(size), runners)
     ordered = Runner("Roundel", with_variants(ours, {1: "ordered"}))
     for size in TINY:
-        yield Race(f"{in_words(size)}, ordered", of_size(size), [ordered, *peers[:2]])
+        yield Race(f"{in_words(size)}, ordered", of_size(size), [ordered, *mpis])
 
 
 def models(have: Libraries) -> Iterator[Race]:
@@ -70,12 +72,13 @@ def encryption_on_loopback(have: Libraries) -> Iterator[Race]:
 
 def crowded(have: Libraries) -> Iterator[Race]:
     """All-reduce with more ranks"""
-    for ranks in 3, 4, 8:
+    for ranks in 3, 4, 8, 16:
         is_oversubscribed = ranks > len(os.sched_getaffinity(0))
         runners = [Runner("Roundel", have.roundel(ranks))]
         runners += [Runner("Open MPI", have.open_mpi("shm", ranks, is_oversubscribed))]
-        runners += [Runner("Gloo", _gloo(have, ranks))]
-        for size in 64 * KIB, *LARGE[:2]:
+        # Sixteen copies of PyTorch take too long to start.
+        runners += [Runner("Gloo", _gloo(have, ranks))] * (ranks < 16)
+        for size in 8, 64 * KIB, *LARGE[:2]:
             yield Race(f"{ranks} ranks, {in_words(size)}", of_size(size), runners)
 
 
@@ -92,7 +95,7 @@ def halves(have: Libraries) -> Iterator[Race]:
 def collectives(have: Libraries) -> Iterator[Race]:
     """The other collectives, in shared memory"""
     runners = [Runner("Roundel", have.roundel()), Runner("Open MPI", have.open_mpi("shm")[:1])]
-    runners += [Runner("MPICH", have.mpich()[:2])]
+    runners += [Runner("MPICH", have.mpich()[:2]), Runner("Intel MPI", have.intel_mpi()[:2])]
     names = {works.ALLGATHER: "All-gather", works.BROADCAST: "Broadcast"}
     names |= {works.REDUCE_SCATTER: "Reduce-scatter", works.ALLTOALL: "All-to-all"}
     for collective, name in names.items():

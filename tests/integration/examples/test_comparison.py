@@ -31,6 +31,29 @@ def test_the_libraries_in_c_take_turns(tmp_path):
         assert all(len(each["seconds"]) == 2 for each in race["results"])
 
 
+def test_the_best_mpi_is_the_one_with_the_lowest_median_in_each_row():
+    def race(name, times):
+        results = [{"name": key, "seconds": seconds} for key, seconds in times.items()]
+        return {"name": name, "results": results}
+
+    table = runpy.run_path(str(SOURCE / "benchmarks/comparison/report.py"))["table"]
+    ours = {"Roundel": [2, 2, 2], "Floor": [1, 1, 1]}
+    first = race("a", ours | {"MPICH": [1, 8, 8], "Intel MPI": [6, 6, 6]})
+    second = race("b", ours | {"MPICH": [4, 4, 90], "Intel MPI": [6, 6, 6]})
+    lines = table({"title": "", "races": [first, second]}).splitlines()
+    cells = [line.split(" | ")[2] for line in lines if "---" not in line]
+    assert cells == ["Best MPI", "**3.00** (3.00-3.00), Intel MPI", "**2.00** (2.00-23.5), MPICH"]
+
+
+def test_an_isolated_peer_has_only_loopback_and_leaves_no_shared_memory(tmp_path):
+    privilege_flags()
+    left = Path("/dev/shm") / f"{tmp_path.parent.name}-{tmp_path.name}"
+    script = 'touch "$0" && ip -brief link show up'
+    output = succeed(SOURCE / "benchmarks/isolated", "sh", "-c", script, left)
+    assert [line.split()[0] for line in output.splitlines()] == ["lo"]
+    assert not left.exists()
+
+
 def count_stopped(mark):
     """The stopped processes that have this text in their environment."""
     count = 0
