@@ -12,8 +12,9 @@ typedef void convert_kernel(void *out, const void *in, size_t count);
 typedef void combine_kernel(void *out, const void *left, const void *right, size_t count);
 /* Divides first and then multiplies, so that an average of equal values is that value. */
 typedef void scale_kernel(void *out, const void *in, size_t count, int divisor, double factor);
-/* Widens two inputs, adds them, multiplies by the factor and narrows, all in registers. */
-typedef void pair_kernel(void *out, const void *left, const void *right, size_t count,
+/* Widens two inputs, adds them, multiplies by the factor and narrows, all in registers. Unless
+ * it is NULL, `copy` gets the result too: its cache misses then overlap with the arithmetic. */
+typedef void pair_kernel(void *out, void *copy, const void *left, const void *right, size_t count,
                          double factor);
 
 /* How one dtype is reduced. Both `combine` and `scale` work on its accumulator type. */

@@ -24,14 +24,25 @@
 
 /* `result` is an expression in `a`, `b` and `factor`, which has the type `wide`. */
 #define PAIR_KERNEL(name, type, wide, result)                                                      \
-    static void name(void *out, const void *left, const void *right, size_t count, double by)      \
+    static void name(void *out, void *copy, const void *left, const void *right, size_t count,     \
+                     double by)                                                                    \
     {                                                                                              \
         typedef type LOOSE element;                                                                \
         wide factor = (wide)by;                                                                    \
+        if (copy == NULL) {                                                                        \
+            EACH_ELEMENT (count) {                                                                 \
+                type a = ((const element *)left)[i];                                               \
+                type b = ((const element *)right)[i];                                              \
+                ((element *)out)[i] = (type)(result);                                              \
+            }                                                                                      \
+            return;                                                                                \
+        }                                                                                          \
         EACH_ELEMENT (count) {                                                                     \
             type a = ((const element *)left)[i];                                                   \
             type b = ((const element *)right)[i];                                                  \
-            ((element *)out)[i] = (type)(result);                                                  \
+            type sum = (type)(result);                                                             \
+            ((element *)out)[i] = sum;                                                             \
+            ((element *)copy)[i] = sum;                                                            \
         }                                                                                          \
     }
 

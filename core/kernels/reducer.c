@@ -172,11 +172,17 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
 
     finish finish = finish_for(self, operands[0].form, result, sinks->residual);
     bool is_pair = finish.divisor == 1 && is_plain_pair(self, operands, operand_count, result);
-    bool is_one_stage = is_pair && sinks->count == 1 && sinks->uncached_count == 0;
-    size_t block_count = is_one_stage ? count : BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
     uint64_t mode = float_mode_enter();
-    workspace space;
 
+    if (is_pair && (sinks->count == 1 || sinks->count == 2) && sinks->uncached_count == 0) {
+        self->math->sum_pair(sinks->cached[0], sinks->count == 2 ? sinks->cached[1] : NULL,
+                             operands[0].data, operands[1].data, count, finish.factor);
+        float_mode_leave(mode);
+        return;
+    }
+
+    size_t block_count = BLOCK_BYTES / self->forms[FORM_PARTIAL].bytes;
+    workspace space;
     for (size_t first = 0; first < count; first += block_count) {
         block at = {first, MIN(block_count, count - first)};
         size_t offset = first * width;
@@ -184,7 +190,7 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
         const char *value = out;
 
         if (is_pair)
-            self->math->sum_pair(out, operands[0].data + offset, operands[1].data + offset,
+            self->math->sum_pair(out, NULL, operands[0].data + offset, operands[1].data + offset,
                                  at.count, finish.factor);
         else
             value = reduce_block(self, operands, operand_count, &finish, at, &space, out);

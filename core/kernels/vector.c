@@ -80,14 +80,19 @@ PAIR_KERNEL(sum_bfloats_singly, uint16_t, float,
 PAIR_KERNEL(sum_pair_half_in_software, uint16_t, float,
             float_to_half((half_to_float(a) + half_to_float(b)) * factor))
 
-static void sum_pair_bfloat(void *out, const void *left, const void *right, size_t count,
-                            double factor)
+static inline void *beyond(void *place, size_t bytes)
+{
+    return place != NULL ? (char *)place + bytes : NULL;
+}
+
+static void sum_any_bfloats(void *out, void *copy, const void *left, const void *right,
+                            size_t count, double factor)
 {
     size_t even = count / 2 * sizeof(uint32_t);
 
-    sum_bfloats_in_twos(out, left, right, count / 2, factor);
-    sum_bfloats_singly((char *)out + even, (const char *)left + even, (const char *)right + even,
-                       count % 2, factor);
+    sum_bfloats_in_twos(out, copy, left, right, count / 2, factor);
+    sum_bfloats_singly((char *)out + even, beyond(copy, even), (const char *)left + even,
+                       (const char *)right + even, count % 2, factor);
 }
 
 #ifdef __F16C__
@@ -113,22 +118,45 @@ static void narrow_half(void *out, const void *in, size_t count)
     narrow_half_in_software(to, from, count);
 }
 
-static void sum_pair_half(void *out, const void *left, const void *right, size_t count,
-                          double factor)
+static void sum_any_halves(void *out, void *copy, const void *left, const void *right, size_t count,
+                           double factor)
 {
     const char *a = left;
     const char *b = right;
     size_t at = 0;
 
-    for (; count >= LANES; count -= LANES, at += HALVES_BYTES)
-        store_halves((char *)out + at,
-                     canonical_floats((load_halves(a + at) + load_halves(b + at)) * (float)factor));
-    sum_pair_half_in_software((char *)out + at, a + at, b + at, count, factor);
+    for (; count >= LANES; count -= LANES, at += HALVES_BYTES) {
+        floats sums = canonical_floats((load_halves(a + at) + load_halves(b + at)) * (float)factor);
+
+        store_halves((char *)out + at, sums);
+        if (copy != NULL)
+            store_halves((char *)copy + at, sums);
+    }
+    sum_pair_half_in_software((char *)out + at, beyond(copy, at), a + at, b + at, count, factor);
 }
 #else
 #define widen_half widen_half_in_software
 #define narrow_half narrow_half_in_software
-#define sum_pair_half sum_pair_half_in_software
+#define sum_any_halves sum_pair_half_in_software
+#endif
+
+#if defined(__AVX2__) && defined(__F16C__) && !defined(__AVX512F__)
+#include "avx2_pairs.h"
+
+static void sum_pair_half(void *out, void *copy, const void *left, const void *right, size_t count,
+                          double factor)
+{
+    sum_pair_by_lines(ROUNDEL_FLOAT16, sum_any_halves, out, copy, left, right, count, factor);
+}
+
+static void sum_pair_bfloat(void *out, void *copy, const void *left, const void *right,
+                            size_t count, double factor)
+{
+    sum_pair_by_lines(ROUNDEL_BFLOAT16, sum_any_bfloats, out, copy, left, right, count, factor);
+}
+#else
+#define sum_pair_half sum_any_halves
+#define sum_pair_bfloat sum_any_bfloats
 #endif
 
 static void sum_blocks(void *out, const void *left, const void *right, size_t count)

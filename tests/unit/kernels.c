@@ -17,6 +17,12 @@ enum {
     LONGEST = 2177
 };
 
+typedef enum second_sink {
+    SINK_NONE,
+    SINK_CACHED,
+    SINK_UNCACHED
+} second_sink;
+
 static bool differs(const char *what, const void *got, const void *wanted, size_t bytes)
 {
     if (memcmp(got, wanted, bytes) == 0)
@@ -37,7 +43,7 @@ static void disturb_float_mode(void)
 }
 
 static bool check_reduction(const kernel_set *kernels, sample sample,
-                            const reduction_spec *reduction_spec, size_t count)
+                            const reduction_spec *reduction_spec, size_t count, second_sink second)
 {
     static char inputs[MAX_OPERANDS][LONGEST * 8 + 8];
     static char copy[LONGEST * 8 + 8];
@@ -59,11 +65,13 @@ static bool check_reduction(const kernel_set *kernels, sample sample,
     reference_reduce(wanted, sample, reduction_spec, 0, (int64_t)count);
 
     /* In place over one of the operands, and into a second place. */
-    sinks sinks = {{(char *)operands[sample.seed % (uint64_t)reduction_spec->count].data},
-                   1,
+    char *in_place = (char *)operands[sample.seed % (uint64_t)reduction_spec->count].data;
+    sinks sinks = {{in_place, copy + 3},
+                   1 + (second == SINK_CACHED),
                    {copy + 3},
-                   1,
+                   second == SINK_UNCACHED,
                    NULL};
+    memset(copy, 0, sizeof copy);
     disturb_float_mode();
     uint64_t disturbed = float_mode_get();
     reducer_run(&reducer, operands, reduction_spec->count, FORM_FINAL, &sinks, count);
@@ -75,7 +83,7 @@ static bool check_reduction(const kernel_set *kernels, sample sample,
                    dtype_name(sample.dtype), sample.value_kind, reduction_spec->prescale,
                    reduction_spec->postscale);
     return restored && !differs(what, sinks.cached[0], wanted, bytes) &&
-           !differs(what, sinks.uncached[0], wanted, bytes);
+           (second == SINK_NONE || !differs(what, copy + 3, wanted, bytes));
 }
 
 static bool check_reductions(const kernel_set *kernels)
@@ -98,10 +106,11 @@ static bool check_reductions(const kernel_set *kernels)
             if (dtype == ROUNDEL_BOOL &&
                 (scale != scales[0] || reduction_spec.reduction == ROUNDEL_AVERAGE))
                 continue;
-            passed &= check_reduction(kernels, sample, &reduction_spec, count);
+            passed &= check_reduction(kernels, sample, &reduction_spec, count, SINK_UNCACHED);
             /* Two operands have kernels of their own. */
             reduction_spec.count = 2;
-            passed &= check_reduction(kernels, sample, &reduction_spec, count);
+            for (second_sink second = SINK_NONE; second <= SINK_UNCACHED; second++)
+                passed &= check_reduction(kernels, sample, &reduction_spec, count, second);
         }
     }
     return passed;
@@ -147,6 +156,42 @@ static bool check_conversions(const kernel_set *kernels, roundel_dtype dtype)
     return !differs("narrowing", shorts, wanted, count * sizeof *shorts);
 }
 
+/* Every value beside others near and far, which gives ties, overflows and NaNs that stand alone.
+ * The sum that is wanted goes through the conversions that are checked above. */
+static bool check_pairs(const kernel_set *kernels, roundel_dtype dtype)
+{
+    enum {
+        VALUES = 1 << 16
+    };
+    static const unsigned distances[] = {0, 1, 3, 0x81, 0x3ff, 0x2c00, 0x8000, 0x8001, 0x8402};
+    static const float factors[] = {1, 0.5F, -0.3F};
+    static uint16_t left[VALUES], right[VALUES], wanted[VALUES], copy[VALUES];
+    static float sums[VALUES], addends[VALUES];
+    const arithmetic *math = &kernels->of[dtype];
+
+    for (size_t i = 0; i < COUNT_OF(distances) * COUNT_OF(factors); i++) {
+        float factor = factors[i % COUNT_OF(factors)];
+
+        for (unsigned bits = 0; bits < VALUES; bits++) {
+            left[bits] = (uint16_t)(bits + 5 * i);
+            right[bits] = (uint16_t)(left[bits] + distances[i / COUNT_OF(factors)]);
+        }
+        math->widen(sums, left, VALUES);
+        math->widen(addends, right, VALUES);
+        for (unsigned bits = 0; bits < VALUES; bits++) {
+            float sum = (sums[bits] + addends[bits]) * factor;
+
+            sums[bits] = isnan(sum) ? NAN : sum;
+        }
+        math->narrow(wanted, sums, VALUES);
+        math->sum_pair(left, copy, left, right, VALUES, factor);
+        if (differs("a pair's sum", left, wanted, sizeof wanted) ||
+            differs("its copy", copy, wanted, sizeof wanted))
+            return false;
+    }
+    return true;
+}
+
 int main(void)
 {
     int failures = 0;
@@ -159,7 +204,9 @@ int main(void)
             continue;
         }
         bool passed = check_reductions(kernels) && check_conversions(kernels, ROUNDEL_FLOAT16) &&
-                      check_conversions(kernels, ROUNDEL_BFLOAT16);
+                      check_conversions(kernels, ROUNDEL_BFLOAT16) &&
+                      check_pairs(kernels, ROUNDEL_FLOAT16) &&
+                      check_pairs(kernels, ROUNDEL_BFLOAT16);
         printf("%s %s\n", instruction_set_names[each], passed ? "passed" : "failed");
         failures += !passed;
     }
