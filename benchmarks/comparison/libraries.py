@@ -152,6 +152,14 @@ class Libraries:
             settings.append(Setting(", ".join(words), job))
         return settings
 
+    def deepspeed(self) -> list[Setting]:
+        """It never removes its shared memory."""
+        rank = self._python("deepspeed", "deepspeed", "serve")
+        if not rank or not _can_isolate():
+            return []
+        command = [ISOLATED, str(self.build / "bin" / "roundel"), "run", "-np", "2", *rank]
+        return [Setting("", Job([(command, {"GLOO_SOCKET_IFNAME": "lo"})]))]
+
     def psum(self, environment: str) -> list[Setting]:
         """JAX's own collectives, over Gloo."""
         rank, [address] = self._python(environment, "jax", "gloo"), _free_addresses(1)

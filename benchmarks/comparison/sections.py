@@ -21,7 +21,13 @@ APART_OR_GROUPED = {0: "one by one", 1: "grouped"}
 
 
 def _gloo(have: Libraries, ranks: int = 2) -> list[Setting]:
-    return have.in_python(TORCH, "torch", "gloo", ranks)
+    """With two ranks, the newer PyTorch that DeepSpeed runs on has a try too."""
+    environments = [TORCH, "deepspeed"] if ranks == 2 else [TORCH]
+    return [
+        each._replace(words=f"in the environment {name}")
+        for name in environments
+        for each in have.in_python(name, "torch", "gloo", ranks)
+    ]
 
 
 def shm(have: Libraries) -> Iterator[Race]:
@@ -132,6 +138,14 @@ def pytorch(have: Libraries) -> Iterator[Race]:
     yield Race("small, Horovod ungrouped", MODELS["small"], [ours, Runner("Horovod", horovod)])
 
 
+def blocking(have: Libraries) -> Iterator[Race]:
+    """One blocking all-reduce from PyTorch"""
+    runners = [Runner("Roundel", have.in_python(TORCH, "torch", "roundel"))]
+    runners += [Runner("DeepSpeed", have.deepspeed()), Runner("Gloo", _gloo(have))]
+    for size in SHM_SIZES[:-1]:
+        yield Race(in_words(size), of_size(size), runners)
+
+
 def backend(have: Libraries) -> Iterator[Race]:
     """From torch.distributed"""
     names = {"Roundel": "roundel", "Gloo": "gloo", "No communication": "fake"}
@@ -168,6 +182,15 @@ def tensorflow(have: Libraries) -> Iterator[Race]:
     peers[0] = Runner("One rank", have.on_one_core("horovod", "tensorflow", "keras"))
     for name, kind in ("autoencoder", works.TRAIN), ("convnet", works.TRAIN_CONVNET):
         yield Race(f"`fit`, {name}, 2.15", Work(kind, counts=(64,)), [ours, *peers])
+
+
+def keras_step(have: Libraries) -> Iterator[Race]:
+    """Four Keras steps of the autoencoder"""
+    ours = have.in_python("newest", "tensorflow", "roundel")
+    alone = Runner("One process", have.on_one_core("newest", "tensorflow", "keras"))
+    for variant, name in enumerate(["Adamax", "Adamax, `shard_state`"]):
+        ranks = Runner("Two ranks", with_variants(ours, {variant: ""}))
+        yield Race(name, Work(works.KERAS_STEPS, counts=(64,)), [ranks, alone])
 
 
 def jax(have: Libraries) -> Iterator[Race]:
@@ -286,8 +309,10 @@ ON_ONE_HOST = [
     collectives,
     defaults,
     pytorch,
+    blocking,
     backend,
     tensorflow,
+    keras_step,
     jax,
     one_line,
     drift,

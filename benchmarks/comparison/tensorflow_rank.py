@@ -18,6 +18,7 @@ from .works import (
     CHECK_ALONE,
     CHECKED_STEP,
     CHECKED_STEP_IN_XLA,
+    KERAS_STEPS,
     TRAIN_CONVNET,
     WITHOUT_CHECK,
     Work,
@@ -25,6 +26,7 @@ from .works import (
 
 RANKS = 2
 STEPS_IN_A_FIT = 16
+STEPS_IN_A_CALL = 4
 
 
 def averaging(step: Callable[[], Any]) -> Routine:
@@ -73,6 +75,38 @@ def fitting(library: str, work: Work, variant: int) -> Routine:
     return Routine(fit, is_right)
 
 
+def training_steps(library: str, work: Work, variant: int) -> Routine:
+    """The step that fit() runs, on a batch that is already a tensor."""
+    hvd = None if library == "keras" else importlib.import_module("roundel.keras")
+    model, shape, _ = model_for(work)
+    model.build((None, *shape))
+    # At the default rate, the loss rises in the first steps.
+    optimizer = tf.keras.optimizers.Adamax(1e-4)
+    if hvd is not None:
+        optimizer = hvd.DistributedOptimizer(optimizer, shard_state=bool(variant))
+    model.compile(optimizer, "mse")
+
+    random = np.random.default_rng(hvd.rank() if hvd else 0)
+    batch = tf.constant(random.random((work.counts[0], *shape), np.float32))
+    step = tf.function(model.train_step)
+
+    def perform() -> None:
+        for _ in range(STEPS_IN_A_CALL):
+            step((batch, batch))
+
+    def loss() -> float:
+        return float(tf.reduce_mean((model(batch) - batch) ** 2))
+
+    def is_right() -> bool:
+        before = loss()
+        perform()
+        own = sum(float(each.sum()) for each in model.get_weights())
+        everyones = hvd.allgather_object(own) if hvd else [own]
+        return loss() < before and len(set(everyones)) == 1
+
+    return Routine(perform, is_right)
+
+
 def checked_steps(work: Work, variant: int) -> Routine:
     """A call is as many steps as a fit. No option turns the check off, so this reaches inside."""
     hvd = importlib.import_module("roundel.keras")
@@ -116,6 +150,8 @@ def checked_steps(work: Work, variant: int) -> Routine:
 def with_horovods_api(library: str, work: Work, variant: int) -> Routine:
     if work.collective in (CHECKED_STEP, CHECKED_STEP_IN_XLA):
         return checked_steps(work, variant)
+    if work.collective == KERAS_STEPS:
+        return training_steps(library, work, variant)
     if work.collective != ALLREDUCE:
         return fitting(library, work, variant)
     hvd = importlib.import_module(f"{library}.tensorflow")

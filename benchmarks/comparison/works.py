@@ -22,6 +22,8 @@ BACKEND_CALLS = (
     *("all_to_all", "all_to_all_single", "send and recv", "send and recv from any"),
     *("barrier", "monitored_barrier"),
 )
+# Keras' training steps of the autoencoder, outside fit(). Variant 1 shards the optimizer's state.
+KERAS_STEPS = 14
 WITH_CHECK, CHECK_ALONE, WITHOUT_CHECK = range(3)
 FLOAT32, FLOAT16, BFLOAT16 = range(3)
 
