@@ -13,12 +13,19 @@ typedef enum slice_kind {
     SLICE_INPUT,
     SLICE_BLOCKED,
     SLICE_OPERATION,
+    /* One range of ids of a burst. */
+    SLICE_BURST,
     SLICE_BATCH,
     SLICE_SPAN,
     /* These two say nothing about when their rank was at work. */
     SLICE_LOSS,
     SLICE_HOST
 } slice_kind;
+
+/* The highest `id` that an operation may give its tensor. */
+enum {
+    MAX_TENSOR_ID = 32768
+};
 
 typedef struct slice {
     double start;
@@ -31,10 +38,17 @@ typedef struct slice {
         struct {
             double rows;
             double zero_rows_percent;
+            /* It is 0 but for the first operation on a tensor that bursts may refer to. */
+            uint32_t id;
             bool knows_zero_rows;
             bool came_last;
             bool has_failed;
         } operation;
+        struct {
+            uint32_t first_id;
+            uint32_t count;
+            bool came_last;
+        } burst;
         struct {
             double tensors;
             double sent_bytes;

@@ -60,7 +60,7 @@ static void make_room(tensors *self)
     }
 }
 
-void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes)
+void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes, double times)
 {
     uint16_t *slot = slot_for(self, hash);
 
@@ -74,9 +74,9 @@ void tensors_add(tensors *self, const short_name *name, uint64_t hash, double by
     }
 
     tensor *found = &self->items[*slot - 1];
-    found->weight += bytes;
-    found->bytes += bytes;
-    found->count++;
+    found->weight += bytes * times;
+    found->bytes += bytes * times;
+    found->count += times;
 }
 
 void tensors_sort(tensors *self)

@@ -30,8 +30,8 @@ typedef struct tensors {
 bool tensors_init(tensors *self);
 void tensors_free(tensors *self);
 
-/* The hash is of the whole name. */
-void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes);
+/* The hash is of the whole name. It counts `times` operations of `bytes` each. */
+void tensors_add(tensors *self, const short_name *name, uint64_t hash, double bytes, double times);
 
 /* Puts the most bytes first. Nothing can be added after that. */
 void tensors_sort(tensors *self);

@@ -1,11 +1,13 @@
 /* Two passes over the slices, in the order of their starts. The first finds the extent of the
  * recording and its steps, and so what is to be counted. The second is a sweep line that gives each
- * moment of each rank to one part, so that slices that overlap or nest are not counted twice. */
+ * moment of each rank to one part, so that slices that overlap or nest are not counted twice.
+ * A trace with bursts gets a third, which finds the names of their tensors. */
 #include "totals.h"
 
 #include <math.h>
 #include <stdlib.h>
 
+#include "array.h"
 #include "macros.h"
 
 enum {
@@ -31,6 +33,8 @@ typedef struct rank_sweep {
     uint64_t ended_steps;
     /* This sums what has happened since the last step ended. */
     measures open;
+    /* By id, how often the counted bursts had that tensor. */
+    ARRAY(uint64_t) burst_uses;
 } rank_sweep;
 
 typedef struct sweep {
@@ -38,6 +42,8 @@ typedef struct sweep {
     rank_sweep *ranks;
     /* All ranks have waited this long since an operation last became ready everywhere. */
     double recent_waiting;
+    bool has_bursts;
+    bool lacks_memory;
 } sweep;
 
 void measures_add(measures *self, const measures *more, double factor)
@@ -277,7 +283,7 @@ static void add_tensor(totals *self, const slice *tensor)
     double rows = tensor->operation.rows;
 
     self->operation_bytes += tensor->bytes;
-    tensors_add(&self->tensors, &tensor->name, tensor->name_hash, tensor->bytes);
+    tensors_add(&self->tensors, &tensor->name, tensor->name_hash, tensor->bytes, 1);
     if (rows == 0)
         return;
     if (tensor->operation.zero_rows_percent >= SPARSE_PERCENT)
@@ -287,20 +293,45 @@ static void add_tensor(totals *self, const slice *tensor)
         add_table(&self->unseen, tensor);
 }
 
-static void add_operation(sweep *self, const slice *operation)
+/* Counts operations that become ready together, and returns whether their tensors count too. */
+static bool count_operations(sweep *self, const slice *ready, bool came_last, double count)
 {
-    rank_totals *rank = &self->totals->ranks[operation->rank];
+    rank_totals *rank = &self->totals->ranks[ready->rank];
     /* Even where the first step counts, it may hold the broadcast of the initial weights. */
     bool may_be_start_up =
-        self->totals->has_steps && rank->steps > 1 && self->ranks[operation->rank].ended_steps == 0;
+        self->totals->has_steps && rank->steps > 1 && self->ranks[ready->rank].ended_steps == 0;
 
-    if (operation->operation.came_last)
-        charge_waiting(self, operation);
-    if (!is_within_step(self, operation->rank) || !step_counts(self, operation->rank))
-        return;
-    rank->came_last += operation->operation.came_last;
-    if (!may_be_start_up && !operation->operation.has_failed && operation->bytes > 0)
+    if (came_last)
+        charge_waiting(self, ready);
+    if (!is_within_step(self, ready->rank) || !step_counts(self, ready->rank))
+        return false;
+    rank->came_last += came_last ? count : 0;
+    return !may_be_start_up;
+}
+
+static void add_operation(sweep *self, const slice *operation)
+{
+    if (count_operations(self, operation, operation->operation.came_last, 1) &&
+        !operation->operation.has_failed && operation->bytes > 0)
         add_tensor(self->totals, operation);
+}
+
+static void add_burst(sweep *self, const slice *part)
+{
+    rank_sweep *at = &self->ranks[part->rank];
+    size_t end = (size_t)part->burst.first_id + part->burst.count;
+
+    if (!count_operations(self, part, part->burst.came_last, part->burst.count))
+        return;
+    if (!array_reserve(&at->burst_uses, end)) {
+        self->lacks_memory = true;
+        return;
+    }
+    at->burst_uses.count = MAX(at->burst_uses.count, end);
+    for (size_t id = part->burst.first_id; id < end; id++)
+        at->burst_uses.items[id]++;
+    self->totals->operation_bytes += part->bytes;
+    self->has_bursts = true;
 }
 
 static void sweep_slice(const slice *each, void *user)
@@ -316,13 +347,31 @@ static void sweep_slice(const slice *each, void *user)
         begin_blocked(self, each);
     else if (each->kind == SLICE_OPERATION)
         add_operation(self, each);
+    else if (each->kind == SLICE_BURST)
+        add_burst(self, each);
     else if (each->kind == SLICE_BATCH)
         add_batch(self, each);
 }
 
+/* The third pass */
+
+static void name_burst_tensor(const slice *each, void *user)
+{
+    sweep *self = user;
+    rank_sweep *at = &self->ranks[each->rank];
+    size_t id = each->kind == SLICE_OPERATION ? each->operation.id : 0;
+
+    if (id >= at->burst_uses.count || at->burst_uses.items[id] == 0 || each->bytes == 0)
+        return;
+    tensors_add(&self->totals->tensors, &each->name, each->name_hash, each->bytes,
+                (double)at->burst_uses.items[id]);
+    at->burst_uses.items[id] = 0;
+}
+
 static roundel_status run_sweep(totals *totals, sorter *slices, roundel_fault *fault)
 {
-    sweep self = {totals, calloc((size_t)totals->rank_count, sizeof *self.ranks), 0};
+    sweep self = {.totals = totals,
+                  .ranks = calloc((size_t)totals->rank_count, sizeof *self.ranks)};
 
     if (self.ranks == NULL)
         return fail_no_memory(fault);
@@ -331,11 +380,16 @@ static roundel_status run_sweep(totals *totals, sorter *slices, roundel_fault *f
         self.ranks[rank].now = totals->first_start;
 
     roundel_status status = sorter_visit(slices, sweep_slice, &self, fault);
+    if (status == ROUNDEL_OK && self.lacks_memory)
+        status = fail_no_memory(fault);
+    if (status == ROUNDEL_OK && self.has_bursts)
+        status = sorter_visit(slices, name_burst_tensor, &self, fault);
     for (int rank = 0; rank < totals->rank_count; rank++) {
         rank_totals *sums = &totals->ranks[rank];
 
         advance(&self, rank, INFINITY);
         *(totals->has_steps ? &sums->after_steps : &sums->counted) = self.ranks[rank].open;
+        free(self.ranks[rank].burst_uses.items);
     }
     free(self.ranks);
     return status;

@@ -12,7 +12,7 @@
 #include "text.h"
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
     ORDERED_TRACK = 5
 };
 
@@ -27,7 +27,7 @@ static const char stage_opening[] = "{\"cat\":\"stage\"";
 static const char *const categories[] = {
     [SLICE_STEP] = "step",           [SLICE_INPUT] = "input", [SLICE_BLOCKED] = "blocked",
     [SLICE_OPERATION] = "operation", [SLICE_BATCH] = "batch", [SLICE_SPAN] = "span",
-    [SLICE_LOSS] = "loss",
+    [SLICE_LOSS] = "loss",           [SLICE_BURST] = "burst",
 };
 
 typedef struct trace_reader {
@@ -96,10 +96,11 @@ static roundel_status read_heading(trace_reader *self, const json_t *event)
 
     double version = number_within(self, details, "version", 1, largest_number);
     if (version > FORMAT_VERSION)
-        return fail(self->fault, ROUNDEL_ERROR_INVALID,
-                    "%s has version %g of the trace format, and this Roundel reads version %d; "
-                    "use a newer one",
-                    self->path.string, version, FORMAT_VERSION);
+        return fail(
+            self->fault, ROUNDEL_ERROR_INVALID,
+            "%s has version %g of the trace format, and this Roundel reads up to version %d; "
+            "use a newer one",
+            self->path.string, version, FORMAT_VERSION);
 
     int ranks = (int)number_within(self, details, "ranks", 1, ROUNDEL_MAX_RANKS);
     self->trace->rank_count = ranks;
@@ -135,11 +136,41 @@ static void read_operation(trace_reader *self, const json_t *event, slice *out)
 
     out->name = shorten_name(name, strlen(name));
     out->name_hash = hash_bytes(0, name, strlen(name));
+    out->operation.id = (uint32_t)number_within(self, details, "id", 0, MAX_TENSOR_ID);
     out->operation.rows = number_in(self, details, "rows");
     out->operation.zero_rows_percent = number_within(self, details, "zero_rows_percent", 0, 100);
     out->operation.knows_zero_rows = json_object_get(details, "zero_rows_percent") != NULL;
     out->operation.came_last = json_is_true(json_object_get(details, "came_last"));
     out->operation.has_failed = json_is_true(json_object_get(details, "failed"));
+}
+
+/* It gives a slice for each range, of which the first has all the bytes, and an empty one at its
+ * last submit, since the other ranks may have waited until then. */
+static roundel_status read_burst(trace_reader *self, const json_t *event, slice *part)
+{
+    const json_t *details = json_object_get(event, "args");
+    const json_t *ranges = json_object_get(details, "ids");
+    double submitting = MIN(number_in(self, details, "submitting_us"), part->length);
+
+    part->burst.came_last = json_is_true(json_object_get(details, "came_last"));
+    for (size_t i = 0; i < MAX(json_array_size(ranges), 1); i++) {
+        double first = json_number_value(json_array_get(json_array_get(ranges, i), 0));
+        double last = json_number_value(json_array_get(json_array_get(ranges, i), 1));
+
+        if (first < 1 || last < first || last > MAX_TENSOR_ID) {
+            self->invalid_key = "ids";
+            return ROUNDEL_OK;
+        }
+        part->burst.first_id = (uint32_t)first;
+        part->burst.count = (uint32_t)last - part->burst.first_id + 1;
+        if (keep(self, event, part) != ROUNDEL_OK)
+            return self->fault->status;
+        part->bytes = 0;
+    }
+    part->burst.count = 0;
+    part->start += submitting;
+    part->length -= submitting;
+    return keep(self, event, part);
 }
 
 static roundel_status read_slice(trace_reader *self, const json_t *event, slice_kind kind)
@@ -150,6 +181,8 @@ static roundel_status read_slice(trace_reader *self, const json_t *event, slice_
     found.start = number_in(self, event, "ts");
     found.length = number_in(self, event, "dur");
     found.bytes = number_in(self, details, "bytes");
+    if (kind == SLICE_BURST)
+        return read_burst(self, event, &found);
     if (kind == SLICE_OPERATION) {
         read_operation(self, event, &found);
     } else if (kind == SLICE_BATCH) {

@@ -346,7 +346,7 @@ static void record_submit(recorder *recorder, request *first)
     if (blocking > 0 || recorder->reasons > 0)
         recorder_block(recorder, blocking, true);
     if (recorder_is_on(recorder))
-        op_tracer_stamp(first);
+        op_tracer_stamp(recorder, first);
 }
 
 bool progress_submit(progress *self, request_queue *ops, double seconds)

@@ -1,12 +1,14 @@
 #include "chrome.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "json.h"
 #include "macros.h"
 #include "model/request.h"
 
-#define FORMAT_VERSION "1"
+#define FORMAT_VERSION "2"
 
 /* A viewer shows tracks in the order of their numbers. */
 enum {
@@ -142,19 +144,61 @@ static void add_stages(buffer *out, slice whole, const trace_event *event)
     }
 }
 
+static blob collective_of(const trace_event *event)
+{
+    const collective_traits *traits = collective_traits_of(
+        (roundel_collective)MIN(event->values[OPERATION_COLLECTIVE], COLLECTIVE_LIMIT));
+
+    return words(traits != NULL ? traits->name : "operation");
+}
+
+static blob name_of(const trace_event *event)
+{
+    return event->name.length > 0 ? event->name : collective_of(event);
+}
+
+static void add_burst(chrome *self, slice at, const trace_event *event)
+{
+    char name[ROUNDEL_MAX_NAME_LENGTH + sizeof " and 18446744073709551615 more"];
+    blob first = name_of(event);
+    buffer *out = &self->text;
+    uint64_t tensors = 0;
+
+    for (size_t i = 0; i < event->range_count; i++)
+        tensors += event->ranges[i].count;
+    memcpy(name, first.data, first.length);
+    first.length += (size_t)snprintf(name + first.length, sizeof name - first.length,
+                                     " and %" PRIu64 " more", tensors - 1);
+
+    at.track = track_for(self, at);
+    begin_slice(out, "burst", (blob){name, first.length}, at);
+    put_count(out, ",\"args\":{\"tensors\":", tensors);
+    put_count(out, ",\"bytes\":", event->values[OPERATION_BYTES]);
+    put_duration(out, ",\"submitting_us\":", event->values[BURST_SUBMITTING]);
+    if (event->values[OPERATION_CAME_LAST])
+        json_put(out, ",\"came_last\":true");
+    json_put(out, ",\"ids\":[");
+    for (size_t i = 0; i < event->range_count; i++) {
+        put_count(out, i > 0 ? ",[" : "[", event->ranges[i].first);
+        put_count(out, ",", event->ranges[i].first + event->ranges[i].count - 1);
+        json_put(out, "]");
+    }
+    json_put(out, "]}}");
+    add_stages(out, at, event);
+}
+
 static void add_operation(chrome *self, slice at, const trace_event *event)
 {
     const uint64_t *values = event->values;
-    const collective_traits *traits = collective_traits_of(
-        (roundel_collective)MIN(values[OPERATION_COLLECTIVE], COLLECTIVE_LIMIT));
-    blob collective = words(traits != NULL ? traits->name : "operation");
     buffer *out = &self->text;
 
     at.track = track_for(self, at);
-    begin_slice(out, "operation", event->name.length > 0 ? event->name : collective, at);
+    begin_slice(out, "operation", name_of(event), at);
     json_put(out, ",\"args\":{\"collective\":");
-    json_put_string(out, collective);
+    json_put_string(out, collective_of(event));
     put_count(out, ",\"bytes\":", values[OPERATION_BYTES]);
+    if (values[OPERATION_NEW_ID] > 0)
+        put_count(out, ",\"id\":", values[OPERATION_NEW_ID]);
     if (values[OPERATION_ROWS] > 0)
         put_count(out, ",\"rows\":", values[OPERATION_ROWS]);
     if (values[OPERATION_ZERO_ROWS] > 0)
@@ -207,6 +251,9 @@ void chrome_add(chrome *self, int rank, const trace_event *event)
     switch (event->kind) {
     case EVENT_OPERATION:
         add_operation(self, at, event);
+        break;
+    case EVENT_BURST:
+        add_burst(self, at, event);
         break;
     case EVENT_BATCH:
         add_batch(self, at, event->values);

@@ -85,14 +85,13 @@ static void forward(collector *self, int rank, double clock_offset, blob events)
     }
 
     size_t mark = begin_message(&parent->outgoing, MESSAGE_EVENTS);
-    double now = clock_now() - clock_offset;
+    trace_event loss = loss_event(clock_now() - clock_offset, events.length);
     put_number(&parent->outgoing, (uint64_t)rank);
     put_time(&parent->outgoing, clock_offset + self->clock_offset);
     if (buffer_length(&parent->outgoing) < MAX_UNSENT_BYTES)
         put_bytes(&parent->outgoing, events);
     else
-        put_event(&parent->outgoing,
-                  &(trace_event){EVENT_LOSS, now, now, {"", 0}, {events.length}});
+        put_event(&parent->outgoing, &loss);
     end_message(&parent->outgoing, mark);
 }
 

@@ -6,6 +6,7 @@
 
 typedef enum event_kind {
     EVENT_OPERATION,
+    EVENT_BURST,
     EVENT_BATCH,
     EVENT_BLOCKED,
     EVENT_SPAN,
@@ -28,7 +29,15 @@ enum {
     /* For a large matrix. The second is a percentage plus one, or 0 if it is not known. */
     OPERATION_ROWS,
     OPERATION_ZERO_ROWS,
+    /* The id that its tensor has from now on, or 0. */
+    OPERATION_NEW_ID,
     EVENT_VALUES
+};
+
+/* A burst has an operation's values as far as OPERATION_CAME_LAST. */
+enum {
+    /* From its first submit to its last. */
+    BURST_SUBMITTING = OPERATION_CAME_LAST + 1
 };
 
 enum {
@@ -52,6 +61,16 @@ enum {
     LOSS_BYTES
 };
 
+enum {
+    MAX_BURST_RANGES = 256
+};
+
+/* Tensors whose ids follow each other. */
+typedef struct id_range {
+    unsigned first;
+    unsigned count;
+} id_range;
+
 typedef struct trace_event {
     event_kind kind;
     /* On its rank's clock, in seconds. */
@@ -59,6 +78,9 @@ typedef struct trace_event {
     double end;
     blob name;
     uint64_t values[EVENT_VALUES];
+    /* A burst's tensors. */
+    const id_range *ranges;
+    size_t range_count;
 } trace_event;
 
 static inline uint64_t nanoseconds(double seconds)
@@ -68,8 +90,18 @@ static inline uint64_t nanoseconds(double seconds)
 
 void put_event(buffer *out, const trace_event *event);
 
-/* False if it is malformed. */
-bool get_event(reader *in, trace_event *out);
+/* False if it is malformed. A burst's ranges go to `room`. */
+bool get_event(reader *in, trace_event *out, id_range room[MAX_BURST_RANGES]);
+
+/* That so many bytes of events were dropped. */
+static inline trace_event loss_event(double now, uint64_t bytes)
+{
+    return (trace_event){.kind = EVENT_LOSS,
+                         .start = now,
+                         .end = now,
+                         .name = {"", 0},
+                         .values = {[LOSS_BYTES] = bytes}};
+}
 
 /* Seconds of either sign. */
 void put_time(buffer *out, double seconds);

@@ -16,6 +16,7 @@ enum {
 void recorder_free(recorder *self)
 {
     buffer_free(&self->events);
+    tensor_table_clear(&self->tensors);
 }
 
 static void add_locked(recorder *self, const trace_event *event)
@@ -43,8 +44,6 @@ void recorder_add(recorder *self, const trace_event *event)
 
 void recorder_take(recorder *self, buffer *empty)
 {
-    double now = clock_now();
-
     pthread_mutex_lock(&self->mutex);
     buffer taken = self->events;
     uint64_t lost = self->lost_bytes;
@@ -54,8 +53,11 @@ void recorder_take(recorder *self, buffer *empty)
     pthread_mutex_unlock(&self->mutex);
 
     *empty = taken;
-    if (lost > 0)
-        put_event(empty, &(trace_event){EVENT_LOSS, now, now, {"", 0}, {[LOSS_BYTES] = lost}});
+    if (lost > 0) {
+        trace_event loss = loss_event(clock_now(), lost);
+
+        put_event(empty, &loss);
+    }
 }
 
 void recorder_watch_lanes(recorder *self, bool is_transferring)
@@ -95,6 +97,7 @@ void recorder_block(recorder *self, int more_reasons, bool has_submitted)
 
 void recorder_unblock(recorder *self)
 {
+    submit_clock_expire(&self->submit_clock);
     if (--self->reasons > 0)
         return;
 
@@ -109,11 +112,11 @@ void recorder_unblock(recorder *self)
     double transfer = MIN(MAX(transferred_by(self, now) - self->transfer_then, 0), seconds);
     self->totals.blocked += seconds;
     self->totals.transfer += transfer;
-    add_locked(self, &(trace_event){EVENT_BLOCKED,
-                                    self->blocked_since,
-                                    now,
-                                    {"", 0},
-                                    {[SPAN_TRANSFER] = nanoseconds(transfer)}});
+    add_locked(self, &(trace_event){.kind = EVENT_BLOCKED,
+                                    .start = self->blocked_since,
+                                    .end = now,
+                                    .name = {"", 0},
+                                    .values = {[SPAN_TRANSFER] = nanoseconds(transfer)}});
     pthread_mutex_unlock(&self->mutex);
 }
 
@@ -123,10 +126,12 @@ void recorder_stop(recorder *self)
     atomic_store(&self->is_on, false);
     self->at_step = self->totals;
     pthread_mutex_unlock(&self->mutex);
+    tensor_table_clear(&self->tensors);
 }
 
 void recorder_begin_span(recorder *self, roundel_span_kind kind)
 {
+    submit_clock_expire(&self->submit_clock);
     if (kind != ROUNDEL_SPAN_STEP)
         return;
 
@@ -153,12 +158,13 @@ void recorder_end_span(recorder *self, roundel_span_kind kind, const char *name,
     static const event_kind kinds[] = {[ROUNDEL_SPAN_OTHER] = EVENT_SPAN,
                                        [ROUNDEL_SPAN_STEP] = EVENT_STEP,
                                        [ROUNDEL_SPAN_INPUT] = EVENT_INPUT};
-    trace_event span = {kinds[kind],
-                        start,
-                        clock_now(),
-                        {name, utf8_length_within(name, ROUNDEL_MAX_NAME_LENGTH)},
-                        {[SPAN_THREAD] = (uint64_t)gettid()}};
+    trace_event span = {.kind = kinds[kind],
+                        .start = start,
+                        .end = clock_now(),
+                        .name = {name, utf8_length_within(name, ROUNDEL_MAX_NAME_LENGTH)},
+                        .values = {[SPAN_THREAD] = (uint64_t)gettid()}};
 
+    submit_clock_expire(&self->submit_clock);
     pthread_mutex_lock(&self->mutex);
     if (kind == ROUNDEL_SPAN_INPUT && recorder_is_on(self))
         self->totals.input += span.end - span.start;

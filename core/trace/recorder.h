@@ -8,6 +8,8 @@
 #include <stdatomic.h>
 
 #include "event.h"
+#include "submit_clock.h"
+#include "tensor_table.h"
 
 /* Seconds so far. */
 typedef struct totals {
@@ -27,9 +29,11 @@ typedef struct recorder {
     int reasons;
     double blocked_since;
     double transfer_then;
+    submit_clock submit_clock;
 
     /* Only for the engine's holder. */
     bool is_transferring;
+    tensor_table tensors;
 
     pthread_mutex_t mutex;
     buffer events;
@@ -64,7 +68,7 @@ void recorder_take(recorder *self, buffer *empty);
 void recorder_block(recorder *self, int more_reasons, bool has_submitted);
 void recorder_unblock(recorder *self);
 
-/* Turns it off, so that nothing so far counts towards a later timeline's first step. */
+/* Turns it off, so that a later timeline starts from nothing. For the engine's holder. */
 void recorder_stop(recorder *self);
 
 /* Any thread. */

@@ -76,13 +76,14 @@ static void format_events(trace_writer *self, buffer *queue)
 {
     reader body;
     trace_event event;
+    id_range ranges[MAX_BURST_RANGES];
     int type;
 
     while (next_message(queue, &type, &body)) {
         int rank = (int)get_number(&body, ROUNDEL_MAX_RANKS);
         double clock_offset = get_time(&body);
 
-        while (self->file >= 0 && reader_has_more(&body) && get_event(&body, &event)) {
+        while (self->file >= 0 && reader_has_more(&body) && get_event(&body, &event, ranges)) {
             event.start += clock_offset;
             event.end += clock_offset;
             chrome_add(&self->chrome, rank, &event);
@@ -111,10 +112,10 @@ static void *work(void *argument)
         is_last = self->has_ended;
         pthread_mutex_unlock(&self->mutex);
 
-        double now = clock_now();
+        trace_event loss = loss_event(clock_now(), lost);
         format_events(self, &taken);
         if (lost > 0)
-            chrome_add(&self->chrome, 0, &(trace_event){EVENT_LOSS, now, now, {"", 0}, {lost}});
+            chrome_add(&self->chrome, 0, &loss);
         write_out(self);
     }
     buffer_free(&taken);

@@ -114,6 +114,43 @@ def burst():
     roundel.barrier()
 
 
+def small_tensors(folder):
+    """Each step has 60 small tensors and a large one, and at last one of them changes its size."""
+    for part in "first", "second":
+        roundel.start_timeline(f"{folder}/{part}.json")
+        roundel.barrier()
+        for step in range(4):
+            sizes = [200 + i for i in range(60)] + [20_000]
+            sizes[30] += step == 3
+            with roundel.step():
+                roundel.grouped_allreduce([np.ones(size) for size in sizes], name=part)
+                roundel.grouped_allreduce([np.ones(size) for size in sizes[:7]], name="few")
+        roundel.barrier()
+        roundel.stop_timeline()
+
+
+def pauses():
+    """Rank 1 submits ten tensors at a time, with pauses, before the others submit any."""
+    for _ in range(2):
+        if rank() != 1:
+            roundel.barrier()
+        handles = []
+        for part in range(3):
+            handles.append(roundel.grouped_allreduce_async([np.ones(500)] * 10, name=str(part)))
+            time.sleep(0.002 * (rank() == 1))
+        if rank() == 1:
+            roundel.barrier()
+        for each in handles:
+            roundel.synchronize(each)
+    roundel.barrier()
+
+
+def many_names():
+    for part in [*range(33), 0, 32]:
+        roundel.grouped_allreduce([np.ones(1)] * 1000, name=str(part))
+    roundel.barrier()
+
+
 def killed(path):
     # The other ranks may get here before rank 0 has created the file.
     while roundel.broadcast(os.path.getsize(path) if rank() == 0 else 0, 0) < 200_000:

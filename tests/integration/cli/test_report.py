@@ -400,6 +400,39 @@ def test_a_heavy_name_is_found_among_more_than_the_table_holds(path):
     assert 'Heaviest "often": 700 B, 23% of all bytes "once"' in report_of(path, events).prose
 
 
+def with_small_tensors(in_bursts):
+    """Each operation becomes 20 that take 1 ms to submit. Every rank has its own ids for them."""
+    events = []
+    for each in job(slow_rank_1, steps=12, transfer=5, version=2):
+        if each.get("cat") != "operation":
+            events.append(each)
+            continue
+        rank, came_last = each["pid"] - 1, each["args"]["came_last"]
+        start, end = each["ts"] / 1000, (each["ts"] + each["dur"]) / 1000
+        step = int(start // 95)
+        # After the first step, one is left out.
+        ids = [i for i in range(1, 21) if step == 0 or i != 5 + step]
+        sizes = {i: 1000 * (1 + (i + 7 * rank) % 20) for i in ids}
+        if in_bursts and step > 0:
+            details = {"bytes": sum(sizes.values()), "ids": [[1, 4 + step], [6 + step, 20]]}
+            details |= {"came_last": came_last, "submitting_us": 1000}
+            events.append(event("burst", rank, start, end - start, **details))
+            continue
+        for i, size in sizes.items():
+            at = start + (i - 1) / 19
+            details = {"bytes": size, "came_last": came_last, **({"id": i} if step == 0 else {})}
+            events.append(event("operation", rank, at, end - at, f"of {size}", **details))
+    return events
+
+
+def test_bursts_give_the_report_that_their_operations_would(path):
+    wanted = report_of(path, with_small_tensors(False))
+    assert wanted.findings == ["A slow rank"] and 'Heaviest "of 20000"' in wanted.prose
+    events = with_small_tensors(True)
+    assert sum(each.get("cat") == "burst" for each in events) == 3 * 11
+    assert report_of(path, events[::-1]).output == wanted.output
+
+
 # Files
 
 OTHER_MEMBERS = {
@@ -498,7 +531,7 @@ BAD_FILES = {
     "object": ('{"traceEvents": []}', "is not a Roundel trace"),
     "no events": ("[]", "is not a Roundel trace"),
     "another program's": ('[{"name": "process_name"}]', "is not a Roundel trace"),
-    "newer": (json.dumps(heading(version=2)), "version 2 of the trace format"),
+    "newer": (json.dumps(heading(version=3)), "version 3 of the trace format"),
     "idle": (json.dumps(heading()), "nothing happened"),
     "too many ranks": (json.dumps(heading(ranks=2**40)), "impossible ranks"),
     "no hosts": (json.dumps(heading(hosts=0)), "impossible hosts"),
@@ -506,6 +539,10 @@ BAD_FILES = {
     "negative": (with_event(dur=-1), "impossible dur"),
     "huge": (with_event(ts=1e300), "impossible ts"),
     "overflowing": (with_event(ts=10**30), "impossible number"),
+    "no ids": (with_event(cat="burst"), "impossible ids"),
+    "reversed ids": (with_event(cat="burst", args={"ids": [[1, 2], [9, 8]]}), "impossible ids"),
+    "high ids": (with_event(cat="burst", args={"ids": [[1, 2**15 + 1]]}), "impossible ids"),
+    "high id": (with_event(cat="operation", args={"id": 2**15 + 1}), "impossible id"),
     "no number": (with_event(args={"bytes": "many"}), "impossible bytes"),
     "not a number": (with_event(dur=float("nan")), "not valid JSON"),
     "endless event": (with_event(name="x" * 2**21), "is damaged near byte"),

@@ -2,6 +2,7 @@
 
 import collections
 import fcntl
+import itertools
 import json
 import signal
 import sys
@@ -26,12 +27,28 @@ def record(path, *job, **variables):
 
 def slices(path, category, rank=None):
     events = json.loads(path.read_text())
-    assert (events[0]["name"], events[0]["args"]["version"]) == ("roundel_timeline", 1)
+    assert (events[0]["name"], events[0]["args"]["version"]) == ("roundel_timeline", 2)
     return [e for e in events if e.get("cat") == category and rank in (None, e["pid"] - 1)]
 
 
 def end(event):
     return event["ts"] + event["dur"]
+
+
+def tensors_of(path, rank):
+    """The names and bytes of each burst's tensors, and of those that have a slice of their own."""
+    operations = slices(path, "operation", rank)
+    named = [e for e in operations if "id" in e["args"]]
+    assert sorted(e["args"]["id"] for e in named) == list(range(1, len(named) + 1))
+    by_id = {e["args"]["id"]: (e["name"], e["args"]["bytes"]) for e in named}
+    bursts = []
+    for burst in slices(path, "burst", rank):
+        details = burst["args"]
+        members = [by_id[i] for first, last in details["ids"] for i in range(first, last + 1)]
+        assert burst["name"] == f"{members[0][0]} and {len(members) - 1} more"
+        assert (details["tensors"], details["bytes"]) == (len(members), sum(b for _, b in members))
+        bursts.append(members)
+    return bursts, [(e["name"], e["args"]["bytes"]) for e in operations if e["args"]["bytes"]]
 
 
 def assert_late_rank_1(path, ranks):
@@ -126,11 +143,48 @@ def test_names_stay_text_and_tables_and_failures_are_marked(path):
 def test_operations_that_overlap_get_tracks_of_their_own(path):
     record(path, "burst")
     tracks = collections.defaultdict(list)
-    for each in slices(path, "operation"):
+    for each in json.loads(path.read_text()):
+        if each.get("cat") not in ("operation", "burst"):
+            continue
         tracks[each["pid"], each["tid"]].append(each)
-    assert sum(map(len, tracks.values())) == 3 * 1501 and len(tracks) < 3 * 1001
+    counts = [each["args"].get("tensors", 1) for track in tracks.values() for each in track]
+    assert sum(counts) == 3 * 1501 and len(tracks) < 3 * 1001
     for events in tracks.values():
         assert all(end(one) <= other["ts"] + 1e-3 for one, other in zip(events, events[1:]))
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_small_tensors_that_recur_share_a_slice_that_says_which_they_are(tmp_path, transport):
+    variables = VARIABLES | {"ROUNDEL_TRANSPORT": transport}
+    run_job(3, *plain_python(), JOBS, "small_tensors", tmp_path, **variables)
+    for part, rank in itertools.product(["first", "second"], range(3)):
+        bursts, alone = tensors_of(tmp_path / f"{part}.json", rank)
+        sizes = [8 * (200 + i) for i in range(60)]
+        assert [[size for _, size in each] for each in bursts] == [
+            sizes,
+            sizes,
+            sizes[:30] + sizes[31:],
+        ]
+        assert all(name.startswith(part) for each in bursts for name, _ in each)
+        assert len(set(bursts[0])) == 60 and bursts[0] == bursts[1]
+        others = [sizes[30] + 8, *[160_000] * 4, *sizes[:7] * 4]
+        assert sorted(size for _, size in alone) == sorted(sizes + others)
+
+
+def test_a_pause_between_submits_ends_a_burst(path):
+    record(path, "pauses")
+    bursts, _ = tensors_of(path, 1)
+    assert [len(each) for each in bursts] == [10] * 3
+    starts = sorted(each["ts"] for each in slices(path, "burst", 1))
+    assert all(later - earlier >= 1990 for earlier, later in zip(starts, starts[1:]))
+
+
+@pytest.mark.full
+def test_tensors_beyond_the_table_keep_their_own_slices(path):
+    record(path, "many_names")
+    bursts, alone = tensors_of(path, 2)
+    assert slices(path, "loss") == []
+    assert (sum(map(len, bursts)), len(alone)) == (1000 + 768, 33_000 + 232)
 
 
 def test_a_killed_job_leaves_a_trace(path):
