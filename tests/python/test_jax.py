@@ -295,6 +295,20 @@ def clipped_adam():
     return optax.chain(optax.clip_by_global_norm(0.1), optax.adamw(0.01))
 
 
+def test_a_transformation_that_is_chained_before_the_reduction_is_refused():
+    params, clip = {"w": jnp.ones(2)}, optax.clip_by_global_norm(1.0)
+    ours = hvd.DistributedOptimizer(optax.sgd(0.1))
+    for wrong in (
+        optax.chain(clip, ours),
+        optax.chain(clip, optax.chain(ours)),
+        optax.named_chain(("clip", clip), ("ours", ours)),
+    ):
+        with pytest.raises(ValueError, match=r"write hvd.DistributedOptimizer\(optax.chain"):
+            jax.jit(wrong.update)(params, wrong.init(params), params)
+    right = optax.chain(ours, clip)
+    jax.eval_shape(right.update, params, right.init(params), params)
+
+
 @pytest.mark.parametrize("around", [lambda each: each, lambda each: optax.MultiSteps(each, 2)])
 def test_optax_trains_as_one_process_does(around):
     params = hvd.broadcast_parameters(new_params(rank()))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import sys
+import traceback
 from typing import Any
 
 import jax
@@ -41,3 +43,16 @@ def allow_anywhere(effect: type) -> None:
         _from("effects", f"{kind}_effects").add_type(effect)
     for kind in "remat_allowed", "partial_eval_kept":
         _from("effects", f"{kind}_effects").add_type(effect)
+
+
+def follows_in_chain() -> bool:
+    """Whether an optax.chain() that is calling has applied another transformation before.
+
+    A transformation is only a pair of functions, so nothing else tells what is around it.
+    """
+    return any(
+        frame.f_globals.get("__name__") == "optax.transforms._combining"
+        and frame.f_code.co_name == "update_fn"
+        and bool(frame.f_locals.get("new_state"))
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )

@@ -9,6 +9,7 @@ from .._runtime.process_sets import ProcessSet, global_process_set
 from .._training.feedback import feedback_for
 from .._training.settings import check_reduction
 from ._collectives import named_leaves, on_tree, reducing
+from ._compat import follows_in_chain
 from ._compression import Compression
 from ._drift import Check
 
@@ -45,6 +46,11 @@ def DistributedOptimizer(
             raise ValueError(
                 "roundel: each rank would give this transformation a loss of its own; use the "
                 "plain one on a loss that ends in hvd.allreduce(), and reduce its gradient too"
+            )
+        if follows_in_chain():
+            raise ValueError(
+                "roundel: what comes before a DistributedOptimizer in optax.chain() would see "
+                "only this rank's gradient; write hvd.DistributedOptimizer(optax.chain(...))"
             )
         names, leaves, _ = named_leaves(params, "params")
         check.run(list(zip(names, leaves)), {}, process_set)
