@@ -208,6 +208,26 @@ def test_sharded_arrays_share_the_global_batch():
         hvd.distribute(plain(0)).predict(own[0])
 
 
+def test_a_data_set_of_each_ranks_own_rows_is_not_left_unread():
+    class Rows(keras.utils.PyDataset):
+        def __init__(self, x, y):
+            super().__init__()
+            self.x, self.y = x, y
+
+        def __len__(self):
+            return len(self.x) // 4
+
+        def __getitem__(self, number):
+            return self.x[4 * number :][:4], self.y[4 * number :][:4]
+
+    model, (x, y) = hvd.distribute(plain(0)), rows(8 * size())
+    for own, what in (slice(rank(), None, size()), "'x'"), (slice(4 + 4 * rank()), "length"):
+        with pytest.raises(roundel.MismatchError, match=rf"another {what} on .*hvd\.sharded"):
+            model.fit(Rows(x[own], y[own]), verbose=0)
+    order = np.random.default_rng(rank()).permutation(len(x))
+    model.evaluate(Rows(x[order], y[order]), verbose=0)
+
+
 def test_other_rows_or_arguments_on_one_rank_are_refused():
     model, (x, y) = hvd.distribute(plain(0)), rows()
     with pytest.raises(roundel.MismatchError, match=r"training data on rank 1 is not.*hvd.sharded"):
@@ -408,6 +428,29 @@ class Largest(keras.metrics.Metric):
 
     def result(self):
         return self.value + 0
+
+
+class Latest(keras.metrics.Metric):
+    def __init__(self, compute):
+        super().__init__(name="latest")
+        self.compute, self.value = compute, self.add_weight((), "zeros")
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.value.assign(self.compute(y_pred))
+
+    def result(self):
+        return self.value + 0
+
+
+@slow
+def test_a_metric_that_keeps_its_latest_value_is_not_added_up():
+    def evaluate(compute):
+        model = hvd.distribute(compiled(network(0), metrics=[Latest(compute)]))
+        return model.evaluate(*rows(4 * size()), verbose=0, return_dict=True)["latest"]
+
+    assert evaluate(lambda _: 0.5) == 0.5
+    with pytest.raises(ValueError, match=r"'latest' keeps only its latest value.*merge_state"):
+        evaluate(ops.mean)
 
 
 @slow

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 from typing import Any, NamedTuple
 
@@ -75,6 +76,17 @@ def _keeps_extreme(metric: Any) -> bool:
     return "assign" in names and "assign_add" not in names and bool(names & {"maximum", "minimum"})
 
 
+def _overwrites(metric: Any) -> bool:
+    """Whether update_state() assigns the metric's only variable, and never reads it."""
+    if len(metric.variables) != 1 or not is_added_up(metric.variables[0]):
+        return False
+    attributes = [name for name, each in vars(metric).items() if each is metric.variables[0]]
+    code = dis.get_instructions(_defined_by_program(metric, "update_state"))
+    names = [each.argval for each in code if each.opcode in dis.hasname]
+    uses = {after for name, after in zip(names, [*names[1:], None]) if name in attributes}
+    return uses == {"assign"} and "result" not in names
+
+
 def _merge_own(metric: Any, shares: list[list[Any]]) -> None:
     """Only its merge_state() can say how a metric merges that keeps something other than sums."""
     if _has_merge_state(metric):
@@ -88,10 +100,20 @@ def _merge_own(metric: Any, shares: list[list[Any]]) -> None:
             f"roundel: the metric {metric.name!r} seems to keep a maximum or a minimum, which "
             "cannot be added up over the ranks; give it a method merge_state(self, metrics)"
         )
+    elif _overwrites(metric):
+        [first], *others = shares
+        if not all(np.array_equal(first, each, equal_nan=True) for [each] in others):
+            raise ValueError(
+                f"roundel: the metric {metric.name!r} keeps only its latest value, and each rank "
+                "has another. Have it add up a total and a count, as keras.metrics.Mean does, or "
+                "give it a method merge_state(self, metrics)"
+            )
+        metric.variables[0].assign(first)
 
 
 def merges_itself(model: Any) -> bool:
-    return any(_has_merge_state(each) or _keeps_extreme(each) for each in _own_metrics(model))
+    own = _own_metrics(model)
+    return any(_has_merge_state(each) or _keeps_extreme(each) or _overwrites(each) for each in own)
 
 
 def _distinct(states: list[list[Any]]) -> list[list[Any]]:

@@ -21,6 +21,7 @@ from ..._training.shares import share_of
 from .._backend import NAME, to_numpy
 from . import _compat as compat
 from ._backend import ArrayRows, batches, iterating
+from ._holdings import require_same_holdings
 
 BEGIN, END = "on_epoch_begin", "on_epoch_end"
 # It is Keras' own.
@@ -153,6 +154,7 @@ class Data:
             pipeline = Pipeline.of(self.x)
             if pipeline is not None and not (pipeline.shuffles_endlessly and self.starts_over):
                 return _Divided(self, pipeline)
+        require_same_holdings(self.x, self.what)
         return _Scattered(self)
 
 
