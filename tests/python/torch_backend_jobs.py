@@ -61,7 +61,14 @@ def data_parallel(backend):
     assert {each.name() for each in others} == {dist.group.WORLD.name()}
     dist.monitored_barrier() if backend == "gloo" else dist.barrier()
     report(train(DistributedDataParallel(network())), asked=dist.get_backend())
+    is_ours = dist.group.WORLD.name() == "roundel"
     dist.destroy_process_group()
+    if is_ours:
+        import pytest
+
+        os.environ["ROUNDEL_SERVERS"] = "2"
+        with pytest.raises(ValueError, match=r"ROUNDEL_SERVERS.* hvd\.init\(\) before"):
+            dist.init_process_group(backend or None, store=dist.HashStore(), rank=0, world_size=1)
 
 
 def hybrid(backend):

@@ -15,7 +15,7 @@ from ..._ops import collectives
 from ..._ops.plans import synchronize_all
 from ..._runtime.blocking import interruptibly
 from ..._runtime.place import rank as rank_in_job
-from .._store import RendezvousStore
+from .._store import RendezvousStore, refuse_servers
 
 _NOTICE_BYTES = 1024
 # The job around it is the elastic one. Its members are known to be on their way, so one that does
@@ -78,6 +78,7 @@ def open_group(
     if _meets_through_job:
         meeting, options = _JobMessages(members, name), options + _WITHIN_A_JOB
     else:
+        refuse_servers()
         meeting = RendezvousStore(store)
         options += _options_for(timeout, "ROUNDEL_START_TIMEOUT")
     return interruptibly(_core.open_group, rank, len(members), meeting, options)
