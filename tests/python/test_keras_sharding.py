@@ -1,6 +1,8 @@
 """ShardedEmbedding, shard_state and their checkpoints, in Keras 3."""
 
+import copy
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -338,6 +340,31 @@ def test_one_share_is_never_saved_as_the_whole(kind, tmp_path):
 
 
 @with_tables
+def test_get_weights_gives_no_share_for_the_whole(tmp_path):
+    model, plain = network(hvd.ShardedEmbedding), network(Whole, 1)
+    assert model.count_params() == plain.count_params()
+    before, weights = whole_weights(model), copy.deepcopy(model.get_weights())
+    for use in (
+        lambda: np.savez(tmp_path / "weights", *weights),
+        lambda: pickle.dumps(weights),
+        lambda: plain.set_weights(weights),
+        model.get_state_tree,
+    ):
+        with pytest.raises(ValueError, match=r"only a share of .*hvd.save_checkpoint"):
+            use()
+    with pytest.raises(ValueError, match=r"has shape \(101, 6\), and set_weights"):
+        model.set_weights([each.numpy() for each in model.weights])
+
+    stopping = keras.callbacks.EarlyStopping("loss", mode="min", restore_best_weights=True)
+    stopping.set_model(model)
+    stopping.on_epoch_end(0, {"loss": 1.0})
+    model.set_weights(plain.get_weights())
+    assert_matches(model, plain, 0)
+    stopping.on_train_end()
+    assert all(map(np.array_equal, whole_weights(model), before))
+
+
+@with_tables
 def test_a_plain_optimizer_that_has_only_been_built_saves_and_loads_its_shares(folder):
     def built(kind):
         table, optimizer = kind(ROWS, WIDTH), optimizers.Adagrad()
@@ -422,6 +449,55 @@ if IS_ON_TENSORFLOW:
             hvd.DistributedOptimizer(optimizer, op=getattr(hvd, on_optimizer))
         optimizer.apply(tape.gradient(loss, table.weights), table.weights)
         assert_close(table.to_embedding().get_weights()[0], whole.numpy())
+
+    def test_a_checkpoint_has_the_vocabulary_that_leads_to_a_tables_rows(folder):
+        def model_for(words):
+            lookup, table = layers.StringLookup(vocabulary=words), hvd.ShardedEmbedding(4, 2)
+            return keras.Sequential([keras.Input([], dtype="string"), lookup, table])
+
+        hvd.save_checkpoint(folder, model=model_for(["a", "b", "é"]))
+        hvd.load_checkpoint(folder, model=(model := model_for(["b", "é", "a"])))
+        assert model.layers[0].get_vocabulary()[1:] == ["a", "b", "é"]
+
+        saved, loaded = (
+            layers.StringLookup(vocabulary=["a", "b"], idf_weights=each, output_mode="tf_idf")
+            for each in ([2.0, 3.0], [5.0, 7.0])
+        )
+        hvd.save_checkpoint(folder, layer=saved)
+        hvd.load_checkpoint(folder, layer=loaded)
+        assert_close(loaded([["a", "b", "b", "c"]]), [[2.5, 2, 6]])
+
+    def test_norms_of_a_tapes_gradients_are_those_of_the_whole():
+        import roundel.tensorflow
+        import tensorflow as tf
+
+        table = hvd.ShardedEmbedding(ROWS, WIDTH, keras.initializers.RandomNormal(0, 1, seed=1))
+        whole, scale = tf.Variable(table.to_embedding().get_weights()[0]), tf.Variable(2.0)
+        ids = data(size() * 4)[0].reshape(size(), 4, 3)
+
+        def gradients(look_up, own, weight, wrap):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.sin(scale * look_up(own)) * look_up(own[..., :1]))
+            return wrap(tape).gradient(loss, [weight, scale])
+
+        def found(wrap=roundel.tensorflow.DistributedGradientTape):
+            return gradients(table, ids[rank()], table.embeddings, wrap)
+
+        expected = gradients(lambda own: tf.gather(whole * 1, own), ids, whole, lambda tape: tape)
+        norm = tf.linalg.global_norm(expected)
+        assert_close(tf.function(tf.linalg.global_norm)(tf.function(found)()), norm)
+        clipped, used = tf.clip_by_global_norm((*found(), None), norm / 2)
+        assert_close(used, norm)
+        assert_close(tf.linalg.global_norm(clipped), norm / 2)
+        optimizers.SGD(1.0).apply([tf.clip_by_norm(clipped[0], 0.01)], table.weights)
+        after = whole - tf.clip_by_norm(expected[0], 0.01)
+        assert_close(table.to_embedding().get_weights()[0], after)
+
+        with pytest.raises(RuntimeError, match="cannot become a dense tensor"):
+            tf.norm(clipped[0])
+        with pytest.raises(ValueError, match=r"Use hvd\.DistributedGradientTape"):
+            tf.clip_by_global_norm(found(lambda tape: tape), 1.0)
+        assert tf.linalg.global_norm([tf.IndexedSlices(tf.ones([1, 4]), [rank()])]) == 2
 
     @slow
     def test_a_step_that_clips_a_tables_gradient_itself_is_refused():

@@ -297,6 +297,35 @@ def test_a_tables_weight_serves_no_other_layer():
         optimizer.step()
 
 
+def test_a_table_from_the_meta_device_gets_its_values():
+    def on_meta():
+        with torch.device("meta"):
+            return hvd.ShardedEmbedding(ROWS, WIDTH, seed=4)
+
+    expected = hvd.ShardedEmbedding(ROWS, WIDTH, seed=4).to_embedding().weight.detach()
+    assert torch.equal(on_meta().to_empty(device="cpu")(torch.arange(ROWS)), expected)
+    table = on_meta()
+    table.load_state_dict({"weight": -expected}, assign=True)
+    assert torch.equal(table(torch.arange(ROWS)), -expected)
+    table.reset_parameters()
+    assert torch.equal(table(torch.arange(ROWS)), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"allow_unused": True}, {"create_graph": True}])
+def test_autograd_grad_gives_a_tables_gradient(options):
+    model, optimizer, reference, plain = pair(OPTIMIZERS["SGD"], sharded())
+    [batch] = batches(1)
+    [found] = torch.autograd.grad(own_loss(model, batch), [model.table.weight], **options)
+    [expected] = torch.autograd.grad(global_loss(reference, batch), [reference.table.weight])
+    assert model.table.weight.grad is None
+    with torch.no_grad():
+        assert_close(found.norm(), expected.norm())
+    model.table.weight.grad, reference.table.weight.grad = found, expected
+    optimizer.step()
+    step_lazily(plain, reference.table.weight, batch[0])
+    assert_matches(model, reference)
+
+
 def test_a_rank_with_a_share_cannot_join():
     table = hvd.ShardedEmbedding(ROWS, WIDTH)
     with pytest.raises(ValueError, match=r"cannot join\(\)"):
@@ -321,6 +350,15 @@ def test_state_is_shared_out_and_the_bytes_are_those_of_an_allreduce():
 
     (sent, kept), (plain_sent, plain_kept) = measure(True), measure(False)
     assert sent < 1.02 * plain_sent and kept < 1.01 * plain_kept / size()
+
+
+def test_sharded_state_under_ddp_is_refused_in_either_order(gloo):
+    parallel = torch.nn.parallel.DistributedDataParallel(Net())
+    with pytest.raises(ValueError, match=r"'hidden.weight'.* leave out DistributedDataParallel"):
+        hvd.DistributedOptimizer(adam(parallel.parameters()), shard_state=True)
+    model, _optimizer, *_ = pair(shard_state=True)
+    with pytest.raises(ValueError, match="leave out DistributedDataParallel"):
+        torch.nn.parallel.DistributedDataParallel(model)
 
 
 def clip_by_hand(model):

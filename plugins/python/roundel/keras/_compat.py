@@ -306,3 +306,9 @@ def flatten_logs(model: Any, logs: dict[str, Any]) -> Any:
     if is_version_3(package):
         return model._flatten_metrics_in_order(logs)
     return _training_of(package).flatten_metrics_in_order(logs, model.metrics_names)
+
+
+def idf_weights_of(layer: Any) -> Any:
+    """None unless that lookup layer gives TF-IDF, and has been given them."""
+    lookup = getattr(layer, "_lookup_layer", layer)
+    return getattr(lookup, "idf_weights", None) if lookup.output_mode == "tf_idf" else None

@@ -32,6 +32,7 @@ from ._backend import (
     replica_strategy,
     weigh,
 )
+from ._sharding import _backend as sharding
 from ._sharding._shares import Shares, Touched, shares_for
 from ._sharding._variables import agree, table_of
 
@@ -157,7 +158,11 @@ class Distribution:
 
     def reduce(self, gradients: list[Any], variables: list[Any], places: Any) -> list[Any]:
         """For gradients that are to come to step() later, which then leaves them as they are."""
-        tables = {place: gradients[place] for place, v in enumerate(variables) if table_of(v)}
+        tables = {
+            place: sharding.among_reduced(table, gradients[place])
+            for place, table in enumerate(map(table_of, variables))
+            if table is not None
+        }
         self._table_gradients |= {id(variables[place]): each for place, each in tables.items()}
         own = weigh([None if i in tables else each for i, each in enumerate(gradients)], variables)
         reduced = self.reducer(own, variables, None, places, self._keeps_repeats)

@@ -24,8 +24,9 @@ from ._distribution import distribution_of
 from ._fit import evaluate_together, fit_together, is_together, listed
 from ._marks import marking
 from ._optimizer import attach, distribute
+from ._sharding import _weights
 from ._sharding._checkpoint import check_callbacks, require_whole
-from ._sharding._compat import before_state_dict, saving_functions
+from ._sharding._compat import before_state_dict, counting_functions, saving_functions
 from ._sharding._variables import table_of
 from ._state import share_before_first_step
 from ._stored import was_distributed
@@ -164,6 +165,19 @@ def _save(method: Method, bound: inspect.BoundArguments) -> Any:
     return method(*bound.args, **bound.kwargs) if job is None else job.save(method, bound)
 
 
+def _get_weights(method: Method, bound: inspect.BoundArguments) -> Any:
+    return _weights.get_weights(bound.args[0], method(*bound.args))
+
+
+def _set_weights(method: Method, bound: inspect.BoundArguments) -> None:
+    (_weights.set_weights if _weights.needs_shares(*bound.args) else method)(*bound.args)
+
+
+def _get_state_tree(method: Method, bound: inspect.BoundArguments) -> Any:
+    require_whole(bound.args[0])
+    return method(*bound.args, **bound.kwargs)
+
+
 def _scaler_init(method: Method, bound: inspect.BoundArguments) -> None:
     """A loss scaler must judge the reduced gradient, or ranks would skip different steps."""
     method(*bound.args, **bound.kwargs)
@@ -199,6 +213,13 @@ def install(package: Any) -> None:
             _wrap(package.Model, name, _save)
         for module, name in saving_functions():
             setattr(module, name, _saving_only_wholes(getattr(module, name)))
+        _wrap(package.layers.Layer, "get_weights", _get_weights)
+        _wrap(package.layers.Layer, "set_weights", _set_weights)
+        # Keras has it from 3.6 on.
+        if hasattr(package.Model, "get_state_tree"):
+            _wrap(package.Model, "get_state_tree", _get_state_tree)
+        for module, name in counting_functions():
+            setattr(module, name, _weights.counting_wholes(getattr(module, name)))
         before_state_dict(functools.partial(require_whole, with_optimizers=False))
     else:
         for kind in package.optimizers.Optimizer, package.optimizers.legacy.Optimizer:

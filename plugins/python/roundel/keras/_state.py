@@ -95,15 +95,27 @@ def compare_replicas(model: Any, when: str) -> list[int]:
     return [replicas.checksum(each) for each in weights]
 
 
+def _vocabulary_of(layer: Any) -> list[Any]:
+    """For TF-IDF, each word is in a tuple with its weight."""
+    words, weights = layer.get_vocabulary(), compat.idf_weights_of(layer)
+    weights = [] if weights is None else to_numpy(weights).tolist()
+    return list(zip(words, weights) if len(weights) >= len(words) else words)
+
+
 def _tables_of(model: Any) -> list[tuple[Any, Any]]:
     """The layers that adapt() gives something other than weights, each with that."""
     kinds = compat.package_of(model).layers
     lookups = kinds.TextVectorization, kinds.StringLookup, kinds.IntegerLookup
     return [
-        (each, each.get_vocabulary() if isinstance(each, lookups) else each.bin_boundaries)
+        (each, _vocabulary_of(each) if isinstance(each, lookups) else each.bin_boundaries)
         for each in compat.layers_of(model)
         if isinstance(each, (*lookups, kinds.Discretization))
     ]
+
+
+def vocabularies_of(model: Any) -> list[Any]:
+    """With bin boundaries. A layer that has not been adapted may have None."""
+    return [table if table is None else list(table) for _, table in _tables_of(model)]
 
 
 def _forget_traces(model: Any) -> None:
@@ -114,11 +126,13 @@ def _forget_traces(model: Any) -> None:
             getattr(model, f"make_{name}_function")(force=True)
 
 
-def _set_tables(model: Any, tables: list[Any]) -> None:
+def set_vocabularies(model: Any, tables: list[Any]) -> None:
     for (layer, own), table in zip(_tables_of(model), tables):
         if table is None or (own is not None and list(own) == list(table)):
             continue
-        if hasattr(layer, "set_vocabulary"):
+        if table and isinstance(table[0], tuple):
+            layer.set_vocabulary(*map(list, zip(*table)))
+        elif hasattr(layer, "set_vocabulary"):
             layer.set_vocabulary(table)
         else:
             layer.bin_boundaries = table
@@ -155,7 +169,7 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
         variables = compat.built_for(optimizer, model.trainable_variables)
         return [places[identity_of(each)] for each in variables if identity_of(each) in places]
 
-    tables = [table if table is None else list(table) for _, table in _tables_of(model)]
+    tables = vocabularies_of(model)
     distributions = [found for each in optimizers if (found := distribution_of(each))]
     names = [each.names_of(weights) for each in distributions]
     own = _is_shared(model, weights), list(map(plan_of, optimizers)), tables, names
@@ -180,7 +194,7 @@ def share_state(model: Any, root: int, members: ProcessSet, optimizers: Any = No
         count = distribution.accumulator and distribution.accumulator.count
         variables += [] if count is None else [count]
     _setting_weights(model, lambda: assign_from(variables, root, members))
-    _set_tables(model, tables)
+    set_vocabularies(model, tables)
     agree([*weights, *(slot for each in optimizers for slot in compat.variables_of(each))], root)
 
 

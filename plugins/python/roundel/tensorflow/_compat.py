@@ -102,6 +102,17 @@ def before_devices_start(prepare: Callable[[], None]) -> None:
         vars(context)["ensure_initialized"] = prepare_and_start
 
 
+def choose_spec_of_slices(choose: Callable[[Any, Any], Any]) -> None:
+    """It gets the slices and the arguments of their plain spec, and gives another spec or None."""
+    plain = require(tf, "IndexedSlices._type_spec", _FRAMEWORK).fget
+
+    def type_spec(slices: Any) -> Any:
+        spec = plain(slices)
+        return choose(slices, spec._serialize()) or spec
+
+    tf.IndexedSlices._type_spec = property(type_spec)
+
+
 def is_eager_tensor(value: Any) -> bool:
     return type(value) is _EagerTensor
 

@@ -21,6 +21,7 @@ from ._compat import unwrap
 from ._drift import Checks
 from ._names import identity_of, name_of, unique
 from ._spec import Spec
+from ._table_gradients import among_reduced
 
 MARK = "_roundel_is_reduced"
 FEEDBACK = "_roundel_error_feedback"
@@ -62,7 +63,7 @@ class Reducer(Settings):
             if gradient is None or is_reduced(gradient):
                 continue
             if sharded_of(variable):
-                results[place] = self._for_table(gradient)
+                results[place] = self._for_table(among_reduced(sharded_of(variable), gradient))
             elif identity_of(variable) in local:
                 results[place] = self._scale_local(gradient)
             else:

@@ -42,6 +42,7 @@ current_pass: Callable[[], int] = _require("_C._current_graph_task_id")
 # At the end of a pass, it gives the node that started it from within another pass, or None.
 current_node: Callable[[], Any] = _require("_C._current_autograd_node")
 at_end_of_pass = _require("autograd.Variable._execution_engine.queue_callback")
+_will_run = _require("_C._will_engine_execute_node")
 
 # For a tensor that has no memory, and whose operations are its class's.
 make_wrapper = _require("Tensor._make_wrapper_subclass")
@@ -55,6 +56,16 @@ if torch.distributed.is_available():
 
 def is_in_backward() -> bool:
     return current_pass() != -1
+
+
+def is_captured(accumulator: Any) -> bool:
+    """Whether torch.autograd.grad() is to return that leaf's gradient. PyTorch says so only by
+    refusing this question."""
+    try:
+        _will_run(accumulator)
+    except RuntimeError:
+        return True
+    return False
 
 
 def compiled_module_class() -> Any:
@@ -76,9 +87,12 @@ def allow_in_foreach(kind: type) -> None:
     getattr(_require("utils._foreach_utils"), "_foreach_supported_types", []).append(kind)
 
 
+def left_out_of_ddp(module: Any) -> Any:
+    return getattr(module, "_ddp_params_and_buffers_to_ignore", [])
+
+
 def leave_out_of_ddp(module: Any, names: list[str]) -> None:
-    earlier = getattr(module, "_ddp_params_and_buffers_to_ignore", [])
-    module._ddp_params_and_buffers_to_ignore = [*earlier, *names]
+    module._ddp_params_and_buffers_to_ignore = [*left_out_of_ddp(module), *names]
 
 
 def count_gradient_hooks(parameter: Any) -> int:

@@ -48,7 +48,17 @@ class ShardedEmbedding(torch.nn.Module):  # type: ignore[misc]
         self.mode, self.include_last_offset = mode, include_last_offset
         self._table.padding = self.padding_idx
         self.weight = torch.nn.Parameter(torch.empty(0, width, device=device, dtype=dtype))
-        self._table.initialize(TensorRows(self.weight))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Gives the table its first values again. Every rank calls it."""
+        table, own = self._table, TensorRows(self.weight)
+        table.lay_out()
+        table.origin, table.is_trained = 0, False
+        if self.weight.is_meta:
+            own.resize(table.own_rows)
+        else:
+            table.initialize(own)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}" + f", mode={self.mode!r}" * bool(
@@ -81,6 +91,8 @@ class ShardedEmbedding(torch.nn.Module):  # type: ignore[misc]
 
         Every rank calls it, with the same values.
         """
+        if self.weight.is_meta:
+            self.to_empty(device=whole.device if torch.is_tensor(whole) else "cpu")
         self._table.lay_out()
         self._table.origin = load_rows(self._table, self.weight, whole) or self._table.origin
 
@@ -117,8 +129,13 @@ class ShardedEmbedding(torch.nn.Module):  # type: ignore[misc]
         self._mark()
 
     def _apply(self, *arguments: Any, **options: Any) -> Any:
+        was_meta = self.weight.is_meta
         result = super()._apply(*arguments, **options)
         self._mark()
+        # After to_empty() a program draws its other weights with torch.nn.init, which cannot
+        # draw these.
+        if was_meta and not self.weight.is_meta:
+            self.reset_parameters()
         return result
 
     def __setstate__(self, state: Any) -> None:

@@ -10,7 +10,7 @@ import torch
 from .._ops.operations import ALLTOALL, OpParams
 from .._sharding.table import Route, Table
 from .._training.shares import current_weighting
-from ._compat import uncompiled
+from ._compat import is_captured, uncompiled
 from ._plans import planner
 from ._sharded_gradient import Part, ShardedGradient
 
@@ -35,7 +35,7 @@ def add_parts(table: Table, first: Part, second: Part) -> Part:
 
 
 class _Fetch(torch.autograd.Function):  # type: ignore[misc]
-    """Autograd would want a gradient of the weight's shape, so this sets `grad` itself."""
+    """Autograd would make a dense copy of the gradient, so this sets `grad` itself."""
 
     @staticmethod
     def forward(ctx: Any, weight: Any, table: Table, route: Route) -> Any:
@@ -45,7 +45,7 @@ class _Fetch(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
-    def backward(ctx: Any, upstream: Any) -> tuple[None, ...]:
+    def backward(ctx: Any, upstream: Any) -> tuple[Any, None, None]:
         weight, table, route, weighting = ctx.weight, ctx.table, ctx.route, ctx.weighting
         if weighting is not None and weighting.factor is not None:
             upstream = upstream * weighting.factor if weighting.rows else torch.zeros_like(upstream)
@@ -53,6 +53,8 @@ class _Fetch(torch.autograd.Function):  # type: ignore[misc]
         part = Part(_merged(received, route.answers, len(route.rows)), route.rows)
         if table.averages:
             part.values.div_(table.members)
+        if is_captured(ctx.next_functions[0][0]):
+            return ShardedGradient(weight, part), None, None
         if isinstance(weight.grad, ShardedGradient) and not weight.grad.part.is_zeroed:
             part = add_parts(table, weight.grad.part, part)
         weight.grad = ShardedGradient(weight, part)

@@ -16,6 +16,7 @@ from .._runtime.place import is_initialized, size
 from .._runtime.profiling import count_step
 from .._runtime.sharded import sharded_of
 from ._compat import GradScaler, is_compiling, is_in_backward, leave_out_of_ddp
+from ._ddp import before_wrapping
 from ._optimizer import WAS_DISTRIBUTED, Distributed
 from ._parameters import agree_on_shares
 from ._sharded_optimizer import adopt_tables
@@ -83,6 +84,7 @@ def _leaving_out_tables(construct: Any) -> Any:
         if tables := {name: each for name, each in named if sharded_of(each)}:
             leave_out_of_ddp(module, list(tables))
             agree_on_shares(tables.values(), 0)
+        before_wrapping(module)
         construct(self, module, *arguments, **options)
 
     return wrapper

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._ops.operations import ALLREDUCE, REDUCE_SCATTER, REDUCTIONS, Max, OpParams, Sum
@@ -69,6 +70,8 @@ class ShardedGradient(torch.Tensor):  # type: ignore[misc]
         given = dict(zip(_compat.argument_names(op), arguments)) | (options or {})
         if name == "detach":
             return ShardedGradient(first, first.part)
+        if name == "add" and given.get("alpha", 1) == 1 and all(map(_has_rows, arguments)):
+            return ShardedGradient(first, _added(first.part, arguments[1].part))
         if name == "_foreach_norm":
             return _norms(first, given.get("ord", 2), given.get("dtype"))
         if name in ("linalg_vector_norm", "norm") and not (
@@ -100,6 +103,18 @@ def plan_share(gradient: Any, name: str, op_params: OpParams) -> Plan[ShardedGra
     out = torch.empty_like(share_in(flat))
     plan = planner.changing_rows(REDUCE_SCATTER, flat, name, op_params, out)
     return plan.then(lambda _: ShardedGradient(gradient, Part(out)))
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, ShardedGradient) and value.part.rows is not None
+
+
+def _added(first: Part, second: Part) -> Part:
+    """torch.autograd.grad() adds up what each of a table's lookups gives."""
+    rows, places = np.unique(np.concatenate([first.rows, second.rows]), return_inverse=True)
+    values = torch.cat([first.values, second.values])
+    total = values.new_zeros((len(rows), values.shape[1]))
+    return Part(total.index_add_(0, torch.from_numpy(places).to(values.device), values), rows)
 
 
 def _flattened(values: Any) -> Iterator[Any]:

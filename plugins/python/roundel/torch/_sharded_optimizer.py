@@ -24,6 +24,7 @@ from .._sharding.state import check_elementwise, is_worth_sharding
 from .._sharding.table import Table
 from .._training.shares import share_of
 from ._compat import copy_step_marks, uncompiled
+from ._ddp import before_sharding
 from ._lookup import index_on
 from ._plans import planner
 from ._replicas import checksum
@@ -251,4 +252,5 @@ def adopt_tables(optimizer: Any, parameters: Sequence[Any]) -> None:
 
 def shard_state_of(optimizer: Any) -> None:
     _require_elementwise(optimizer, _ELEMENTWISE, "shard_state")
+    before_sharding(optimizer)
     _adopt(optimizer).start_sharding(optimizer)

@@ -14,7 +14,13 @@ from ..._sharding.checkpoint import Checkpoint, Stored
 from ..._sharding.table import Table
 from ..._training.agreement import bounds
 from .. import _compat as optimizers
-from .._state import all_optimizers, note_new_weights, sharded_parts_of
+from .._state import (
+    all_optimizers,
+    note_new_weights,
+    set_vocabularies,
+    sharded_parts_of,
+    vocabularies_of,
+)
 from . import _compat as compat
 from ._shares import shares_for, shares_of
 from ._variables import array_of, load, source_of, table_of, whole_shape
@@ -36,7 +42,11 @@ def _variables_of(optimizer: Any) -> list[Any]:
 def _state_of(value: Any) -> dict[str, Any]:
     if optimizers.is_optimizer(value):
         return {"variables": _variables_of(value)}
-    return {"weights": value.weights, "optimizers": list(map(_state_of, all_optimizers(value)))}
+    return {
+        "weights": value.weights,
+        "optimizers": list(map(_state_of, all_optimizers(value))),
+        "vocabularies": vocabularies_of(value),
+    }
 
 
 def save_checkpoint(folder: str | os.PathLike[str], /, **contents: Any) -> None:
@@ -66,6 +76,7 @@ def _match(name: str, value: Any, state: Any, opened: Checkpoint) -> list[tuple[
         own = _variables_of(value)
         return _pair(f"variables for {name}", own, state.get("variables", []), opened)
     pairs = _pair(f"weights for {name}", value.weights, state.get("weights", []), opened)
+    _pair(f"vocabularies for {name}", vocabularies_of(value), state["vocabularies"], opened)
     own = all_optimizers(value)
     for each, its in _pair("optimizers", own, state["optimizers"] if own else [], opened):
         if len(its["variables"]) > len(optimizers.variables_of(each)):
@@ -97,8 +108,10 @@ def load_checkpoint(folder: str | os.PathLike[str], /, **objects: Any) -> dict[s
         owner.origin = opened.origin
     for variable, stored in pairs:
         load(variable, stored)
-    for each in (each for each in objects.values() if isinstance(each, keras.layers.Layer)):
-        note_new_weights(each)
+    for name, each in objects.items():
+        if isinstance(each, keras.layers.Layer):
+            set_vocabularies(each, states[name]["vocabularies"])
+            note_new_weights(each)
     values = structure.read_values(opened, array_of)
     opened.close()
     return values

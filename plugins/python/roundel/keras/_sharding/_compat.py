@@ -36,6 +36,12 @@ def saving_functions() -> list[tuple[Any, str]]:
     return [(module, "save_model"), (module, "save_weights_only"), (legacy, "save_model_to_hdf5")]
 
 
+def counting_functions() -> list[tuple[Any, str]]:
+    """count_params() and summary() go through these, which take a list of variables."""
+    module = sys.modules["keras.src.utils.summary_utils"]
+    return [(module, "count_params"), (module, "weight_memory_size")]
+
+
 def before_state_dict(check: Callable[[Any], None]) -> None:
     """On PyTorch a layer is a module, which lists the weights of the layers in it as its own."""
     save = getattr(keras.layers.Layer, "_save_to_state_dict", None)

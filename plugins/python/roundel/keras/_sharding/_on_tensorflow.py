@@ -13,11 +13,12 @@ from ..._runtime.process_sets import global_process_set
 from ..._runtime.sharded import MARK, Sharded
 from ..._sharding.table import Table
 from ..._training.shares import share_of
-from ...tensorflow import _kernels, _xla
+from ...tensorflow import _kernels, _table_gradients, _xla
 from ...tensorflow._collectives import reduce_together, reduction_spec
 from ...tensorflow._names import unique
 from ...tensorflow._reducer import is_reduced, mark_reduced
 from ...tensorflow._spec import Spec
+from ...tensorflow._table_gradients import among_reduced
 from ...tensorflow._tables import VariableRows as Rows
 from ...tensorflow._tables import look_up, merge
 from . import _compat as compat
@@ -25,6 +26,7 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
+    "among_reduced",
     "check_tables",
     "combine",
     "fill",
@@ -59,6 +61,8 @@ def refuse_strategy(what: str) -> None:
 
 def mark_storage(variable: Any, owner: Sharded, dimensions: int) -> None:
     """It gets a variable whose length may change, and which shares the old one's memory."""
+    if isinstance(owner, Table):
+        _table_gradients.install()
     old = compat.storage_of(variable)
     values = tf.reshape(old, [-1]) if dimensions == 1 else old
     shape = [None, *values.shape[1:]]

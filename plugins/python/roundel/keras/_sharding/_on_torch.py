@@ -22,6 +22,7 @@ from . import _compat as compat
 __all__ = [
     "RowTotals",
     "Rows",
+    "among_reduced",
     "check_tables",
     "combine",
     "fill",
@@ -90,6 +91,11 @@ def take_rows(variable: Any, rows: Any) -> Any:
 def put_rows(variable: Any, rows: Any, values: Any) -> None:
     storage = compat.storage_of(variable)
     storage.data[_lookup.index_on(storage, rows)] = values
+
+
+def among_reduced(table: Table, gradient: Any) -> Any:
+    """It has the whole one's norm as it is."""
+    return gradient
 
 
 def rows_and_values(table: Table, gradient: Any) -> tuple[Any, Any] | None:

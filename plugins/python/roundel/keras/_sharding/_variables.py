@@ -73,7 +73,7 @@ def _rows_from(whole: Any, ids: Any) -> Any:
     return np.asarray(whole[int(ids[0]) : int(ids[-1]) + 1])[ids - ids[0]].astype(np.float64)
 
 
-def _fill(variable: Any, values: Any) -> None:
+def fill(variable: Any, values: Any) -> None:
     backend.fill(variable, keras.ops.convert_to_tensor(values, variable.dtype))
 
 
@@ -91,7 +91,7 @@ def assign_whole(variable: Any, whole: Any) -> int:
     if tuple(whole.shape) != layout.shape:
         raise ValueError(f"roundel: {variable.path} has shape {layout.shape}, not {whole.shape}")
     flat = np.asarray(whole).reshape(-1)
-    _fill(variable, flat[layout.span.start : layout.span.stop])
+    fill(variable, flat[layout.span.start : layout.span.stop])
     return state.digest_of(bytes_of(flat))
 
 
@@ -125,7 +125,7 @@ def load(variable: Any, stored: Stored) -> None:
     if layout is None:
         variable.assign(array_of(stored))
     elif layout.table is None:
-        _fill(variable, stored.read(layout.span).view(stored.dtype))
+        fill(variable, stored.read(layout.span).view(stored.dtype))
     else:
         stored.load_into(layout.table, backend.Rows(variable))
         compat.set_shape(variable, (layout.table.own_rows, layout.table.width))
