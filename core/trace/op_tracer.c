@@ -10,7 +10,7 @@ enum {
     TABLE_BYTES = 1 << 20,
     SAMPLED_ROWS = 50,
     SAMPLED_BYTES = 32,
-    /* A tensor of this size takes ten times as long as its event, and always has one. */
+    /* Beside a tensor of this size an event costs little, so it always has one. */
     LARGE_BYTES = 128 << 10
 };
 

@@ -1,4 +1,4 @@
-/* The time of a submit. Reading the clock would be a fifth of what a small tensor costs, so submits
+/* The time of a submit. Reading the clock is much of what a small tensor costs, so submits
  * that come within a few microseconds share one reading. It is never later than the true time. */
 #ifndef TRACE_SUBMIT_CLOCK_H
 #define TRACE_SUBMIT_CLOCK_H

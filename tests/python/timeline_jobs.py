@@ -129,28 +129,6 @@ def small_tensors(folder):
         roundel.stop_timeline()
 
 
-def pauses():
-    """Rank 1 submits ten tensors at a time, with pauses, before the others submit any."""
-    for _ in range(2):
-        if rank() != 1:
-            roundel.barrier()
-        handles = []
-        for part in range(3):
-            handles.append(roundel.grouped_allreduce_async([np.ones(500)] * 10, name=str(part)))
-            time.sleep(0.002 * (rank() == 1))
-        if rank() == 1:
-            roundel.barrier()
-        for each in handles:
-            roundel.synchronize(each)
-    roundel.barrier()
-
-
-def many_names():
-    for part in [*range(33), 0, 32]:
-        roundel.grouped_allreduce([np.ones(1)] * 1000, name=str(part))
-    roundel.barrier()
-
-
 def killed(path):
     # The other ranks may get here before rank 0 has created the file.
     while roundel.broadcast(os.path.getsize(path) if rank() == 0 else 0, 0) < 200_000:

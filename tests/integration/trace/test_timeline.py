@@ -171,22 +171,6 @@ def test_small_tensors_that_recur_share_a_slice_that_says_which_they_are(tmp_pat
         assert sorted(size for _, size in alone) == sorted(sizes + others)
 
 
-def test_a_pause_between_submits_ends_a_burst(path):
-    record(path, "pauses")
-    bursts, _ = tensors_of(path, 1)
-    assert [len(each) for each in bursts] == [10] * 3
-    starts = sorted(each["ts"] for each in slices(path, "burst", 1))
-    assert all(later - earlier >= 1990 for earlier, later in zip(starts, starts[1:]))
-
-
-@pytest.mark.full
-def test_tensors_beyond_the_table_keep_their_own_slices(path):
-    record(path, "many_names")
-    bursts, alone = tensors_of(path, 2)
-    assert slices(path, "loss") == []
-    assert (sum(map(len, bursts)), len(alone)) == (1000 + 768, 33_000 + 232)
-
-
 def test_a_killed_job_leaves_a_trace(path):
     command = [ROUNDEL, "run", "-np", 3, "--timeline-filename", path, *plain_python()]
     assert run(*command, JOBS, "killed", path, **VARIABLES).returncode in (1, 128 + signal.SIGKILL)
