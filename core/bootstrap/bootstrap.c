@@ -28,6 +28,7 @@ typedef struct rank_settings {
     int32_t has_timeline;
     int32_t encryption;
     int32_t connections;
+    int64_t fusion_threshold;
     path path;
     double timeout;
     double stall_warning;
@@ -57,6 +58,7 @@ static roundel_status exchange_settings(bootstrap_state *self, roundel_status st
     own.algorithm = self->options->algorithm;
     own.has_timeline = self->options->timeline[0] != '\0';
     own.encryption = self->options->encrypt;
+    own.fusion_threshold = self->options->fusion_threshold;
     own.connections = self->options->connections;
     if (rendezvous->rank == 0)
         own.path = path_measure_latency(rendezvous);
@@ -97,7 +99,7 @@ static roundel_status compare_settings(const bootstrap_state *self, roundel_faul
     return ROUNDEL_OK;
 }
 
-static void settle_network_options(const bootstrap_state *self)
+static void settle_options(const bootstrap_state *self)
 {
     const rank_settings *first = &self->settings[0];
     options *options = self->options;
@@ -105,6 +107,7 @@ static void settle_network_options(const bootstrap_state *self)
         machine_cores_per_rank(self->machines, self->rendezvous.size, self->rendezvous.rank);
 
     self->out->path = first->path;
+    options->fusion_threshold = first->fusion_threshold;
     options->connections = first->connections > 0
                                ? MIN(first->connections, MOST_CONNECTIONS)
                                : path_choose_connections(&first->path, &self->out->topology);
@@ -247,7 +250,7 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     self->options->timeout = first->timeout;
     self->options->stall_warning = first->stall_warning;
     self->options->stall_timeout = first->stall_timeout;
-    settle_network_options(self);
+    settle_options(self);
     if (rendezvous->rank == 0 && rendezvous->meeting == NULL && out->topology.host_count > 1 &&
         options_are_open(self->options))
         log_line(self->options, LOG_WARNING,

@@ -49,9 +49,12 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
     lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
                   (backend_config){config->algorithm == ALGORITHM_NATIVE, config->device_use,
                                    &self->everyone, config->options});
+    if (!team_init(&self->everyone, topology, NULL, topology->size, routes->rank))
+        return false;
+    matcher_init(&self->matcher, &self->negotiator.member, &self->lanes, &self->everyone,
+                 config->fusion_threshold);
     return server_pool_init(&self->servers, &self->routes, config->server_rates, config->options) &&
            (topology->servers == 0 || lane_set_use_servers(&self->lanes, &self->servers)) &&
-           team_init(&self->everyone, topology, NULL, topology->size, routes->rank) &&
            control_init(&self->control, topology, &self->everyone) &&
            start_negotiator(self, config) &&
            watchdog_init(&self->watchdog, &self->control, &self->negotiator.member, config->options,
@@ -74,11 +77,14 @@ void engine_submit(engine *self, request_queue *submitted)
     if (!self->teardown.is_finished)
         backend_note_submitted(&self->lanes.backend, submitted);
     while (submitted->head != NULL)
-        member_submit(&self->negotiator.member, submitted);
+        matcher_submit(&self->matcher, submitted);
 }
 
 void engine_shut_down(engine *self)
 {
+    /* What has to be announced goes before the request to close. */
+    if (!self->teardown.is_finished)
+        matcher_turn(&self->matcher);
     teardown_shut_down(&self->teardown);
 }
 
@@ -89,7 +95,8 @@ static bool has_completed(const engine *self)
 
 bool engine_has_shut_down(const engine *self)
 {
-    return self->teardown.is_shutting_down && self->teardown.is_finished && !has_completed(self);
+    return self->teardown.is_shutting_down && self->teardown.is_finished && !has_completed(self) &&
+           !matcher_has_requests(&self->matcher);
 }
 
 void engine_set_time(engine *self, double now)
@@ -100,13 +107,16 @@ void engine_set_time(engine *self, double now)
 
 void engine_advance_timer(engine *self, double elapsed)
 {
-    wait_timer_advance(&self->negotiator.aggregator.timer,
-                       watchdog_time_awake(&self->watchdog, elapsed));
+    double awake = watchdog_time_awake(&self->watchdog, elapsed);
+
+    wait_timer_advance(&self->negotiator.aggregator.timer, awake);
+    matcher_advance_timer(&self->matcher, awake);
 }
 
 static roundel_status handle_control(engine *self, roundel_fault *fault)
 {
-    idle_lanes idle = {lane_is_idle(&self->lanes.bulk), lane_is_idle(&self->lanes.urgent),
+    idle_lanes idle = {lane_is_idle(&self->lanes.bulk) && lane_is_idle(&self->lanes.matched),
+                       lane_is_idle(&self->lanes.urgent),
                        /* A tick bounds the delay for a caller that only polls. */
                        backend_is_busy(&self->lanes.backend) && !self->has_ticked,
                        self->has_waiters || self->negotiator.member.tracker.blocking > 0};
@@ -150,16 +160,17 @@ bool engine_turn(engine *self)
     roundel_fault fault;
 
     if (self->teardown.is_finished)
-        return false;
+        return matcher_give_up(&self->matcher);
 
-    bool moved = control_receive(&self->control, &self->routes);
+    bool moved = matcher_turn(&self->matcher);
+    moved |= control_receive(&self->control, &self->routes);
     if (handle_control(self, &fault) != ROUNDEL_OK) {
         teardown_abandon(&self->teardown, &fault);
         return true;
     }
     moved |= control_send(&self->control, &self->routes);
     moved |= advance_lanes(self);
-    if (member_is_closed(&self->negotiator.member))
+    if (member_is_closed(&self->negotiator.member) && !matcher_has_requests(&self->matcher))
         moved |= teardown_turn(&self->teardown);
     return routes_poll(&self->routes) || moved;
 }
@@ -217,7 +228,7 @@ request *engine_take_completed(engine *self)
 bool engine_is_ending(const engine *self)
 {
     return member_is_closed(&self->negotiator.member) && !lane_set_has_planned(&self->lanes) &&
-           self->lanes.completed.head == NULL;
+           !matcher_has_requests(&self->matcher) && self->lanes.completed.head == NULL;
 }
 
 bool engine_is_busy(const engine *self)
@@ -226,7 +237,8 @@ bool engine_is_busy(const engine *self)
     bool has_duties = self->teardown.is_shutting_down || member_is_closed(member) ||
                       self->negotiator.scopes.serves_others;
 
-    return member->pending > 0 || has_completed(self) || backend_is_busy(&self->lanes.backend) ||
+    return member->pending > 0 || matcher_has_requests(&self->matcher) || has_completed(self) ||
+           backend_is_busy(&self->lanes.backend) ||
            !routes_have_flushed(&self->routes, ROUNDEL_CONTROL_CHANNEL) ||
            (has_duties && !self->teardown.is_finished);
 }

@@ -4,15 +4,15 @@
 #define ENGINE_ENGINE_H
 
 #include "collectives/served.h"
+#include "matcher.h"
 #include "teardown.h"
 #include "watchdog/watchdog.h"
 
 typedef struct engine_config {
     const kernel_set *kernels;
-    /* These two are the same on every rank. */
+    /* These three are the same on every rank. */
     algorithm algorithm;
     device_use device_use;
-    /* Only the sequencer's counts. */
     int64_t fusion_threshold;
     /* For the log and the timeouts. NULL for an engine that gets no ticks. */
     const options *options;
@@ -31,6 +31,7 @@ typedef struct engine {
     watchdog watchdog;
     server_pool servers;
     lane_set lanes;
+    matcher matcher;
     teardown teardown;
     /* Of the operations that were piggybacked, and so never reached a lane. */
     roundel_counters piggybacked;

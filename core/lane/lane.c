@@ -42,15 +42,6 @@ static void begin_comparing(lane *self, phase *first)
     batch_begin(&self->batch, first);
 }
 
-static uint64_t digest_of(const request_queue *group_ops)
-{
-    for (const request *each = group_ops->head; each != NULL; each = each->next) {
-        if (each->status != ROUNDEL_OK)
-            return 0;
-    }
-    return group_ops->head->digest | 1;
-}
-
 static void note_start(const lane *self, request *started)
 {
     started->history.started = self->now;
@@ -66,6 +57,12 @@ static void note_end(lane *self, request *first)
     self->network_before = self->transfer.network_bytes;
 }
 
+void lane_note_done(lane *self, request *done)
+{
+    note_start(self, done);
+    note_end(self, done);
+}
+
 static void begin_group(lane *self)
 {
     const request *first = self->queue.head;
@@ -77,8 +74,8 @@ static void begin_group(lane *self)
     self->group_ops = queue_pop_group(&self->queue);
     note_start(self, self->group_ops.head);
     if (fits || is_streamed || (is_near && first->ordered))
-        self->eager = (eager_exchange){first, first->ordered, fits, is_streamed,
-                                       .digest = digest_of(&self->group_ops)};
+        self->eager =
+            (eager_exchange){first, first->ordered, fits, is_streamed, .digest = first->digest};
     else if (first->ordered)
         begin_comparing(self, compare_order);
 }

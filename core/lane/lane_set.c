@@ -13,6 +13,8 @@ void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, al
     lane_init(&self->bulk, &self->config, LANE_BULK, &self->backend);
     lane_init(&self->urgent, &self->config, LANE_URGENT, NULL);
     lane_init(&self->ordered, &self->config, LANE_ORDERED, NULL);
+    lane_init(&self->matched, &self->config, LANE_BULK, NULL);
+    self->matched.transfer.channel = MATCHED_CHANNEL;
     pair_lanes_init(&self->pairs, &self->config);
 }
 
@@ -27,6 +29,7 @@ void lane_set_free(lane_set *self)
     lane_free(&self->bulk);
     lane_free(&self->urgent);
     lane_free(&self->ordered);
+    lane_free(&self->matched);
     pair_lanes_free(&self->pairs);
     backend_free(&self->backend);
     residual_table_free(&self->residuals);
@@ -42,7 +45,7 @@ void lane_set_add(lane_set *self, request_queue planned[LANE_COUNT])
 
 void lane_set_set_time(lane_set *self, double now)
 {
-    self->now = self->bulk.now = self->urgent.now = self->ordered.now = now;
+    self->now = self->bulk.now = self->urgent.now = self->ordered.now = self->matched.now = now;
 }
 
 /* Each of these says whether anything moved. */
@@ -66,14 +69,17 @@ static bool poll_backend(lane_set *self)
            backend_poll(&self->backend, &self->completed, &self->breakage) != OUTCOME_WAITING;
 }
 
-/* Other work waits for urgent work, which cannot deadlock while every peer puts that first too. */
+/* Other work waits for urgent work, which cannot deadlock while every peer puts that first too.
+ * What was matched was submitted before anything that the bulk lane has, and so goes before it. */
 outcome lane_set_advance(lane_set *self, bool honours_priority)
 {
     bool moved = advance_lane(self, &self->urgent);
 
     moved |= advance_lane(self, &self->ordered);
     if (lane_is_idle(&self->urgent) || !honours_priority) {
-        moved |= advance_lane(self, &self->bulk);
+        moved |= advance_lane(self, &self->matched);
+        if (lane_is_idle(&self->matched) || !honours_priority)
+            moved |= advance_lane(self, &self->bulk);
         moved |= advance_pairs(self);
     }
     moved |= poll_backend(self);
@@ -90,6 +96,7 @@ void lane_set_abort(lane_set *self, const roundel_fault *why)
     lane_abort(&self->bulk, &aborted);
     lane_abort(&self->urgent, &aborted);
     lane_abort(&self->ordered, &aborted);
+    lane_abort(&self->matched, &aborted);
     pair_lanes_abort(&self->pairs, &aborted);
     for (request *each = aborted.head; each != NULL; each = each->next)
         request_fail(each, why->status, why->message);
@@ -104,7 +111,7 @@ bool lane_set_awaits_backend(const lane_set *self)
 bool lane_set_awaits_links(const lane_set *self)
 {
     return !lane_is_idle(&self->urgent) || !lane_is_idle(&self->ordered) ||
-           !pair_lanes_are_idle(&self->pairs) ||
+           !lane_is_idle(&self->matched) || !pair_lanes_are_idle(&self->pairs) ||
            (!lane_is_idle(&self->bulk) &&
             (self->bulk.batch.pending_call == NULL || self->bulk.batch.call_runs_beside_pass));
 }
@@ -122,6 +129,7 @@ void lane_set_count(const lane_set *self, roundel_counters *counters)
     count_lane(&self->bulk, counters);
     count_lane(&self->urgent, counters);
     count_lane(&self->ordered, counters);
+    count_lane(&self->matched, counters);
     for (int i = 0; i < self->pairs.count; i++)
         count_lane(self->pairs.lanes[i], counters);
 }

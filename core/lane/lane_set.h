@@ -11,6 +11,8 @@ typedef struct lane_set {
     lane bulk;
     lane urgent;
     lane ordered;
+    /* For bulk work that the sequencer has not seen. */
+    lane matched;
     pair_lanes pairs;
     double now;
 
@@ -46,10 +48,16 @@ static inline bool lane_set_is_broken(const lane_set *self)
 }
 
 /* Whether a batch that the sequencer planned has yet to leave its lane. */
-static inline bool lane_set_has_planned(const lane_set *self)
+static inline bool lane_set_has_sequenced(const lane_set *self)
 {
     return !lane_is_idle(&self->bulk) || !lane_is_idle(&self->urgent) ||
            !pair_lanes_are_idle(&self->pairs);
+}
+
+/* The same for any batch that its ranks have agreed on. */
+static inline bool lane_set_has_planned(const lane_set *self)
+{
+    return lane_set_has_sequenced(self) || !lane_is_idle(&self->matched);
 }
 
 static inline bool lane_set_has_ordered(const lane_set *self)

@@ -130,7 +130,7 @@ struct roundel_request {
         bool is_listed;
         bool awaits_response;
     } entry;
-    /* Of an ordered op group's names and signatures. */
+    /* Of an op group's names and signatures, if the ranks compare them without the sequencer. */
     uint64_t digest;
     history history;
 

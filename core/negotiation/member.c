@@ -203,21 +203,27 @@ static void announce(member *self, request *first, bool is_alone)
     put_claim(self->upwards, (rank_run){self->rank, 1}, ops);
     end_message(self->upwards, mark);
     first->name->holder = first;
+    self->unanswered++;
+}
+
+uint64_t member_digest(member *self, const request *first)
+{
+    uint64_t of_key = first->name != NULL ? first->name->hash : key_hash(&first->key);
+    blob ops = encode(self, first);
+
+    return op_group_is_refusal(ops) ? 0 : hash_bytes(of_key, ops.data, ops.length) | 1;
 }
 
 static void plan_in_order(member *self, request_queue *ops)
 {
-    request *first = ops->head;
-    blob bytes = encode(self, first);
-
-    first->digest = hash_bytes(hash_bytes(first->key.scope, first->key.name, first->key.length),
-                               bytes.data, bytes.length);
+    ops->head->digest = member_digest(self, ops->head);
     queue_splice(&self->planned[LANE_ORDERED], ops);
 }
 
 static void join(member *self, request *request)
 {
     request->scope->joining = request;
+    self->unanswered++;
     put_join(self->upwards, MESSAGE_JOIN, request->scope->id,
              (join_info){self->rank, request->scope->unnamed});
 }
@@ -243,24 +249,47 @@ static void refuse_group(member *self, request_queue *ops, request *invalid,
     queue_splice(&self->finished, ops);
 }
 
-void member_submit(member *self, request_queue *submitted)
+request_queue member_admit(member *self, request_queue *submitted)
 {
     request_queue ops = queue_pop_group(submitted);
     request *first = ops.head;
-    bool joins = is_join(first);
     roundel_fault why;
 
     for (request *each = first; each != NULL; each = each->next) {
         if (admit(self, each, each == first, &why) != ROUNDEL_OK) {
             refuse_group(self, &ops, each, &why);
-            return;
+            return (request_queue){0};
         }
     }
     for (request *each = first; each != NULL; each = each->next)
         check_arguments(self, each);
-
     op_tracker_enter(&self->tracker, first);
-    if (joins)
+    return ops;
+}
+
+static void fail_all(member *self, request_queue *failing, const roundel_fault *why)
+{
+    for (request *each = failing->head; each != NULL; each = each->next)
+        request_fail(each, why->status, why->message);
+    queue_splice(&self->finished, failing);
+}
+
+void member_announce(member *self, request_queue ops)
+{
+    if (member_is_closed(self))
+        fail_all(self, &ops, &self->cause);
+    else
+        announce(self, ops.head, false);
+}
+
+void member_submit(member *self, request_queue *submitted)
+{
+    request_queue ops = member_admit(self, submitted);
+    request *first = ops.head;
+
+    if (first == NULL)
+        return;
+    if (is_join(first))
         join(self, first);
     else if (is_probe(first))
         start_probe(self, first);
@@ -310,7 +339,7 @@ void member_ask_to_close(member *self, const roundel_fault *why)
 /* Responses from the sequencer */
 
 /* Moves the op group that waits for a response under a name to `out`. Returns its length, or 0. */
-static size_t take_waiting(name *name, request_queue *out)
+static size_t take_waiting(member *self, name *name, request_queue *out)
 {
     request *next = name != NULL ? name->holder : NULL;
     size_t length = next != NULL ? next->group_length : 0;
@@ -324,21 +353,17 @@ static size_t take_waiting(name *name, request_queue *out)
     }
     if (name != NULL)
         name->holder = NULL;
+    self->unanswered -= length > 0;
     return length;
 }
 
-static void take_join(scope *scope, request_queue *out)
+static void take_join(member *self, scope *scope, request_queue *out)
 {
-    if (scope->joining != NULL)
-        queue_push(out, scope->joining);
+    if (scope->joining == NULL)
+        return;
+    queue_push(out, scope->joining);
     scope->joining = NULL;
-}
-
-static void fail_all(member *self, request_queue *failing, const roundel_fault *why)
-{
-    for (request *each = failing->head; each != NULL; each = each->next)
-        request_fail(each, why->status, why->message);
-    queue_splice(&self->finished, failing);
+    self->unanswered--;
 }
 
 void member_close(member *self, const roundel_fault *why)
@@ -349,10 +374,10 @@ void member_close(member *self, const roundel_fault *why)
         return;
     self->cause = *why;
     for (size_t id = 0; id < self->names.by_id.count; id++)
-        take_waiting(names_find(&self->names, id), &self->forming);
+        take_waiting(self, names_find(&self->names, id), &self->forming);
     for (size_t id = 0; id < scopes->by_id.count; id++) {
         if (names_find(scopes, id) != NULL)
-            take_join(names_find(scopes, id)->holder, &self->forming);
+            take_join(self, names_find(scopes, id)->holder, &self->forming);
     }
     self->may_lack_batches = self->forming.head != NULL && why->status != ROUNDEL_ERROR_SHUTDOWN;
     fail_all(self, &self->forming, why);
@@ -368,9 +393,9 @@ static void remove_set(member *self, scope *set)
         name *each = names_find(&self->names, id);
 
         if (each != NULL && each->key.scope == set->id)
-            take_waiting(each, &failing);
+            take_waiting(self, each, &failing);
     }
-    take_join(set, &failing);
+    take_join(self, set, &failing);
     fault_set(&why, ROUNDEL_ERROR_INVALID,
               "the set was removed before all its ranks had submitted this");
     fail_all(self, &failing, &why);
@@ -396,7 +421,7 @@ static void on_take(member *self, reader *body)
     name *name = names_find(&self->names, get_number(body, MAX_ID));
     ready_timing timing = get_ready_timing(body);
     request *first = name != NULL ? name->holder : NULL;
-    size_t length = body->bad ? 0 : take_waiting(name, &self->forming);
+    size_t length = body->bad ? 0 : take_waiting(self, name, &self->forming);
 
     for (request *each = length > 0 ? first : NULL; each != NULL; each = each->next) {
         each->history.planned = self->now;
@@ -426,7 +451,7 @@ static void on_inputs(member *self, reader *body)
     subject->history.came_last = timing.came_last;
     self->waited_for += timing.waited;
     self->piggybacking.reduce(self->piggybacking.user, subject, inputs);
-    (void)take_waiting(name, &self->finished);
+    (void)take_waiting(self, name, &self->finished);
 }
 
 static void on_waited(member *self, reader *body)
@@ -498,7 +523,7 @@ static void on_joined(member *self, reader *body)
         if (scope->joining->output != NULL)
             memcpy(scope->joining->output, &info.last_rank, sizeof(int));
         scope->unnamed = info.unnamed;
-        take_join(scope, &self->planned[LANE_BULK]);
+        take_join(self, scope, &self->planned[LANE_BULK]);
     }
     scopes_release(self->scopes, scope);
 }
@@ -546,7 +571,7 @@ static void on_reject(member *self, reader *body)
     rejection rejection;
 
     get_rejection(body, &rejection);
-    body->bad = body->bad || take_waiting(name, &rejected) == 0;
+    body->bad = body->bad || take_waiting(self, name, &rejected) == 0;
     name_item(rejected.head, &rejection);
     for (request *each = rejected.head; each != NULL; each = each->next)
         request_fail_verbatim(each, rejection.why.status, rejection.why.message);

@@ -30,6 +30,8 @@ typedef struct member {
     name_table names;
     size_t eviction_cursor;
     size_t pending;
+    /* Announcements and joins. */
+    size_t unanswered;
     buffer ops;
     buffer input;
     op_tracker tracker;
@@ -57,6 +59,19 @@ void member_free(member *self);
 
 /* Takes one op group from the head of `submitted`. */
 void member_submit(member *self, request_queue *submitted);
+
+/* The same in two steps, for an op group that may turn out to need no announcement. The first gives
+ * an empty queue if it has failed already. */
+request_queue member_admit(member *self, request_queue *submitted);
+void member_announce(member *self, request_queue ops);
+
+/* A hash of an op group's key and signatures, or 0 if this rank has refused it. */
+uint64_t member_digest(member *self, const request *first);
+
+static inline bool member_awaits_sequencer(const member *self)
+{
+    return self->unanswered > 0 || self->forming.head != NULL;
+}
 
 /* Lets go of a completed request, so that its name can be used again. */
 void member_retire(member *self, request *request);

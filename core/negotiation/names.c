@@ -69,7 +69,7 @@ static bool keys_equal(const key *a, const key *b)
            memcmp(a->name, b->name, a->length) == 0;
 }
 
-static uint64_t hash_of(const key *key)
+uint64_t key_hash(const key *key)
 {
     return hash_bytes(hash_word(key->scope, 0) ^ key->ordinal, key->name, key->length);
 }
@@ -85,12 +85,12 @@ static name *search(const name_table *self, const key *key, uint64_t hash)
 
 name *names_look_up(const name_table *self, const key *key)
 {
-    return self->count > 0 ? search(self, key, hash_of(key)) : NULL;
+    return self->count > 0 ? search(self, key, key_hash(key)) : NULL;
 }
 
 name *names_intern(name_table *self, const key *key)
 {
-    uint64_t hash = hash_of(key);
+    uint64_t hash = key_hash(key);
 
     if (2 * self->count >= self->bucket_count && !double_buckets(self))
         return NULL;

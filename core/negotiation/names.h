@@ -29,6 +29,8 @@ typedef struct name_table {
     size_t count;
 } name_table;
 
+uint64_t key_hash(const key *key);
+
 /* NULL if it is not there. */
 name *names_look_up(const name_table *self, const key *key);
 

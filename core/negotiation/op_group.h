@@ -15,6 +15,11 @@ enum {
 /* `first` leads `group_length` requests. If any has failed, the op group is a refusal. */
 void put_op_group(buffer *out, const request *first);
 
+static inline bool op_group_is_refusal(blob ops)
+{
+    return ops.length == 0 || *(const unsigned char *)ops.data == 0;
+}
+
 /* Starts reading an op group, and returns its number of operations. After 0, get_fault() follows.
  */
 size_t get_op_group_length(reader *in);

@@ -8,10 +8,11 @@
 #include "mapping.h"
 #include "model/request.h"
 
-/* Control, and then one for each kind of lane. */
+/* Control, one for each kind of lane, and one for what the ranks match among themselves. */
 enum {
     FIRST_LANE_CHANNEL = ROUNDEL_CONTROL_CHANNEL + 1,
-    CHANNEL_COUNT = FIRST_LANE_CHANNEL + LANE_COUNT
+    MATCHED_CHANNEL = FIRST_LANE_CHANNEL + LANE_COUNT,
+    CHANNEL_COUNT
 };
 
 /* Whatever goes into a stream is padded to a multiple of this. The kernel packs all that a thread

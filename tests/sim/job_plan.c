@@ -40,8 +40,10 @@ static void draw_machines(job_plan *self, rng *rng)
     static const size_t capacities[] = {61, 1000, 16 << 10, 1 << 20};
     /* Mostly small, which is quick, and at times enough hosts for a relay between relays. */
     int size = 1 + rng_below(rng, one_in(rng, 12) ? MAX_RANKS : SMALL_JOB_RANKS);
+    /* Only the ranks of one host match operations among themselves. */
+    bool is_local = one_in(rng, 5);
 
-    self->layout = (layout)rng_below(rng, LAYOUT_COUNT);
+    self->layout = is_local ? ONE_HOST : (layout)rng_below(rng, LAYOUT_COUNT);
     self->topology = lay_out(self->layout, size, rng);
     self->conditions.delay_bits = rng_below(rng, 12);
     self->conditions.fragments = !one_in(rng, 4);
@@ -50,7 +52,7 @@ static void draw_machines(job_plan *self, rng *rng)
                               << rng_below(rng, 3);
     self->tuning.algorithm = (algorithm)rng_below(rng, ALGORITHM_TREE);
     self->tuning.fusion_threshold = PICK(rng, thresholds);
-    self->tuning.has_shared_memory = one_in(rng, 2);
+    self->tuning.has_shared_memory = is_local || one_in(rng, 2);
 }
 
 /* A hop counts once it is worth more than 64 KiB. A module's window stays small however long the

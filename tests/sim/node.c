@@ -207,6 +207,7 @@ void node_each_running(const node *self, void (*visit)(void *user))
     visit_lane(&lanes->bulk, visit);
     visit_lane(&lanes->urgent, visit);
     visit_lane(&lanes->ordered, visit);
+    visit_lane(&lanes->matched, visit);
     for (int i = 0; i < lanes->pairs.count; i++)
         visit_lane(lanes->pairs.lanes[i], visit);
 }
@@ -214,6 +215,11 @@ void node_each_running(const node *self, void (*visit)(void *user))
 bool node_has_piggybacked(const node *self, const void *user)
 {
     return self->piggybacked == user;
+}
+
+uint64_t node_matched_batches(const node *self)
+{
+    return self->engine.lanes.matched.batches_done;
 }
 
 const meter *node_memory(const node *self)

@@ -16,6 +16,7 @@ runner *runner_new(uint64_t seed)
         self->ranks[rank].records =
             heap_take((size_t)job_plan->submission_count * MAX_GROUP, sizeof(op_record));
     self->ending_time = INT64_MAX;
+    self->shuffles_one_in = one_in(&self->cluster.rng, 2) ? 1 : 4 * job_plan->topology.size;
     return self;
 }
 
@@ -134,7 +135,9 @@ static void begin_round(runner *self, int rank)
 
     bool joins = fixed_count > 0 &&
                  submission_op(&job_plan->submissions[fixed[0]])->collective == ROUNDEL_JOIN;
-    shuffle(&self->cluster.rng, rank_state->backlog + joins, rank_state->backlog_length - joins);
+    if (one_in(&self->cluster.rng, self->shuffles_one_in))
+        shuffle(&self->cluster.rng, rank_state->backlog + joins,
+                rank_state->backlog_length - joins);
     for (int i = rank_state->backlog_length - 1; i >= 0 && fixed_count > 0; i--) {
         if (keeps_its_order(&job_plan->submissions[rank_state->backlog[i]]))
             rank_state->backlog[i] = fixed[--fixed_count];

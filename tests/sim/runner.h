@@ -49,6 +49,8 @@ struct runner {
     block reduced[MAX_TENSORS][2];
     int submits;
     int piggybacked;
+    /* In the other rounds, a rank keeps the order of the plan. */
+    int shuffles_one_in;
     int64_t ending_time;
     bool ending_happened;
     /* The count of control messages at the rank whose turn it is, when that began. */

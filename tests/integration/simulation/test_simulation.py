@@ -50,7 +50,7 @@ def check_schedules(*arguments):
 def test_random_jobs_keep_every_promise(first):
     output = simulate(first, 100)
     seen = totals(output)
-    for kind in ["succeeded", "piggybacked", "joins", "mismatched", "cut_short"]:
+    for kind in ["succeeded", "piggybacked", "matched", "joins", "mismatched", "cut_short"]:
         assert seen[kind] > 0, kind
     for sessions in ["clear", "sealed"]:
         assert re.search(rf"{sessions} sessions.* resent_bytes=[1-9]", output)

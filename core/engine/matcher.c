@@ -1,0 +1,177 @@
+#include "matcher.h"
+
+void matcher_init(matcher *self, member *member, lane_set *lanes, const team *everyone,
+                  int64_t fusion_threshold)
+{
+    bool reaches = proposals_reach(lanes->config.routes, everyone) &&
+                   !backend_runs_host_collectives(&lanes->backend);
+
+    *self =
+        (matcher){member, lanes, reaches ? everyone : NULL, .fusion_threshold = fusion_threshold};
+}
+
+/* Nothing else has to wait for a round, since its end may depend on them. */
+static bool is_negotiated_by_all(const request *first)
+{
+    return first->key.scope == ROUNDEL_ALL_RANKS && !first->ordered &&
+           first->signature.params.collective != ROUNDEL_PROBE;
+}
+
+static bool needs_sequencer(const request *first)
+{
+    const request *each = first;
+
+    for (size_t left = first->group_length; left > 0; left--, each = each->next) {
+        const op_params *params = &each->signature.params;
+
+        if (params->memory != ROUNDEL_MEMORY_HOST || params->priority != 0 ||
+            params->collective == ROUNDEL_JOIN || traits_of(&each->signature)->changes_sets)
+            return true;
+    }
+    return false;
+}
+
+void matcher_submit(matcher *self, request_queue *submitted)
+{
+    request_queue ops;
+
+    if (self->team == NULL || !is_negotiated_by_all(submitted->head)) {
+        member_submit(self->member, submitted);
+    } else if (self->deferred.head != NULL || needs_sequencer(submitted->head)) {
+        ops = queue_pop_group(submitted);
+        queue_splice(&self->deferred, &ops);
+    } else if (ops = member_admit(self->member, submitted), ops.head != NULL) {
+        ops.head->digest = member_digest(self->member, ops.head);
+        queue_splice(&self->held, &ops);
+    }
+}
+
+bool matcher_give_up(matcher *self)
+{
+    bool has_requests = matcher_has_requests(self);
+
+    while (self->held.head != NULL)
+        member_announce(self->member, queue_pop_group(&self->held));
+    while (self->deferred.head != NULL)
+        member_submit(self->member, &self->deferred);
+    return has_requests;
+}
+
+/* The wait begins at the first reading of the clock within the round. */
+void matcher_advance_timer(matcher *self, double elapsed)
+{
+    if (self->is_in_round && self->own.length > 0 && self->is_timed)
+        self->waited += elapsed;
+    self->is_timed = true;
+}
+
+/* As many op groups as one batch should have. */
+static uint32_t count_to_propose(const matcher *self)
+{
+    uint32_t most = proposal_capacity(&self->lanes->matched);
+    uint32_t count = 0;
+    int64_t bytes = 0;
+
+    for (const request *each = self->held.head; each != NULL && count < most; count++) {
+        for (size_t left = each->group_length; left > 0; left--, each = each->next)
+            bytes += request_bytes(each);
+        if (count > 0 && (bytes > self->fusion_threshold || self->fusion_threshold == 0))
+            break;
+    }
+    return count;
+}
+
+static void run_agreed(matcher *self, agreement agreed)
+{
+    lane *lane = &self->lanes->matched;
+    request_queue batch = {0};
+    size_t length = 0;
+
+    for (uint32_t i = 0; i < agreed.length; i++) {
+        request_queue ops = queue_pop_group(&self->held);
+
+        for (request *each = ops.head; each != NULL; each = each->next, length++) {
+            each->entry.awaits_response = false;
+            each->history.planned = lane->now;
+            each->history.came_last = self->came_last;
+        }
+        queue_splice(&batch, &ops);
+    }
+    batch.head->group_length = length;
+    if (agreed.is_reduced)
+        lane_note_done(lane, batch.head);
+    queue_splice(agreed.is_reduced ? &self->lanes->completed : &lane->queue, &batch);
+}
+
+static bool end_round(matcher *self, bool has_just_begun)
+{
+    agreement agreed;
+
+    if (!proposals_compare(&self->lanes->matched, self->team, self->own, self->held.head, &agreed))
+        return false;
+    self->is_in_round = false;
+    if (self->came_last)
+        self->member->waited_for += agreed.waited_microseconds;
+    self->came_last = has_just_begun && self->own.length > 0;
+    if (agreed.length > 0)
+        run_agreed(self, agreed);
+    else if (self->own.length > 0)
+        matcher_give_up(self);
+    return true;
+}
+
+static bool begin_round(matcher *self, uint32_t length)
+{
+    proposal own = {length, (uint32_t)MIN(self->waited * 1e6, UINT32_MAX)};
+
+    if (!proposal_send(&self->lanes->matched, self->team, own, self->held.head))
+        return false;
+    self->own = own;
+    self->is_in_round = true;
+    self->is_timed = false;
+    self->waited = 0;
+    end_round(self, true);
+    return true;
+}
+
+/* What this rank has given the sequencer has to run before what it submitted later. A rank that
+ * shuts down may leave operations behind for which the others are ready, so those still go on. */
+static bool may_propose(const matcher *self)
+{
+    roundel_status cause = self->member->cause.status;
+
+    return self->deferred.head == NULL && !member_awaits_sequencer(self->member) &&
+           !lane_set_has_sequenced(self->lanes) &&
+           (cause == ROUNDEL_OK || cause == ROUNDEL_ERROR_SHUTDOWN);
+}
+
+static bool must_decline(const matcher *self)
+{
+    return (member_awaits_sequencer(self->member) || member_is_closed(self->member)) &&
+           proposal_is_awaited(&self->lanes->matched, self->team);
+}
+
+bool matcher_turn(matcher *self)
+{
+    bool moved = false;
+
+    if (self->team == NULL)
+        return false;
+    /* A frozen rank would never end the round, and a broken lane's channel is in no known state. */
+    if (self->member->cause.status == ROUNDEL_ERROR_TIMEOUT || lane_set_is_broken(self->lanes))
+        return matcher_give_up(self);
+
+    if (self->is_in_round)
+        moved = end_round(self, false);
+    if (self->is_in_round && self->own.length > 0)
+        return false;
+    if (matcher_has_requests(self) && (self->is_in_round || !may_propose(self)))
+        moved |= matcher_give_up(self);
+
+    /* While the lane is busy, the next batch grows. */
+    if (self->is_in_round || !lane_is_idle(&self->lanes->matched))
+        return moved;
+    if (self->held.head != NULL)
+        return begin_round(self, count_to_propose(self)) || moved;
+    return (must_decline(self) && begin_round(self, 0)) || moved;
+}
