@@ -266,7 +266,6 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
         .struct_size = sizeof config,
         .rank = rendezvous->rank,
         .size = out->topology.size,
-        .channels = CHANNEL_COUNT,
         .hosts = out->topology.hosts,
         .job_id = first->job_id,
         .address = address.string,

@@ -56,8 +56,10 @@ static roundel_status connect_route(routes *routes, int index, const roundel_tra
     /* A server has no peer on its host, and only keeps step with those who have. */
     bool takes_part = index == ROUTE_REMOTE || !topology_is_server(routes->topology, routes->rank);
     roundel_status status = takes_part ? transport->probe(fault) : ROUNDEL_OK;
+    roundel_link_config own = *config;
+    own.channels = transport->mapping != NULL ? MAPPED_CHANNEL_COUNT : STREAM_CHANNEL_COUNT;
     if (takes_part && status == ROUNDEL_OK)
-        status = transport->open(config, &card, &link, fault);
+        status = transport->open(&own, &card, &link, fault);
     status = rendezvous_exchange(rendezvous, status, &card, sizeof card, cards, fault);
     for (int round = 0; round < transport->connect_rounds && status == ROUNDEL_OK; round++)
         status = rendezvous_agree(

@@ -157,7 +157,7 @@ bool matcher_turn(matcher *self)
 
     if (self->team == NULL)
         return false;
-    /* A frozen rank would never end the round, and a broken lane's channel is in no known state. */
+    /* A frozen rank would never end the round, and broken lanes run nothing more. */
     if (self->member->cause.status == ROUNDEL_ERROR_TIMEOUT || lane_set_is_broken(self->lanes))
         return matcher_give_up(self);
 
@@ -168,10 +168,11 @@ bool matcher_turn(matcher *self)
     if (matcher_has_requests(self) && (self->is_in_round || !may_propose(self)))
         moved |= matcher_give_up(self);
 
-    /* While the lane is busy, the next batch grows. */
-    if (self->is_in_round || !lane_is_idle(&self->lanes->matched))
+    if (self->is_in_round)
         return moved;
-    if (self->held.head != NULL)
-        return begin_round(self, count_to_propose(self)) || moved;
-    return (must_decline(self) && begin_round(self, 0)) || moved;
+    if (self->held.head == NULL)
+        return (must_decline(self) && begin_round(self, 0)) || moved;
+    /* While the lane is busy, the next batch grows. */
+    return (lane_is_idle(&self->lanes->matched) && begin_round(self, count_to_propose(self))) ||
+           moved;
 }

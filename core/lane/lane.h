@@ -52,7 +52,7 @@ static inline bool lane_is_idle(const lane *self)
  * that something moved. After OUTCOME_BROKEN, only lane_abort() and lane_free() may follow. */
 outcome lane_advance(lane *self, request_queue *completed, roundel_fault *fault);
 
-/* Counts a request that has used the idle lane's channel by other means, as a batch. */
+/* Counts a request that was done by other means while the lane was idle, as a batch. */
 void lane_note_done(lane *self, request *done);
 
 /* Gives up every request. If the links have been halted, nothing refers to their buffers. */

@@ -73,8 +73,8 @@ bool proposal_send(lane *lane, const team *team, proposal own, const request *fi
 
     for (int i = 0; i < count; i++)
         others[i] = team->members[i + (i >= team->index)];
-    if (mapping->reserve(local->link, others, count, lane->transfer.channel, bytes, &room,
-                         &unused) != OUTCOME_DONE)
+    if (mapping->reserve(local->link, others, count, PROPOSAL_CHANNEL, bytes, &room, &unused) !=
+        OUTCOME_DONE)
         return false;
 
     message *out = room.data;
@@ -83,7 +83,7 @@ bool proposal_send(lane *lane, const team *team, proposal own, const request *fi
     out->header = own;
     for (uint32_t i = 0; i < own.length; i++, first = next_group(first))
         out->digests[i] = first->digest;
-    mapping->commit(local->link, others, count, lane->transfer.channel, bytes);
+    mapping->commit(local->link, others, count, PROPOSAL_CHANNEL, bytes);
     return true;
 }
 
@@ -94,7 +94,7 @@ static outcome peek(const lane *lane, int rank, const message **out)
     const void *found = NULL;
     roundel_fault unused;
     outcome result =
-        local->transport->mapping->peek(local->link, rank, lane->transfer.channel, &found, &unused);
+        local->transport->mapping->peek(local->link, rank, PROPOSAL_CHANNEL, &found, &unused);
 
     *out = result == OUTCOME_DONE ? found : NULL;
     return result;
@@ -167,8 +167,7 @@ bool proposals_compare(lane *lane, const team *team, proposal own, const request
         reduce(lane, first, messages);
     for (int i = 0; i < team->size; i++) {
         if (messages[i] != NULL)
-            local->transport->mapping->release(local->link, team->members[i],
-                                               lane->transfer.channel);
+            local->transport->mapping->release(local->link, team->members[i], PROPOSAL_CHANNEL);
     }
     return true;
 }

@@ -4,7 +4,9 @@
  * All then read the same proposals, and so find the same number of op groups on which they agree.
  * A proposal of one small all-reduce has the input too, so that the operation takes a single hop.
  *
- * Proposals go on a lane's channel, between its batches. So the lane is idle during a round. */
+ * A rank that dies may have reached only some of the others, which then disagree on the outcome. So
+ * proposals have a channel to themselves, where none can be taken for a tensor. `lane` is the one
+ * that runs what is agreed, and is idle while this rank proposes anything. */
 #ifndef LANE_PROPOSAL_H
 #define LANE_PROPOSAL_H
 

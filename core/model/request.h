@@ -209,7 +209,8 @@ static inline bool request_is_plain_allreduce(const request *self)
 
     return self->group_length == 1 && params->collective == ROUNDEL_ALLREDUCE && self->count > 0 &&
            !self->is_placeholder && params->memory == ROUNDEL_MEMORY_HOST &&
-           params->reduction != ROUNDEL_ADASUM && params->wire_dtype == 0 && params->prescale == 1;
+           params->reduction != ROUNDEL_ADASUM && params->wire_dtype == 0 &&
+           params->prescale == 1 && !params->skips_zero_rows;
 }
 
 /* Adds `allreduce "loss"` or `unnamed barrier #3`. `collective` is 0 if it is in doubt. */

@@ -8,11 +8,14 @@
 #include "mapping.h"
 #include "model/request.h"
 
-/* Control, one for each kind of lane, and one for what the ranks match among themselves. */
+/* Control, and then one for each kind of lane. A mapped link has two more, on which ranks match
+ * operations among themselves and run them. */
 enum {
     FIRST_LANE_CHANNEL = ROUNDEL_CONTROL_CHANNEL + 1,
-    MATCHED_CHANNEL = FIRST_LANE_CHANNEL + LANE_COUNT,
-    CHANNEL_COUNT
+    STREAM_CHANNEL_COUNT = FIRST_LANE_CHANNEL + LANE_COUNT,
+    PROPOSAL_CHANNEL = STREAM_CHANNEL_COUNT,
+    MATCHED_CHANNEL,
+    MAPPED_CHANNEL_COUNT
 };
 
 /* Whatever goes into a stream is padded to a multiple of this. The kernel packs all that a thread

@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "server/server.h"
 
-_Static_assert((int)CHANNEL_COUNT <= (int)NETWORK_CHANNELS, "the network has every channel");
+_Static_assert((int)MAPPED_CHANNEL_COUNT <= (int)NETWORK_CHANNELS, "the network has every channel");
 
 struct node {
     /* It has the one that its role calls for. */
@@ -215,6 +215,11 @@ void node_each_running(const node *self, void (*visit)(void *user))
 bool node_has_piggybacked(const node *self, const void *user)
 {
     return self->piggybacked == user;
+}
+
+bool node_keeps_one_order(const node *self)
+{
+    return self->engine.matcher.team == NULL || engine_cause_of_end(&self->engine) == NULL;
 }
 
 uint64_t node_matched_batches(const node *self)

@@ -45,6 +45,9 @@ void node_each_running(const node *self, void (*visit)(void *user));
 /* For a request's callback: whether its inputs rode on its negotiation. */
 bool node_has_piggybacked(const node *self, const void *user);
 
+/* Once the group has ended, what was matched no longer goes before what was sequenced. */
+bool node_keeps_one_order(const node *self);
+
 /* Those that the ranks agreed on without the sequencer. */
 uint64_t node_matched_batches(const node *self);
 

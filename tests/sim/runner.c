@@ -61,7 +61,7 @@ static void on_completed(roundel_status status, const char *message, void *user)
         /* One that takes no lane holds up nothing, so it needs no place in the order. */
         if (node_has_piggybacked(self->cluster.nodes[own->rank], own))
             self->piggybacked++;
-        else
+        else if (node_keeps_one_order(self->cluster.nodes[own->rank]))
             rank_state->history[rank_state->history_length++] = index;
         own->wrong = !buffers_are_right(&own->buffers, &self->job_plan, submission,
                                         &submission->tensors[own->position], own->rank,
