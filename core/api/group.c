@@ -15,11 +15,6 @@ static void free_group(roundel_group *self)
     free(self);
 }
 
-void group_retain(roundel_group *group)
-{
-    atomic_fetch_add_explicit(&group->references, 1, memory_order_relaxed);
-}
-
 void group_release(roundel_group *group)
 {
     if (atomic_fetch_sub(&group->references, 1) == 1)

@@ -37,7 +37,16 @@ roundel_status group_launch(roundel_group *self, roundel_status so_far, roundel_
 /* As roundel_shutdown(), but it leaves the agent alone. */
 roundel_status group_end(roundel_group *self);
 
-void group_retain(roundel_group *group);
+static inline void group_retain_many(roundel_group *group, int count)
+{
+    atomic_fetch_add_explicit(&group->references, count, memory_order_relaxed);
+}
+
+static inline void group_retain(roundel_group *group)
+{
+    group_retain_many(group, 1);
+}
+
 void group_release(roundel_group *group);
 
 /* False in a forked child, which has the group's memory but neither its threads nor its links. The

@@ -2,8 +2,10 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "error.h"
+#include "structs.h"
 #include "validate.h"
 
 static roundel_status describe(request *out, const char *function, const roundel_group *group,
@@ -48,40 +50,75 @@ static void keep_mixed_memory_together(request *first)
     }
 }
 
+/* The caller's structs may be of another version's size. */
+static const roundel_op *op_at(const roundel_op *ops, int index)
+{
+    return index == 0 ? ops : (const void *)((const char *)ops + (size_t)index * ops->struct_size);
+}
+
+/* An operation that will be refused needs room too, while it is checked. */
+static size_t footprint_of(const roundel_op *ops, int count)
+{
+    size_t bytes = 0;
+
+    for (int i = 0; i < count; i++) {
+        const roundel_op *op = op_at(ops, i);
+
+        if (op == NULL || op->struct_size < SIZE_THROUGH(roundel_op, user))
+            return bytes + sizeof(request);
+        bytes +=
+            request_footprint((size_t)MIN(MAX(op->dimensions, 1), ROUNDEL_MAX_DIMENSIONS),
+                              op->name != NULL ? strnlen(op->name, ROUNDEL_MAX_NAME_LENGTH) : 0);
+    }
+    return bytes;
+}
+
 /* Adds the operations to `requests`, up to the first that is refused. */
-static roundel_status make_requests(request_queue *requests, const char *function,
-                                    roundel_group *group, const roundel_op *ops, int count,
-                                    bool has_handles)
+static roundel_status fill_requests(request_queue *requests, request_block *block,
+                                    const char *function, roundel_group *group,
+                                    const roundel_op *ops, int count, bool has_handles)
 {
     for (int i = 0; i < count; i++) {
-        /* The caller's structs may be of another version's size. */
-        const void *op =
-            i == 0 ? (const void *)ops : (const char *)ops + (size_t)i * ops->struct_size;
-        request borrowed;
+        request *next = request_block_next(block);
 
-        if (describe(&borrowed, function, group, op) != ROUNDEL_OK) {
+        if (describe(next, function, group, op_at(ops, i)) != ROUNDEL_OK) {
             if (count > 1)
                 report_more("; that is ops[%d]", i);
             return ROUNDEL_ERROR_INVALID;
         }
-        if (count > 1 && check_grouping(ops, op, i) != ROUNDEL_OK)
+        if (count > 1 && check_grouping(ops, op_at(ops, i), i) != ROUNDEL_OK)
             return ROUNDEL_ERROR_INVALID;
-        if (!has_handles && borrowed.callback == NULL)
+        if (!has_handles && next->callback == NULL)
             return refuse("%s: out and op.callback are both NULL, so nothing would tell when the "
                           "buffers are free again",
                           function);
 
-        borrowed.group = has_handles ? group : NULL;
-        borrowed.group_length = (size_t)count;
-        request *copy = request_clone(&borrowed);
-        if (copy == NULL) {
-            request_fail(&borrowed, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
-            return report_result(&borrowed);
-        }
-        queue_push(requests, copy);
+        next->group = has_handles ? group : NULL;
+        next->group_length = (size_t)count;
+        queue_push(requests, request_block_keep(block));
     }
     keep_mixed_memory_together(requests->head);
     return ROUNDEL_OK;
+}
+
+static roundel_status make_requests(request_queue *requests, const char *function,
+                                    roundel_group *group, const roundel_op *ops, int count,
+                                    bool has_handles)
+{
+    request_block *block = request_block_new(footprint_of(ops, count));
+    request first;
+
+    if (block == NULL) {
+        if (describe(&first, function, group, ops) != ROUNDEL_OK)
+            return ROUNDEL_ERROR_INVALID;
+        request_fail(&first, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
+        return report_result(&first);
+    }
+
+    roundel_status status =
+        fill_requests(requests, block, function, group, ops, count, has_handles);
+    request_block_release(block);
+    return status;
 }
 
 /* The one way into the engine. With `seconds` above zero, it goes on to wait for the last request.
@@ -95,8 +132,7 @@ static roundel_status enqueue(roundel_group *group, request_queue *ops, double s
 
     if (device_manager_admit(&group->devices, first, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
-    for (int i = 0; i < handles; i++)
-        group_retain(group);
+    group_retain_many(group, handles);
     if (progress_submit(group->progress, ops, seconds))
         return ROUNDEL_OK;
 
@@ -133,7 +169,7 @@ roundel_status submit_ops(roundel_group *group, const char *function, const roun
     if (status == ROUNDEL_OK)
         status = enqueue(group, &requests, out != NULL && !thread_is_in_callback() ? seconds : 0);
     while (requests.head != NULL)
-        free(queue_pop(&requests));
+        request_free(queue_pop(&requests));
     for (int i = 0; status != ROUNDEL_OK && out != NULL && i < count; i++)
         out[i] = NULL;
     return status;
@@ -171,7 +207,7 @@ roundel_status submit_wait_on_stream(request *request, void *stream)
     request->device.stream = stream;
 
     roundel_status status = take_result(request);
-    free(request);
+    request_free(request);
     return status;
 }
 

@@ -5,6 +5,11 @@
 
 _Static_assert((int)MAX_PIGGYBACK_RANKS <= (int)MAX_GATHERED_RANKS, "their inputs can be reduced");
 
+enum {
+    /* A microsecond or two, in which a cache line crosses any machine several times. */
+    ROUND_LOOKS = 200
+};
+
 static void reduce_piggybacked(void *user, request *subject, const char *const inputs[])
 {
     engine *self = user;
@@ -172,7 +177,13 @@ bool engine_turn(engine *self)
     moved |= advance_lanes(self);
     if (member_is_closed(&self->negotiator.member) && !matcher_has_requests(&self->matcher))
         moved |= teardown_turn(&self->teardown);
-    return routes_poll(&self->routes) || moved;
+    moved |= routes_poll(&self->routes);
+    /* All the above was done while the proposal was on its way, and is no delay to the caller. */
+    if (self->has_waiters && self->may_spin && matcher_await_round(&self->matcher, ROUND_LOOKS)) {
+        routes_poll(&self->routes);
+        return true;
+    }
+    return moved;
 }
 
 /* Each is told why, in case it ever wakes. */

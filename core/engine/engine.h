@@ -38,6 +38,8 @@ typedef struct engine {
     passed_inputs passed_inputs;
     /* Some thread is waiting for a request. The owner keeps it up to date. */
     bool has_waiters;
+    /* That thread has a core to itself, on which it may as well spin. The owner sets it. */
+    bool may_spin;
     /* Since the last tick, and since the last turn. */
     bool has_moved_data;
     bool has_ticked;

@@ -1,5 +1,7 @@
 #include "matcher.h"
 
+#include "negotiation/op_group.h"
+
 void matcher_init(matcher *self, member *member, lane_set *lanes, const team *everyone,
                   int64_t fusion_threshold)
 {
@@ -41,7 +43,7 @@ void matcher_submit(matcher *self, request_queue *submitted)
         ops = queue_pop_group(submitted);
         queue_splice(&self->deferred, &ops);
     } else if (ops = member_admit(self->member, submitted), ops.head != NULL) {
-        ops.head->digest = member_digest(self->member, ops.head);
+        ops.head->digest = op_group_digest(ops.head);
         queue_splice(&self->held, &ops);
     }
 }
@@ -149,6 +151,15 @@ static bool must_decline(const matcher *self)
 {
     return (member_awaits_sequencer(self->member) || member_is_closed(self->member)) &&
            proposal_is_awaited(&self->lanes->matched, self->team);
+}
+
+bool matcher_await_round(matcher *self, int looks)
+{
+    while (self->is_in_round && self->own.length > 0 && looks-- > 0) {
+        if (end_round(self, false))
+            return true;
+    }
+    return false;
 }
 
 bool matcher_turn(matcher *self)

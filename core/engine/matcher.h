@@ -45,6 +45,9 @@ void matcher_submit(matcher *self, request_queue *submitted);
 /* True if anything moved. */
 bool matcher_turn(matcher *self);
 
+/* Looks so often whether the round for what it holds can end. True if it has. */
+bool matcher_await_round(matcher *self, int looks);
+
 /* Gives all that it has to the member, for when it will get no more turns. True if there was any.
  */
 bool matcher_give_up(matcher *self);

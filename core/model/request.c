@@ -7,18 +7,66 @@
 
 #define PREFIX "roundel: "
 
+static size_t footprint_of(const request *self)
+{
+    return request_footprint((size_t)self->signature.dimensions, self->key.length);
+}
+
+static void copy_shape_and_name(request *self)
+{
+    int64_t *shape = (int64_t *)(self + 1);
+    int dimensions = self->signature.dimensions;
+
+    for (int i = 0; i < dimensions; i++)
+        shape[i] = self->signature.shape[i];
+    self->signature.shape = shape;
+    self->key.name = memcpy(shape + dimensions, self->key.name, self->key.length + 1);
+}
+
 request *request_clone(const request *borrowed)
 {
-    size_t shape_bytes = (size_t)borrowed->signature.dimensions * sizeof(int64_t);
-    request *copy = malloc(sizeof *copy + shape_bytes + borrowed->key.length + 1);
+    request *copy = malloc(footprint_of(borrowed));
 
     if (copy == NULL)
         return NULL;
     memcpy(copy, borrowed, sizeof *copy);
-    copy->signature.shape = memcpy(copy + 1, borrowed->signature.shape, shape_bytes);
-    copy->key.name =
-        memcpy((char *)(copy + 1) + shape_bytes, borrowed->key.name, borrowed->key.length + 1);
+    copy_shape_and_name(copy);
     return copy;
+}
+
+request_block *request_block_new(size_t bytes)
+{
+    request_block *self = malloc(sizeof *self + bytes);
+
+    if (self != NULL)
+        *self = (request_block){1, (char *)(self + 1)};
+    return self;
+}
+
+request *request_block_keep(request_block *self)
+{
+    request *kept = request_block_next(self);
+
+    copy_shape_and_name(kept);
+    kept->block = self;
+    self->next += footprint_of(kept);
+    /* No other thread knows of it yet. */
+    atomic_store_explicit(&self->references, self->references + 1, memory_order_relaxed);
+    return kept;
+}
+
+void request_block_release(request_block *self)
+{
+    if (atomic_fetch_sub(&self->references, 1) == 1)
+        free(self);
+}
+
+void request_free(request *self)
+{
+    if (self->block != NULL)
+        request_block_release(self->block);
+    else
+        free(self);
 }
 
 bool key_starts_with(const key *self, const char *prefix)

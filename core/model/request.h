@@ -142,10 +142,40 @@ struct roundel_request {
     roundel_group *group;
     /* Once this is set, only the caller touches the request. */
     atomic_bool done;
+    /* NULL if it has an allocation to itself. */
+    struct request_block *block;
 };
 
 /* A copy on the heap that has its own shape and name. NULL if memory ran out. */
 request *request_clone(const request *borrowed);
+
+/* One allocation for the requests of a submit, in which they are written just once. */
+typedef struct request_block {
+    /* One for each request that is in use, and one for whoever is filling it. */
+    atomic_size_t references;
+    char *next;
+} request_block;
+
+/* What a request takes up, with a shape and a name of at most those lengths. */
+static inline size_t request_footprint(size_t dimensions, size_t name_length)
+{
+    return sizeof(request) + (dimensions + 1 + name_length / sizeof(int64_t)) * sizeof(int64_t);
+}
+
+/* `bytes` is the sum of the footprints. NULL if memory ran out. */
+request_block *request_block_new(size_t bytes);
+
+/* Where to write the next request. Until it is kept, its shape and name may be borrowed. */
+static inline request *request_block_next(const request_block *self)
+{
+    return (request *)(void *)self->next;
+}
+
+request *request_block_keep(request_block *self);
+void request_block_release(request_block *self);
+
+/* For either kind. It leaves the message alone. */
+void request_free(request *self);
 
 typedef struct request_queue {
     request *head;

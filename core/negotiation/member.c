@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "hash.h"
 #include "op_group.h"
 
 enum {
@@ -40,7 +39,7 @@ static void evict_old_names(member *self)
 
 static roundel_status claim_name(member *self, request *request, roundel_fault *why)
 {
-    name *name = names_intern(&self->names, &request->key);
+    name *name = names_intern_after(&self->names, self->latest_name, &request->key);
 
     if (name == NULL)
         return fail_no_memory(why);
@@ -52,6 +51,7 @@ static roundel_status claim_name(member *self, request *request, roundel_fault *
 
     name->references = 1;
     request->name = name;
+    self->latest_name = name->id;
     if (!name->parent_knows_id)
         evict_old_names(self);
     return ROUNDEL_OK;
@@ -206,17 +206,9 @@ static void announce(member *self, request *first, bool is_alone)
     self->unanswered++;
 }
 
-uint64_t member_digest(member *self, const request *first)
-{
-    uint64_t of_key = first->name != NULL ? first->name->hash : key_hash(&first->key);
-    blob ops = encode(self, first);
-
-    return op_group_is_refusal(ops) ? 0 : hash_bytes(of_key, ops.data, ops.length) | 1;
-}
-
 static void plan_in_order(member *self, request_queue *ops)
 {
-    ops->head->digest = member_digest(self, ops->head);
+    ops->head->digest = op_group_digest(ops->head);
     queue_splice(&self->planned[LANE_ORDERED], ops);
 }
 

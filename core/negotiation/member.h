@@ -29,6 +29,8 @@ typedef struct member {
      * group's first name is its first request. */
     name_table names;
     size_t eviction_cursor;
+    /* The id of the name that was claimed last. */
+    uint32_t latest_name;
     size_t pending;
     /* Announcements and joins. */
     size_t unanswered;
@@ -64,9 +66,6 @@ void member_submit(member *self, request_queue *submitted);
  * an empty queue if it has failed already. */
 request_queue member_admit(member *self, request_queue *submitted);
 void member_announce(member *self, request_queue ops);
-
-/* A hash of an op group's key and signatures, or 0 if this rank has refused it. */
-uint64_t member_digest(member *self, const request *first);
 
 static inline bool member_awaits_sequencer(const member *self)
 {

@@ -99,6 +99,19 @@ name *names_intern(name_table *self, const key *key)
     return found != NULL ? found : add(self, key, hash);
 }
 
+name *names_intern_after(name_table *self, uint32_t id, const key *key)
+{
+    name *before = names_find(self, id);
+    name *found = before != NULL ? names_find(self, before->successor) : NULL;
+
+    if (found != NULL && keys_equal(&found->key, key))
+        return found;
+    found = names_intern(self, key);
+    if (before != NULL && found != NULL)
+        before->successor = found->id;
+    return found;
+}
+
 void names_remove(name_table *self, name *name)
 {
     struct name **link = bucket_of(self, name->hash);

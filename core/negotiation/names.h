@@ -9,6 +9,8 @@ typedef struct name {
     struct name *next_in_bucket;
     uint64_t hash;
     uint32_t id;
+    /* The id of the key that came next the last time, which is only a guess. */
+    uint32_t successor;
     /* The rank above knows what the id means. */
     bool parent_knows_id;
     key key;
@@ -36,6 +38,9 @@ name *names_look_up(const name_table *self, const key *key);
 
 /* Finds a key, or adds a copy of it. NULL if memory ran out. */
 name *names_intern(name_table *self, const key *key);
+
+/* The same, and quicker if it follows the key with that id as it did the last time. */
+name *names_intern_after(name_table *self, uint32_t id, const key *key);
 
 /* Frees the name, and its id for another. */
 void names_remove(name_table *self, name *name);

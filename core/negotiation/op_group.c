@@ -119,6 +119,40 @@ void put_op_group(buffer *out, const request *first)
     }
 }
 
+static uint64_t hash_signature(uint64_t hash, const signature *given)
+{
+    const op_params *params = &given->params;
+
+    hash = hash_word(hash, params->collective | params->dtype << 8 | params->reduction << 16 |
+                               (uint64_t)given->dimensions << 32);
+    for (int i = traits_of(given)->ragged; i < given->dimensions; i++)
+        hash = hash_word(hash, (uint64_t)given->shape[i]);
+    if (is_plain(given))
+        return hash;
+    hash = hash_word(hash, params->wire_dtype | params->memory << 8 |
+                               (uint64_t)params->skips_zero_rows << 16);
+    hash = hash_word(hash, (uint64_t)params->root << 32 | (uint32_t)params->priority);
+    hash = hash_word(hash, (factor_bits){params->prescale}.bits);
+    hash = hash_word(hash, (factor_bits){params->postscale}.bits);
+    hash = hash_word(hash, (uint64_t)given->table_rows);
+    return hash_bytes(hash, given->subject, given->subject_length);
+}
+
+uint64_t op_group_digest(const request *first)
+{
+    const request *each = first;
+    uint64_t hash = first->group_length;
+
+    for (size_t left = first->group_length; left > 0; left--, each = each->next) {
+        uint64_t of_key = each->name != NULL ? each->name->hash : key_hash(&each->key);
+
+        if (each->status != ROUNDEL_OK)
+            return 0;
+        hash = hash_word(hash, hash_signature(of_key, &each->signature));
+    }
+    return hash | 1;
+}
+
 size_t get_op_group_length(reader *in)
 {
     return get_number(in, ROUNDEL_MAX_GROUPED);

@@ -15,10 +15,8 @@ enum {
 /* `first` leads `group_length` requests. If any has failed, the op group is a refusal. */
 void put_op_group(buffer *out, const request *first);
 
-static inline bool op_group_is_refusal(blob ops)
-{
-    return ops.length == 0 || *(const unsigned char *)ops.data == 0;
-}
+/* A hash of its key and of all that put_op_group() writes, or 0 for a refusal. */
+uint64_t op_group_digest(const request *first);
 
 /* Starts reading an op group, and returns its number of operations. After 0, get_fault() follows.
  */

@@ -54,7 +54,7 @@ static void complete(completion *self, request *done)
         atomic_store_explicit(&done->done, true, memory_order_release);
     } else {
         free(done->message);
-        free(done);
+        request_free(done);
     }
 }
 

@@ -20,6 +20,10 @@ static const double standby_seconds = 0.01;
 static const double burst_seconds = 100e-6;
 static const double gathering_seconds = 1e-3;
 
+enum {
+    QUICK_BYTES = 4 << 10
+};
+
 /* What has been submitted, and the engine has yet to see. */
 typedef struct inbox {
     request_queue requests;
@@ -349,6 +353,44 @@ static void record_submit(recorder *recorder, request *first)
         op_tracer_stamp(recorder, first);
 }
 
+static bool is_quick(const request *first)
+{
+    return first->group_length == 1 && !first->blocking && request_bytes(first) <= QUICK_BYTES;
+}
+
+/* A tiny call is mostly over after one turn. The inbox, and timing the wait, would add a third to
+ * it. */
+static void run_quickly_and_unlock(progress *self, request_queue *ops, double seconds)
+{
+    const atomic_bool *done = &ops->head->done;
+    event_loop *loop = &self->loop;
+
+    self->waiters.count++;
+    self->engine_is_held = true;
+    pthread_mutex_unlock(&self->mutex);
+    event_loop_disarm(loop);
+    engine_submit(loop->engine, ops);
+    event_loop_turn(loop, true);
+    pthread_mutex_lock(&self->mutex);
+    self->engine_is_held = false;
+    if (atomic_load(done)) {
+        unlock_and_wake(self, depart(self));
+        return;
+    }
+    /* Those that came meanwhile may be waiting for what that turn has completed. */
+    if (--self->waiters.count > 0)
+        pthread_cond_broadcast(&self->waiters.changed);
+    wait_and_unlock(self, done, seconds);
+}
+
+static bool is_undisturbed(const progress *self)
+{
+    const recorder *recorder = &self->loop.timeline->recorder;
+
+    return !self->engine_is_held && !self->inbox.has_pending && self->waiters.count == 0 &&
+           recorder->reasons == 0 && !recorder_is_on(recorder);
+}
+
 bool progress_submit(progress *self, request_queue *ops, double seconds)
 {
     inbox *inbox = &self->inbox;
@@ -359,6 +401,10 @@ bool progress_submit(progress *self, request_queue *ops, double seconds)
     if (inbox->is_closed) {
         pthread_mutex_unlock(&self->mutex);
         return false;
+    }
+    if (seconds > 0 && is_quick(ops->head) && is_undisturbed(self)) {
+        run_quickly_and_unlock(self, ops, seconds);
+        return true;
     }
     record_submit(&self->loop.timeline->recorder, ops->head);
     inbox->is_urgent = is_urgent || (inbox->is_urgent && inbox->requests.head != NULL);
@@ -410,6 +456,7 @@ roundel_status progress_start(engine *engine, timeline *timeline, core_supply co
     if (self == NULL)
         return fail_no_memory(fault);
     self->spin.cores = cores;
+    engine->may_spin = cores != CORES_OVERSUBSCRIBED;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cond_init_monotonic(&self->waiters.changed);
     self->coordinator.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

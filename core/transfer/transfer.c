@@ -199,6 +199,12 @@ typedef struct stretch {
     int64_t short_bytes;
 } stretch;
 
+/* A batch of tiny tensors would spend a tenth of its time in the division. */
+static int64_t units_in(int64_t bytes, int64_t width)
+{
+    return (width & (width - 1)) == 0 ? bytes >> __builtin_ctzll((uint64_t)width) : bytes / width;
+}
+
 /* Where the stretch begins. It is cut down to what is contiguous there. */
 static char *locate(const step_run *run, const io_cursor *where, form form, stretch *at)
 {
@@ -210,7 +216,7 @@ static char *locate(const step_run *run, const io_cursor *where, form form, stre
     int64_t bytes = at->count * width;
     char *data = view_find(where->view, (run->span.start + at->done) * width, &bytes);
     if (bytes < at->count * width)
-        at->count = MAX(bytes / width, 1);
+        at->count = MAX(units_in(bytes, width), 1);
     if (bytes < width)
         at->short_bytes = bytes;
     return data;

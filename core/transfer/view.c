@@ -83,7 +83,7 @@ const segment *view_segment_from(const view *self, int64_t position)
     return position >= last->end ? last + 1 : &self->segments.items[search(self, position)];
 }
 
-char *view_find(view *self, int64_t position, int64_t *bytes)
+char *view_search(view *self, int64_t position, int64_t *bytes)
 {
     self->hint = search(self, position);
 

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "array.h"
+#include "macros.h"
 
 typedef struct segment {
     int64_t start;
@@ -40,7 +41,19 @@ const segment *view_segment_from(const view *self, int64_t position);
 
 /* The memory at `position`, or NULL in a hole without a spill. Lowers `*bytes` to what is
  * contiguous there. */
-char *view_find(view *self, int64_t position, int64_t *bytes);
+char *view_search(view *self, int64_t position, int64_t *bytes);
+
+/* The same, and quicker at the start of the next tensor. */
+static inline char *view_find(view *self, int64_t position, int64_t *bytes)
+{
+    const segment *next = &self->segments.items[self->hint + 1];
+
+    if (self->hint + 1 == self->segments.count || next->start != position || next->data == NULL)
+        return view_search(self, position, bytes);
+    self->hint++;
+    *bytes = MIN(*bytes, next->end - position);
+    return next->data;
+}
 
 /* Describes as much of a range as fits in `capacity` parts, and returns how many it used. */
 int view_gather(view *self, int64_t position, int64_t bytes, struct iovec *parts, int capacity);
