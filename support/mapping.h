@@ -27,6 +27,9 @@ typedef struct roundel_mapping {
     int (*peek)(roundel_link *link, int peer, int channel, const void **message,
                 roundel_fault *fault);
     void (*release)(roundel_link *link, int peer, int channel);
+    /* As release() and then reserve() for that peer, where the room is the message itself, with its
+     * contents. False, and without effect, if that cannot be. commit() follows in the same turn. */
+    bool (*reuse)(roundel_link *link, int peer, int channel, size_t bytes);
 } mapping;
 
 #endif

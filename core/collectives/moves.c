@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "transfer/swap.h"
+
 /* Returns the bytes that they come to, or -1. */
 static int64_t add_pieces(view *view, int64_t start, const piece *pieces, size_t width)
 {
@@ -127,6 +129,8 @@ static void reduce_with(batch *self, pass *out, const op_params *params, int64_t
     if (chosen == ALGORITHM_AUTO)
         chosen = algorithm_for(&work, bytes, destination, out->reducer.math->widen != NULL);
 
+    if (chosen == ALGORITHM_LATENCY && self->team->size == 2 && self->stays_in_shared_memory)
+        work.tick_bytes = MIN(work.tick_bytes, swap_chunk_bytes(bytes));
     if (chosen == ALGORITHM_LATENCY)
         allreduce_by_doubling(&out->schedule, &work);
     else if (chosen == ALGORITHM_RING)

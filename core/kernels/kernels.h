@@ -17,6 +17,11 @@ typedef void scale_kernel(void *out, const void *in, size_t count, int divisor, 
 typedef void pair_kernel(void *out, void *copy, const void *left, const void *right, size_t count,
                          double factor);
 
+/* The same for a peer's message and an input. It then overwrites the message with `next`, so that
+ * waiting for the peer's cache overlaps with waiting for memory. */
+typedef void refill_kernel(void *out, void *message, const void *input, const void *next,
+                           size_t count, double factor);
+
 /* How one dtype is reduced. Both `combine` and `scale` work on its accumulator type. */
 typedef struct arithmetic {
     size_t accumulator_bytes;
@@ -27,6 +32,8 @@ typedef struct arithmetic {
     convert_kernel *narrow;
     /* NULL for integers. */
     pair_kernel *sum_pair;
+    /* NULL too for floats that have to be widened. */
+    refill_kernel *sum_and_refill;
 } arithmetic;
 
 /* Adds the residual to the input, encodes that, and leaves what was lost as the new residual. */

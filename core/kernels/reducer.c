@@ -199,6 +199,15 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
     float_mode_leave(mode);
 }
 
+double reducer_refill_factor(const reducer *self)
+{
+    finish finish = finish_for(self, FORM_RAW, FORM_FINAL, NULL);
+    bool is_plain = self->math->sum_and_refill != NULL && reduction_adds(self->params.reduction) &&
+                    self->params.prescale == 1 && self->params.wire_dtype == 0;
+
+    return is_plain && finish.divisor == 1 ? finish.factor : 0;
+}
+
 void reducer_run_short(const reducer *self, operand source, form result, const sinks *to,
                        size_t bytes)
 {

@@ -78,6 +78,10 @@ typedef struct sinks {
 void reducer_run(const reducer *self, const operand *operands, int operand_count, form result,
                  const sinks *sinks, size_t count);
 
+/* What to give the arithmetic's sum_and_refill() for the result of two raw operands, or 0 if it
+ * cannot compute that. */
+double reducer_refill_factor(const reducer *self);
+
 /* Converts the last block of a tensor, which has only `bytes` of it. The rest counts as zeros. */
 void reducer_run_short(const reducer *self, operand source, form result, const sinks *to,
                        size_t bytes);

@@ -41,6 +41,16 @@ COMBINE_KERNEL(both, uint8_t, (a != 0) & (b != 0))
     COMBINE_KERNEL(min_##type, type, ordered_##type(a, b, b < a ? b : a))                          \
     COMBINE_KERNEL(max_##type, type, ordered_##type(a, b, b > a ? b : a))                          \
     PAIR_KERNEL(sum_pair_##type, type, type, canonical_##type((a + b) * factor))                   \
+    static void sum_and_refill_##type(void *out, void *message, const void *input,                 \
+                                      const void *next, size_t count, double factor)               \
+    {                                                                                              \
+        typedef type LOOSE element;                                                                \
+        EACH_ELEMENT (count) {                                                                     \
+            type sum = ((element *)message)[i] + ((const element *)input)[i];                      \
+            ((element *)message)[i] = ((const element *)next)[i];                                  \
+            ((element *)out)[i] = canonical_##type(sum * (type)factor);                            \
+        }                                                                                          \
+    }                                                                                              \
     static void scale_##type(void *out, const void *in, size_t count, int divisor, double factor)  \
     {                                                                                              \
         typedef type LOOSE element;                                                                \
@@ -198,8 +208,8 @@ const kernel_set KERNEL_SET = {
             [ROUNDEL_FLOAT16] = {FLOAT(float, half), .widen = widen_half, .narrow = narrow_half},
             [ROUNDEL_BFLOAT16] = {FLOAT(float, bfloat), .widen = widen_bfloat,
                                   .narrow = narrow_bfloat},
-            [ROUNDEL_FLOAT32] = {FLOAT(float, float)},
-            [ROUNDEL_FLOAT64] = {FLOAT(double, double)},
+            [ROUNDEL_FLOAT32] = {FLOAT(float, float), .sum_and_refill = sum_and_refill_float},
+            [ROUNDEL_FLOAT64] = {FLOAT(double, double), .sum_and_refill = sum_and_refill_double},
             [ROUNDEL_BOOL] = {.accumulator_bytes = 1,
                               .combine = COMBINERS(either, both, either, both)},
         },

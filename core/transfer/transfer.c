@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "macros.h"
+#include "swap.h"
 #include "uncached.h"
 
 void transfer_free(transfer *self)
@@ -43,6 +44,7 @@ bool transfer_start(transfer *self)
         if (!array_push(&self->sends, self->pass.headers.items[i]))
             return false;
     }
+    self->swap_factor = swap_factor_of(&self->pass, self->routes);
     return schedule_seal(schedule) && array_reserve(&schedule->targets, 1) &&
            array_reserve(&self->arrivals, schedule->sources.count) &&
            array_reserve(&self->operands, schedule->sources.count) &&
@@ -289,6 +291,26 @@ static bool find_stable_result(const step_run *run, io_cursor *out)
     return !is_scattered(*out);
 }
 
+/* An answer is best written over the message that it is computed from, which is in this core's
+ * cache by then. NULL if it cannot be. */
+static char *reuse_message(const step_run *run, int peer, size_t bytes)
+{
+    const route *local = &run->transfer->routes->by[ROUTE_LOCAL];
+    const encoding *forms = run->pass->reducer.forms;
+
+    for (int i = 0; i < run->step->source_count; i++) {
+        arrival *message = &run->transfer->arrivals.items[i];
+
+        if (message->mapped && run->sources[i].index == peer && run->sources[i].form == FORM_RAW &&
+            run->step->result == FORM_FINAL && forms[FORM_RAW].bytes == forms[FORM_FINAL].bytes &&
+            local->transport->mapping->reuse(local->link, peer, run->transfer->channel, bytes)) {
+            message->mapped = false;
+            return message->cursor.data;
+        }
+    }
+    return NULL;
+}
+
 static outcome deliver(const step_run *run, roundel_fault *fault)
 {
     transfer *transfer = run->transfer;
@@ -307,9 +329,12 @@ static outcome deliver(const step_run *run, roundel_fault *fault)
     if (step->held || (mapped < step->target_count && !find_stable_result(run, &streamed)))
         to.items[to.count++] = streamed = in_memory(run, buffer_of(run, run->layout), step->result);
     if (mapped > 0) {
-        mapped_room room;
-        outcome result = local->transport->mapping->reserve(local->link, targets, mapped,
-                                                            transfer->channel, bytes, &room, fault);
+        mapped_room room = {mapped == 1 ? reuse_message(run, targets[0], bytes) : NULL, false};
+        outcome result =
+            room.data != NULL
+                ? OUTCOME_DONE
+                : local->transport->mapping->reserve(local->link, targets, mapped,
+                                                     transfer->channel, bytes, &room, fault);
         if (result != OUTCOME_DONE)
             return result;
         to.is_uncached[to.count] = room.uncached;
@@ -384,6 +409,20 @@ static void save_chunk(const transfer *self)
     backup_save(self->pass.backup, (span){chunk.start * unit, chunk.count * unit});
 }
 
+/* The next tick then goes on with its sum, since its send is done. */
+static swap_result swap(transfer *self)
+{
+    swap_result result = swap_chunks(&self->pass, self->routes, self->channel, self->tick,
+                                     self->swap_factor, &self->sent_bytes);
+
+    if (result == SWAP_DONE) {
+        self->tick++;
+        self->step_begun = false;
+        self->moved = true;
+    }
+    return result;
+}
+
 static outcome run_tick(transfer *self, roundel_fault *fault)
 {
     const schedule *schedule = &self->pass.schedule;
@@ -396,6 +435,11 @@ static outcome run_tick(transfer *self, roundel_fault *fault)
     self->tick_begun = true;
 
     for (; self->position < schedule->order.count; self->position++) {
+        swap_result swapped =
+            self->swap_factor != 0 && self->position == SWAP_SUM_STEP ? swap(self) : SWAP_UNFIT;
+        if (swapped != SWAP_UNFIT)
+            return swapped == SWAP_DONE ? OUTCOME_DONE : OUTCOME_WAITING;
+
         size_t queued = self->sends.count;
         outcome result = run_step(self, schedule->order.items[self->position], fault);
 

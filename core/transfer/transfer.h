@@ -27,6 +27,8 @@ typedef struct transfer {
     send_queue sends;
     scratch scratch;
 
+    /* Unless it is 0, the pass is a swap, and this is its factor. */
+    double swap_factor;
     int64_t tick;
     size_t position;
     bool tick_begun;

@@ -152,6 +152,13 @@ static int link_reserve(roundel_link *link, const int *peers, int count, int cha
     return 1;
 }
 
+static void link_release(roundel_link *link, int peer, int channel)
+{
+    roundel_link *from = peer_of(link, peer);
+
+    discard(from, channel, &stream_between(from, link, channel)->head);
+}
+
 static void link_commit(roundel_link *link, const int *peers, int count, int channel, size_t bytes)
 {
     shared_buffer *shared = NULL;
@@ -167,10 +174,13 @@ static void link_commit(roundel_link *link, const int *peers, int count, int cha
         }
 
         packet *posted = post(link, to, channel, bytes);
-        memcpy(posted->data, link->room, bytes);
+        memcpy(posted->data, link->reused != NULL ? link->reused : link->room, bytes);
         posted->shared_buffer = shared;
         shared->readers++;
     }
+    if (link->reused != NULL)
+        link_release(link, peers[0], channel);
+    link->reused = NULL;
 }
 
 static int link_peek(roundel_link *link, int peer, int channel, const void **message,
@@ -185,11 +195,17 @@ static int link_peek(roundel_link *link, int peer, int channel, const void **mes
     return found;
 }
 
-static void link_release(roundel_link *link, int peer, int channel)
+/* The message's memory is the room until it has been committed. */
+static bool link_reuse(roundel_link *link, int peer, int channel, size_t bytes)
 {
     roundel_link *from = peer_of(link, peer);
+    const packet *message = stream_between(from, link, channel)->head;
 
-    discard(from, channel, &stream_between(from, link, channel)->head);
+    if (one_in(link->network->rng, 4) || bytes > message->bytes ||
+        link->shared_bytes[channel] + bytes > link->network->conditions.window)
+        return false;
+    link->reused = message->data;
+    return true;
 }
 
 #define STREAM_CALLS                                                                               \
@@ -199,5 +215,6 @@ static void link_release(roundel_link *link, int peer, int channel)
 const roundel_transport streams = {STREAM_CALLS};
 const roundel_transport flushed_streams = {STREAM_CALLS, .flushed = link_flushed};
 
-static const mapping shared_memory = {link_reserve, link_commit, link_peek, link_release};
+static const mapping shared_memory = {link_reserve, link_commit, link_peek, link_release,
+                                      link_reuse};
 const roundel_transport mapped_streams = {STREAM_CALLS, .local_only = 1, .mapping = &shared_memory};

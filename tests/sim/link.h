@@ -35,6 +35,8 @@ struct roundel_link {
     bool closed;
     /* For each peer, a stream to it on each channel. NULL until either end tries one. */
     stream **outgoing;
+    /* A message that serves as the room instead, or NULL. */
+    const void *reused;
     size_t shared_bytes[NETWORK_CHANNELS];
     unsigned char *room;
     traffic traffic;

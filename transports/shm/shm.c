@@ -195,6 +195,17 @@ static void shm_release(roundel_link *link, int peer, int channel)
     acknowledge(link, from, channel);
 }
 
+static bool shm_reuse(roundel_link *link, int peer, int channel, size_t bytes)
+{
+    ring_pair *rings = &shm_peer_of(&link->peers, peer)->rings[channel];
+
+    if (!(ring_next_full_cell(rings)->detail & SWAP_BUFFER_BIT) || bytes <= CELL_PAYLOAD ||
+        bytes > link->file.swap_buffer_bytes || !ring_has_free_cell(rings))
+        return false;
+    shm_release(link, peer, channel);
+    return true;
+}
+
 /* Waiting */
 
 static int shm_poll(roundel_link *link)
@@ -304,7 +315,7 @@ static size_t shm_footprint(const roundel_link *link)
     return link->file.region_bytes;
 }
 
-static const mapping messages = {shm_reserve, shm_commit, shm_peek, shm_release};
+static const mapping messages = {shm_reserve, shm_commit, shm_peek, shm_release, shm_reuse};
 
 const roundel_transport shm_transport = {
     .struct_size = sizeof(roundel_transport),
