@@ -284,6 +284,8 @@ static roundel_status form_job(bootstrap_state *self, roundel_status loaded, rou
     if (links_connect(out, rendezvous, config, self->options, fault) != ROUNDEL_OK ||
         measure_servers(self, fault) != ROUNDEL_OK)
         return fault->status;
+    out->routes.is_oversubscribed =
+        machine_core_supply(self->machines, rendezvous->size, 0) == CORES_OVERSUBSCRIBED;
     if (self->options->fusion_threshold == SIZE_AUTO)
         self->options->fusion_threshold = path_choose_fusion_threshold(&out->path);
     return settle_algorithm(self, &out->routes, fault);

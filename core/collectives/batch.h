@@ -60,6 +60,7 @@ struct batch {
     algorithm algorithm;
     size_t tick_bytes;
     int64_t hop_bytes;
+    bool is_oversubscribed;
     /* Nothing is sent from an output, and so none is read again. */
     bool stays_in_shared_memory;
     residual_table *residuals;

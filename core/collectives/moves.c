@@ -126,6 +126,11 @@ static void reduce_with(batch *self, pass *out, const op_params *params, int64_t
     if (bytes == 0)
         return;
     reducer_init(&out->reducer, self->kernels, params, self->team);
+    if (chosen == ALGORITHM_AUTO && self->is_oversubscribed &&
+        leader_is_quicker(&work, bytes, destination)) {
+        allreduce_on_leader(&out->schedule, &work);
+        return;
+    }
     if (chosen == ALGORITHM_AUTO)
         chosen = algorithm_for(&work, bytes, destination, out->reducer.math->widen != NULL);
 

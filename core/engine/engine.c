@@ -25,18 +25,16 @@ static void reduce_piggybacked(void *user, request *subject, const char *const i
     self->has_moved_data = true;
 }
 
-/* In shared memory, an eager message is as quick. */
+/* Ranks that match operations among themselves have a quicker way than piggybacking. */
 static bool start_negotiator(engine *self, const engine_config *config)
 {
     const team *everyone = &self->everyone;
     size_t limit = piggyback_limit(everyone->size);
-    bool has_streams =
-        everyone->host_count > 1 ||
-        (everyone->size > 1 && !route_is_mapped(routes_to(&self->routes, everyone->rank)));
+    bool needs_hops = everyone->size > 1 && self->matcher.team == NULL;
 
     if (!negotiator_init(&self->negotiator, &self->control, config->fusion_threshold))
         return false;
-    if (has_streams && limit > 0 && self->lanes.config.algorithm == ALGORITHM_AUTO &&
+    if (needs_hops && limit > 0 && self->lanes.config.algorithm == ALGORITHM_AUTO &&
         config->algorithm != ALGORITHM_NATIVE) {
         self->negotiator.member.piggybacking = (piggybacking){limit, reduce_piggybacked, self};
         self->passed_inputs = piggyback_count_passed(&self->control.tree);

@@ -16,6 +16,7 @@ void lane_init(lane *self, const lane_config *config, int number, backend *backe
                   .algorithm = config->algorithm,
                   .tick_bytes = routes->window / 2,
                   .hop_bytes = routes->hop_bytes,
+                  .is_oversubscribed = routes->is_oversubscribed,
                   .residuals = config->residuals,
                   .stays_in_shared_memory = routes->by[ROUTE_REMOTE].link == NULL},
         .transfer = {.routes = routes, .channel = FIRST_LANE_CHANNEL + MIN(number, LANE_PAIR)},

@@ -14,7 +14,7 @@
 
 enum {
     /* Each rank reads a message from every other, which a tree does better for many. */
-    MAX_PROPOSING_RANKS = 16
+    MAX_PROPOSING_RANKS = 8
 };
 
 typedef struct proposal {

@@ -1,6 +1,7 @@
-/* Over a network, a tiny all-reduce would spend more hops on its data than on being negotiated. So
- * its inputs ride on the negotiation: up with READY, and all of them down in place of TAKE. Each
- * rank then reduces them itself. If any rank gives none, the operation runs as usual.
+/* Over a network, or among many ranks, a tiny all-reduce would spend more hops on its data than on
+ * being negotiated. So its inputs ride on the negotiation: up with READY, and all of them down in
+ * place of TAKE. Each rank then reduces them itself. If any rank gives none, the operation runs as
+ * usual.
  *
  * The last of the sequencer's children need not wait for that answer. The sequencer OFFERs it the
  * others' inputs beforehand, and if it announces the same operation, both take the offer for the

@@ -455,7 +455,7 @@ roundel_status progress_start(engine *engine, timeline *timeline, core_supply co
 
     if (self == NULL)
         return fail_no_memory(fault);
-    self->spin.cores = cores;
+    spin_policy_init(&self->spin, cores, engine->routes.rank);
     engine->may_spin = cores != CORES_OVERSUBSCRIBED;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cond_init_monotonic(&self->waiters.changed);

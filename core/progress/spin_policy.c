@@ -6,6 +6,22 @@
 
 /* A yield that takes longer has let another thread run. */
 static const double quick_yield_seconds = 4e-6;
+/* One that computes keeps the core for a time slice. One that is back sooner is waiting too. */
+static const double brief_yield_seconds = 200e-6;
+/* A move takes some tens of microseconds, and is in vain if every core is busy. */
+static const double seconds_between_moves = 0.01;
+
+enum {
+    FEWEST_YIELDS_BEFORE_MOVING = 8,
+    STAGGERED_RANKS = 8
+};
+
+/* Of two ranks on one core only one should move, so they differ in patience. */
+void spin_policy_init(spin_policy *self, core_supply cores, int rank)
+{
+    *self = (spin_policy){cores, .yields_before_moving =
+                                     FEWEST_YIELDS_BEFORE_MOVING + 4 * (rank % STAGGERED_RANKS)};
+}
 
 /* In seconds. */
 typedef struct spin_limits {
@@ -40,6 +56,39 @@ static void relax(void)
 #endif
 }
 
+/* The kernel likes to wake a thread on the core of the one that woke it, and two ranks that then
+ * yield to each other can stay there for most of a second, beside an idle core. The thread keeps
+ * its affinity. */
+static void move_to_another_core(void)
+{
+    int here = sched_getcpu();
+    cpu_set_t allowed;
+
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < 2)
+        return;
+
+    cpu_set_t others = allowed;
+    CPU_CLR(here, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+static void note_yield(spin_policy *self, double seconds, bool is_waiter)
+{
+    self->shares_core = seconds > quick_yield_seconds;
+    if (!is_waiter || seconds > brief_yield_seconds) {
+        self->shared_yields = 0;
+    } else if (!self->shares_core) {
+        self->shared_yields = MAX(self->shared_yields - 1, 0);
+    } else if ((self->shared_yields += 2) >= self->yields_before_moving) {
+        self->shared_yields = 0;
+        if (self->last_yield - self->moved_at > seconds_between_moves) {
+            move_to_another_core();
+            self->moved_at = self->last_yield;
+        }
+    }
+}
+
 /* A yield that comes straight back has only added to the wait, so the next is put off. One that
  * another thread took up is worth repeating at once. */
 bool spin_policy_pause(spin_policy *self, bool is_waiter, const lane_set *lanes)
@@ -57,7 +106,9 @@ bool spin_policy_pause(spin_policy *self, bool is_waiter, const lane_set *lanes)
         return true;
     }
     sched_yield();
-    self->last_yield = clock_now();
-    self->shares_core = self->last_yield - now > quick_yield_seconds;
+    if (self->cores != CORES_OVERSUBSCRIBED) {
+        self->last_yield = clock_now();
+        note_yield(self, self->last_yield - now, is_waiter);
+    }
     return true;
 }

@@ -41,6 +41,8 @@ static inline span span_between(const int64_t *bounds, int first, int end)
 #define EVERY_RANK (-1)
 
 void allreduce_by_doubling(schedule *out, const workload *work);
+/* For a team on one host. */
+void allreduce_on_leader(schedule *out, const workload *work);
 void allreduce_by_ring(schedule *out, const workload *work);
 /* The result reaches the output of `destination`. Other ranks use theirs as working space. */
 void reduce_by_parts(schedule *out, const workload *work, int destination);
@@ -75,6 +77,8 @@ void exchange_directly(schedule *out, const workload *work, const span *sent, co
 
 /* Which to use. */
 algorithm algorithm_for(const workload *work, int64_t bytes, int destination, bool widens);
+/* For ranks that outnumber the cores. */
+bool leader_is_quicker(const workload *work, int64_t bytes, int destination);
 int broadcast_fan_out(const workload *work, int64_t bytes, algorithm algorithm);
 
 #endif

@@ -11,6 +11,8 @@ enum {
     PAIR_BYTES = 2 << 20,
     /* Elements that have to be widened cost more to add than to move, and parts share that out. */
     WIDENING_BYTES = 128 << 10,
+    /* Past this, one rank adds for longer than it takes to give every rank a second turn. */
+    LEADER_BYTES = 128 << 10,
     /* A chain sends each byte once from each host, but takes a hop for each host to fill. */
     LONGEST_CHAIN = 16
 };
@@ -43,6 +45,14 @@ algorithm algorithm_for(const workload *work, int64_t bytes, int destination, bo
     int neighbours = MIN(team->size - 1, DOUBLING_NEIGHBOURS);
 
     return bytes * neighbours * neighbours <= HOP_BYTES ? ALGORITHM_LATENCY : ALGORITHM_BANDWIDTH;
+}
+
+bool leader_is_quicker(const workload *work, int64_t bytes, int destination)
+{
+    const team *team = work->team;
+
+    return team->host_count == 1 && destination == EVERY_RANK &&
+           team->size > DOUBLING_NEIGHBOURS + 1 && bytes <= LEADER_BYTES;
 }
 
 int broadcast_fan_out(const workload *work, int64_t bytes, algorithm algorithm)

@@ -47,6 +47,9 @@ typedef struct routes {
     size_t window;
     /* What a link between hosts could send in the time of one hop. It is the same on all ranks. */
     int64_t hop_bytes;
+    /* Rank 0 has less than a core, so the work of all ranks together counts for more than hops. It
+     * is the same on all ranks. */
+    bool is_oversubscribed;
     /* The local route is open, but data takes the remote one to every rank. */
     bool local_is_for_control;
     /* On a rank of a job that has servers: which of those are lost. */

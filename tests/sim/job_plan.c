@@ -52,6 +52,7 @@ static void draw_machines(job_plan *self, rng *rng)
                               << rng_below(rng, 3);
     self->tuning.algorithm = (algorithm)rng_below(rng, ALGORITHM_TREE);
     self->tuning.fusion_threshold = PICK(rng, thresholds);
+    self->tuning.is_oversubscribed = one_in(rng, 2);
     self->tuning.has_shared_memory = is_local || one_in(rng, 2);
 }
 

@@ -42,7 +42,8 @@ node *node_new(network *network, int rank, tuning tuning)
     routes routes = {.topology = network->topology,
                      .rank = rank,
                      .window = network->conditions.window,
-                     .hop_bytes = network->conditions.hop_bytes};
+                     .hop_bytes = network->conditions.hop_bytes,
+                     .is_oversubscribed = tuning.is_oversubscribed};
     engine_config config = {.kernels = kernels_for(kernels_choose(INSTRUCTIONS_AUTO)),
                             .algorithm = tuning.algorithm,
                             .fusion_threshold = tuning.fusion_threshold,

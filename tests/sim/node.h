@@ -12,6 +12,7 @@ typedef struct node node;
 typedef struct tuning {
     algorithm algorithm;
     int64_t fusion_threshold;
+    bool is_oversubscribed;
     /* The ranks of a host read each other's memory, as they do over shared memory. */
     bool has_shared_memory;
     /* Fewer than usual, so that they run out, or 0. */

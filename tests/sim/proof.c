@@ -103,6 +103,8 @@ static void build(const plan *self, schedule *out, const team *team)
 
     if (trial->method == DOUBLING)
         allreduce_by_doubling(out, &work);
+    else if (trial->method == LEADER)
+        allreduce_on_leader(out, &work);
     else if (trial->method == PARTS || trial->method == PARTS_TO_ROOT)
         reduce_by_parts(out, &work, trial->method == PARTS ? EVERY_RANK : trial->root);
     else if (trial->method == RING)
@@ -226,7 +228,7 @@ static bool suits(const trial *self)
     require(team_init(&first, self->topology, NULL, self->topology->size, 0), "simulator",
             "out of memory");
 
-    bool suited = self->method != SCATTER || team_is_one_level(&first);
+    bool suited = self->method == LEADER ? first.host_count == 1 && first.size > 1 : self->method != SCATTER || team_is_one_level(&first);
     team_free(&first);
     return suited;
 }

@@ -8,6 +8,7 @@
 /* X(constant, name) */
 #define METHOD_MAP(X)                                                                              \
     X(DOUBLING, "allreduce by doubling")                                                           \
+    X(LEADER, "allreduce on a leader")                                                             \
     X(PARTS, "allreduce by parts")                                                                 \
     X(PARTS_TO_ROOT, "reduce by parts")                                                            \
     X(RING, "allreduce by ring")                                                                   \

@@ -30,18 +30,19 @@ static bool measure_bypass_wins(char *memory)
     return between - began > margin * (clock_now() - between);
 }
 
-bool shm_should_bypass_cache(cache_bypass *self, uint64_t position, char *message, size_t bytes)
+bool shm_should_bypass_cache(cache_bypass *self, char *message, size_t bytes)
 {
     if (bytes < 2 * (size_t)SAMPLE_BYTES)
         return false;
-    if (position - self->sampled_at >= BYTES_PER_SAMPLE) {
+    self->bytes_since_sample += bytes;
+    if (self->bytes_since_sample >= BYTES_PER_SAMPLE) {
         bool wins = measure_bypass_wins(message);
 
         /* One sample may have been interrupted, so it takes two to change the decision. */
         if (wins == self->last_sample)
             self->is_faster = wins;
         self->last_sample = wins;
-        self->sampled_at = position;
+        self->bytes_since_sample = 0;
     }
     return self->is_faster;
 }

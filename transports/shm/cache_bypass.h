@@ -13,12 +13,12 @@
 
 /* It starts as all zeros. */
 typedef struct cache_bypass {
-    uint64_t sampled_at;
+    uint64_t bytes_since_sample;
     bool last_sample;
     bool is_faster;
 } cache_bypass;
 
-/* `position` counts the bytes written so far. The call may overwrite the message's memory. */
-bool shm_should_bypass_cache(cache_bypass *self, uint64_t position, char *message, size_t bytes);
+/* The call may overwrite the message's memory. */
+bool shm_should_bypass_cache(cache_bypass *self, char *message, size_t bytes);
 
 #endif

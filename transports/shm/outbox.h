@@ -11,7 +11,9 @@
 
 enum {
     /* Two ticks make four references for each peer, and more where hosts are uneven. */
-    REFERENCES_PER_RANK = 16
+    REFERENCES_PER_RANK = 16,
+    /* To find that the outbox is empty costs a cache miss for each reader. */
+    REWIND_BYTES = 4 << 10
 };
 
 /* One reader's reference to a message, which lasts until it has consumed this many cells. */
@@ -58,21 +60,43 @@ static inline uint32_t outbox_offset(const outbox *self, uint64_t position)
     return (uint32_t)(position % self->bytes);
 }
 
+static inline bool outbox_drop_oldest(outbox *self, int channel)
+{
+    const outbox_reference *oldest =
+        &self->references[self->references_dropped % self->reference_capacity];
+
+    if (!ring_peer_has_consumed(&oldest->reader->rings[channel], oldest->cells) &&
+        !oldest->reader->lost)
+        return false;
+    self->references_dropped++;
+    return true;
+}
+
+static inline bool outbox_is_empty(outbox *self, int channel)
+{
+    while (self->references_dropped < self->references_made && outbox_drop_oldest(self, channel))
+        continue;
+    return self->references_dropped == self->references_made;
+}
+
 /* Drops only the references that are in the message's way, since looking at one can cost a cache
  * miss. A lost reader holds nothing. */
 static inline bool outbox_make_room(outbox *self, int channel, int readers, size_t bytes)
 {
+    /* The start is likelier to be in the caches, and in every reader's address translations. */
+    if (outbox_offset(self, self->head) >= REWIND_BYTES && outbox_is_empty(self, channel))
+        self->head = ROUND_UP(self->head, self->bytes);
+
     uint64_t end = outbox_next_start(self, bytes) + bytes;
 
-    for (; self->references_dropped < self->references_made; self->references_dropped++) {
+    while (self->references_dropped < self->references_made) {
         const outbox_reference *oldest =
             &self->references[self->references_dropped % self->reference_capacity];
         uint64_t needed = self->references_made - self->references_dropped + (uint64_t)readers;
 
         if (end - oldest->start <= self->bytes && needed <= self->reference_capacity)
             break;
-        if (!ring_peer_has_consumed(&oldest->reader->rings[channel], oldest->cells) &&
-            !oldest->reader->lost)
+        if (!outbox_drop_oldest(self, channel))
             return false;
     }
     return true;

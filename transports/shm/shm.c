@@ -138,7 +138,7 @@ static int shm_reserve(roundel_link *link, const int *peers, int count, int chan
     } else {
         room->data = shm_file_outbox(&link->file, link->peers.own->region, channel) +
                      outbox_offset(&own->outbox, outbox_next_start(&own->outbox, bytes));
-        room->uncached = shm_should_bypass_cache(&own->bypass, own->outbox.head, room->data, bytes);
+        room->uncached = shm_should_bypass_cache(&own->bypass, room->data, bytes);
     }
     return 1;
 }
