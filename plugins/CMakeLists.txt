@@ -1,7 +1,8 @@
 # The Python package's three binaries. Each sees only the public headers, and no framework.
 add_library(roundel_python MODULE
-    python/extension/channel.c python/extension/errors.c python/extension/group.c
-    python/extension/handle.c python/extension/module.c python/extension/profiling.c
+    python/extension/channel.c python/extension/dlpack.c python/extension/errors.c
+    python/extension/group.c python/extension/handle.c python/extension/in_place.c
+    python/extension/module.c python/extension/profiling.c
     python/extension/runtime.c python/extension/submission.c python/extension/tables.c)
 set_target_properties(roundel_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
 target_compile_definitions(roundel_python PRIVATE Py_LIMITED_API=0x03090000)

@@ -8,15 +8,18 @@
 #include "structs.h"
 #include "validate.h"
 
-static roundel_status describe(request *out, const char *function, const roundel_group *group,
-                               const roundel_op *op)
+static roundel_status check_call(const char *function, const roundel_group *group,
+                                 const roundel_op *op)
+{
+    if (group == NULL || op == NULL)
+        return refuse("%s: %s is NULL", function, group == NULL ? "group" : "op");
+    return group_check_process(group);
+}
+
+static roundel_status describe(request *out, const roundel_group *group, const roundel_op *op)
 {
     roundel_fault fault;
 
-    if (group == NULL || op == NULL)
-        return refuse("%s: %s is NULL", function, group == NULL ? "group" : "op");
-    if (group_check_process(group) != ROUNDEL_OK)
-        return ROUNDEL_ERROR_INVALID;
     if (request_from_op(out, op, group->rank, group->job.topology.size, &fault) != ROUNDEL_OK)
         return report_fault(&fault);
     return ROUNDEL_OK;
@@ -64,7 +67,7 @@ static size_t footprint_of(const roundel_op *ops, int count)
     for (int i = 0; i < count; i++) {
         const roundel_op *op = op_at(ops, i);
 
-        if (op == NULL || op->struct_size < SIZE_THROUGH(roundel_op, user))
+        if (op->struct_size < SIZE_THROUGH(roundel_op, user))
             return bytes + sizeof(request);
         bytes +=
             request_footprint((size_t)MIN(MAX(op->dimensions, 1), ROUNDEL_MAX_DIMENSIONS),
@@ -81,7 +84,7 @@ static roundel_status fill_requests(request_queue *requests, request_block *bloc
     for (int i = 0; i < count; i++) {
         request *next = request_block_next(block);
 
-        if (describe(next, function, group, op_at(ops, i)) != ROUNDEL_OK) {
+        if (describe(next, group, op_at(ops, i)) != ROUNDEL_OK) {
             if (count > 1)
                 report_more("; that is ops[%d]", i);
             return ROUNDEL_ERROR_INVALID;
@@ -109,7 +112,7 @@ static roundel_status make_requests(request_queue *requests, const char *functio
     request first;
 
     if (block == NULL) {
-        if (describe(&first, function, group, ops) != ROUNDEL_OK)
+        if (describe(&first, group, ops) != ROUNDEL_OK)
             return ROUNDEL_ERROR_INVALID;
         request_fail(&first, ROUNDEL_ERROR_NO_MEMORY, "out of memory");
         return report_result(&first);
@@ -161,7 +164,9 @@ roundel_status submit_ops(roundel_group *group, const char *function, const roun
         return refuse("%s: count is %d; it must be from 1 to %d", function, count,
                       ROUNDEL_MAX_GROUPED);
 
-    roundel_status status = make_requests(&requests, function, group, ops, count, out != NULL);
+    roundel_status status = check_call(function, group, ops);
+    if (status == ROUNDEL_OK)
+        status = make_requests(&requests, function, group, ops, count, out != NULL);
     request *each = requests.head;
 
     for (int i = 0; out != NULL && each != NULL; i++, each = each->next)
@@ -237,7 +242,8 @@ roundel_status roundel_execute(roundel_group *group, const roundel_op *op)
 {
     request executed;
 
-    if (describe(&executed, "roundel_execute", group, op) != ROUNDEL_OK)
+    if (check_call("roundel_execute", group, op) != ROUNDEL_OK ||
+        describe(&executed, group, op) != ROUNDEL_OK)
         return ROUNDEL_ERROR_INVALID;
     return submit_and_wait(group, &executed);
 }

@@ -71,24 +71,21 @@ void *device_admit_result(request *owner, roundel_piece place)
     return NULL;
 }
 
-void device_hold_stream(request *self)
+void device_hold_for_task(request *self)
 {
     device_state *state = &self->device;
     roundel_fault why;
 
-    if (state->task > 0 &&
-        device_calls(state->opened)->hold(state->opened->link, state->stream, state->task, &why) !=
-            ROUNDEL_OK)
+    if (device_calls(state->opened)->hold(state->opened->link, state->stream, state->task, &why) !=
+        ROUNDEL_OK)
         request_fail(self, why.status, why.message);
     state->task = 0;
 }
 
-void device_release_request(request *self)
+void device_release_fences(request *self)
 {
     device_state *state = &self->device;
 
-    if (state->opened == NULL)
-        return;
     for (int i = 0; i < FENCE_COUNT; i++) {
         if (state->fences[i] != NULL)
             device_calls(state->opened)->unfence(state->opened->link, state->fences[i]);

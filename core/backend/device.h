@@ -35,9 +35,22 @@ void *device_admit_result(request *owner, roundel_piece place);
 /* These two do nothing for a request in host memory, or a second time. */
 
 /* Makes a stream-ordered request's stream wait for it. */
-void device_hold_stream(request *self);
+void device_hold_for_task(request *self);
+
+static inline void device_hold_stream(request *self)
+{
+    if (self->device.task > 0)
+        device_hold_for_task(self);
+}
+
 /* Gives up its fences and its profiler's range. */
-void device_release_request(request *self);
+void device_release_fences(request *self);
+
+static inline void device_release_request(request *self)
+{
+    if (self->device.opened != NULL)
+        device_release_fences(self);
+}
 
 /* A range in the device's profiler, or 0. `self` may be NULL. */
 uint64_t device_begin_range(const device *self, const char *name);

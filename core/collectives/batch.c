@@ -38,8 +38,10 @@ static void release(allocation block)
 
 void batch_end(batch *self, request_queue *out)
 {
-    EACH_REQUEST (self)
-        residual_give_back(each);
+    if (self->requests.head != NULL && batch_params(self)->wire_dtype == ROUNDEL_INT8) {
+        EACH_REQUEST (self)
+            residual_give_back(each);
+    }
     queue_splice(out, &self->requests);
     self->loop.count = 0;
     self->mapped_bytes = 0;

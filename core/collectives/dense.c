@@ -7,6 +7,7 @@
 /* Returns the bytes in all, or -1 if memory ran out. */
 static int64_t lay_end_to_end(batch *self, pass *out, bool has_output)
 {
+    bool has_residuals = batch_params(self)->wire_dtype == ROUNDEL_INT8;
     int64_t position = 0;
 
     EACH_REQUEST (self) {
@@ -14,7 +15,7 @@ static int64_t lay_end_to_end(batch *self, pass *out, bool has_output)
 
         if (!view_add(&out->input, position, each->input, bytes) ||
             (has_output && !view_add(&out->output, position, each->output, bytes)) ||
-            !batch_add_residual(self, out, position, each, (span){0, bytes}))
+            (has_residuals && !batch_add_residual(self, out, position, each, (span){0, bytes})))
             return -1;
         position += batch_padded(self, bytes);
     }

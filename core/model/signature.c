@@ -24,18 +24,3 @@ int64_t signature_row_bytes(const signature *self)
         bytes *= self->shape[i];
     return bytes;
 }
-
-bool op_params_fuse(const op_params *a, const op_params *b)
-{
-    const collective_traits *traits = collective_traits_of(a->collective);
-
-    if (!traits->fuses || a->collective != b->collective || a->root != b->root ||
-        a->priority != b->priority || a->memory != b->memory || a->skips_zero_rows ||
-        b->skips_zero_rows)
-        return false;
-    /* Bytes that are only moved have no use for a dtype. */
-    if (!traits->reduces)
-        return true;
-    return a->dtype == b->dtype && a->wire_dtype == b->wire_dtype && a->reduction == b->reduction &&
-           a->prescale == b->prescale && a->postscale == b->postscale;
-}

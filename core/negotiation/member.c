@@ -157,7 +157,8 @@ static void end_removal(member *self, const request *request)
     scopes_release(self->scopes, set);
 }
 
-/* A failure here is announced, so that the other ranks fail too and do not wait. */
+/* A failure here is announced, so that the other ranks fail too and do not wait. An all-reduce has
+ * nothing to check against its team. */
 static void check_arguments(member *self, request *request)
 {
     roundel_fault why;
@@ -253,8 +254,10 @@ request_queue member_admit(member *self, request_queue *submitted)
             return (request_queue){0};
         }
     }
-    for (request *each = first; each != NULL; each = each->next)
-        check_arguments(self, each);
+    for (request *each = first; each != NULL; each = each->next) {
+        if (each->signature.params.collective != ROUNDEL_ALLREDUCE)
+            check_arguments(self, each);
+    }
     op_tracker_enter(&self->tracker, first);
     return ops;
 }

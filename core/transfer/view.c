@@ -22,25 +22,6 @@ void view_free(view *self)
     free(self->segments.items);
 }
 
-bool view_add(view *self, int64_t start, const void *data, int64_t bytes)
-{
-    if (bytes == 0)
-        return true;
-
-    self->has_holes |= data == NULL;
-    if (self->segments.count > 0) {
-        segment *last = array_last(&self->segments);
-
-        const char *following = last->data != NULL ? last->data + (last->end - last->start) : NULL;
-
-        if (last->end == start && following == data) {
-            last->end += bytes;
-            return true;
-        }
-    }
-    return array_push(&self->segments, (segment){start, start + bytes, (char *)data});
-}
-
 bool view_copy(view *self, const view *from)
 {
     view_reset(self);

@@ -31,7 +31,24 @@ void view_reset(view *self);
 void view_free(view *self);
 
 /* Segments are added in ascending order, and may leave gaps. False if memory ran out. */
-bool view_add(view *self, int64_t start, const void *data, int64_t bytes);
+static inline bool view_add(view *self, int64_t start, const void *data, int64_t bytes)
+{
+    if (bytes == 0)
+        return true;
+
+    self->has_holes |= data == NULL;
+    if (self->segments.count > 0) {
+        segment *last = array_last(&self->segments);
+
+        const char *following = last->data != NULL ? last->data + (last->end - last->start) : NULL;
+
+        if (last->end == start && following == data) {
+            last->end += bytes;
+            return true;
+        }
+    }
+    return array_push(&self->segments, (segment){start, start + bytes, (char *)data});
+}
 
 /* False if memory ran out. */
 bool view_copy(view *self, const view *from);

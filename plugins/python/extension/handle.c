@@ -2,11 +2,6 @@
 
 #include <sched.h>
 
-#include "submission.h"
-
-/* Signals get their turn this often during a wait. */
-static const double wait_slice_seconds = 0.1;
-
 typedef struct handle {
     PyObject base;
     /* One of these two is set, unless memory ran out between them. */
@@ -147,31 +142,29 @@ PyObject *handle_submit(roundel_group *group, PyObject *arguments)
     return NULL;
 }
 
-PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments)
+PyObject *handle_new(submission *started, PyObject *result)
 {
-    roundel_op op = {.struct_size = sizeof op, .collective = ROUNDEL_ALLREDUCE};
-    PyObject *result, *owner, *shape;
-    unsigned long long address;
-    int will_wait;
-
-    (void)module;
-    if (!PyArg_ParseTuple(arguments, "OOzKO!iiip", &result, &owner, &op.name, &address,
-                          &PyTuple_Type, &shape, &op.dtype, &op.reduction, &op.process_set,
-                          &will_wait))
-        return NULL;
-    memcpy(&op.output, &address, sizeof op.output);
-    op.input = op.output;
-
     handle *self = (handle *)PyType_GenericAlloc(handle_type, 0);
-    if (self == NULL)
+
+    if (self == NULL) {
+        submission_abandon(started);
         return NULL;
+    }
     Py_INCREF(result);
     self->result = result;
-    self->submission = submission_start_one(&op, shape, owner, will_wait ? wait_slice_seconds : 0);
-    if (self->submission != NULL)
-        return &self->base;
-    Py_DECREF(self);
-    return NULL;
+    self->submission = started;
+    return &self->base;
+}
+
+PyObject *handle_wait(submission *started, PyObject *result)
+{
+    handle own = {.submission = started, .result = result};
+    PyObject *given = take_result(&own, NULL);
+
+    if (own.submission != NULL)
+        submission_abandon(own.submission);
+    Py_XDECREF(own.outcome);
+    return given;
 }
 
 bool handles_add_to(PyObject *module)

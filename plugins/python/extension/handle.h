@@ -2,14 +2,19 @@
 #ifndef PYTHON_HANDLE_H
 #define PYTHON_HANDLE_H
 
-#include "runtime.h"
+#include "submission.h"
+
+/* Signals get their turn this often during a wait. */
+static const double wait_slice_seconds = 0.1;
 
 bool handles_add_to(PyObject *module);
 
 /* _core.pyi has the arguments of submit(). A NULL `group` is the shared one. */
 PyObject *handle_submit(roundel_group *group, PyObject *arguments);
 
-/* The commonest submit, without a tuple for the operation. _core.pyi has its arguments. */
-PyObject *handle_reduce_in_place(PyObject *module, PyObject *arguments);
+/* Each takes over the submission. A wait for the first's handle gives `result`, and the second
+ * waits without one. */
+PyObject *handle_new(submission *started, PyObject *result);
+PyObject *handle_wait(submission *started, PyObject *result);
 
 #endif

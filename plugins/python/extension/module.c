@@ -1,11 +1,13 @@
-/* roundel._core: the plugin table, as Python functions. It knows tensors only as addresses, so it
- * serves every framework, and it keeps to the stable ABI, so one build serves every Python.
+/* roundel._core: the plugin table, as Python functions. It knows tensors only as addresses or
+ * through DLPack, so it serves every framework, and it keeps to the stable ABI, so one build serves
+ * every Python.
  *
  * This file has the functions for the shared group. Those that block do so without the GIL. */
 #include "channel.h"
 #include "errors.h"
 #include "group.h"
 #include "handle.h"
+#include "in_place.h"
 #include "profiling.h"
 #include "tables.h"
 
@@ -182,7 +184,6 @@ PyMODINIT_FUNC PyInit__core(void)
         {"add_process_set", add_process_set, METH_VARARGS, NULL},
         {"remove_process_set", remove_process_set, METH_VARARGS, NULL},
         {"submit", submit, METH_VARARGS, NULL},
-        {"reduce_in_place", handle_reduce_in_place, METH_VARARGS, NULL},
         {"open_group", open_group, METH_VARARGS, NULL},
         {"open_channel", open_channel, METH_VARARGS, NULL},
         {"check", check_group, METH_O, NULL},
@@ -207,9 +208,10 @@ PyMODINIT_FUNC PyInit__core(void)
         return NULL;
 
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL && !(errors_add_to(module) && handles_add_to(module) &&
-                            groups_add_to(module) && channels_add_to(module) &&
-                            PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
+    if (module != NULL &&
+        !(errors_add_to(module) && handles_add_to(module) && in_place_add_to(module) &&
+          groups_add_to(module) && channels_add_to(module) &&
+          PyModule_AddStringConstant(module, "version", runtime->version()) == 0))
         Py_CLEAR(module);
     return module;
 }

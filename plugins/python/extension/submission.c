@@ -238,18 +238,22 @@ submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *o
     return self;
 }
 
-submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds)
+submission *submission_start_ops(const roundel_op *ops, int count, PyObject *owner, double seconds)
 {
-    submission *self = new_submission(1);
-    extents room;
+    submission *self = new_submission((size_t)count);
 
     if (self == NULL)
         return NULL;
-    self->operations->capacity = NO_ALLOCATOR;
-    (void)take_shape(op, room, shape);
-    self = launch(self, NULL, op, owner, seconds);
-    op->shape = NULL;
-    return self;
+    for (int i = 0; i < count; i++)
+        self->operations[i].capacity = NO_ALLOCATOR;
+    return launch(self, NULL, ops, owner, seconds);
+}
+
+void submission_set_owner(submission *self, PyObject *owner)
+{
+    Py_INCREF(owner);
+    Py_DECREF(self->owner);
+    self->owner = owner;
 }
 
 bool submission_is_complete(const submission *self)

@@ -19,8 +19,9 @@ typedef struct stream_order {
 submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *owner,
                              const stream_order *order, double seconds);
 
-/* The same for one operation in the shared group, whose output has a known size. */
-submission *submission_start_one(roundel_op *op, PyObject *shape, PyObject *owner, double seconds);
+/* The same in the shared group, for operations whose outputs have known sizes. */
+submission *submission_start_ops(const roundel_op *ops, int count, PyObject *owner, double seconds);
+void submission_set_owner(submission *self, PyObject *owner);
 
 bool submission_is_complete(const submission *self);
 

@@ -12,6 +12,19 @@ Memory = tuple[int, object]
 # For each result from the heap: its rows, its values, and a sparse one's indices.
 Results = list[tuple[int, Memory, Memory]]
 
+class InPlace:
+    """Each method gives the result if it waits, or else a handle. None leaves it to a plan."""
+
+    def __init__(
+        self, types: tuple[type, ...], is_unusual: object, owner_of: object, /
+    ) -> None: ...
+    def reduce(
+        self, tensor: Any, name: str | None, reduction: Any, process_set: Any, waits: bool, /
+    ) -> Any: ...
+    def reduce_group(
+        self, tensors: Any, name: str | None, reduction: Any, process_set: Any, waits: bool, /
+    ) -> Any: ...
+
 class Submission:
     def test(self) -> bool: ...
     def wait_briefly(self, is_background: bool = ..., seconds: float = ..., /) -> bool: ...
@@ -64,18 +77,6 @@ def submit(
 ) -> Submission: ...
 
 # Gives a Submission whose wait() returns `result`.
-def reduce_in_place(
-    result: object,
-    owner: object,
-    name: str | None,
-    address: int,
-    shape: tuple[int, ...],
-    dtype: int,
-    reduction: int,
-    process_set: int,
-    will_wait: bool,
-    /,
-) -> Any: ...
 def check(group: Group | None, /) -> None: ...
 def counters(group: Group | None, /) -> dict[str, Any]: ...
 def drop_residuals(error_feedback: int, /) -> None: ...

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import reduce_in_place
+import torch
+
+from .._core import InPlace
 from .._ops.operations import (
     ALLREDUCE,
     REDUCE_SCATTER,
@@ -22,7 +24,12 @@ from .._runtime.process_sets import ProcessSet, global_process_set, id_of
 from ._autograd import run
 from ._compression import Compression, wire_code
 from ._plans import each_in_place, planner, sparse
-from ._tensors import CODES, ORDINARY, is_plain
+from ._tensors import ORDINARY, is_plain
+
+# A step may have thousands of calls, and a Plan would take longer than all the rest of one.
+_in_place = InPlace(tuple(ORDINARY), torch.Tensor.is_neg, torch.Tensor.untyped_storage)
+_reduce, _reduce_group = _in_place.reduce, _in_place.reduce_group
+_REDUCTIONS = {None: REDUCTIONS[Average], **REDUCTIONS}
 
 
 def _op_params(
@@ -48,32 +55,15 @@ def _compressed(
     return [compression.decompress(each, ctx) for each, (_, ctx) in zip(results, packed)]
 
 
-def _start_quickly(
-    tensor: Any, name: str | None, op: Any, members: ProcessSet, will_wait: bool
+def _try_quickly(
+    way: Any, subject: Any, name: str | None, op: Any, members: ProcessSet, waits: bool
 ) -> Any:
-    """A step may have thousands of these, and a Plan would take longer than all the rest. Whatever
-    is unusual or wrong gives None, and is left to one."""
+    """Whatever is unusual or wrong gives None, and is left to a Plan."""
     try:
-        if (
-            type(tensor) in ORDINARY
-            and tensor.is_cpu
-            and tensor.is_contiguous()
-            and not tensor.is_neg()
-        ):
-            return reduce_in_place(
-                tensor,
-                tensor.untyped_storage(),
-                name,
-                tensor.data_ptr(),
-                tensor.shape,
-                CODES[tensor.dtype],
-                REDUCTIONS[Average if op is None else op],
-                members.process_set_id,  # type: ignore[arg-type]
-                will_wait,
-            )
-    except (KeyError, TypeError, RuntimeError):
-        pass
-    return None
+        reduction = _REDUCTIONS[op]
+    except (KeyError, TypeError):
+        return None
+    return way(subject, name, reduction, members.process_set_id, waits)
 
 
 def allreduce(
@@ -104,8 +94,8 @@ def allreduce_(
 ) -> Any:
     """As allreduce(), in place."""
     is_usual = average is None and prescale_factor == 1.0 == postscale_factor
-    if is_usual and (submission := _start_quickly(tensor, name, op, process_set, True)):
-        return submission.wait()
+    if is_usual and _try_quickly(_reduce, tensor, name, op, process_set, True) is not None:
+        return tensor
     op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return planner.in_place(ALLREDUCE, tensor, name, op_params).run()
 
@@ -135,8 +125,8 @@ def allreduce_async_(
 ) -> Handle[Any]:
     """Starts allreduce_(). Do not touch the tensor until synchronize()."""
     is_usual = average is None and prescale_factor == 1.0 == postscale_factor
-    if is_usual and (submission := _start_quickly(tensor, name, op, process_set, False)):
-        return submission  # type: ignore[no-any-return]
+    if is_usual and (handle := _try_quickly(_reduce, tensor, name, op, process_set, False)):
+        return handle  # type: ignore[no-any-return]
     op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return planner.in_place(ALLREDUCE, tensor, name, op_params).start()
 
@@ -166,6 +156,9 @@ def grouped_allreduce_(
     process_set: ProcessSet = global_process_set,
 ) -> list[Any]:
     """As grouped_allreduce(), in place."""
+    is_usual = average is None and prescale_factor == 1.0 == postscale_factor
+    if is_usual and (results := _try_quickly(_reduce_group, tensors, name, op, process_set, True)):
+        return results  # type: ignore[no-any-return]
     op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), op_params).run()
 
@@ -194,6 +187,9 @@ def grouped_allreduce_async_(
     process_set: ProcessSet = global_process_set,
 ) -> Handle[list[Any]]:
     """Starts grouped_allreduce_(). Do not touch the tensors until synchronize()."""
+    is_usual = average is None and prescale_factor == 1.0 == postscale_factor
+    if is_usual and (handle := _try_quickly(_reduce_group, tensors, name, op, process_set, False)):
+        return handle  # type: ignore[no-any-return]
     op_params = _op_params(choose_op(op, average), prescale_factor, postscale_factor, process_set)
     return each_in_place(ALLREDUCE, tensors, names_for(name, len(tensors)), op_params).start()
 
