@@ -2,9 +2,10 @@
 
 #include "macros.h"
 
-/* Two levels reach a thousand hosts. */
+/* A rank works for each child on every tensor. With as many hosts below it as a host usually has
+ * ranks, no rank's work grows past nine hosts, and four levels reach four thousand. */
 enum {
-    FAN_OUT = 32
+    FAN_OUT = 8
 };
 
 static int host_above(int host)

@@ -308,7 +308,7 @@ void job_plan_draw(job_plan *self, rng *rng)
     self->mostly_blocks = one_in(rng, 4);
     if (self->mostly_blocks)
         self->tuning.algorithm = ALGORITHM_AUTO;
-    self->priority_rarity = 1 << rng_below(rng, 3);
+    self->priority_rarity = 1 << rng_below(rng, self->topology.host_count == 1 ? 7 : 3);
     self->send_rarity = one_in(rng, 4) ? 1 + rng_below(rng, 2) : 8;
     self->conditions.needs_flush = one_in(rng, 3);
     self->tuning.pair_lanes = rng_below(rng, 4);

@@ -1,5 +1,5 @@
 /* Usage: measure_costs scale RANKS | pending TENSORS | tensor BYTES | names NAMES | steps STEPS
- *                     | crossing COUNT
+ *                     | crossing COUNT | repeat RANKS
  *
  * Runs a fixed workload at 8 ranks a host, on a network without delays or limits, and prints what
  * it cost as NAME=VALUE. Each value is that of the rank at which it is highest. */
@@ -26,7 +26,8 @@ enum {
     /* The reference takes long over thousands of ranks, so it checks every so many elements. A
      * prime, so that they fall in all places within a part. */
     CHECK_STRIDE = 61,
-    TENSORS_A_STEP = 100
+    TENSORS_A_STEP = 100,
+    TENSORS_OF_REPEAT = 20
 };
 
 typedef struct job {
@@ -175,6 +176,23 @@ static void measure_pending(job *self, int tensors)
     report_traffic(self, "");
 }
 
+/* The second of two like steps, in which every rank has its own order. The lanes get nothing to do,
+ * so the sequencer's traffic is all of its work. */
+static void measure_repeat(job *self, int ranks)
+{
+    open_job(self, ranks, WINDOW);
+    for (int step = 0; step < 2; step++) {
+        *network_traffic(&self->cluster.network, 0) = (traffic){0};
+        for (int rank = 0; rank < self->size; rank++)
+            submit_names(self, rank, 0, TENSORS_OF_REPEAT);
+        finish(self);
+    }
+
+    const traffic *own = network_traffic(&self->cluster.network, 0);
+    printf("sequencer_messages=%" PRId64 " sequencer_bytes=%" PRId64 "\n", own->control_messages,
+           own->control_bytes);
+}
+
 static void measure_tensor(job *self, int bytes)
 {
     static const roundel_collective collectives[] = {ROUNDEL_ALLREDUCE,      ROUNDEL_REDUCE,
@@ -311,6 +329,7 @@ int main(int argc, char **argv)
         void (*run)(job *self, int amount);
         int most;
     } workloads[] = {{"scale", measure_scale, ROUNDEL_MAX_RANKS},
+                     {"repeat", measure_repeat, ROUNDEL_MAX_RANKS},
                      {"pending", measure_pending, ROUNDEL_MAX_PENDING},
                      {"tensor", measure_tensor, INT32_MAX},
                      {"names", measure_names, INT32_MAX - TENSORS_A_STEP},
@@ -328,6 +347,7 @@ int main(int argc, char **argv)
         report_and_close(&job);
         return 0;
     }
-    (void)fputs("usage: measure_costs scale|pending|tensor|names|steps|crossing AMOUNT\n", stderr);
+    (void)fputs("usage: measure_costs scale|pending|tensor|names|steps|crossing|repeat AMOUNT\n",
+                stderr);
     return 2;
 }

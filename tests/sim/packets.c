@@ -1,5 +1,7 @@
 #include "packets.h"
 
+#include "transfer/routes.h"
+
 #include "heap.h"
 
 stream *stream_between(roundel_link *from, const roundel_link *to, int channel)
@@ -21,7 +23,7 @@ int64_t wake_later(const roundel_link *link, int64_t earliest)
 
 static void count_message(traffic *self, int channel, size_t bytes)
 {
-    if (channel == ROUNDEL_CONTROL_CHANNEL) {
+    if (channel == ROUNDEL_CONTROL_CHANNEL || channel == PROPOSAL_CHANNEL) {
         self->control_messages++;
         self->control_bytes += (int64_t)bytes;
     } else {
