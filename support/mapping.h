@@ -30,6 +30,9 @@ typedef struct roundel_mapping {
     /* As release() and then reserve() for that peer, where the room is the message itself, with its
      * contents. False, and without effect, if that cannot be. commit() follows in the same turn. */
     bool (*reuse)(roundel_link *link, int peer, int channel, size_t bytes);
+    /* The descriptor of the file behind it, which the link keeps. From 1 TiB on, the file is the
+     * core's. It may be NULL. */
+    int (*file)(const roundel_link *link);
 } mapping;
 
 #endif

@@ -1,4 +1,4 @@
-/* Variant 0 negotiates, and variant 1 is ordered mode. */
+/* A variant is a way to submit, from the list below. */
 #include <err.h>
 #include <roundel/roundel.h>
 
@@ -6,6 +6,12 @@
 
 enum {
     MOST_TENSORS = 1000
+};
+
+enum {
+    ONE_BY_ONE,
+    ORDERED,
+    GROUPED
 };
 
 static roundel_group *group;
@@ -32,13 +38,14 @@ static roundel_op op_for(const work *work, const tensor *each, int variant)
         .output = each->output,
         .count = work->collective == ALLGATHER ? count / roundel_size(group) : count,
         .dtype = dtypes[work->dtype],
-        .ordered = variant,
+        .ordered = variant == ORDERED,
     };
 }
 
 static void perform(const work *work, int variant)
 {
     static roundel_request *requests[MOST_TENSORS];
+    static roundel_op ops[MOST_TENSORS];
 
     if (work->tensor_count == 1) {
         roundel_op op = op_for(work, work->tensors, variant);
@@ -49,10 +56,12 @@ static void perform(const work *work, int variant)
     if (work->tensor_count > MOST_TENSORS)
         errx(1, "a model has at most %d tensors", MOST_TENSORS);
     for (size_t i = 0; i < work->tensor_count; i++) {
-        roundel_op op = op_for(work, &work->tensors[i], variant);
-
-        require(roundel_submit(group, &op, &requests[i]));
+        ops[i] = op_for(work, &work->tensors[i], variant);
+        if (variant != GROUPED)
+            require(roundel_submit(group, &ops[i], &requests[i]));
     }
+    if (variant == GROUPED)
+        require(roundel_submit_grouped(group, ops, (int)work->tensor_count, requests));
     for (size_t i = 0; i < work->tensor_count; i++)
         require(roundel_wait(requests[i]));
 }

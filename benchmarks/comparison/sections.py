@@ -135,7 +135,22 @@ def pytorch(have: Libraries) -> Iterator[Race]:
     peers[0] = Runner("Horovod", with_variants(horovod, APART_OR_GROUPED))
     for name, work in MODELS.items():
         yield Race(name, work, [ours, peers[0], Runner("Gloo", gloo, work.as_one_buffer())])
-    yield Race("small, Horovod ungrouped", MODELS["small"], [ours, Runner("Horovod", horovod)])
+    in_arena = Runner("Roundel", with_variants(ours.settings, {works.IN_ARENA: "in the arena"}))
+    for name in "resnet50", "autoencoder":
+        work = MODELS[name]
+        others = [peers[0], Runner("Gloo", gloo, work.as_one_buffer())]
+        yield Race(f"{name}, in the arena", work, [in_arena, *others])
+
+
+def many(have: Libraries) -> Iterator[Race]:
+    """1,000 tensors of 1 KiB, beside one buffer"""
+    work = MODELS["small"]
+    ways = {"C": (have.roundel, 2), "PyTorch": (lambda: have.in_python(TORCH, "torch", "roundel"), 1)}
+    for name, (start, grouped) in ways.items():
+        apart = start()
+        runners = [Runner("One buffer", start(), work.as_one_buffer())]
+        runners += [Runner("One grouped call", with_variants(apart, {grouped: ""}))]
+        yield Race(f"From {name}", work, [*runners, Runner("A call for each", apart)])
 
 
 def blocking(have: Libraries) -> Iterator[Race]:
@@ -262,7 +277,8 @@ def overlap(have: Libraries) -> Iterator[Race]:
     job = have.in_python(TORCH, "torch", "roundel", hosts=True)
     parts = "Both", "Backward pass alone", "Communication alone"
     runners = [Runner(name, with_variants(job, {i: ""})) for i, name in enumerate(parts)]
-    yield Race("autoencoder", Work(works.TRAIN, counts=(1024,)), runners)
+    yield Race("autoencoder", Work(works.TRAIN, counts=(1024, 0)), runners)
+    yield Race("autoencoder, with free cores", Work(works.TRAIN, counts=(1, 14)), runners)
 
 
 def _set_rate(rate: str) -> None:
@@ -309,6 +325,7 @@ ON_ONE_HOST = [
     collectives,
     defaults,
     pytorch,
+    many,
     blocking,
     backend,
     tensorflow,

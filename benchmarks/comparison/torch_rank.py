@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +14,11 @@ import torch
 import torch.distributed as dist
 
 from .serving import Routine, serve, sum_of, values_of
-from .works import CHECK_ALONE, CHECKED_STEP, TRAIN, Work
+from .works import CHECK_ALONE, CHECKED_STEP, IN_ARENA, TRAIN, Work
 
 
-def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any]) -> Routine:
-    tensors = [torch.from_numpy(values_of(rank, count)).clone() for count in work.counts]
+def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any], allocate: Any = torch.empty) -> Routine:
+    tensors = [allocate(n).copy_(torch.from_numpy(values_of(rank, n))) for n in work.counts]
 
     def is_right() -> bool:
         reduce(tensors)
@@ -41,8 +42,14 @@ def fingerprint(tensors: Any) -> float:
 
 
 def overlapping(hvd: Any, work: Work, variant: int) -> Routine:
-    """Variant 0 is a backward pass with its reductions, 1 only the pass, and 2 only those."""
+    """Variant 0 is a backward pass with its reductions, 1 only the pass, and 2 only those.
+
+    The second count is a sleep in each layer, in milliseconds. It stands for arithmetic that leaves
+    this core free.
+    """
     model, batch = autoencoder(hvd.rank(), work)
+    for layer in model[::2] if work.counts[1] else []:
+        layer.weight.register_hook(lambda _: time.sleep(work.counts[1] / 1000))
     optimizer = torch.optim.SGD(model.parameters(), 0)
     optimizer = hvd.DistributedOptimizer(optimizer) if variant == 0 else optimizer
     loss = (model(batch) - batch).square().mean()
@@ -106,8 +113,9 @@ def with_horovods_api(hvd: Any, work: Work, variant: int) -> Routine:
     def grouped(tensors: list[Any]) -> None:
         hvd.grouped_allreduce_(tensors, name=f"group of {len(names)}", op=hvd.Sum)
 
-    way = blocking if len(names) == 1 else grouped if variant else one_by_one
-    return summing(work, hvd.rank(), hvd.size(), way)
+    way = blocking if len(names) == 1 else grouped if variant == 1 else one_by_one
+    allocate = hvd.arena_zeros if variant == IN_ARENA else torch.empty
+    return summing(work, hvd.rank(), hvd.size(), way, allocate)
 
 
 def with_distributed(work: Work, variant: int) -> Routine:

@@ -25,6 +25,8 @@ BACKEND_CALLS = (
 # Keras' training steps of the autoencoder, outside fit(). Variant 1 shards the optimizer's state.
 KERAS_STEPS = 14
 WITH_CHECK, CHECK_ALONE, WITHOUT_CHECK = range(3)
+# For sums from PyTorch, after one by one and grouped.
+IN_ARENA = 2
 FLOAT32, FLOAT16, BFLOAT16 = range(3)
 
 KIB, MIB = 1 << 10, 1 << 20

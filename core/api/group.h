@@ -7,7 +7,8 @@
 #include "progress/progress.h"
 
 struct roundel_group {
-    /* One until shutdown, and one for each request that a caller may still wait for. */
+    /* One until shutdown, one for each request that a caller may still wait for, and one for each
+     * allocation in the arena. */
     atomic_int references;
 
     /* These never change, so any thread may read them. */

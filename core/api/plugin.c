@@ -102,6 +102,15 @@ static void drop_residuals(roundel_group *given, int64_t error_feedback)
     (void)put_back(group, given, ROUNDEL_OK);
 }
 
+static roundel_status allocate_in_arena(roundel_group *given, size_t bytes, void **out)
+{
+    roundel_group *group = borrow(given);
+
+    if (group == NULL)
+        return report_not_started();
+    return put_back(group, given, roundel_arena_allocate(group, bytes, out));
+}
+
 static roundel_status read_counters(roundel_group *given, roundel_counters *counters)
 {
     roundel_group *group = borrow(given);
@@ -227,6 +236,8 @@ const roundel_runtime *roundel_plugin_connect(int abi)
         .merge_requests = table_merge_requests,
         .list_ids = table_list_ids,
         .drop_residuals = drop_residuals,
+        .arena_allocate = allocate_in_arena,
+        .arena_free = roundel_arena_free,
     };
 
     if (abi == ROUNDEL_PLUGIN_ABI)

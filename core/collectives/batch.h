@@ -64,6 +64,8 @@ struct batch {
     /* Nothing is sent from an output, and so none is read again. */
     bool stays_in_shared_memory;
     residual_table *residuals;
+    /* NULL unless the lane's requests were matched. */
+    struct arena *arena;
     /* NULL if the lane has no servers. */
     served *served;
 

@@ -8,6 +8,7 @@
 phase *first_phase_of(const op_params *params);
 
 phase begin_reduce;
+phase begin_in_arena;
 phase begin_skipping_zero_rows;
 phase begin_reduce_scatter;
 phase begin_broadcast;

@@ -135,7 +135,7 @@ static void reduce_with(batch *self, pass *out, const op_params *params, int64_t
         chosen = algorithm_for(&work, bytes, destination, out->reducer.math->widen != NULL);
 
     if (chosen == ALGORITHM_LATENCY && self->team->size == 2 && self->stays_in_shared_memory)
-        work.tick_bytes = MIN(work.tick_bytes, swap_chunk_bytes(bytes));
+        work.tick_bytes = MIN(work.tick_bytes, SWAP_CHUNK_BYTES);
     if (chosen == ALGORITHM_LATENCY)
         allreduce_by_doubling(&out->schedule, &work);
     else if (chosen == ALGORITHM_RING)

@@ -5,8 +5,8 @@
 void matcher_init(matcher *self, member *member, lane_set *lanes, const team *everyone,
                   int64_t fusion_threshold)
 {
-    bool reaches = proposals_reach(lanes->config.routes, everyone) &&
-                   !backend_runs_host_collectives(&lanes->backend);
+    bool reaches =
+        proposals_reach(lanes->config.routes) && !backend_runs_host_collectives(&lanes->backend);
 
     *self =
         (matcher){member, lanes, reaches ? everyone : NULL, .fusion_threshold = fusion_threshold};
@@ -33,6 +33,28 @@ static bool needs_sequencer(const request *first)
     return false;
 }
 
+static bool may_run_in_arena(const request *subject)
+{
+    const op_params *params = &subject->signature.params;
+
+    return params->collective == ROUNDEL_ALLREDUCE && subject->input == subject->output &&
+           params->reduction != ROUNDEL_ADASUM && params->wire_dtype == 0 &&
+           !params->skips_zero_rows;
+}
+
+/* One flag in a proposal stands for an op group, so all of it is in the arena or none. */
+static void find_in_arena(arena *arena, const request_queue *ops)
+{
+    request *each = ops->head;
+
+    while (each != NULL && may_run_in_arena(each) &&
+           (each->arena_place = arena_place_of(arena, each->output, (size_t)request_bytes(each))) !=
+               0)
+        each = each->next;
+    for (request *found = ops->head; each != NULL && found != each; found = found->next)
+        found->arena_place = 0;
+}
+
 void matcher_submit(matcher *self, request_queue *submitted)
 {
     request_queue ops;
@@ -44,6 +66,8 @@ void matcher_submit(matcher *self, request_queue *submitted)
         queue_splice(&self->deferred, &ops);
     } else if (ops = member_admit(self->member, submitted), ops.head != NULL) {
         ops.head->digest = op_group_digest(ops.head);
+        if (self->lanes->arena.is_in_use)
+            find_in_arena(&self->lanes->arena, &ops);
         queue_splice(&self->held, &ops);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "float_mode.h"
 #include "macros.h"
+#include "streams.h"
 #include "uncached.h"
 
 enum {
@@ -175,8 +176,14 @@ void reducer_run(const reducer *self, const operand *operands, int operand_count
     uint64_t mode = float_mode_enter();
 
     if (is_pair && (sinks->count == 1 || sinks->count == 2) && sinks->uncached_count == 0) {
-        self->math->sum_pair(sinks->cached[0], sinks->count == 2 ? sinks->cached[1] : NULL,
-                             operands[0].data, operands[1].data, count, finish.factor);
+        int shift = __builtin_ctzll(width);
+
+        for (streams at = streams_over(count * width); streams_next(&at);) {
+            self->math->sum_pair(sinks->cached[0] + at.offset,
+                                 sinks->count == 2 ? sinks->cached[1] + at.offset : NULL,
+                                 operands[0].data + at.offset, operands[1].data + at.offset,
+                                 at.bytes >> shift, finish.factor);
+        }
         float_mode_leave(mode);
         return;
     }

@@ -3,6 +3,7 @@
 #include "collectives/collectives.h"
 #include "collectives/served.h"
 #include "eager_stream.h"
+#include "transfer/arena.h"
 
 void lane_init(lane *self, const lane_config *config, int number, backend *backend)
 {
@@ -98,6 +99,11 @@ static outcome advance_eager(lane *self, request_queue *completed, roundel_fault
     return OUTCOME_DONE;
 }
 
+static bool runs_in_arena(const lane *self, const request *subject)
+{
+    return self->batch.arena != NULL && subject->arena_place != 0;
+}
+
 /* A grouped submit may hold operations that do not fuse. Every member has the same op group, so all
  * cut it alike. */
 static void begin_batch(lane *self)
@@ -109,7 +115,8 @@ static void begin_batch(lane *self)
     queue_push(&self->batch.requests, first);
     note_start(self, first);
     while (traits_of(&first->signature)->fuses && (each = queue_pop(&self->group_ops)) != NULL) {
-        bool fuses = op_params_fuse(&first->signature.params, &each->signature.params);
+        bool fuses = op_params_fuse(&first->signature.params, &each->signature.params) &&
+                     runs_in_arena(self, first) == runs_in_arena(self, each);
 
         note_start(self, each);
         queue_push(fuses ? &self->batch.requests : &others, each);
@@ -118,7 +125,9 @@ static void begin_batch(lane *self)
     if (self->backend != NULL)
         backend_begin_batch(self->backend, &self->batch);
     else
-        batch_begin(&self->batch, first_phase_of(&first->signature.params));
+        batch_begin(&self->batch, runs_in_arena(self, first)
+                                      ? begin_in_arena
+                                      : first_phase_of(&first->signature.params));
 }
 
 static void end_batch(lane *self, request_queue *completed)
@@ -241,6 +250,8 @@ void lane_abort(lane *self, request_queue *aborted)
 {
     self->eager.subject = NULL;
     self->batch.pending_call = NULL;
+    if (self->batch.requests.head != NULL && runs_in_arena(self, self->batch.requests.head))
+        arena_detach(self->batch.arena);
     batch_end(&self->batch, aborted);
     queue_splice(aborted, &self->group_ops);
     queue_splice(aborted, &self->queue);

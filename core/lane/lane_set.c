@@ -1,6 +1,18 @@
 #include "lane_set.h"
 
 #include "collectives/served.h"
+#include "proposal.h"
+
+/* Only what is matched can run in it. */
+static int file_for_arena(const routes *routes, algorithm algorithm)
+{
+    const route *local = &routes->by[ROUTE_LOCAL];
+    bool is_useful = proposals_reach(routes) && algorithm == ALGORITHM_AUTO;
+
+    return is_useful && local->transport->mapping->file != NULL
+               ? local->transport->mapping->file(local->link)
+               : -1;
+}
 
 void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, algorithm algorithm,
                    backend_config backend)
@@ -15,6 +27,8 @@ void lane_set_init(lane_set *self, routes *routes, const kernel_set *kernels, al
     lane_init(&self->ordered, &self->config, LANE_ORDERED, NULL);
     lane_init(&self->matched, &self->config, LANE_BULK, NULL);
     self->matched.transfer.channel = MATCHED_CHANNEL;
+    self->matched.batch.arena = &self->arena;
+    arena_init(&self->arena, file_for_arena(routes, self->config.algorithm), routes->rank);
     pair_lanes_init(&self->pairs, &self->config);
 }
 
@@ -32,6 +46,7 @@ void lane_set_free(lane_set *self)
     lane_free(&self->matched);
     pair_lanes_free(&self->pairs);
     backend_free(&self->backend);
+    arena_free(&self->arena);
     residual_table_free(&self->residuals);
 }
 

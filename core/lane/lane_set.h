@@ -3,10 +3,12 @@
 #define LANE_LANE_SET_H
 
 #include "pair_lanes.h"
+#include "transfer/arena.h"
 
 typedef struct lane_set {
     lane_config config;
     residual_table residuals;
+    arena arena;
     backend backend;
     lane bulk;
     lane urgent;

@@ -10,15 +10,21 @@ enum {
     MOST_INPUT_BYTES = 64 << 10
 };
 
+/* A digest's lowest bit is always set. In a proposal it says whether the op group is in the arena.
+ */
+#define IN_ARENA UINT64_C(1)
+
 typedef struct message {
     proposal header;
     uint64_t digests[];
 } message;
 
-bool proposals_reach(const routes *routes, const team *team)
+bool proposals_reach(const routes *routes)
 {
-    return team->size > 1 && team->size <= MAX_PROPOSING_RANKS && team->host_count == 1 &&
-           route_is_mapped(routes_to(routes, team->rank));
+    const topology *topology = routes->topology;
+
+    return topology->size > 1 && topology->size <= MAX_PROPOSING_RANKS &&
+           topology->host_count == 1 && route_is_mapped(routes_to(routes, routes->rank));
 }
 
 static size_t largest_message(const lane *lane)
@@ -52,11 +58,11 @@ static size_t input_bytes(const lane *lane, const team *team, proposal own, cons
     return fits ? bytes : 0;
 }
 
-static const request *next_group(const request *first)
+static request *next_group(const request *first)
 {
-    for (size_t left = first->group_length; left > 0; left--)
+    for (size_t left = first->group_length; left > 1; left--)
         first = first->next;
-    return first;
+    return first->next;
 }
 
 bool proposal_send(lane *lane, const team *team, proposal own, const request *first)
@@ -82,7 +88,7 @@ bool proposal_send(lane *lane, const team *team, proposal own, const request *fi
         memcpy((char *)out + input_offset(input), first->input, input);
     out->header = own;
     for (uint32_t i = 0; i < own.length; i++, first = next_group(first))
-        out->digests[i] = first->digest;
+        out->digests[i] = first->digest & ~(first->arena_place == 0 ? IN_ARENA : 0);
     mapping->commit(local->link, others, count, PROPOSAL_CHANNEL, bytes);
     return true;
 }
@@ -111,14 +117,27 @@ bool proposal_is_awaited(const lane *lane, const team *team)
     return false;
 }
 
+static void leave_arena(request *first)
+{
+    request *each = first;
+
+    for (size_t left = first->group_length; left > 0; left--, each = each->next)
+        each->arena_place = 0;
+}
+
 /* A rank that has refused its own op group gives the digest 0, which matches nothing. */
-static uint32_t count_alike(const message *theirs, const request *first, uint32_t most)
+static uint32_t count_alike(const message *theirs, request *first, uint32_t most)
 {
     uint32_t alike = 0;
 
     most = theirs != NULL ? MIN(most, theirs->header.length) : 0;
-    for (; alike < most && first->digest != 0 && first->digest == theirs->digests[alike]; alike++)
+    for (; alike < most && first->digest == (theirs->digests[alike] | IN_ARENA) &&
+           theirs->digests[alike] != 0;
+         alike++) {
+        if (first->arena_place != 0 && !(theirs->digests[alike] & IN_ARENA))
+            leave_arena(first);
         first = next_group(first);
+    }
     return alike;
 }
 
@@ -140,8 +159,7 @@ static void reduce(lane *lane, const request *subject, const message *const mess
     lane->transfer.sent_bytes += bytes * (size_t)(team->size - 1);
 }
 
-bool proposals_compare(lane *lane, const team *team, proposal own, const request *first,
-                       agreement *out)
+bool proposals_compare(lane *lane, const team *team, proposal own, request *first, agreement *out)
 {
     const route *local = &lane->transfer.routes->by[ROUTE_LOCAL];
     const message *messages[MAX_PROPOSING_RANKS];

@@ -33,8 +33,8 @@ typedef struct agreement {
     uint32_t waited_microseconds;
 } agreement;
 
-/* It is the same on all members. */
-bool proposals_reach(const routes *routes, const team *team);
+/* Whether the job's ranks can do this. It is the same on all of them. */
+bool proposals_reach(const routes *routes);
 
 /* The most op groups that a proposal can have. */
 uint32_t proposal_capacity(const lane *lane);
@@ -46,8 +46,8 @@ bool proposal_send(lane *lane, const team *team, proposal own, const request *fi
 /* Whether some other member has begun a round. */
 bool proposal_is_awaited(const lane *lane, const team *team);
 
-/* Ends the round, or is false while a proposal is missing. A member that is lost has declined. */
-bool proposals_compare(lane *lane, const team *team, proposal own, const request *first,
-                       agreement *out);
+/* Ends the round, or is false while a proposal is missing. A member that is lost has declined. An
+ * op group that is agreed loses its places in the arena, unless it has them on every member. */
+bool proposals_compare(lane *lane, const team *team, proposal own, request *first, agreement *out);
 
 #endif

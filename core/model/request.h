@@ -110,6 +110,8 @@ struct roundel_request {
      * since that takes too long for a turn of the engine. */
     int64_t valid_indices;
     int64_t error_feedback;
+    /* Where the tensor lies in the arena, or 0. Once it is matched, 0 unless all ranks' do. */
+    uint64_t arena_place;
     /* While its batch runs. */
     struct residual *residual;
     device_state device;

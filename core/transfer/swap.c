@@ -1,6 +1,7 @@
 #include "swap.h"
 
 #include "kernels/float_mode.h"
+#include "kernels/streams.h"
 
 static bool has_swap_steps(const schedule *schedule)
 {
@@ -70,8 +71,10 @@ static void sum_and_refill(const pass *pass, char *message, span summed, span se
         if (done < sent.count) {
             const char *following = cursor_find(&next, done, &bytes);
 
-            math->sum_and_refill(out, message + done, own, following, (size_t)bytes >> shift,
-                                 factor);
+            for (streams at = streams_over((size_t)bytes); streams_next(&at);) {
+                math->sum_and_refill(out + at.offset, message + done + at.offset, own + at.offset,
+                                     following + at.offset, at.bytes >> shift, factor);
+            }
         } else {
             math->sum_pair(out, NULL, message + done, own, (size_t)bytes >> shift, factor);
         }

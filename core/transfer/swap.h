@@ -21,12 +21,10 @@ typedef enum swap_result {
     SWAP_DONE
 } swap_result;
 
-/* The first chunk's copy and the last one's sum overlap with nothing, so there should be several.
- * Each costs a hop, and has to stay in the second-level cache. */
-static inline size_t swap_chunk_bytes(int64_t bytes)
-{
-    return (size_t)MIN(MAX(bytes / 4, 64 << 10), 128 << 10);
-}
+enum {
+    /* Each chunk costs a hop, and three have to stay in the second-level cache. */
+    SWAP_CHUNK_BYTES = 64 << 10
+};
 
 /* What the sums are multiplied by, or 0 unless the pass is such a swap. */
 double swap_factor_of(const pass *pass, const routes *routes);

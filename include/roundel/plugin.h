@@ -173,6 +173,10 @@ typedef struct roundel_runtime {
 
     /* For any group. It does nothing without one, and does not wait. */
     void (*drop_residuals)(roundel_group *group, int64_t error_feedback);
+
+    /* For any group. */
+    roundel_status (*arena_allocate)(roundel_group *group, size_t bytes, void **out);
+    void (*arena_free)(void *memory);
 } roundel_runtime;
 
 /* The table for that version of this header, which lives as long as the process. NULL if the

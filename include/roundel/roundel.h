@@ -392,6 +392,18 @@ ROUNDEL_API roundel_status roundel_barrier(roundel_group *group, const char *nam
  * group frees all. No other rank takes part, and NULL is ignored. Any thread. */
 ROUNDEL_API void roundel_drop_residuals(roundel_group *group, int64_t error_feedback);
 
+/* The arena */
+
+/* Gives zeroed memory that begins at a page, up to 1 TiB in all. In a job of 2 to 8 ranks on one
+ * host, the other ranks can reach it, and an all-reduce in place copies nothing if every rank's
+ * tensor lies in such memory. Anywhere else it is ordinary memory. It stays valid until it is
+ * freed, also after the group has ended. A forked child shares it, and gets no copy. No other rank
+ * takes part. Any thread. */
+ROUNDEL_API roundel_status roundel_arena_allocate(roundel_group *group, size_t bytes, void **out);
+
+/* No operation on it may be pending. NULL is ignored. Any thread. */
+ROUNDEL_API void roundel_arena_free(void *memory);
+
 /* Reduction servers */
 
 /* Makes this process one of the ROUNDEL_SERVERS of a job, which add up large all-reduces for its
@@ -471,7 +483,7 @@ typedef struct roundel_counters {
     /* The operations for which this was the last rank to be ready. */
     uint64_t came_last;
     /* How long this rank has waited in Roundel, or for `blocking` operations, with nothing more to
-     * submit. */
+     * submit. A tiny call that is over within a microsecond or two is not counted. */
     double blocked_seconds;
     /* The batches that the device has been given, and how many it has finished without error. They
      * finish in order, so this tells when stream-ordered operations can no longer fail. */

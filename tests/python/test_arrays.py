@@ -317,3 +317,16 @@ def test_the_ranks_of_one_host():
     assert (roundel.local_rank(), roundel.local_size()) == (rank(), size())
     assert (roundel.cross_rank(), roundel.cross_size(), roundel.is_homogeneous()) == (0, 1, True)
     assert roundel.gloo_enabled() and not roundel.mpi_enabled() and not roundel.rocm_built()
+
+
+def test_arrays_in_the_arena():
+    array = roundel.arena_zeros((300, 70), np.int32)
+    view = array[100:]
+    del array
+    view += own((200, 70), np.int32)
+    assert_equal(roundel.allreduce(view, op=roundel.Sum, out=view), everyones((200, 70)).sum(0))
+    assert roundel.arena_zeros(0).shape == (0,)
+    with pytest.raises(ValueError, match="negative"):
+        roundel.arena_zeros(-1)
+    with pytest.raises(ValueError, match="the limit of 1 TiB"):
+        roundel.arena_zeros(1 << 50)

@@ -267,3 +267,32 @@ def test_each_output_of_a_group_has_a_backward_pass_of_its_own(op):
     for found, alone in zip(together, apart):
         hvd.allreduce(alone, op=op).sum().backward()
         assert alone.grad is not None and torch.equal(found.grad, alone.grad)
+
+
+def test_a_group_has_the_same_names_whichever_way_a_rank_submits_it():
+    """Rank 1's has a tensor with gaps, and so goes through a plan."""
+    tensors = [mine((2, 3), seed=i) for i in range(101)]
+    if rank() == 1:
+        tensors[50] = tensors[50].T.contiguous().T
+    for i, each in enumerate(hvd.grouped_allreduce_(tuple(tensors), name="é", op=hvd.Sum)):
+        assert each is tensors[i]
+        check(each, everyones((2, 3), seed=i).sum(0))
+
+    tensors[100] = mine(3 + (rank() == 2))
+    with pytest.raises(hvd.MismatchError, match="é/100"):
+        hvd.grouped_allreduce_(tensors, name="é")
+
+
+def test_a_negated_view_is_reduced_in_place_by_its_values():
+    given = torch.complex(mine(1), -mine(1)).conj().imag if rank() == 1 else mine(1)
+    check(hvd.allreduce_(given, op=hvd.Sum), everyones(1).sum(0))
+
+
+@each_dtype
+def test_tensors_in_the_arena(dtype):
+    tensor = hvd.arena_zeros((300, 70), dtype)
+    assert tensor.dtype == dtype and not tensor.any()
+    before = hvd.counters()["sent_bytes"]
+    hvd.allreduce_(tensor.copy_(mine((300, 70))), op=hvd.Sum)
+    check(tensor, everyones((300, 70)).sum(0))
+    assert hvd.counters()["sent_bytes"] - before < 1000

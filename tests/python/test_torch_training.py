@@ -399,3 +399,23 @@ def test_a_timed_loader_is_still_a_loader(tmp_path):
     if rank() == 0:
         # Each pass also has its start and its end.
         assert (tmp_path / "trace.json").read_text().count('"cat":"input"') == 10 * size()
+
+
+def test_gradients_that_outlive_a_step_move_to_the_arena_unless_something_views_them():
+    kept, viewed = (torch.nn.Parameter(torch.zeros(600, 500)) for _ in range(2))
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([kept, viewed], 1))
+    sent = []
+    for step in range(3):
+        before = hvd.counters()["sent_bytes"]
+        optimizer.zero_grad(set_to_none=False)
+        ((kept + 2 * viewed) * torch.from_numpy(own((600, 500), seed=step))).sum().backward()
+        if step == 0:
+            gradient, view = kept.grad, viewed.grad[3].numpy()
+        optimizer.step()
+        sent.append(hvd.counters()["sent_bytes"] - before)
+
+    total = sum(everyones((600, 500), seed=step).mean(0) for step in range(3))
+    assert_close(kept.detach(), -total)
+    assert_close(viewed.detach(), -2 * total)
+    assert kept.grad is gradient and (view == viewed.grad[3].numpy()).all() and view.any()
+    assert 0.45 < sent[2] / sent[0] < 0.55

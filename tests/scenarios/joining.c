@@ -160,6 +160,24 @@ SCENARIO(joined_goes_on)
     job_leave(&job);
 }
 
+/* It is small enough for an eager message, which a placeholder for it could not answer. */
+SCENARIO(joined_beside_zero_rows)
+{
+    job job = job_join();
+    member_set all = member_set_of_all(&job);
+    trial table = trial_of(ROUNDEL_ALLREDUCE, 1, 200, 2);
+
+    all.joined[1] = true;
+    table.member_set = &all;
+    table.op.skips_zero_rows = 1;
+    table.rarity = 20;
+    if (job.rank != 1)
+        trial_run(&table, &job);
+    EXPECT(join_and_wait(&job) != 1);
+    member_set_free(&all);
+    job_leave(&job);
+}
+
 /* The others' operations are already waiting when rank 1 joins. */
 SCENARIO(join_releases_waiters)
 {

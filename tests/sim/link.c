@@ -215,6 +215,6 @@ static bool link_reuse(roundel_link *link, int peer, int channel, size_t bytes)
 const roundel_transport streams = {STREAM_CALLS};
 const roundel_transport flushed_streams = {STREAM_CALLS, .flushed = link_flushed};
 
-static const mapping shared_memory = {link_reserve, link_commit, link_peek, link_release,
-                                      link_reuse};
+static const mapping shared_memory = {link_reserve, link_commit, link_peek,
+                                      link_release, link_reuse,  NULL};
 const roundel_transport mapped_streams = {STREAM_CALLS, .local_only = 1, .mapping = &shared_memory};

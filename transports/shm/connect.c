@@ -139,21 +139,20 @@ static roundel_status share_file(shm_connector *self, roundel_fault *fault)
         return fail(fault, ROUNDEL_ERROR_SYSTEM,
                     "shared memory needs %zu KiB, which is over `ulimit -f`", bytes >> 10);
 
-    int file = shm_file_create();
+    int file = self->descriptor = DESCRIPTOR_FOR_THIS_PROCESS(shm_file_create());
     bool shared = file >= 0 && ftruncate(file, (off_t)bytes) == 0 && shm_file_map(self->file, file);
 
     for (int i = 1; i < self->peers->count && shared; i++)
         shared = descriptor_send(self->peers->items[i].socket, file);
-    descriptor_close(&file);
     return shared ? ROUNDEL_OK : fail_errno(fault, "cannot create shared memory");
 }
 
 static roundel_status adopt_file(shm_connector *self, roundel_fault *fault)
 {
-    int file = descriptor_receive(self->peers->items[0].socket);
+    int file = self->descriptor =
+        DESCRIPTOR_FOR_THIS_PROCESS(descriptor_receive(self->peers->items[0].socket));
     bool mapped = file >= 0 && shm_file_map(self->file, file);
 
-    descriptor_close(&file);
     return mapped ? ROUNDEL_OK : fail_errno(fault, "cannot map shared memory");
 }
 
@@ -178,5 +177,6 @@ roundel_status shm_connector_run_round(shm_connector *self, const roundel_card *
 
 void shm_connector_close(shm_connector *self)
 {
+    descriptor_close(&self->descriptor);
     descriptor_close(&self->listener);
 }

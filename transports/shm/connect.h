@@ -18,6 +18,8 @@ typedef struct shm_connector {
     /* The link owns these two. After the last round the peers have sockets and rings. */
     peer_table *peers;
     shared_file *file;
+    /* The file's, or -1 before it is there. */
+    int descriptor;
     job_key key;
     /* It is -1 while the rank does not listen. */
     int listener;

@@ -281,7 +281,7 @@ static roundel_status shm_open_link(const roundel_link_config *config, roundel_c
         return fail_no_memory(fault);
     *link = (roundel_link){
         .doorbell = {.epoll = -1},
-        .connector = {.peers = &link->peers, .file = &link->file, .listener = -1},
+        .connector = {.peers = &link->peers, .file = &link->file, .listener = -1, .descriptor = -1},
     };
     memcpy(&link->connector.key, config->key, sizeof link->connector.key);
 
@@ -315,7 +315,13 @@ static size_t shm_footprint(const roundel_link *link)
     return link->file.region_bytes;
 }
 
-static const mapping messages = {shm_reserve, shm_commit, shm_peek, shm_release, shm_reuse};
+static int shm_descriptor(const roundel_link *link)
+{
+    return link->connector.descriptor;
+}
+
+static const mapping messages = {shm_reserve, shm_commit, shm_peek,
+                                 shm_release, shm_reuse,  shm_descriptor};
 
 const roundel_transport shm_transport = {
     .struct_size = sizeof(roundel_transport),

@@ -170,6 +170,33 @@ static PyObject *drop_residuals(PyObject *module, PyObject *number)
     Py_RETURN_NONE;
 }
 
+static void free_in_arena(PyObject *capsule)
+{
+    runtime->arena_free(PyCapsule_GetPointer(capsule, NULL));
+}
+
+/* (address, capsule that owns it). */
+static PyObject *allocate_in_arena(PyObject *module, PyObject *number)
+{
+    size_t bytes = PyLong_AsSize_t(number);
+    void *memory;
+
+    (void)module;
+    if (PyErr_Occurred())
+        return NULL;
+
+    PyThreadState *state = PyEval_SaveThread();
+    roundel_status status = runtime->arena_allocate(NULL, bytes, &memory);
+    PyEval_RestoreThread(state);
+    if (status != ROUNDEL_OK)
+        return raise_status(status);
+
+    PyObject *capsule = PyCapsule_New(memory, NULL, free_in_arena);
+    if (capsule == NULL)
+        runtime->arena_free(memory);
+    return Py_BuildValue("NN", PyLong_FromVoidPtr(memory), capsule);
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -190,6 +217,7 @@ PyMODINIT_FUNC PyInit__core(void)
         {"counters", read_counters, METH_O, NULL},
         {"record_timeline", record_timeline, METH_VARARGS, NULL},
         {"drop_residuals", drop_residuals, METH_O, NULL},
+        {"allocate_in_arena", allocate_in_arena, METH_O, NULL},
         {"count_step", count_step, METH_O, NULL},
         {"is_recording", is_recording, METH_O, NULL},
         {"begin_span", begin_span, METH_VARARGS, NULL},

@@ -26,6 +26,7 @@ begin with an underscore may change in any release.
 from . import _common, _core, _exports, elastic
 from ._clusters.launch import run
 from ._common import *  # noqa: F403
+from ._ops.arena import arena_zeros
 from ._ops.collectives import (
     allgather,
     allgather_async,
@@ -71,6 +72,7 @@ __all__ = [
     "allreduce_async",
     "alltoall",
     "alltoall_async",
+    "arena_zeros",
     "barrier",
     "barrier_async",
     "broadcast",

@@ -27,6 +27,10 @@ def test_a_join_releases_an_operation_that_was_waiting_for_that_rank(collective,
     run_scenario(3, transport, "join_releases_waiters", collective)
 
 
+def test_a_tiny_all_reduce_that_skips_zero_rows_goes_on_without_a_joined_rank():
+    run_scenario(3, "shm", "joined_beside_zero_rows")
+
+
 @each_transport
 @pytest.mark.parametrize(
     "need, subject",

@@ -93,7 +93,7 @@ def test_its_models_are_those_of_the_benchmark():
 @pytest.mark.unsanitized
 def test_every_section_runs(tmp_path):
     privilege_flags()
-    assert len(compare(tmp_path)) == 23
+    assert len(compare(tmp_path)) == 24
     assert "Roundel" in (tmp_path / "shm.svg").read_text()
 
 

@@ -125,6 +125,15 @@ def test_the_busiest_rank_has_the_documented_and_a_modest_load(ranks):
     assert {column: costs[column] for column in TABLE_COLUMNS} == documented_costs(ranks)
 
 
+@pytest.mark.parametrize("ranks", [64, 512, pytest.param(16_384, marks=pytest.mark.full)])
+def test_the_sequencers_work_for_a_step_stays_flat(ranks):
+    costs = measure("repeat", ranks)
+    page = (SOURCE / "docs/simulation.md").read_text()
+
+    assert costs["sequencer_messages"] <= 30
+    assert f"| {ranks:,} | {costs['sequencer_messages']} | {costs['sequencer_bytes']:,} |" in page
+
+
 @pytest.mark.parametrize(
     "workload",
     ["adasum", "sparse_gathered", "sparse_marked", "sparse_wide", "zero_rows", "zero_rows_wide"]

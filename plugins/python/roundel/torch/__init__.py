@@ -12,6 +12,7 @@ from .._common import *  # noqa: F403
 from .._ops.objects import allgather_object, broadcast_object
 from .._ops.plans import Handle, poll, synchronize
 from . import _patches, _serialization, elastic
+from ._arena import arena_zeros
 from ._batch_norm import SyncBatchNorm
 from ._checkpoint import load_checkpoint, save_checkpoint
 from ._comm_hook import register_comm_hook
@@ -71,6 +72,7 @@ __all__ = [
     "allreduce_async_",
     "alltoall",
     "alltoall_async",
+    "arena_zeros",
     "barrier",
     "broadcast",
     "broadcast_",

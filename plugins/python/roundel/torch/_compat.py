@@ -54,6 +54,10 @@ if torch.distributed.is_available():
     default_store = _require("distributed.distributed_c10d._get_default_store")
 
 
+def count_storage_users(storage: Any) -> int:
+    return int(_require("_C._storage_Use_Count")(storage._cdata))
+
+
 def is_in_backward() -> bool:
     return current_pass() != -1
 

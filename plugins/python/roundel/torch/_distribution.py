@@ -20,8 +20,10 @@ from .._sharding.table import Table
 from .._training.drift import DriftCheck
 from .._training.groups import plan_groups
 from . import _replicas
+from ._arena import GradientArena
 from ._backward import Hooks, hooks_on, passes_of
 from ._compat import uncompiled
+from ._compression import Compression
 from ._plans import planner
 from ._reducer import Entry, Phase, Policy, Summary, plan_reduction
 from ._reductions import allreduce
@@ -52,6 +54,7 @@ class Distribution:
         self._names = {id(each): (each, name) for each, name in names.items()}
         self._passes = passes_of(members)
         self._drift = DriftCheck(_replicas, _replicas.Sampler(), FIRST_ADVICE)
+        self._arena = GradientArena()
         self._watched: dict[int, tuple[Hooks, Entry]] = {}
         # Those that the optimizer has now, in its order.
         self._current: list[tuple[Hooks, Entry]] = []
@@ -149,6 +152,13 @@ class Distribution:
         self.policy.passes_done, self.doubts_all = 0, False
         for hooks, _ in self._current:
             hooks.gradient.note_zeroed()
+
+    @uncompiled
+    def keep_in_arena(self) -> None:
+        """For the gradients that zero_grad() has left in place, if they are reduced as they are."""
+        is_plain = self.policy.compression is Compression.none and not self.policy.shards_state
+        if is_plain and not self.is_adasum and self.members.process_set_id == 0 and self.is_active():
+            self._arena.take_zeroed(hooks.gradient.parameter for hooks, _ in self._current)
 
     def note_unscaled(self) -> None:
         """A GradScaler has divided the reduced gradients, by the same factor on all ranks."""

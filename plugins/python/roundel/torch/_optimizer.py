@@ -117,6 +117,7 @@ class Distributed:
         """As the optimizer's own."""
         self._roundel.note_zeroed()
         super().zero_grad(*arguments, **options)  # type: ignore[misc]
+        self._roundel.keep_in_arena()
 
 
 def _class_for(optimizer: Any) -> type:
