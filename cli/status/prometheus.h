@@ -1,4 +1,5 @@
-/* The jobs' status in Prometheus's text exposition format, as docs/monitoring.md describes. */
+/* The jobs' status in Prometheus's text exposition format, as docs/guide/monitoring.md describes.
+ */
 #ifndef CLI_STATUS_PROMETHEUS_H
 #define CLI_STATUS_PROMETHEUS_H
 

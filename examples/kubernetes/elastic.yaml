@@ -1,5 +1,5 @@
 # An elastic job of two to four ranks, in which a rank that ends gets a new pod. It needs
-# volume.yaml, and the Secret of docs/cluster.md.
+# volume.yaml, and the Secret of docs/guide/clusters.md.
 apiVersion: v1
 kind: Service
 metadata:

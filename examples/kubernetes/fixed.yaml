@@ -1,4 +1,4 @@
-# A job of four ranks that fails if any of them does. It needs the Secret of docs/cluster.md.
+# A job of four ranks that fails if any of them does. It needs the Secret of docs/guide/clusters.md.
 apiVersion: v1
 kind: Service
 metadata:

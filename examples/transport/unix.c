@@ -1,5 +1,5 @@
 /* A complete transport over Unix sockets, with one connection for each peer and channel.
- * Load it with ROUNDEL_TRANSPORT=/path/to/unix.so. docs/writing-a-transport.md explains it. */
+ * Load it with ROUNDEL_TRANSPORT=/path/to/unix.so. docs/reference/transport-abi.md explains it. */
 #include <roundel/transport.h>
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-"""The 8-bit wire format: see docs/slow-networks.md."""
+"""The 8-bit wire format: see docs/guide/slow-networks.md."""
 
 import gc
 

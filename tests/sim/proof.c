@@ -129,7 +129,7 @@ static term pairwise_tree(const term *leaves, int count)
     return term_combine(pairwise_tree(leaves, left), pairwise_tree(leaves + left, count - left));
 }
 
-/* The tree and the three roundings of docs/numerics.md. */
+/* The tree and the three roundings of docs/reference/numerics.md. */
 static term promised_sum(const plan *self, int64_t position)
 {
     bool compressed = self->trial->compressed;
@@ -228,7 +228,8 @@ static bool suits(const trial *self)
     require(team_init(&first, self->topology, NULL, self->topology->size, 0), "simulator",
             "out of memory");
 
-    bool suited = self->method == LEADER ? first.host_count == 1 && first.size > 1 : self->method != SCATTER || team_is_one_level(&first);
+    bool suited = self->method == LEADER ? first.host_count == 1 && first.size > 1
+                                         : self->method != SCATTER || team_is_one_level(&first);
     team_free(&first);
     return suited;
 }

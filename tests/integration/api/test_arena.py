@@ -1,4 +1,4 @@
-"""Memory that the ranks of a host reduce where it lies: see docs/faster.md."""
+"""Memory that the ranks of a host reduce where it lies: see docs/guide/why-is-it-slow.md."""
 
 import signal
 

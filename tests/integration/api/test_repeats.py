@@ -1,4 +1,4 @@
-"""Steps that the ranks of a host match without the sequencer: see docs/architecture.md."""
+"""Steps that the ranks of a host match without the sequencer: see docs/internals/design.md."""
 
 import pytest
 from ranks import run_job

@@ -72,7 +72,7 @@ def test_the_examples_of_status_work(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("command", "pages"), [("run", ["launcher.md", "elastic.md"]), ("bench", ["benchmark.md"])]
+    ("command", "pages"), [("run", ["reference/launcher.md", "guide/elastic.md"]), ("bench", ["reference/benchmark.md"])]
 )
 def test_the_docs_have_every_flag(command, pages):
     docs = "".join((SOURCE / "docs" / page).read_text() for page in pages)

@@ -59,6 +59,6 @@ def test_it_joins_no_job():
 
 def test_the_reference_page_has_exactly_the_options_of_the_library():
     listed = re.findall(r"^  (ROUNDEL_\w+)=.*\n +(.*)$", succeed(ROUNDEL, "info"), re.M)
-    page = (SOURCE / "docs/options.md").read_text()
+    page = (SOURCE / "docs/reference/options.md").read_text()
     assert listed
     assert re.findall(r"^\| `(ROUNDEL_\w+)` \| (.*) \|$", page, re.M) == listed

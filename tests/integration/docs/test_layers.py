@@ -14,7 +14,7 @@ from harness import BIN, SOURCE, succeed
 pytestmark = pytest.mark.unsanitized
 
 CORE = SOURCE / "core"
-LAYERS = re.findall(r"(?m)^\| `core/(\w+)/` \|", (SOURCE / "docs/architecture.md").read_text())
+LAYERS = re.findall(r"(?m)^\| `core/(\w+)/` \|", (SOURCE / "docs/internals/design.md").read_text())
 PRODUCT = ["support", "net", "core", "transports", "cli", "plugins"]
 
 

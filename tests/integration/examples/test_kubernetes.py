@@ -84,7 +84,7 @@ class Cluster:
             shutil.copy(EXAMPLES / "train.py", self.image)
         else:
             (self.image / "train.py").write_text(program)
-        page = (SOURCE / "docs" / "cluster.md").read_text()
+        page = (SOURCE / "docs/guide/clusters.md").read_text()
         (make_secret,) = re.findall(r"(?m)^.*\| kubectl create secret .*", page)
         succeed(*self.api.entry, "bash", "-o", "pipefail", "-c", make_secret)
         if manifest != "fixed.yaml":

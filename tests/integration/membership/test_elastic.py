@@ -1,4 +1,4 @@
-"""Jobs that outlive their ranks, started by hand: see docs/elastic.md."""
+"""Jobs that outlive their ranks, started by hand: see docs/guide/elastic.md."""
 
 import signal
 import time

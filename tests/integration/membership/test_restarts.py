@@ -1,4 +1,4 @@
-"""A supervisor starts a dead rank again with its old variables: see docs/elastic.md."""
+"""A supervisor starts a dead rank again with its old variables: see docs/guide/elastic.md."""
 
 import contextlib
 import signal

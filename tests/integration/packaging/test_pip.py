@@ -114,7 +114,7 @@ def test_the_source_distribution_installs(programs, sdist):
 def test_the_source_distribution_has_the_sources_and_nothing_that_was_built(sdist):
     with tarfile.open(sdist) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
-    assert {"LICENSE", "CMakeLists.txt", "docs/install.md", "tests/CMakeLists.txt"} <= names
+    assert {"LICENSE", "CMakeLists.txt", "docs/guide/install.md", "tests/CMakeLists.txt"} <= names
     assert [name for name in names if re.search(r"^build/|_cache/|\.(pyc|so|o)$", name)] == []
 
 

@@ -1,4 +1,4 @@
-"""Whole jobs on one thread: see docs/simulation.md."""
+"""Whole jobs on one thread: see docs/internals/simulation.md."""
 
 import math
 import re
@@ -106,7 +106,7 @@ def test_sends_within_and_between_hosts_do_not_wait_for_each_other():
 
 
 def documented_costs(ranks):
-    page = (SOURCE / "docs/simulation.md").read_text()
+    page = (SOURCE / "docs/internals/simulation.md").read_text()
     row = re.search(rf"(?m)^\| {ranks:,} \|(.*)\|$", page)[1]
     cells = [int(cell.replace(",", "")) for cell in row.split("|")]
     return dict(zip(TABLE_COLUMNS, cells, strict=True))
@@ -128,7 +128,7 @@ def test_the_busiest_rank_has_the_documented_and_a_modest_load(ranks):
 @pytest.mark.parametrize("ranks", [64, 512, pytest.param(16_384, marks=pytest.mark.full)])
 def test_the_sequencers_work_for_a_step_stays_flat(ranks):
     costs = measure("repeat", ranks)
-    page = (SOURCE / "docs/simulation.md").read_text()
+    page = (SOURCE / "docs/internals/simulation.md").read_text()
 
     assert costs["sequencer_messages"] <= 30
     assert f"| {ranks:,} | {costs['sequencer_messages']} | {costs['sequencer_bytes']:,} |" in page

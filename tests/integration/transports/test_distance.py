@@ -1,4 +1,4 @@
-"""A job over a long link: see docs/networks.md."""
+"""A job over a long link: see docs/guide/networks.md."""
 
 import re
 

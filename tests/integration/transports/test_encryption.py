@@ -1,4 +1,4 @@
-"""What someone between two hosts can see and do: see docs/security.md."""
+"""What someone between two hosts can see and do: see docs/reference/security.md."""
 
 import contextlib
 import socket

@@ -1,4 +1,4 @@
-"""A firewall that resets connections kills no rank, and splits no job: see docs/networks.md."""
+"""A firewall that resets connections kills no rank, and splits no job: see docs/guide/networks.md."""
 
 import os
 import signal

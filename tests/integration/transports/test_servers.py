@@ -1,4 +1,4 @@
-"""Reduction servers, as real processes on hosts of their own: see docs/slow-networks.md."""
+"""Reduction servers, as real processes on hosts of their own: see docs/guide/slow-networks.md."""
 
 import contextlib
 import os

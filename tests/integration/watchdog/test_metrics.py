@@ -19,7 +19,7 @@ from status import ranks_of
 
 pytestmark = pytest.mark.no_tsan
 
-PAGE = (SOURCE / "docs" / "monitoring.md").read_text()
+PAGE = (SOURCE / "docs/guide/monitoring.md").read_text()
 SCRIPTED = "scenario", "scripted"
 HOSTILE_HOST = r'a"} 1\n,b="\\'
 HOSTILE_NAME = 'caf\u00e9"} 7 \\ #'
