@@ -1,4 +1,4 @@
-/* Reads the events that docs/reference/timeline.md describes, in any order. */
+/* Reads the events that docs/reference/formats.md describes, in any order. */
 #ifndef REPORT_TRACE_H
 #define REPORT_TRACE_H
 

@@ -1,4 +1,4 @@
-/* Writes trace events in the Chrome trace format. docs/reference/timeline.md describes them. */
+/* Writes trace events in the Chrome trace format. docs/reference/formats.md describes them. */
 #ifndef TRACE_CHROME_H
 #define TRACE_CHROME_H
 

@@ -1,4 +1,4 @@
-"""The result file of `scripts/test --gpu`, which docs/guide/gpus.md describes."""
+"""The result file of `scripts/test --gpu`, which docs/reference/formats.md describes."""
 
 from __future__ import annotations
 

@@ -124,9 +124,10 @@ def test_the_readme_shows_commands():
     assert SOURCE / "README.md" in {block.page for block in COMMANDS + SET_UPS}
 
 
-def test_the_readme_lists_every_page():
-    rows = re.findall(r"(?m)^\| \[[^]]+\]\((docs/[^)]+)\)", (SOURCE / "README.md").read_text())
-    assert sorted(rows) == sorted(name_of(page) for page in PAGES if page.parent != SOURCE)
+def test_the_index_lists_every_page():
+    docs = SOURCE / "docs"
+    rows = re.findall(r"(?m)^\| \[[^]]+\]\(([^)]+)\)", (docs / "index.md").read_text())
+    assert sorted(docs / row for row in rows) == sorted(docs.glob("*/**/*.md"))
 
 
 @each_block(COMMANDS)

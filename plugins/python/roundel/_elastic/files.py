@@ -1,4 +1,4 @@
-"""The files in which a state outlasts its job. docs/guide/elastic-python.md describes the format."""
+"""The files in which a state outlasts its job. docs/reference/formats.md describes the format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A folder with one safetensors file for each rank. docs/guide/large-models.md describes the format.
+"""A folder with one safetensors file for each rank. docs/reference/formats.md describes the format.
 
 Every array is stored as consecutive ranges of its elements, whatever the layout in memory was. So
 any number of ranks can read it, into a layer or an optimizer that is sharded or not.
