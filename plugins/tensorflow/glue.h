@@ -29,7 +29,8 @@ bool tf_has_cuda_devices(void);
 /* The compute stream of a kernel that is starting on one of those. */
 void *tf_cuda_stream(const void *context);
 
-/* False if this TensorFlow has no registry of custom calls. */
+/* False if this TensorFlow has no registry of custom calls.
+ * XlaCustomCallV2 always asks for XLA's status-returning interface, not the typed FFI. */
 bool xla_register_target(const char *name, void *function, const char *platform);
 
 /* Fails the custom call that was given this status. */
