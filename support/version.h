@@ -7,7 +7,7 @@
 #define VERSION_JOIN(major, minor, patch)                                                          \
     VERSION_STRING_OF(major) "." VERSION_STRING_OF(minor) "." VERSION_STRING_OF(patch)
 
-/* As in "0.1.0". */
+/* As in "0.2.0". */
 #define VERSION_TEXT                                                                               \
     VERSION_JOIN(ROUNDEL_VERSION_MAJOR, ROUNDEL_VERSION_MINOR, ROUNDEL_VERSION_PATCH)
 

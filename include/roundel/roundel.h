@@ -24,7 +24,7 @@ extern "C" {
 #define ROUNDEL_API __attribute__((visibility("default")))
 
 #define ROUNDEL_VERSION_MAJOR 0
-#define ROUNDEL_VERSION_MINOR 1
+#define ROUNDEL_VERSION_MINOR 2
 #define ROUNDEL_VERSION_PATCH 0
 
 #define ROUNDEL_MAX_RANKS 65536

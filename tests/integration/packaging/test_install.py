@@ -56,6 +56,7 @@ def assert_works(prefix, program, shared):
 def test_a_program_builds_through_the_cmake_package(prefix, tmp_path, target):
     write_project(
         tmp_path,
+        "find_package(Roundel 0.1 REQUIRED)",
         f"find_package(Roundel {MAJOR}.{MINOR} REQUIRED)",
         f'add_executable(trainer "{TRAINER}")',
         f"target_link_libraries(trainer PRIVATE Roundel::{target} m)",
@@ -106,6 +107,14 @@ def test_a_program_links_to_the_static_library_through_pkg_config(prefix, tmp_pa
 
 def test_pkg_config_gives_the_version_in_the_header(prefix):
     assert pkg_config(prefix, "--modversion") == [f"{MAJOR}.{MINOR}.{PATCH}"]
+
+
+@pytest.mark.parametrize(
+    ("path", "statement"),
+    [("cli/roundel.1", '"Roundel {}"'), ("plugins/horovod/pyproject.toml", 'version = "{}"')],
+)
+def test_a_file_that_repeats_the_version_agrees_with_the_header(path, statement):
+    assert statement.format(f"{MAJOR}.{MINOR}.{PATCH}") in (SOURCE / path).read_text()
 
 
 def test_pkg_config_needs_no_other_package(prefix):

@@ -230,6 +230,7 @@ def test_pip_installs_only_the_alias_and_the_remedy_for_a_conflict_works(tmp_pat
         succeed(pip, "uninstall", "--yes", "horovod", "roundel-horovod")
 
     installed = succeed(pip, "install", ALIAS, timeout=SLOW)
-    assert "Successfully installed roundel-horovod-0.28.1\n" in installed
+    version = succeed(ROUNDEL, "--version").split()[-1]
+    assert f"Successfully installed roundel-horovod-{version}\n" in installed
     code = "import horovod, roundel; roundel.init(); print(roundel.size())"
     assert succeed(horovodrun, "-np", 3, python, "-c", code, **VARIABLES).count("] 3\n") == 3
