@@ -261,7 +261,7 @@ def test_bad_flags_are_explained(flags, cause):
 @pytest.mark.full
 @each_transport
 def test_a_job_lives_through_100_kills(transport):
-    """With -s, it prints the times in docs/guide/elastic.md."""
+    """With -s, it prints the times in docs/internals/membership.md."""
     generator = random.Random(1)
     seconds = []
     with launched("-np", 4, "--min-np", 2, *NO_REST, ROUNDEL_TRANSPORT=transport) as watch:
