@@ -84,6 +84,17 @@ install_packages() {
         die "could not install ${missing[*]}"
 }
 
+# install_python_tools FOLDER REQUIREMENT... makes a virtual environment, unless it is up to date.
+install_python_tools() {
+    local stamp=$1/installed wanted="${*:2} in $PWD"
+    [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+
+    heading "Installing ${*:2}"
+    quietly "$SYSTEM_PYTHON" -m venv --clear "$1"
+    quietly "$1/bin/pip" install "${@:2}"
+    echo "$wanted" >"$stamp"
+}
+
 # Installing openssh-server would open this machine to logins, so the tests get only its files.
 unpack_ssh_server() {
     local folder=build/openssh-server

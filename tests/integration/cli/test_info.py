@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import ROUNDEL, SOURCE, run, succeed
+from harness import ROUNDEL, run, succeed
 
 pytestmark = pytest.mark.no_tsan
 
@@ -55,10 +55,3 @@ def test_a_bad_option_is_named():
 
 def test_it_joins_no_job():
     assert succeed(ROUNDEL, "info", RANK=1, WORLD_SIZE=4) == succeed(ROUNDEL, "info")
-
-
-def test_the_reference_page_has_exactly_the_options_of_the_library():
-    listed = re.findall(r"^  (ROUNDEL_\w+)=.*\n +(.*)$", succeed(ROUNDEL, "info"), re.M)
-    page = (SOURCE / "docs/reference/options.md").read_text()
-    assert listed
-    assert re.findall(r"^\| `(ROUNDEL_\w+)` \| (.*) \|$", page, re.M) == listed

@@ -36,7 +36,7 @@ def test_the_headers_keep_every_layout_type_and_value(release):
 
 
 def test_whatever_is_public_has_been_recorded():
-    assert abi.unrecorded() == [], "if it is meant to stay for good, see docs/reference/compatibility.md"
+    assert abi.unrecorded() == [], "if it is public, record it: see docs/reference/compatibility.md"
 
 
 @each_release

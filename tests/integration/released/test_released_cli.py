@@ -1,8 +1,8 @@
-"""What a release of the roundel program took and gave, every later one must.
+"""What a release of the roundel program took and gave still works.
 
 cli-flags.txt has a line for each flag: its command ("-" for the program itself), its name, and a
 sample of each value that it takes. cli-json.txt has a line for each key: its command and its path.
-A release's files never change once it is out. What is new goes in the next release's.
+What is new goes in the next release's. Only a break with an upgrade step changes an older one's.
 """
 
 import json

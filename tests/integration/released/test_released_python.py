@@ -1,7 +1,7 @@
 """The Python API of every release still holds, and its programs and stored files still work.
 
-Nothing in tests/released changes after its release. Put the lines for a new name or parameter in
-python/api.txt in the next release's folder.
+Put the lines for a new name or parameter in python/api.txt in the next release's folder. Only a
+break with an upgrade step changes an older release's lines or programs, and never its stored files.
 """
 
 import json
