@@ -48,7 +48,7 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
 
     *self = (engine){.options = config->options,
                      .routes = *routes,
-                     .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes}};
+                     .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes, &self->matcher}};
     lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
                   (backend_config){config->algorithm == ALGORITHM_NATIVE, config->device_use,
                                    &self->everyone, config->options});
@@ -86,8 +86,7 @@ void engine_submit(engine *self, request_queue *submitted)
 void engine_shut_down(engine *self)
 {
     /* What has to be announced goes before the request to close. */
-    if (!self->teardown.is_finished)
-        matcher_turn(&self->matcher);
+    matcher_turn(&self->matcher);
     teardown_shut_down(&self->teardown);
 }
 
@@ -98,8 +97,7 @@ static bool has_completed(const engine *self)
 
 bool engine_has_shut_down(const engine *self)
 {
-    return self->teardown.is_shutting_down && self->teardown.is_finished && !has_completed(self) &&
-           !matcher_has_requests(&self->matcher);
+    return self->teardown.is_shutting_down && self->teardown.is_finished && !has_completed(self);
 }
 
 void engine_set_time(engine *self, double now)
@@ -163,7 +161,7 @@ bool engine_turn(engine *self)
     roundel_fault fault;
 
     if (self->teardown.is_finished)
-        return matcher_give_up(&self->matcher);
+        return false;
 
     bool moved = matcher_turn(&self->matcher);
     moved |= control_receive(&self->control, &self->routes);

@@ -27,7 +27,7 @@ static bool needs_sequencer(const request *first)
         const op_params *params = &each->signature.params;
 
         if (params->memory != ROUNDEL_MEMORY_HOST || params->priority != 0 ||
-            params->collective == ROUNDEL_JOIN || traits_of(&each->signature)->changes_sets)
+            traits_of(&each->signature)->changes_sets)
             return true;
     }
     return false;
@@ -55,24 +55,34 @@ static void find_in_arena(arena *arena, const request_queue *ops)
         found->arena_place = 0;
 }
 
+static void hold(matcher *self, request_queue ops)
+{
+    if (ops.head == NULL)
+        return;
+    ops.head->digest = needs_sequencer(ops.head) ? 0 : op_group_digest(ops.head);
+    self->must_announce |= ops.head->digest == 0;
+    if (self->lanes->arena.is_in_use && ops.head->digest != 0)
+        find_in_arena(&self->lanes->arena, &ops);
+    queue_splice(&self->held, &ops);
+}
+
 void matcher_submit(matcher *self, request_queue *submitted)
 {
-    request_queue ops;
+    const request *first = submitted->head;
 
-    if (self->team == NULL || !is_negotiated_by_all(submitted->head)) {
+    if (self->team == NULL || !is_negotiated_by_all(first)) {
         member_submit(self->member, submitted);
-    } else if (self->deferred.head != NULL || needs_sequencer(submitted->head)) {
-        ops = queue_pop_group(submitted);
+    } else if (self->deferred.head != NULL || first->signature.params.collective == ROUNDEL_JOIN) {
+        request_queue ops = queue_pop_group(submitted);
+
         queue_splice(&self->deferred, &ops);
-    } else if (ops = member_admit(self->member, submitted), ops.head != NULL) {
-        ops.head->digest = op_group_digest(ops.head);
-        if (self->lanes->arena.is_in_use)
-            find_in_arena(&self->lanes->arena, &ops);
-        queue_splice(&self->held, &ops);
+        self->must_announce = true;
+    } else {
+        hold(self, member_admit(self->member, submitted));
     }
 }
 
-bool matcher_give_up(matcher *self)
+static bool announce_all(matcher *self)
 {
     bool has_requests = matcher_has_requests(self);
 
@@ -80,15 +90,29 @@ bool matcher_give_up(matcher *self)
         member_announce(self->member, queue_pop_group(&self->held));
     while (self->deferred.head != NULL)
         member_submit(self->member, &self->deferred);
+    self->must_announce = false;
     return has_requests;
 }
 
-/* The wait begins at the first reading of the clock within the round. */
+bool matcher_stop(matcher *self)
+{
+    self->team = NULL;
+    self->is_in_round = false;
+    return announce_all(self);
+}
+
+/* A wait begins at the first reading of the clock at which it is seen. */
 void matcher_advance_timer(matcher *self, double elapsed)
 {
-    if (self->is_in_round && self->own.length > 0 && self->is_timed)
+    bool is_waiting = self->is_in_round && self->own.length > 0;
+    bool is_late = !self->is_in_round && self->team != NULL &&
+                   proposal_is_awaited(&self->lanes->matched, self->team);
+
+    if (self->is_timed && is_waiting)
         self->waited += elapsed;
-    self->is_timed = true;
+    else if (self->is_timed && is_late)
+        self->late_by += elapsed;
+    self->is_timed = is_waiting || is_late;
 }
 
 /* As many op groups as one batch should have. */
@@ -129,6 +153,19 @@ static void run_agreed(matcher *self, agreement agreed)
     queue_splice(agreed.is_reduced ? &self->lanes->completed : &lane->queue, &batch);
 }
 
+/* The last rank sees the others wait only if its coordinator happens to look. So it counts what it
+ * has seen at once, and the rest when they tell it in the next round. */
+static void count_lateness(matcher *self, uint64_t waited_before, bool came_last)
+{
+    if (self->came_last && waited_before > self->counted_microseconds)
+        self->member->waited_for += waited_before - self->counted_microseconds;
+    self->came_last = came_last;
+    self->counted_microseconds = came_last ? (uint64_t)(self->late_by * 1e6) : 0;
+    self->member->waited_for += self->counted_microseconds;
+    self->late_by = 0;
+    self->is_timed = false;
+}
+
 static bool end_round(matcher *self, bool has_just_begun)
 {
     agreement agreed;
@@ -136,13 +173,11 @@ static bool end_round(matcher *self, bool has_just_begun)
     if (!proposals_compare(&self->lanes->matched, self->team, self->own, self->held.head, &agreed))
         return false;
     self->is_in_round = false;
-    if (self->came_last)
-        self->member->waited_for += agreed.waited_microseconds;
-    self->came_last = has_just_begun && self->own.length > 0;
+    count_lateness(self, agreed.waited_microseconds, has_just_begun && self->own.length > 0);
     if (agreed.length > 0)
         run_agreed(self, agreed);
     else if (self->own.length > 0)
-        matcher_give_up(self);
+        announce_all(self);
     return true;
 }
 
@@ -166,7 +201,7 @@ static bool may_propose(const matcher *self)
 {
     roundel_status cause = self->member->cause.status;
 
-    return self->deferred.head == NULL && !member_awaits_sequencer(self->member) &&
+    return !self->must_announce && !member_awaits_sequencer(self->member) &&
            !lane_set_has_sequenced(self->lanes) &&
            (cause == ROUNDEL_OK || cause == ROUNDEL_ERROR_SHUTDOWN);
 }
@@ -194,14 +229,14 @@ bool matcher_turn(matcher *self)
         return false;
     /* A frozen rank would never end the round, and broken lanes run nothing more. */
     if (self->member->cause.status == ROUNDEL_ERROR_TIMEOUT || lane_set_is_broken(self->lanes))
-        return matcher_give_up(self);
+        return matcher_stop(self);
 
     if (self->is_in_round)
         moved = end_round(self, false);
     if (self->is_in_round && self->own.length > 0)
         return false;
     if (matcher_has_requests(self) && (self->is_in_round || !may_propose(self)))
-        moved |= matcher_give_up(self);
+        moved |= announce_all(self);
 
     if (self->is_in_round)
         return moved;

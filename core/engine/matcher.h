@@ -24,15 +24,21 @@ typedef struct matcher {
 
     /* Op groups that the member has admitted. */
     request_queue held;
-    /* One that needs the sequencer, and those after it. They wait for the round to end. */
+    /* A join and those after it, which cannot be admitted until the round has ended. */
     request_queue deferred;
+    /* One of all those needs the sequencer. */
+    bool must_announce;
 
     bool is_in_round;
     proposal own;
-    /* Of this round or else the last. A rank learns in the next how long the others waited. */
-    bool came_last;
-    bool is_timed;
+
+    /* For how long this rank has waited in its latest round, and has seen the next wait for it. */
     double waited;
+    double late_by;
+    bool is_timed;
+    /* Of the round that ended last. */
+    bool came_last;
+    uint64_t counted_microseconds;
 } matcher;
 
 /* `fusion_threshold` is the same on all ranks. */
@@ -48,9 +54,8 @@ bool matcher_turn(matcher *self);
 /* Looks so often whether the round for what it holds can end. True if it has. */
 bool matcher_await_round(matcher *self, int looks);
 
-/* Gives all that it has to the member, for when it will get no more turns. True if there was any.
- */
-bool matcher_give_up(matcher *self);
+/* Gives all that it has to the member, and all that comes later. True if it had any. */
+bool matcher_stop(matcher *self);
 
 void matcher_advance_timer(matcher *self, double elapsed);
 

@@ -40,6 +40,7 @@ static void finish(teardown *self)
 {
     if (member_of(self)->cause.status == ROUNDEL_ERROR_TIMEOUT)
         halt(self);
+    matcher_stop(self->matcher);
     arena_close(&self->lanes->arena);
     routes_close(self->routes);
     self->is_finished = true;

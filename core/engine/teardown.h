@@ -6,6 +6,7 @@
 #define ENGINE_TEARDOWN_H
 
 #include "lane/lane_set.h"
+#include "matcher.h"
 #include "negotiation/negotiator.h"
 
 typedef struct teardown {
@@ -13,6 +14,7 @@ typedef struct teardown {
     routes *routes;
     negotiator *negotiator;
     lane_set *lanes;
+    matcher *matcher;
 
     /* After a shutdown, the links stay open while the owner sets this. */
     bool keeps_links;

@@ -49,17 +49,17 @@ static inline bool lane_set_is_broken(const lane_set *self)
     return self->breakage.status != ROUNDEL_OK;
 }
 
-/* Whether a batch that the sequencer planned has yet to leave its lane. */
+/* Whether a collective that the sequencer planned has yet to leave its lane. */
 static inline bool lane_set_has_sequenced(const lane_set *self)
 {
-    return !lane_is_idle(&self->bulk) || !lane_is_idle(&self->urgent) ||
-           !pair_lanes_are_idle(&self->pairs);
+    return !lane_is_idle(&self->bulk) || !lane_is_idle(&self->urgent);
 }
 
 /* The same for any batch that its ranks have agreed on. */
 static inline bool lane_set_has_planned(const lane_set *self)
 {
-    return lane_set_has_sequenced(self) || !lane_is_idle(&self->matched);
+    return lane_set_has_sequenced(self) || !lane_is_idle(&self->matched) ||
+           !pair_lanes_are_idle(&self->pairs);
 }
 
 static inline bool lane_set_has_ordered(const lane_set *self)

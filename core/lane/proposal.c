@@ -125,15 +125,12 @@ static void leave_arena(request *first)
         each->arena_place = 0;
 }
 
-/* A rank that has refused its own op group gives the digest 0, which matches nothing. */
 static uint32_t count_alike(const message *theirs, request *first, uint32_t most)
 {
     uint32_t alike = 0;
 
     most = theirs != NULL ? MIN(most, theirs->header.length) : 0;
-    for (; alike < most && first->digest == (theirs->digests[alike] | IN_ARENA) &&
-           theirs->digests[alike] != 0;
-         alike++) {
+    for (; alike < most && first->digest == (theirs->digests[alike] | IN_ARENA); alike++) {
         if (first->arena_place != 0 && !(theirs->digests[alike] & IN_ARENA))
             leave_arena(first);
         first = next_group(first);

@@ -204,7 +204,7 @@ static void announce(member *self, request *first, bool is_alone)
     put_claim(self->upwards, (rank_run){self->rank, 1}, ops);
     end_message(self->upwards, mark);
     first->name->holder = first;
-    self->unanswered++;
+    self->unanswered += first->key.scope < SCOPE_PAIRS;
 }
 
 static void plan_in_order(member *self, request_queue *ops)
@@ -348,7 +348,7 @@ static size_t take_waiting(member *self, name *name, request_queue *out)
     }
     if (name != NULL)
         name->holder = NULL;
-    self->unanswered -= length > 0;
+    self->unanswered -= length > 0 && name->key.scope < SCOPE_PAIRS;
     return length;
 }
 

@@ -32,7 +32,7 @@ typedef struct member {
     /* The id of the name that was claimed last. */
     uint32_t latest_name;
     size_t pending;
-    /* Announcements and joins. */
+    /* Joins, and announcements of collectives. */
     size_t unanswered;
     buffer ops;
     buffer input;
@@ -67,6 +67,7 @@ void member_submit(member *self, request_queue *submitted);
 request_queue member_admit(member *self, request_queue *submitted);
 void member_announce(member *self, request_queue ops);
 
+/* Sends and receives do not count, since they keep no order with collectives. */
 static inline bool member_awaits_sequencer(const member *self)
 {
     return self->unanswered > 0 || self->forming.head != NULL;

@@ -93,6 +93,11 @@ static bool add_block(arena *self, arena_block added)
 
     off_t start = file_offset(self->rank, added.offset);
     int result;
+
+    /* Whatever became of an earlier block's pages, this one gets zeros. */
+    if (fallocate(self->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
+                  (off_t)added.bytes) != 0)
+        return false;
     while ((result = fallocate(self->file, 0, start, (off_t)added.bytes)) != 0 && errno == EINTR)
         continue;
     if (result != 0 || mmap(added.data, added.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
@@ -114,6 +119,13 @@ bool arena_share(arena *self, char *data, size_t bytes)
     return is_done;
 }
 
+/* The kernel refuses to remove pages that are locked. */
+static void give_back_pages(const arena_block *block)
+{
+    (void)munlock(block->data, block->bytes);
+    (void)madvise(block->data, block->bytes, MADV_REMOVE);
+}
+
 void arena_unshare(arena *self, char *data)
 {
     size_t index = 0;
@@ -124,7 +136,7 @@ void arena_unshare(arena *self, char *data)
     if (index < self->by_offset.count) {
         /* A frozen peer may yet read it, and complete its operation with what it finds. */
         if (!self->has_detached)
-            (void)madvise(data, self->by_offset.items[index].bytes, MADV_REMOVE);
+            give_back_pages(&self->by_offset.items[index]);
         remove_at(self->by_address.items, &self->by_address.count, count_up_to(self, data) - 1);
         remove_at(self->by_offset.items, &self->by_offset.count, index);
     }

@@ -1,6 +1,8 @@
 """Horovod's collectives on PyTorch's tensors."""
 
+import contextlib
 import gc
+import threading
 import time
 import weakref
 
@@ -296,3 +298,17 @@ def test_tensors_in_the_arena(dtype):
     hvd.allreduce_(tensor.copy_(mine((300, 70))), op=hvd.Sum)
     check(tensor, everyones((300, 70)).sum(0))
     assert hvd.counters()["sent_bytes"] - before < 1000
+
+
+def test_a_blocking_call_holds_the_memory_that_another_thread_takes_from_its_tensor():
+    """It is so large that freeing it would unmap it. If the swap comes first, the shapes differ."""
+    tensor = torch.ones(9 << 20)
+    swap = threading.Timer(0.03, setattr, (tensor, "data", torch.ones(3)))
+    hvd.barrier()
+    if rank() == 0:
+        swap.start()
+    else:
+        time.sleep(0.15)
+    with contextlib.suppress(hvd.MismatchError):
+        hvd.allreduce_(tensor, name="taken", op=hvd.Sum)
+        assert rank() == 0 or (tensor == size()).all()

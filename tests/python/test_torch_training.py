@@ -401,6 +401,21 @@ def test_a_timed_loader_is_still_a_loader(tmp_path):
         assert (tmp_path / "trace.json").read_text().count('"cat":"input"') == 10 * size()
 
 
+def test_a_gradient_that_zero_grad_keeps_is_moved_with_its_values():
+    class Keeping(torch.optim.SGD):
+        def zero_grad(self, set_to_none=True):
+            pass
+
+    weight = torch.nn.Parameter(torch.zeros(600, 500))
+    optimizer = hvd.DistributedOptimizer(Keeping([weight], 1))
+    (weight * torch.from_numpy(own((600, 500)))).sum().backward()
+    optimizer.step()
+    address = weight.grad.data_ptr()
+    optimizer.zero_grad()
+    assert weight.grad.data_ptr() != address
+    assert_close(weight.grad, everyones((600, 500)).mean(0))
+
+
 def test_gradients_that_outlive_a_step_move_to_the_arena_unless_something_views_them():
     kept, viewed = (torch.nn.Parameter(torch.zeros(600, 500)) for _ in range(2))
     optimizer = hvd.DistributedOptimizer(torch.optim.SGD([kept, viewed], 1))

@@ -85,6 +85,11 @@ SCENARIO(arena_sums)
     reduce_some(&job, ROUNDEL_FLOAT16, ROUNDEL_AVERAGE, false);
     reduce_some(&job, ROUNDEL_INT64, ROUNDEL_MAX, false);
 
+    char *locked = from_arena(&job, 100);
+    locked[3] = GUARD;
+    EXPECT(mlock(locked, 100) == 0);
+    roundel_arena_free(locked);
+
     char *again = from_arena(&job, 100);
     EXPECT(again[0] == 0 && memcmp(again, again + 1, 99) == 0);
     roundel_arena_free(again);

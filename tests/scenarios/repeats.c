@@ -119,3 +119,18 @@ SCENARIO(affinity_is_kept)
     EXPECT(sched_getaffinity(0, sizeof now, &now) == 0 && CPU_EQUAL(&now, &allowed));
     job_leave(&job);
 }
+
+/* The last rank is alive, and never submits. The others' round is open when the group ends. */
+SCENARIO(round_never_ends)
+{
+    job job = job_join();
+    trial sum = trial_sum(1, 10);
+
+    if (job.rank == job.size - 1) {
+        pause_for_test("idle");
+    } else {
+        PRINT_FAILURE(ROUNDEL_ERROR_TIMEOUT, roundel_execute(job.group, trial_prepare(&sum, &job)));
+        trial_check_untouched(&sum);
+    }
+    job_leave(&job);
+}

@@ -80,20 +80,24 @@ static bool is_contiguous(const dlpack_tensor *tensor)
     return true;
 }
 
-bool dlpack_describe(const dlpack_exchange *exchange, PyObject *tensor, roundel_op *out)
+bool dlpack_describe(const dlpack_exchange *exchange, PyObject *tensor, roundel_op *out,
+                     dlpack_shape *shape)
 {
-    static const int64_t of_scalar[1];
     dlpack_tensor view;
 
     if (exchange->view(tensor, &view) != 0) {
         PyErr_Clear();
         return false;
     }
-    if (view.device_type != DEVICE_CPU || view.data == NULL || !is_contiguous(&view))
+    if (view.device_type != DEVICE_CPU || view.data == NULL ||
+        (size_t)view.dimensions > sizeof shape->extents / sizeof *shape->extents ||
+        !is_contiguous(&view))
         return false;
     out->output = (char *)view.data + view.byte_offset;
     out->dimensions = view.dimensions;
-    out->shape = view.dimensions > 0 ? view.shape : of_scalar;
+    for (int i = 0; i < view.dimensions; i++)
+        shape->extents[i] = view.shape[i];
+    out->shape = shape->extents;
     out->count = view.dimensions == 0;
     out->dtype = dtype_of(&view);
     return out->dtype != ROUNDEL_DTYPE_NONE;

@@ -9,8 +9,14 @@ typedef struct dlpack_exchange dlpack_exchange;
 /* That of a type of tensors, or NULL with no exception if it has none that can be used. */
 const dlpack_exchange *dlpack_exchange_of(PyObject *type);
 
-/* Fills in the output, the shape and the dtype, all of which the tensor goes on owning. False, with
- * no exception, unless it is on the host, contiguous, and of one of Roundel's dtypes. */
-bool dlpack_describe(const dlpack_exchange *exchange, PyObject *tensor, roundel_op *out);
+/* A tensor with more dimensions is rare enough to take a slower way. */
+typedef struct dlpack_shape {
+    int64_t extents[6];
+} dlpack_shape;
+
+/* Fills in the output, the dtype and the shape, which it copies to `shape`. False, with no
+ * exception, unless the tensor is on the host, contiguous, and of one of Roundel's dtypes. */
+bool dlpack_describe(const dlpack_exchange *exchange, PyObject *tensor, roundel_op *out,
+                     dlpack_shape *shape);
 
 #endif

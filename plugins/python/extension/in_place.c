@@ -67,7 +67,7 @@ static bool has_plain_type(const in_place *self, PyObject *tensor)
 }
 
 /* False, with no exception, for one that is left to a plan. */
-static bool describe(const in_place *self, PyObject *tensor, roundel_op *op)
+static bool describe(const in_place *self, PyObject *tensor, roundel_op *op, dlpack_shape *shape)
 {
     if (self->exchange == NULL || !has_plain_type(self, tensor))
         return false;
@@ -78,7 +78,7 @@ static bool describe(const in_place *self, PyObject *tensor, roundel_op *op)
     if (is_unusual == NULL)
         PyErr_Clear();
     Py_XDECREF(is_unusual);
-    is_plain = is_plain && dlpack_describe(self->exchange, tensor, op);
+    is_plain = is_plain && dlpack_describe(self->exchange, tensor, op, shape);
     op->input = op->output;
     return is_plain;
 }
@@ -112,38 +112,29 @@ static PyObject *owners_of(const in_place *self, PyObject *subject)
     return owners;
 }
 
-/* A tensor can be given other memory whenever the caller runs. So its memory is held too, unless
- * the call is over before then. */
+/* Any thread can give a tensor other memory, so it is the memory that is held. */
 static PyObject *start(const in_place *self, const call *call, const roundel_op *ops, int count)
 {
-    PyObject *owner = call->waits ? Py_None : owners_of(self, call->subject);
-    submission *started =
-        owner == NULL
-            ? NULL
-            : submission_start_ops(ops, count, owner, call->waits ? wait_slice_seconds : 0);
+    PyObject *owner = owners_of(self, call->subject);
 
-    if (!call->waits)
-        Py_XDECREF(owner);
+    if (owner == NULL)
+        return NULL;
+
+    submission *started =
+        submission_start_ops(ops, count, owner, call->waits ? wait_slice_seconds : 0);
+    Py_DECREF(owner);
     if (started == NULL)
         return NULL;
-    if (call->waits && !submission_is_complete(started)) {
-        owner = owners_of(self, call->subject);
-        submission_set_owner(started, owner != NULL ? owner : call->subject);
-        if (owner == NULL) {
-            submission_abandon(started);
-            return NULL;
-        }
-        Py_DECREF(owner);
-    }
     return call->waits ? handle_wait(started, call->subject) : handle_new(started, call->subject);
 }
 
 static PyObject *reduce(PyObject *object, PyObject *arguments)
 {
     const in_place *self = (in_place *)object;
+    dlpack_shape shape;
     call call;
 
-    if (!parse(arguments, &call) || !describe(self, call.subject, &call.op))
+    if (!parse(arguments, &call) || !describe(self, call.subject, &call.op, &shape))
         Py_RETURN_NONE;
     return start(self, &call, &call.op, 1);
 }
@@ -166,19 +157,22 @@ static PyObject *reduce_list(const in_place *self, const call *call, size_t coun
 {
     size_t length = call->op.name != NULL && count > 1 ? strlen(call->op.name) : 0;
     size_t name_bytes = length + SUFFIX_BYTES;
-    roundel_op *ops =
-        length <= ROUNDEL_MAX_NAME_LENGTH ? PyMem_Malloc(count * (sizeof *ops + name_bytes)) : NULL;
+    roundel_op *ops = length <= ROUNDEL_MAX_NAME_LENGTH
+                          ? PyMem_Malloc(count * (sizeof *ops + sizeof(dlpack_shape) + name_bytes))
+                          : NULL;
     bool is_plain = ops != NULL;
 
     for (size_t i = 0; is_plain && i < count; i++) {
-        char *name = (char *)(ops + count) + i * name_bytes;
+        dlpack_shape *shapes = (dlpack_shape *)(ops + count);
+        char *name = (char *)(shapes + count) + i * name_bytes;
 
         ops[i] = call->op;
         if (length > 0) {
             write_name(name, call->op.name, length, i);
             ops[i].name = name;
         }
-        is_plain = describe(self, PyList_GetItem(call->subject, (Py_ssize_t)i), &ops[i]);
+        is_plain =
+            describe(self, PyList_GetItem(call->subject, (Py_ssize_t)i), &ops[i], &shapes[i]);
     }
 
     PyObject *result = is_plain ? start(self, call, ops, (int)count) : Py_BuildValue("");

@@ -182,8 +182,8 @@ static PyObject *allocate_in_arena(PyObject *module, PyObject *number)
     void *memory;
 
     (void)module;
-    if (PyErr_Occurred())
-        return NULL;
+    /* What does not fit becomes the largest size, which the library refuses with its limit. */
+    PyErr_Clear();
 
     PyThreadState *state = PyEval_SaveThread();
     roundel_status status = runtime->arena_allocate(NULL, bytes, &memory);

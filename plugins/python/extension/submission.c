@@ -249,13 +249,6 @@ submission *submission_start_ops(const roundel_op *ops, int count, PyObject *own
     return launch(self, NULL, ops, owner, seconds);
 }
 
-void submission_set_owner(submission *self, PyObject *owner)
-{
-    Py_INCREF(owner);
-    Py_DECREF(self->owner);
-    self->owner = owner;
-}
-
 bool submission_is_complete(const submission *self)
 {
     for (int i = self->count - 1; i >= 0; i--) {

@@ -21,7 +21,6 @@ submission *submission_start(roundel_group *group, PyObject *tuples, PyObject *o
 
 /* The same in the shared group, for operations whose outputs have known sizes. */
 submission *submission_start_ops(const roundel_op *ops, int count, PyObject *owner, double seconds);
-void submission_set_owner(submission *self, PyObject *owner);
 
 bool submission_is_complete(const submission *self);
 

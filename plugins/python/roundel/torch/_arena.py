@@ -26,6 +26,8 @@ def arena_zeros(shape: int | Sequence[int], dtype: Any = torch.float32) -> Any:
 
     That takes 2 to 8 ranks on one host. Anywhere else it is an ordinary tensor on the CPU.
     """
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"roundel: dtype is {dtype!r}, not a torch.dtype")
     extents = np.broadcast_shapes(shape)
     return adopt(_core.allocate_in_arena(math.prod(extents) * dtype.itemsize), extents, dtype)
 
@@ -48,7 +50,7 @@ class GradientArena:
         self._epoch: int | None = None
         self._addresses: set[int] = set()
 
-    def take_zeroed(self, parameters: Iterable[Any]) -> None:
+    def take(self, parameters: Iterable[Any]) -> None:
         """It looks once in each group, as soon as there are gradients."""
         here = place()
         if self._epoch == here.epoch or not 1 < here.size == here.local_size <= MOST_RANKS:
@@ -63,7 +65,7 @@ class GradientArena:
             return
         address, capsule = _core.allocate_in_arena(sum(sizes))
         for each, start in zip(movable, itertools.accumulate(sizes, initial=address)):
-            each.data = adopt((start, capsule), each.shape, each.dtype)
+            each.data = adopt((start, capsule), each.shape, each.dtype).copy_(each)
         self._addresses = {each.data_ptr() for each in movable}
 
     def _may_move(self, tensor: Any) -> bool:

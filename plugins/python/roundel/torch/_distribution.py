@@ -158,7 +158,7 @@ class Distribution:
         """For the gradients that zero_grad() has left in place, if they are reduced as they are."""
         is_plain = self.policy.compression is Compression.none and not self.policy.shards_state
         if is_plain and not self.is_adasum and self.members.process_set_id == 0 and self.is_active():
-            self._arena.take_zeroed(hooks.gradient.parameter for hooks, _ in self._current)
+            self._arena.take(hooks.gradient.parameter for hooks, _ in self._current)
 
     def note_unscaled(self) -> None:
         """A GradScaler has divided the reduced gradients, by the same factor on all ranks."""
