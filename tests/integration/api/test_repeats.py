@@ -1,4 +1,4 @@
-"""Steps that the ranks of a host match without the sequencer: see docs/internals/design.md."""
+"""Steps that the ranks of a host match without the sequencer: see docs/internals/negotiation.md."""
 
 import pytest
 from ranks import Job, run_job
