@@ -100,12 +100,3 @@ bool message_stream_send(message_stream *self, const blob *parts, int count, dou
     errno = code;
     return is_sound;
 }
-
-bool message_stream_receive(message_stream *self, reader *message, double deadline)
-{
-    while (!message_stream_next(self, message)) {
-        if (!wait_for_socket(self->stream.socket, POLLIN, deadline) || !message_stream_fill(self))
-            return false;
-    }
-    return true;
-}

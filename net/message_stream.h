@@ -39,9 +39,7 @@ static inline size_t message_stream_unsent(const message_stream *self)
     return buffer_length(&self->outgoing) + net_stream_unsent(&self->stream);
 }
 
-/* These block, and fail with ETIMEDOUT at the deadline. */
-
+/* It blocks, and fails with ETIMEDOUT at the deadline. */
 bool message_stream_send(message_stream *self, const blob *parts, int count, double deadline);
-bool message_stream_receive(message_stream *self, reader *message, double deadline);
 
 #endif

@@ -184,7 +184,8 @@ TEST(records_of_any_size_arrive_whole_and_in_order_before_the_end)
         assert_memory_equal(got.data, bytes + i, sizes[i]);
     }
     message_stream_close(&out);
-    assert_false(message_stream_receive(&in, &record, deadline));
+    while (wait_for_socket(in.stream.socket, POLLIN, deadline) && message_stream_fill(&in))
+        assert_false(message_stream_next(&in, &record));
     assert_int_equal(errno, ECONNRESET);
     message_stream_close(&in);
     server_close(&callee);
