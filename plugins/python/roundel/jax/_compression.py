@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
-from .._ops.compression import Quantized, Unchanged
+from .._ops.compression import Narrowing, Quantized, Unchanged
 from .._ops.operations import ADDING, DTYPES
 
 
-class _Narrowing:
-    """The collectives bypass these methods, since the library converts the values as they move."""
-
-    _wire_dtype: ClassVar[str]
-
-    @classmethod
-    def compress(cls, tensor: Any) -> tuple[Any, Any]:
-        """Gives a narrow copy of a wider floating-point array, and a context for decompress()."""
-        is_wide = tensor.dtype.name in ("float32", "float64")
-        return tensor.astype(cls._wire_dtype) if is_wide else tensor, tensor.dtype
+class _Narrowing(Narrowing):
+    _wider_dtypes = "float32", "float64"
 
     @staticmethod
-    def decompress(tensor: Any, ctx: Any) -> Any:
-        """Gives the array in the dtype that it had."""
-        return tensor.astype(ctx)
+    def _cast(tensor: Any, dtype: Any) -> Any:
+        return tensor.astype(dtype)
 
 
 class Compression:

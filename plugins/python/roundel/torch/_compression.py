@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 
-from .._ops.compression import Quantized, Unchanged
+from .._ops.compression import Narrowing, Quantized, Unchanged
 from .._ops.operations import ADDING
 from ._tensors import CODES
 
 
-class _Narrowing:
-    """A sum or average of float32 bypasses these methods: the library converts it as it moves."""
-
-    _wire_dtype: ClassVar[Any]
-
-    @classmethod
-    def compress(cls, tensor: Any) -> tuple[Any, Any]:
-        """Gives a narrow copy of a wider floating-point tensor, and a context for decompress()."""
-        is_wide = tensor.dtype in (torch.float32, torch.float64)
-        return tensor.to(cls._wire_dtype) if is_wide else tensor, tensor.dtype
+class _Narrowing(Narrowing):
+    _wider_dtypes = torch.float32, torch.float64
 
     @staticmethod
-    def decompress(tensor: Any, ctx: Any) -> Any:
-        """Gives the tensor in the dtype that it had."""
-        return tensor.to(ctx)
+    def _cast(tensor: Any, dtype: Any) -> Any:
+        return tensor.to(dtype)
 
 
 class Compression:
