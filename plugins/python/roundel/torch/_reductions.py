@@ -29,7 +29,7 @@ from ._tensors import ORDINARY, is_plain
 # A step may have thousands of calls, and a Plan would take longer than all the rest of one.
 _in_place = InPlace(tuple(ORDINARY), torch.Tensor.is_neg, torch.Tensor.untyped_storage)
 _reduce, _reduce_group = _in_place.reduce, _in_place.reduce_group
-_REDUCTIONS = {None: REDUCTIONS[Average], **REDUCTIONS}
+_REDUCTIONS: dict[Any, int] = {None: REDUCTIONS[Average], **REDUCTIONS}
 
 
 def _op_params(
