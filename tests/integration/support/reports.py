@@ -1,5 +1,6 @@
-"""Reads the figures out of what `roundel report` prints."""
+"""Reads the figures out of what `roundel report` prints, and the text of its page."""
 
+import html.parser
 import re
 
 from harness import ROUNDEL, succeed
@@ -40,3 +41,17 @@ class Report:
     @property
     def gain(self):
         return self.milliseconds("Gain: at most ")
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.texts, self.attributes = [], [], set()
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, data):
+        self.texts.append(data)
