@@ -94,3 +94,32 @@ def compare_fits(arguments, make=plain, models=None, **options):
 def arrays(**options):
     x, y = rows()
     return lambda: {"x": x, "y": y, "batch_size": 32} | options
+
+
+class Recorder(keras.callbacks.Callback):
+    def __init__(self):
+        super().__init__()
+        self.hooks, self.logs = [], []
+
+    def on_train_batch_begin(self, batch, logs=None):
+        self.hooks.append(("begin", batch))
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.hooks.append(("end", batch))
+        self.logs.append(dict(logs))
+
+    on_test_batch_end = on_train_batch_end
+
+    def on_epoch_end(self, epoch, logs=None):
+        self.hooks.append(("epoch", epoch))
+        self.logs.append(dict(logs))
+
+
+def compare_with_batch_logs(arguments, make, **options):
+    found, expected = recorders = Recorder(), Recorder()
+    each = iter(recorders)
+    models = compare_fits(lambda: arguments() | {"callbacks": [next(each)]}, make, **options)
+    assert found.hooks == expected.hooks
+    for its, references in zip(found.logs, expected.logs):
+        assert_same_logs(its, references)
+    return models
