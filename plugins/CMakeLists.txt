@@ -19,8 +19,9 @@ target_link_libraries(roundel_jax PRIVATE roundel_xla)
 
 add_library(roundel_tensorflow MODULE
     tensorflow/call.c tensorflow/drift_kernels.c tensorflow/glue.cc tensorflow/gpu.c
-    tensorflow/kernel.c tensorflow/ops.c tensorflow/output_pool.c tensorflow/place.c
-    tensorflow/shapes.c tensorflow/tables.c tensorflow/tf.c tensorflow/xla.c)
+    tensorflow/heap.c tensorflow/kernel.c tensorflow/ops.c tensorflow/output_pool.c
+    tensorflow/place.c tensorflow/shapes.c tensorflow/submit.c tensorflow/tables.c tensorflow/tf.c
+    tensorflow/xla.c)
 set_target_properties(roundel_tensorflow PROPERTIES OUTPUT_NAME _tensorflow_ops CXX_STANDARD 17
                                                     CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roundel_tensorflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)

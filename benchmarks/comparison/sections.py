@@ -145,10 +145,10 @@ def pytorch(have: Libraries) -> Iterator[Race]:
 def many(have: Libraries) -> Iterator[Race]:
     """1,000 tensors of 1 KiB, beside one buffer"""
     work = MODELS["small"]
-    ways = {"C": (have.roundel, 2), "PyTorch": (lambda: have.in_python(TORCH, "torch", "roundel"), 1)}
-    for name, (start, grouped) in ways.items():
-        apart = start()
-        runners = [Runner("One buffer", start(), work.as_one_buffer())]
+    in_c = [have.roundel() for _ in range(2)]
+    in_torch = [have.in_python(TORCH, "torch", "roundel") for _ in range(2)]
+    for name, (whole, apart), grouped in ("C", in_c, 2), ("PyTorch", in_torch, 1):
+        runners = [Runner("One buffer", whole, work.as_one_buffer())]
         runners += [Runner("One grouped call", with_variants(apart, {grouped: ""}))]
         yield Race(f"From {name}", work, [*runners, Runner("A call for each", apart)])
 
@@ -203,9 +203,11 @@ def keras_step(have: Libraries) -> Iterator[Race]:
     """Four Keras steps of the autoencoder"""
     ours = have.in_python("newest", "tensorflow", "roundel")
     alone = Runner("One process", have.on_one_core("newest", "tensorflow", "keras"))
+    # They share the cache and the memory bus as ranks do, and exchange nothing.
+    apart = Runner("Two processes, no Roundel", have.in_python("newest", "tensorflow", "keras"))
     for variant, name in enumerate(["Adamax", "Adamax, `shard_state`"]):
         ranks = Runner("Two ranks", with_variants(ours, {variant: ""}))
-        yield Race(name, Work(works.KERAS_STEPS, counts=(64,)), [ranks, alone])
+        yield Race(name, Work(works.KERAS_STEPS, counts=(64,)), [ranks, alone, apart])
 
 
 def jax(have: Libraries) -> Iterator[Race]:

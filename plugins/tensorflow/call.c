@@ -32,7 +32,8 @@ typedef struct slot {
     int held_count;
 } slot;
 
-/* After the submit only callbacks and allocators touch it, and they run one at a time. */
+/* After the submit only callbacks and allocators touch it, and they run one at a time. The one
+ * exception is `unfinished`. */
 struct call {
     tf_context *context;
     const kernel *node;
@@ -40,7 +41,8 @@ struct call {
     /* The first failure. */
     tf_status *status;
     size_t count;
-    size_t unfinished;
+    /* Its operations, and the submit, which uses the kernel. That may be gone once this is done. */
+    atomic_size_t unfinished;
     roundel_op *ops;
     slot slots[];
 };
@@ -73,14 +75,19 @@ static void finish(call *self)
     free(self);
 }
 
+static void finish_part(call *self)
+{
+    if (--self->unfinished == 0)
+        finish(self);
+}
+
 static void on_complete(roundel_status status, const char *message, void *user)
 {
     call *self = ((slot *)user)->call;
 
     if (status != ROUNDEL_OK)
         fail_call(self, code_from(status), message);
-    if (--self->unfinished == 0)
-        finish(self);
+    finish_part(self);
 }
 
 /* Each of these does nothing after a failure, and then gives NULL. */
@@ -238,10 +245,11 @@ static bool has_an_input_for_each_name(const kernel *node, tf_context *context)
     return node->count == (takes_list ? (size_t)tf.NumInputs(context) : 1);
 }
 
-static void start(call *self, const kernel *node)
+static void start(call *self, kernel *node)
 {
     const char *name = node->names;
     roundel_op common = node->op;
+    size_t bytes = 0;
 
     if (common.memory == ROUNDEL_MEMORY_CUDA)
         gpu_describe(self->context, &common, self->status);
@@ -253,13 +261,17 @@ static void start(call *self, const kernel *node)
         self->ops[i].name = name;
         self->ops[i].skips_zero_rows = node->skips_zero_rows[i];
         prepare(&self->slots[i], &self->ops[i]);
+        bytes += self->slots[i].bytes;
     }
 
     if (!tf_failed(self->status)) {
-        roundel_status status = runtime->submit(NULL, self->ops, (int)self->count, NULL, 0);
+        roundel_status status =
+            submit_for_kernel(self->ops, (int)self->count, bytes, &node->backoff);
 
-        if (status == ROUNDEL_OK)
+        if (status == ROUNDEL_OK) {
+            finish_part(self);
             return;
+        }
         fail_tensor(self, code_from(status), status == ROUNDEL_ERROR_NOT_STARTED ? node->names : "",
                     runtime->last_error());
     }
@@ -268,7 +280,7 @@ static void start(call *self, const kernel *node)
 
 void call_start(void *kernel, tf_context *context, void *done)
 {
-    const struct kernel *node = kernel;
+    struct kernel *node = kernel;
     call *self = malloc(sizeof *self + node->count * (sizeof(slot) + sizeof(roundel_op)));
     call begun = {context, node, .status = tf.NewStatus()};
 
@@ -281,7 +293,8 @@ void call_start(void *kernel, tf_context *context, void *done)
         return;
     }
     *self = begun;
-    self->count = self->unfinished = node->count;
+    self->count = node->count;
+    self->unfinished = node->count + 1;
     self->ops = (roundel_op *)&self->slots[node->count];
     done_keep(&self->done, done);
     start(self, node);

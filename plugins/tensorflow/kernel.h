@@ -4,11 +4,13 @@
 
 #include <stdatomic.h>
 
+#include "submit.h"
 #include "tf.h"
 
 typedef struct kernel {
     /* What its tensors share. */
     roundel_op op;
+    wait_backoff backoff;
     /* For each tensor: something else had its input in an earlier run. */
     atomic_bool *input_is_shared;
     /* For each tensor too. */

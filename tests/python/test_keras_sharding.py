@@ -140,6 +140,27 @@ def test_each_optimizer_trains_as_one_process_does(name):
     compare(OTHERS[name], shard_state=True)
 
 
+@pytest.mark.skipif(not IS_ON_TENSORFLOW, reason="the order of updates is that of its graphs")
+@pytest.mark.parametrize(
+    "name", ["Adamax", *(pytest.param(each, marks=slow) for each in ("Nadam", "AdamW", "Ftrl"))]
+)
+@pytest.mark.parametrize("shard_state", [False, True])
+def test_large_variables_train_as_in_one_process(name, shard_state):
+    def wide():
+        keras.utils.set_random_seed(0)
+        hidden = [layers.Dense(width, "tanh") for width in (401, 403, 97)]
+        return keras.Sequential([keras.Input([99]), *hidden])
+
+    model, reference = wide(), wide()
+    model.compile(hvd.DistributedOptimizer(OTHERS[name](), shard_state=shard_state), "mse")
+    reference.compile(OTHERS[name](), "mse", run_eagerly=True)
+    random = np.random.default_rng(1)
+    x, y = (random.normal(size=(3 * BATCH, width)).astype(np.float32) for width in (99, 97))
+    train(model, x, y)
+    train_alone(reference, x, y, False)
+    assert_matches(model, reference)
+
+
 @slow
 def test_a_rank_holds_its_shares_and_clips_by_the_global_norm():
     model, reference = compare(adam(global_clipnorm=0.1, weight_decay=0.1), shard_state=True)

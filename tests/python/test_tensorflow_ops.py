@@ -25,6 +25,20 @@ def gradient_of(collective, value, weights):
     return tape.gradient(loss, tensor)
 
 
+def test_large_tensors_that_ranks_reach_in_opposite_orders():
+    """Each op gives up its wait for the other ranks, or they would wait for each other."""
+    shapes = {"first": (300, 200), "second": (200, 301)}
+    names = sorted(shapes, reverse=rank() % 2 == 1)
+
+    @tf.function
+    def reduce():
+        return {n: hvd.allreduce(tf.constant(own(shapes[n])), op=hvd.Sum, name=n) for n in names}
+
+    for _ in range(8):
+        for name, result in reduce().items():
+            assert_equal(result.numpy(), everyones(shapes[name]).sum(0))
+
+
 @each_mode
 def test_every_dtype_and_awkward_shape_in_one_group(run):
     cases = [(shape, dtype) for shape in [(), (0, 2), (5, 3)] for dtype in DTYPES]

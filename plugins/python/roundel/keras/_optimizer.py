@@ -16,6 +16,7 @@ from . import _compat as compat
 from ._backend import NAME, Reducer
 from ._distribution import Distribution, distribution_of
 from ._sharding._optimizer import Sharding
+from ._sharding._shares import is_known_elementwise
 from ._stored import with_settings
 
 
@@ -105,6 +106,35 @@ class _Distributed3(_Distributed):
         self._roundel.note_built(compat.inner_of(self))
 
 
+class _UpdatingInTurn:
+    """For Keras 3 on TensorFlow. Only Keras' own updates are known not to depend on their order."""
+
+    update_step: Any
+
+    def _backend_update_step(
+        self, grads: Any, trainable_variables: Any, learning_rate: Any
+    ) -> None:
+        from . import _update_order
+
+        variables = trainable_variables
+        update = super()._backend_update_step  # type: ignore[misc]
+        has_any_order = (
+            update.__module__.startswith("keras.")
+            and is_known_elementwise(self)
+            and "update_step" not in vars(self)
+            and len({each.dtype for each in variables}) == 1
+        )
+        if not has_any_order or not _update_order.is_of_use():
+            update(grads, variables, learning_rate)
+            return
+        vars(self)["update_step"] = _update_order.in_turn(self.update_step)
+        try:
+            # The last layer's gradient comes first.
+            update(list(grads)[::-1], list(variables)[::-1], learning_rate)
+        finally:
+            del vars(self)["update_step"]
+
+
 class _Distributed2(_Distributed):
     _entry = "apply_gradients"
 
@@ -133,6 +163,8 @@ class _Distributed2(_Distributed):
 def _class_for(plain: type, package: Any, counts_updates: bool) -> Any:
     is_3 = compat.is_version_3(package)
     bases: list[type] = [_Distributed3, Sharding] if is_3 else [_Distributed2]
+    if is_3 and NAME == "tensorflow":
+        bases.append(_UpdatingInTurn)
     if counts_updates:
         bases.append(compat.CountingUpdates3 if is_3 else compat.CountingUpdates2)
 

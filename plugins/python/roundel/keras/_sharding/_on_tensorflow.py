@@ -48,6 +48,8 @@ __all__ = [
 values_of = compat.storage_of
 
 _ELEMENTS_AT_ONCE = 4 << 20
+# Few enough to stay in the cache from their update until they are added to the weights.
+_ELEMENTS_IN_A_UNIT = 128 << 10
 
 
 def check_tables() -> None:
@@ -83,6 +85,8 @@ class _StandIn:
     def __init__(self, storage: Any, values: Any) -> None:
         self.values, self.dtype, self.shape = values, values.dtype, values.shape
         self.first_values, self.device = values, storage.device
+        # The argument of the only update so far, and whether it was subtracted.
+        self._only_change: tuple[Any, bool] | None = None
         vars(self).update(compat.key_of(storage))
 
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
@@ -92,13 +96,21 @@ class _StandIn:
         return self.values * other
 
     def assign(self, values: Any) -> None:
-        self.values = values
+        self.values, self._only_change = values, None
 
     def assign_add(self, values: Any) -> None:
+        self._only_change = (values, False) if self.values is self.first_values else None
         self.values += values
 
     def assign_sub(self, values: Any) -> None:
+        self._only_change = (values, True) if self.values is self.first_values else None
         self.values -= values
+
+    def change(self) -> tuple[Any, bool]:
+        """With whether it is to be subtracted. Most optimizers make one, without reading the
+        weights, and a graph then drops the slice of those and the arithmetic on it."""
+        change, subtracts = self._only_change or (self.values - self.first_values, False)
+        return tf.broadcast_to(tf.convert_to_tensor(change, self.dtype), self.shape), subtracts
 
 
 def holding(variable: Any, values: Any) -> Any:
@@ -184,31 +196,43 @@ def _gather_compiled(spec: Spec, shares: list[Any], sizes: list[int], owner: Sha
     ]
 
 
-def _in_units(sizes: list[int]) -> Iterator[range]:
-    start, total = 0, 0
-    for end, each in enumerate(sizes, 1):
-        total += each
-        if total >= _ELEMENTS_AT_ONCE or end == len(sizes):
+def _in_units(sizes: list[int], elements: int) -> Iterator[range]:
+    """The last come first, as their gradients do."""
+    end, total = len(sizes), 0
+    for start in reversed(range(len(sizes))):
+        total += sizes[start]
+        if total >= elements or start == 0:
             yield range(start, end)
-            start, total = end, 0
+            end, total = start, 0
 
 
 def gather_into(variables: list[Any], held: list[Any], owner: Sharded) -> None:
     """A few at a time, since a second copy of all would take more than the shares save. It is the
     changes that travel, because only an addition writes into the memory that a variable has. New
     memory at each step would fragment the heap."""
-    shares = [each.values - each.first_values for each in held]
     sizes = [math.prod(each.shape) for each in variables]
-    earlier: list[Any] = []
-    for unit in _in_units(sizes):
+    # Each op blocks there, so small units would only be slower.
+    blocks = tf.executing_eagerly() or _xla.is_compiling()
+    # The units that may be under way together: the elements and the assignments of each.
+    window: list[tuple[int, list[Any]]] = []
+    for unit in _in_units(sizes, _ELEMENTS_AT_ONCE if blocks else _ELEMENTS_IN_A_UNIT):
         spec = Spec(ALLGATHER, tuple(unique(f"updated weights/{place}") for place in unit))
-        own, storages = [shares[i] for i in unit], [compat.storage_of(variables[i]) for i in unit]
+        own, subtracts = zip(*(held[i].change() for i in unit))
+        earlier: list[Any] = []
+        while sum(elements for elements, _ in window) >= _ELEMENTS_AT_ONCE:
+            earlier += window.pop(0)[1]
         with tf.control_dependencies(earlier):
             if _xla.is_compiling():
-                wholes = _gather_compiled(spec, own, [sizes[i] for i in unit], owner)
+                wholes = _gather_compiled(spec, list(own), [sizes[i] for i in unit], owner)
             else:
                 wholes = _kernels.run(spec, own)
-        earlier = [
-            storage.assign_add(tf.reshape(whole, storage.shape), read_value=False)
-            for storage, whole in zip(storages, wholes)
+        assignments = [
+            _add_to(compat.storage_of(variables[i]), whole, its)
+            for i, whole, its in zip(unit, wholes, subtracts)
         ]
+        window.append((sum(sizes[i] for i in unit), assignments))
+
+
+def _add_to(storage: Any, change: Any, subtracts: bool) -> Any:
+    assign = storage.assign_sub if subtracts else storage.assign_add
+    return assign(tf.reshape(change, storage.shape), read_value=False)

@@ -25,10 +25,14 @@ _ELEMENTWISE = ["Adadelta", "Adagrad", "Adam", "Adamax", "Ftrl", "Lion", "Nadam"
 Touched = dict[int, tuple[Any, Any]]
 
 
+def is_known_elementwise(optimizer: Any) -> bool:
+    known = {getattr(keras.optimizers, each).update_step for each in _ELEMENTWISE}
+    return type(optimizer).update_step in known
+
+
 def _require_elementwise(optimizer: Any, what: str) -> None:
     compat.check(what)
-    known = {getattr(keras.optimizers, each).update_step for each in _ELEMENTWISE}
-    state.check_elementwise(optimizer, type(optimizer).update_step in known, what)
+    state.check_elementwise(optimizer, is_known_elementwise(optimizer), what)
 
 
 def shares_of(optimizer: Any) -> Shares | None:
