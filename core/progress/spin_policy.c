@@ -16,7 +16,7 @@ enum {
     STAGGERED_RANKS = 8
 };
 
-/* Of two ranks on one core only one should move, so they differ in patience. */
+/* Of two ranks on one core only one should move, so they differ in how long they wait. */
 void spin_policy_init(spin_policy *self, core_supply cores, int rank)
 {
     *self = (spin_policy){cores, .yields_before_moving =
