@@ -28,13 +28,14 @@ static void start_openssl(void)
     (void)OPENSSL_init_crypto(options, NULL);
 }
 
-/* BoringSSL has the first of these names, and not the second. */
+/* OpenSSL 1.1.1 to 4 has both of these names, and BoringSSL only the first. */
 const char *find_openssl_interposer(void)
 {
     Dl_info common;
     Dl_info own;
 
-    if (!dladdr((void *)EVP_CipherInit_ex, &common) || !dladdr((void *)OPENSSL_atexit, &own))
+    if (!dladdr((void *)EVP_CipherInit_ex, &common) ||
+        !dladdr((void *)OPENSSL_thread_stop, &own))
         return NULL;
     return common.dli_fbase != own.dli_fbase ? common.dli_fname : NULL;
 }
