@@ -11,6 +11,7 @@ from ranks import run_job
 pytestmark = pytest.mark.unsanitized
 
 LIBRARIES = BUILD / "lib"
+LINK = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lroundel"]
 each_release = pytest.mark.parametrize("release", abi.RELEASES, ids=lambda path: path.name)
 
 
@@ -91,10 +92,14 @@ def build(source, include, output, *flags):
 
 @each_build_of("trainer", "plugin")
 def test_a_program_runs(source, include, tmp_path):
-    link = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lroundel"]
-    program = build(source, include, tmp_path / source.stem, *link)
+    program = build(source, include, tmp_path / source.stem, *LINK)
     assert run_job(3, program, tmp_path / "trace.json") == ["done"] * 3
     assert "3 ranks" in succeed(ROUNDEL, "report", tmp_path / "trace.json")
+
+
+@each_build_of("readme", "guide", "arena")
+def test_a_program_of_the_manual_runs(source, include, tmp_path):
+    assert run_job(3, build(source, include, tmp_path / source.stem, *LINK)) == [""] * 3
 
 
 @each_build_of("transport")

@@ -47,8 +47,8 @@ class Outcome(NamedTuple):
     flaws: list
 
 
-def case(environment, program, *frameworks, marks=()):
-    name = environment or program
+def case(environment, program, *frameworks, name=None, marks=()):
+    name = name or environment or program
     # The tests of one outcome go to one worker, which runs the job once.
     marks = [*marks, pytest.mark.xdist_group(f"released-{name}")]
     if frameworks:
@@ -63,6 +63,7 @@ def case(environment, program, *frameworks, marks=()):
         case("newest", "keras", "tensorflow", "keras"),
         case("torch-newest", "torch", "torch", "keras"),
         case("jax-newest", "jax", "jax", "keras"),
+        case("jax-newest", "flax", "jax", "keras", name="flax", marks=[pytest.mark.full]),
         case("torch-oldest", "torch", "torch", marks=[pytest.mark.full]),
     ],
 )
@@ -70,7 +71,7 @@ def outcome(request, tmp_path_factory):
     environment, program, frameworks = request.param
     folder = tmp_path_factory.mktemp(program)
     python = [python_with(environment)] if environment else plain_python()
-    programs = [each for release in RELEASES for each in release.glob(f"on_{program}*.py")]
+    programs = sorted(each for release in RELEASES for each in release.glob(f"on_{program}*.py"))
     job = [SUPPORT / "released_job.py", *programs, "--"]
     variables = {"KERAS_BACKEND": frameworks[0]} if frameworks else {}
     printed = launch(3, *python, *job, *public_modules(frameworks), cwd=folder, **variables)
