@@ -6,7 +6,7 @@ import shutil
 import pytest
 from bare import MPIRUN, BareSystem
 from harness import BUILD, SOURCE, succeed
-from installs import SLOW, TRAINER, assert_trains, copy_sources, transports
+from installs import SLOW, TRAINER, assert_trains, copy_sources, printed_program, transports
 
 pytestmark = [
     pytest.mark.unsanitized,
@@ -78,6 +78,10 @@ def test_apt_installs_the_packages_on_a_bare_system(tmp_path):
         flags = system.succeed("pkg-config", "--cflags", "--libs", "roundel").split()
         system.succeed("gcc", system.bring(TRAINER), "-o", "/trainer", *flags, "-lm")
         assert_trains(system.succeed("roundel", "run", "-np", 3, "/trainer"))
+
+        (system.root / "program.c").write_text(printed_program("README.md", "c", "main("))
+        system.succeed("gcc", "/program.c", "-o", "/program", *flags)
+        system.succeed("roundel", "run", "-np", 4, "/program")
 
         system.install("cmake", "make")
         shutil.copytree(SOURCE / "examples", system.root / "examples")

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import BUILD, SOURCE, run, succeed
-from installs import SLOW, TRAINER, assert_trains, copy_sources, transports
+from installs import SLOW, TRAINER, assert_trains, copy_sources, printed_program, transports
 
 pytestmark = pytest.mark.unsanitized
 
@@ -97,6 +97,15 @@ def test_a_program_links_to_the_shared_library_through_pkg_config(prefix, tmp_pa
     assert_works(prefix, tmp_path / "trainer", shared=True)
 
 
+@pytest.mark.full
+def test_the_readmes_program_runs_as_printed(prefix, tmp_path):
+    (tmp_path / "program.c").write_text(printed_program("README.md", "c", "main("))
+    flags = pkg_config(prefix, "--cflags", "--libs")
+    flags.append(f"-Wl,-rpath,{find(prefix, 'libroundel.so').parent}")
+    succeed("cc", "program.c", "-o", "program", *flags, cwd=tmp_path)
+    succeed(prefix / "bin" / "roundel", "run", "-np", 4, "./program", cwd=tmp_path)
+
+
 def test_a_program_links_to_the_static_library_through_pkg_config(prefix, tmp_path):
     # Given -lroundel, the linker prefers the shared library.
     flags = pkg_config(prefix, "--cflags", "--libs", "--static")
@@ -164,6 +173,7 @@ def test_an_installation_outlives_its_sources_and_its_build(tmp_path, libraries)
     shutil.rmtree(tree)
 
     assert transports(succeed(prefix / "bin" / "roundel", "info"))["mpi"].startswith("available")
+    test_the_readmes_program_runs_as_printed(prefix, tmp_path)
     test_a_program_links_to_the_shared_library_through_pkg_config(prefix, tmp_path)
     test_a_program_links_to_the_static_library_through_pkg_config(prefix, tmp_path)
     build_project(prefix / libraries / "cmake", SOURCE / "examples", tmp_path / "build")

@@ -1,6 +1,7 @@
 """The Python package from a folder, git, the source distribution and the wheel."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -12,7 +13,7 @@ import pytest
 from bare import MPIRUN, BareSystem
 from devices import needs_the_build
 from harness import BUILD, ROUNDEL, run, succeed
-from installs import NUMPY_TRAINER, SLOW, assert_trains, copy_sources, transports
+from installs import NUMPY_TRAINER, SLOW, assert_trains, copy_sources, printed_program, transports
 from pythons import VARIABLES, python_with
 
 pytestmark = [pytest.mark.full, pytest.mark.unsanitized]
@@ -38,6 +39,22 @@ def distributions(tmp_path_factory):
     (tree / "build" / "dist").rename(folder / "dist")
     shutil.rmtree(tree)
     return folder / "dist"
+
+
+@pytest.fixture(scope="module")
+def wheel_from_git(tmp_path_factory):
+    """What `pip install git+file://...` builds, kept so that each environment need not build it."""
+    folder = tmp_path_factory.mktemp("git")
+    tree = copy_sources(folder)
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    for words in ["init"], ["add", "."], ["commit", "--message", "Everything"]:
+        succeed(*git, *words, cwd=tree)
+    succeed(sys.executable, "-m", "venv", folder / "venv")
+    command = [folder / "venv/bin/pip", "wheel", "--no-deps", f"git+{tree.as_uri()}"]
+    succeed(*command, cwd=folder, timeout=SLOW)
+    shutil.rmtree(tree)
+    (path,) = folder.glob("*.whl")
+    return path
 
 
 @pytest.fixture
@@ -96,14 +113,34 @@ print(entry_points(group="torch.backends")["roundel"].load())"""
     assert "register_torch_backend" in succeed(programs / "python", "-c", finding)
 
 
-def test_a_git_repository_installs(programs, tmp_path):
-    tree = copy_sources(tmp_path)
-    git = ["git", "-c", "user.name=Test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
-    for words in ["init"], ["add", "."], ["commit", "--message", "Everything"]:
-        succeed(*git, *words, cwd=tree)
-    install(programs, f"git+{tree.as_uri()}")
-    shutil.rmtree(tree)
+def test_a_git_repository_installs(programs, wheel_from_git):
+    install(programs, wheel_from_git)
     assert_trains(train(programs))
+
+
+@pytest.mark.parametrize("package", ["wheel", "wheel_from_git"])
+@pytest.mark.parametrize(
+    ("environment", "page", "framework"),
+    [
+        ("newest", "README.md", "keras"),
+        ("torch-newest", "README.md", "torch"),
+        ("jax-newest", "docs/guide/jax.md", "jax"),
+    ],
+    ids=["keras", "torch", "jax"],
+)
+def test_a_first_program_runs_as_printed(request, package, environment, page, framework, tmp_path):
+    """A framework is too large to fetch again, so the new environment borrows its folder."""
+    python, programs = python_with(environment), tmp_path / "venv" / "bin"
+    succeed(python, "-m", "venv", programs.parent)
+    install(programs, request.getfixturevalue(package), PIP_NO_DEPS=1)
+    borrowed = succeed(python, "-c", "import sysconfig; print(sysconfig.get_path('platlib'))")
+    (packages_of(programs) / "framework.pth").write_text(borrowed)
+
+    (tmp_path / "train.py").write_text(printed_program(page, "python", f"import {framework}"))
+    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    command = ["sh", "-c", "roundel run -np 4 python train.py"]
+    output = succeed(*command, cwd=tmp_path, timeout=SLOW, PATH=path, PYTHONPATH="")
+    assert float(re.findall(r"loss: (\S+)", output)[-1]) < 0.01
 
 
 def test_the_source_distribution_installs(programs, sdist):

@@ -18,6 +18,12 @@ def copy_sources(folder):
     return tree
 
 
+def printed_program(page, language, word):
+    """The first block of that language on the page that has the word in it."""
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (SOURCE / page).read_text())
+    return next(each for each in blocks if word in each)
+
+
 def assert_trains(output):
     """Either trainer has ended on three ranks, with one model that has learnt its task."""
     ends = re.findall(r"step 1000 .*accuracy (\S+) weights (\w+) ranks 3\b", output)
