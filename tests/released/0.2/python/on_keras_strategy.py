@@ -4,7 +4,7 @@ import keras
 import roundel.tensorflow as hvd
 import tensorflow as tf
 
-strategy = hvd.Strategy()
+strategy = hvd.Strategy()  # The only change
 with strategy.scope():
     model = keras.Sequential([keras.Input([8]), keras.layers.Dense(1)])
     optimizer = keras.optimizers.SGD(0.1)

@@ -5,7 +5,7 @@
  *
  * A struct that starts with `struct_size` grows only at its end. Set that field to sizeof the
  * struct and leave the fields that you do not need at zero, which selects their defaults.
- * An operation's `collective` and `dtype` have none. Any other struct never changes.
+ * An operation's `collective` and `dtype` have none. Any other struct does not grow.
  * Enumerations gain values; the RESERVED one is never used, and makes room for those in C++.
  *
  * Unless its comment says otherwise, a function keeps no pointer to the caller's memory, and one
