@@ -97,9 +97,11 @@ def test_a_program_runs(source, include, tmp_path):
     assert "3 ranks" in succeed(ROUNDEL, "report", tmp_path / "trace.json")
 
 
-@each_build_of("readme", "guide", "arena")
+@each_build_of("readme", "guide", "overlap", "arena")
 def test_a_program_of_the_manual_runs(source, include, tmp_path):
-    assert run_job(3, build(source, include, tmp_path / source.stem, *LINK)) == [""] * 3
+    outputs = run_job(3, build(source, include, tmp_path / source.stem, *LINK))
+    is_silent = source.stem != "guide"
+    assert outputs == ["" if is_silent else f"rank {rank} of 3 has 3" for rank in range(3)]
 
 
 @each_build_of("transport")
