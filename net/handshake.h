@@ -16,7 +16,7 @@
 
 enum {
     /* It covers everything that ranks send each other. */
-    PROTOCOL_VERSION = 3,
+    PROTOCOL_VERSION = 2,
     /* A caller that has not proved itself after this long is dropped. A rank then calls again. */
     HANDSHAKE_SECONDS = 10
 };

@@ -34,8 +34,7 @@ const char *find_openssl_interposer(void)
     Dl_info common;
     Dl_info own;
 
-    if (!dladdr((void *)EVP_CipherInit_ex, &common) ||
-        !dladdr((void *)OPENSSL_thread_stop, &own))
+    if (!dladdr((void *)EVP_CipherInit_ex, &common) || !dladdr((void *)OPENSSL_thread_stop, &own))
         return NULL;
     return common.dli_fbase != own.dli_fbase ? common.dli_fname : NULL;
 }

@@ -17,7 +17,13 @@ from .serving import Routine, serve, sum_of, values_of
 from .works import CHECK_ALONE, CHECKED_STEP, IN_ARENA, TRAIN, Work
 
 
-def summing(work: Work, rank: int, size: int, reduce: Callable[[list[Any]], Any], allocate: Any = torch.empty) -> Routine:
+def summing(
+    work: Work,
+    rank: int,
+    size: int,
+    reduce: Callable[[list[Any]], Any],
+    allocate: Any = torch.empty,
+) -> Routine:
     tensors = [allocate(n).copy_(torch.from_numpy(values_of(rank, n))) for n in work.counts]
 
     def is_right() -> bool:

@@ -46,9 +46,10 @@ bool engine_init(engine *self, const routes *routes, const engine_config *config
 {
     const topology *topology = routes->topology;
 
-    *self = (engine){.options = config->options,
-                     .routes = *routes,
-                     .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes, &self->matcher}};
+    *self = (engine){
+        .options = config->options,
+        .routes = *routes,
+        .teardown = {.routes = &self->routes, &self->negotiator, &self->lanes, &self->matcher}};
     lane_set_init(&self->lanes, &self->routes, config->kernels, config->algorithm,
                   (backend_config){config->algorithm == ALGORITHM_NATIVE, config->device_use,
                                    &self->everyone, config->options});

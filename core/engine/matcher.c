@@ -134,10 +134,11 @@ static uint32_t count_to_propose(const matcher *self)
 static void run_agreed(matcher *self, agreement agreed)
 {
     lane *lane = &self->lanes->matched;
+    request *first = self->held.head;
     request_queue batch = {0};
     size_t length = 0;
 
-    for (uint32_t i = 0; i < agreed.length; i++) {
+    for (uint32_t i = 0; i < agreed.length && self->held.head != NULL; i++) {
         request_queue ops = queue_pop_group(&self->held);
 
         for (request *each = ops.head; each != NULL; each = each->next, length++) {
@@ -147,9 +148,9 @@ static void run_agreed(matcher *self, agreement agreed)
         }
         queue_splice(&batch, &ops);
     }
-    batch.head->group_length = length;
+    first->group_length = length;
     if (agreed.is_reduced)
-        lane_note_done(lane, batch.head);
+        lane_note_done(lane, first);
     queue_splice(agreed.is_reduced ? &self->lanes->completed : &lane->queue, &batch);
 }
 
@@ -174,7 +175,7 @@ static bool end_round(matcher *self, bool has_just_begun)
         return false;
     self->is_in_round = false;
     count_lateness(self, agreed.waited_microseconds, has_just_begun && self->own.length > 0);
-    if (agreed.length > 0)
+    if (agreed.length > 0 && self->held.head != NULL)
         run_agreed(self, agreed);
     else if (self->own.length > 0)
         announce_all(self);

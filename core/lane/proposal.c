@@ -138,9 +138,9 @@ static uint32_t count_alike(const message *theirs, request *first, uint32_t most
     return alike;
 }
 
-static void reduce(lane *lane, const request *subject, const message *const messages[])
+static void reduce(lane *lane, const team *team, const request *subject,
+                   const message *const messages[])
 {
-    const team *team = subject->team;
     size_t bytes = (size_t)request_bytes(subject);
     reducer *reducer = &lane->transfer.pass.reducer;
     operand inputs[MAX_PROPOSING_RANKS];
@@ -159,10 +159,9 @@ static void reduce(lane *lane, const request *subject, const message *const mess
 bool proposals_compare(lane *lane, const team *team, proposal own, request *first, agreement *out)
 {
     const route *local = &lane->transfer.routes->by[ROUTE_LOCAL];
-    const message *messages[MAX_PROPOSING_RANKS];
+    const message *messages[MAX_PROPOSING_RANKS] = {0};
 
     for (int i = 0; i < team->size; i++) {
-        messages[i] = NULL;
         if (i != team->index && peek(lane, team->members[i], &messages[i]) == OUTCOME_WAITING)
             return false;
     }
@@ -179,7 +178,7 @@ bool proposals_compare(lane *lane, const team *team, proposal own, request *firs
     }
     out->is_reduced &= out->length == 1;
     if (out->is_reduced)
-        reduce(lane, first, messages);
+        reduce(lane, team, first, messages);
     for (int i = 0; i < team->size; i++) {
         if (messages[i] != NULL)
             local->transport->mapping->release(local->link, team->members[i], PROPOSAL_CHANNEL);

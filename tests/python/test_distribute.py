@@ -1,6 +1,5 @@
 """After distribute(), N ranks give what one process does, from every kind of data."""
 
-
 import numpy as np
 import pytest
 import roundel

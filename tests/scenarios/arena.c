@@ -134,6 +134,7 @@ static void freeze(int number)
 {
     (void)number;
     (void)raise(SIGSTOP);
+    /* NOLINTNEXTLINE(bugprone-signal-handler): on Linux it is a bare system call. */
     (void)mprotect(trap, TRAP_BYTES, PROT_READ | PROT_WRITE);
 }
 

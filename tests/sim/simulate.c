@@ -48,7 +48,8 @@ static void summarise(const runner *self)
             cut_short += each->completed && each->status != submission->expected;
         }
     }
-    printf("piggybacked=%d matched=%" PRIu64 " ", self->piggybacked, node_matched_batches(self->cluster.nodes[0]));
+    printf("piggybacked=%d matched=%" PRIu64 " ", self->piggybacked,
+           node_matched_batches(self->cluster.nodes[0]));
     printf("succeeded=%d joins=%d mismatched=%d cut_short=%d messages=%" PRId64 " turns=%" PRId64
            " resets=%" PRId64 " resent_bytes=%" PRId64 " clock=%" PRId64 "\n",
            succeeded, joins, mismatched, cut_short, self->cluster.network.messages,

@@ -1,4 +1,4 @@
-"""A firewall that resets connections kills no rank, and splits no job: see docs/guide/networks.md."""
+"""A firewall's resets kill no rank, and split no job: see docs/guide/networks.md."""
 
 import os
 import signal

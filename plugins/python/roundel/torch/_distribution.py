@@ -157,7 +157,12 @@ class Distribution:
     def keep_in_arena(self) -> None:
         """For the gradients that zero_grad() has left in place, if they are reduced as they are."""
         is_plain = self.policy.compression is Compression.none and not self.policy.shards_state
-        if is_plain and not self.is_adasum and self.members.process_set_id == 0 and self.is_active():
+        if (
+            is_plain
+            and not self.is_adasum
+            and self.members.process_set_id == 0
+            and self.is_active()
+        ):
             self._arena.take(hooks.gradient.parameter for hooks, _ in self._current)
 
     def note_unscaled(self) -> None:
