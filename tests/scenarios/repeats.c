@@ -22,7 +22,7 @@ static trial tensor_of(int step, int index)
 {
     static const roundel_dtype dtypes[] = {ROUNDEL_FLOAT32, ROUNDEL_FLOAT64, ROUNDEL_BFLOAT16};
     trial self =
-        trial_sum((uint64_t)step * TENSORS + (uint64_t)index, 1 + 61 * index * index * index);
+        trial_sum((uint64_t)step * TENSORS + (uint64_t)index, 1 + 13 * index * index * index);
 
     self.op.dtype = dtypes[index % 4 == 3 ? 1 + index / 8 : 0];
     self.in_place = step % 2 == 0;

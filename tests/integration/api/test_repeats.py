@@ -8,7 +8,7 @@ from scenarios import assert_all_say, rank_named, run_scenario
 @pytest.mark.parametrize("ranks", [2, 3, 5])
 def test_a_departure_from_the_last_step_gives_what_the_sequencer_gives(ranks):
     messages = run_scenario(ranks, "shm", "repeated_steps")
-    assert_all_say(messages, '"layer 7"', rank_named(ranks - 1), "[20925]", "[20924]")
+    assert_all_say(messages, '"layer 7"', rank_named(ranks - 1), "[4461]", "[4460]")
     assert messages == run_scenario(ranks, "tcp", "repeated_steps")
 
 
