@@ -290,10 +290,12 @@ def test_an_ordered_allocator_lets_an_all_gather_overtake_later_work(devices):
     devices.run_scenario(3, "gather_overlaps")
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("dropped", "scenario"), [("fences", "late_input"), ("holds", "stream_ordered")]
 )
 def test_the_double_notices_a_missing_wait(dropped, scenario):
+    """Without the wait two streams do race, which ThreadSanitizer would rightly report."""
     with DOUBLE.job(3, "scenario", scenario, DOUBLE_DROP=dropped) as job:
         ranks = job.start_all()
         assert any(rank.process.wait() != 0 for rank in ranks)
