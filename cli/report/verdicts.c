@@ -346,8 +346,8 @@ static void check_jitter(const analysis *self)
                            self->own.mean + self->certain_communication + self->certain_outside);
     text_add(
         &out,
-        "Even the slowest rank waits %s %s. Give the ranks batches of equal cost and cores of "
-        "their own, or accumulate gradients so that the differences even out.",
+        "Even the slowest rank waits %s %s. Run no more ranks on a host than it has cores, give "
+        "them batches of equal cost, or accumulate gradients so that the differences even out.",
         format_time(self->is_ordered ? self->waiting : self->profile->slowest->step.of[WAITING])
             .string,
         self->unit);

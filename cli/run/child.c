@@ -109,6 +109,17 @@ static void close_pipe(int ends[2])
             close(ends[i]);
 }
 
+static const char *remedy_for(const char *program, int code)
+{
+    const char *extension = strrchr(program, '.');
+
+    if (code == ENOENT && !strchr(program, '/') && access(program, X_OK) == 0)
+        return "; to run the one in this folder, put ./ before it";
+    if (extension != NULL && strcmp(extension, ".py") == 0 && access(program, R_OK) == 0)
+        return "; to run a Python program, put python before it";
+    return "";
+}
+
 static int await_exec(const child_options *options, pipes *ends, roundel_fault *fault)
 {
     int code;
@@ -118,10 +129,7 @@ static int await_exec(const child_options *options, pipes *ends, roundel_fault *
         return 0;
     errno = code;
     fault_set_from_errno(fault, "cannot run %s", quote(options->command[0]).string);
-    if (code == ENOENT && !strchr(options->command[0], '/') &&
-        access(options->command[0], X_OK) == 0)
-        fault_set(fault, fault->status, "%s; to run the one in this folder, put ./ before it",
-                  fault->message);
+    fault_set(fault, fault->status, "%s%s", fault->message, remedy_for(options->command[0], code));
     return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 

@@ -105,7 +105,7 @@ static void print_job(const json_t *job, bool wants_all)
         printf("Job %lld: %s\n", number_in(job, "pid"), string_in(job, "error"));
         return;
     }
-    printf("Job %lld, of %zu\n", number_in(job, "pid"), count);
+    printf("Job %lld, with %zu rank%s\n", number_in(job, "pid"), count, count == 1 ? "" : "s");
     printf("%-11s %-16s %8s %-8s %10s\n", "RANK", "HOST", "PID", "STATE", "DONE");
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (folds && end < count &&

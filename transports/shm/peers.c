@@ -4,6 +4,9 @@
 
 #include "descriptor.h"
 
+/* The rings of a host grow with the square of its ranks, and many ranks use few of them. */
+enum { MOST_PREFAULTED_BYTES = 1 << 20 };
+
 /* Returns 0 if memory ran out. */
 static int most_ranks_on_a_host(const roundel_link_config *config)
 {
@@ -47,6 +50,7 @@ void shm_peers_attach(peer_table *self, const shared_file *file)
     size_t channels = (size_t)file->channels;
     size_t own = shm_own_index(self);
     region *own_region = shm_file_region(file, own);
+    bool prefaults = (size_t)self->count * channels * sizeof(ring) <= MOST_PREFAULTED_BYTES;
 
     for (size_t i = 0; i < (size_t)self->count; i++) {
         shm_peer *peer = &self->items[i];
@@ -54,8 +58,14 @@ void shm_peers_attach(peer_table *self, const shared_file *file)
         peer->region = shm_file_region(file, i);
         peer->rings = &self->all_rings[i * channels];
         for (size_t channel = 0; channel < channels; channel++) {
-            peer->rings[channel].out = &own_region->rings[i * channels + channel];
-            peer->rings[channel].in = &peer->region->rings[own * channels + channel];
+            ring_pair *pair = &peer->rings[channel];
+
+            pair->out = &own_region->rings[i * channels + channel];
+            pair->in = &peer->region->rings[own * channels + channel];
+            if (prefaults && i != own) {
+                ring_prefault(pair->out);
+                ring_prefault(pair->in);
+            }
         }
     }
 }

@@ -46,6 +46,13 @@ typedef struct ring_pair {
     uint32_t offset;
 } ring_pair;
 
+/* Takes the ring's page faults now. Each costs as much as dozens of small operations. */
+static inline void ring_prefault(const ring *self)
+{
+    for (size_t i = 0; i < RING_CELLS; i++)
+        (void)atomic_load(&self->cells[i].stamp);
+}
+
 /* Writing */
 
 static inline bool ring_has_free_cell(ring_pair *self)

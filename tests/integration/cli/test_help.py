@@ -67,7 +67,7 @@ def test_the_examples_of_status_work(tmp_path):
     """In a network of its own, it sees no other test's job."""
     with network(1) as (host,), launched("-np", 2, "--min-np", 2, entry=host.entry) as watch:
         first = watch.group(2).processes[0]
-        assert f"Job {first}, of 2" in run_examples("status", tmp_path, host.entry)
+        assert f"Job {first}, with 2 ranks" in run_examples("status", tmp_path, host.entry)
     assert f'"pid": {first}' in (tmp_path / "status.json").read_text()
 
 

@@ -353,10 +353,15 @@ def test_a_rank_that_ignores_sigterm_is_killed_after_the_grace_period(start):
 
 @pytest.mark.parametrize(
     ("command", "status", "cause"),
-    [("./missing", 127, "No such file or directory"), ("./plain", 126, "Permission denied")],
+    [
+        ("./missing", 127, "No such file or directory"),
+        ("./plain", 126, "Permission denied"),
+        ("a.py", 127, "No such file or directory; to run a Python program, put python before it"),
+    ],
 )
 def test_a_command_that_cannot_run_gets_one_error(tmp_path, command, status, cause):
     (tmp_path / "plain").touch()
+    (tmp_path / "a.py").touch()
     result = run(*launcher(command), cwd=tmp_path)
     assert result.returncode == status
     assert result.stderr == f'roundel: cannot run "{command}": {cause}\n'

@@ -6,7 +6,8 @@ import torch
 hvd.init()
 model = torch.nn.Linear(8, 1)
 hvd.broadcast_parameters(model.state_dict(), root_rank=0)
-optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.05))
+optimizer = torch.optim.SGD(model.parameters(), 0.05)
+optimizer = hvd.DistributedOptimizer(optimizer, model.named_parameters())
 for x in torch.randn(100, 32, 8):  # This rank's batches
     optimizer.zero_grad()
     loss = (model(x) - x.sum(1, keepdim=True)).square().mean()
