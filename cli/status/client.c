@@ -139,6 +139,8 @@ static const char *read_ranks(int file, json_t *ranks)
     return is_known ? NULL : "it runs another version of Roundel";
 }
 
+static const char has_ended[] = "the job has ended";
+
 static const char *read_answer(const call *call, double deadline, json_t *ranks)
 {
     struct pollfd watched = {.fd = call->socket, .events = POLLIN};
@@ -147,7 +149,7 @@ static const char *read_answer(const call *call, double deadline, json_t *ranks)
         return "rank 0 does not answer, and may be frozen";
 
     int file = descriptor_receive(call->socket);
-    const char *error = file >= 0 ? read_ranks(file, ranks) : STATUS_JOB_HAS_ENDED;
+    const char *error = file >= 0 ? read_ranks(file, ranks) : has_ended;
     descriptor_close(&file);
     return error;
 }
@@ -216,9 +218,12 @@ json_t *status_query_jobs(int process, roundel_fault *fault)
         json_t *ranks = json_array();
         const char *error = read_answer(&made.items[i], deadline, ranks);
         json_t *id = json_sprintf("%0*" PRIx32, STATUS_JOB_ID_DIGITS, made.items[i].job);
+        json_t *job = json_pack("{sisoss?so}", "pid", made.items[i].process, "id", id, "error",
+                                error, "ranks", ranks);
 
-        json_array_append_new(jobs, json_pack("{sisoss?so}", "pid", made.items[i].process, "id", id,
-                                              "error", error, "ranks", ranks));
+        if (error != has_ended)
+            json_array_append(jobs, job);
+        json_decref(job);
         descriptor_close(&made.items[i].socket);
     }
     free(made.items);

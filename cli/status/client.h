@@ -6,11 +6,9 @@
 
 #include "fault.h"
 
-/* The error of a job whose group ended while it was asked. */
-#define STATUS_JOB_HAS_ENDED "the job has ended"
-
 /* An array with an object for each job, as docs/reference/formats.md describes. `process` picks the
- * jobs of one rank 0, unless it is 0. NULL with a fault. */
+ * jobs of one rank 0, unless it is 0. One that ends while it is asked is left out. NULL with a
+ * fault. */
 json_t *status_query_jobs(int process, roundel_fault *fault);
 
 /* These give "" and 0 for a key that is missing. */

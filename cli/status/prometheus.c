@@ -220,7 +220,7 @@ void prometheus_print(json_t *jobs)
     for (size_t left = json_array_size(jobs); left > 0; left--) {
         const json_t *job = json_array_get(jobs, left - 1);
 
-        if (strcmp(string_in(job, "error"), STATUS_JOB_HAS_ENDED) == 0 || is_replaced(jobs, job))
+        if (is_replaced(jobs, job))
             (void)json_array_remove(jobs, left - 1);
     }
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import ROUNDEL, run, succeed
@@ -75,3 +77,15 @@ def test_a_frozen_rank_shows_as_silent_and_a_frozen_rank_0_is_an_error():
 def test_a_bad_request_is_explained(argument, code, words):
     result = run(ROUNDEL, "status", argument)
     assert result.returncode == code and words in result.stderr
+
+
+def test_a_job_that_ends_while_it_is_asked_is_no_job():
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0roundel-job-{os.getpid()}-1")
+        listener.listen()
+        listener.settimeout(20)
+        with ThreadPoolExecutor() as pool:
+            asking = pool.submit(run, ROUNDEL, "status", os.getpid())
+            listener.accept()[0].close()
+    result = asking.result()
+    assert result.stdout == "" and "no job of yours" in result.stderr
