@@ -5,7 +5,9 @@
 #include "descriptor.h"
 
 /* The rings of a host grow with the square of its ranks, and many ranks use few of them. */
-enum { MOST_PREFAULTED_BYTES = 1 << 20 };
+enum {
+    MOST_PREFAULTED_BYTES = 1 << 20
+};
 
 /* Returns 0 if memory ran out. */
 static int most_ranks_on_a_host(const roundel_link_config *config)
